@@ -1,0 +1,18 @@
+"""A precision test runner for accelerator operators. Importing this package imports neither torch nor NumPy."""
+
+from typing import TYPE_CHECKING, Any
+
+from runner.version import __version__
+
+if TYPE_CHECKING:
+    from runner.api import assert_close, compare, run
+
+__all__ = ["__version__", "assert_close", "compare", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'runner' has no attribute {name!r}")
+    from runner import api
+
+    return getattr(api, name)

@@ -1,0 +1,59 @@
+"""The errors that stop a command, each with its exit code."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in a user's file."""
+
+    file: str
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
+
+class RunnerError(Exception):
+    exit_code = 3
+
+
+class Unavailable(RunnerError):
+    """The environment cannot do what was asked: no such device, a full disk, no cluster."""
+
+
+class BadInput(RunnerError, ValueError):
+    """Bad usage, or a file that cannot be read as asked."""
+
+    exit_code = 2
+
+
+class InvalidFiles(BadInput):
+    """Every mistake found in some cases or standards."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    by_lower = {name.lower(): name for name in sorted(known)}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=3, cutoff=0.6)
+    transposed = [name for name in by_lower if sorted(name) == sorted(word.lower())]
+    return by_lower[(transposed or close)[0]] if transposed or close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The tail of an 'unknown name' message: the likely fix, or else the choices if they are few."""
+    names = sorted(known)
+    if match := nearest(word, names):
+        return f"; did you mean '{match}'?"
+    return f"; choose from {', '.join(names)}" if 0 < len(names) <= 32 else ""
+
+
+def describe(error: BaseException, limit: int = 2000) -> str:
+    text = f"{type(error).__name__}: {error}".strip().removesuffix(":")
+    return text if len(text) <= limit else text[:limit] + " ..."
