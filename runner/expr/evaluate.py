@@ -1,0 +1,114 @@
+"""Checked expressions to Python functions that see no builtins."""
+
+import ast
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from runner.dtypes import DTYPES, find_dtype
+from runner.expr import limits
+from runner.expr.syntax import Expression, identifier
+
+Steps = tuple[tuple[str, Expression], ...]
+Resolver = Callable[[str], Any]
+STEP_FILE = "<case>"  # in a traceback, line N + 2 of this file is step N
+
+
+def free_variables(steps: Steps) -> tuple[str, ...]:
+    """What the steps read before they define it."""
+    free: dict[str, None] = {}
+    defined: set[str] = set()
+    for name, expression in steps:
+        free.update(dict.fromkeys(variable for variable in expression.variables if variable not in defined))
+        defined.add(name)
+    return tuple(free)
+
+
+def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
+    """A real function of `free_variables(steps)`, as torch.compile needs, that returns the last step."""
+    lines = [f"def op({', '.join(free_variables(steps))}):"]
+    lines += [f"    {name} = {expression.code}" for name, expression in steps]
+    lines.append(f"    return {steps[-1][0]}")
+    space = {identifier(symbol): resolve(symbol) for _, expression in steps for symbol in expression.symbols}
+    space["__builtins__"] = {}
+    exec(compile("\n".join(lines), STEP_FILE, "exec"), space)
+    function: Callable[..., Any] = space["op"]
+    return function
+
+
+def spelt(value: Any) -> Any:
+    """The canonical name of anything that spells a dtype; other values as they are."""
+    if isinstance(value, list | tuple):
+        return [spelt(item) for item in value]
+    dtype = None if hasattr(value, "shape") and not hasattr(value, "kind") else find_dtype(value)
+    return dtype.name if dtype else value
+
+
+def running_sum(values: Any) -> Any:
+    return values.cumsum(0) if hasattr(values, "cumsum") else list(itertools.accumulate(values))
+
+
+def ceil_div(numerator: Any, denominator: Any) -> Any:
+    return -(-numerator // denominator)
+
+
+def _range(*bounds: int) -> list[int]:
+    numbers = range(*bounds)
+    limits.bounded_items(len(numbers[: limits.MAX_ITEMS + 1]))
+    return list(numbers)
+
+
+def _zip(*columns: Iterable[Any]) -> list[Any]:
+    return list(zip(*columns, strict=False))
+
+
+def _prod(values: Sequence[Any]) -> Any:
+    return functools.reduce(limits.times, values, 1)
+
+
+# Everything that works without torch.
+PLAIN: dict[str, Any] = {
+    **{f"dtype.{name}": dtype for name, dtype in DTYPES.items()},
+    **{f"math.{name}": getattr(math, name) for name in ("inf", "nan", "pi")},
+    **{f"generic.{name}": getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil")},
+    **{f"generic.{f.__name__}": f for f in (min, max, sum, abs, round, any, all, int, float, bool)},
+    **{f"helper.{f.__name__}": f for f in (len, enumerate, list, tuple, slice, spelt, running_sum, ceil_div)},
+    "generic.prod": _prod,
+    "generic.rsqrt": lambda value: value**-0.5,
+    "helper.range": _range,
+    "helper.zip": _zip,
+}
+
+
+def is_plain(expression: Expression, scope: Mapping[str, Any]) -> bool:
+    """Whether `evaluate_plain` can give its value now."""
+    return all(name in scope for name in expression.variables) and all(name in PLAIN for name in expression.symbols)
+
+
+def evaluate_plain(expression: Expression, scope: Mapping[str, Any]) -> Any:
+    """The value of an expression over numbers, lists, text and dtypes, within the limits."""
+    function = _bounded_function(expression.code, expression.variables, expression.symbols)
+    return function(limits.Budget(), *[scope[name] for name in expression.variables])
+
+
+@functools.lru_cache(maxsize=4096)
+def _bounded_function(code: str, variables: tuple[str, ...], symbols: tuple[str, ...]) -> Callable[..., Any]:
+    tree = _Bounded().visit(ast.parse(f"lambda {', '.join(['_budget', *variables])}: ({code})", mode="eval"))
+    space = {identifier(symbol): PLAIN[symbol] for symbol in symbols}
+    space |= {f"_{guard.__name__}": guard for guard in limits.GUARDED.values()} | {"__builtins__": {}}
+    function: Callable[..., Any] = eval(compile(ast.fix_missing_locations(tree), STEP_FILE, "eval"), space)
+    return function
+
+
+class _Bounded(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        guard = limits.GUARDED.get(type(node.op))
+        return ast.Call(ast.Name(f"_{guard.__name__}", ast.Load()), [node.left, node.right], []) if guard else node
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
+        self.generic_visit(node)
+        node.iter = ast.Call(ast.Name("_budget", ast.Load()), [node.iter], [])
+        return node

@@ -1,0 +1,226 @@
+"""Text to a checked expression. Nothing is ever run that has not come through here."""
+
+import ast
+import functools
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from runner.dtypes import find_dtype
+from runner.expr import names
+from runner.expr.limits import check_constants
+from runner.expr.names import Place, Refused
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 200
+
+_PLAIN_NODES = (
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.IfExp, ast.Subscript, ast.Slice, ast.Tuple, ast.List, ast.Starred),
+    *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context, ast.Compare, ast.Constant, ast.keyword),
+)
+_WORDS = {ast.Lambda: "a lambda", ast.NamedExpr: "':='", ast.JoinedStr: "an f-string", ast.Dict: "a mapping"}
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str  # as the user wrote it
+    code: str  # checked Python, in which each symbol is spelt identifier(symbol)
+    variables: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()
+    got: frozenset[str] = frozenset()  # the op's results that it reads
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class Scope:
+    place: Place
+    variables: frozenset[str]
+    modules: frozenset[str] = frozenset()
+
+    def plus(self, variables: Iterable[str]) -> "Scope":
+        return replace(self, variables=self.variables.union(variables))
+
+    def at(self, place: Place) -> "Scope":
+        return replace(self, place=place)
+
+
+def identifier(symbol: str) -> str:
+    return "_" + symbol.replace(".", "__")
+
+
+def parse_tree(text: str) -> ast.expr:
+    """Python's own reading of the text, within the limits."""
+    if len(text) > MAX_LENGTH:
+        raise Refused(f"this expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Split it into steps")
+    if not text.strip():
+        raise Refused("the expression is empty")
+    if text.count("(") != text.count(")"):
+        raise Refused(
+            f"unbalanced brackets in `{text[:200]}`. Inside {{...}} or [...] a comma ends the value: quote the expression"
+        )
+    too_deep = Refused(f"this expression is nested beyond the limit of {MAX_DEPTH} levels; split it into steps")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(f"({text}\n)", mode="eval").body
+    except (SyntaxError, ValueError) as error:
+        raise Refused(f"`{text[:200]}` is not an expression: {getattr(error, 'msg', error)}") from None
+    except (RecursionError, MemoryError):
+        raise too_deep from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return tree
+    raise too_deep
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(text: str, scope: Scope) -> Expression:
+    checker = _Checker(scope)
+    try:
+        tree = checker.visit(parse_tree(text))
+        check_constants(tree)
+        code = ast.unparse(tree)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(code, "<case>", "eval")
+    except RecursionError:
+        raise Refused("this expression is nested beyond the limit; split it into steps") from None
+    except SyntaxError as error:
+        raise Refused(f"`{text[:200]}` is not an expression: {error.msg}") from None
+    return Expression(text, code, tuple(checker.variables), tuple(checker.symbols), frozenset(checker.got))
+
+
+def parse_call(text: str, scope: Scope, arguments: Iterable[str]) -> Expression:
+    """As `parse`, but the bare name of a function is called with the arguments."""
+    dotted = _dotted(parse_tree(text))
+    if dotted and dotted.partition(".")[0] not in scope.variables:
+        if "." not in dotted:
+            parse(dotted, scope)  # a misspelt variable is reported as one
+        return replace(parse(f"{dotted}({', '.join(arguments)})", scope), text=text)
+    return parse(text, scope)
+
+
+def literal(value: object) -> Expression:
+    if isinstance(value, float) and not math.isfinite(value):
+        return parse(repr(value), Scope(Place.DATA, frozenset()))
+    return Expression(repr(value), repr(value))
+
+
+def list_of(items: list[Expression]) -> Expression:
+    return Expression(
+        f"[{', '.join(item.text for item in items)}]",
+        f"[{', '.join(item.code for item in items)}]",
+        tuple(dict.fromkeys(name for item in items for name in item.variables)),
+        tuple(dict.fromkeys(name for item in items for name in item.symbols)),
+        frozenset(name for item in items for name in item.got),
+    )
+
+
+def _dotted(node: ast.expr) -> str | None:
+    if isinstance(node, ast.Attribute) and (head := _dotted(node.value)):
+        return f"{head}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _public(name: str) -> str:
+    if any(part.startswith("_") for part in name.split(".")):
+        raise Refused(f"'{name}': names that start with '_' are not allowed")
+    return name
+
+
+class _Checker(ast.NodeTransformer):
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.bound: frozenset[str] = frozenset()  # by the enclosing comprehensions
+        self.variables: dict[str, None] = {}
+        self.symbols: dict[str, None] = {}
+        self.got: set[str] = set()
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if not isinstance(node, _PLAIN_NODES):
+            raise Refused(f"{_WORDS.get(type(node), type(node).__name__)} is not allowed in an expression")
+        return super().generic_visit(node)
+
+    def symbol(self, symbol: str) -> ast.Name:
+        self.symbols[symbol] = None
+        return ast.Name(identifier(symbol), ast.Load())
+
+    def defined(self, name: str) -> bool:
+        return name in self.bound or name in self.scope.variables
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        return node
+
+    def visit_Name(self, node: ast.Name, called: bool = False) -> ast.expr:
+        name = _public(node.id)
+        if self.defined(name):
+            if called and name not in names.CHANCES:
+                raise Refused(f"'{name}' is defined by this case, which hides the function; write torch.{name}(...)")
+            if name not in self.bound:
+                if name == "got":
+                    raise Refused("name one of the op's results: got.NAME")
+                self.variables[name] = None
+            return node
+        if name in names.LITERALS:
+            return ast.Constant(names.LITERALS[name])
+        if name == "got":
+            raise Refused("`got` can be read only by golden steps, `expect`, `actual` and `assert`")
+        return self.symbol(names.bare_symbol(name, self.scope.place, called, self.scope.variables))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        dotted = _public(_dotted(node) or node.attr)
+        root, _, rest = dotted.partition(".")
+        if rest and root == "got" and self.defined("got") and rest.count(".") == rest.startswith("grad."):
+            self.variables["got"] = None
+            self.got.add(rest)
+            return ast.Subscript(ast.Name("got", ast.Load()), ast.Constant(rest), ast.Load())
+        if rest and not self.defined(root):
+            if names.is_root(root, self.scope.modules):
+                return self.symbol(names.dotted_symbol(dotted, self.scope.place, self.scope.modules))
+            if node.attr not in names.METHODS and root != "got":
+                raise Refused(f"unknown name '{root}' in '{dotted}'; if it is a module of yours, pass --import {root}")
+        value = self.visit(node.value)
+        names.check_method(node.attr, self.scope.place)
+        return ast.Attribute(value, node.attr, ast.Load())
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                raise Refused("'**' is not allowed in a call; name each argument")
+            if _public(keyword.arg) in ("out", "inplace") and self.scope.place is not Place.OP:
+                raise Refused(f"'{keyword.arg}=' writes in place, so only `op` may use it")
+        function = self.visit_Name(node.func, called=True) if isinstance(node.func, ast.Name) else self.visit(node.func)
+        return ast.Call(function, [self.visit(item) for item in node.args], [self.visit(k) for k in node.keywords])
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        """A dtype equals each of its spellings, as text too."""
+        self.generic_visit(node)
+        sides = [node.left, *node.comparators]
+        if any(_spells_dtype(item) for side in sides for item in getattr(side, "elts", [side])):
+            node.left, *node.comparators = (ast.Call(self.symbol("helper.spelt"), [side], []) for side in sides)
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:
+        outer, loops = self.bound, []
+        for loop in node.generators:
+            parts = list(ast.walk(loop.target))
+            if loop.is_async or not all(isinstance(part, ast.Name | ast.Tuple | ast.Store) for part in parts):
+                raise Refused("a comprehension takes plain names after `for`")
+            source = self.visit(loop.iter)
+            self.bound |= {_public(part.id) for part in parts if isinstance(part, ast.Name)}
+            loops.append(ast.comprehension(loop.target, source, [self.visit(test) for test in loop.ifs], 0))
+        item = self.visit(node.elt)
+        self.bound = outer
+        return ast.ListComp(item, loops)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        return self.visit_ListComp(node)
+
+
+def _spells_dtype(node: ast.expr) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id.startswith(identifier("dtype."))
+    return isinstance(node, ast.Constant) and isinstance(node.value, str) and find_dtype(node.value) is not None
