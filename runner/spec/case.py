@@ -1,0 +1,144 @@
+"""What a case is, once it has been read and checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner.expr.evaluate import Steps
+from runner.expr.syntax import Expression
+from runner.spec.standard import Standard
+
+LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last")
+FORMS = ("tensor", "list", "numpy")
+FORMATS = {
+    "NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "NC1HWC0_C04": 12, "HWCN": 16, "NDHWC": 27,
+    "FRACTAL_NZ": 29, "NCDHW": 30, "NDC1HWC0": 32, "FRACTAL_Z_3D": 33, "NC": 35, "NCL": 47,
+    **{f"FRACTAL_NZ_C0_{size}": 50 + i for i, size in enumerate((16, 32, 2, 4, 8))},
+}
+ENVIRONMENT_NAMES = ("device", "soc", "torch_version", "cann_version", "cpu_capability")
+RESULT = "_result"  # the name of the only step of a plain expression
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    line: int = 0
+    shape: Expression | None = None
+    dtype: Expression | None = None
+    draw: str | None = None  # normal, uniform or integers; `values` then gives its two arguments
+    values: Expression | None = None
+    file: Path | None = None
+    special: Expression | None = None
+    layout: Expression | None = None  # gives a name, or [strides, offset]
+    format: Expression | None = None
+    form: Expression | None = None
+    each: Steps = ()
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    expect: Expression | None = None
+    actual: Expression | None = None
+    valid: Expression | None = None
+    ignore: Expression | None = None
+    dtype: Expression | None = None
+    judge_as: Expression | None = None
+    reduction: Expression | None = None
+    standards: tuple[Standard, ...] = ()
+
+
+@dataclass(frozen=True)
+class BaselineSpec:
+    kind: str = "fp32"  # fp32, native, device, eager or op
+    rounded_steps: tuple[str, ...] = ()
+    op: Steps = ()
+    on_device: bool = False
+
+
+@dataclass(frozen=True)
+class Grad:
+    wrt: tuple[str, ...]
+    of: tuple[str, ...]
+    upstream: Input
+
+
+@dataclass(frozen=True)
+class Excuse:
+    """One entry of `skip` or `xfail`."""
+
+    reason: str
+    when: Expression | None = None
+    statuses: tuple[str, ...] = ("fail",)
+
+
+@dataclass(frozen=True)
+class Compile:
+    backend: Expression | None = None
+    dynamic: Expression | None = None
+    graphs: Expression | None = None
+    fullgraph: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    name: str
+    path: Path
+    file: str
+    line: int
+    data: dict[str, Any]  # as written
+    tags: tuple[str, ...]
+    axes: tuple[tuple[dict[str, Any], ...], ...]  # each a list of the bindings that it can take
+    modes: tuple[str, ...]
+    seeds: int | None
+    lets: Steps
+    where: tuple[Expression, ...]
+    inputs: tuple[Input, ...]
+    op: Steps
+    golden: Steps
+    golden_dtype: str
+    baseline: BaselineSpec
+    results: tuple[Output, ...]  # by position; empty if the case does not name them
+    extras: dict[str, Output]  # gradients and mutated inputs
+    grad: Grad | None
+    mutates: tuple[str, ...]
+    asserts: tuple[Expression, ...]
+    standards: tuple[Standard, ...]
+    required: tuple[Standard, ...]  # of every float output, as well
+    reduction: Expression | None
+    raises: str | None
+    skips: tuple[Excuse, ...]
+    xfails: tuple[Excuse, ...]
+    devices: tuple[str, ...]
+    socs: tuple[str, ...]
+    switches: Steps
+    compile: Compile
+    sequence: bool
+    repeat: int
+    guards: bool
+    timeout: float | None
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return (*self.results, *self.extras.values())
+
+    @property
+    def all_standards(self) -> tuple[Standard, ...]:
+        return (*self.standards, *self.required, *(one for output in self.outputs for one in output.standards))
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(spec.file for spec in (*self.inputs, *([self.grad.upstream] if self.grad else [])) if spec.file)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Case:
+    template: Template
+    id: str
+    data_id: str  # the id less its mode: what the random data depends on
+    mode: str
+    values: dict[str, Any]  # the matrix values, and each let that needs no torch
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.template.file, self.id

@@ -1,0 +1,75 @@
+"""Decides `requires`, `skip` and `xfail` for a case in an environment."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.spec.case import Case, Excuse
+
+EXAMPLE_ENVIRONMENT = {"device": "cpu", "soc": "", "torch_version": "2", "cann_version": "", "cpu_capability": ""}
+
+
+class Version(str):
+    """Text that compares by its numbers, to as many places as the other side gives: '2.13.0+cpu' == '2.13' > '2.9'."""
+
+    def _against(self, other: object) -> int:
+        text = ".".join(map(str, other)) if isinstance(other, tuple | list) else str(other)
+        mine, theirs = ([int(part) for part in re.findall(r"\d+", side.partition("+")[0])] for side in (self, text))
+        mine = mine[: len(theirs) or None]
+        return (mine > theirs) - (mine < theirs)
+
+    def __eq__(self, other: object) -> bool:
+        return self._against(other) == 0
+
+    def __ne__(self, other: object) -> bool:
+        return self._against(other) != 0
+
+    def __lt__(self, other: object) -> bool:
+        return self._against(other) < 0
+
+    def __le__(self, other: object) -> bool:
+        return self._against(other) <= 0
+
+    def __gt__(self, other: object) -> bool:
+        return self._against(other) > 0
+
+    def __ge__(self, other: object) -> bool:
+        return self._against(other) >= 0
+
+
+def condition_scope(values: Mapping[str, Any], mode: str, environment: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "mode": mode,
+        "device": environment["device"].partition(":")[0],
+        **{name: environment.get(name) or "" for name in ("soc", "cpu_capability")},
+        **{name: Version(environment.get(name) or "") for name in ("torch_version", "cann_version")},
+        **values,
+    }
+
+
+def applicable(excuses: Iterable[Excuse], case: Case, environment: Mapping[str, Any]) -> list[Excuse]:
+    return [
+        excuse
+        for excuse in excuses
+        if excuse.when is None or evaluate_plain(excuse.when, condition_scope(case.values, case.mode, environment))
+    ]
+
+
+def reason_to_skip(case: Case, environment: Mapping[str, Any]) -> str | None:
+    template, device, soc = case.template, environment["device"].partition(":")[0], environment.get("soc") or ""
+    if template.devices and device not in template.devices:
+        return f"needs {' or '.join(template.devices)}, and this run is on {device}"
+    if template.socs and not any(_is_chip(soc, wanted) for wanted in template.socs):
+        return f"needs {' or '.join(template.socs)}, and this chip is {soc}"
+    for name, switch in template.switches:
+        if name == "inf_nan" and is_plain(switch, case.values):
+            wanted = bool(evaluate_plain(switch, case.values))
+            if wanted != environment["switches"].get("inf_nan", True):
+                return f"needs a device in {'Inf/NaN' if wanted else 'saturation'} mode"
+    return next((excuse.reason for excuse in applicable(template.skips, case, environment)), None)
+
+
+def _is_chip(name: str, wanted: str) -> bool:
+    # The first generation has a chip called just Ascend910B; the family of that name is Ascend910B1 and later.
+    return name.lower().startswith(wanted.lower()) and not name == wanted == "Ascend910B"

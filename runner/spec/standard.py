@@ -1,0 +1,63 @@
+"""A resolved precision standard."""
+
+import functools
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.dtypes import DType
+from runner.expr.formula import Formulas, Node, reads
+
+Parameters = dict[str, dict[str, float]]  # by a dtype's name, or "all"
+OPTIONS = ("nonfinite", "complex", "baseline")
+
+
+@dataclass(frozen=True)
+class Standard:
+    name: str
+    description: str = ""
+    params: Parameters = field(default_factory=dict)
+    lets: dict[str, str] = field(default_factory=dict)
+    checks: dict[str, str] = field(default_factory=dict)
+    nonfinite: str = "match"
+    complex: str = "parts"
+    baseline: str = "required"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """Everything that can change a verdict, as a standard's file would say it."""
+        options = {option: getattr(self, option) for option in OPTIONS}
+        return {"params": self.params, "let": self.lets, "checks": self.checks, **options}
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.definition, sort_keys=True).encode()).hexdigest()[:16]
+
+    @functools.cached_property
+    def parameter_names(self) -> frozenset[str]:
+        return frozenset(name for entry in self.params.values() for name in entry)
+
+    @property
+    def graph(self) -> dict[str, Node]:
+        return _graph(self.parameter_names, tuple(self.lets.items()), tuple(self.checks.items()))
+
+    @functools.cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset().union(*map(reads, self.graph.values()))
+
+    def parameters(self, dtype: DType) -> dict[str, float] | None:
+        """The numbers for one dtype, or None if the standard does not cover it."""
+        entry = self.params.get(dtype.name, self.params.get(dtype.real.name))
+        if entry is None and (not dtype.inexact or (self.params and "all" not in self.params)):
+            return None
+        merged = self.params.get("all", {}) | (entry or {})
+        return None if (self.reads & self.parameter_names) - merged.keys() else merged
+
+
+@functools.cache
+def _graph(
+    parameters: frozenset[str], lets: tuple[tuple[str, str], ...], checks: tuple[tuple[str, str], ...]
+) -> dict[str, Node]:
+    formulas = Formulas(parameters, dict(lets))
+    return {name: formulas.check(text) for name, text in checks}
