@@ -1,0 +1,133 @@
+"""A tensor as the judge reads it: codes in memory or in a mapped file, decoded a chunk at a time."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from runner.dtypes import DType, find_dtype
+from runner.errors import BadInput
+from runner.spec.values import Shape, contiguous_strides
+from runner.tensors import formats
+from runner.tensors.formats import Numbers
+
+
+@dataclass(frozen=True)
+class View:
+    """Where a tensor's elements lie in its storage, counted in elements."""
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @property
+    def span(self) -> int:
+        """The storage that it needs."""
+        if 0 in self.shape:
+            return 0
+        return self.offset + 1 + sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True))
+
+    @property
+    def contiguous(self) -> bool:
+        return self.strides == contiguous_strides(self.shape)
+
+    def over(self, storage: Numbers) -> Numbers:
+        steps = [step * storage.itemsize for step in self.strides]
+        return np.lib.stride_tricks.as_strided(storage[self.offset :], self.shape, steps)
+
+    def places(self, start: int, stop: int) -> Numbers:
+        flat = np.arange(start, stop)
+        if self.contiguous:
+            return flat + self.offset
+        return np.asarray(np.dot(self.strides, np.unravel_index(flat, self.shape)) + self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    codes: Numbers  # in the tensor's shape; or, with `packed`, the bytes that hold two codes each
+    dtype: DType
+    packed: View | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.packed.shape if self.packed else self.codes.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.packed.shape) if self.packed else self.codes.size
+
+    def read_codes(self, start: int, stop: int) -> Numbers:
+        if self.packed:
+            places = self.packed.places(start, stop)
+            return np.asarray((self.codes[places >> 1] >> (4 * (places & 1))) & 15, np.uint8)
+        if self.codes.flags.c_contiguous:
+            codes = self.codes.reshape(-1)[start:stop]
+        else:
+            codes = self.codes.flat[start:stop]
+        return codes if codes.dtype.isnative else codes.astype(codes.dtype.newbyteorder())
+
+    def read(self, start: int, stop: int) -> Numbers:
+        """The values of some elements, in row-major order."""
+        return formats.decode(self.read_codes(start, stop), self.dtype)
+
+    def dense(self) -> Numbers:
+        """One code for each element, in the tensor's shape."""
+        return self.read_codes(0, self.size).reshape(self.shape)
+
+    def values(self) -> Numbers:
+        with np.errstate(invalid="ignore"):
+            return self.read(0, self.size).reshape(self.shape)
+
+    def every(self, step: int) -> "Array":
+        """A flat sample."""
+        return Array((self.dense() if self.packed else self.codes).flat[::step], self.dtype)
+
+
+class Mask(Protocol):
+    def read_codes(self, start: int, stop: int) -> Numbers:
+        """True for each element that is to be judged."""
+
+
+@dataclass(frozen=True)
+class Spans:
+    """A mask that is true in some ranges of the flat index."""
+
+    ends: tuple[int, ...]  # start, stop, start, stop, ... in rising order
+
+    def read_codes(self, start: int, stop: int) -> Numbers:
+        return np.asarray(np.searchsorted(self.ends, np.arange(start, stop), side="right") % 2 == 1)
+
+
+def as_array(value: Any) -> Array:
+    """A torch tensor on any device, a NumPy array, or plain numbers, without a copy where it can be."""
+    if isinstance(value, Array):
+        return value
+    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+        from runner.tensors.bridge import from_tensor
+
+        return from_tensor(value)
+    codes = np.asarray(value)
+    dtype = find_dtype(codes.dtype.name)
+    if dtype is None:
+        raise BadInput(f"cannot judge a {type(value).__name__} of dtype {codes.dtype}")
+    return Array(codes if codes.dtype.name == dtype.carrier else codes.view(dtype.carrier), dtype)
+
+
+def of_values(values: Numbers, dtype: DType) -> Array:
+    return Array(formats.encode(values, dtype), dtype)
+
+
+def reinterpret(array: Array, dtype: DType) -> Array | None:
+    """The array as `dtype`, if it is that or the usual carrier of that; 4-bit codes lie along the last axis."""
+    if array.dtype is dtype:
+        return array
+    if dtype.torch is not None or array.dtype.name != find_carrier(dtype):
+        return None
+    return Array(formats.unpack_nibbles(array.codes) if dtype.bits == 4 else array.codes, dtype)
+
+
+def find_carrier(dtype: DType) -> str:
+    """The dtype of the torch tensor in which a format travels."""
+    return dtype.name if dtype.torch else str(find_dtype(dtype.carrier))

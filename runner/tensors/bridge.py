@@ -1,0 +1,56 @@
+"""Between torch tensors and arrays. Code that needs torch imports this first."""
+
+import os
+import sys
+
+import numpy as np
+
+from runner.dtypes import DTYPES, DType, find_dtype
+from runner.errors import BadInput
+from runner.tensors.array import Array, find_carrier
+from runner.tensors.formats import pack_nibbles, unpack_nibbles
+
+if "torch" not in sys.modules:  # with torch_npu installed and CANN absent, autoloading would break `import torch`
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+
+import torch
+
+__all__ = ["from_tensor", "to_tensor", "torch", "torch_dtype"]
+
+_PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
+_NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
+
+
+def torch_dtype(dtype: DType) -> torch.dtype:
+    """The dtype of the tensor in which a format travels."""
+    found: torch.dtype = getattr(torch, str(DTYPES[find_carrier(dtype)].torch))
+    return found
+
+
+def from_tensor(tensor: torch.Tensor) -> Array:
+    """The tensor's codes on the host, in shared memory if it is there already."""
+    host = tensor.detach().cpu()
+    if host.dtype != tensor.dtype:
+        raise BadInput(f"the copy to the CPU turned {tensor.dtype} into {host.dtype}")
+    host = (host.to_dense() if host.layout != torch.strided else host).resolve_conj().resolve_neg()
+    if str(host.dtype) == "torch.float4_e2m1fn_x2":
+        return Array(unpack_nibbles(host.view(torch.uint8).numpy()), DTYPES["fp4_e2m1"])
+    if host.is_quantized:
+        host = host.int_repr()
+    dtype = find_dtype(host.dtype)
+    if dtype is None:
+        raise BadInput(f"cannot judge a tensor of {host.dtype}")
+    if dtype in _NOT_IN_NUMPY:
+        return Array(host.view(_PLAIN_BITS[dtype.itemsize]).numpy().view(dtype.carrier), dtype)
+    return Array(host.numpy(), dtype)
+
+
+def to_tensor(array: Array) -> torch.Tensor:
+    """The tensor that carries the array, sharing its memory where it can. 4-bit codes pair up along the last axis."""
+    dtype = array.dtype
+    codes = pack_nibbles(array.dense()) if dtype.bits == 4 else array.dense()
+    codes = codes if codes.flags.writeable else np.array(codes)
+    if dtype.torch and dtype in _NOT_IN_NUMPY:
+        plain = {1: np.uint8, 2: np.int16, 4: np.int32}[dtype.itemsize]
+        return torch.from_numpy(codes.view(plain)).view(torch_dtype(dtype))
+    return torch.from_numpy(codes)

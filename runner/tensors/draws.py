@@ -1,0 +1,132 @@
+"""Seeded random data that is the same on every machine, so that two machines' results can be compared."""
+
+import functools
+import math
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import FP64, DType
+from runner.errors import BadInput
+from runner.spec.values import Shape, as_draw, whole
+from runner.tensors.formats import Numbers
+
+_BLOCK = 1 << 15
+_CELLS = 1 << 12
+_CELL_BITS = 20
+
+
+@functools.cache
+def _quantiles() -> tuple[Numbers, Numbers]:
+    """The normal quantile function, as straight pieces: where each starts, and its slope. The tails have none."""
+    quantile = statistics.NormalDist().inv_cdf
+    edges = np.array([quantile(i / _CELLS) if 8 <= i <= _CELLS - 8 else math.nan for i in range(_CELLS + 1)])
+    return edges[:-1].astype(np.float32), (np.diff(edges) / 2**_CELL_BITS).astype(np.float32)
+
+
+class Draws:
+    """The draws of one input. Floats are drawn in float32, unless the input is wider than that or is an integer."""
+
+    def __init__(self, seed: int, shape: Shape, dtype: DType) -> None:
+        self.random = np.random.Generator(np.random.SFC64(seed))
+        self.shape, self.dtype = shape, dtype
+        self.size = math.prod(shape)
+
+    def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
+        """`normal` or `uniform`, flat and in pieces that stay in the cache."""
+        first, second = as_draw(draw, (first, second))
+        wide = self.dtype.real is FP64 or not self.dtype.inexact
+        parts = 2 if self.dtype.kind == "complex" else 1
+        for start in range(0, self.size, _BLOCK):
+            count = parts * min(_BLOCK, self.size - start)
+            if draw == "normal":
+                block = self.random.standard_normal(count) if wide else self._normal(count)
+                block = block if (first, second) == (0, 1) else block * second + first
+            else:
+                # As a weighted mean of the bounds, whose difference could overflow.
+                share = self.random.random(count) if wide else self._bits(count).astype(np.float32) * 2.0**-32
+                block = np.clip(first * (1 - share) + second * share, first, second)
+            yield block if parts == 1 else block.view(np.result_type(block, np.complex64))
+
+    def _bits(self, count: int) -> Numbers:
+        return self.random.bit_generator.random_raw((count + 1) // 2).view(np.uint32)[:count]
+
+    def _normal(self, count: int) -> Numbers:
+        # Several times as fast as NumPy's own; torch's is not the same on every processor.
+        starts, slopes = _quantiles()
+        bits = self._bits(count)
+        cells = (bits >> _CELL_BITS).astype(np.intp)
+        values: Numbers = (bits & (2**_CELL_BITS - 1)).view(np.int32).astype(np.float32)
+        values *= slopes.take(cells, mode="wrap")
+        values += starts.take(cells, mode="wrap")
+        tails = np.flatnonzero(np.isnan(values))
+        values[tails] = _tail_quantiles(bits[tails])
+        return values
+
+    def _whole(self, draw: str, first: Any, second: Any) -> Numbers:
+        blocks = list(self.blocks(draw, first, second))
+        return (np.concatenate(blocks) if blocks else np.zeros(0)).reshape(self.shape)
+
+    def normal(self, mean: float = 0, std: float = 1) -> Numbers:
+        return self._whole("normal", mean, std)
+
+    def uniform(self, lo: float = 0, hi: float = 1) -> Numbers:
+        return self._whole("uniform", lo, hi)
+
+    def integers(self, lo: int, hi: int) -> Numbers:
+        lo, hi = map(int, as_draw("integers", (lo, hi)))
+        return np.asarray(
+            self.random.integers(lo, hi, self.shape, np.uint64 if hi >= 2**63 else np.int64, endpoint=True)
+        )
+
+    def bernoulli(self, p: float = 0.5) -> Numbers:
+        if not 0 <= p <= 1:
+            raise BadInput(f"bernoulli takes a probability from 0 to 1, not {p}")
+        return np.asarray(self.random.random(self.shape) < p)
+
+    def distinct(self, lo: int, hi: int, along: int | None = None) -> Numbers:
+        """Whole numbers with no repeat: in all of the input, or in each line along one axis."""
+        count = self.size if along is None else self.shape[along]
+        if self.size == 0:
+            return np.zeros(self.shape, np.int64)
+        lo, hi = map(int, as_draw("integers", (lo, hi)))
+        if count > hi - lo + 1:
+            raise BadInput(f"distinct({lo}, {hi}) has only {hi - lo + 1} values for {count} places")
+        lines = (
+            np.array([self.random.choice(hi - lo + 1, count, replace=False) for _ in range(self.size // count)]) + lo
+        )
+        if along is None:
+            return lines.reshape(self.shape)
+        others = np.delete(self.shape, along)
+        return np.moveaxis(lines.reshape(*others, count), -1, along)
+
+    def partition(self, total: int) -> Numbers:
+        """Counts that add up to the total along the last axis. Some may be 0."""
+        if not self.shape or not self.shape[-1]:
+            raise BadInput("partition needs a shape with at least one part")
+        cuts = self.random.integers(0, whole(total, "the total"), (*self.shape[:-1], self.shape[-1] - 1), endpoint=True)
+        return np.diff(np.sort(cuts), prepend=0, append=int(total))
+
+    def outliers(self, t: Any, share: float = 0.001, factor: float = 1000) -> Numbers:
+        """`t`, with a share of its elements, one at least, multiplied by the factor."""
+        if not 0 <= share <= 1:
+            raise BadInput(f"outliers takes a share from 0 to 1, not {share}")
+        values = np.array(t, order="C") * np.ones(self.shape if np.ndim(t) == 0 else ())
+        count = min(values.size, max(1, int(share * values.size))) if share else 0
+        values.reshape(-1)[self.random.choice(values.size, count, replace=False)] *= factor
+        return np.asarray(values)
+
+    def places_for(self, count: int, size: int) -> Numbers:
+        """Rows of `count` distinct places each: the start, the end and a random set, as far as there is room."""
+        if 0 < size < count:
+            raise BadInput(f"{count} special values do not fit in {size} element(s)")
+        rows = [np.arange(count), size - 1 - np.arange(count)][: size // count]
+        if size >= 3 * count:
+            rows.append(count + self.random.choice(size - 2 * count, count, replace=False))
+        return np.array(rows, np.intp).reshape(-1, count)
+
+
+def _tail_quantiles(bits: Numbers) -> list[float]:
+    return list(map(statistics.NormalDist().inv_cdf, ((bits + 0.5) / 2**32).tolist()))
