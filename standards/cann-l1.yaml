@@ -1,0 +1,33 @@
+# yaml-language-server: $schema=../schemas/standard.schema.json
+description: CANN's commercial standard at level L1, for one case; error ratios to the baseline, small values counted apart
+source: hicann/opbase, docs/zh/ops_precision_standard/commercial_standard.md; TTK, cross_check.py
+departures:
+  - >-
+    The baseline counts as having at least one element off by `floor` ulps, which follows the output's scale. The sources
+    use a fixed floor, available as fixed_floor: 0, 1e-7 (opbase) or small_value (TTK, which hides fp32 errors).
+  - Where only the baseline overflowed, a correctly rounded result passes and any other is not judged.
+  - The bootstrap re-check over new seeds is not included.
+params:
+  all: {mare: 5, mere: 1.5, rmse: 1.5, small_ratio: 2, floor: 1, fixed_floor: 0}
+  fp32: {small_value: 2**-14, small_value_atol: 2**-30}
+  fp16: {small_value: 2**-11, small_value_atol: 2**-16}
+  bf16: {small_value: 2**-8, small_value_atol: 2**-16}
+  hifloat32: {small_value: 2**-12, small_value_atol: 2**-28}
+  float8_e4m3fn: {small_value: 2**-4, small_value_atol: 2**-6}
+  float8_e5m2: {small_value: 2**-3, small_value_atol: 2**-5}
+nonfinite: baseline
+let:
+  small: abs(golden) < small_value
+  normal: not small
+  size: maximum(count(normal), 1)
+  relative: error / (abs(golden) + 1e-7)
+  baseline_relative: baseline_error / (abs(golden) + 1e-7)
+  baseline_mare: max(max(baseline_relative, where=normal), floor * eps, fixed_floor)
+  baseline_mere: max(mean(baseline_relative, where=normal), floor * eps / size, fixed_floor)
+  baseline_rmse: max(rms(baseline_error, where=normal), floor * max(ulp, where=normal) / sqrt(size), fixed_floor)
+  baseline_small: maximum(count(baseline_error > small_value_atol, where=small), 1)
+checks:
+  mare: max(relative, where=normal) <= mare * baseline_mare
+  mere: mean(relative, where=normal) <= mere * baseline_mere
+  rmse: rms(error, where=normal) <= rmse * baseline_rmse
+  small_values: count(error > small_value_atol, where=small) <= small_ratio * baseline_small

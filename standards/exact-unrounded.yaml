@@ -1,0 +1,7 @@
+# yaml-language-server: $schema=../schemas/standard.schema.json
+description: Equal in value to the golden as it is, without rounding
+source: Triton-Ascend, acc_util (ABS mode)
+departures:
+  - Integers, empty tensors and a float64 golden are accepted, and NaN and Inf must match the golden.
+checks:
+  mismatches: count(actual != golden) == 0

@@ -1,0 +1,27 @@
+# yaml-language-server: $schema=../schemas/standard.schema.json
+description: torch.testing.assert_close against the rounded golden, with equal_nan=True
+source: PyTorch, torch/testing/_comparison.py
+departures:
+  - Formats that torch lacks are exact, as its fp8 is; hifloat32 has fp16's tolerances.
+params:
+  fp64: {rtol: 1e-7, atol: 1e-7}
+  fp32: {rtol: 1.3e-6, atol: 1e-5}
+  fp16: {rtol: 1e-3, atol: 1e-5}
+  bf16: {rtol: 0.016, atol: 1e-5}
+  hifloat32: {rtol: 1e-3, atol: 1e-5}
+  float8_e4m3fn: &exact {rtol: 0, atol: 0}
+  float8_e4m3fnuz: *exact
+  float8_e5m2: *exact
+  float8_e5m2fnuz: *exact
+  hifloat8: *exact
+  e8m0: *exact
+  fp4_e2m1: *exact
+  fp4_e1m2: *exact
+complex: modulus
+let:
+  # torch works in the tensor's own dtype, which decides elements that lie at the limit. So each step is rounded.
+  absolute: round_to(atol, dtype)
+  relative: round_to(round_to(rtol, fp32) * abs(rounded) if eps >= 2**-23 else rtol * abs(rounded), dtype)
+  allowed: round_to(absolute + relative, dtype)
+checks:
+  close: max(ratio(round_to(abs(actual - rounded), dtype), allowed)) <= 1
