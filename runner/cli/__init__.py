@@ -1,0 +1,76 @@
+"""The command line. Each command is a thin module with `add_arguments(parser)` and `run(args) -> exit code`."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from runner.config import read_config
+from runner.errors import RunnerError
+from runner.version import __version__
+
+# The command, its module and its job.
+COMMANDS = {
+    "run": ("run", "Run cases and judge the results. The word `run` may be left out"),
+    "check": ("check", "Validate cases and standards; with --deep, run the goldens and check NPU signatures too"),
+    "list": ("listing", "Show the cases that templates expand to"),
+    "standards": ("standards", "Show the standards and their numbers"),
+    "compare": ("compare", "Judge files that any harness wrote"),
+    "judge": ("judge", "Judge dumped outputs under today's standards, and list the verdicts that change"),
+    "replay": ("replay", "Run dumped inputs again"),
+    "audit": ("audit", "Score standards, or your own cases, against planted faults"),
+    "shrink": ("shrink", "Find the smallest case that still fails"),
+    "report": ("report", "Merge, render and compare stored results"),
+    "import": ("importing", "Convert TTK's CSV cases to YAML"),
+}
+_ADDITIVE = ("imports", "standards", "require_standard")  # a flag adds to the team's setting; others replace it
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return code
+    except RunnerError as error:
+        print(error, file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as with `runner list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        return 3
+
+
+def _dispatch(words: list[str]) -> int:
+    named = bool(words) and words[0] in COMMANDS
+    name = words.pop(0) if named else "run"
+    module, job = COMMANDS[name]
+    others = "commands:\n" + "\n".join(f"  {command:<10} {text}" for command, (_, text) in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog=f"runner {name}" if named else "runner",
+        description=f"{job}." if named else "Test the precision of operators, with cases and standards in YAML.",
+        epilog=None if named else others,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"runner {__version__}")
+    command = importlib.import_module(f"runner.cli.{module}")
+    command.add_arguments(parser)
+    given = parser.parse_intermixed_args(words)
+
+    config = {key: value for key, value in read_config().items() if key in getattr(command, "CONFIGURED", ())}
+    lists = {key: config.pop(key) for key, value in list(config.items()) if isinstance(value, list)}
+    parser.set_defaults(**config)
+    args = parser.parse_intermixed_args(words) if config else given
+    for key, value in lists.items():
+        setattr(args, key, [*getattr(given, key), *value] if key in _ADDITIVE else getattr(given, key) or value)
+    return int(command.run(args))

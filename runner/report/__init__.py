@@ -1,0 +1,1 @@
+"""Results to text: the only code that prints or writes them. Never imports torch."""
