@@ -1,0 +1,105 @@
+"""The judge, for tests written in Python."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import BOOL, dtype_named
+from runner.errors import BadInput
+from runner.judge.loose import judge_arrays
+from runner.judge.verdict import Listing, Verdict
+from runner.spec.catalogue import DEFAULT
+from runner.spec.recent import choose_standards
+from runner.spec.values import Shape, whole
+from runner.tensors.array import Array, as_array, reinterpret
+
+__all__ = ["Verdict", "assert_close", "compare"]
+
+
+def compare(
+    actual: Any,
+    golden: Any,
+    standard: Any = DEFAULT,
+    baseline: Any = None,
+    reduction: int = 1,
+    *,
+    valid: Any = None,
+    dtype: Any = None,
+    golden_dtype: Any = None,
+    judge_as: Any = None,
+    standards: Sequence[Path | str] | Path | str = (),
+    max_mismatches: int = 5,
+    show_matches: bool = False,
+) -> Verdict:
+    """Judge a torch tensor on any device, or a NumPy array, against a golden of the same shape.
+
+    standard: a name, a path, a mapping with overrides, or a list that must all hold, as in a case.
+    baseline: another implementation's result, for the standards that need a second opinion.
+    reduction: how many terms each element sums.
+    valid: a boolean mask of the elements that are defined, broadcast to the golden's shape.
+    dtype, golden_dtype: the format whose codes the tensor carries, such as "hifloat8" in uint8.
+    judge_as: the dtype whose tolerances apply, where that is not the result's own.
+    standards: folders in which to look for names first.
+
+    Bad arguments raise a ValueError. A wrong result does not: the verdict's `passed` is false, and `str()` says why.
+    """
+    if whole(reduction, "reduction") < 1:
+        raise BadInput("reduction is the number of terms that each element sums, so it must be 1 or more")
+    folders = [standards] if isinstance(standards, str | os.PathLike) else standards
+    expected = _array("golden", golden, golden_dtype)
+    result = _array("actual", actual, dtype)
+    second = None if baseline is None else _array("baseline", baseline, None)
+    if second and dtype:
+        second = reinterpret(second, result.dtype) or second
+    return judge_arrays(
+        result,
+        expected,
+        choose_standards(DEFAULT if standard is None else standard, folders),
+        Listing(whole(max_mismatches, "max_mismatches"), show_matches),
+        baseline=second,
+        baseline_option="baseline=",
+        reduction=int(reduction),
+        valid=None if valid is None else _mask(valid, expected.shape),
+        judge_as=None if judge_as is None else dtype_named(judge_as),
+    )
+
+
+def assert_close(
+    actual: Any,
+    golden: Any,
+    standard: Any = DEFAULT,
+    baseline: Any = None,
+    reduction: int = 1,
+    *,
+    msg: str | None = None,
+    **options: Any,
+) -> None:
+    """As `compare`, but anything short of a pass raises an AssertionError that explains it, after `msg`."""
+    __tracebackhide__ = True
+    verdict = compare(actual, golden, standard, baseline, reduction, **options)
+    if not verdict.passed:
+        raise AssertionError(f"{msg}\n{verdict}" if msg else str(verdict))
+
+
+def _array(name: str, value: Any, dtype: Any) -> Array:
+    try:
+        array = as_array(value)
+        carried = array if dtype is None else reinterpret(array, dtype_named(dtype))
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+    if carried is None:
+        raise BadInput(f"{name} is {array.dtype}, which does not carry {dtype_named(dtype)}; did you mean judge_as=?")
+    return carried
+
+
+def _mask(valid: Any, shape: Shape) -> Array:
+    mask = _array("valid", valid, None)
+    if mask.dtype is not BOOL:
+        raise BadInput(f"valid must be a mask of bool, not {mask.dtype}")
+    try:
+        return Array(np.broadcast_to(mask.codes, shape), BOOL)
+    except ValueError:
+        raise BadInput(f"valid has the shape {list(mask.shape)}, which does not fit {list(shape)}") from None
