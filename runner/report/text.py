@@ -1,10 +1,39 @@
 """Text from a case or a driver, made harmless."""
 
 import re
+import shlex
+from collections.abc import Iterable
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
     """With control characters spelt out, but for tabs and line ends. Fit for a terminal and for XML."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def for_log(text: str) -> str:
+    """Printable, and never read by GitHub Actions as a command: `::` starts one on a line, and `##[` anywhere."""
+    return _WORKFLOW_COMMAND.sub(r"\1\\:", printable(text)).replace("##[", "##\\[")
+
+
+def one_line(text: object, most: int = 200) -> str:
+    line = printable(" ".join(str(text).split()))
+    return line if len(line) <= most else line[: most - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def command_line(words: Iterable[object]) -> str:
+    """One line that a shell splits into exactly these words."""
+    return " ".join(_quoted(str(word)) for word in words)
+
+
+def _quoted(word: str) -> str:
+    if word == for_log(word) and "\n" not in word and "\t" not in word:
+        return shlex.quote(word)
+    raw = word.encode(errors="surrogateescape" if re.search("[\udc80-\udcff]", word) else "backslashreplace")
+    return "$'" + "".join(chr(b) if 32 <= b < 127 and chr(b) not in "'\\#" else f"\\x{b:02x}" for b in raw) + "'"

@@ -1,0 +1,69 @@
+"""The numbers in a record: reading them, writing them, and how near they came to their limits."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Fields = Mapping[str, Any]
+
+
+def as_float(value: Any) -> float:
+    """Reads "nan", "inf" and "-inf" too. What is no number is NaN."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def figure(value: Any, digits: int = 4) -> str:
+    if isinstance(value, float):
+        whole = value.is_integer() and 0 < abs(value) < 1e9
+        return str(int(value)) if whole else f"{value:.{digits}g}"
+    return "-" if value is None else str(value)
+
+
+def told_apart(first: Any, second: Any, digits: int = 4) -> tuple[str, str]:
+    """Both numbers, with as many digits as it takes to see that they differ."""
+    while digits < 17 and first != second and figure(first, digits) == figure(second, digits):
+        digits += 1
+    return figure(first, digits), figure(second, digits)
+
+
+def checks_of(record: Fields) -> Iterator[tuple[Fields, Fields]]:
+    """Each check of a case, after its output."""
+    for output in record.get("outputs") or ():
+        for check in output.get("checks") or ():
+            yield output, check
+
+
+def usage(check: Fields) -> float:
+    """The share of its limit that a check used: 0 is perfect, and above 1 fails."""
+    value, limit, passed = as_float(check.get("value")), as_float(check.get("limit")), check.get("passed")
+    relation = check.get("relation") or ("<=" if (value <= limit) == bool(passed) else ">=")
+    if relation in (">", ">="):
+        # A floor below 1 on a figure that is at best 1, such as a cosine, is a ceiling on the shortfall.
+        value, limit = (max(1 - value, 0), 1 - limit) if 0 < limit < 1 and value <= 1 + 1e-9 else (limit, value)
+    share = value / limit if relation not in ("==", "!=") and limit > 0 and value >= 0 else math.nan
+    if passed:
+        return min(share, 1.0) if share >= 0 else 0.0
+    return share if share >= 1 else math.inf
+
+
+def closest(record: Fields) -> float | None:
+    """The largest usage among a case's checks, or None if it has no check."""
+    return max((usage(check) for _, check in checks_of(record)), default=None)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return ""
+    if share >= 10:
+        return "over" if share == math.inf else f"{share:.3g}x"
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

@@ -1,0 +1,82 @@
+"""JUnit XML, with a suite for each case file."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+
+from runner.report.environment import settings
+from runner.report.explain import explain_case, facts
+from runner.report.figures import Fields, as_float
+from runner.report.tally import Tally
+from runner.report.text import one_line, printable
+from runner.storage import write_atomically, writing
+
+_ELEMENTS = {
+    **dict.fromkeys(("fail", "xpass"), "failure"),
+    **dict.fromkeys(("error", "crash", "timeout"), "error"),
+    **dict.fromkeys(("skip", "xfail"), "skipped"),
+}
+
+
+class _Suite:
+    def __init__(self) -> None:
+        self.cases: list[bytes] = []
+        self.counts: Counter[str] = Counter()
+        self.seconds = 0.0
+
+    def add(self, record: Fields) -> None:
+        seconds = as_float(record.get("seconds"))
+        seconds = seconds if math.isfinite(seconds) else 0.0
+        self.cases.append(_case(record, seconds).encode())
+        self.counts[_ELEMENTS.get(record["status"], "passed")] += 1
+        self.seconds += seconds
+
+
+def write_junit(path: Path, header: Fields, records: Iterable[Fields]) -> None:
+    suites: dict[str, _Suite] = defaultdict(_Suite)
+    tally = Tally(header)
+    for record in records:
+        tally.add(record)
+        suites[record["file"]].add(record)
+    if tally.gaps:  # or else a run that was cut short would be green
+        suites["runner"].add({"file": "runner", "id": "complete", "status": "error", "message": "; ".join(tally.gaps)})
+    with writing(path), write_atomically(path) as stream:
+        stream.writelines(_document(header, suites))
+
+
+def _document(header: Fields, suites: dict[str, _Suite]) -> Iterator[bytes]:
+    counts = sum((suite.counts for suite in suites.values()), Counter[str]())
+    whole = _totals(counts, sum(suite.seconds for suite in suites.values()))
+    yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="runner"{whole}>\n'.encode()
+    properties = "".join(f"<property{_attributes(name=name, value=text)}/>" for name, text in settings(header).items())
+    for name, suite in sorted(suites.items()):
+        about = _attributes(name=name, timestamp=header.get("started")) + _totals(suite.counts, suite.seconds)
+        yield f"<testsuite{about}>\n<properties>{properties}</properties>\n".encode()
+        yield from suite.cases
+        yield b"</testsuite>\n"
+    yield b"</testsuites>\n"
+
+
+def _totals(counts: Counter[str], seconds: float) -> str:
+    failures, errors, skipped = counts["failure"], counts["error"], counts["skipped"]
+    return _attributes(tests=counts.total(), failures=failures, errors=errors, skipped=skipped, time=f"{seconds:.3f}")
+
+
+def _case(record: Fields, seconds: float) -> str:
+    file, status = record["file"], record["status"]
+    about = _attributes(classname=file, name=record["id"], file=file, line=record.get("line"), time=f"{seconds:.3f}")
+    if element := _ELEMENTS.get(status):
+        message = _attributes(type=status, message=one_line(record.get("message") or status, 1000))
+        text = escape("\n".join(explain_case(record)), quote=False)
+        return f"<testcase{about}><{element}{message}>{text}</{element}></testcase>\n"
+    if warnings := [text for label, text in facts(record) if label == "warning"]:
+        text = escape(printable("\n".join(warnings)), quote=False)
+        return f"<testcase{about}><system-out>{text}</system-out></testcase>\n"
+    return f"<testcase{about}/>\n"
+
+
+def _attributes(**values: object) -> str:
+    texts = {name: escape(printable(str(value))) for name, value in values.items() if value is not None}
+    return "".join(f' {name}="{text}"' for name, text in texts.items()).replace("\n", "&#10;").replace("\t", "&#9;")

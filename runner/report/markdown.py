@@ -1,0 +1,59 @@
+"""A run as Markdown, short enough for a pull request's comment or a CI summary."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from runner.report.environment import caveat, device_line
+from runner.report.explain import explain_case
+from runner.report.tally import Tally
+from runner.report.text import counted, one_line
+
+_LONGEST_FAILURE = 2500  # so that twenty fit in the 65,536 characters of a comment on GitHub
+
+
+def literal(text: str) -> str:
+    """As a code span, in which nothing is markup, a link or a mention."""
+    line = one_line(text, 1000)
+    fence = _fence(line, 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`" if line else ""
+
+
+def block(lines: Iterable[str]) -> str:
+    text = "\n".join(lines)
+    fence = _fence(text, 3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {literal(line)}" for line in lines)
+
+
+def summary(tally: Tally) -> str:
+    parts = [f"## {tally.verdict}: {tally.sentence}", literal(device_line(tally.header)), caveat(tally.header)]
+    if tally.gaps:
+        parts += ["### Incomplete", bullets(tally.gaps)]
+    if tally.total:
+        parts.append(_table(tally.table()))
+    if shown := tally.shown_failures():
+        parts += ["### Failures", *(block(_shortened(explain_case(record))) for record in shown)]
+        if tally.bad > len(shown):
+            parts.append(f"Not shown: {counted(tally.bad - len(shown), 'more case')} that did not pass.")
+    for heading, lines in tally.remarks():
+        parts += [f"### {heading}", bullets(lines)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    body = "\n".join(lines[:-1])
+    return lines if len(body) <= _LONGEST_FAILURE else [body[:_LONGEST_FAILURE] + " ...", lines[-1][:_LONGEST_FAILURE]]
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    headings, *body = rows
+    cells = [headings, ["---", *["--:"] * (len(headings) - 1)]]
+    cells += [[re.sub(r"(\\*)\|", r"\1\1\\|", literal(name)), *counts] for name, *counts in body]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)

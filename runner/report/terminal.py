@@ -1,0 +1,90 @@
+"""A run on the terminal: the device first, progress while it lasts, and the verdict last."""
+
+import sys
+import time
+from typing import Any
+
+from runner.report import github
+from runner.report.color import Paint, painter
+from runner.report.environment import caveat, device_line
+from runner.report.explain import explain_case, title
+from runner.report.figures import Fields, closest, duration, percent
+from runner.report.results import BAD
+from runner.report.tally import Tally
+from runner.report.text import counted, for_log, one_line
+
+_QUIET_SECONDS = 30  # between lines of progress in a log, where there is no bar
+_MOST_LISTED = 20  # passing cases whose matching elements are shown
+
+
+class Terminal:
+    """`live` is false for stored results, which have no progress to show."""
+
+    def __init__(self, header: Fields, color: str = "auto", verbose: bool = False, live: bool = True) -> None:
+        self.tally = Tally(header)
+        self._paint, self._verbose, self._live = painter(color), verbose, live
+        self._started = self._last_heard = time.monotonic()
+        self._listed: list[Fields] = []
+        self._bar: Any = None
+        print(self._paint(for_log(device_line(header)), "bold"), *filter(None, [caveat(header)]), sep="\n", flush=True)
+        if live and not verbose and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.monitor_interval = 0  # its thread would make it unsafe to fork workers
+            self._bar = tqdm(total=header.get("planned"), unit="case", leave=False, dynamic_ncols=True, miniters=1)
+
+    def add(self, record: Fields) -> None:
+        self.tally.add(record)
+        status = record["status"]
+        unlisted = status not in BAD and len(self._listed) < _MOST_LISTED
+        if unlisted and any(output.get("matches") for output in record.get("outputs") or ()):
+            self._listed.append(record)
+        if self._verbose:
+            note = one_line(record.get("message") or percent(closest(record)))
+            print(self._paint(f"{status:<7}", status), for_log(f"{title(record)}  {note}".rstrip()), flush=self._live)
+        elif self._bar is not None:
+            if status in BAD:
+                self._bar.set_postfix_str(f"{self.tally.bad:,} not passed", refresh=False)
+            self._bar.update()
+        elif self._live and (now := time.monotonic()) - self._last_heard > _QUIET_SECONDS:
+            self._last_heard = now
+            print(f"after {duration(now - self._started)}: {self.tally.sentence}", flush=True)
+
+    def finish(self, interrupted: bool = False) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        tally, paint = self.tally, self._paint
+        if interrupted:
+            tally.header = {**tally.header, "gaps": [*tally.header.get("gaps", ()), "the run was interrupted"]}
+        shown = tally.shown_failures()
+        for record in (*self._listed, *shown):
+            print_case(record, paint)
+        if tally.bad > len(shown):
+            more = counted(tally.bad - len(shown), "more case")
+            print(f"\n... and {more} that did not pass. --html or --results keeps them all.")
+        if tally.total:
+            print(f"\n{_table(tally.table())}")
+        for heading, lines in tally.remarks():
+            print_section(paint(heading, "warning"), lines)
+        if tally.gaps:
+            print_section(paint("Incomplete", "fail"), tally.gaps)
+        took = f" in {duration(time.monotonic() - self._started)}" if self._live else ""
+        github.publish(tally)
+        tone = {0: "pass", 1: "fail", 5: "warning"}[tally.exit_code]
+        print("\n" + paint(f"{tally.verdict}: {tally.sentence}{took}", tone), flush=True)
+
+
+def print_case(record: Fields, paint: Paint) -> None:
+    first, *rest = explain_case(record)
+    print("", paint(first, record["status"]), *rest, sep="\n")
+
+
+def print_section(heading: str, lines: list[str]) -> None:
+    print(f"\n{heading}", *(for_log(f"  {line}") for line in lines), sep="\n")
+
+
+def _table(rows: list[list[str]]) -> str:
+    from tabulate import tabulate
+
+    align = ["left", *["right"] * (len(rows[0]) - 1)]
+    return for_log(tabulate(rows[1:], rows[0], disable_numparse=True, colalign=align))
