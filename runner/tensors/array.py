@@ -90,16 +90,6 @@ class Mask(Protocol):
         """True for each element that is to be judged."""
 
 
-@dataclass(frozen=True)
-class Spans:
-    """A mask that is true in some ranges of the flat index."""
-
-    ends: tuple[int, ...]  # start, stop, start, stop, ... in rising order
-
-    def read_codes(self, start: int, stop: int) -> Numbers:
-        return np.asarray(np.searchsorted(self.ends, np.arange(start, stop), side="right") % 2 == 1)
-
-
 def as_array(value: Any) -> Array:
     """A torch tensor on any device, a NumPy array, or plain numbers, without a copy where it can be."""
     if isinstance(value, Array):

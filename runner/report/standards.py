@@ -1,0 +1,54 @@
+"""Standards and their numbers, as text."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from runner.report.results import Record
+from runner.report.text import printable
+from runner.storage import to_json
+
+
+def print_standards(standards: Sequence[Record], as_json: bool, in_full: bool) -> None:
+    if as_json:
+        print(to_json(list(standards)))
+    elif in_full:
+        print(printable("\n\n".join("\n".join(_details(standard)) for standard in standards)))
+    else:
+        rows = [(one["name"], one["digest"], one["file"] or "bundled", one["description"]) for one in standards]
+        print(printable(tabulate(rows, ("name", "digest", "from", "description"), disable_numparse=True)))
+        print("\n`runner standards NAME` shows one with its numbers and formulas; `runner standards --all` shows each.")
+
+
+def _number(value: float) -> str:
+    """A small power of two is shown as one, as the sources write it. Nothing is rounded."""
+    mantissa, exponent = math.frexp(value)
+    return f"2**{exponent - 1}" if mantissa == 0.5 and exponent < -1 else repr(value).removesuffix(".0")
+
+
+def _paragraph(text: str, first: str) -> str:
+    return textwrap.fill(text, 120, initial_indent=first, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _details(standard: Record) -> Iterator[str]:
+    yield f"{standard['name']}  (digest {standard['digest']}, {standard['file'] or 'bundled'})"
+    for key in ("description", "source", "extends", "nonfinite", "complex", "baseline"):
+        if standard.get(key):
+            yield _paragraph(standard[key], f"{key}: ")
+    if params := standard["params"]:
+        names = list(dict.fromkeys(name for entry in params.values() for name in entry))
+        merged = {dtype: params.get("all", {}) | entry for dtype, entry in params.items()}
+        rows = [
+            [dtype, *(_number(entry[name]) if name in entry else "-" for name in names)]
+            for dtype, entry in merged.items()
+        ]
+        yield f"\n{tabulate(rows, ['dtype', *names], disable_numparse=True)}\n"
+    for section in ("let", "checks"):
+        if standard[section]:
+            yield f"{section}:"
+            yield from (_paragraph(text, f"  {name}: ") for name, text in standard[section].items())
+    if standard["departures"]:
+        yield "departures from the source:"
+        yield from (_paragraph(text, "  - ") for text in standard["departures"])
