@@ -1,5 +1,7 @@
 """Where a run took place, in words."""
 
+from typing import Any
+
 from runner.report.figures import Fields
 from runner.report.text import one_line
 
@@ -7,11 +9,16 @@ _CPU_NOTE = "No accelerator is under test: these cases test PyTorch's own CPU ke
 
 
 def settings(header: Fields) -> dict[str, str]:
-    """The environment, flat, with each switch under its own name."""
-    flat: dict[str, str] = {}
-    for name, value in (header.get("environment") or {}).items():
-        inner = {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-        flat |= {one_line(key): one_line(item) for key, item in inner.items() if item is not None}
+    """The environment as text, with each switch under its own name."""
+    flat = flattened(header.get("environment") or {})
+    return {one_line(name): one_line(value) for name, value in flat.items() if value is not None}
+
+
+def flattened(table: Fields) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        inner = flattened(value) if isinstance(value, dict) else None
+        flat |= {name: value} if inner is None else {f"{name}.{key}": item for key, item in inner.items()}
     return flat
 
 

@@ -36,17 +36,23 @@ def checks_of(record: Fields) -> Iterator[tuple[Fields, Fields]]:
             yield output, check
 
 
-def usage(check: Fields) -> float:
-    """The share of its limit that a check used: 0 is perfect, and above 1 fails."""
-    value, limit, passed = as_float(check.get("value")), as_float(check.get("limit")), check.get("passed")
-    relation = check.get("relation") or ("<=" if (value <= limit) == bool(passed) else ">=")
+def extent(check: Fields) -> tuple[float, float]:
+    """A check as the size of an error and the most that is allowed, whichever way round it was written."""
+    value, limit = as_float(check.get("value")), as_float(check.get("limit"))
+    relation = check.get("relation") or ("<=" if (value <= limit) == bool(check.get("passed")) else ">=")
     if relation in (">", ">="):
         # A floor below 1 on a figure that is at best 1, such as a cosine, is a ceiling on the shortfall.
-        value, limit = (max(1 - value, 0), 1 - limit) if 0 < limit < 1 and value <= 1 + 1e-9 else (limit, value)
-    share = value / limit if relation not in ("==", "!=") and limit > 0 and value >= 0 else math.nan
-    if passed:
+        return (max(1 - value, 0), 1 - limit) if 0 < limit < 1 and value <= 1 + 1e-9 else (limit, value)
+    return (value, limit) if relation in ("<", "<=") else (math.nan, math.nan)
+
+
+def usage(check: Fields) -> float:
+    """The share of its limit that a check used: 0 is perfect, and above 1 fails."""
+    size, allowed = extent(check)
+    share = size / allowed if allowed > 0 else math.nan
+    if check.get("passed"):
         return min(share, 1.0) if share >= 0 else 0.0
-    return share if share >= 1 else math.inf
+    return max(share, math.nextafter(1, 2)) if share >= 1 else math.inf
 
 
 def closest(record: Fields) -> float | None:
@@ -59,7 +65,7 @@ def percent(share: float | None) -> str:
         return ""
     if share >= 10:
         return "over" if share == math.inf else f"{share:.3g}x"
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return "<1%" if 0 < share < 0.01 else ">100%" if 1 < share < 1.01 else f"{share:.0%}"
 
 
 def duration(seconds: float) -> str:

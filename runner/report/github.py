@@ -1,6 +1,7 @@
 """Annotations and the step summary, for GitHub Actions."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from runner.report import markdown
@@ -12,7 +13,7 @@ from runner.storage import writing
 _MOST_ANNOTATIONS = 10  # GitHub shows no more errors than this for a step
 
 
-def publish(tally: Tally) -> None:
+def publish(tally: Tally, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
     if os.environ.get("GITHUB_ACTIONS", "false") in ("", "false"):
         return
     annotations = [f"::error title=Incomplete run::{_data('; '.join(tally.gaps))}"] if tally.gaps else []
@@ -26,7 +27,7 @@ def publish(tally: Tally) -> None:
         print(annotation)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         with writing(path), open(path, "a", encoding="utf-8") as stream:
-            stream.write(markdown.summary(tally) + "\n")
+            stream.write(markdown.summary(tally, changes) + "\n")
 
 
 def _in_workspace(file: str) -> str:

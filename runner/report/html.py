@@ -70,7 +70,7 @@ def _row(record: Fields) -> list[Any]:
         record["status"],
         one_line(record.get("op") or Path(record["file"]).stem, 80),
         one_line(record.get("dtype") or outputs[0].get("dtype") or "-"),
-        -1 if share is None else min(float(f"{share:.5g}"), 1e300),
+        -1 if share is None else min(share, 1e300),
         percent(share),
         round(seconds, 4) if seconds < 1e300 else None,
         one_line(record.get("message") or ""),

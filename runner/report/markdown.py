@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from runner.report.environment import caveat, device_line
 from runner.report.explain import explain_case
 from runner.report.tally import Tally
-from runner.report.text import counted, one_line
+from runner.report.text import at_most, counted, one_line
 
-_LONGEST_FAILURE = 2500  # so that twenty fit in the 65,536 characters of a comment on GitHub
+_LONGEST_FAILURE = 2000  # so that twenty fit in the 65,536 characters of a comment on GitHub
 
 
 def literal(text: str) -> str:
@@ -28,12 +28,14 @@ def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {literal(line)}" for line in lines)
 
 
-def summary(tally: Tally) -> str:
+def summary(tally: Tally, changes: Sequence[tuple[str, list[str]]] = ()) -> str:
     parts = [f"## {tally.verdict}: {tally.sentence}", literal(device_line(tally.header)), caveat(tally.header)]
     if tally.gaps:
         parts += ["### Incomplete", bullets(tally.gaps)]
     if tally.total:
         parts.append(_table(tally.table()))
+    for heading, lines in changes:
+        parts += [f"### {heading}", bullets(at_most(lines, 10))]
     if shown := tally.shown_failures():
         parts += ["### Failures", *(block(_shortened(explain_case(record))) for record in shown)]
         if tally.bad > len(shown):

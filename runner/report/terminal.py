@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from runner.report import github
@@ -11,10 +12,10 @@ from runner.report.explain import explain_case, title
 from runner.report.figures import Fields, closest, duration, percent
 from runner.report.results import BAD
 from runner.report.tally import Tally
-from runner.report.text import counted, for_log, one_line
+from runner.report.text import at_most, counted, for_log, one_line
 
 _QUIET_SECONDS = 30  # between lines of progress in a log, where there is no bar
-_MOST_LISTED = 20  # passing cases whose matching elements are shown
+_MOST_LISTED = 20
 
 
 class Terminal:
@@ -50,7 +51,8 @@ class Terminal:
             self._last_heard = now
             print(f"after {duration(now - self._started)}: {self.tally.sentence}", flush=True)
 
-    def finish(self, interrupted: bool = False) -> None:
+    def finish(self, interrupted: bool = False, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
+        """`changes` are the headed lists that set this run against an earlier one."""
         if self._bar is not None:
             self._bar.close()
         tally, paint = self.tally, self._paint
@@ -66,10 +68,12 @@ class Terminal:
             print(f"\n{_table(tally.table())}")
         for heading, lines in tally.remarks():
             print_section(paint(heading, "warning"), lines)
+        for heading, lines in changes:
+            print_section(paint(heading, "bold"), lines if self._verbose else at_most(lines, _MOST_LISTED))
         if tally.gaps:
             print_section(paint("Incomplete", "fail"), tally.gaps)
         took = f" in {duration(time.monotonic() - self._started)}" if self._live else ""
-        github.publish(tally)
+        github.publish(tally, changes)
         tone = {0: "pass", 1: "fail", 5: "warning"}[tally.exit_code]
         print("\n" + paint(f"{tally.verdict}: {tally.sentence}{took}", tone), flush=True)
 

@@ -27,6 +27,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def at_most(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
 def command_line(words: Iterable[object]) -> str:
     """One line that a shell splits into exactly these words."""
     return " ".join(_quoted(str(word)) for word in words)

@@ -1,0 +1,97 @@
+"""runner report"""
+
+import argparse
+import math
+import os
+from pathlib import Path
+
+from runner.cli import options
+from runner.errors import BadInput
+from runner.report import markdown
+from runner.report.changes import compare_runs
+from runner.report.html import write_html
+from runner.report.junit import write_junit
+from runner.report.merge import Merged
+from runner.report.results import ResultsWriter
+from runner.report.spreadsheet import write_csv
+from runner.report.tally import Tally
+from runner.report.terminal import Terminal
+from runner.spec.load import find_files
+from runner.storage import write_text
+
+CONFIGURED = ("color",)
+_FORMATS = {
+    "html": "one page that works offline",
+    "junit": "JUnit XML",
+    "markdown": "a summary for a pull request",
+    "csv": "a row for each check",
+    "results": "the merged results",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="RESULTS", help="files that --results wrote, or folders of *.jsonl")
+    text = "an earlier run to compare with; a folder or a quoted glob for its shards"
+    parser.add_argument("--against", action="append", default=[], metavar="RESULTS", help=text)
+    text = "list a passing error that is this many times what it was (default: 1.25)"
+    parser.add_argument("--growth", type=_factor, default=1.25, metavar="FACTOR", help=text)
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every case and every change")
+    options.add_color(parser)
+    group = parser.add_argument_group("files to write")
+    for name, text in _FORMATS.items():
+        group.add_argument(f"--{name}", type=Path, metavar="FILE", help=text)
+
+
+def run(args: argparse.Namespace) -> int:
+    paths, earlier_paths = _found(args.paths), _found(args.against)
+    _protect([*paths, *earlier_paths], args)
+    merged, changes = Merged(paths), []
+    header = merged.header
+    if earlier_paths:
+        earlier = Merged(earlier_paths)
+        changes = compare_runs(earlier, merged, args.growth)
+        header = header | {"gaps": header["gaps"] + [f"in the earlier run, {gap}" for gap in earlier.header["gaps"]]}
+
+    # The files come first, so that a pipe that closes early, as into `head`, loses none.
+    if args.results:
+        ResultsWriter(args.results, merged.header, merged).close()
+    if args.html:
+        write_html(args.html, header, merged, changes)
+    if args.junit:
+        write_junit(args.junit, header, merged)
+    if args.csv:
+        write_csv(args.csv, header, merged)
+    if args.markdown:
+        write_text(args.markdown, markdown.summary(Tally(header, merged), changes))
+    terminal = Terminal(header, args.color, args.verbose, live=False)
+    for record in merged:
+        terminal.add(record)
+    terminal.finish(changes=changes)
+    return terminal.tally.exit_code
+
+
+def _factor(text: str) -> float:
+    try:
+        if 1 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"give a factor of 1 or more, not {text!r}")
+
+
+def _found(given: list[str]) -> list[Path]:
+    paths = []
+    for pattern in given:
+        if not (found := find_files([pattern], (".jsonl",))):
+            raise BadInput(f"{pattern}: there is no *.jsonl here; name the files that --results wrote")
+        paths += found
+    return paths
+
+
+def _protect(read: list[Path], args: argparse.Namespace) -> None:
+    taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
+    for name in _FORMATS:
+        if path := getattr(args, name):
+            if use := taken.get(os.path.realpath(path)):
+                raise BadInput(f"--{name} {path}: that file {use}; choose another")
+            taken[os.path.realpath(path)] = f"is also given to --{name}"
