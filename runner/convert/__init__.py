@@ -1,0 +1,1 @@
+"""Other tools' cases to YAML. Never imports torch."""

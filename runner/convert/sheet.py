@@ -1,0 +1,113 @@
+"""Reads a table as spreadsheets save it and as people type it."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.errors import BadInput
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 200  # lines
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str] = field(default_factory=dict)  # by column, less the empty ones
+    flaw: str = ""  # why it could not be read
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror or error}") from None
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise BadInput(f"{path}: this is a workbook or an archive; save the sheet as CSV")
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    line = 1
+    for name in [encoding] if encoding else ["utf-16"] if wide else ["utf-8", "gb18030"]:
+        try:
+            text = raw.decode(name).lstrip("\ufeff")
+        except LookupError:
+            raise BadInput(f"--encoding {name}: no such encoding; try utf-8, gbk or cp1252") from None
+        except UnicodeError as error:
+            line = max(line, raw.count(b"\n", 0, getattr(error, "start", 0)) + 1)
+        else:
+            if "\0" not in text:
+                return text
+    raise BadInput(f"{path}:{line}: this is not {encoding or 'UTF-8 or GBK'} text; name its encoding with --encoding")
+
+
+def read_rows(text: str, file: str, marks: Collection[str], bracketed: Collection[str]) -> Iterator[Row]:
+    """The rows under the header, which is the first line with two columns named in `marks`.
+
+    A cell of a `bracketed` column runs on until its brackets close, even if nobody quoted it.
+    """
+    lines = io.StringIO(text, newline=None).readlines()
+    csv.field_size_limit(max(csv.field_size_limit(), len(text) + 1))
+    headers = (
+        (number, delimiter)
+        for number, line in enumerate(lines[:_HEADER_WITHIN])
+        for delimiter in _DELIMITERS
+        if _is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), marks)
+    )
+    start, delimiter = next(headers, (0, ""))
+    if not delimiter:
+        raise BadInput(f"{file}:1: found no header; it needs at least two of the columns {', '.join(marks)}")
+    columns: list[str] = []
+    for line, cells in _split(lines, start, delimiter):
+        if cells is None:
+            yield Row(line, flaw='a double quote is not closed; inside a quoted cell, write "" or \' for a quote')
+        elif _is_header(cells, marks):  # tables may be joined end to end
+            columns = [_column(cell) for cell in cells]
+            if twice := [name for name in columns if name and columns.count(name) > 1 and name.isascii()]:
+                raise BadInput(f"{file}:{line}: the column {twice[0]} appears twice; keep one")
+        elif any(cell.strip() for cell in cells):
+            yield _row(line, columns, cells, delimiter, bracketed)
+
+
+def _column(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", heading).strip().strip("\ufeff\u200b'").lower())
+
+
+def _is_header(cells: list[str], marks: Collection[str]) -> bool:
+    return sum(_column(cell) in marks for cell in cells if len(cell) < 40) >= 2
+
+
+def _split(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Each record with its first line. A stray quote costs that line only, and swallows none of those below."""
+    while start < len(lines):
+        rest = (lines[number] for number in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            yield start + 1, next(reader)
+            start += reader.line_num
+        except csv.Error:
+            loose = csv.reader([lines[start]], delimiter=delimiter, skipinitialspace=True)
+            yield start + 1, None if lines[start].count('"') % 2 else next(loose)
+            start += 1
+
+
+def _row(line: int, columns: list[str], cells: list[str], delimiter: str, bracketed: Collection[str]) -> Row:
+    found, rest = {}, iter(cells)
+    for position, (column, cell) in enumerate(zip(columns, rest, strict=False), 1):
+        while column in bracketed and _is_open(cell) and (more := next(rest, None)) is not None:
+            cell += delimiter + more
+        if text := cell.strip().strip("\u200b"):
+            found[column or f"number {position}"] = text
+    if beyond := [cell for cell in rest if cell.strip()]:
+        return Row(
+            line, found, f"'{beyond[0][:40]}' lies beyond the last column; quote any cell that holds '{delimiter}'"
+        )
+    return Row(line, found)
+
+
+def _is_open(cell: str) -> bool:
+    bare = re.sub("'[^']*'", "", unicodedata.normalize("NFKC", cell))
+    return sum(map(bare.count, "([{")) > sum(map(bare.count, ")]}"))
