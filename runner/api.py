@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from runner.dtypes import BOOL, dtype_named
+from runner.dtypes import BOOL, DType, dtype_named
 from runner.errors import BadInput
 from runner.judge.loose import judge_arrays
 from runner.judge.verdict import Listing, Verdict
 from runner.spec.catalogue import DEFAULT
 from runner.spec.recent import choose_standards
 from runner.spec.values import Shape, whole
-from runner.tensors.array import Array, as_array, reinterpret
+from runner.tensors.array import Array, as_array
+from runner.tensors.carriers import Layout, as_dtype, carries
 
 __all__ = ["Verdict", "assert_close", "compare"]
 
@@ -50,10 +51,10 @@ def compare(
         raise BadInput("reduction is the number of terms that each element sums, so it must be 1 or more")
     folders = [standards] if isinstance(standards, str | os.PathLike) else standards
     expected = _array("golden", golden, golden_dtype)
-    result = _array("actual", actual, dtype)
-    second = None if baseline is None else _array("baseline", baseline, None)
+    result = _array("actual", actual, dtype, expected.shape)
+    second = None if baseline is None else _array("baseline", baseline)
     if second and dtype:
-        second = reinterpret(second, result.dtype) or second
+        second = _carried(second, result.dtype, expected.shape)
     return judge_arrays(
         result,
         expected,
@@ -84,19 +85,26 @@ def assert_close(
         raise AssertionError(f"{msg}\n{verdict}" if msg else str(verdict))
 
 
-def _array(name: str, value: Any, dtype: Any) -> Array:
+def _array(name: str, value: Any, dtype: Any = None, shape: Shape | None = None) -> Array:
     try:
         array = as_array(value)
-        carried = array if dtype is None else reinterpret(array, dtype_named(dtype))
+        if dtype is None:
+            return array
+        array = _carried(array, dtype_named(dtype), shape)
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
-    if carried is None:
+    if array.dtype is not dtype_named(dtype):
         raise BadInput(f"{name} is {array.dtype}, which does not carry {dtype_named(dtype)}; did you mean judge_as=?")
-    return carried
+    return array
+
+
+def _carried(array: Array, dtype: DType, shape: Shape | None) -> Array:
+    """Only 4-bit codes take the golden's shape, which says whether a row ends in padding."""
+    return as_dtype(array, dtype, Layout(shape if dtype.bits == 4 else None)) if carries(array, dtype, shape) else array
 
 
 def _mask(valid: Any, shape: Shape) -> Array:
-    mask = _array("valid", valid, None)
+    mask = _array("valid", valid)
     if mask.dtype is not BOOL:
         raise BadInput(f"valid must be a mask of bool, not {mask.dtype}")
     try:

@@ -5,9 +5,10 @@ departures:
   - The small region judges the result. The original judged the baseline against itself.
   - RMSE is taken over the normal region. The original divided by the size of the small one.
   - The baseline counts as having at least one element off by `floor` ulps, so an exact one does not fail a 1-ulp error.
+  - The baseline's count of bad small values is at least small_floor. At 0, as in the original, one wrong zero fails.
   - NaN and Inf must match the golden, and a baseline that is not finite excuses nothing.
 params:
-  all: {max_ratio: 10, sum_ratio: 2, rmse_ratio: 2, small_ratio: 2, floor: 1}
+  all: {max_ratio: 10, sum_ratio: 2, rmse_ratio: 2, small_ratio: 2, floor: 1, small_floor: 0}
   fp16: {small_value: 1e-3, small_value_atol: 1e-5}
   bf16: {small_value: 1e-3, small_value_atol: 1e-5}
   fp32: {small_value: 1e-6, small_value_atol: 1e-9}
@@ -17,9 +18,9 @@ let:
   relative: error / abs(golden)
   baseline_relative: baseline_error / abs(golden)
   rmse_floor: floor * ratio(max(ulp, where=normal), sqrt(count(normal)))
+  baseline_small: maximum(count(baseline_error > small_value_atol, where=small), small_floor)
 checks:
   max_relative: max(relative, where=normal) <= max_ratio * maximum(max(baseline_relative, where=normal), floor * eps)
   sum_relative: sum(relative, where=normal) <= sum_ratio * maximum(sum(baseline_relative, where=normal), floor * eps)
   rmse: rms(error, where=normal) <= rmse_ratio * maximum(rms(baseline_error, where=normal), rmse_floor)
-  small_values: >-
-    count(error > small_value_atol, where=small) <= small_ratio * count(baseline_error > small_value_atol, where=small)
+  small_values: count(error > small_value_atol, where=small) <= small_ratio * baseline_small

@@ -17,6 +17,6 @@ params:
   float8_e5m2fnuz: {tolerance: 0.25}
 let:
   limit: per_sqrt_k * sqrt(k) if per_sqrt_k > 0 else tolerance
-  difference: ratio(abs(actual - rounded), abs(actual) + abs(rounded) + 1)
+  difference: ratio(abs(actual - rounded), minimum(abs(actual) + abs(rounded) + 1, 1.79e308))
 checks:
   difference: max(difference) == 0 or limit < 1 and max(difference) < limit

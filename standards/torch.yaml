@@ -20,8 +20,11 @@ params:
 complex: modulus
 let:
   # torch works in the tensor's own dtype, which decides elements that lie at the limit. So each step is rounded.
-  absolute: round_to(atol, dtype)
-  relative: round_to(round_to(rtol, fp32) * abs(rounded) if eps >= 2**-23 else rtol * abs(rounded), dtype)
-  allowed: round_to(absolute + relative, dtype)
+  # It has no such arithmetic for 8 bits or fewer.
+  stepwise: eps <= 2**-7
+  absolute: atol
+  relative: round_to((round_to(rtol, fp32) if eps >= 2**-23 else rtol) * abs(rounded), dtype)
+  allowed: round_to(round_to(absolute, dtype) + relative, dtype) if stepwise else absolute + rtol * abs(rounded)
+  difference: round_to(abs(actual - rounded), dtype) if stepwise else abs(actual - rounded)
 checks:
-  close: max(ratio(round_to(abs(actual - rounded), dtype), allowed)) <= 1
+  close: max(ratio(difference, allowed)) <= 1

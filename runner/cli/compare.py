@@ -1,9 +1,11 @@
 """runner compare"""
 
 import argparse
+import contextlib
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from runner.cli import options
 from runner.dtypes import DType, dtype_named
@@ -99,25 +101,31 @@ def _read(args: argparse.Namespace) -> tuple[Array, Array, Array | None]:
     if is_raw(args.actual) and not args.dtype:
         raise BadInput(f"{args.actual}: a raw file does not say its dtype; give --dtype")
 
-    def read_golden(dtype: DType | None, shape: Shape | None) -> Array:
-        array = read_array(args.golden, args.golden_dtype or dtype, shape, args.golden_strides, args.golden_offset)
-        return _as_stated(array, args.golden, args.golden_dtype, "leave out --golden-dtype")
-
-    shape = args.shape
+    shape, place = args.shape, (args.golden_strides, args.golden_offset)
     if shape is None and is_raw(args.actual) and not is_raw(args.golden):
-        shape = read_golden(args.dtype, None).shape
+        shape = _read_other(args.golden, "golden", args.golden_dtype, args.dtype, None, *place).shape
     actual = read_array(args.actual, args.dtype, shape, args.strides, args.offset)
     _as_stated(actual, args.actual, args.dtype, "for another dtype's tolerances give --judge-as")
-    try:
-        golden = read_golden(actual.dtype, actual.shape if is_raw(args.golden) else args.shape)
-    except BadInput as error:
-        assumed = is_raw(args.golden) and not args.golden_dtype and args.golden.is_file()
-        raise BadInput(f"{error}{'; if its dtype differs, give --golden-dtype' * assumed}") from None
+    shape = actual.shape if is_raw(args.golden) else args.shape
+    golden = _read_other(args.golden, "golden", args.golden_dtype, actual.dtype, shape, *place)
     if args.baseline is None:
         return actual, golden, None
     shape = golden.shape if is_raw(args.baseline) else args.shape
-    baseline = read_array(args.baseline, args.baseline_dtype or actual.dtype, shape)
-    return actual, golden, _as_stated(baseline, args.baseline, args.baseline_dtype, "leave out --baseline-dtype")
+    return actual, golden, _read_other(args.baseline, "baseline", args.baseline_dtype, actual.dtype, shape)
+
+
+def _read_other(path: Path, role: str, stated: DType | None, like: DType, shape: Shape | None, *place: Any) -> Array:
+    """With no dtype stated, the file is taken to hold the result's codes, unless it says otherwise itself."""
+    if not stated and like.kind == "integer" and not is_raw(path):
+        with contextlib.suppress(BadInput):
+            if (own := read_array(path, None, shape, *place)).dtype.name != "uint8":
+                return own
+    try:
+        array = read_array(path, stated or like, shape, *place)
+    except BadInput as error:
+        assumed = not stated and is_raw(path) and path.is_file()
+        raise BadInput(f"{error}{f'; if it is not {like}, give --{role}-dtype' * assumed}") from None
+    return _as_stated(array, path, stated, f"leave out --{role}-dtype")
 
 
 def _as_stated(array: Array, path: Path, dtype: DType | None, fix: str) -> Array:

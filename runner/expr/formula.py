@@ -13,7 +13,8 @@ from runner.expr.syntax import parse_tree
 
 SOURCES = ("actual", "golden", "baseline", "sensitivity")  # read from memory; the other arrays are derived
 COUNTS = ("n", "n_matched", "n_unmatched")
-FACTS = ("k", "fan_in", "has_baseline", "baseline_eps", "eps", "tiny", "largest")
+FORMAT_FACTS = ("eps", "tiny", "largest")
+FACTS = ("k", "fan_in", "has_baseline", "baseline_eps", *FORMAT_FACTS)
 REDUCTIONS = ("max", "min", "mean", "sum", "rms", "count", "any", "all")
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
@@ -28,7 +29,7 @@ _OPERATORS: dict[type, str] = {
     ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
     ast.And: "and", ast.Or: "or", ast.Not: "not", ast.Invert: "not", ast.USub: "neg", ast.UAdd: "number",
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
-}
+}  # fmt: skip
 _LOGIC = ("and", "or", "xor", "not")
 _MAX_DEPTH = 150
 
@@ -41,6 +42,7 @@ class Node:
     scalar: bool  # one number, not one for each element
     boolean: bool
     branches: bool  # holds a choice between arrays that one number decides
+    fixed: bool  # one number that the parameters and the dtype decide
     depth: int
 
 
@@ -51,10 +53,12 @@ def node(op: str, args: tuple[Node, ...], value: str) -> Node:
     if op == "where":
         boolean = args[1].boolean
     branches = not scalar and ((op == "where" and args[0].scalar) or any(arg.branches for arg in args))
+    fixed = scalar and op not in REDUCTIONS and all(arg.fixed for arg in args)
+    fixed &= op != "name" or value in FORMAT_FACTS
     depth = 1 + max((arg.depth for arg in args), default=0)
     if depth > _MAX_DEPTH:
         raise Refused(f"the formulas are nested beyond the limit of {_MAX_DEPTH} levels")
-    return Node(op, args, value, scalar, boolean, branches, depth)
+    return Node(op, args, value, scalar, boolean, branches, fixed, depth)
 
 
 def constant(value: float) -> Node:
@@ -88,7 +92,7 @@ def _builtins() -> dict[str, Node]:
         "steps": apply("abs", apply("sub", apply("rank", arrays["actual"]), apply("rank", rounded))),
         "inf": constant(math.inf), "nan": constant(math.nan), "pi": constant(math.pi),
         "true": truth(constant(1)), "false": truth(constant(0)),
-    }
+    }  # fmt: skip
 
 
 BUILTINS = _builtins()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import E8M0, FP64, DType
+from runner.expr.formula import Node
 from runner.judge.subject import Subject, UnusableBaseline
 from runner.spec.standard import Standard
 from runner.tensors.array import Array
@@ -28,6 +29,8 @@ class Chunk:
         self.kept: Numbers | None = None  # None for all
         self.matched: Numbers = _NOWHERE  # NaN and Inf, rightly paired
         self.unmatched: Numbers = _NOWHERE
+        self.replaced: Numbers | None = None  # where the policy put finite values in place of NaN and Inf
+        self.computed: dict[Node, Any] = {}
         valid = None if subject.valid is None else subject.valid.read_codes(start, stop).repeat(self.parts)
         if not _ordinary(actual, golden, subject.dtype) or (valid is not None and not valid.all()):
             actual, golden = self._settle(np.ones(len(actual), bool) if valid is None else valid)
@@ -53,7 +56,11 @@ class Chunk:
         baseline, judge_as = self.subject.baseline.get(), self.subject.judge_as
         if baseline is None:
             return round_precision(self.arrays["golden"], judge_as)
-        values = self._keep(self.read(baseline.values))
+        values = self.read(baseline.values)
+        if self.replaced is not None:  # the baseline must not seem wrong for differing from a stand-in
+            largest = self.subject.dtype.largest
+            values = np.where(self.replaced, values.clip(-largest, largest) if self.policy == "clamp" else 0, values)
+        values = self._keep(values)
         if not np.isfinite(values).all():
             wrong = ~np.isfinite(values) & self._keep(np.abs(self.all_golden) <= self.subject.dtype.largest)
             if wrong.any():
@@ -84,16 +91,18 @@ class Chunk:
                 raise UnusableBaseline("the baseline is NaN or Inf where the golden is finite")
             matched |= agrees
         if self.policy == "clamp" and not np.iscomplexobj(actual):
-            opposite = np.isinf(actual) & (np.abs(golden) > dtype.largest)
+            opposite = np.isinf(actual) & (np.abs(round_precision(golden, dtype)) > dtype.largest)
             clamped = special & ~matched & ~np.isnan(actual) & ~np.isnan(golden) & ~opposite
             actual, golden = (
                 np.where(clamped, side.clip(dtype.lowest, dtype.largest), side) for side in (actual, golden)
             )
             special &= ~clamped
+            self.replaced = clamped & (np.abs(self.all_golden) > dtype.largest)
         unmatched = special & ~matched
         if self.policy == "count":  # the formulas see each as an element with the largest possible error
             actual, golden = np.where(unmatched, FP64.largest, actual), np.where(unmatched, 0, golden)
             special &= matched
+            self.replaced = unmatched
         self.matched, self.unmatched = np.flatnonzero(matched & valid), np.flatnonzero(unmatched & valid)
         self.kept = np.flatnonzero(valid & ~special)
         return actual[self.kept], golden[self.kept]
@@ -101,7 +110,8 @@ class Chunk:
 
 def _ordinary(actual: Numbers, golden: Numbers, dtype: DType) -> bool:
     largest = dtype.largest if dtype.inexact else FP64.largest
-    return bool(dtype is not E8M0 and np.abs(golden).max() <= largest and np.isfinite(actual).all())
+    in_range = dtype is not E8M0 and np.maximum.reduce(np.abs(golden)) <= largest
+    return bool(in_range and np.count_nonzero(np.isfinite(actual)) == len(actual))
 
 
 def _pair(actual: Numbers, golden: Numbers, dtype: DType, policy: str) -> tuple[Numbers, Numbers]:

@@ -1,7 +1,8 @@
-"""One compiled, threaded pass over a large tensor. Blocks with a mask, NaN or Inf are left to the reference evaluator."""
+"""One compiled, threaded pass over a large tensor. Blocks with a mask, NaN or Inf go to the reference evaluator."""
 
 import ctypes
 import importlib.util
+import itertools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import numpy as np
 
 from runner.dtypes import E8M0, FP64, HIFLOAT8
 from runner.judge import kernel_cache
-from runner.judge.kernel_source import BLOCK, kernel_source
+from runner.judge.kernel_source import BLOCK, NEUTRALS, kernel_source
 from runner.judge.program import Program, fold, format_of
 from runner.judge.subject import Subject
 from runner.machine import THREADS_VARIABLE, cores
@@ -59,7 +60,7 @@ def run(
 
     blocks = -(-size // BLOCK)
     rows = np.zeros((blocks, 1 + 2 * len(kinds)))
-    numbers = np.array([*scalars, 0], np.float64)
+    numbers = np.array([*scalars, *NEUTRALS.values()], np.float64)
     tables = [formats.table(dtype) if dtype.inexact and dtype.bits <= 8 else numbers for dtype in dtypes.values()]
     buffers = [rows, numbers, *(array.codes for array in arrays.values()), *tables]
     addresses = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
@@ -74,12 +75,11 @@ def run(
         squares = rows[:, 1 + 2 * index]
         if kind == "rms":  # squares that may have left float64's range
             left |= (squares > 1e290) | ((squares < 1e-290) & (subject.dtype is FP64))
+    sizes = valid = np.diff(spans)
     if subject.valid is not None:
-        left |= [not subject.valid.read_codes(spans[i], spans[i + 1]).all() for i in range(blocks)]
-    done = rows[~left]
+        valid = np.array([np.count_nonzero(subject.valid.read_codes(*span)) for span in itertools.pairwise(spans)])
+    whole = ~left & (valid == sizes)
+    done = rows[whole]
     partials = [[(fold(kind, done[:, 1 + 2 * i]), int(done[:, 2 + 2 * i].sum()))] for i, kind in enumerate(kinds)]
-    return (
-        partials,
-        int(np.diff(spans)[~left].sum()),
-        [(int(spans[i]), int(spans[i + 1])) for i in np.flatnonzero(left)],
-    )
+    rest = [(int(spans[i]), int(spans[i + 1])) for i in np.flatnonzero(~whole & (valid > 0))]
+    return partials, int(sizes[whole].sum()), rest

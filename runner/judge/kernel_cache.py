@@ -23,15 +23,21 @@ def _folder() -> Path:
     return Path(os.environ.get("RUNNER_CACHE") or Path(home, "op-precision-runner"))
 
 
+def host_features() -> str:
+    """LLVM avoids the widest vectors unless told otherwise; these loops are long enough to gain from them."""
+    import llvmlite.binding as llvm
+
+    features: str = llvm.get_host_cpu_features().flatten()
+    return f"{features},-prefer-256-bit" if "+avx512f" in features else features
+
+
 def target_machine() -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=3, jit=True
-    )
+    return target.create_target_machine(llvm.get_host_cpu_name(), host_features(), opt=3, jit=True)
 
 
 @functools.cache
@@ -41,7 +47,7 @@ def load(source: str) -> Callable[..., None] | None:
         import llvmlite.binding as llvm
 
         machine = target_machine()
-        host = (llvm.llvm_version_info, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+        host = (llvm.llvm_version_info, llvm.get_host_cpu_name(), host_features())
         compiler = Path(__file__).with_name("kernel_compiler.py").read_text()
         code = _object_code(source, hashlib.sha256(repr((source, host, compiler)).encode()).hexdigest())
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
@@ -61,7 +67,11 @@ def _object_code(source: str, key: str) -> bytes:
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
-    environment = os.environ | {"NUMBA_DISABLE_INTEL_SVML": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")} | {
+        "NUMBA_CPU_FEATURES": host_features(),
+        "NUMBA_DISABLE_INTEL_SVML": "1",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     command = [sys.executable, "-m", "runner.judge.kernel_compiler"]
     done = subprocess.run(command, input=source.encode(), capture_output=True, env=environment, check=False)
     if done.returncode:

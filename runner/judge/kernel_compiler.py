@@ -80,7 +80,10 @@ def _pick(relation: str, *flags: str) -> Any:
 _NAMES = {
     **{name: getattr(types, name) for name in ("float32", "float64")},
     **{f"{sign}int{bits}": getattr(types, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "np": np, "math": math, "select": intrinsic(_select), "pointer": intrinsic(_pointer),
+    "np": np,
+    "math": math,
+    "select": intrinsic(_select),
+    "pointer": intrinsic(_pointer),
     "bits": _primitive(types.int64, types.float64, lambda builder, value: builder.bitcast(value, _I64)),
     "double": _primitive(types.float64, types.int64, lambda builder, value: builder.bitcast(value, _DOUBLE)),
     "from_bf16": _primitive(types.float64, types.uint16, _from_bf16),

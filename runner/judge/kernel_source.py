@@ -1,5 +1,6 @@
 """A program as the source of one loop for Numba. Tolerances are arguments, so editing one compiles nothing."""
 
+import math
 from collections.abc import Sequence
 
 from runner.dtypes import BF16, FP16, FP64, DType
@@ -8,6 +9,7 @@ from runner.judge.program import Program, format_of
 from runner.tensors.formats import EXPONENT_BITS, LARGEST_BINADE
 
 BLOCK = 1 << 14
+NEUTRALS = {"max": -math.inf, "min": math.inf, "sum": 0.0}
 
 _TEMPLATES = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in COMPARISONS.items()},
@@ -25,7 +27,7 @@ _TEMPLATES = {
     "ratio": "select(({0} == 0) & ({0} / {1} != {0} / {1}), 0.0, {0} / {1})",
     "floordiv": "np.floor({0} / {1})",
     "mod": "{0} - np.floor({0} / {1}) * {1}",
-}
+}  # fmt: skip
 
 
 def _binade(value: str, dtype: DType) -> str:
@@ -66,28 +68,28 @@ def _load(name: str, dtype: DType) -> tuple[str, str]:
     return dtype.carrier, f"np.float64({code})"
 
 
-def kernel_source(
-    program: Program, kinds: Sequence[str], stored: dict[str, DType], output: DType, judged: DType
-) -> str:
-    """The loop fills one row for each block: whether it met something unusual, then each reduction's value and count."""
-    head = ["rows = pointer(addresses[0], float64)", "scalars = pointer(addresses[1], float64)"]
-    head += [f"v{i} = scalars[{i}]{' != 0' * node.boolean}" for i, node in enumerate(program.scalars)]
-    body = []
+def _sources(stored: dict[str, DType], output: DType, judged: DType) -> tuple[list[str], list[str], list[str]]:
+    """The lines before the loops, the lines that read one element, and the truths that mark it as unusual."""
+    head, body, unusual = [], [], []
     for index, (name, dtype) in enumerate(stored.items()):
         carrier, value = _load(name, dtype)
         head.append(f"{name}_codes = pointer(addresses[{2 + index}], {carrier})")
         head.append(f"{name}_table = pointer(addresses[{2 + len(stored) + index}], float64)")
-        largest = (
-            output.largest if name == "golden" and output.inexact else FP64.largest if dtype.inexact else 2.0**53 - 1
-        )
-        body += [f"{name} = {value}", f"unusual |= np.int64(not abs({name}) <= {float(largest)!r})"]
+        body.append(f"{name} = {value}")
+        largest = 2.0**53 - 1 if not dtype.inexact else FP64.largest
+        if name == "golden" and output.inexact:
+            largest = min(largest, output.largest)
+        unusual.append(f"not abs({name}) <= {largest!r}")
     if stored.get("baseline") is not judged:
         body.append(f"baseline = {_in_format('round_to', 'baseline' if 'baseline' in stored else 'golden', judged)}")
     if "sensitivity" not in stored:
         body.append("sensitivity = abs(golden)")
+    return head, body, unusual
 
+
+def _steps(program: Program, stored: dict[str, DType], output: DType, judged: DType) -> list[str]:
     first = len(program.scalars)
-    body += [f"v{first + i} = {name}" for i, name in enumerate(program.sources)]
+    body = [f"v{first + i} = {name}" for i, name in enumerate(program.sources)]
     exact = {first + i for i, name in enumerate(program.sources) if name == "golden" and stored[name] is output}
     for index, (node, _, arguments) in enumerate(program.steps, first + len(program.sources)):
         values = [f"v{argument}" for argument in arguments]
@@ -97,28 +99,45 @@ def kernel_source(
             body.append(f"v{index} = {values[0]}")
         else:
             body.append(f"v{index} = {_in_format(node.op, values[0], format_of(node, output, judged))}")
+    return body
 
-    before, after = ["unusual = 0"], []
+
+def kernel_source(
+    program: Program, kinds: Sequence[str], stored: dict[str, DType], output: DType, judged: DType
+) -> str:
+    """The loop fills one row for each block: whether it met something unusual, then each reduction's value and count.
+
+    The program's scalars are followed by NEUTRALS. Were those constants, LLVM would turn a masked reduction into a
+    branch, which it cannot vectorise.
+    """
+    pointers, body, unusual = _sources(stored, output, judged)
+    head = ["rows = pointer(addresses[0], float64)", "scalars = pointer(addresses[1], float64)", *pointers]
+    head += [f"v{i} = scalars[{i}]{' != 0' * node.boolean}" for i, node in enumerate(program.scalars)]
+    head += [f"neutral_{kind} = scalars[{i}]" for i, kind in enumerate(NEUTRALS, len(program.scalars))]
+    body += _steps(program, stored, output, judged)
+
+    masks = sorted({where for where in program.results[1::2] if where is not None})
+    before, after = ["unusual = 0", *(f"n{where} = 0" for where in masks)], ["rows[row] = unusual"]
+    body += [f"n{where} += np.int64(v{where})" for where in masks]
     for index, kind in enumerate(kinds):
         item, where = program.results[2 * index : 2 * index + 2]
-        neutral = {"max": "-np.inf", "min": "np.inf", "count": "False"}.get(kind, "0.0")
-        term = f"v{item}" if where is None else f"select(v{where}, v{item}, {neutral})"
-        before += [
-            f"r{index} = {0 if kind == 'count' else neutral}",
-            f"n{index} = {'stop - start' if where is None else 0}",
-        ]
         if kind == "count":
-            body.append(f"r{index} += np.int64({term})")
-        elif kind in ("max", "min"):
-            body += [f"unusual |= np.int64({term} != {term})", f"r{index} = running_{kind}(r{index}, {term})"]
+            before.append(f"r{index} = 0")
+            body.append(f"r{index} += np.int64(v{item}{'' if where is None else f' & v{where}'})")
         else:
-            body.append(f"r{index} = running_sum(r{index}, {term}{f' * {term}' if kind == 'rms' else ''})")
-        if where is not None:
-            body.append(f"n{index} += np.int64(v{where})")
-        after += [f"rows[row + {1 + 2 * index}] = r{index}", f"rows[row + {2 + 2 * index}] = n{index}"]
+            running, term = kind if kind in NEUTRALS else "sum", f"t{index}"
+            before.append(f"r{index} = neutral_{running}")
+            body.append(
+                f"{term} = v{item}" if where is None else f"{term} = select(v{where}, v{item}, neutral_{running})"
+            )
+            body.append(f"r{index} = running_{running}(r{index}, {term}{f' * {term}' * (kind == 'rms')})")
+            unusual += [f"{term} != {term}"] * (running != "sum")
+        after.append(f"rows[row + {1 + 2 * index}] = r{index}")
+        after.append(f"rows[row + {2 + 2 * index}] = {'stop - start' if where is None else f'n{where}'}")
+    body.append(f"unusual |= np.int64({' | '.join(f'({truth})' for truth in unusual)})")
 
     block = [f"start = block * {BLOCK}", f"stop = min(start + {BLOCK}, size)", f"row = block * {1 + 2 * len(kinds)}"]
-    block += [*before, "for i in range(start, stop):", *_indented(body), "rows[row] = unusual", *after]
+    block += [*before, "for i in range(start, stop):", *_indented(body), *after]
     lines = [*head, "for block in range(first, last):", *_indented(block)]
     return "\n".join(["def kernel(addresses, first, last, size):", *_indented(lines)])
 

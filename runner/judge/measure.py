@@ -1,13 +1,17 @@
 """Evaluates one standard's checks. It makes as few passes as it can, and computes only what decides a check."""
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from runner.expr.formula import COMPARISONS, COUNTS, REDUCTIONS, Node, node
+from runner.dtypes import DType
+from runner.expr.formula import COMPARISONS, COUNTS, REDUCTIONS, SOURCES, Node, reads
 from runner.judge import fused
+from runner.judge.branches import Decisions, choose
 from runner.judge.chunk import Chunk, parts_of
 from runner.judge.program import Program, combine, function_of, partial, program_for
 from runner.judge.subject import Subject
@@ -16,12 +20,8 @@ from runner.spec.standard import Standard
 
 CHUNK = 1 << 14  # elements; a pass's temporaries then stay in the cache
 
+_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in"})
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-_PLAIN: dict[str, Any] = {
-    "add": float.__add__, "sub": float.__sub__, "abs": abs, "neg": float.__neg__, "number": float,
-    **{name: getattr(float, f"__{name}__") for name in COMPARISONS},
-    "maximum": max, "minimum": min, "not": lambda truth: not truth, "xor": float.__ne__,
-}
 
 
 def _times(left: float, right: float) -> float:
@@ -34,6 +34,21 @@ def _times(left: float, right: float) -> float:
     return product
 
 
+_PLAIN: dict[str, Any] = {
+    "add": float.__add__, "sub": float.__sub__, "abs": abs, "neg": float.__neg__, "number": float,
+    **{name: getattr(float, f"__{name}__") for name in COMPARISONS},
+    "mul": _times, "sqrt": lambda value: math.sqrt(value) if value >= 0 else math.nan,
+    "div": lambda top, bottom: top / bottom if bottom else np.divide(top, bottom),
+    "maximum": max, "minimum": min, "not": lambda truth: not truth, "xor": float.__ne__,
+}  # fmt: skip
+
+
+@functools.lru_cache(maxsize=1024)
+def _fixed_values(parameters: tuple[tuple[str, float], ...], output: DType, judged: DType) -> dict[Node, float]:
+    """The fixed nodes that have been evaluated with these numbers so far."""
+    return {}
+
+
 class Measurement:
     """Truths are 1.0 and 0.0. NaN spreads through comparisons and logic too, and a check that is NaN fails."""
 
@@ -41,12 +56,14 @@ class Measurement:
         self.subject, self.standard, self.parameters = subject, standard, parameters
         self.counts: dict[str, int] = {}
         self.read_baseline = False
-        self._values: dict[Node, float] = {}
-        self._chosen: dict[Node, Node] = {}
-        self._wanted: dict[Node, tuple[Node, ...]] = {}
+        self._fixed = _fixed_values(tuple(parameters.items()), subject.dtype, subject.judge_as)
+        self._values = self._fixed.copy()
+        self._decided: Decisions = frozenset()
+        self._wanted: list[Node] = []
+        self._waiting: set[Node] = set()
         self._only_chunk: Chunk | None = None
         graph = standard.graph
-        while any([self._scalar(check) is None for check in graph.values()]) or not self.counts:  # noqa: C419
+        while None in [self._scalar(check) for check in graph.values()] or not self.counts:
             self._pass()
         self.checks = {name: self._report(name, check) for name, check in graph.items()}
 
@@ -62,13 +79,10 @@ class Measurement:
 
     def program(self, wanted: tuple[Node, ...]) -> tuple[Program, list[Any]]:
         """A program for some arrays whose scalars are all known, and the values of those."""
-        chosen = tuple(self._choose(item) or item for item in wanted)
+        chosen = tuple([self._choose(item)[0] if item.branches else item for item in wanted])
         program = program_for(chosen, self.subject.dtype, self.subject.judge_as)
-        values = [self._scalar(item) for item in program.scalars]
+        values = map(self._scalar, program.scalars)
         return program, [np.bool_(v) if item.boolean else v for item, v in zip(program.scalars, values, strict=True)]
-
-    def value(self, item: Node) -> float:
-        return self._values[item]
 
     def deciding(self, item: Node) -> tuple[Node, bool]:
         """The comparison that decided a truth, and whether it stands under a `not`."""
@@ -88,14 +102,21 @@ class Measurement:
         if comparison.op in COMPARISONS:
             value, limit = (self._values[side] for side in comparison.args)
             relation = COMPARISONS[comparison.op]
-        passed = self._values[check] == 1 or self.counts["n"] == 0
+        nothing_to_check = not self.counts["n"] and (not self.subject.actual.size or reads(check) & set(SOURCES))
+        passed = self._values[check] == 1 or bool(nothing_to_check)
         return Check(name, value, limit, passed, _NEGATED[relation] if negated else relation, self.standard.name)
 
     def _scalar(self, item: Node) -> float | None:
         """None means that a pass is needed first; the reductions that it can compute are then in `_wanted`."""
         value = self._values.get(item)
-        if value is None and (value := self._evaluate(item)) is not None:
-            self._values[item] = value
+        if value is None and item not in self._waiting:
+            value = self._evaluate(item)
+            if value is None:
+                self._waiting.add(item)
+            else:
+                self._values[item] = value
+                if item.fixed:
+                    self._fixed[item] = value
         return value
 
     def _evaluate(self, item: Node) -> float | None:
@@ -103,25 +124,18 @@ class Measurement:
         if not item.args:
             return float(item.value) if op == "constant" else self._named(item)
         if op in REDUCTIONS:
-            values, where = (self._choose(argument) for argument in item.args)
-            if values and where:
-                scalars = program_for((values, where), self.subject.dtype, self.subject.judge_as).scalars
-                if None not in [self._scalar(scalar) for scalar in scalars]:
-                    self._wanted[item] = values, where
-            return None
+            return self._reduction(item)
         if op in ("and", "or", "where"):
             first = self._scalar(item.args[0])
             if first is None or math.isnan(first) or (op != "where" and bool(first) == (op == "or")):
                 return first
             return self._scalar(item.args[1 if first or op != "where" else 2])
-        arguments: list[Any] = [self._scalar(argument) for argument in item.args]
+        arguments: list[Any] = [*map(self._scalar, item.args)]
         if None in arguments:
             return None
         if any(map(math.isnan, arguments)) or (op in ("le", "ge") and arguments[0] == arguments[1] == math.inf):
             return math.nan
-        function = (
-            _times if op == "mul" else _PLAIN.get(op) or function_of(item, self.subject.dtype, self.subject.judge_as)
-        )
+        function = _PLAIN.get(op) or function_of(item, self.subject.dtype, self.subject.judge_as)
         return float(function(*arguments))
 
     def _named(self, item: Node) -> float | None:
@@ -138,29 +152,37 @@ class Measurement:
             return float(subject.fan_in.get() or math.inf)
         return float(subject.k if name == "k" else getattr(subject.judge_as, name))
 
-    def _choose(self, item: Node) -> Node | None:
-        """The array without the branches that a scalar rules out, or None until those scalars are known."""
-        if not item.branches:
-            return item
-        if item not in self._chosen:
-            if item.op == "where" and item.args[0].scalar:
-                condition = self._scalar(item.args[0])
-                if condition is None:
-                    return None
-                undefined = node("constant", (), "nan")
-                chosen = undefined if math.isnan(condition) else self._choose(item.args[1 if condition else 2])
-            else:
-                arguments: list[Any] = [self._choose(argument) for argument in item.args]
-                chosen = None if None in arguments else node(item.op, tuple(arguments), item.value)
-            if chosen is None:
-                return None
-            self._chosen[item] = chosen
-        return self._chosen[item]
+    def _reduction(self, item: Node) -> float | None:
+        chosen, settled = self._choose(item) if item.args[0].branches or item.args[1].branches else (item, True)
+        if not settled:
+            # A large tensor is dear to read twice, so the pass that settles the conditions also bets on them.
+            if self.subject.actual.size >= fused.MIN_ELEMENTS and not reads(chosen) & _COSTLY:
+                self._scalar(chosen)
+            return None
+        if chosen is not item:
+            return self._scalar(chosen)
+        scalars = program_for(item.args, self.subject.dtype, self.subject.judge_as).scalars
+        values: list[Any] = [*map(self._scalar, scalars)]
+        if None in values:
+            return None
+        if any(scalar.op != "constant" for scalar in itertools.compress(scalars, map(math.isnan, values))):
+            return math.nan
+        self._wanted.append(item)
+        return None
+
+    def _choose(self, item: Node) -> tuple[Node, bool]:
+        """The item without the branches that scalars rule out, and whether all those scalars are known."""
+        while True:
+            chosen, conditions = choose(item, self._decided)
+            known = [(one, value) for one in conditions if (value := self._scalar(one)) is not None]
+            if not known:
+                return chosen, not conditions
+            self._decided |= {(one, None if math.isnan(value) else bool(value)) for one, value in known}
 
     def _pass(self) -> None:
-        wanted, self._wanted = self._wanted, {}
+        wanted, self._wanted, self._waiting = self._wanted, [], set()
         kinds = [reduction.op for reduction in wanted]
-        program, scalars = self.program(tuple(array for pair in wanted.values() for array in pair))
+        program, scalars = self.program(tuple(array for reduction in wanted for array in reduction.args))
         self.read_baseline |= "baseline" in program.sources
         partials: list[list[tuple[Any, int]]] = [[] for _ in kinds]
         counts = dict.fromkeys(COUNTS, 0)

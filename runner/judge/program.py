@@ -16,19 +16,12 @@ from runner.tensors.formats import Numbers
 
 def _ratio(top: Any, bottom: Any) -> Any:
     quotient = np.divide(top, bottom)
-    return np.where(top == 0, 0.0, quotient) if np.isnan(quotient).any() else quotient
+    return np.where(top == 0, 0.0, quotient) if np.count_nonzero(quotient != quotient) else quotient
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "pow": np.power, "neg": np.negative,
-
-        "lt": np.less,
-        "le": np.less_equal,
-        "gt": np.greater,
-        "ge": np.greater_equal,
-        "eq": np.equal,
-        "ne": np.not_equal
-    ,
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal,
     "and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor, "not": np.logical_not, "round": np.rint,
     **{name: getattr(np, name) for name in ("abs", "sqrt", "exp", "log", "log2", "log10", "floor", "ceil")},
     **{name: getattr(np, name) for name in ("sign", "signbit", "maximum", "minimum", "where")},
@@ -36,7 +29,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "number": lambda truth: truth + 0.0,
     "floordiv": lambda top, bottom: np.floor(np.divide(top, bottom)),
     "mod": lambda top, bottom: top - np.floor(np.divide(top, bottom)) * bottom,
-}
+}  # fmt: skip
+_FOLDS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum}
 _BY_FORMAT = {"round_to": formats.round_precision, "ulp_of": formats.ulp, "rank": formats.rank}
 
 
@@ -62,8 +56,11 @@ class Program:
 
     def run(self, chunk: Chunk, scalars: Sequence[Any]) -> list[Any]:
         values = [*scalars, *map(chunk.source, self.sources)]
-        for _, function, arguments in self.steps:
-            values.append(function(*[values[index] for index in arguments]))
+        computed = chunk.computed
+        for node, function, arguments in self.steps:
+            if node not in computed:
+                computed[node] = function(*[values[index] for index in arguments])
+            values.append(computed[node])
         return [
             None if index is None else np.full(chunk.n, values[index]) if index < len(scalars) else values[index]
             for index in self.results
@@ -96,16 +93,16 @@ def partial(kind: str, values: Numbers, where: Numbers | None) -> tuple[Any, int
     if kind == "count":
         return np.count_nonzero(values if where is None else values & where), 1
     values = values if where is None else values[where]
-    if np.iscomplexobj(values):
+    if values.dtype.kind == "c":
         raise TypeError(f"{kind}() of complex numbers; take abs() first")
     if not values.size:
         return {"max": -np.inf, "min": np.inf}.get(kind, 0.0), 0
     if kind == "rms":
-        total = np.square(values).sum()
+        total = np.add.reduce(values * values)
         if not 1e-290 < total < 1e290 and values.any():  # the squares left float64's range
             total = np.square(values.astype(np.longdouble)).sum()
         return total, values.size
-    return values.max() if kind == "max" else values.min() if kind == "min" else values.sum(), values.size
+    return _FOLDS.get(kind, np.add).reduce(values), values.size
 
 
 def fold(kind: str, shares: Any) -> Any:

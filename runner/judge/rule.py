@@ -59,10 +59,12 @@ def judge(subject: Subject, standards: Sequence[Standard], listing: Listing | No
             return Verdict(worst.status, worst.message, **about)
         about["n"] = worst.measurement.counts["n"]
         if listing and (worst.status == "fail" or listing.matches):
-            found = survey(worst.measurement, listing)
-            about |= {"mismatches": found.mismatches, "worst": found.worst, "matches": found.matches}
+            found = survey(worst.measurement, listing, worst.status == "fail")
+            about["matches"] = found.matches
             if worst.status == "fail":
                 about |= {
+                    "mismatches": found.mismatches,
+                    "worst": found.worst,
                     "diagnosis": diagnose(subject, found),
                     "heat_map": found.heat_map,
                     "histogram": found.histogram,
@@ -120,7 +122,7 @@ def _rule_with_baseline(subject: Subject, standard: Standard, numbers: dict[str,
     )
     by_baseline = standard.nonfinite == "baseline" and status == "error" and _follows_baseline(subject, standard)
     if not by_baseline and not all(check.passed for check in own):
-        return replace(ruling, checks=own, message=_failures(own))
+        return replace(ruling, checks=own, message=_failures(own, standard))
     if _ruling(Measurement(alone, replace(_EQUAL, nonfinite=standard.nonfinite), {})).status == "pass":
         return ruling
     return _Ruling(status, reason)
@@ -142,15 +144,23 @@ def _ruling(measurement: Measurement) -> _Ruling:
     checks = tuple(measurement.checks.values())
     if counts["n_unmatched"] and standard.nonfinite != "count":
         checks = (Check("nonfinite", counts["n_unmatched"], 0, False, "==", standard.name), *checks)
-    message = _failures(checks)
+    message = _failures(checks, standard)
     return _Ruling("fail" if message else "pass", message, measurement, checks)
 
 
-def _failures(checks: Sequence[Check]) -> str:
+def _failures(checks: Sequence[Check], standard: Standard) -> str:
+    wrong = "disagree with the golden on NaN or Inf"
+    if standard.nonfinite == "forbid":
+        wrong = "are NaN or Inf in the result or the golden, which this standard forbids"
     return "; ".join(
-        f"{check.value:.0f} element(s) disagree with the golden on NaN or Inf"
-        if check.name == "nonfinite"
-        else f"{check.name} is {check.value:.4g}, but must be {check.relation} {check.limit:.4g}"
+        f"{check.value:.0f} element(s) {wrong}" if check.name == "nonfinite" else _missed(check)
         for check in checks
         if not check.passed
     )
+
+
+def _missed(check: Check) -> str:
+    """With the digits that it takes to tell the value from the limit."""
+    apart = (digits for digits in range(4, 18) if f"{check.value:.{digits}g}" != f"{check.limit:.{digits}g}")
+    digits = max(next(apart, 4), 10 if check.value % 1 == 0 and abs(check.value) < 1e10 else 4)
+    return f"{check.name} is {check.value:.{digits}g}, but must be {check.relation} {check.limit:.{digits}g}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.expr.formula import ALWAYS, BUILTINS, COMPARISONS, Node, apply, constant, node
+from runner.expr.formula import ALWAYS, BUILTINS, COMPARISONS, Node, apply, node
 from runner.judge.chunk import Chunk, parts_of
 from runner.judge.measure import Measurement
 from runner.judge.verdict import ULP_BINS, Listing
@@ -56,40 +56,42 @@ class Survey:
     finite: Numbers  # a sample of all the elements that the formulas saw
 
 
-def _culprits(measurement: Measurement) -> tuple[Node, Node]:
-    """Which elements are at fault, and how badly. A failed check of a count or a maximum says so exactly."""
+def _culprits(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
+    """Which elements are at fault, and how badly. A failed check of a count or a maximum says so exactly.
+
+    After a pass they are the bad elements that a check tolerated, which must not be listed as good.
+    """
     exact: list[tuple[Node, Node]] = []
     loose: list[tuple[Node, Node]] = []
     for name, check in measurement.standard.graph.items():
         comparison, negated = measurement.deciding(check)
-        if measurement.checks[name].passed or negated or comparison.op not in COMPARISONS:
+        if (failed and measurement.checks[name].passed) or negated or comparison.op not in COMPARISONS:
             continue
         statistic, limit = comparison.args
         upper = comparison.op in ("lt", "le", "eq")
         if statistic.op == "count":
             members, where = statistic.args
             exact.append((apply("and", members if upper else apply("not", members), where), _ULPS))
-        elif statistic.op in ("max", "mean", "rms") and upper:
+        elif statistic.op in ("max", "mean", "rms") and upper and failed:
             values, where = statistic.args
             size = apply("abs", values) if statistic.op == "rms" else values
             beyond = apply("and", apply("not", apply(comparison.op, size, limit)), where)
             (exact if statistic.op == "max" else loose).append((beyond, size))
     found = exact or loose
     if not found:
-        failed = not all(check.passed for check in measurement.checks.values())
-        return apply("ne", BUILTINS["actual"], BUILTINS["rounded"]) if failed else apply(
-            "lt", _ULPS, constant(0)
-        ), _ULPS
+        if all(check.passed for check in measurement.checks.values()):
+            return BUILTINS["false"], _ULPS
+        return apply("ne", BUILTINS["actual"], BUILTINS["rounded"]), _ULPS
     bad = found[0][0]
     for other, _ in found[1:]:
         bad = node("or", (bad, other), "")
     return bad, found[0][1]
 
 
-def survey(measurement: Measurement, listing: Listing) -> Survey:
+def survey(measurement: Measurement, listing: Listing, failed: bool = True) -> Survey:
     subject = measurement.subject
     parts = parts_of(subject, measurement.standard)
-    bad_node, score_node = _culprits(measurement)
+    bad_node, score_node = _culprits(measurement, failed)
     program, scalars = measurement.program((bad_node, ALWAYS, score_node, ALWAYS, _ULPS))
     wrong, finite = Sample(), Sample(subject.actual.size * parts)
     worst = matches = np.zeros(0, _ROW)
@@ -116,6 +118,8 @@ def survey(measurement: Measurement, listing: Listing) -> Survey:
             worst = worst[np.argsort(-worst["score"], kind="stable")[: listing.limit]]
         if listing.matches and len(matches) < listing.limit:
             matches = np.concatenate([matches, rows.at(np.flatnonzero(seen & ~is_bad)[: listing.limit - len(matches)])])
+        if not failed and len(matches) == listing.limit:
+            break
 
     sample = wrong.rows()
     sample["place"] //= parts
@@ -162,7 +166,7 @@ def _element(row: Any, measurement: Measurement, parts: int) -> dict[str, Any]:
 
 
 def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> dict[str, Any]:
-    """The percentage of wrong elements in each cell of a grid over the last axis and all the others; 1 at least if any."""
+    """The percentage of wrong elements, rounded up, in each cell of a grid over the last axis and all the others."""
     if not len(places):
         return {}
     columns = shape[-1] if shape else 1

@@ -62,10 +62,7 @@ class Array:
         if self.packed:
             places = self.packed.places(start, stop)
             return np.asarray((self.codes[places >> 1] >> (4 * (places & 1))) & 15, np.uint8)
-        if self.codes.flags.c_contiguous:
-            codes = self.codes.reshape(-1)[start:stop]
-        else:
-            codes = self.codes.flat[start:stop]
+        codes = (self.codes.reshape(-1) if self.codes.flags.c_contiguous else self.codes.flat)[start:stop]
         return codes if codes.dtype.isnative else codes.astype(codes.dtype.newbyteorder())
 
     def read(self, start: int, stop: int) -> Numbers:
@@ -98,11 +95,15 @@ def as_array(value: Any) -> Array:
         from runner.tensors.bridge import from_tensor
 
         return from_tensor(value)
-    codes = np.asarray(value)
-    dtype = find_dtype(codes.dtype.name)
+    try:
+        codes = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BadInput(f"this {type(value).__name__} is not one tensor: {error}") from None
+    name = codes.dtype.name
+    dtype = find_dtype(name)
     if dtype is None:
         raise BadInput(f"cannot judge a {type(value).__name__} of dtype {codes.dtype}")
-    return Array(codes if codes.dtype.name == dtype.carrier else codes.view(dtype.carrier), dtype)
+    return Array(codes if name == dtype.carrier else codes.view(dtype.carrier), dtype)
 
 
 def of_values(values: Numbers, dtype: DType) -> Array:

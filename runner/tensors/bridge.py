@@ -19,6 +19,7 @@ __all__ = ["from_tensor", "to_tensor", "torch", "torch_dtype"]
 
 _PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
+_OURS = {one: dtype for one in vars(torch).values() if type(one) is torch.dtype and (dtype := find_dtype(one))}
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -29,17 +30,22 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 
 def from_tensor(tensor: torch.Tensor) -> Array:
     """The tensor's codes on the host, in shared memory if it is there already."""
+    if tensor.is_meta:
+        raise BadInput("a tensor on the meta device has no values")
     host = tensor.detach().cpu()
     if host.dtype != tensor.dtype:
         raise BadInput(f"the copy to the CPU turned {tensor.dtype} into {host.dtype}")
-    host = (host.to_dense() if host.layout != torch.strided else host).resolve_conj().resolve_neg()
-    if str(host.dtype) == "torch.float4_e2m1fn_x2":
-        return Array(unpack_nibbles(host.view(torch.uint8).numpy()), DTYPES["fp4_e2m1"])
+    if host.layout != torch.strided:
+        host = host.to_dense()
+    if host.is_conj() or host.is_neg():
+        host = host.resolve_conj().resolve_neg()
     if host.is_quantized:
         host = host.int_repr()
-    dtype = find_dtype(host.dtype)
+    dtype = _OURS.get(host.dtype)
     if dtype is None:
-        raise BadInput(f"cannot judge a tensor of {host.dtype}")
+        if str(host.dtype) != "torch.float4_e2m1fn_x2":
+            raise BadInput(f"cannot judge a tensor of {host.dtype}")
+        return Array(unpack_nibbles(host.view(torch.uint8).numpy()), DTYPES["fp4_e2m1"])
     if dtype in _NOT_IN_NUMPY:
         return Array(host.view(_PLAIN_BITS[dtype.itemsize]).numpy().view(dtype.carrier), dtype)
     return Array(host.numpy(), dtype)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import stat
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ import numpy as np
 
 from runner.dtypes import DType
 from runner.errors import BadInput, describe
-from runner.spec.values import Shape, as_layout
-from runner.tensors.array import Array, View, as_array
+from runner.spec.values import Shape
+from runner.tensors.array import Array, as_array
+from runner.tensors.carriers import Layout, as_dtype, from_bytes, laid_out
 from runner.tensors.formats import Numbers
 
 TYPED_SUFFIXES = (".npy", ".pt", ".pth")
+_CONTAINERS = (".npz", ".safetensors", ".pkl", ".pickle")
 
 
 def is_raw(path: Path) -> bool:
@@ -30,65 +33,40 @@ def read_array(
 ) -> Array:
     """A file's tensor. A typed file keeps its own dtype, unless it holds the raw codes of `dtype`.
 
-    With `strides` or `offset` the file is a storage, which may be larger than the view; otherwise its size must be exact.
+    With `strides` or `offset` the file is a storage, which may be larger than the view. Else its size must be exact.
     """
-    is_view = strides is not None or offset is not None
+    layout = Layout(shape, strides, offset)
     try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise BadInput("it is a folder, a pipe or a device; give a plain file, which can be memory-mapped")
+        if path.suffix.lower() in _CONTAINERS:
+            raise BadInput("this kind of file is not read; save the one tensor as .npy, .pt or raw bytes")
         if is_raw(path):
             if dtype is None:
                 raise BadInput("a raw file does not say its dtype; give it")
-            data = np.memmap(path, np.uint8, "r") if os.path.getsize(path) else np.empty(0, np.uint8)
-            return _from_bytes(np.asarray(data), dtype, shape, strides, offset)
+            data = np.memmap(path, np.uint8, "r") if status.st_size else np.empty(0, np.uint8)
+            return from_bytes(np.asarray(data), dtype, layout)
         stored = _read_typed(path)
-        if dtype is not None and _holds_codes(stored, dtype):
-            codes = stored.codes if isinstance(stored, Array) else stored
-            if dtype.bits == 4 and codes.dtype.kind == "V":  # as ml_dtypes saves them, one to a byte
-                stored = Array(codes.view(np.uint8), dtype)
-            else:
-                if shape is None and codes.ndim:
-                    last = codes.shape[-1] * codes.itemsize * 8 // dtype.bits
-                    shape = codes.shape[:-1] + (
-                        () if dtype.kind == "complex" and last == 1 and codes.itemsize == 2 else (last,)
-                    )
-                return _from_bytes(
-                    np.ascontiguousarray(codes).reshape(-1).view(np.uint8), dtype, shape, strides, offset
-                )
-        if not isinstance(stored, Array):
-            raise BadInput(f"NumPy saved these {stored.itemsize}-byte values without their type; give the dtype")
-        if not is_view and shape in (None, stored.shape):
-            return stored
-        if not is_view and len(stored.shape) != 1:
-            raise BadInput(f"it has the shape {list(stored.shape)}, not {list(shape or ())}")
-        return Array(_view(stored.dense().reshape(-1), stored.dtype, shape, strides, offset), stored.dtype)
+        if isinstance(stored, Array):
+            return as_dtype(stored, dtype, layout)
+        if dtype is None or dtype.itemsize != stored.itemsize:
+            raise BadInput(f"NumPy saved these {stored.itemsize}-byte values without their type; give their dtype")
+        return laid_out(Array(stored.view(dtype.carrier), dtype), layout)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror or error}") from None
 
 
-def _holds_codes(stored: Array | Numbers, dtype: DType) -> bool:
-    """Whether a typed file is a carrier: NumPy has no bf16 or fp8, and torch has no hifloat8."""
-    if not isinstance(stored, Array):
-        return bool(stored.itemsize == dtype.itemsize)
-    carriers = {
-        "complex32": ("fp16", "uint32"),
-        "hifloat32": ("fp32",),
-        "bf16": ("uint16", "int16"),
-        **dict.fromkeys(("int4", "uint4"), ("uint8", "int32")),
-    }
-    small = ("uint8", "int8") if dtype.inexact and dtype.bits <= 8 else ()
-    return stored.dtype.name in carriers.get(dtype.name, small)
-
-
 def _read_typed(path: Path) -> Array | Numbers:
-    with path.open("rb"):
-        pass  # a missing file is reported as that
+    """An array of bare bytes is what NumPy makes of a type from ml_dtypes, with a byte for each 4-bit code."""
     try:
         if path.suffix.lower() == ".npy":
             loaded = _read_npy(path)
             return loaded if loaded.dtype.kind == "V" and not loaded.dtype.names else as_array(loaded)
         return as_array(_read_torch(path))
-    except BadInput:
+    except (BadInput, PermissionError):
         raise
     except Exception as error:
         if "pickle" in describe(error).lower() or "objects" in str(error):
@@ -117,33 +95,3 @@ def _read_torch(path: Path) -> Any:
     if not isinstance(loaded, torch.Tensor):
         raise BadInput(f"it holds a {type(loaded).__name__}, not one tensor")
     return loaded
-
-
-def _from_bytes(data: Numbers, dtype: DType, shape: Shape | None, strides: Shape | None, offset: int | None) -> Array:
-    if shape is None and data.size % dtype.itemsize:
-        whole = data.size - data.size % dtype.itemsize
-        raise BadInput(
-            f"it has {data.size} bytes, but {dtype} needs a multiple of {dtype.itemsize}, such as {whole} bytes"
-        )
-    view = _fit(data.size, dtype.bits, dtype, shape, strides, offset)
-    if dtype.bits == 4:
-        return Array(data, dtype, view)
-    return Array(view.over(data[: data.size - data.size % dtype.itemsize].view(dtype.carrier)), dtype)
-
-
-def _view(storage: Numbers, dtype: DType, shape: Shape | None, strides: Shape | None, offset: int | None) -> Numbers:
-    return _fit(storage.nbytes, 8 * storage.itemsize, dtype, shape, strides, offset).over(storage)
-
-
-def _fit(size: int, bits: int, dtype: DType, shape: Shape | None, strides: Shape | None, offset: int | None) -> View:
-    if shape is None:
-        if strides is not None:
-            raise BadInput("strides need a shape")
-        shape = (max(size * 8 // bits - (offset or 0), 1 if offset else 0),)
-    view = View(shape, *as_layout((strides, offset or 0), shape))
-    needed = -(-view.span * bits // 8)
-    if strides is None and offset is None and needed != size:
-        raise BadInput(f"expected {needed} bytes for {list(shape)} of {dtype}, but the file has {size} bytes")
-    if needed > size:
-        raise BadInput(f"the view leaves its storage: it needs {needed} bytes, but the file has {size} bytes")
-    return view

@@ -36,20 +36,28 @@ _MODES: dict[str, Callable[[Numbers], Any]] = {
 }
 
 
+def _is_complex(values: Any) -> bool:
+    return values.dtype.kind == "c" if type(values) is np.ndarray else isinstance(values, complex | np.complexfloating)
+
+
 def _binade(values: Numbers, dtype: DType) -> Any:
     power = (np.asarray(values, np.float64).view(np.int64) & EXPONENT_BITS).view(np.float64)
-    return np.minimum(np.maximum(power, dtype.tiny), 2.0**1023 if dtype is FP64 else LARGEST_BINADE)
+    return np.minimum(np.maximum(power, 2.0**dtype.min_exponent), 2.0**1023 if dtype is FP64 else LARGEST_BINADE)
+
+
+def _gap(values: Numbers, dtype: DType) -> Any:
+    binade = _binade(values, dtype)
+    if dtype is HIFLOAT8:  # it trades mantissa for range
+        exponent = np.log2(binade)
+        return binade / np.select([exponent < -15, np.abs(exponent) > 7, np.abs(exponent) > 3], [1, 2, 4], 8)
+    return binade * 2.0**-dtype.mantissa
 
 
 def ulp(values: Numbers, dtype: DType) -> Any:
     """The gap between the format's values at each value's magnitude."""
     if not dtype.inexact:
         return np.ones(np.shape(values))
-    binade = _binade(np.abs(values) if np.iscomplexobj(values) else values, dtype.real)
-    if dtype is HIFLOAT8:  # it trades mantissa for range
-        exponent = np.log2(binade)
-        return binade / np.select([exponent < -15, np.abs(exponent) > 7, np.abs(exponent) > 3], [1, 2, 4], 8)
-    return binade * dtype.eps
+    return _gap(np.abs(values) if _is_complex(values) else values, dtype.real)
 
 
 def by_parts(function: Callable[[Numbers], Any], values: Numbers) -> Any:
@@ -62,23 +70,24 @@ def round_precision(values: Numbers, dtype: DType, mode: str | None = None) -> A
     """Round to the format's precision, as if its range had no upper end. Ties go the format's own way by default."""
     if mode is not None and mode not in _MODES:
         raise BadInput(f"unknown rounding mode '{mode}'{suggest(str(mode), _MODES)}")
-    if dtype.real is FP64:
-        return values
-    if np.iscomplexobj(values):
-        return by_parts(lambda part: round_precision(part, dtype.real, mode), values)
-    rounding = _MODES[mode or dtype.real.ties]
-    if not dtype.inexact:
+    dtype = dtype.real
+    if dtype is FP64:  # only large integers come in anything wider
+        return values.astype(np.float64) if getattr(values, "dtype", None) == np.longdouble else values
+    if _is_complex(values):
+        return by_parts(lambda part: round_precision(part, dtype, mode), values)
+    rounding = _MODES[mode or dtype.ties]
+    if dtype.kind != "float":
         return rounding(values) + 0.0
-    gap = ulp(values, dtype.real)
+    gap = _gap(values, dtype)
     result = rounding(values / gap) * gap
     if dtype is E8M0:
         return np.where(values > 0, np.maximum(result, dtype.lowest), np.nan)
-    return result if dtype.real.signed_zero else result + 0.0
+    return result if dtype.signed_zero else result + 0.0
 
 
 def round_to(values: Numbers, dtype: DType, mode: str | None = None, saturate: bool = False) -> Any:
     """One correct rounding. Overflow gives Inf, or NaN in a format without it, or the largest value if it has neither."""
-    if np.iscomplexobj(values):
+    if _is_complex(values):
         return by_parts(lambda part: round_to(part, dtype.real, mode, saturate), values)
     dtype = dtype.real
     if dtype.kind == "bool":
@@ -175,7 +184,7 @@ def decode(codes: Numbers, dtype: DType) -> Numbers:
 def encode(values: Numbers, dtype: DType) -> Numbers:
     """Numbers to one code each, rounded once. An integer that does not fit is an error."""
     values = np.asarray(values)
-    if np.iscomplexobj(values) and dtype.kind != "complex":
+    if _is_complex(values) and dtype.kind != "complex":
         raise BadInput(f"complex values do not fit {dtype}")
     if not dtype.inexact:
         return _encode_integers(values, dtype)

@@ -31,7 +31,7 @@ def prefix(count: int, shape: Shape) -> Spans:
 
 
 def groups(cumulative: Sequence[int], shape: Shape, split: str | None = None) -> Spans:
-    """Split on "m", the groups are runs of rows. Split on "k", each has an equal share, and an empty one leaves it be."""
+    """Split on "m", the groups are runs of rows. Split on "k", each has an equal share, undefined if it is empty."""
     sizes = [stop - start for start, stop in itertools.pairwise([0, *cumulative])]
     if not sizes or min(sizes) < 0:
         raise BadInput(f"a group list is cumulative, so it starts at 0 or more and never falls: {list(cumulative)}")
