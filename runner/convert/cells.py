@@ -50,6 +50,8 @@ def _value(node: ast.expr) -> Any:
             return _WORDS.get(word.lower(), ast.unparse(node))
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=0)):
             return -0.0  # as TTK reads -0 in a range
+        case ast.Call(func=ast.Tuple()):
+            raise Refused("a comma is missing between two brackets")
     expression = parse(ast.unparse(node), Scope(Place.DATA, frozenset()))
     if not is_plain(expression, {}):
         raise Refused("only numbers, text, lists and arithmetic can be converted")

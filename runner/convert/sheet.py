@@ -39,8 +39,10 @@ def read_text(path: Path, encoding: str | None) -> str:
         except UnicodeError as error:
             line = max(line, raw.count(b"\n", 0, getattr(error, "start", 0)) + 1)
         else:
-            if "\0" not in text:
-                return text
+            if "\0" in text:
+                line = text.count("\n", 0, text.index("\0")) + 1
+                raise BadInput(f"{path}:{line}: a NUL character; remove it, or if this is UTF-16 give --encoding")
+            return text
     raise BadInput(f"{path}:{line}: this is not {encoding or 'UTF-8 or GBK'} text; name its encoding with --encoding")
 
 

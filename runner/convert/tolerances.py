@@ -24,7 +24,7 @@ def standards_of(cells: Mapping[str, Any], second: str, dtype: DType | None, not
     found = [_numbers(pairs[index], floors[index], second) for index in range(count)]
     if any(pairs) and second == "ptol":
         note("precision_tolerances is read as (rtol, share of elements that may miss); see --tolerances")
-    if dtype and any(numbers.get("rtol", math.inf) < dtype.eps / 2 for numbers in found):
+    if dtype and found[0].get("rtol", math.inf) < dtype.eps / 2:
         note(f"an rtol is finer than the rounding of {dtype}, so a right kernel may fail")
     return [{_STANDARD: numbers} if numbers else _STANDARD for numbers in found]
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from runner.convert import tensors
 from runner.convert.calls import Binding, bind
-from runner.convert.cells import Code, Unconvertible, as_tuple, read_cell
+from runner.convert.cells import Code, Unconvertible, as_number, as_tuple, read_cell
 from runner.convert.signatures import signatures_of
 from runner.convert.tensors import Argument, Tensor, read_tensors
 from runner.convert.tolerances import standards_of
 from runner.dtypes import FP32, DType, find_dtype
+from runner.report.figures import figure
 
 HEADER_MARKS = ("testcase_name", "api_name", "tensor_view_shapes", "tensor_dtypes", "op_name", "input_shapes")
 LITERAL_COLUMNS = (
@@ -179,7 +180,7 @@ class Conversion:
 
     def _labels(self) -> dict[str, Any]:
         text = self._text
-        tags = [text.get("network_name"), "priority" in text and f"priority-{text['priority'].removesuffix('.0')}"]
+        tags = [text.get("network_name"), "priority" in text and f"priority-{figure(as_number(text['priority']))}"]
         labels = {"description": text.get("remark"), "tags": [tag for tag in tags if tag]}
         return {key: value for key, value in labels.items() if value}
 

@@ -1,0 +1,83 @@
+import pytest
+from stored_runs import case, header, store
+
+
+@pytest.fixture
+def compare(folder, cli):
+    def compare(old, new, *flags, old_head=None, new_head=None):
+        store(folder / "old.jsonl", old_head or header(), old)
+        store(folder / "new.jsonl", new_head or header(), new)
+        done = cli("report", "new.jsonl", "--against", "old.jsonl", *flags)
+        blocks = [block.replace("cases/a.yaml ", "").splitlines() for block in done.out.split("\n\n")]
+        return done.code, {heading: [line.strip() for line in lines] for heading, *lines in blocks}
+
+    return compare
+
+
+def test_changes_of_status(compare):
+    moves = {
+        "broke": ("pass", "fail"),
+        "fixed": ("crash", "pass"),
+        "hidden": ("fail", "skip"),
+        "worse": ("fail", "crash"),
+    }
+    moves |= {"same": ("fail", "fail"), "excused": ("pass", "xfail")}
+    old, new = ([case(name, pair[side]) for name, pair in moves.items()] for side in (0, 1))
+    code, found = compare([*old, case("gone")], [*new, case("added"), case("added-bad", "error")])
+    assert code == 1
+    assert found["New failures (3)"] == ["broke: pass -> fail", "excused: pass -> xfail", "added-bad: new, error"]
+    assert found["Fixed (1)"] == ["fixed: crash -> pass"]
+    assert found["No longer judged (1)"] == ["hidden: fail -> skip"]
+    assert found["Other changes of status (1)"] == ["worse: fail -> crash"]
+    assert found["Cases gone (1)"] == ["gone: was pass"]
+    assert found["New cases (1)"] == ["added: new, pass"]
+
+
+def test_errors_that_grew(compare):
+    values = {
+        "grew": (0.2, 0.9),
+        "from-exact": (0, 0.3),
+        "steady": (0.5, 0.55),
+        "shrank": (0.5, 0.1),
+        "dust": (1e-9, 1e-6),
+    }
+    old, new = (
+        [case(name, value=pair[side]) for name, pair in values.items()]
+        + [case("cosine", value=(0.9999, 0.995)[side], limit=0.99, relation=">=")]
+        for side in (0, 1)
+    )
+    code, found = compare(old, new)
+    assert code == 0
+    assert found["Errors that grew while still passing (3)"] == [
+        "grew: out largest 0.2 -> 0.9, now 90% of its limit",
+        "cosine: out largest 0.9999 -> 0.995, now 50% of its limit",
+        "from-exact: out largest 0 -> 0.3, now 30% of its limit",
+    ]
+    assert "Errors that grew while still passing (4)" in compare(old, new, "--growth", "1.05")[1]
+
+
+def test_a_loosened_standard_hides_nothing(compare, folder):
+    def head(digest, rtol, **environment):
+        standard = {"name": "team", "params": {"fp16": {"rtol": rtol, "atol": 0}}, "checks": {"largest": "a <= rtol"}}
+        return header(standards={digest: standard}, environment=environment)
+
+    old = [case("a", "fail", 2.0), case("b", value=0.5)]
+    new = [case(name, value=2.0, limit=10.0, digest="d2") for name in "ab"]
+    heads = {"old_head": head("d1", 1.0, cann_version="8.0"), "new_head": head("d2", 10.0, cann_version="8.1")}
+    _, found = compare(old, new, "--markdown", "r.md", "--html", "r.html", **heads)
+    assert found["Standards that changed (1)"] == ["team: fp16.rtol 1 -> 10, in 2 cases"]
+    assert found["Fixed (1)"] == ["a: fail -> pass, under a changed standard"]
+    assert found["Errors that grew while still passing (1)"] == ["b: out largest 0.5 -> 2, now 20% of its limit"]
+    assert found["Differences of environment (1)"] == ["cann_version 8.0 -> 8.1"]
+    assert all("fp16.rtol 1 -" in (folder / name).read_text(encoding="utf-8") for name in ("r.md", "r.html"))
+
+
+def test_no_change_is_not_the_same_as_nothing_compared(compare):
+    assert compare([case("a")], [case("a")])[1]["No change"] == ["1 case compared"]
+    assert "No case in common" in compare([case("a")], [case("a", file="moved/a.yaml")])[1]
+
+
+def test_an_unfinished_earlier_run_is_noticed(compare):
+    code, found = compare([case("a")], [case("a")], old_head=header(planned=2))
+    assert code == 1
+    assert found["Incomplete"] == ["in the earlier run, old.jsonl is unfinished: it holds 1 case of 2 planned"]
