@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.cli import options
 from runner.errors import BadInput
 from runner.report import markdown
-from runner.report.changes import compare_runs
+from runner.report.differences import compare_runs
 from runner.report.html import write_html
 from runner.report.junit import write_junit
 from runner.report.merge import Merged
@@ -92,6 +92,8 @@ def _protect(read: list[Path], args: argparse.Namespace) -> None:
     taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
     for name in _FORMATS:
         if path := getattr(args, name):
+            if path.suffix in (".yaml", ".yml", ".py", ".toml"):
+                raise BadInput(f"--{name} {path}: that would overwrite a source file; choose another")
             if use := taken.get(os.path.realpath(path)):
                 raise BadInput(f"--{name} {path}: that file {use}; choose another")
             taken[os.path.realpath(path)] = f"is also given to --{name}"

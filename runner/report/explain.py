@@ -53,9 +53,9 @@ def check_table(output: Fields) -> list[list[str]]:
 
 
 def about_output(output: Fields) -> str:
-    """Such as `float16 [4, 8], under torch`."""
-    shape = str(list(output["shape"])) if output.get("shape") is not None else ""
-    kind = f"{output.get('dtype') or ''} {shape}".strip()
+    """Such as `fp16 [4, 8], under torch`."""
+    shape = f" {list(output['shape'])}" if output.get("shape") is not None else ""
+    kind = output.get("dtype") and f"{output['dtype']}{shape}"
     return ", ".join(filter(None, [kind, output.get("standard") and f"under {output['standard']}"]))
 
 

@@ -64,7 +64,7 @@ def percent(share: float | None) -> str:
     if share is None:
         return ""
     if share >= 10:
-        return "over" if share == math.inf else f"{share:.3g}x"
+        return "over" if share == math.inf else ">999x" if share > 999 else f"{share:.0f}x"
     return "<1%" if 0 < share < 0.01 else ">100%" if 1 < share < 1.01 else f"{share:.0%}"
 
 

@@ -115,7 +115,7 @@ def _output(output: Fields) -> dict[str, Any]:
     if output.get("histogram"):
         from runner.judge.verdict import ULP_BINS
 
-        shown["bins"] = ["0", *(f"≤{edge:g}" for edge in ULP_BINS[1:-1]), "more"]
+        shown["bins"] = [*(f"{edge:g}" for edge in ULP_BINS[:-1]), "more"]
     return {name: value for name, value in shown.items() if value}
 
 

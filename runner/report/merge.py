@@ -94,7 +94,7 @@ def _identity(header: Record) -> dict[str, Any]:
     return {
         "number of shards": header["shard"][1],
         "number of cases": header.get("total"),
-        "digest of the cases and standards": header.get("suite"),
+        "digest of the cases, imports and standards": header.get("suite"),
         "kind of device": known.get("device", "").partition(":")[0],
         **{name: known.get(name) for name in _SHARED},
     }

@@ -144,6 +144,7 @@ def test_a_damaged_file_is_named(render, record, head, said):
 def test_results_are_never_written_over(folder, cli):
     before = (folder / store(folder / "run.jsonl", header(), [case("a")])).read_text()
     assert cli("report", "run.jsonl", "--html", "./run.jsonl").code == 2
+    assert cli("report", "run.jsonl", "--html", "cases.yaml").code == 2
     assert cli("report", "run.jsonl", "--html", "x", "--csv", "x").code == 2
     assert (folder / "run.jsonl").read_text() == before
 

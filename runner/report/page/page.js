@@ -68,14 +68,14 @@ function chooseCell(cell) {
 }
 
 function drawGrid() {
-  const dtypes = [...grouped(cases, "dtype").keys()].sort(byText);
+  const dtypes = [...grouped(cases, "dtype")].sort((a, b) => b[1].length - a[1].length || byText(a[0], b[0])).map(([dtype]) => dtype);
   const ops = [...grouped(cases, "op")].map(([op, items]) => ({ op, items, bad: items.some((item) => item.tone === "bad") }));
   const rows = ops.sort((a, b) => b.bad - a.bad || byText(a.op, b.op)).map(({ op, items }) => {
     const cells = grouped(items, "dtype");
-    return el("tr", {}, el("th", { class: "mono" }, op),
+    return el("tr", {}, el("th", { class: "mono", title: op }, op),
       dtypes.map((dtype) => el("td", {}, cells.has(dtype) && gridCell(op, dtype, cells.get(dtype)))));
   });
-  fill("#grid", el("thead", {}, el("tr", {}, el("th", {}), dtypes.map((dtype) => el("th", {}, dtype)))), el("tbody", {}, rows));
+  fill("#grid", el("thead", {}, el("tr", {}, el("th", {}, `${number(ops.length)} operator(s)`), dtypes.map((dtype) => el("th", {}, dtype)))), el("tbody", {}, rows));
 }
 
 // The list
@@ -179,7 +179,7 @@ function histogram(counts, bins) {
   const most = Math.log1p(Math.max(...counts, 1));
   const bars = counts.map((count, at) => el("div", { title: `${number(count)} element(s)` },
     count && compact(count), el("i", { style: `height: ${(Math.log1p(count) / most) * 124}px` }), bins[at]));
-  return el("div", {}, el("h4", {}, "Error in ulps ", el("small", {}, "(elements, log scale)")), el("div", { class: "histogram" }, bars));
+  return el("div", {}, el("h4", {}, "Error in ulps ", el("small", {}, "(upper ends; log scale)")), el("div", { class: "histogram" }, bars));
 }
 
 function outputView(output, said) {
