@@ -32,7 +32,7 @@ def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
     lines += [f"    {name} = {expression.code}" for name, expression in steps]
     lines.append(f"    return {steps[-1][0]}")
     space = {identifier(symbol): resolve(symbol) for _, expression in steps for symbol in expression.symbols}
-    space["__builtins__"] = {}
+    space["__builtins__"] = {"__import__": __import__}  # torch's C code imports through the calling frame
     exec(compile("\n".join(lines), STEP_FILE, "exec"), space)
     function: Callable[..., Any] = space["op"]
     return function

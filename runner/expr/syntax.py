@@ -200,7 +200,8 @@ class _Checker(ast.NodeTransformer):
         self.generic_visit(node)
         sides = [node.left, *node.comparators]
         if any(_spells_dtype(item) for side in sides for item in getattr(side, "elts", [side])):
-            node.left, *node.comparators = (ast.Call(self.symbol("helper.spelt"), [side], []) for side in sides)
+            sides = [ast.Call(self.symbol("helper.spelt"), [side], []) for side in sides]
+            node.left, *node.comparators = sides
         return node
 
     def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:

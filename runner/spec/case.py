@@ -11,8 +11,20 @@ from runner.spec.standard import Standard
 LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last")
 FORMS = ("tensor", "list", "numpy")
 FORMATS = {
-    "NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "NC1HWC0_C04": 12, "HWCN": 16, "NDHWC": 27,
-    "FRACTAL_NZ": 29, "NCDHW": 30, "NDC1HWC0": 32, "FRACTAL_Z_3D": 33, "NC": 35, "NCL": 47,
+    "NCHW": 0,
+    "NHWC": 1,
+    "ND": 2,
+    "NC1HWC0": 3,
+    "FRACTAL_Z": 4,
+    "NC1HWC0_C04": 12,
+    "HWCN": 16,
+    "NDHWC": 27,
+    "FRACTAL_NZ": 29,
+    "NCDHW": 30,
+    "NDC1HWC0": 32,
+    "FRACTAL_Z_3D": 33,
+    "NC": 35,
+    "NCL": 47,
     **{f"FRACTAL_NZ_C0_{size}": 50 + i for i, size in enumerate((16, 32, 2, 4, 8))},
 }
 ENVIRONMENT_NAMES = ("device", "soc", "torch_version", "cann_version", "cpu_capability")
@@ -125,6 +137,23 @@ class Template:
     @property
     def all_standards(self) -> tuple[Standard, ...]:
         return (*self.standards, *self.required, *(one for output in self.outputs for one in output.standards))
+
+    def standards_of(self, name: str, inexact: bool) -> tuple[Standard, ...]:
+        """All that an output must meet."""
+        own = next((output.standards for output in self.outputs if output.name == name), ()) or self.standards
+        return tuple({one.digest: one for one in (*own, *(self.required if inexact else ()))}.values())
+
+    @property
+    def modules(self) -> frozenset[str]:
+        """The imported modules that it calls."""
+        parts = [
+            *(step for _, step in (*self.op, *self.golden, *self.baseline.op)),
+            *self.asserts,
+            self.compile.backend,
+        ]
+        parts += [part for output in self.outputs for part in (output.expect, output.actual, output.valid)]
+        symbols = [symbol for part in parts if part for symbol in part.symbols]
+        return frozenset(symbol.split(".")[1] for symbol in symbols if symbol.startswith("module."))
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -50,8 +50,8 @@ def expand(template: Template, seed: int, problems: list[Problem]) -> list[Case]
         data_id = _id(template.name, labels)
         try:
             found = _check(template, values) if _bind(template, values, seed, data_id) else None
-        except _Mistake as mistake:
-            found = [mistake]
+        except _Mistake as early:
+            found = [early]
         for mistake in found or ():
             mistakes.setdefault(mistake.line, mistake.message + (f" (in {data_id})" if labels else ""))
         for mode in template.modes if found == [] else ():
@@ -76,7 +76,7 @@ def _value(expression: Expression, scope: dict[str, Any], convert: Callable[[Any
 
 
 def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -> bool:
-    """Add the lets to `values`; False if `where` drops them. A filter applies as early as it can, to guard later lets."""
+    """Add the lets to `values`; False if `where` drops them. A filter applies early, to guard later lets."""
     waiting = list(template.where)
 
     def kept() -> bool:

@@ -12,7 +12,8 @@ Unit = list[Case]
 
 def units(cases: Iterable[Case]) -> Iterator[Unit]:
     for template, group in itertools.groupby(cases, lambda case: case.template):
-        yield from [list(group)] if template.sequence else ([case] for case in group)
+        members = list(group)
+        yield from [members] if template.sequence else ([case] for case in members)
 
 
 def where_any(cases: Iterable[Case], wanted: Callable[[Case], bool]) -> list[Case]:
@@ -32,7 +33,7 @@ def select(cases: Sequence[Case], keywords: Sequence[str], tags: Sequence[str], 
 
 
 def shard(cases: Iterable[Case], index: int, count: int) -> list[Case]:
-    """Part `index` of `count`, counted from 1. Units are dealt out in turn, by file, whatever the order of the paths."""
+    """Part `index` of `count`, counted from 1. Units are dealt out in turn, whatever the order of the paths."""
     ordered = sorted(units(cases), key=lambda unit: unit[0].template.file)
     return [case for unit in ordered[index - 1 :: count] for case in unit]
 

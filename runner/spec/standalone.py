@@ -12,7 +12,7 @@ from runner.spec.standard import Standard
 def standalone(case: Case) -> dict[str, Any]:
     """A document with one case, which has the same id, less any mode, and so the same random data."""
     template = case.template
-    data = {"name": template.name} | {
+    data: dict[str, Any] = {"name": template.name} | {
         key: value for key, value in template.data.items() if key not in ("where", "seeds")
     }
     axes = list(template.axes)

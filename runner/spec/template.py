@@ -44,11 +44,11 @@ def read_template(document: Document, catalogue: Catalogue, choices: Choices) ->
     return template if len(document.problems) == before else None
 
 
-def _salvage(data: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
+def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
     """What is left of a document without its faulty parts, unless the rest would only give false complaints."""
     if () in mistakes:
         return None
-    data = dict(data)
+    data: dict[str, Any] = dict(written)
     for top, *below in mistakes:
         assert isinstance(top, str)
         if below and top in _STAND_INS and isinstance(data.get(top), dict):

@@ -1,0 +1,1 @@
+"""One case to one record: inputs, the call on a device, guards, the golden and dumps."""

@@ -1,0 +1,128 @@
+"""The small interface behind which devices differ. The base class is the CPU."""
+
+import contextlib
+import os
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.engine.record import Stop
+from runner.errors import Unavailable
+from runner.tensors.bridge import torch
+from runner.tensors.library import HOST, Library
+from runner.version import __version__
+
+
+class Device:
+    kind = "cpu"
+    backend = "inductor"  # of torch.compile, where a case names none
+    can_pad = True  # whether a tensor can lie inside a larger buffer without the kernel seeing a difference
+
+    def __init__(self, index: int | None = None) -> None:
+        self.name = self.kind if index is None else f"{self.kind}:{index}"
+        self.library = HOST if index is None else Library(self.name)
+        self.suspect = False  # whether the last case may have left this process unfit for another
+
+    @classmethod
+    def count(cls) -> int:
+        """How many there are. Raises Unavailable if their software is installed but cannot start."""
+        return 1
+
+    @property
+    def runtime(self) -> Any:
+        """torch.cuda or its counterpart."""
+        return getattr(torch, self.kind)
+
+    def synchronize(self) -> None:
+        pass
+
+    def environment(self) -> dict[str, Any]:
+        return {
+            "device": self.name,
+            "soc": _processor(),
+            "runner_version": __version__,
+            "python_version": platform.python_version(),
+            "torch_version": str(torch.__version__),
+            "numpy_version": np.__version__,
+            "cpu_capability": torch.backends.cpu.get_cpu_capability(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            "threads": torch.get_num_threads(),
+            "switches": self.switch({}),
+        }
+
+    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+        """Set every switch, to its default unless it is wanted otherwise. Gives the state of those that exist here."""
+        deterministic = wanted.get("deterministic", False)
+        if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
+            torch.use_deterministic_algorithms(deterministic)
+        return {"deterministic": deterministic}
+
+    def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
+        if name != "ND":
+            raise Stop(f"the format {name} needs an NPU, and this run is on {self.kind}", "skip")
+        return tensor
+
+    def confirm_format(self, tensor: torch.Tensor, name: str) -> None:
+        pass
+
+    @contextlib.contextmanager
+    def running(self, code: str) -> Iterator[None]:
+        """Around work on the device, so that what goes wrong later is still blamed on it."""
+        try:
+            yield
+            self.synchronize()
+        except Exception:
+            self.suspect |= self.kind != "cpu" or "_module__" in code or "_torch__ops__" in code
+            raise
+
+
+class Accelerator(Device):
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self.index = index
+        self.runtime.set_device(index)
+        torch.zeros(1).to(self.name).cpu()
+
+    def synchronize(self) -> None:
+        self.runtime.synchronize(self.index)
+
+    def environment(self) -> dict[str, Any]:
+        return super().environment() | {"soc": self.runtime.get_device_name(self.index)}
+
+
+class Cuda(Accelerator):
+    kind = "cuda"
+
+    def __init__(self, index: int) -> None:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it `deterministic` is refused
+        super().__init__(index)
+
+    @classmethod
+    def count(cls) -> int:
+        return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+    def environment(self) -> dict[str, Any]:
+        return super().environment() | {"cuda_version": torch.version.cuda}
+
+    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        hf32, reduced = wanted.get("hf32", False), wanted.get("reduced_accumulation", False)
+        matmul.allow_tf32 = cudnn.allow_tf32 = hf32
+        matmul.allow_fp16_reduced_precision_reduction = matmul.allow_bf16_reduced_precision_reduction = reduced
+        if matmul.allow_tf32 != hf32:
+            raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
+        return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as stream:
+        if found := re.search(r"^model name\s*: (.+)", stream.read(4096), re.MULTILINE):
+            return found[1]
+    return platform.machine()
+
+
+CPU = Device()

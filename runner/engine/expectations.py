@@ -1,0 +1,123 @@
+"""What a case expects of each tensor: its values, its dtype, and which of its elements count."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
+from runner.engine.datum import Datum, labelled
+from runner.engine.golden import Golden
+from runner.engine.inputs import Inputs, numbers_of
+from runner.engine.record import Stop
+from runner.engine.slots import Slot
+from runner.spec.standard import Standard
+from runner.spec.values import whole
+from runner.tensors.array import Array, as_array
+from runner.tensors.bridge import torch_dtype
+
+
+@dataclass(frozen=True)
+class Expectation:
+    slot: Slot
+    golden: Array
+    dtype: DType  # that the op's own result must have
+    judge_as: DType | None
+    valid: Array | None
+    k: int
+    standards: tuple[Standard, ...]
+
+
+class Expectations:
+    """Runs the golden. `got` holds the op's results, for the expressions that read them."""
+
+    def __init__(self, inputs: Inputs, got: Mapping[str, Array | None]) -> None:
+        self.inputs, self.template = inputs, inputs.case.template
+        self.working = DTYPES[self.template.golden_dtype]
+        self.golden = Golden(inputs, got, torch_dtype(self.working))
+        self.upstreams: dict[Slot, Datum] = {}
+        self.warnings: list[tuple[str, str]] = []
+
+    def placed_after(self, mutated: list[Slot], results: int) -> list[Slot]:
+        """Mutated inputs take the golden's further results, if it gives just one more for each."""
+        if (
+            not mutated
+            or self.template.golden is self.template.op
+            or len(self.golden.results) != results + len(mutated)
+        ):
+            return mutated
+        return [replace(slot, position=results + i) for i, slot in enumerate(mutated)]
+
+    def of(self, slot: Slot) -> Expectation:
+        output, inputs = slot.output, self.inputs
+        with inputs.blaming(f"the expected value of '{slot.name}'", output.expect.line if output.expect else 0):
+            value = self.golden.expected(slot)
+            golden = as_array(value)
+        declared = inputs.setting(output.dtype, dtype_named)
+        dtype = declared or self._default_dtype(slot, golden.dtype)
+        judge_as = inputs.setting(output.judge_as, dtype_named)
+        if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:
+            self._narrow(slot, golden.dtype, judge_as or dtype, declared is not None or bool(slot.source))
+        reduction = output.reduction or (None if slot.is_gradient else self.template.reduction)
+        standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact)
+        k = max(inputs.setting(reduction, whole, 1), 1)
+        return Expectation(slot, golden, dtype, judge_as, self._valid(slot, golden), k, standards)
+
+    def differentiate(self, results: Iterable[Expectation]) -> None:
+        """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""
+        assert self.template.grad
+        chosen = self.template.grad.of
+        for expectation in results:
+            slot, dtype = expectation.slot, expectation.dtype
+            smooth = dtype.inexact and dtype.torch is not None and slot.output.actual is None
+            if slot.name in chosen and not smooth:
+                raise Stop(f"'{slot.name}' is under grad.of, but is not a float result that is compared as it is")
+            if smooth and (slot.name in chosen or not chosen):
+                datum = self.inputs.upstream(slot.name, expectation.golden.shape, dtype)
+                if expectation.valid:  # what is undefined must not reach the gradients
+                    codes = datum.values.codes
+                    datum = replace(datum, values=Array(np.where(expectation.valid.codes, codes, 0), datum.dtype))
+                self.upstreams[slot] = datum
+        self.golden.backward(self.upstreams)
+
+    def _default_dtype(self, slot: Slot, golden: DType) -> DType:
+        if slot.source:
+            return dict(labelled(slot.source, self.inputs.data[slot.source]))[slot.label].dtype
+        if not golden.inexact:
+            return golden
+        usual: DType = self.inputs.case.values["dtype"] if self.inputs.states_dtype else self.inputs.float_dtype
+        if golden.is_complex:
+            return next(
+                (one for one in DTYPES.values() if one.is_complex and one.real is usual.real), DTYPES["complex64"]
+            )
+        return usual.real
+
+    def _narrow(self, slot: Slot, golden: DType, judged: DType, declared: bool) -> None:
+        """A cast inside the golden can make it no better than the op."""
+        said = f"the golden of '{slot.name}' comes out as {golden}, not {self.working}"
+        if not declared and not (golden.real is FP32 and judged.real.bits < 32):
+            raise Stop(f"{said}, so it proves little; write a `golden` without the cast (round_to keeps it wide)")
+        if golden is not judged:
+            self.warnings.append(("golden-narrow", said))
+
+    def _valid(self, slot: Slot, golden: Array) -> Array | None:
+        if slot.output.valid is None:
+            return None
+        what = f"`valid` of '{slot.name}'"
+        value: Any = self.golden.evaluate(what, slot.output.valid)
+        with self.inputs.blaming(what, slot.output.valid.line):
+            mask = numbers_of(value)
+            if not np.isin(mask, (0, 1)).all():
+                raise Stop(f"{what} must be a mask of true and false")
+            try:
+                return Array(np.array(np.broadcast_to(mask != 0, golden.shape), order="C"), BOOL)
+            except ValueError:
+                raise Stop(
+                    f"{what} has the shape {list(mask.shape)}, which does not fit {list(golden.shape)}"
+                ) from None
+
+    def is_the_op_itself(self, expectation: Expectation) -> bool:
+        """Whether a float result was computed by the op's own text in the op's own precision."""
+        same_text = self.template.golden is self.template.op and expectation.slot.output.expect is None
+        return same_text and expectation.dtype.real in (self.working, FP64)

@@ -1,0 +1,140 @@
+"""One evaluation of a case's golden: in float64 as the golden itself, or otherwise as a baseline or a probe."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from runner.engine.call import differentiate, flatten
+from runner.engine.datum import Datum, each, labelled
+from runner.engine.inputs import Inputs, Scope, in_form
+from runner.engine.record import Stop
+from runner.engine.slots import Slot
+from runner.expr.syntax import Expression
+from runner.spec.case import RESULT, Output
+from runner.tensors.array import Array
+from runner.tensors.bridge import torch
+from runner.tensors.library import HOST, Library, widened, working_in
+
+
+class Golden:
+    """`convert` makes the tensor that stands for an input; `after` may change a step's value."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        got: Mapping[str, Array | None],
+        working: torch.dtype,
+        convert: Callable[[str, Datum], torch.Tensor] | None = None,
+        after: Callable[[str, Any], Any] | None = None,
+        library: Library = HOST,
+    ) -> None:
+        self.inputs, self.got, self.working, self.library = inputs, got, working, library
+        self.template = inputs.case.template
+        self.convert = convert or (lambda _, datum: widened(datum.values, working))
+        self.leaves: dict[str, torch.Tensor] = {}
+        self.steps: dict[str, Any] = {}
+        self.gradients: dict[str, Any] = {}
+        self._expected: dict[str, Any] = {}
+        self._own = Scope(inputs.constants, self._input)  # the steps may write into these
+        scope = Scope({}, lambda name: self.steps[name] if name in self.steps else self._own[name])
+        for name, step in self.template.golden:
+            scope.clear()
+            with self._blaming("the golden" if name == RESULT else f"the golden's step '{name}'", step):
+                value = library.evaluate(step, scope)
+                self.steps[name] = after(name, value) if after else value
+        last = self.steps[self.template.golden[-1][0]] if self.steps else []
+        self.results = [] if last is None and self.template.mutates else flatten(last)
+        self._by_name = {} if self.template.golden is self.template.op else self.steps
+
+    @property
+    def count(self) -> int:
+        """How many results it stands for, where the case does not name them."""
+        numbered = sum(1 for _ in itertools.takewhile(lambda i: f"out{i}" in self._by_name, itertools.count()))
+        return numbered or len(flatten(self._by_name["out"]) if "out" in self._by_name else self.results)
+
+    def states(self, output: Output) -> bool:
+        """Whether the case gives this output's expected value by name."""
+        return output.expect is not None or output.name in self._by_name
+
+    def evaluate(self, what: str, expression: Expression, got: Mapping[str, Array | None] | None = None) -> Any:
+        """An expression that sees the steps, and the inputs as they were before any step wrote into them."""
+
+        def find(name: str) -> Any:
+            return self.steps[name] if name in self.steps else self._input(name, got)
+
+        constants = {name: value for name, value in self.inputs.constants.items() if name not in self.steps}
+        with self._blaming(what, expression):
+            return self.library.evaluate(expression, Scope(constants, find))
+
+    def expected(self, slot: Slot) -> Any:
+        if slot.name not in self._expected:
+            found = self._find(slot)
+            found = (
+                found[0]
+                if isinstance(found, list | tuple) and len(found) == 1 and hasattr(found[0], "shape")
+                else found
+            )
+            if found is None:
+                raise Stop(f"the golden gives None for '{slot.name}'; give it a value, or mark the output `ignore`")
+            self._expected[slot.name] = found
+        return self._expected[slot.name]
+
+    def backward(self, upstreams: Mapping[Slot, Datum]) -> None:
+        assert self.template.grad
+        with self.inputs.blaming("the golden's backward pass", self.template.golden[-1][1].line if self.steps else 0):
+            pairs = [
+                (result, self.convert(f"upstream of {slot.name}", datum).to(result.dtype))
+                for slot, datum in upstreams.items()
+                if getattr(result := self.expected(slot), "requires_grad", False)
+            ]
+            if not pairs:
+                raise Stop("the golden has no gradient: none of its results depends smoothly on an input under `grad`")
+            with working_in(self.working):
+                self.gradients = differentiate(pairs, self.leaves)
+
+    def _find(self, slot: Slot) -> Any:
+        output = slot.output
+        if self.states(output):
+            what = f"the expected value of '{output.name}'"
+            found = self.evaluate(what, output.expect) if output.expect else self._by_name[output.name]
+            return found if slot.item is None else found[slot.item]
+        if slot.is_gradient:
+            gradient = self.gradients.get(slot.label)
+            return torch.zeros_like(self._own_copy(slot)) if gradient is None else gradient
+        if slot.like:
+            return self.expected(slot.like)
+        if slot.position is None:
+            return self._own_copy(slot)
+        if slot.position >= len(self.results):
+            raise Stop(f"the golden has no value for '{slot.name}'; add a step of that name, or `expect`")
+        return self.results[slot.position]
+
+    def _own_copy(self, slot: Slot) -> Any:
+        return self._own[slot.source] if slot.item is None else self._own[slot.source][slot.item]
+
+    def _input(self, name: str, got: Mapping[str, Array | None] | None = None) -> Any:
+        if name == "got":
+            arrays = got or self.got
+            return Scope(
+                {}, lambda key: (array := arrays[key]) and widened(array, self.working).to(self.library.device)
+            )
+        data = self.inputs.data[name]
+        labels = iter(label for label, _ in labelled(name, data))
+        return each(data, lambda datum: self._tensor(name, next(labels), datum))
+
+    def _tensor(self, name: str, label: str, datum: Datum) -> Any:
+        if datum.form != "tensor":
+            return in_form(self.convert(label, datum).cpu(), datum.form)
+        if self.template.grad and name in self.template.grad.wrt:
+            if label not in self.leaves:
+                self.leaves[label] = self.convert(label, datum).requires_grad_()
+            return self.leaves[label].clone()
+        return self.convert(label, datum)
+
+    @contextlib.contextmanager
+    def _blaming(self, what: str, expression: Expression) -> Iterator[None]:
+        with self.inputs.blaming(what, expression.line), working_in(self.working), np.errstate(all="ignore"):
+            yield

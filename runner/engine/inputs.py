@@ -1,0 +1,207 @@
+"""Draws a case's inputs on the host, rounded to their dtypes."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from runner import machine
+from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
+from runner.engine.datum import Datum, Drawn, each, items_of
+from runner.engine.record import Stop
+from runner.errors import BadInput, describe
+from runner.expr.syntax import Expression
+from runner.spec.case import Case, Input
+from runner.spec.expand import seed_for
+from runner.spec.values import Shape, as_form, as_format, as_layout, as_shape
+from runner.tensors import formats
+from runner.tensors.array import Array, View, as_array, of_values
+from runner.tensors.bridge import from_tensor, torch, torch_dtype
+from runner.tensors.draws import Draws
+from runner.tensors.files import is_raw, read_array
+from runner.tensors.library import HOST, Library, for_torch, widened, working_in
+
+
+class Scope(dict[str, Any]):
+    """Names, some of whose values are made only when they are first read."""
+
+    def __init__(self, known: Mapping[str, Any], make: Callable[[str], Any]) -> None:
+        super().__init__(known)
+        self.make = make
+
+    def __missing__(self, name: str) -> Any:
+        return self.setdefault(name, self.make(name))
+
+
+class _Drawing(Library):
+    draws: Draws
+
+    def resolve(self, symbol: str) -> Any:
+        if not symbol.startswith("draw."):
+            return super().resolve(symbol)
+
+        def draw(*args: Any, **options: Any) -> torch.Tensor:
+            values = getattr(self.draws, symbol.removeprefix("draw."))(*args, **options)
+            return widened(as_array(values), torch.float64)
+
+        return draw
+
+
+_DRAWING = _Drawing()
+
+
+def in_form(tensor: torch.Tensor, form: str) -> Any:
+    return tensor if form == "tensor" else tensor.tolist() if form == "list" else tensor.numpy()
+
+
+def numbers_of(value: Any) -> formats.Numbers:
+    return as_array(value).values() if isinstance(value, torch.Tensor) else np.asarray(value)
+
+
+class Inputs:
+    """`stored` takes the place of drawing, for the names that it has."""
+
+    def __init__(self, case: Case, seed: int, stored: Drawn | None = None) -> None:
+        self.case, self.seed = case, seed
+        self.constants = {name: for_torch(value) for name, value in case.values.items()}
+        self.data: Drawn = {}
+        self.upstreams: Drawn = {}
+        self.stored = stored or {}
+        self._bytes = 0
+        template = case.template
+        self.states_dtype = any(
+            "dtype" in names for names in (*(axis[0] for axis in template.axes), dict(template.lets))
+        )
+        with working_in(torch.float64):
+            for name, let in template.lets:
+                if name not in self.constants:
+                    with self.blaming(f"the let '{name}'", let.line):
+                        self.constants[name] = HOST.evaluate(let, self.constants)
+            scope = self._scope()
+            for spec in template.inputs:
+                with self.blaming(f"the input '{spec.name}'", spec.line):
+                    self.data[spec.name] = self.stored[spec.name] if stored else self._input(spec, scope)
+
+    @property
+    def float_dtype(self) -> DType:
+        """The case's, else the first float input's."""
+        own: DType = self.case.values["dtype"]
+        floats = (datum.dtype for item in self.data.values() for datum in items_of(item) if datum.dtype.inexact)
+        return own if self.states_dtype and own.inexact else next(floats, FP32)
+
+    @contextlib.contextmanager
+    def blaming(self, what: str, line: int) -> Iterator[None]:
+        """Whatever is raised inside becomes the case's `error`, with the place in its file."""
+        try:
+            yield
+        except Stop:
+            raise
+        except Exception as error:
+            place = f"{self.case.template.file}:{line or self.case.template.line}"
+            cause = f": {error}" if isinstance(error, BadInput) else f" raised {describe(error)}"
+            raise Stop(f"{what} ({place}){cause}") from error
+
+    def setting(self, expression: Expression | None, convert: Callable[[Any], Any], default: Any = None) -> Any:
+        """The value of a key that may read the constants and the inputs."""
+        if expression is None:
+            return default
+        with self.blaming(f"`{expression.text[:100]}`", expression.line):
+            return convert(HOST.evaluate(expression, self._scope()))
+
+    def upstream(self, output: str, shape: Shape, dtype: DType) -> Datum:
+        assert self.case.template.grad
+        spec, name = self.case.template.grad.upstream, f"upstream of {output}"
+        if name not in self.upstreams:
+            with self.blaming("the upstream gradient", spec.line), working_in(torch.float64):
+                self.upstreams[name] = self.stored.get(name) or self._datum(spec, name, self._scope(), shape, dtype)
+        return items_of(self.upstreams[name])[0]
+
+    def _scope(self) -> Scope:
+        def wide(datum: Datum) -> Any:
+            return in_form(widened(datum.values, torch.float64), datum.form)
+
+        return Scope(self.constants, lambda name: each(self.data[name], wide))
+
+    def _input(self, spec: Input, scope: Scope) -> Datum | list[Datum]:
+        if not spec.each:
+            return self._datum(spec, spec.name, scope)
+        columns = [HOST.evaluate(items, scope) for _, items in spec.each]
+        columns = [column.tolist() if hasattr(column, "tolist") else list(column) for column in columns]
+        if len(set(map(len, columns))) > 1:
+            raise BadInput(f"the lists under `for` have different lengths: {[len(column) for column in columns]}")
+        rows = [dict(zip(dict(spec.each), row, strict=True)) for row in zip(*columns, strict=True)]
+        return [self._datum(spec, f"{spec.name}[{i}]", Scope(row, scope.__getitem__)) for i, row in enumerate(rows)]
+
+    def _datum(
+        self, spec: Input, name: str, scope: Scope, shape: Shape | None = None, dtype: DType | None = None
+    ) -> Datum:
+        def value(expression: Expression | None, convert: Callable[[Any], Any], default: Any) -> Any:
+            return default if expression is None else convert(HOST.evaluate(expression, scope))
+
+        shape = value(spec.shape, as_shape, None) if shape is None else shape
+        stated = dtype or value(spec.dtype, dtype_named, self.case.values["dtype"] if self.states_dtype else None)
+        dtype = stated or FP32
+        layout = value(spec.layout, lambda given: given, None)
+        self._reserve(math.prod(shape or ()) * (3 * dtype.itemsize + 8))
+        draws = Draws(seed_for(self.seed, self.case.data_id, name), shape or (), dtype)
+        if spec.file:
+            is_storage = is_raw(spec.file) and shape is not None and isinstance(layout, list | dict)
+            place = as_layout(layout, shape or ()) if is_storage else ()
+            array = read_array(spec.file, dtype if is_raw(spec.file) else stated, shape, *place)
+            array = Array(np.array(array.dense()), array.dtype)
+            array = array if stated in (None, array.dtype) else of_values(array.values(), dtype)
+        elif spec.values and not spec.draw:
+            _DRAWING.draws = draws
+            array = _broadcast(numbers_of(_DRAWING.evaluate(spec.values, scope)), shape, dtype)
+        else:
+            array = _drawn(draws, spec.draw, value(spec.values, tuple, None))
+        if special := value(spec.special, lambda given: numbers_of(given).reshape(-1).tolist(), None):
+            codes = np.array(array.codes, order="C")
+            codes.reshape(-1)[draws.places_for(len(special), codes.size)] = formats.encode(
+                np.array(special), array.dtype
+            )
+            array = Array(codes, array.dtype)
+        datum = Datum(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
+        if layout in (None, "contiguous"):
+            return datum
+        view = View(datum.carrier_shape, *as_layout(layout, datum.carrier_shape))
+        self._reserve(2 * view.span * dtype.itemsize)
+        datum = replace(datum, view=view)
+        return datum if isinstance(layout, str) else datum.settled()
+
+    def _reserve(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > machine.memory():
+            needed, there = (f"{count / 2**30:,.1f} GiB" for count in (self._bytes, machine.memory()))
+            raise BadInput(f"the inputs and their copies need {needed} of memory, and this machine has {there}")
+
+
+def _broadcast(values: formats.Numbers, shape: Shape | None, dtype: DType) -> Array:
+    if values.dtype.kind not in "biufc":
+        raise BadInput(f"`values` must give numbers, not {str(values.tolist())[:60]}")
+    codes = formats.encode(values, dtype)
+    try:
+        return Array(np.array(np.broadcast_to(codes, codes.shape if shape is None else shape), order="C"), dtype)
+    except ValueError:
+        raise BadInput(f"values of shape {list(codes.shape)} do not broadcast to {list(shape or ())}") from None
+
+
+def _drawn(draws: Draws, draw: str | None, arguments: tuple[Any, Any] | None) -> Array:
+    dtype = draws.dtype
+    if draw is None or arguments is None:
+        if not dtype.inexact:
+            draw, arguments = "integers", (max(dtype.lowest, -9), min(dtype.largest, 9))
+        else:
+            draw, arguments = ("normal", (0, 1)) if dtype.lowest < 0 else ("uniform", (0.25, 4))
+    if draw == "integers" or dtype not in (FP32, FP16, BF16):
+        values = getattr(draws, draw)(*arguments)
+        rounds = not dtype.inexact and draw != "integers"
+        return of_values(np.rint(values).clip(dtype.lowest, dtype.largest) if rounds else values, dtype)
+    tensor, start = torch.empty(draws.size, dtype=torch_dtype(dtype)), 0
+    for block in draws.blocks(draw, *arguments):  # in float32, from which torch rounds once
+        tensor[start : start + len(block)] = torch.from_numpy(block)
+        start += len(block)
+    return from_tensor(tensor.view(draws.shape))

@@ -1,0 +1,57 @@
+"""Exhibits to the `outputs` of a record, and those to the case's status. Needs no torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from runner.engine.record import Record, Stop
+from runner.judge.doubts import doubts
+from runner.judge.rule import SEVERITY, MissingBaseline, judge
+from runner.judge.subject import Subject
+from runner.judge.verdict import Listing, Verdict
+from runner.spec.standard import Standard
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str
+    standards: tuple[Standard, ...]
+    subject: Subject | Stop  # or why its values cannot be compared
+
+
+def rule(exhibit: Exhibit, listing: Listing, warnings: list[tuple[str, str]]) -> Record:
+    subject, names = exhibit.subject, " + ".join(standard.name for standard in exhibit.standards)
+    if isinstance(subject, Stop):
+        return {"name": exhibit.name, **Verdict(subject.status, str(subject), names).as_record()}
+    try:
+        verdict = judge(subject, exhibit.standards, listing)
+    except MissingBaseline as missing:
+        verdict = Verdict("error", str(missing), names)
+    if verdict.passed:
+        with np.errstate(all="ignore"):
+            warnings += [
+                (code, f"{exhibit.name}: {text}") for code, text in doubts(subject, exhibit.standards, verdict)
+            ]
+    elif verdict.mismatches and (count := _unwritten(subject)):
+        text = f"{count} wrong element(s) hold the pattern of fresh memory, so they may never have been written"
+        verdict = replace(verdict, diagnosis=(*verdict.diagnosis, {"kind": "unwritten", "text": text}))
+    return {"name": exhibit.name, **verdict.as_record()}
+
+
+def _unwritten(subject: Subject) -> int:
+    actual = subject.actual
+    if actual.dtype.name not in ("fp16", "bf16", "fp32", "fp64") or subject.valid is not None:
+        return 0
+    codes = actual.dense()
+    marked = np.flatnonzero(codes.view(f"i{codes.itemsize}") == -1)
+    return int(np.count_nonzero(np.isfinite(subject.golden.values().reshape(-1)[marked]))) if len(marked) else 0
+
+
+def settle(outputs: Iterable[Record], findings: Iterable[tuple[str, str]]) -> tuple[str, str]:
+    """The status and the message, from the outputs and from other findings, which each have a status and a message."""
+    parts = [*findings, *((output["status"], f"{output['name']}: {output.get('message', '')}") for output in outputs)]
+    if not parts:
+        return "error", "nothing was judged: the op gave no result that is not ignored"
+    parts.sort(key=lambda part: SEVERITY.index(part[0]))
+    return parts[0][0], "; ".join(dict.fromkeys(message for status, message in parts if status != "pass"))
