@@ -1,0 +1,55 @@
+"""runner run"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from runner.cli import options, running
+from runner.report.results import Results
+from runner.schedule.run import Plan, executing
+from runner.spec.select import select
+
+CONFIGURED = (*options.SUITE_KEYS, *running.KEYS, "baseline", "cluster")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"give I/N with I from 1 to N, such as 2/8, not {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_suite(parser)
+    running.add_execution(parser)
+    running.add_outputs(parser)
+    group = parser.add_argument_group("large runs")
+    group.add_argument("--resume", action="store_true", help="continue the run in the --results file")
+    group.add_argument("--failed", type=Path, metavar="RESULTS", help="only the cases that went wrong in that run")
+    group.add_argument("--shard", type=_shard, metavar="I/N", help="only part I of N, counted from 1")
+    group.add_argument("--cluster", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+    group.add_argument("--baseline", type=Path, metavar="DUMP", help="take the results in these dumps as the baseline")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.failed and not args.paths:
+        args.paths = list(dict.fromkeys(record["file"] for record in Results(args.failed)))
+    with running.results_file(args) as results, executing(running.settings_of(args)) as executor:
+        suite = options.load_suite(args).cases
+        cases = select(suite, args.keywords, args.tag, args.ids)
+        if not cases:
+            print(f"nothing to run: {len(suite):,} case(s) were found, and none is chosen", file=sys.stderr)
+            return 5
+        plan = Plan(
+            suite,
+            cases,
+            running.options_of(args),
+            running.flags_of(args),
+            args.shard,
+            results,
+            args.resume,
+            args.failed,
+            args.baseline,
+        )
+        return running.follow(args, executor, plan)

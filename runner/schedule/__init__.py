@@ -1,0 +1,1 @@
+"""Many cases: supervised workers, shards, resuming and clusters. Only the workers import torch."""

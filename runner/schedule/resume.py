@@ -1,0 +1,95 @@
+"""What an earlier run's results say about what is still to do."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.engine.options import Options
+from runner.engine.record import Record
+from runner.errors import BadInput
+from runner.report.results import BAD, Results, key_of
+from runner.spec.case import Case, Template
+from runner.spec.select import where_any
+
+_AXES = ("matrix", "dtype", "where", "seeds")  # a case's id already tells its share of these
+_MUST_STAY = ("seed", "soc", "torch_version", "torch_npu_version", "cann_version")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
+
+
+def _file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def fingerprinter(options: Options, baseline: Path | None) -> Callable[[Case], str]:
+    """A case's fingerprint changes with whatever could change its verdict, but for the environment."""
+    run = [options.guards, baseline, [one.digest() for one in options.imports]]
+    known: dict[Template, str] = {}
+
+    def fingerprint(case: Case) -> str:
+        template = case.template
+        if template not in known:
+            text = {key: value for key, value in template.data.items() if template.sequence or key not in _AXES}
+            standards = [one.digest for one in template.all_standards]
+            known[template] = _digest([run, text, standards, [_file_digest(path) for path in template.files]])
+        return known[template]
+
+    return fingerprint
+
+
+def suite_digest(cases: Sequence[Case], fingerprint: Callable[[Case], str]) -> str:
+    """The same for the same cases in any order."""
+    parts = (hashlib.blake2b(repr((case.key, fingerprint(case))).encode(), digest_size=8).digest() for case in cases)
+    return f"{sum(int.from_bytes(part, 'big') for part in parts) % 2**64:016x}"
+
+
+def not_passed(cases: Sequence[Case], earlier: Results) -> list[Case]:
+    """Those that went wrong; and those with no record, if that run was cut short."""
+    bad = {key_of(record): record["status"] in BAD for record in earlier}
+    cut_short = len(bad) < earlier.header.get("planned", 0)
+    return where_any(cases, lambda case: bad.get(case.key, cut_short))
+
+
+def open_unless_new(path: Path) -> Results | None:
+    """None if the run never got as far as a whole first line."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        first = stream.readline()
+    return None if not first.endswith(b"\n") and b'{"type": "run"'.startswith(first[:14]) else Results(path)
+
+
+def check_continuable(earlier: Results, environment: Mapping[str, Any], shard: Sequence[int] | None) -> None:
+    def facts(place: Mapping[str, Any], part: Any) -> dict[str, Any]:
+        kind = str(place.get("device")).partition(":")[0]
+        return {"device": kind, **{name: place.get(name) for name in _MUST_STAY}, "shard": part and list(part)}
+
+    then, now = facts(earlier.header["environment"], earlier.header.get("shard")), facts(environment, shard)
+    for name in then:
+        if then[name] != now[name]:
+            raise BadInput(
+                f"{earlier.path}: that run had the {name} {then[name]}, and this one has {now[name]}, "
+                "so it cannot be continued; give another --results file"
+            )
+
+
+def still_valid(earlier: Results, suite: Sequence[Case], fingerprint: Callable[[Case], str]) -> Iterator[Record]:
+    """The records of unchanged cases, and those of files that are no part of this run."""
+    cases = {case.key: case for case in suite}
+    files = {file for file, _ in cases}
+    seen = set()
+    for record in earlier:
+        key = key_of(record)
+        if key not in seen and key in cases and record.get("fingerprint") == fingerprint(cases[key]):
+            yield record | {"line": cases[key].template.line}
+        elif key not in seen and key[0] not in files:
+            yield record
+        seen.add(key)

@@ -1,0 +1,136 @@
+"""A whole run: which cases are still to do, who executes them, and their records as they come."""
+
+import contextlib
+import datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runner.engine.options import Options, Task
+from runner.engine.record import Record
+from runner.errors import BadInput
+from runner.report.results import BAD, VERSION, Results, ResultsWriter, key_of
+from runner.schedule import resume
+from runner.schedule.settings import Executor, Settings
+from runner.spec.case import Case
+from runner.spec.select import shard, units, where_any
+
+
+@contextlib.contextmanager
+def executing(settings: Settings) -> Iterator[Executor]:
+    """Enter this before loading the cases, so that torch is imported meanwhile."""
+    executor: Executor
+    if settings.cluster and settings.in_process:
+        raise BadInput("--cluster and --in-process say different things about where cases run; keep one")
+    if settings.cluster:
+        from runner.schedule.cluster import Cluster
+
+        executor = Cluster(settings)
+    elif settings.in_process:
+        from runner.schedule.direct import Direct
+
+        executor = Direct(settings)
+    else:
+        from runner.schedule.pool import Pool
+
+        executor = Pool(settings)
+    with contextlib.closing(executor):
+        yield executor
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Sequence[Case]  # all that the paths hold
+    cases: Sequence[Case]  # those that the filters keep
+    options: Options = field(default_factory=Options)
+    flags: Sequence[str] = ()  # that a case needs in order to run again alone
+    shard: tuple[int, int] | None = None
+    results: Path | None = None
+    resume: bool = False
+    failed: Path | None = None
+    baseline: Path | None = None
+    inputs: dict[tuple[str, str], Path] = field(default_factory=dict)  # dumps to replay, by case
+
+
+class Run:
+    """Iterating gives each case's record once, after it has been stored: first those kept from an earlier run."""
+
+    def __init__(self, executor: Executor, plan: Plan) -> None:
+        self.executor, self.plan = executor, plan
+        self.fingerprint = resume.fingerprinter(plan.options, plan.baseline)
+        chosen = resume.not_passed(plan.cases, Results(plan.failed)) if plan.failed else plan.cases
+        self.cases = shard(chosen, *plan.shard) if plan.shard else chosen
+        self._baseline = self._baseline_finder()
+        mends = bool(plan.failed and plan.results and plan.results.exists() and plan.results.samefile(plan.failed))
+        earlier = resume.open_unless_new(plan.results) if plan.results and (plan.resume or mends) else None
+        self.environment = executor.start(plan.options) | {"seed": plan.options.seed}
+
+        kept: set[tuple[str, str]] = set()
+        if earlier:
+            resume.check_continuable(earlier, self.environment, plan.shard)
+            kept = set(map(key_of, resume.still_valid(earlier, plan.suite, self.fingerprint)))
+        self._todo = where_any(self.cases, lambda case: mends or case.key not in kept)
+        kept -= {case.key for case in self._todo}
+        self.resumed = len(self.cases) - len(self._todo)
+        templates = dict.fromkeys(case.template for case in self.cases)
+        standards = {one.digest: {"name": one.name, **one.definition} for t in templates for one in t.all_standards}
+        self.header: Record = {
+            "type": "run",
+            "version": VERSION,
+            "started": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+            "environment": self.environment,
+            "planned": len(self.cases),
+            "total": len(chosen),
+            "shard": plan.shard and list(plan.shard),
+            "suite": resume.suite_digest(chosen, self.fingerprint),
+            "standards": (earlier.header.get("standards", {}) if earlier else {}) | standards,
+        }
+        self._writer = None
+        if plan.results:
+            others = len(kept) - self.resumed
+            header = self.header | {name: self.header[name] + others for name in ("planned", "total")}
+            valid = resume.still_valid(earlier, plan.suite, self.fingerprint) if earlier else ()
+            self._writer = ResultsWriter(plan.results, header, (record for record in valid if key_of(record) in kept))
+
+    def __iter__(self) -> Iterator[Record]:
+        try:
+            if self.resumed and self.plan.results:
+                wanted = {case.key for case in self.cases}
+                yield from (record for record in Results(self.plan.results) if key_of(record) in wanted)
+            cases = {case.key: case for case in self._todo}
+            tasks = [[self._task(case) for case in unit] for unit in units(self._todo)]
+            for record in self.executor.run(tasks):
+                case = cases[key_of(record)]
+                record["fingerprint"] = self.fingerprint(case)
+                if record["status"] in BAD:
+                    record["rerun"] = self._rerun(case, record)
+                if self._writer:
+                    self._writer.add(record)
+                yield record
+        finally:
+            if self._writer:
+                self._writer.close()
+
+    def _task(self, case: Case) -> Task:
+        return Task(case, self.plan.inputs.get(case.key), self._baseline(case))
+
+    def _baseline_finder(self) -> Callable[[Case], Path | None]:
+        if self.plan.baseline is None:
+            return lambda case: None
+        from runner.engine.dumps import baseline_finder
+
+        return baseline_finder(self.plan.baseline)
+
+    def _rerun(self, case: Case, record: Record) -> list[Any]:
+        stored = self.plan.inputs.get(case.key)
+        path = str(stored or case.template.file)
+        path = f"./{path}" if path.startswith(("-", "@")) or "." not in path else path
+        chosen = [f"--id={case.id}"] if case.id.startswith("-") else ["--id", case.id]
+        return [
+            "runner",
+            *(["replay", path] if stored else [path, *chosen]),
+            "--device",
+            record["device"],
+            *self.plan.flags,
+        ]

@@ -1,0 +1,89 @@
+"""What a worker process does. It sends ("ready", ...), ("refused", error) and ("record", record, is_last)."""
+
+import contextlib
+import ctypes
+import faulthandler
+import io
+import os
+import resource
+import signal
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from runner import machine
+from runner.engine.discovery import find_devices, open_device
+from runner.engine.engine import Engine
+from runner.engine.options import Options, Task
+from runner.errors import RunnerError
+from runner.report.results import BAD
+from runner.schedule.pulse import Pulse
+from runner.schedule.settings import Settings
+from runner.schedule.zygote import tail_of
+from runner.tensors.bridge import torch
+
+_PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def work(channel: int, log: int, pulse: int) -> None:
+    os.setpgid(0, 0)
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "prctl"):
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    for number, stream in enumerate((sys.stdout, sys.stderr), 1):
+        os.dup2(log, number)
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+    faulthandler.enable(all_threads=False)
+    faulthandler.register(signal.SIGUSR1, all_threads=False)
+    with contextlib.suppress(OSError):  # when memory runs out, this process goes before the one that keeps the results
+        Path("/proc/self/oom_score_adj").write_text("900")
+    os.set_inheritable(channel, False)
+    parent = Connection(channel)
+    try:
+        _serve(parent, _start(parent, Pulse(pulse), libc), log)
+    except RunnerError as error:
+        parent.send(("refused", error))
+    except BaseException:
+        traceback.print_exc()
+
+
+def _start(parent: Connection, pulse: Pulse, libc: ctypes.CDLL) -> Engine:
+    settings: Settings
+    options: Options
+    settings, options, devices, index = parent.recv()
+    devices = devices or find_devices(settings.request)
+    torch.set_num_threads(settings.torch_threads(devices))
+    os.environ.setdefault(machine.THREADS_VARIABLE, str(settings.spare_cores(devices)))
+    if hasattr(libc, "mallopt"):  # keep freed tensors' pages: faulting them in again costs more than most ops
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, min(machine.memory() // (4 * settings.workers(devices)), 2**31 - 1))
+    if devices[index] == "cpu":  # a result too large for a container is then an error, not a kill
+        with contextlib.suppress(ValueError, OSError):
+            soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+            resource.setrlimit(
+                resource.RLIMIT_DATA, (machine.memory() if soft == resource.RLIM_INFINITY else soft, hard)
+            )
+    engine = Engine(open_device(devices[index]), options, pulse.announce)
+    parent.send(("ready", devices, engine.environment))
+    return engine
+
+
+def _serve(parent: Connection, engine: Engine, log: int) -> None:
+    while True:
+        units: list[list[Task]] = parent.recv()
+        for unit in units:
+            unfit = False
+            for task in unit:
+                if os.lseek(log, 0, os.SEEK_END):
+                    os.ftruncate(log, 0)
+                record = engine.run(task)
+                if record["status"] in BAD and not task.lost and (text := tail_of(log)):
+                    record["log"] = text
+                unfit |= engine.device.suspect
+                engine.announce("between cases")
+                parent.send(("record", record, unfit and task is unit[-1]))
+            if unfit:
+                return
