@@ -19,7 +19,7 @@ _GREW = "Errors that grew while still passing"
 _STANDARDS = "Standards that changed"
 _FIXED = "Fixed"
 _OTHER = "Other changes of status"
-_EDITED = "Cases whose text or imports changed"
+_EDITED = "Cases whose definition or imports changed"
 _GONE = "Cases gone"
 _NEW = "New cases"
 _ENVIRONMENT = "Differences of environment"
@@ -106,15 +106,13 @@ def _grown(old: _Outcome, record: Fields, growth: float) -> Iterator[tuple[float
 
 def _swap(before: Fields, after: Fields, old: _Applied, new: _Applied, count: int) -> str:
     old_names, new_names = (" + ".join(name for name, _ in applied) for applied in (old, new))
-    if old_names != new_names:
-        return one_line(f"{old_names} -> {new_names}, in {counted(count, 'case')}")
-    details = []
-    for (name, was), (_, now) in zip(old, new, strict=False):
-        first, second = (before.get("standards") or {}).get(was), (after.get("standards") or {}).get(now)
-        edits = _differences(flattened(first), flattened(second)) if first and second else []
-        if was != now:
+    details = [f"{old_names} -> {new_names}"] if old_names != new_names else []
+    for name, was in (one for one in old if one not in new):
+        if now := next((digest for other, digest in new if other == name and (other, digest) not in old), None):
+            first, second = (before.get("standards") or {}).get(was), (after.get("standards") or {}).get(now)
+            edits = _differences(flattened(first), flattened(second)) if first and second else []
             details.append(f"{name}: {'; '.join(at_most(edits, 8)) or f'digest {was} -> {now}'}")
-    return one_line(f"{'. '.join(details)}, in {counted(count, 'case')}", 2000)
+    return one_line(f"{'. '.join(details) or new_names}, in {counted(count, 'case')}", 2000)
 
 
 def _differences(old: Fields, new: Fields) -> list[str]:

@@ -43,7 +43,7 @@ def extent(check: Fields) -> tuple[float, float]:
     if relation in (">", ">="):
         # A floor below 1 on a figure that is at best 1, such as a cosine, is a ceiling on the shortfall.
         return (max(1 - value, 0), 1 - limit) if 0 < limit < 1 and value <= 1 + 1e-9 else (limit, value)
-    return (value, limit) if relation in ("<", "<=") else (math.nan, math.nan)
+    return (value, limit) if relation in ("<", "<=") or (relation, limit) == ("==", 0) else (math.nan, math.nan)
 
 
 def usage(check: Fields) -> float:

@@ -56,6 +56,11 @@ def test_errors_that_grew(compare):
     assert "Errors that grew while still passing (4)" in compare(old, new, "--growth", "1.05")[1]
 
 
+def test_a_count_that_was_zero_can_grow(compare):
+    _, found = compare([case("a", value=0, limit=0, relation="==")], [case("a", value=3, limit=10, relation="<")])
+    assert found["Errors that grew while still passing (1)"] == ["a: out largest 0 -> 3, now 30% of its limit"]
+
+
 def test_a_loosened_standard_hides_nothing(compare, folder):
     def head(digest, rtol, **environment):
         standard = {"name": "team", "params": {"fp16": {"rtol": rtol, "atol": 0}}, "checks": {"largest": "a <= rtol"}}

@@ -22,6 +22,14 @@ def test_whole_shards_make_one_run(shard, cli, records):
     assert [cli("report", given).code for given in ("merged", ".", "part*.jsonl")] == [0, 0, 0]
 
 
+def test_the_shards_of_a_real_run(write, cli):
+    write("c.yaml", "{op: x + x, golden: 2 * x, dtype: fp16, matrix: {N: [1, 2, 3, 4, 5]}, inputs: {x: [N]}}")
+    for number in (1, 2):
+        cli("c.yaml", "--device", "cpu", "--in-process", "--shard", f"{number}/2", "--results", f"parts/{number}.jsonl")
+    assert cli("report", "parts").out.endswith("PASSED: 5 passed\n")
+    assert "missing shard 1/2" in cli("report", "parts/2.jsonl").out
+
+
 def test_a_missing_shard_is_noticed_and_stays_so(shard, cli):
     for done in (cli("report", shard(1), shard(3), "--results", "merged"), cli("report", "merged")):
         assert done.code == 1
