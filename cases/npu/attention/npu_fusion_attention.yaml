@@ -1,0 +1,96 @@
+# yaml-language-server: $schema=../../../schemas/case.schema.json
+name: batched
+op: >-
+  torch_npu.npu_fusion_attention(q, k, v, Nq, input_layout, pse=bias if masking == 'random' else None,
+  atten_mask=None if masking == 'none' else mask, scale=D ** -0.5, sparse_mode=sparse_mode,
+  pre_tockens=window if masking == 'band' else 2147483647, next_tockens=0 if masking == 'band' else 2147483647)
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
+dtype: [fp16, bf16, fp32]
+matrix:
+  problem:
+    - {input_layout: BNSD, Nq: 2, Nkv: 2, Sq: 128, Skv: 128, D: 64, masking: none, sparse_mode: 0}
+    - {input_layout: BNSD, Nq: 4, Nkv: 2, Sq: 33, Skv: 257, D: 128, masking: random, sparse_mode: 1}
+    - {input_layout: BSND, Nq: 4, Nkv: 1, Sq: 37, Skv: 70, D: 80, masking: top-left, sparse_mode: 2}
+    - {input_layout: BSH, Nq: 4, Nkv: 2, Sq: 37, Skv: 130, D: 64, masking: bottom-right, sparse_mode: 3}
+    - {input_layout: SBH, Nq: 2, Nkv: 2, Sq: 97, Skv: 97, D: 64, masking: band, sparse_mode: 4}
+let:
+  B: 2
+  window: 20
+  # Where B, N, S and D stand in the layout. H is N and D together.
+  order: "[0, 1, 2, 3] if input_layout == 'BNSD' else [1, 2, 0, 3] if input_layout == 'SBH' else [0, 2, 1, 3]"
+  back: "[order.index(axis) for axis in range(4)]"
+  q_axes: "[[B, Nq, Sq, D][axis] for axis in back]"
+  kv_axes: "[[B, Nkv, Skv, D][axis] for axis in back]"
+inputs:
+  q: "q_axes if 'D' in input_layout else q_axes[:2] + [Nq * D]"
+  k: "kv_axes if 'D' in input_layout else kv_axes[:2] + [Nkv * D]"
+  v: "kv_axes if 'D' in input_layout else kv_axes[:2] + [Nkv * D]"
+  bias: "[1, Nq, Sq, Skv]"
+  mask:  # modes 2 to 4 take one fixed triangle, whatever the lengths
+    shape: "[2048, 2048] if sparse_mode > 1 else [B, 1, Sq, Skv]"
+    dtype: bool
+    values: "arange(2048) > arange(2048)[:, None] if sparse_mode > 1 else bernoulli(0.5) & (arange(Skv) > 0)"
+golden:
+  keys: k.view(kv_axes).permute(order).repeat_interleave(Nq // Nkv, 1)
+  values: v.view(kv_axes).permute(order).repeat_interleave(Nq // Nkv, 1)
+  ahead: arange(Skv) - arange(Sq)[:, None] - (0 if masking == 'top-left' else Skv - Sq)
+  hidden: "[zeros(1) > 0, mask, ahead > 0, ahead > 0, (ahead > 0) | (ahead < -window)][sparse_mode]"
+  products: q.view(q_axes).permute(order) @ keys.mT + (bias if masking == 'random' else 0)
+  scores: (products * D ** -0.5).masked_fill(hidden, -inf)
+  # This is softmax(scores) @ values, written so that the baseline's backward pass is FlashAttention's: it takes the
+  # softmax's row sums from the rounded result.
+  weights: exp(scores - logsumexp(scores, -1, True).detach())
+  stored: (weights @ values).detach()
+  out: (weights @ values - (weights - weights.detach()).sum(-1, True) * stored).permute(back).reshape(q.shape)
+baseline: {round: [weights, stored]}
+reduction: Skv
+grad: {wrt: [q, k, v], of: out}
+outputs:
+  out:
+  row_max:  # only the two statistics together have one right value
+    actual: (got.row_max + log(got.row_sum))[..., 0]
+    expect: logsumexp(scores, -1)
+    dtype: fp32
+    judge_as: dtype
+  row_sum: ignore
+  reserved: ignore
+  seed: ignore
+  offset: ignore
+  mask_length: ignore
+---
+name: packed
+op: >-
+  torch_npu.npu_fusion_attention(q, k, v, Nq, 'TND', atten_mask=mask if causal else None, scale=D ** -0.5,
+  actual_seq_qlen=running_sum(q_lens), actual_seq_kvlen=running_sum(kv_lens), sparse_mode=3 if causal else 0)
+requires: {soc: [Ascend910B, Ascend910_93, Ascend950]}
+dtype: [fp16, bf16]
+matrix:
+  lens:
+    - {q_lens: [5, 64, 17], kv_lens: [5, 64, 17], causal: true}
+    - {q_lens: [3, 20], kv_lens: [140, 33], causal: true}
+    - {q_lens: [9, 0, 31], kv_lens: [20, 0, 7], causal: false}
+let: {Nq: 4, Nkv: 2, D: 64}
+inputs:
+  q: [sum(q_lens), Nq, D]
+  k: [sum(kv_lens), Nkv, D]
+  v: [sum(kv_lens), Nkv, D]
+  mask: {dtype: bool, values: "arange(2048) > arange(2048)[:, None]"}
+golden:
+  keys: k.transpose(0, 1).repeat_interleave(Nq // Nkv, 0)
+  values: v.transpose(0, 1).repeat_interleave(Nq // Nkv, 0)
+  seen: block_diag(*[ones(m, n).tril(n - m if causal else n) for m, n in zip(q_lens, kv_lens)])
+  scores: (q.transpose(0, 1) @ keys.mT * D ** -0.5).masked_fill(seen == 0, -inf)
+  weights: exp(scores - logsumexp(scores, -1, True).detach())  # as above
+  stored: (weights @ values).detach()
+  out: (weights @ values - (weights - weights.detach()).sum(-1, True) * stored).transpose(0, 1)
+baseline: {round: [weights, stored]}
+reduction: max(kv_lens)
+grad: {wrt: [q, k, v], of: out}
+outputs:
+  out:
+  row_max: ignore
+  row_sum: ignore
+  reserved: ignore
+  seed: ignore
+  offset: ignore
+  mask_length: ignore

@@ -1,0 +1,20 @@
+# yaml-language-server: $schema=../../../schemas/case.schema.json
+op: >-
+  torch_npu.npu_transpose_batchmatmul(x, weight, perm_x1=perm, perm_x2=[0, 1, 2], perm_y=[1, 0, 2],
+  batch_split_factor=parts)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16, fp32]
+matrix:
+  perm: [[0, 1, 2], [1, 0, 2]]
+  size:
+    - {B: 4, M: 32, K: 512, N: 128, parts: 1}
+    - {B: 3, M: 37, K: 48, N: 80, parts: 1}
+    - {B: 4, M: 1, K: 128, N: 128, parts: 1}
+    - {B: 4, M: 7, K: 128, N: 128, parts: 2}
+inputs:
+  x: "[[B, M, K][axis] for axis in perm]"
+  weight: [B, K, N]
+golden:
+  whole: (x.permute(perm) @ weight).transpose(0, 1)
+  out: whole if parts == 1 else whole.reshape(M, parts, -1).transpose(0, 1)
+reduction: K

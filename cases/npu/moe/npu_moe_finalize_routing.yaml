@@ -1,0 +1,46 @@
+# yaml-language-server: $schema=../../../schemas/case.schema.json
+name: dropless
+op: >-
+  torch_npu.npu_moe_finalize_routing(rows, skip1 if skips > 0 else None, skip2 if skips > 1 else None,
+  bias if skips else None, weight, place, expert, drop_pad_mode=2 if by_row else 0)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16, fp32]
+matrix:
+  size:
+    - {T: 37, H: 1024, K: 8, E: 64, skips: 2}
+    - {T: 19, H: 1001, K: 2, E: 4, skips: 1}
+    - {T: 5, H: 33, K: 3, E: 4, skips: 0}
+  by_row: [false, true]
+inputs:
+  rows: [T * K, H]
+  skip1: [T, H]
+  skip2: [T, H]
+  bias: [E, H]
+  weight: {shape: [T, K], uniform: [0, 1]}
+  place: {shape: [T * K], dtype: int32, values: "distinct(0, T * K - 1)"}
+  expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
+golden:
+  biased: rows[place.view(T, K) if by_row else place.view(K, T).T] + (bias[expert] if skips else 0)
+  weighted: weight[..., None] * biased
+  out: weighted.sum(1) + sum([skip1, skip2][:skips])
+baseline: {round: [biased, weighted]}
+reduction: K + skips
+---
+name: dropped
+op: torch_npu.npu_moe_finalize_routing(rows, skip, None, None, weight, place, None, drop_pad_mode=3 if by_row else 1)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16, fp32]
+matrix:
+  by_row: [false, true]
+let: {T: 19, H: 200, K: 4, E: 8, C: 10}
+inputs:
+  rows: [E, C, H]
+  skip: [T, H]
+  weight: {shape: [T, K], uniform: [0, 1]}
+  place: {shape: [T * K], dtype: int32, values: "where(bernoulli(0.3), -1, distinct(0, E * C - 1))"}
+golden:
+  source: place.view(T, K) if by_row else place.view(K, T).T
+  weighted: (weight * (source >= 0))[..., None] * rows.view(-1, H)[source]
+  out: weighted.sum(1) + skip
+baseline: {round: [weighted]}
+reduction: K + 1
