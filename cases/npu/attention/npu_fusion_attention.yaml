@@ -57,6 +57,9 @@ outputs:
   seed: ignore
   offset: ignore
   mask_length: ignore
+  # A row with two or three keys carries the whole rounding of `stored`, so the worst element stands out further.
+  grad.q: &long_tailed {standard: {calibrated: {max_noise: 12}}}
+  grad.k: *long_tailed
 ---
 name: packed
 op: >-
@@ -94,3 +97,5 @@ outputs:
   seed: ignore
   offset: ignore
   mask_length: ignore
+  grad.q: &long_tailed {standard: {calibrated: {max_noise: 12}}}
+  grad.k: *long_tailed
