@@ -32,8 +32,11 @@ class Chunk:
         self.replaced: Numbers | None = None  # where the policy put finite values in place of NaN and Inf
         self.computed: dict[Node, Any] = {}
         valid = None if subject.valid is None else subject.valid.read_codes(start, stop).repeat(self.parts)
-        if not _ordinary(actual, golden, subject.dtype) or (valid is not None and not valid.all()):
+        if not _ordinary(actual, golden, subject.dtype):
             actual, golden = self._settle(np.ones(len(actual), bool) if valid is None else valid)
+        elif valid is not None and not valid.all():
+            self.kept = np.flatnonzero(valid)
+            actual, golden = actual[self.kept], golden[self.kept]
         self.arrays = {"actual": actual, "golden": golden}
         self.n = len(actual)
 

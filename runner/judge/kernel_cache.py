@@ -15,6 +15,7 @@ from typing import Any
 from runner.storage import write_atomically
 
 SYMBOL = "runner_kernel"
+_ROOT = Path(__file__).parents[2]  # the user's folder might hold another `runner`, which -m would prefer
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -70,10 +71,10 @@ def _object_code(source: str, key: str) -> bytes:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")} | {
         "NUMBA_CPU_FEATURES": host_features(),
         "NUMBA_DISABLE_INTEL_SVML": "1",
-        "PYTHONPATH": os.pathsep.join(sys.path),
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
     command = [sys.executable, "-m", "runner.judge.kernel_compiler"]
-    done = subprocess.run(command, input=source.encode(), capture_output=True, env=environment, check=False)
+    done = subprocess.run(command, input=source.encode(), capture_output=True, env=environment, cwd=_ROOT, check=False)
     if done.returncode:
         raise RuntimeError(done.stderr.decode(errors="replace")[-600:])
     with contextlib.suppress(OSError), write_atomically(path) as stream:

@@ -31,7 +31,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mod": lambda top, bottom: top - np.floor(np.divide(top, bottom)) * bottom,
 }  # fmt: skip
 _FOLDS: dict[str, np.ufunc] = {"max": np.maximum, "min": np.minimum}
-_BY_FORMAT = {"round_to": formats.round_precision, "ulp_of": formats.ulp, "rank": formats.rank}
+_BY_FORMAT: dict[str, Callable[..., Any]] = {
+    "round_to": formats.round_precision,
+    "ulp_of": formats.ulp,
+    "rank": formats.rank,
+}
 
 
 def format_of(node: Node, output: DType, judged: DType) -> DType:
@@ -41,7 +45,7 @@ def format_of(node: Node, output: DType, judged: DType) -> DType:
 
 def function_of(node: Node, output: DType, judged: DType) -> Callable[..., Any]:
     if node.op in _BY_FORMAT:
-        return functools.partial(_BY_FORMAT[node.op], dtype=format_of(node, output, judged))  # type: ignore[call-arg]
+        return functools.partial(_BY_FORMAT[node.op], dtype=format_of(node, output, judged))
     return FUNCTIONS[node.op]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.errors import describe
+from runner.errors import BadInput, describe
 from runner.expr.formula import reads
 from runner.judge.diagnose import diagnose
 from runner.judge.measure import Measurement
@@ -39,6 +39,8 @@ def judge(subject: Subject, standards: Sequence[Standard], listing: Listing | No
 
     Raises MissingBaseline if a standard requires one and there is none.
     """
+    if not standards:
+        raise BadInput("name at least one standard")
     actual, golden = subject.actual, subject.golden
     applied = [(standard, standard.parameters(subject.judge_as)) for standard in standards]
     about: dict[str, Any] = {

@@ -37,7 +37,7 @@ class Verdict:
     worst: tuple[dict[str, Any], ...] = ()
     matches: tuple[dict[str, Any], ...] = ()
     diagnosis: tuple[dict[str, str], ...] = ()
-    heat_map: dict[str, Any] = field(default_factory=dict)
+    heat_map: dict[str, Any] = field(default_factory=dict, repr=False)
     histogram: tuple[int, ...] = ()
 
     @property

@@ -69,7 +69,7 @@ def laid_out(stored: Array, layout: Layout) -> Array:
 
 
 def carries(stored: Array, dtype: DType, shape: Shape | None) -> bool:
-    """NumPy has no bf16 or fp8, and torch has no hifloat8. Integers with the very shape wanted are values, not codes."""
+    """NumPy has no bf16 or fp8, and torch has no hifloat8. Integers in the very shape wanted are values."""
     if dtype.kind == "integer" and shape == stored.shape and shape[-1:] != (1,):
         return False
     return stored.dtype.name in _CARRIERS.get(dtype.name, _BYTES if dtype.inexact and dtype.bits <= 8 else ())

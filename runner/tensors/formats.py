@@ -1,4 +1,4 @@
-"""Rounding, and the codes of each format. Rounding from float64 happens once, which torch's own casts do not promise."""
+"""Rounding, and the codes of each format. Rounding from float64 happens once, which torch's casts do not promise."""
 
 import functools
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def _is_complex(values: Any) -> bool:
 
 def _binade(values: Numbers, dtype: DType) -> Any:
     power = (np.asarray(values, np.float64).view(np.int64) & EXPONENT_BITS).view(np.float64)
-    return np.minimum(np.maximum(power, 2.0**dtype.min_exponent), 2.0**1023 if dtype is FP64 else LARGEST_BINADE)
+    return power.clip(2.0**dtype.min_exponent, 2.0**1023 if dtype is FP64 else LARGEST_BINADE)
 
 
 def _gap(values: Numbers, dtype: DType) -> Any:
@@ -86,7 +86,7 @@ def round_precision(values: Numbers, dtype: DType, mode: str | None = None) -> A
 
 
 def round_to(values: Numbers, dtype: DType, mode: str | None = None, saturate: bool = False) -> Any:
-    """One correct rounding. Overflow gives Inf, or NaN in a format without it, or the largest value if it has neither."""
+    """One correct rounding. Overflow gives Inf, or NaN in a format without it, or else the largest value."""
     if _is_complex(values):
         return by_parts(lambda part: round_to(part, dtype.real, mode, saturate), values)
     dtype = dtype.real
