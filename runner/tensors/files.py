@@ -1,7 +1,9 @@
 """Reads .bin, .npy and .pt files, memory-mapped and without unpickling any object."""
 
+import io
 import math
 import os
+import pickle
 import stat
 import zipfile
 from pathlib import Path
@@ -18,6 +20,8 @@ from runner.tensors.formats import Numbers
 
 TYPED_SUFFIXES = (".npy", ".pt", ".pth")
 _CONTAINERS = (".npz", ".safetensors", ".pkl", ".pickle")
+_HEADER_BYTES = 1 << 14
+_OBJECTS = "it is damaged or holds Python objects, which are never unpickled; save a plain tensor"
 
 
 def is_raw(path: Path) -> bool:
@@ -69,21 +73,23 @@ def _read_typed(path: Path) -> Array | Numbers:
     except (BadInput, PermissionError):
         raise
     except Exception as error:
-        if "pickle" in describe(error).lower() or "objects" in str(error):
-            raise BadInput(
-                "it is damaged or holds Python objects, which are never unpickled; save a plain tensor"
-            ) from None
+        if isinstance(error, pickle.UnpicklingError):
+            raise BadInput(_OBJECTS) from None
         raise BadInput(f"it cannot be read: {describe(error, 300)}") from None
 
 
 def _read_npy(path: Path) -> Numbers:
-    with path.open("rb") as stream:
-        old = np.lib.format.read_magic(stream) == (1, 0)
-        shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
-        expected, size = stream.tell() + math.prod(shape) * dtype.itemsize, os.path.getsize(path)
-    if size != expected and not dtype.hasobject:
+    with path.open("rb") as stream:  # NumPy writes ml_dtypes' float8_e5m2 as a type that it cannot read back
+        head = io.BytesIO(stream.read(_HEADER_BYTES).replace(b"'<f1'", b"'|V1'", 1))
+    old = np.lib.format.read_magic(head) == (1, 0)
+    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(head)
+    if dtype.hasobject:
+        raise BadInput(_OBJECTS)
+    expected, size = head.tell() + math.prod(shape) * dtype.itemsize, os.path.getsize(path)
+    if size != expected:
         raise BadInput(f"its header promises {expected} bytes, but the file has {size} bytes")
-    return np.asarray(np.load(path, mmap_mode="r" if math.prod(shape) else None, allow_pickle=False))
+    data = np.asarray(np.memmap(path, np.uint8, "r"))[head.tell() :]
+    return data.view(dtype).reshape(shape, order="F" if fortran else "C")
 
 
 def _read_torch(path: Path) -> Any:

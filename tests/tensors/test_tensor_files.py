@@ -104,6 +104,7 @@ def test_npy_files_in_any_byte_order_and_memory_order():
     ("stored", "dtype", "shape", "expected"),
     [
         (np.array([1, -2], ml_dtypes.bfloat16), "bf16", None, [1, -2]),
+        (np.array([1, -2], ml_dtypes.float8_e5m2), "e5m2", None, [1, -2]),
         (np.array([[1, -2, 3]], ml_dtypes.int4), "int4", None, [[1, -2, 3]]),
         (np.array([0x3F80, 0xC000], ">u2"), "bf16", None, [1, -2]),
         (np.array(0x38, "u1"), "e4m3", None, 1),
@@ -155,7 +156,7 @@ def test_objects_are_never_unpickled():
     for name in ("bare.npy", "bare.pt"):
         Path(name).write_bytes(pickle.dumps(MakesAFolder()))
     for name in ("objects.npy", "objects.pt", "bare.npy", "bare.pt"):
-        with pytest.raises(BadInput, match=name):
+        with pytest.raises(BadInput, match=f"{name}: it (cannot be read|.*never unpickled)"):
             read(name)
     assert not Path("unpickled").exists()
 
