@@ -5,11 +5,11 @@ Loading them takes the name `torch_npu` and the `npu` operators for good: the pr
 
 import contextlib
 import functools
+import importlib.machinery
 import importlib.util
 import re
 import runpy
 import sys
-import types
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +92,7 @@ class Wheel:
             "torch_npu.npu._backends": {"get_soc_version": lambda: self.chip},
         }
         for name, members in modules.items():
-            sys.modules[name] = module = types.ModuleType(name)
+            sys.modules[name] = module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
             vars(module).update(members)
             parent, _, child = name.rpartition(".")
             if parent:

@@ -113,7 +113,7 @@ class Draws:
         """`t`, with a share of its elements, one at least, multiplied by the factor."""
         if not 0 <= share <= 1:
             raise BadInput(f"outliers takes a share from 0 to 1, not {share}")
-        values = np.array(t, order="C") * np.ones(self.shape if np.ndim(t) == 0 else ())
+        values = np.asarray(t).copy() * np.ones(self.shape if np.ndim(t) == 0 else ())
         count = min(values.size, max(1, int(share * values.size))) if share else 0
         values.reshape(-1)[self.random.choice(values.size, count, replace=False)] *= factor
         return np.asarray(values)

@@ -1,5 +1,4 @@
 # yaml-language-server: $schema=../../../schemas/case.schema.json
-name: values
 op: torch_npu.npu_gelu(x, approximate=form)
 requires: {soc: [Ascend910B, Ascend910_93]}
 dtype: [fp16, bf16, fp32]

@@ -15,7 +15,7 @@ matrix:
   shifted: [false, true]
 let:
   limit: 2 ** (bits - 1)
-  scales: "[ceil_div(K, G or K), columns]"
+  scales: "[ceil_div(K, G), columns] if G else [columns]"
 inputs:
   x: [M, K]
   weight: {shape: [K, N], dtype: int32 if bits == 4 else int8, integers: [-limit, limit - 1], layout: view}
@@ -24,8 +24,8 @@ inputs:
   bias: {shape: [1, N], dtype: fp16 if dtype == fp16 else fp32}
 golden:
   group: arange(K) // (G or K)
-  moved: wide(weight) + (shift[group] if shifted else 0)
-  restored: moved * scale[group]
+  moved: wide(weight) + (shift.view(-1, columns)[group] if shifted else 0)
+  restored: moved * scale.view(-1, columns)[group]
   out: x @ restored + (bias if shifted else 0)
 baseline: {round: [moved, restored]}
 reduction: K

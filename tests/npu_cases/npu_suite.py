@@ -1,0 +1,15 @@
+"""The bundled NPU cases, pointed at a module of CPU kernels."""
+
+import re
+from pathlib import Path
+
+CASES = Path(__file__).parents[2] / "cases" / "npu"
+STANDARDS = CASES / "standards"
+KERNELS = Path(__file__).with_name("loop_kernels.py")
+FILES = {path.stem: path for path in sorted(CASES.glob("*/npu_*.yaml"))}
+
+
+def on_cpu(operator, module=KERNELS.stem):
+    """The file as it stands, less what only an NPU has."""
+    text = re.sub(r"^requires: .*$|, format: FRACTAL_NZ", "", FILES[operator].read_text(), flags=re.MULTILINE)
+    return text.replace("torch_npu.", f"{module}.")

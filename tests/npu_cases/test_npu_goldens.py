@@ -1,0 +1,60 @@
+"""The goldens in the files against the loop kernels, both in float64, where no tolerance can hide a difference."""
+
+import numpy as np
+import pytest
+from npu_suite import FILES, KERNELS, STANDARDS, on_cpu
+
+from runner.engine.call import flatten
+from runner.engine.datum import each
+from runner.engine.inputs import Inputs
+from runner.engine.rehearsal import rehearse
+from runner.imports import find_import
+from runner.spec.catalogue import Catalogue
+from runner.spec.load import load
+from runner.spec.template import Choices
+from runner.tensors.array import as_array
+from runner.tensors.bridge import torch
+from runner.tensors.library import HOST, widened, working_in
+
+HARD = [name for name, path in FILES.items() if path.parent.name in ("attention", "matmul", "moe", "quant", "rotary")]
+
+
+def loop_results(inputs):
+    scope = {name: each(data, lambda datum: widened(datum.values, torch.float64)) for name, data in inputs.data.items()}
+    scope |= inputs.constants | {"dtype": torch.float64}
+    with working_in(torch.float64):
+        for name, step in inputs.case.template.op:
+            result = scope[name] = HOST.evaluate(step, scope)
+    results = flatten(result)
+    names = [output.name for output in inputs.case.template.results]
+    names = names or (["out"] if len(results) == 1 else [f"out{i}" for i in range(len(results))])
+    values = dict(zip(names, results, strict=True)) | {name: scope[name] for name in inputs.case.template.mutates}
+    return {name: as_array(value) for name, value in values.items()}
+
+
+@pytest.mark.parametrize("operator", HARD)
+def test_golden_equals_the_loop_version(operator, write):
+    find_import(str(KERNELS)).load()
+    path = write("case.yaml", on_cpu(operator))
+    cases = load([path], Catalogue([str(STANDARDS)]), Choices(frozenset([KERNELS.stem]))).cases
+    first_dtype = {case.template: case.values["dtype"] for case in reversed(cases)}
+    compared = 0
+    for case in (case for case in cases if case.values["dtype"] is first_dtype[case.template]):
+        inputs = Inputs(case, seed=1)
+        got = loop_results(inputs)
+        rehearsal = rehearse(inputs, got)
+        for expected in (one for one in rehearsal.expected if not one.slot.is_gradient):
+            transform = expected.slot.output.actual
+            actual = (
+                as_array(rehearsal.expectations.golden.evaluate("", transform))
+                if transform
+                else got[expected.slot.name]
+            )
+            where = f"{expected.slot.name} in {case.id}"
+            assert actual.shape == expected.golden.shape, where
+            valid = expected.valid.codes if expected.valid else ...
+            rounding = 0 if actual.dtype.inexact else 0.5  # a quantised output's golden is not rounded
+            difference = np.abs(actual.values().astype(float) - expected.golden.values())[valid]
+            assert difference.max() <= rounding + 1e-9, where
+            compared += 1
+    assert compared
