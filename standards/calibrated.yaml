@@ -4,50 +4,79 @@ source: The project's own. docs/calibrated.md explains it and gives its measured
 params:
   all:
     unit: 2**-24  # the relative rounding of the kernel's own arithmetic
-    max_ulps: 2  # rounding to the output's dtype, twice or so
+    own_units: 4  # the noise of a short formula or of a library function
+    growth: 0.25  # the noise of a sum, in units, over the square root of its terms
+    assumed_terms: 4096  # where there is no formula to probe and no `reduction`
+    baseline_cap: 256  # the most noise, in units, that a float32 baseline can vouch for
+    max_noise: 8  # the bounds on the largest and on the usual error, in units of `noise`
+    rms_noise: 2
+    max_ulps: 1.5  # and in ulps of the output: two roundings to its dtype
     rms_ulps: 0.55
-    bias_ulps: 0.1
-    max_noise: 8  # the same three bounds in units of `noise`
-    rms_noise: 2.5
-    growth: 0.25  # of the noise, with the square root of the terms summed
-    longest: 4096  # the most terms assumed where a case states no `reduction`
-    baseline_cap: 32  # the most noise, in `unit`s, that a float32 baseline can vouch for
-  fp64: {unit: 2**-53, baseline_cap: 0}
-  hifloat32: {unit: 2**-12, growth: 0}  # products of rounded operands, added in float32
-  # In these formats an ulp is a large share of the value, so a second rounding is not excused.
-  float8_e4m3fn: &coarse {max_ulps: 1}
+    bias_ulps: 0.2
+    spare_ulps: 1  # more for the largest error, where many elements show a further rounding
+  fp64: {unit: 2**-53, own_units: 6, growth: 0.35}  # the golden is no better than the kernel
+  hifloat32: {unit: 2**-12, own_units: 1, growth: 0, baseline_cap: 1}  # products of rounded operands
+  # In these formats an ulp is a large share of the value, so only a slight earlier rounding is excused.
+  float8_e4m3fn: &coarse {max_ulps: 0.65, spare_ulps: 0}
   float8_e4m3fnuz: *coarse
   float8_e5m2: *coarse
   float8_e5m2fnuz: *coarse
   hifloat8: *coarse
-  e8m0: &coarsest {max_ulps: 0.5}
+  e8m0: &coarsest {max_ulps: 0.5, spare_ulps: 0}
   fp4_e2m1: *coarsest
   fp4_e1m2: *coarsest
 baseline: advisory
 let:
-  # Most results are correctly rounded, or nearly. They need neither the sensitivity nor the baseline.
-  least_noise: unit * abs(golden)
-  plain: count(error > ulp / 2 + 4 * least_noise) == 0
+  # Two short cuts. A result that is correctly rounded, or nearly, needs neither the sensitivity nor the baseline.
+  plain: max(ratio(error, ulp / 2 + own_units * unit * abs(golden))) <= 1
+  golden_middle: 2 ** mean(log2(abs(golden)), where=golden != 0)
+  golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= maximum(8, 16 * golden_middle)))
+  least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
+  calm: plain or max(ratio(error, ulp / 2 + rms_noise * least_noise)) <= 1
 
-  # The size of what each element is made from. A share of the typical size covers cancellation inside the op.
-  size: sqrt(sensitivity**2 + golden**2) if unit > 2**-53 else maximum(sensitivity, abs(golden))
+  # The size of what each element is made from. The typical size is a floor, for cancellation inside the op.
+  probed: fan_in < inf
+  size: maximum(sensitivity, abs(golden))
   middle: 2 ** mean(log2(size), where=size > 0)
-  scale: size + rms(size, where=size <= maximum(16, 4096 * middle)) / 2
-  terms: k if k > 1 else minimum(fan_in, longest)
+  typical: rms(size, where=size <= maximum(8, 16 * middle))
+  scale: maximum(size, typical if probed else typical * (1 + 16 / n**2))
+  terms: maximum(k, fan_in) if probed else k if k > 1 else assumed_terms
 
-  # What the baseline shows beyond its final rounding, capped so that a wrong baseline excuses nothing.
+  # What the baseline shows beyond its final rounding. Where it is wrong, it excuses nothing.
+  narrow: baseline_eps > 256 * unit and unit > 2**-53
+  cap: baseline_eps if narrow else baseline_cap * unit * (1 if probed else 16)
+  credible: baseline_error <= ulp + 4 * max_noise * cap * scale
   shown: ratio(baseline_error, scale)**2 - ratio(rounded - golden, scale)**2
-  shown_noise: sqrt(max(mean(shown), max(shown) / 36, 0))
-  baseline_noise: minimum(shown_noise, maximum(baseline_cap * unit, baseline_eps / 2)) if baseline_cap else 0
+  shown_noise: sqrt(max(mean(shown, where=credible), max(shown, where=credible) / 25, 0))
+  trusted: shown_noise <= 4 * cap and count(credible) >= 0.9 * n
+  unseen: cap / 8 / n if narrow else 0
+  baseline_noise: minimum(shown_noise + unseen, cap) if trusted else 0
 
-  noise: least_noise if plain else scale * (unit * (1 + growth * sqrt(terms)) + baseline_noise)
+  noise: scale * sqrt(unit**2 * (own_units**2 + growth**2 * terms) + baseline_noise**2)
 
-  # The signed error of the elements that are worse than rounding can explain.
-  inexact: error > 0
-  excess: where(error - abs(rounded - golden) > rms_noise * noise, actual - rounded, 0)
-  lean: ratio(excess, ulp + rms_noise * noise)
-  bias_limit: bias_ulps + 2 / sqrt(maximum(count(inexact), 1))
+  # Elements that share a sum err together, and so do equal ones: both make fewer independent errors.
+  samples: clamp(n_distinct, 1, maximum(n, 1))
+  usual: rms_noise * (1 + 1 / sqrt(maximum(samples / terms, 1))) * noise
+  beyond: error > ulp / 2 + usual
+  strays: count(beyond) * samples / n
+  spare: spare_ulps if strays >= maximum(8, samples / 5) else 0
+
+  # The signed error, as a mean and as a vote. One rounded factor shifts a whole row, so a few rows may lean a little.
+  rows: n / terms if n >= 0.9 * terms else inf
+  lean: ratio(actual - rounded, ulp + usual / bias_ulps)
+  lean_limit: bias_ulps + maximum(1.5 / sqrt(samples), 0.3 / sqrt(rows))
+  voters: beyond if rows >= 12 else error > usual and actual != 0
+  side: sign(actual - golden)
+  vote: maximum(abs(mean(side * sign(golden), where=voters)), abs(mean(side, where=voters)))
+  few_strays: strays < 16 or count(beyond) < count(actual != rounded) / 10
+
+  # Subnormal results that are zero, in a result that holds no subnormal and has lost no normal value.
+  lost: actual == 0 and abs(golden) >= 2 * ulp and abs(golden) > max_noise * unit * sensitivity
+  flushes: count(lost) > 0 and not any(lost and abs(golden) >= tiny) and not any(0 < abs(actual) < tiny)
+  witnessed: baseline != 0 if has_baseline else abs(golden) >= tiny / 2 and any(tiny <= abs(actual) < 16 * tiny)
 checks:
-  largest: max(ratio(error, max_ulps * ulp + max_noise * noise)) <= 1
-  rms: rms(ratio(error, rms_ulps * ulp + rms_noise * noise)) <= 1 + 2 / sqrt(maximum(n, 1))
-  bias: maximum(abs(mean(lean * sign(golden), where=inexact)), abs(mean(lean, where=inexact))) <= bias_limit
+  largest: calm or max(ratio(error, (max_ulps + spare) * ulp + max_noise * noise)) <= 1
+  rms: calm or rms(ratio(error, rms_ulps * ulp + usual)) <= 1 + 2 / sqrt(samples)
+  bias: calm or maximum(abs(mean(lean * sign(golden))), abs(mean(lean))) <= lean_limit
+  one_sided: calm or few_strays or vote <= 0.95
+  flushed: plain or count(actual == 0 and rounded != 0) == 0 or not flushes or count(lost and witnessed) == 0

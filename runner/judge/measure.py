@@ -148,6 +148,8 @@ class Measurement:
             self.read_baseline = True
             baseline = subject.baseline.get()
             return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
+        if name == "n_distinct":  # of the golden's values, or of a sample of 2**16 or so
+            return float(len(np.unique(subject.golden.every(subject.golden.size >> 16 | 1).codes)))
         if name == "fan_in":
             return float(subject.fan_in.get() or math.inf)
         return float(subject.k if name == "k" else getattr(subject.judge_as, name))

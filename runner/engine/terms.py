@@ -1,0 +1,45 @@
+"""What the inputs' own values say about the rounding that a long sum of them gathers."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from runner.tensors.array import Array
+from runner.tensors.formats import Numbers
+
+LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more terms than this one after another
+_SAMPLE = 1 << 20
+
+
+def most_repeated_index(inputs: Iterable[Array]) -> int:
+    """How many terms may be scattered to one place."""
+    indices = [
+        array.read_codes(0, min(array.size, _SAMPLE)) for array in inputs if array.dtype.name in ("int32", "int64")
+    ]
+    return max((int(np.unique(one, return_counts=True)[1].max()) for one in indices), default=1)
+
+
+def effective_terms(terms: float, inputs: Sequence[Array]) -> float:
+    """The count of random terms whose sum would be as far off as a sum of this many of the inputs' values.
+
+    Rounding errors that cancel grow like the square root of the count. Those of equal or nearly equal terms do not
+    cancel. So the values, their squares and their products are added up in float32, one after another, to see.
+    """
+    length = min(math.ceil(terms), LONGEST_RUN)
+    if length < 32 or not inputs:
+        return terms
+    with np.errstate(all="ignore"):
+        runs = [np.resize(np.abs(array.read(0, min(array.size, length))), length) for array in inputs]
+        sums = [*runs, *(runs[0] * run for run in runs)]
+        # A drift that chance explains is already in the count.
+        drift = max(map(_drift, sums))
+    return max(length, (2 * drift) ** 2) if drift > 0.75 * math.sqrt(length) else length
+
+
+def _drift(terms: Numbers) -> float:
+    """The largest relative error along the second half of a running sum, in float32 roundings."""
+    narrow = terms.astype(np.float32)
+    exact = np.cumsum(narrow, dtype=np.float64)
+    errors = np.abs(np.cumsum(narrow, dtype=np.float32) - exact)[len(terms) // 2 :] / exact[-1]
+    return float(np.nan_to_num(errors, posinf=0).max()) * 2**24
