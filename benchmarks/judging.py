@@ -47,10 +47,15 @@ def least_times(contenders: dict[str, Callable[[], object]], repeat: int) -> dic
     return times
 
 
-def read_once(*arrays: torch.Tensor) -> None:
-    """The cheapest way that torch has to touch every byte, on all its threads."""
+def read_with_torch(*arrays: torch.Tensor) -> None:
     for array in arrays:
         array.view(torch.int64).sum()
+
+
+def read_with_numpy(*arrays: torch.Tensor) -> None:
+    """On one thread, which is the faster way on a busy machine."""
+    for array in arrays:
+        array.view(torch.int64).numpy().sum()
 
 
 def timings(size: int, repeat: int) -> dict[str, float]:
@@ -59,7 +64,8 @@ def timings(size: int, repeat: int) -> dict[str, float]:
     contenders: dict[str, Callable[[], object]] = {
         "assert_close": partial(torch.testing.assert_close, actual, rounded),
         "torch, same tensors": partial(runner.assert_close, actual, rounded, "torch"),
-        "read": partial(read_once, actual, golden, baseline),
+        "read with torch": partial(read_with_torch, actual, golden, baseline),
+        "read with numpy": partial(read_with_numpy, actual, golden, baseline),
         **{name: partial(runner.assert_close, actual, golden, name, baseline) for name in STANDARDS},
     }
     return least_times(contenders, repeat)
@@ -89,7 +95,8 @@ def main() -> None:
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         memory = fresh.submit(extra_memory).result()
     ours, theirs = large["torch, same tensors"], large["assert_close"]
-    reads = large["benchmark"] / large["read"]
+    read = min(large["read with torch"], large["read with numpy"])
+    reads = large["benchmark"] / read
     targets = [
         (
             "`runner.compare` under `torch`, 16.8 M bf16 elements",
@@ -100,7 +107,7 @@ def main() -> None:
         (
             "The same under `benchmark`, with a baseline",
             "at most 4 times one plain read of the three arrays",
-            f"{reads:.1f} times ({large['benchmark']:.1f} ms against {large['read']:.1f} ms)",
+            f"{reads:.1f} times ({large['benchmark']:.1f} ms against {read:.1f} ms)",
             reads <= 4,
         ),
         ("Extra memory while judging 134 M elements", "at most 64 MiB", f"{memory:.0f} MiB", memory <= 64),
