@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from runner.config import read_config
 from runner.errors import RunnerError
@@ -33,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        code = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        command, args = parse(list(sys.argv[1:] if argv is None else argv))
+        code = int(command.run(args))
         sys.stdout.flush()
         return code
     except RunnerError as error:
@@ -50,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 3
 
 
-def _dispatch(words: list[str]) -> int:
+def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
+    """The command, and its arguments with the team's defaults filled in."""
     named = bool(words) and words[0] in COMMANDS
     name = words.pop(0) if named else "run"
     module, job = COMMANDS[name]
@@ -73,4 +76,4 @@ def _dispatch(words: list[str]) -> int:
     args = parser.parse_intermixed_args(words) if config else given
     for key, value in lists.items():
         setattr(args, key, [*getattr(given, key), *value] if key in _ADDITIVE else getattr(given, key) or value)
-    return int(command.run(args))
+    return command, args

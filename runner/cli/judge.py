@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from runner.engine.retrial import Retrial
     from runner.report.rejudged import print_changes
 
+    options.protect_files(args, ["results"])
     dumps = open_dumps(args.dumps)
     retrial = Retrial(args.standards, options.choices_of(args), Listing(args.max_mismatches, args.show_matches))
     records = [retrial.judge(dump) for dump in dumps]

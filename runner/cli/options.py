@@ -2,7 +2,9 @@
 
 import argparse
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from runner.errors import BadInput
 from runner.imports import find_import
@@ -77,6 +79,18 @@ def add_listing(parser: argparse.ArgumentParser) -> None:
 
 def add_color(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--color", choices=("auto", "always", "never"), default="auto", help="default: auto")
+
+
+def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable[Path] = ()) -> None:
+    """A flag that names a file to write may not name a source, nor a file that has another use."""
+    taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
+    for flag in flags:
+        if path := getattr(args, flag):
+            if path.suffix in (".yaml", ".yml", ".py", ".toml", ".npz") or path.is_dir():
+                raise BadInput(f"--{flag} {path}: that would overwrite a source file or a folder; choose another")
+            if use := taken.get(os.path.realpath(path)):
+                raise BadInput(f"--{flag} {path}: that file {use}; choose another")
+            taken[os.path.realpath(path)] = f"is also given to --{flag}"
 
 
 def choices_of(args: argparse.Namespace) -> Choices:

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from pathlib import Path
 
 from runner.cli import options
@@ -44,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     paths, earlier_paths = _found(args.paths), _found(args.against)
-    _protect([*paths, *earlier_paths], args)
+    options.protect_files(args, _FORMATS, [*paths, *earlier_paths])
     merged, changes = Merged(paths), []
     header = merged.header
     if earlier_paths:
@@ -86,14 +85,3 @@ def _found(given: list[str]) -> list[Path]:
             raise BadInput(f"{pattern}: there is no *.jsonl here; name the files that --results wrote")
         paths += found
     return paths
-
-
-def _protect(read: list[Path], args: argparse.Namespace) -> None:
-    taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
-    for name in _FORMATS:
-        if path := getattr(args, name):
-            if path.suffix in (".yaml", ".yml", ".py", ".toml"):
-                raise BadInput(f"--{name} {path}: that would overwrite a source file; choose another")
-            if use := taken.get(os.path.realpath(path)):
-                raise BadInput(f"--{name} {path}: that file {use}; choose another")
-            taken[os.path.realpath(path)] = f"is also given to --{name}"

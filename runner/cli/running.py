@@ -85,13 +85,8 @@ def flags_of(args: argparse.Namespace) -> list[str]:
 @contextlib.contextmanager
 def results_file(args: argparse.Namespace) -> Iterator[Path | None]:
     """Where the records go: a scratch file, if only the reports at the end need them."""
-    targets = {flag: path for flag in ("results", "junit", "html") if (path := getattr(args, flag))}
-    for flag, path in targets.items():
-        if path.suffix in (".yaml", ".yml", ".py", ".toml") or path.is_dir():
-            raise BadInput(f"--{flag} {path}: that would overwrite a source file or a folder; name a file of its own")
-        if sum(path.resolve() == other.resolve() for other in targets.values()) > 1:
-            raise BadInput(f"--{flag} {path}: another report is written there too; name a file of its own")
-    if args.results or not targets:
+    options.protect_files(args, ("results", "junit", "html"))
+    if args.results or not (args.junit or args.html):
         yield args.results
     else:
         with tempfile.TemporaryDirectory(prefix="runner-") as scratch:

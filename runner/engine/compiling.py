@@ -73,12 +73,11 @@ class Compiler:
         def counting(graph: torch.fx.GraphModule, examples: Any) -> Callable[..., Any]:
             compiled = backend(graph, examples)
             self.graphs += 1
-            forward = graph.forward
             unchanged = getattr(compiled, "__self__", None) is graph
 
             def traced(*arguments: Any) -> Any:
                 self._ran_as_traced = True
-                return forward(*arguments)
+                return type(graph).forward(graph, *arguments)
 
             def run(*arguments: Any) -> Any:
                 self._runs += 1

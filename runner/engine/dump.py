@@ -18,7 +18,7 @@ from runner.errors import BadInput, describe
 from runner.judge.subject import Baseline, Lazy, Subject, UnusableBaseline
 from runner.spec.case import Case
 from runner.spec.source import write_document
-from runner.spec.standalone import standalone
+from runner.spec.standalone import standalone, with_standards
 from runner.storage import file_name, to_json, write_atomically, writing
 from runner.tensors.array import Array, View
 
@@ -70,6 +70,7 @@ def write_dump(
             **{name: getattr(subject, name).name for name in ("dtype", "judge_as")},
             "k": subject.k,
             "fan_in": subject.fan_in.get(),
+            "drift": subject.drift.get(),
             "sensitivity": put(subject.sensitivity.get()),
             "baseline": baseline,
         }
@@ -78,6 +79,7 @@ def write_dump(
         "format": FORMAT,
         "version": VERSION,
         "case": write_document(standalone(case)),
+        "case_with_standards": write_document(with_standards(case, standalone(case), {})),
         **about,
         "inputs": {name: each(item, datum) for name, item in inputs.items()},
         "results": {name: put(array) for name, array in results.items()},
@@ -152,6 +154,7 @@ class Dump:
             Lazy(baseline),
             Lazy(lambda: sensitivity),
             Lazy(lambda: entry["fan_in"]),
+            Lazy(lambda: entry.get("drift")),
         )
 
     def _bytes(self, key: str) -> Any:

@@ -67,6 +67,9 @@ class Engine:
             findings += trial.findings
             more["warnings"] = [{"code": code, "message": text} for code, text in dict.fromkeys(trial.warnings)]
             more |= {"guards": trial.guards} if trial.guards else {}
+        kinds = {finding["kind"] for output in more.get("outputs", ()) for finding in output.get("diagnosis", ())}
+        if "unwritten" in kinds and trial and trial.guarded:
+            trial.guards["unwritten"] = "broken"
         status, message = settle(more.get("outputs", ()), findings)
         record = task.lost or record_of(case, self.environment, status, message, **more)
         record.setdefault("seconds", round(time.perf_counter() - started, 6))

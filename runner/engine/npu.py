@@ -44,7 +44,8 @@ class Npu(Accelerator):
     def __init__(self, index: int) -> None:
         self.vendor = _torch_npu()
         super().__init__(index)
-        self._jit_by_default = not self.runtime.is_jit_compile_false()
+        self._jit: bool | None = None  # as it was last set
+        self._jit_by_default = self._jit_is_on()
         self._internal_format: bool | None = None  # it can be written but not read
         self._fell_back: dict[str, str] = {}
 
@@ -72,9 +73,10 @@ class Npu(Accelerator):
         npu = self.runtime
         hf32, jit = wanted.get("hf32", False), wanted.get("jit_compile", self._jit_by_default)
         npu.matmul.allow_hf32 = npu.conv.allow_hf32 = hf32
-        if npu.is_jit_compile_false() == jit:
+        if jit != self._jit or jit != self._jit_is_on():
             npu.set_compile_mode(jit_compile=jit)
-        if npu.is_jit_compile_false() == jit:
+            self._jit = jit
+        if jit != self._jit_is_on():
             raise Stop(f"this chip does not let jit_compile be {str(jit).lower()}", "skip")
         if (npu.matmul.allow_hf32, npu.conv.allow_hf32) != (hf32, hf32):
             raise Unavailable(f"allow_hf32 did not become {hf32} when it was set")
@@ -83,6 +85,10 @@ class Npu(Accelerator):
             npu.config.allow_internal_format = self._internal_format = internal
         state = {"hf32": hf32, "jit_compile": jit, "internal_format": internal}
         return super().switch(wanted) | state | {"inf_nan": bool(self.vendor.npu.utils.is_support_inf_nan())}
+
+    def _jit_is_on(self) -> bool:
+        is_off = getattr(self.runtime, "is_jit_compile_false", None)
+        return not is_off() if is_off else bool(self._jit)
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
         cast: torch.Tensor = self.vendor.npu_format_cast(tensor, FORMATS[name])

@@ -110,7 +110,7 @@ class Cluster:
             raise Unavailable("--cluster needs Dask: install this package with its extra `cluster`") from None
         self.settings, self.dask, self._run = settings, distributed, uuid.uuid4().hex
         try:
-            self.client = distributed.Client(settings.cluster, timeout=15, set_as_default=False)
+            self.client = distributed.Client(settings.cluster, timeout=15)
         except (OSError, ValueError) as error:
             raise Unavailable(
                 f"--cluster {settings.cluster}: no Dask scheduler answers: {describe(error, 200)}"

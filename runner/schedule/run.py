@@ -5,7 +5,6 @@ import datetime
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from runner.engine.options import Options, Task
 from runner.engine.record import Record
@@ -104,7 +103,8 @@ class Run:
                 case = cases[key_of(record)]
                 record["fingerprint"] = self.fingerprint(case)
                 if record["status"] in BAD:
-                    record["rerun"] = self._rerun(case, record)
+                    target = rerun_target(case, self.plan.inputs.get(case.key))
+                    record["rerun"] = rerun_command(target, record, self.plan.flags)
                 if self._writer:
                     self._writer.add(record)
                 yield record
@@ -122,15 +122,15 @@ class Run:
 
         return baseline_finder(self.plan.baseline)
 
-    def _rerun(self, case: Case, record: Record) -> list[Any]:
-        stored = self.plan.inputs.get(case.key)
-        path = str(stored or case.template.file)
-        path = f"./{path}" if path.startswith(("-", "@")) or "." not in path else path
-        chosen = [f"--id={case.id}"] if case.id.startswith("-") else ["--id", case.id]
-        return [
-            "runner",
-            *(["replay", path] if stored else [path, *chosen]),
-            "--device",
-            record["device"],
-            *self.plan.flags,
-        ]
+
+def rerun_target(case: Case, dump: Path | None = None) -> list[str]:
+    """The words that pick out one case."""
+    path = str(dump or case.template.file)
+    path = f"./{path}" if path.startswith(("-", "@")) or "." not in path else path
+    return (
+        ["replay", path] if dump else [path, *([f"--id={case.id}"] if case.id.startswith("-") else ["--id", case.id])]
+    )
+
+
+def rerun_command(target: Sequence[str], record: Record, flags: Sequence[str]) -> list[str]:
+    return ["runner", *target, "--device", record["device"], *flags]

@@ -1,0 +1,164 @@
+"""Makes each case a pytest test. The rest of the package is imported only when a case file turns up."""
+
+import argparse
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from runner.schedule.on_demand import OnDemand
+    from runner.spec.case import Case
+
+_FLAGS = ("device", "import", "standard", "standards", "seed")
+_CASE_KEY = re.compile(r"(?:^|[{,] *)[\"']?(?:op|inputs|golden)[\"']? *:", re.MULTILINE)
+_WARNING = "runner warning"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("runner", "operator precision cases")
+    for flag in _FLAGS:
+        group.addoption(f"--runner-{flag}", action="append", default=[], metavar="VALUE", help=f"as runner's --{flag}")
+    group.addoption(
+        "--runner-flags", default="", metavar="TEXT", help="more of runner's flags: --runner-flags='--dump d'"
+    )
+    parser.addini("runner_paths", "folders, files or globs whose YAML cases are collected", type="args", default=[])
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(_Cases(config), "runner-cases")
+
+
+class _Cases:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self._exit = contextlib.ExitStack()
+        self._args: argparse.Namespace | None = None
+        self._configured: set[Path] | None = None
+        self._service: OnDemand | None = None
+        self._warnings: list[str] = []
+
+    @property
+    def args(self) -> argparse.Namespace:
+        from runner.cli import parse
+
+        if self._args is None:
+            given = [f"--{flag}={value}" for flag in _FLAGS for value in self.config.getoption(f"runner_{flag}")]
+            with _as_usage_error():
+                self._args = parse(["run", *given, *shlex.split(self.config.getoption("runner_flags"))])[1]
+        return self._args
+
+    @property
+    def service(self) -> "OnDemand":
+        from dataclasses import replace
+
+        from runner.cli import running
+        from runner.schedule.on_demand import OnDemand
+
+        if self._service is None:
+            settings = replace(running.settings_of(self.args), jobs=1, cluster=None)
+            number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+            service = OnDemand(settings, running.options_of(self.args), running.flags_of(self.args), number)
+            self._service = self._exit.enter_context(contextlib.closing(service))
+        return self._service
+
+    def _is_configured(self, path: Path) -> bool:
+        from runner.spec.load import find_files
+
+        if self._configured is None:
+            self._configured = set()
+            for entry in (
+                *(self.config.rootpath / one for one in self.config.getini("runner_paths")),
+                *self.args.paths,
+            ):
+                with _as_usage_error():
+                    self._configured.update(found.resolve() for found in find_files([entry]))
+        return path.resolve() in self._configured
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        if file_path.suffix not in (".yaml", ".yml"):
+            return None
+        named = parent.session.isinitpath(file_path) and _CASE_KEY.search(_text(file_path))
+        return CaseFile.from_parent(parent, path=file_path) if named or self._is_configured(file_path) else None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call":
+            self._warnings += [f"{report.nodeid}: {text}" for name, text in report.user_properties if name == _WARNING]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._warnings:
+            terminalreporter.section(f"{len(self._warnings)} {_WARNING}(s)", yellow=True)
+            terminalreporter.write_line("\n".join(self._warnings[:20]))
+
+    def pytest_unconfigure(self) -> None:
+        self._exit.close()
+
+
+def _text(path: Path) -> str:
+    return path.read_bytes().replace(b"\0", b"").decode("utf-8-sig", errors="ignore")  # UTF-16 too
+
+
+@contextlib.contextmanager
+def _as_usage_error() -> Iterator[None]:
+    from runner.errors import RunnerError
+
+    try:
+        yield
+    except RunnerError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _cases(config: pytest.Config) -> _Cases:
+    plugin = config.pluginmanager.get_plugin("runner-cases")
+    assert isinstance(plugin, _Cases)
+    return plugin
+
+
+class CaseFile(pytest.File):
+    def collect(self) -> Iterator["CaseItem"]:
+        from runner.cli import options
+        from runner.errors import RunnerError
+        from runner.spec.select import units
+
+        try:
+            cases = options.chosen_cases(argparse.Namespace(**vars(_cases(self.config).args) | {"paths": [self.path]}))
+        except RunnerError as error:
+            raise self.CollectError(str(error)) from None
+        for unit in units(cases):
+            for case in unit:
+                yield CaseItem.from_parent(self, name=case.id, nodeid=f"{self.nodeid}::{case.id}", case=case, unit=unit)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: "Case", unit: "list[Case]", **rest: Any) -> None:
+        super().__init__(**rest)
+        self.case, self.unit = case, unit
+        self.extra_keyword_matches.update(case.template.tags)
+
+    def runtest(self) -> None:
+        from runner.errors import RunnerError
+        from runner.report.explain import explain_case
+        from runner.report.text import printable
+
+        try:
+            record = _cases(self.config).service.record(self.case, self.unit)
+        except RunnerError as error:
+            self.session.shouldfail = "the cases cannot run here"
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        self.user_properties += [
+            (_WARNING, printable(f"{one['message']} [{one['code']}]")) for one in record["warnings"]
+        ]
+        if record["status"] == "skip":
+            raise pytest.skip.Exception(printable(record["message"]), _use_item_location=True)
+        if record["status"] == "xfail":
+            pytest.xfail(printable(record["message"]))
+        if record["status"] != "pass":
+            pytest.fail("\n".join(explain_case(record)), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.case.template.line - 1, self.name

@@ -1,0 +1,36 @@
+"""Runs cases one at a time, as something else asks for them."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.engine.options import Options, Task
+from runner.engine.record import Record
+from runner.report.results import BAD, key_of
+from runner.schedule.run import executing, rerun_command, rerun_target
+from runner.schedule.settings import Settings
+from runner.spec.case import Case
+
+
+class OnDemand:
+    """`number` tells processes that work side by side apart, so that they share out the devices that were listed."""
+
+    def __init__(self, settings: Settings, options: Options, flags: Sequence[str], number: int = 0) -> None:
+        if indices := settings.request.indices:
+            settings = replace(settings, request=replace(settings.request, indices=(indices[number % len(indices)],)))
+        self.flags = flags
+        self._waiting: dict[tuple[str, str], Record] = {}
+        with contextlib.ExitStack() as stack:
+            self._executor = stack.enter_context(executing(settings))
+            self._executor.start(options)
+            self.close = stack.pop_all().close
+
+    def record(self, case: Case, unit: Sequence[Case] = ()) -> Record:
+        """The whole of the case's sequence is run, if it has one, and the other records wait for their turn."""
+        if case.key not in self._waiting:
+            records = self._executor.run([[Task(one) for one in unit or [case]]])
+            self._waiting |= {key_of(record): record for record in records}
+        record = self._waiting.pop(case.key)
+        if record["status"] in BAD:
+            record["rerun"] = rerun_command(rerun_target(case), record, self.flags)
+        return record

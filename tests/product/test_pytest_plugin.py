@@ -1,0 +1,65 @@
+import subprocess
+import sys
+
+import pytest
+
+CASES = """
+    name: scaled
+    op: x * scale
+    tags: [smoke]
+    matrix: {scale: [1, 2]}
+    inputs: {x: [8]}
+    golden: x
+    ---
+    {name: absent, op: torch_npu.npu_swiglu(x), inputs: {x: [8]}, golden: x}
+    ---
+    {name: known, op: -x, inputs: {x: [8]}, golden: x, xfail: it negates}
+    ---
+    {name: mended, op: x + 0, inputs: {x: [8]}, xfail: it negates}
+    ---
+    {name: crashes, op: own.crash, inputs: {x: [8]}, golden: x}
+    ---
+    {name: ordered, op: own.count, inputs: {x: [8]}, golden: x + n, matrix: {n: [1, 2]}, sequence: true}
+"""
+
+
+@pytest.fixture
+def run_pytest(write):
+    write("cases/a.yaml", CASES)
+    write("compose.yaml", "services: {}")
+    write(
+        "own.py",
+        "import os\ncalls = []\ncrash = lambda x: os.abort()\ncount = lambda x: calls.append(1) or x + len(calls)",
+    )
+    write("pyproject.toml", '[tool.runner]\nimports = ["own.py"]\ndevice = "cpu"')
+
+    def run_pytest(*words):
+        command = [sys.executable, "-m", "pytest", "-q", *words]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+    return run_pytest
+
+
+def test_verdicts_under_xdist_and_then_the_last_failures(run_pytest):
+    done = run_pytest("cases/a.yaml", "-n", "2")
+    assert "3 failed, 3 passed, 1 skipped, 1 xfailed" in done.stdout
+    assert "rerun: runner cases/a.yaml --id 'scaled[scale=2]' --device cpu --import own.py" in done.stdout
+    assert "SIGABRT" in done.stdout
+    assert "1 failed, 7 deselected" in run_pytest("cases/a.yaml", "--lf", "-k", "smoke").stdout
+
+
+def test_other_yaml_is_left_alone_and_torch_is_not_imported(run_pytest, write, folder):
+    write("conftest.py", "import sys\ndef pytest_unconfigure():\n    print('torch:', 'torch' in sys.modules)")
+    assert "no tests collected" in run_pytest("--collect-only").stdout
+    with (folder / "pyproject.toml").open("a") as stream:
+        stream.write('\npaths = ["cases"]')
+    done = run_pytest("--collect-only")
+    assert "8 tests collected" in done.stdout
+    assert "torch: False" in done.stdout
+    assert "1 test collected" in run_pytest("--collect-only", "cases/a.yaml::scaled[scale=2]").stdout
+
+
+def test_a_mistake_is_a_collection_error_with_its_line(run_pytest, write):
+    write("bad.yaml", "op: -x\ninptus: {x: [8]}")
+    done = run_pytest("bad.yaml")
+    assert (done.returncode, "bad.yaml:2" in done.stdout, "Traceback" in done.stdout) == (2, True, False)
