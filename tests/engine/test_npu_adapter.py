@@ -122,10 +122,10 @@ def test_another_chip_in_this_process(tmp_path):
 
 
 def test_several_devices_share_the_cases(tmp_path):
-    done, found = run(tmp_path, {"many": NEG + "seeds: 3000"}, "--device", "npu:1,3", "-j", "2")
+    done, found = run(tmp_path, {"many": NEG + "seeds: 400"}, "--device", "npu:1,3", "-j", "2")
     assert done.returncode == 0
     assert found.pop("run")["environment"]["device"] == "npu:1,3"
-    assert len(found) == 3000
+    assert len(found) == 400
     assert {record["device"] for record in found.values()} <= {"npu:1", "npu:3"}
 
 

@@ -1,0 +1,123 @@
+"""Whole runs, side by side with the same checks in parametrised pytest. Prints a Markdown table."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tabulate import tabulate
+
+from runner.bundled import bundled
+
+CASES = """
+op: torch.nn.functional.silu
+dtype: [fp16, bf16]
+seeds: {seeds}
+inputs: {{x: {shape}}}
+"""
+PEER = """
+import pytest
+import torch
+
+@pytest.mark.parametrize("seed", range({seeds}))
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_silu(dtype, seed):
+    x = torch.randn({shape}, generator=torch.Generator().manual_seed(seed)).to(dtype)
+    golden = torch.nn.functional.silu(x.double())
+    torch.testing.assert_close(torch.nn.functional.silu(x), golden.to(dtype), equal_nan=True)
+"""
+# Runs the command line in this process, then tells what the process itself has used.
+SELF_REPORT = """
+import resource, sys
+from runner.cli import main
+try:
+    sys.exit(main(sys.argv[1:]))
+finally:
+    print("torch" in sys.modules, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, file=sys.stderr)
+"""
+RUNNER = ("-c", SELF_REPORT)
+
+
+def timed(folder: Path, *words: object) -> tuple[float, list[str]]:
+    """The seconds that Python takes, and the last words on standard error."""
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, *map(str, words)], cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return time.perf_counter() - started, done.stderr.split()[-2:]
+
+
+def against_pytest(folder: Path, count: int, shape: list[int], target: float, rounds: int) -> list[list[str]]:
+    (folder / "silu.yaml").write_text(CASES.format(seeds=count // 2, shape=shape))
+    (folder / "test_silu.py").write_text(PEER.format(seeds=count // 2, shape=shape))
+    commands = [("-m", "pytest", "-q", "test_silu.py")]
+    commands += [(*RUNNER, "silu.yaml", "--device", "cpu", "--standard", name) for name in ("torch", "calibrated")]
+    times = [[timed(folder, *command)[0] for command in commands] for _ in range(rounds)]
+    peer, plain, calibrated = map(min, zip(*times, strict=True))
+    work = f"{count:,} silu cases of {shape}"
+    return [
+        [
+            f"{work} under `torch`",
+            f"{plain:.2f} s",
+            f"pytest {peer:.2f} s",
+            f"{peer / plain:.2f} times as fast",
+            f"{target}",
+        ],
+        [
+            "The same under `calibrated`",
+            f"{calibrated:.2f} s",
+            "the row above",
+            f"{calibrated / plain:.2f} times the time",
+            "2",
+        ],
+    ]
+
+
+def growth(folder: Path) -> list[list[str]]:
+    found = []
+    for count in (10_000, 100_000):
+        (folder / "silu.yaml").write_text(CASES.format(seeds=count // 2, shape=[64]))
+        found.append(timed(folder, *RUNNER, "silu.yaml", "--device", "cpu", "--results", "results.jsonl"))
+    (few, (_, little)), (many, (_, much)) = found
+    return [
+        ["100,000 cases", f"{many:.1f} s", f"10,000 cases {few:.1f} s", f"{many / few:.1f} times the time", "10"],
+        ["The parent's memory for them", f"{much} MiB", f"10,000 cases {little} MiB", "", "500 MiB"],
+    ]
+
+
+def without_torch(folder: Path) -> list[list[str]]:
+    rows = []
+    for label, words in (
+        ("`runner check` on the bundled cases", ("check", bundled("cases"))),
+        ("`runner --help`", ("--help",)),
+    ):
+        seconds, (imported, _) = timed(folder, *RUNNER, *words)
+        rows.append(
+            [label, f"{seconds:.2f} s", "", "imports torch" if imported == "True" else "no torch import", "none"]
+        )
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["small", "large", "imports", "growth"])
+    parser.add_argument("--rounds", type=int, default=3, help="the least time of this many counts")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        parts = {
+            "small": lambda: against_pytest(folder, 2000, [32, 32], 1.5, args.rounds),
+            "large": lambda: against_pytest(folder, 24, [4096, 4096], 3, args.rounds),
+            "imports": lambda: without_torch(folder),
+            "growth": lambda: growth(folder),
+        }
+        rows = [row for part in args.parts for row in parts[part]()]
+    print(tabulate(rows, ["Work", "Measured", "Beside it", "Result", "Target"], "github", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    main()
