@@ -72,11 +72,13 @@ class Device:
     @contextlib.contextmanager
     def running(self, code: str) -> Iterator[None]:
         """Around work on the device, so that what goes wrong later is still blamed on it."""
+        foreign = "_module__" in code or "_torch__ops__" in code
         try:
-            yield
+            with settings_kept() if foreign else contextlib.nullcontext():
+                yield
             self.synchronize()
         except Exception:
-            self.suspect |= self.kind != "cpu" or "_module__" in code or "_torch__ops__" in code
+            self.suspect |= foreign or self.kind != "cpu"
             raise
 
 
@@ -116,6 +118,24 @@ class Cuda(Accelerator):
         if matmul.allow_tf32 != hf32:
             raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
         return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
+
+
+@contextlib.contextmanager
+def settings_kept() -> Iterator[None]:
+    """Undoes what a user's code does to the process, where that would reach the golden, the judge or a later case."""
+    folder, threads, default = os.getcwd(), torch.get_num_threads(), torch.get_default_dtype()
+    try:
+        yield
+    finally:
+        os.chdir(folder)
+        torch.set_flush_denormal(False)
+        torch.set_grad_enabled(True)
+        torch.set_default_dtype(default)
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        with contextlib.suppress(RuntimeError):  # torch refuses to say once each backend has a precision of its own
+            if torch.get_float32_matmul_precision() == "medium":  # which turns float32 into bf16 on some CPUs
+                torch.set_float32_matmul_precision("highest")
 
 
 def _processor() -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from runner.engine.baselines import Stored
 from runner.engine.compiling import Compiler
 from runner.engine.datum import labelled
-from runner.engine.devices import Device
+from runner.engine.devices import Device, settings_kept
 from runner.engine.dump import Dump, dump_path, write_dump
 from runner.engine.inputs import Inputs
 from runner.engine.options import Options, Task
@@ -22,7 +22,6 @@ from runner.report.results import BAD
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
 from runner.spec.values import as_flag
-from runner.tensors.bridge import torch
 
 _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version", "cuda_version", "cpu_capability")
 
@@ -32,8 +31,9 @@ class Engine:
 
     def __init__(self, device: Device, options: Options, announce: Callable[[str], None] = lambda phase: None) -> None:
         self.device, self.options, self.announce = device, options, announce
-        for module in options.imports:
-            module.load()
+        with settings_kept():
+            for module in options.imports:
+                module.load()
         self.environment = device.environment()
         self._compiler: Compiler | None = None
 
@@ -87,7 +87,6 @@ class Engine:
         if reason:
             raise Stop(reason, "skip")
         self.announce("inputs")
-        torch.set_grad_enabled(True)  # whatever an earlier kernel left behind
         try:
             inputs = Inputs(case, self.options.seed, Dump(task.inputs).inputs() if task.inputs else None)
         except BadInput as error:

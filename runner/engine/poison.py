@@ -42,6 +42,8 @@ class _Allocations(torch.overrides.TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if getattr(func, "__name__", "") not in _EMPTY or "out" in (kwargs or {}) or type(result) is not torch.Tensor:
             return result
+        if torch.compiler.is_compiling():  # the op has compiled code of its own, whose graph must stay as it is
+            return result
         device = self.poison.device
         if result.layout != torch.strided or result.is_quantized or result.device.type != device.kind:
             return result

@@ -55,6 +55,16 @@ def is_ordinary(x):
     )
 
 
+def flushes(x):
+    torch.set_flush_denormal(True)
+    torch.set_grad_enabled(False)
+    return x * 1
+
+
+def compiles_itself(x):
+    return torch.compile(lambda x: torch.empty_like(x).copy_(x), backend="eager", fullgraph=True)(x)
+
+
 def sorts_a_list(sizes):
     sizes.sort()
     return torch.tensor(len(sizes))

@@ -24,6 +24,12 @@ GUARDS = [
     ("op: setitem(x, 0, 1) | inputs: {x: {shape: [4], as: numpy}}", "fail", "changed 1 element"),
     (f"op: K.scribbles_on_upstream | {X} | golden: x * 2 | grad: [x]", "fail", "upstream"),
     (f"op: K.reuses_its_result | {X} | golden: x | repeat: 2 | standard: torch", "fail", "not repeatable"),
+    (
+        "op: K.flushes | inputs: {x: {shape: [8], values: 1e-40}} | golden: x | standard: exact",
+        "fail",
+        "mismatches is 8",
+    ),
+    (f"op: K.compiles_itself | {X} | golden: x", "pass", ""),
     (f"op: x.neg_() | {X} | guards: false", "pass", ""),
 ]
 OUTPUTS = [
