@@ -7,7 +7,7 @@ params:
     own_units: 4  # the noise of a short formula or of a library function
     growth: 0.25  # the noise of a sum, in units, over the square root of its terms
     assumed_terms: 4096  # where there is no formula to probe and no `reduction`
-    baseline_cap: 256  # the most noise, in units, that a float32 baseline can vouch for
+    baseline_cap: 512  # the most noise, in units, that a float32 baseline can vouch for
     max_noise: 8  # the bounds on the largest and on the usual error, in units of `noise`
     rms_noise: 2
     max_ulps: 1.5  # and in ulps of the output: two roundings to its dtype
@@ -44,15 +44,18 @@ let:
 
   # What the baseline shows beyond its final rounding. Where it is wrong, it excuses nothing.
   narrow: baseline_eps > 256 * unit and unit > 2**-53
-  cap: baseline_eps if narrow else baseline_cap * unit * (1 if probed else 16)
+  cap: baseline_eps if narrow else baseline_cap * unit * (1 if probed else 8)
   credible: baseline_error <= ulp + 4 * max_noise * cap * scale
   shown: ratio(baseline_error, scale)**2 - ratio(rounded - golden, scale)**2
-  shown_noise: sqrt(max(mean(shown, where=credible), max(shown, where=credible) / 25, 0))
+  peak: max(ratio(baseline_error - abs(rounded - golden), scale), where=credible)
+  shown_noise: maximum(sqrt(maximum(mean(shown, where=credible), 0)), peak / 4)
   trusted: shown_noise <= 4 * cap and count(credible) >= 0.9 * n
   unseen: cap / 8 / n if narrow else 0
   baseline_noise: minimum(shown_noise + unseen, cap) if trusted else 0
 
-  noise: scale * sqrt(unit**2 * (own_units**2 + growth**2 * terms) + baseline_noise**2)
+  sum_units: growth * maximum(sqrt(terms), 2 * drift)
+  relative_noise: sqrt(unit**2 * (own_units**2 + sum_units**2) + baseline_noise**2)
+  noise: scale * relative_noise
 
   # Elements that share a sum err together, and so do equal ones: both make fewer independent errors.
   samples: clamp(n_distinct, 1, maximum(n, 1))
@@ -68,10 +71,17 @@ let:
   voters: beyond if rows >= 12 else error > usual and actual != 0
   side: sign(actual - golden)
   vote: maximum(abs(mean(side * sign(golden), where=voters)), abs(mean(side, where=voters)))
-  few_strays: strays < 16 or count(beyond) < count(actual != rounded) / 10
+  few_strays: strays < 16 or count(beyond) < count(actual != rounded, where=scale == size or usual < ulp) / 10
+
+  # Cancellation spoils the smallest elements first. So the floor excuses no gross error among smaller, right elements.
+  suspect: error > 2.5 * ulp + 64 * own_units * unit * abs(golden)
+  suspects_are_smallest: 100 * count(suspect) > count(0 < abs(golden) < min(abs(golden), where=suspect))
+  own_limit: 2.5 * ulp + 64 * relative_noise * size
+  gross: error > own_limit
+  smaller: count(size > 0 and actual != 0 and own_limit < min(own_limit, where=gross))
 
   # Subnormal results that are zero, in a result that holds no subnormal and has lost no normal value.
-  lost: actual == 0 and abs(golden) >= 2 * ulp and abs(golden) > max_noise * unit * sensitivity
+  lost: actual == 0 and abs(golden) >= 2 * ulp and abs(golden) > max_noise * relative_noise * sensitivity
   flushes: count(lost) > 0 and not any(lost and abs(golden) >= tiny) and not any(0 < abs(actual) < tiny)
   witnessed: baseline != 0 if has_baseline else abs(golden) >= tiny / 2 and any(tiny <= abs(actual) < 16 * tiny)
 checks:
@@ -79,4 +89,5 @@ checks:
   rms: calm or rms(ratio(error, rms_ulps * ulp + usual)) <= 1 + 2 / sqrt(samples)
   bias: calm or maximum(abs(mean(lean * sign(golden))), abs(mean(lean))) <= lean_limit
   one_sided: calm or few_strays or vote <= 0.95
+  isolated: plain or count(suspect) == 0 or suspects_are_smallest or not probed or not any(gross) or smaller / count(gross) < 100
   flushed: plain or count(actual == 0 and rounded != 0) == 0 or not flushes or count(lost and witnessed) == 0

@@ -51,6 +51,7 @@ class Exhibits:
             self._lazy("baseline", functools.partial(self.baselines.of, expectation, actual, dtype)),
             self._lazy("golden", functools.partial(self.probes.sensitivity, expectation)),
             self._lazy("golden", functools.partial(self.probes.fan_in, expectation)),
+            self._lazy("golden", functools.partial(self.probes.drift, expectation)),
         )
 
     def _lazy(self, phase: str, compute: Callable[[], T | None]) -> Lazy[T]:

@@ -12,7 +12,7 @@ from runner.engine.expectations import Expectation, Expectations
 from runner.engine.golden import Golden
 from runner.engine.record import Stop
 from runner.engine.slots import Slot
-from runner.engine.terms import effective_terms, most_repeated_index
+from runner.engine.terms import LONGEST_RUN, drift_of, most_repeated_index
 from runner.spec.expand import seed_for
 from runner.tensors.array import Array, as_array
 from runner.tensors.bridge import torch
@@ -40,8 +40,11 @@ class Probes:
         return None if found is None else Array(found, FP64)
 
     def fan_in(self, expectation: Expectation) -> float | None:
-        """An estimate of how many terms each element sums. It is higher where their rounding errors do not cancel."""
+        """An estimate of how many terms each element sums."""
         return self._fan_ins.get(expectation.slot)
+
+    def drift(self, expectation: Expectation) -> float:
+        return drift_of(max(expectation.k, self.fan_in(expectation) or 1), list(self._probed.values()))
 
     def _values(self, change: Callable[[str, torch.Tensor], torch.Tensor] | None, narrow: bool = False) -> Values:
         working = torch.float32 if narrow else torch.float64
@@ -66,6 +69,12 @@ class Probes:
         data = dict(pair for name, item in self.inputs.data.items() for pair in labelled(name, item))
         data |= {f"upstream of {slot.name}": datum for slot, datum in self.expectations.upstreams.items()}
         return {label: datum.values for label, datum in data.items() if datum.values.size}
+
+    @functools.cached_property
+    def _probed(self) -> dict[str, Array]:
+        """The largest float inputs, the largest first."""
+        floats = [(label, array) for label, array in self._data.items() if array.dtype.inexact]
+        return dict(sorted(floats, key=lambda pair: -pair[1].size)[:_PROBED_INPUTS])
 
     def _distances(self, moved: Values) -> Values:
         return {
@@ -102,7 +111,7 @@ class Probes:
 
     def _smooth(self, sizes: Values) -> Values:
         """The RMS slope. One that flattens at a longer step is a jump, and the element's own size stands in for it."""
-        elements = sum(array.size for array in (*self._data.values(), *sizes.values()))
+        elements = sum(array.size for array in self._data.values()) + sum(size.size for size in sizes.values())
         draws = 8 if elements <= _SMALL or min(size.size for size in sizes.values()) < 16 else 4
         steep = {slot: _STEEP * (size + size.sum() / max(size.size, 1)) for slot, size in sizes.items()}
         totals = {slot: np.zeros(size.shape) for slot, size in sizes.items()}
@@ -143,8 +152,7 @@ class Probes:
     @functools.cached_property
     def _fan_ins(self) -> dict[Slot, float]:
         """One element of an input is changed; the share of an output that moves tells how many feed each of its own."""
-        floats = {label: array for label, array in self._data.items() if array.dtype.inexact}
-        labels = sorted(floats, key=lambda label: -floats[label].size)[:_PROBED_INPUTS]
+        floats, labels = self._probed, list(self._probed)
         found = dict.fromkeys(self.slots, 1.0)
         try:
             for label, central in [*((label, False) for label in labels), *((label, True) for label in labels[:1])]:
@@ -156,10 +164,7 @@ class Probes:
         except Stop:
             return {}
         scattered = min(most_repeated_index(self._data.values()), floats[labels[0]].size) if labels else 1
-        return {
-            slot: effective_terms(max(terms, scattered), [floats[label] for label in labels])
-            for slot, terms in found.items()
-        }
+        return {slot: min(max(terms, scattered), LONGEST_RUN) for slot, terms in found.items()}
 
 
 def _change_one(probed: str, central: bool, label: str, tensor: torch.Tensor) -> torch.Tensor:

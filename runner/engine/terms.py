@@ -20,21 +20,22 @@ def most_repeated_index(inputs: Iterable[Array]) -> int:
     return max((int(np.unique(one, return_counts=True)[1].max()) for one in indices), default=1)
 
 
-def effective_terms(terms: float, inputs: Sequence[Array]) -> float:
-    """The count of random terms whose sum would be as far off as a sum of this many of the inputs' values.
+def drift_of(terms: float, inputs: Sequence[Array]) -> float:
+    """How far a float32 sum of this many of the inputs' values strays, in roundings; 0 if chance explains it.
 
     Rounding errors that cancel grow like the square root of the count. Those of equal or nearly equal terms do not
-    cancel. So the values, their squares and their products are added up in float32, one after another, to see.
+    cancel. So the values, their squares, products and multiples are added up one after another, to see.
     """
     length = min(math.ceil(terms), LONGEST_RUN)
     if length < 32 or not inputs:
-        return terms
+        return 0.0
     with np.errstate(all="ignore"):
         runs = [np.resize(np.abs(array.read(0, min(array.size, length))), length) for array in inputs]
         sums = [*runs, *(runs[0] * run for run in runs)]
-        # A drift that chance explains is already in the count.
+        if (runs[0].astype(np.float32).view(np.uint32) & 0xFFF).any():  # short values, such as ones, add up exactly
+            sums += [runs[0] / length, runs[0] * 0.7]
         drift = max(map(_drift, sums))
-    return max(length, (2 * drift) ** 2) if drift > 0.75 * math.sqrt(length) else length
+    return drift if drift > 0.75 * math.sqrt(length) else 0.0
 
 
 def _drift(terms: Numbers) -> float:

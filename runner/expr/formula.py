@@ -14,7 +14,7 @@ from runner.expr.syntax import parse_tree
 SOURCES = ("actual", "golden", "baseline", "sensitivity")  # read from memory; the other arrays are derived
 COUNTS = ("n", "n_matched", "n_unmatched")
 FORMAT_FACTS = ("eps", "tiny", "largest")
-FACTS = ("k", "fan_in", "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
+FACTS = ("k", "fan_in", "drift", "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
 REDUCTIONS = ("max", "min", "mean", "sum", "rms", "count", "any", "all")
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 

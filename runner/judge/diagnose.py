@@ -20,9 +20,11 @@ _CHANCE = 1e-5  # a pattern counts only if scattered errors would show it less o
 def diagnose(subject: Subject, survey: Survey) -> tuple[dict[str, str], ...]:
     if not len(survey.wrong):
         return ()
-    findings = list(_by_value(subject, survey)) if subject.judge_as.kind == "float" else []
-    findings = findings or list(_by_place(subject.actual.shape, survey))
-    findings += _baseline(subject, survey.wrong)
+    floats, shape = subject.judge_as.inexact, subject.actual.shape
+    findings = list(_zeroed(subject.judge_as.real, survey))
+    findings = findings or (list(_by_value(subject.judge_as.real, survey)) if floats else [])
+    findings = findings or _tail(shape, survey) or _periodic(shape, survey)
+    findings += _baseline(subject, survey.wrong) if floats else ()
     return tuple({"kind": kind, "text": text} for kind, text in findings)
 
 
@@ -30,73 +32,98 @@ def _rms(values: Numbers) -> float:
     return float(np.sqrt(np.mean(np.square(values.astype(np.longdouble)))))
 
 
-def _by_place(shape: tuple[int, ...], survey: Survey) -> Iterator[Finding]:
-    places, size = survey.wrong["place"], math.prod(shape)
-    if not shape:
-        return
-    share = survey.mismatches / size
+def _sides(rows: Numbers) -> tuple[Numbers, Numbers]:
+    return rows["actual"].real.astype(np.float64), rows["golden"].real.astype(np.float64)
+
+
+def _lines(shape: tuple[int, ...], places: Numbers) -> list[tuple[Numbers, int, str]]:
+    """The errors' indices along each dimension, and along the flat tensor; each with its length and a noun."""
     nouns = [f"indices of dimension {axis}" for axis in range(len(shape) - 2)] + ["rows", "columns"][-len(shape) :]
     lines = [*zip(np.unravel_index(places, shape), shape, nouns, strict=True)] if len(shape) > 1 else []
-    lines.append((places, size, "elements"))
+    return [*lines, (places, math.prod(shape), "elements")]
 
+
+def _tail(shape: tuple[int, ...], survey: Survey) -> list[Finding]:
+    """The errors must start at once. Those that grow along a dimension also end up at its far end."""
+    places, share = survey.wrong["place"], survey.mismatches / math.prod(shape)
     tails = []
-    for indices, length, noun in lines:
-        count = length - int(indices.min())
+    for indices, length, noun in _lines(shape, places):
+        first = int(indices.min())
+        count = length - first
         region = count / length
-        sharp = np.mean(indices == indices.min()) * count >= 0.4 and indices.max() >= length - 1 - count // 8
-        if region <= 0.5 and share >= 0.4 * region and sharp and region ** len(places) < _CHANCE * 100:
+        lead = max(1, count // 4)
+        sharp = np.mean(indices < first + lead) * count >= 0.4 * lead and indices.max() >= length - lead
+        dense = share >= 0.4 * region and region <= 0.5 and region ** len(places) < _CHANCE * 100
+        sparse = region <= 0.125 and count <= 64 and region ** len(places) < _CHANCE
+        left_over = count == 1 and length > 64 and length % 16 == 1  # all that a tail block holds
+        if sharp and (dense or sparse if len(places) > 1 else left_over and noun == "elements"):
             what = f"{count} {noun}" if count > 1 else noun.replace("indices", "index").removesuffix("s")
             tails.append((region, f"the errors are confined to the last {what} (of {length}): look at the tail block"))
-    if tails and len(places) > 1:
-        yield "tail", min(tails, key=lambda tail: tail[0])[1]
-        return
+    return [("tail", min(tails, key=lambda tail: tail[0])[1])] if tails else []
 
+
+def _periodic(shape: tuple[int, ...], survey: Survey) -> list[Finding]:
+    places, share = survey.wrong["place"], survey.mismatches / math.prod(shape)
     patterns = []
-    for indices, length, noun in lines:
+    for indices, length, noun in _lines(shape, places):
         distinct = np.unique(indices)
-        for period in _PERIODS:
+        for period in {*_PERIODS, max(2, int(np.gcd.reduce(distinct - distinct[0])))}:
             if length < 3 * period or (noun == "elements" and len(shape) > 1 and period % shape[-1] == 0):
                 continue
             residues = np.unique(distinct % period)
             region = len(residues) / period
             tiles = len(np.unique(distinct // period))
             common = tiles >= 3 and tiles * max(survey.mismatches / len(places), 1) >= 0.6 * (length // period)
-            if region <= 0.5 and share >= 0.4 * region and common and region ** (len(places) - len(residues)) < _CHANCE:
+            dense = common and share >= 0.4 * region and _unlikely(len(places), len(residues), period, _CHANCE)
+            sparse = region <= 0.25 and _unlikely(len(distinct), len(residues), period, _CHANCE / 100)
+            if region <= 0.5 and (dense or (sparse and tiles >= 5 and tiles >= 0.1 * (length // period))):
                 at = ", ".join(map(str, residues[:4].tolist())) + (", ..." if len(residues) > 4 else "")
                 text = f"the errors are periodic, every {period} {noun} (at {at} of each): look at the edge of a tile"
                 patterns.append((region, period, text))
-    if patterns:
-        tightest = min(region for region, _, _ in patterns)
-        yield "periodic", min((pattern for pattern in patterns if pattern[0] <= 1.5 * tightest), key=lambda p: p[1])[2]
+    if not patterns:
+        return []
+    tightest = min(region for region, _, _ in patterns)
+    return [("periodic", min((one for one in patterns if one[0] <= 1.5 * tightest), key=lambda one: one[1])[2])]
 
 
-def _by_value(subject: Subject, survey: Survey) -> Iterator[Finding]:
-    dtype = subject.judge_as
-    actual, golden = (survey.finite[name].real.astype(np.float64) for name in ("actual", "golden"))
-    wrong_actual, wrong_golden = (survey.wrong[name].real.astype(np.float64) for name in ("actual", "golden"))
-    if len(actual) < 4 or not np.isfinite(wrong_actual - wrong_golden).all():
+def _unlikely(count: int, residues: int, period: int, chance: float) -> bool:
+    """Whether this many scattered errors would so seldom keep to any set of that many residues."""
+    sets = math.lgamma(period + 1) - math.lgamma(residues + 1) - math.lgamma(period - residues + 1)
+    return sets + count * math.log(residues / period) < math.log(chance)
+
+
+def _zeroed(dtype: DType, survey: Survey) -> Iterator[Finding]:
+    (actual, golden), (wrong_actual, wrong_golden) = _sides(survey.finite), _sides(survey.wrong)
+    if len(actual) < 2 or wrong_actual.any() or not np.isfinite(wrong_golden).all():
         return
-    if not wrong_actual.any():
-        bound = float(np.abs(wrong_golden).max())
-        below = (np.abs(golden) <= bound) & (golden != 0)
-        small = bound <= dtype.tiny or (actual.any() and bound < 0.1 * np.abs(golden).max() and len(wrong_actual) >= 8)
-        if small and below.any() and not actual[below].any():
-            yield "flushed", f"small values are flushed to zero: everything up to {bound:.3g}"
-        elif not actual.any():
-            yield "zeros", "the result is all zeros"
-        return
+    bound = float(np.abs(wrong_golden).max())
+    below = (np.abs(golden) <= bound) & (golden != 0)
+    small = bound <= dtype.tiny or (actual.any() and bound < 0.1 * np.abs(golden).max() and len(wrong_actual) >= 8)
+    if dtype.inexact and small and below.any() and not actual[below].any():
+        yield "flushed", f"small values are flushed to zero: everything up to {bound:.3g}"
+    elif not actual.any():
+        yield "zeros", "the result is all zeros"
 
+
+def _by_value(dtype: DType, survey: Survey) -> Iterator[Finding]:
+    """Kinds that show throughout the tensor. Elements that are tiny beside the rest may hold noise of their own."""
+    actual, golden = _sides(survey.finite)
+    if len(actual) < 3 or not np.isfinite(np.subtract(*_sides(survey.wrong))).all() or not golden.any():
+        return
+    clear = np.abs(golden) >= _rms(golden) / 1024
+    golden, first = np.unique(golden[clear], return_index=True)  # equal inputs err alike, so they count once
+    actual, places = actual[clear][first], survey.finite["place"][clear][first]
     error, rounded = actual - golden, round_precision(golden, dtype)
-    off = actual != rounded
     bits = _bits_kept(actual, rounded, error, dtype)
-    gap = ulp(golden, replace(dtype, mantissa=bits) if bits else dtype)
     if bits:
         yield "bits", f"the result is as precise as {bits} mantissa bits, where {dtype} has {dtype.mantissa}"
-    inward = np.abs(actual[off]) < np.abs(golden[off])
-    if off.sum() >= 12 and inward.mean() >= 0.95 and np.mean(np.abs(error[off]) <= 1.05 * gap[off]) >= 0.95:
+    gap = ulp(golden, replace(dtype, mantissa=bits) if bits else dtype)
+    inexact, off = np.abs(error) > gap / 16, actual != rounded
+    inward = (np.abs(actual) < np.abs(golden)) & (np.abs(error) <= 1.05 * gap)
+    if off.sum() >= 8 and inexact.sum() >= 16 and inward[inexact].mean() >= 0.97:
         yield "truncated", "the errors are biased toward zero, by up to one step: truncation in place of rounding"
-    elif not bits and off.sum() >= 0.5 * np.count_nonzero(golden) > 0:
-        yield from _whole_tensor(actual, golden, error, dtype)
+    elif not bits and off.mean() >= 0.5:
+        yield from _factor(actual, golden, dtype) or _noise(error, golden, places, dtype)
 
 
 def _bits_kept(actual: Numbers, rounded: Numbers, error: Numbers, dtype: DType) -> int | None:
@@ -106,27 +133,39 @@ def _bits_kept(actual: Numbers, rounded: Numbers, error: Numbers, dtype: DType) 
     if not 1 <= bits < dtype.mantissa or len(np.unique(actual)) < 8:
         return None
     narrow = replace(dtype, mantissa=bits)
-    lost = np.count_nonzero(round_precision(rounded, narrow) != rounded)
-    return bits if lost >= 12 and np.mean(np.abs(error) <= 2 * ulp(rounded, narrow)) >= 0.9 else None
+    too_long = (rounded.view(np.int64) & (2 ** (52 - bits) - 1)) != 0
+    close = np.abs(error) <= 2 * ulp(rounded, narrow)
+    return bits if too_long.sum() >= 12 and close.mean() >= 0.9 else None
 
 
-def _whole_tensor(actual: Numbers, golden: Numbers, error: Numbers, dtype: DType) -> Iterator[Finding]:
-    """Nearly every element is off: by a common factor, or by noise of some precision."""
-    scale = np.abs(golden).max()
+def _factor(actual: Numbers, golden: Numbers, dtype: DType) -> list[Finding]:
+    """A factor must leave little but rounding, and must explain the errors better than an offset does."""
+    scale, error = np.abs(golden).max(), actual - golden
     factor = float(np.dot(actual / scale, golden / scale) / np.dot(golden / scale, golden / scale))
-    rest = _rms(actual - factor * golden)
-    rounding = 0.6 * _rms(ulp(actual, dtype)) + 2.0**-21 * _rms(actual) * (dtype.mantissa <= 23)
-    varies = np.std(golden) > 0.1 * _rms(golden)
-    if varies and rest <= rounding and _rms(error) > 2.5 * rest:
-        yield "factor", f"the result is the golden times a constant factor, {factor:.7g}"
-        return
+    rest = actual - factor * golden
+    rounding = 0.6 * _rms(ulp(actual, dtype)) + 4 * min(dtype.eps, 2.0**-23) * _rms(actual)
+    tolerated = rounding + min(_rms(error) / 16, 2.0**-15 * _rms(actual))
+    varied = len(np.unique(actual)) >= 8 or (len(golden) >= 3 and np.std(golden / scale) > 0.1)
+    stands_out = varied and _rms(error) > (2.5 if len(golden) >= 16 else 10) * _rms(rest)
+    everywhere = np.mean(np.abs(rest) <= ulp(actual, dtype) + np.abs(error) / 2) >= 0.9
+    if stands_out and everywhere and _rms(rest) <= min(tolerated, 1.02 * _rms(error - error.mean())):
+        return [("factor", f"the result is the golden times a constant factor, {factor:.7g}")]
+    return []
+
+
+def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> list[Finding]:
+    """Rounding noise is unrelated between neighbours, in value or in place; the error of a wrong formula is not."""
+    if len(golden) < 24 or dtype.mantissa < 23:
+        return []
     bits = round(-math.log2(_rms(error) / _rms(golden)) - 1.75)
-    if len(actual) >= 24 and 7 <= bits <= min(11, dtype.mantissa - 3) and abs(factor - 1) * _rms(golden) < 0.5 * rest:
-        # Noise is unrelated to the golden; a wrong formula is a smooth function of it. Equal inputs err alike in both.
-        _, first = np.unique(golden, return_index=True)
-        noise = error[first] / (np.abs(golden[first]) + _rms(golden))
-        if len(first) >= 24 and abs(np.corrcoef(noise[1:], noise[:-1])[0, 1]) < 0.15 + 2 / math.sqrt(len(first)):
-            yield "bits", f"the result is about as precise as {bits} mantissa bits, where {dtype} has {dtype.mantissa}"
+    noise = error / (np.abs(golden) + _rms(golden))
+    chance = 0.15 + 2 / math.sqrt(len(golden))
+    orders = noise, noise[np.argsort(places)], (noise * np.sign(golden))[np.argsort(places)]
+    unrelated = all(abs(np.dot(one[1:], one[:-1])) < chance * np.dot(one, one) for one in orders)
+    spread_out = np.median(np.abs(noise)) > 0.2 * _rms(noise)
+    if unrelated and spread_out and (6 <= bits <= 12 or (dtype.mantissa > 23 and 19 <= bits <= 24)):
+        return [("bits", f"the result is about as precise as {bits} mantissa bits, where {dtype} has {dtype.mantissa}")]
+    return []
 
 
 def _baseline(subject: Subject, wrong: Numbers) -> Iterator[Finding]:

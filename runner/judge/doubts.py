@@ -1,10 +1,12 @@
 """Cheap warnings that a pass says little."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from runner.dtypes import FP64
 from runner.judge.rule import MissingBaseline, judge
 from runner.judge.subject import Lazy, Subject
 from runner.judge.verdict import Verdict
@@ -13,6 +15,7 @@ from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
 
 _SAMPLE = 509
+_ZEROS_FAIL: dict[tuple[object, ...], bool] = {}
 
 
 def doubts(subject: Subject, standards: Sequence[Standard], verdict: Verdict) -> Iterator[tuple[str, str]]:
@@ -30,6 +33,8 @@ def doubts(subject: Subject, standards: Sequence[Standard], verdict: Verdict) ->
             yield "golden-nan", "the golden is all NaN"
         elif verdict.n != 1 and size > 1:
             yield "golden-constant", "the golden is constant"
+    if _too_large_for_zeros(sample, size, standards):
+        return
     if _zeros_pass(sample, standards) and (sample is subject or _zeros_pass(subject, standards)):
         yield "vacuous", "all zeros would have passed"
 
@@ -55,6 +60,25 @@ def _constant(subject: Subject) -> bool:
     return bool((codes == codes[:1]).all() or (codes != codes).all())
 
 
+def _too_large_for_zeros(sample: Subject, size: int, standards: Sequence[Standard]) -> bool:
+    """Whether zeros fail against a smaller golden that stands for many, so that the answer can be kept.
+
+    A quarter of the stand-in is a power of two that a quarter of this golden reaches, and the rest is zero.
+    """
+    if sample.baseline.known or sample.sensitivity.known or sample.valid is not None or sample.dtype.is_complex:
+        return False
+    sizes = np.abs(sample.golden.read(0, sample.golden.size))
+    quartile = float(np.partition(sizes, len(sizes) * 3 // 4)[len(sizes) * 3 // 4])
+    if not 0 < quartile <= sample.dtype.largest:
+        return False
+    exponent, count = math.frexp(quartile)[1] - 1, min(1 << size.bit_length() - 1, 64)
+    key = (*(one.digest for one in standards), sample.dtype, sample.judge_as, sample.k, exponent, count)
+    if key not in _ZEROS_FAIL:
+        golden = Array(np.where(np.arange(count) % 4, 0, 2.0**exponent), FP64)
+        _ZEROS_FAIL[key] = not _zeros_pass(Subject(golden, golden, sample.dtype, sample.judge_as, sample.k), standards)
+    return _ZEROS_FAIL[key]
+
+
 def _zeros_pass(subject: Subject, standards: Sequence[Standard]) -> bool:
     """With only the baseline and sensitivity that the verdict itself needed."""
     zeros = Array(np.broadcast_to(np.zeros((), subject.dtype.carrier), subject.golden.shape), subject.dtype)
@@ -64,6 +88,7 @@ def _zeros_pass(subject: Subject, standards: Sequence[Standard]) -> bool:
         baseline=Lazy(known=subject.baseline.known and replace(subject.baseline.known, same_kernel=False)),
         sensitivity=Lazy(known=subject.sensitivity.known),
         fan_in=Lazy(known=subject.fan_in.known),
+        drift=Lazy(known=subject.drift.known),
     )
     try:
         return judge(trial, standards, None).passed

@@ -20,7 +20,7 @@ from runner.spec.standard import Standard
 
 CHUNK = 1 << 14  # elements; a pass's temporaries then stay in the cache
 
-_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in"})
+_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift"})
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
@@ -150,6 +150,8 @@ class Measurement:
             return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
         if name == "n_distinct":  # of the golden's values, or of a sample of 2**16 or so
             return float(len(np.unique(subject.golden.every(subject.golden.size >> 16 | 1).codes)))
+        if name == "drift":
+            return subject.drift.get() or 0.0
         if name == "fan_in":
             return float(subject.fan_in.get() or math.inf)
         return float(subject.k if name == "k" else getattr(subject.judge_as, name))

@@ -49,3 +49,4 @@ class Subject:
     baseline: Lazy[Baseline] = field(default_factory=Lazy)
     sensitivity: Lazy[Array] = field(default_factory=Lazy)  # without one, |golden| stands in
     fan_in: Lazy[float] = field(default_factory=Lazy)  # without one, infinite
+    drift: Lazy[float] = field(default_factory=Lazy)  # without one, 0

@@ -1,0 +1,97 @@
+"""The float32 arithmetic in which the corpus's kernels are written. One trait at a time makes it differ."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.tensors.bridge import torch
+
+Tensor = torch.Tensor
+
+SOUND = ("sequential", "blocked", "pairwise", "loose functions", "other formula", "rounded twice")
+
+# Each fault, the diagnosis that it should get if it has one, and the others that may be true of it.
+FAULTS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "dropped term": ("", ("factor",)),
+    "dropped tail": ("", ("factor",)),
+    "narrow accumulator": ("", ("bits",)),
+    "tf32": ("bits", ()),
+    "coarse function": ("", ("bits",)),
+    "wrong constant": ("", ("factor",)),
+    "wrong eps": ("", ("factor",)),
+    "wrong formula": ("", ("factor",)),
+}
+
+
+class Arithmetic:
+    """A run with no trait notes in `asked` the traits that would have made a difference to that kernel."""
+
+    def __init__(self, dtype: torch.dtype, trait: str = "") -> None:
+        self.dtype, self.trait = dtype, trait
+        self.asked: dict[str, None] = {}
+
+    def has(self, trait: str) -> bool:
+        self.asked[trait] = None
+        return trait == self.trait
+
+    def sum(self, terms: Tensor) -> Tensor:
+        """Along the last dimension, which is kept."""
+        count = terms.shape[-1]
+        if self.has("dropped term"):
+            terms = terms[..., :-1]
+        if count > 16 and self.has("dropped tail"):
+            terms = terms[..., : (count - 1) // 16 * 16]
+        if count > 4 and self.has("narrow accumulator"):
+            total = torch.zeros_like(terms[..., :1])
+            for block in terms.chunk(32, -1):
+                total = self.narrow(total + block.sum(-1, True))
+            return total
+        if self.has("sequential"):
+            return running(terms)[..., -1:]
+        if count > 64 and self.has("blocked"):
+            return running(_padded(terms, 64).unflatten(-1, (-1, 64)).sum(-1))[..., -1:]
+        if self.has("pairwise"):
+            while terms.shape[-1] > 1:
+                terms = _padded(terms, 2)
+                terms = terms[..., ::2] + terms[..., 1::2]
+        return terms.sum(-1, True)
+
+    def mean(self, terms: Tensor) -> Tensor:
+        return self.sum(terms) / terms.shape[-1]
+
+    def matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        if self.dtype is torch.float32 and self.has("tf32"):
+            left, right = (((side.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for side in (left, right))
+        return self.sum(left.unsqueeze(-2) * right.mT.unsqueeze(-3))[..., 0]
+
+    def call(self, function: Callable[[Tensor], Tensor], argument: Tensor) -> Tensor:
+        """A transcendental function, whose error is a fixed but erratic function of its argument."""
+        result = function(argument)
+        wobble = torch.sin(argument.double() * 12345.678)
+        if self.has("loose functions"):
+            return (result * (1 + 2.0**-22 * wobble)).float()
+        if self.has("coarse function"):
+            return (result * (1 + max(2.0**-12, 4 * torch.finfo(self.dtype).eps) * wobble)).float()
+        return result
+
+    def constant(self, value: float) -> float:
+        return float(f"{value:.2g}") if self.has("wrong constant") else value
+
+    def eps(self, value: float) -> float:
+        return 10 * value if self.has("wrong eps") else value
+
+    def held(self, value: Tensor) -> Tensor:
+        """A factor of the result, which a kernel may store in the output's dtype before it multiplies."""
+        return value.to(self.dtype).float() if self.dtype.itemsize < 4 and self.has("rounded twice") else value
+
+    def narrow(self, value: Tensor) -> Tensor:
+        return value.to(torch.float16 if self.dtype is torch.float32 else self.dtype).float()
+
+
+def running(terms: Tensor) -> Tensor:
+    """Every partial sum, in float32. torch's own cumsum works in float64 on a CPU."""
+    return torch.from_numpy(np.cumsum(terms.numpy(), -1, dtype=np.float32))
+
+
+def _padded(terms: Tensor, multiple: int) -> Tensor:
+    return torch.nn.functional.pad(terms, (0, -terms.shape[-1] % multiple))

@@ -1,0 +1,40 @@
+"""What an audit finds. Importing this does not import torch."""
+
+from dataclasses import dataclass, field
+
+from runner.spec.case import Case
+
+TUNING, HELD_OUT = "tuning", "held_out"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One kernel of the corpus on one case."""
+
+    part: str  # TUNING or HELD_OUT
+    case: Case
+    kernel: str
+    role: str  # sound or faulty; or a fault that is left out, being `identical` to a sound result or `within` them
+    statuses: dict[str, str]  # by standard
+    kind: str = ""  # the diagnosis that it should get, if its output is large enough to show one
+    true_kinds: tuple[str, ...] = ()
+    named: tuple[str, ...] | None = None  # the diagnoses under the first standard, if that failed it
+
+    @property
+    def dtype(self) -> str:
+        return str(self.case.values["dtype"])
+
+    @property
+    def misnamed(self) -> bool:
+        return not set(self.named or ()) <= set(self.true_kinds)
+
+
+@dataclass
+class CaseAudit:
+    """The faults that were planted in one of the user's cases."""
+
+    case: Case
+    caught: int = 0
+    missed: list[tuple[str, str, str]] = field(default_factory=list)  # the output, its standard and the fault
+    unaudited: list[str] = field(default_factory=list)  # why some or all of the outputs were not audited
+    no_values: str = ""  # why there is nothing to plant a fault in

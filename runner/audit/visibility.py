@@ -1,0 +1,35 @@
+"""Whether a planted fault shows in a result at all. No standard has a say in this: only the sound kernels do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from runner.tensors.array import Array, of_values
+from runner.tensors.formats import Numbers, ulp
+
+
+class SoundRange:
+    """How far from the golden the sound results of one case are, the correctly rounded one among them."""
+
+    def __init__(self, golden: Array, sound: Sequence[Array]) -> None:
+        self.golden = golden.values().reshape(-1)
+        self.ulp = ulp(self.golden, sound[0].dtype)
+        self.rounded = of_values(self.golden, sound[0].dtype).values()
+        self.distinct = np.unique(self.golden, return_index=True)[1]
+        self.sound = [self.rounded, *(result.values().reshape(-1) for result in sound)]
+        self.ulps, self.excess, self.misrounded = np.max([self._measures(one) for one in self.sound], axis=0)
+
+    def role_of(self, result: Array) -> str:
+        """`identical` to a sound result, `within` reach of them by every measure, or `faulty`."""
+        values = result.values().reshape(-1)
+        if any(np.array_equal(values, one) for one in self.sound):
+            return "identical"
+        _, _, misrounded = self._measures(values)
+        error = np.abs(values - self.golden)
+        near = error <= 2 * self.ulp + 4 * np.minimum(self.ulps * self.ulp, self.excess)
+        return "within" if near.all() and misrounded <= 16 + 1.5 * self.misrounded else "faulty"
+
+    def _measures(self, values: Numbers) -> tuple[float, float, float]:
+        """The largest error beyond correct rounding, in ulps and as it is; and how many values are misrounded."""
+        excess = np.abs(values - self.golden) - np.abs(self.rounded - self.golden)
+        return np.max(excess / self.ulp), excess.max(), int(np.count_nonzero(excess[self.distinct] > 0))
