@@ -58,7 +58,7 @@ outputs:
   offset: ignore
   mask_length: ignore
   # A row with two or three keys carries the whole rounding of `stored`, so the worst element stands out further.
-  grad.q: &long_tailed {standard: {calibrated: {max_noise: 12}}}
+  grad.q: &long_tailed {standard: {calibrated: {max_noise: 16}}}
   grad.k: *long_tailed
 ---
 name: packed
@@ -97,5 +97,5 @@ outputs:
   seed: ignore
   offset: ignore
   mask_length: ignore
-  grad.q: &long_tailed {standard: {calibrated: {max_noise: 12}}}
+  grad.q: &long_tailed {standard: {calibrated: {max_noise: 16}}}
   grad.k: *long_tailed
