@@ -1,4 +1,4 @@
-"""Checked expressions to Python functions that see no builtins."""
+"""Checked expressions to Python functions."""
 
 import ast
 import functools
@@ -32,7 +32,7 @@ def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
     lines += [f"    {name} = {expression.code}" for name, expression in steps]
     lines.append(f"    return {steps[-1][0]}")
     space = {identifier(symbol): resolve(symbol) for _, expression in steps for symbol in expression.symbols}
-    space["__builtins__"] = {"__import__": __import__}  # torch's C code imports through the calling frame
+    # Checked code names no builtin, but torch.compile looks up those of the helpers in this frame.
     exec(compile("\n".join(lines), STEP_FILE, "exec"), space)
     function: Callable[..., Any] = space["op"]
     return function
@@ -68,13 +68,27 @@ def _prod(values: Sequence[Any]) -> Any:
     return functools.reduce(limits.times, values, 1)
 
 
+def _sum(values: Iterable[Any], start: Any = 0) -> Any:
+    if isinstance(start, list):  # adding one list at a time would take quadratic time
+        return [*start, *itertools.chain.from_iterable(values)]
+    return sum(values, start)
+
+
+def _round(number: Any, digits: int | None = None) -> Any:
+    if digits is not None:
+        limits.power(10, -digits)
+    return round(number, digits)
+
+
 # Everything that works without torch.
 PLAIN: dict[str, Any] = {
     **{f"dtype.{name}": dtype for name, dtype in DTYPES.items()},
     **{f"math.{name}": getattr(math, name) for name in ("inf", "nan", "pi")},
     **{f"generic.{name}": getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil")},
-    **{f"generic.{f.__name__}": f for f in (min, max, sum, abs, round, any, all, int, float, bool)},
+    **{f"generic.{f.__name__}": f for f in (min, max, abs, any, all, int, float, bool)},
     **{f"helper.{f.__name__}": f for f in (len, enumerate, list, tuple, slice, spelt, running_sum, ceil_div)},
+    "generic.sum": _sum,
+    "generic.round": _round,
     "generic.prod": _prod,
     "generic.rsqrt": lambda value: value**-0.5,
     "helper.range": _range,
@@ -107,6 +121,9 @@ class _Bounded(ast.NodeTransformer):
         self.generic_visit(node)
         guard = limits.GUARDED.get(type(node.op))
         return ast.Call(ast.Name(f"_{guard.__name__}", ast.Load()), [node.left, node.right], []) if guard else node
+
+    def visit_Starred(self, node: ast.Starred) -> ast.expr:
+        return ast.Starred(ast.Call(ast.Name("_budget", ast.Load()), [self.visit(node.value)], []), ast.Load())
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
         self.generic_visit(node)

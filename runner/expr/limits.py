@@ -59,7 +59,13 @@ def plus(left: Any, right: Any) -> Any:
     return left + right
 
 
-GUARDED = {ast.Pow: power, ast.LShift: shift, ast.Mult: times, ast.Add: plus}
+def modulo(left: Any, right: Any) -> Any:
+    if isinstance(left, str | bytes):
+        raise Refused("'%' takes numbers; it does not format text")
+    return left % right
+
+
+GUARDED = {ast.Pow: power, ast.LShift: shift, ast.Mult: times, ast.Add: plus, ast.Mod: modulo}
 
 
 class Budget:

@@ -42,6 +42,7 @@ DRAWS = frozenset({"normal", "uniform", "integers", "bernoulli", "distinct", "pa
 CHANCES = frozenset({"choice", "between"})
 LITERALS = {"true": True, "false": False, "null": None}
 
+_MATH = ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil", "prod")
 _ROOT_ALIASES = {"np": "numpy", "F": "torch.nn.functional"}
 _RANDOM = re.compile(r"^(rand|bernoulli|normal|uniform|multinomial|poisson$|exponential|rrelu|gumbel)|dropout")
 _OUTSIDE = re.compile(r"^(save|load|from_file|manual_seed|seed$|print|warn$|set_|dump|init_)|_(save|dump)$")
@@ -63,7 +64,7 @@ _BARE = {
 
 
 def is_root(name: str, modules: frozenset[str]) -> bool:
-    return name in ("torch", "numpy", "torch_npu", *_ROOT_ALIASES) or name in modules
+    return name in ("torch", "numpy", "math", "torch_npu", *_ROOT_ALIASES) or name in modules
 
 
 def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]) -> str:
@@ -101,8 +102,12 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
     space, _, name = dotted.rpartition(".")
     if root == "torch_npu" or dotted.startswith("torch.ops."):
         return _vendor_symbol(dotted, place)
-    if space in ("torch", "numpy") and name in ("inf", "nan", "pi"):
+    if space in ("torch", "numpy", "math") and name in ("inf", "nan", "pi"):
         return f"math.{name}"
+    if root == "math":
+        if rest not in _MATH:
+            raise Refused(f"'{dotted}' is not a function that cases may call; math has {', '.join(_MATH)}")
+        return f"generic.{rest}"
     if space == "torch" and name in SPELLINGS:
         return f"dtype.{SPELLINGS[name].name}"
     if space == "torch" and name in _CONSTANTS:
@@ -128,6 +133,8 @@ def check_method(name: str, place: Place) -> None:
     if name in _OP_METHODS or (name.endswith("_") and name[:-1] in METHODS):
         _only_in_op(f".{name}", "writes in place" if name.endswith("_") else "touches the device's memory", place)
         return
+    if _RANDOM.search(name):
+        raise Refused(f"'.{name}' is random; draw seeded data under an input's `values`, such as normal(0, 1)")
     raise Refused(f"'.{name}' is not a tensor method that cases may call{suggest(name, METHODS)}")
 
 

@@ -3,11 +3,13 @@
 import ast
 import functools
 import math
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from runner.dtypes import find_dtype
+from runner.errors import suggest
 from runner.expr import names
 from runner.expr.limits import check_constants
 from runner.expr.names import Place, Refused
@@ -55,17 +57,14 @@ def parse_tree(text: str) -> ast.expr:
         raise Refused(f"this expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Split it into steps")
     if not text.strip():
         raise Refused("the expression is empty")
-    if text.count("(") != text.count(")"):
-        raise Refused(
-            f"unbalanced brackets in `{text[:200]}`. Inside {{...}} or [...] a comma ends the value: quote the expression"
-        )
     too_deep = Refused(f"this expression is nested beyond the limit of {MAX_DEPTH} levels; split it into steps")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(f"({text}\n)", mode="eval").body
+            ast.parse(f"[{text}\n]", mode="eval")  # so that the text cannot close the bracket around it
     except (SyntaxError, ValueError) as error:
-        raise Refused(f"`{text[:200]}` is not an expression: {getattr(error, 'msg', error)}") from None
+        raise Refused(_not_an_expression(text, getattr(error, "msg", str(error)))) from None
     except (RecursionError, MemoryError):
         raise too_deep from None
     level: list[ast.AST] = [tree]
@@ -74,6 +73,19 @@ def parse_tree(text: str) -> ast.expr:
         if not level:
             return tree
     raise too_deep
+
+
+def _not_an_expression(text: str, cause: str) -> str:
+    if text.count("(") != text.count(")"):
+        fix = "Inside {...} or [...] a comma ends the value: quote the expression"
+        return f"unbalanced brackets in `{text[:200]}`. {fix}"
+    if "too many nested" in cause:
+        return f"this expression is nested beyond the limit of {MAX_DEPTH} levels; split it into steps"
+    if "invalid character" in cause:
+        cause += "; use ASCII punctuation and straight quotes"
+    elif step := re.match(r"\s*(\w+)\s*=[^=]", text):
+        cause = f"it is an assignment; write a step as `{step[1]}: ...` on a line of its own, or compare with =="
+    return f"`{text[:200]}` is not an expression: {cause}"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -96,9 +108,9 @@ def parse(text: str, scope: Scope) -> Expression:
 def parse_call(text: str, scope: Scope, arguments: Iterable[str]) -> Expression:
     """As `parse`, but the bare name of a function is called with the arguments."""
     dotted = _dotted(parse_tree(text))
-    if dotted and dotted.partition(".")[0] not in scope.variables:
-        if "." not in dotted:
-            parse(dotted, scope)  # a misspelt variable is reported as one
+    if dotted and dotted.partition(".")[0] not in (*scope.variables, *names.LITERALS):
+        if "." not in dotted:  # a misspelt variable is reported as one
+            names.bare_symbol(_public(dotted), scope.place, False, scope.variables)
         return replace(parse(f"{dotted}({', '.join(arguments)})", scope), text=text)
     return parse(text, scope)
 
@@ -168,7 +180,11 @@ class _Checker(ast.NodeTransformer):
             return ast.Constant(names.LITERALS[name])
         if name == "got":
             raise Refused("`got` can be read only by golden steps, `expect`, `actual` and `assert`")
-        return self.symbol(names.bare_symbol(name, self.scope.place, called, self.scope.variables))
+        symbol = names.bare_symbol(name, self.scope.place, called, self.scope.variables)
+        if not (called or symbol.startswith(("dtype.", "math."))):
+            hint = suggest(name, self.scope.variables)
+            raise Refused(f"'{name}' is not defined by this case, and as a function it needs brackets{hint}")
+        return self.symbol(symbol)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         dotted = _public(_dotted(node) or node.attr)
@@ -192,8 +208,18 @@ class _Checker(ast.NodeTransformer):
                 raise Refused("'**' is not allowed in a call; name each argument")
             if _public(keyword.arg) in ("out", "inplace") and self.scope.place is not Place.OP:
                 raise Refused(f"'{keyword.arg}=' writes in place, so only `op` may use it")
-        function = self.visit_Name(node.func, called=True) if isinstance(node.func, ast.Name) else self.visit(node.func)
+        function = self.callee(node.func)
         return ast.Call(function, [self.visit(item) for item in node.args], [self.visit(k) for k in node.keywords])
+
+    def callee(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.IfExp):
+            return ast.IfExp(self.visit(node.test), self.callee(node.body), self.callee(node.orelse))
+        return self.visit_Name(node, called=True) if isinstance(node, ast.Name) else self.visit(node)
+
+    def visit_keyword(self, node: ast.keyword) -> ast.keyword:
+        named = node.arg in ("key", "distance_function") and isinstance(node.value, ast.Name)
+        wants_function = named and not self.defined(ast.unparse(node.value))
+        return ast.keyword(node.arg, self.callee(node.value) if wants_function else self.visit(node.value))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         """A dtype equals each of its spellings, as text too."""

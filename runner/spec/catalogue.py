@@ -146,7 +146,7 @@ class Catalogue:
         standard = replace(
             base,
             name=name,
-            description=str(data.get("description", base.description)),
+            description=str(data.get("description") or base.description),
             params=_merge(base, document, (*keys, "params"), data.get("params", {}), None),
             lets=base.lets | {key: str(text) for key, text in data.get("let", {}).items()},
             checks={key: str(text) for key, text in checks.items() if text is not None},

@@ -1,12 +1,15 @@
 """Decides `requires`, `skip` and `xfail` for a case in an environment."""
 
+import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.syntax import Expression, parse_tree
 from runner.spec.case import Case, Excuse
 
+_DEVICES = ("npu", "cuda", "cpu")
 EXAMPLE_ENVIRONMENT = {"device": "cpu", "soc": "", "torch_version": "2", "cann_version": "", "cpu_capability": ""}
 
 
@@ -36,6 +39,23 @@ class Version(str):
 
     def __ge__(self, other: object) -> bool:
         return self._against(other) >= 0
+
+
+def misreadings(when: Expression, own: Collection[str]) -> Iterator[str]:
+    """Comparisons that would quietly mean something else. `own` names hide those of the environment."""
+    for node in ast.walk(parse_tree(when.text)) if when.text else ():
+        if not isinstance(node, ast.Compare):
+            continue
+        items = [item for side in (node.left, *node.comparators) for item in getattr(side, "elts", [side])]
+        names = {item.id for item in items if isinstance(item, ast.Name)}.difference(own)
+        for item in items:
+            value = item.value if isinstance(item, ast.Constant) else None
+            if "device" in names and isinstance(value, str) and value not in _DEVICES:
+                yield f"`device` is never '{value}'; it is one of {', '.join(_DEVICES)}"
+            if names & {"torch_version", "cann_version"} and isinstance(value, float):
+                written = ast.get_source_segment(f"({when.text}\n)", item)
+                if written != repr(value):
+                    yield f"the number {written} is {value}; write a version as text: '{written}'"
 
 
 def condition_scope(values: Mapping[str, Any], mode: str, environment: Mapping[str, Any]) -> dict[str, Any]:

@@ -145,7 +145,8 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
         known(output.reduction, whole)
         ignored.append(known(output.ignore, bool))
     if template.results and all(ignored) and not (template.asserts or template.raises):
-        mistakes.append(_Mistake(template.line, "every output is ignored, which leaves nothing to judge"))
+        last = template.results[-1].ignore
+        mistakes.append(_Mistake(last.line if last else 0, "every output is ignored, which leaves nothing to judge"))
     known(template.reduction, whole)
     known(template.compile.graphs, whole)
     for _, switch in template.switches:

@@ -1,6 +1,7 @@
 """Reads the values of a case's keys as expressions, and complains where they stand."""
 
 import keyword
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -71,6 +72,8 @@ class Fields:
     def name(self, keys: Keys, name: str, taken: Collection[str]) -> None:
         if not name.isidentifier() or name.startswith("_") or keyword.iskeyword(name) or name == "got":
             self.complain(keys, f"'{name}' cannot be a name in expressions; choose another")
+        elif (read_as := unicodedata.normalize("NFKC", name)) != name:
+            self.complain(keys, f"expressions read '{name}' as '{read_as}'; write it that way here")
         elif name in taken:
             self.complain(keys, f"'{name}' is already defined in this case; choose another name")
 

@@ -72,7 +72,8 @@ def cases_of(documents: Iterable[Document], catalogue: Catalogue, choices: Choic
         if template := read_template(document, catalogue, choices):
             total += count_combinations(template)
             if total > MAX_CASES:
-                document.complain(("matrix",), f"this makes {total:,} cases in the run; the limit is {MAX_CASES:,}")
+                said = f"this makes {total:,} cases in the run; the limit is {MAX_CASES:,}. Shorten an axis"
+                document.complain(("matrix" if "matrix" in template.data else "seeds",), said)
                 raise InvalidFiles(problems)
             templates.append(template)
     cases = [case for template in templates for case in expand(template, choices.seed, problems)]

@@ -33,6 +33,10 @@ def _validator(name: str) -> Any:
     return strict(_inlined(schema, schema.get("definitions", {})))
 
 
+def keys_of(name: str) -> frozenset[str]:
+    return frozenset(_validator(name).schema["properties"])
+
+
 def _inlined(part: Any, definitions: dict[str, Any]) -> Any:
     """The schema without references, which take most of the validator's time."""
     if isinstance(part, list):
@@ -71,24 +75,43 @@ def _explain(error: jsonschema.ValidationError) -> Iterator[tuple[Keys, str]]:
             if key not in value:
                 yield keys, f"{subject} needs the key '{key}'"
     elif schema.get("title") == "dtype" and isinstance(value, str):
-        yield keys, f"unknown dtype '{value}'{suggest(value, SPELLINGS)}"
+        hint = f"; a list needs brackets: [{value}]" if "," in value else suggest(value, SPELLINGS)
+        yield keys, f"unknown dtype '{value}'{hint}"
     elif schema.get("title") == "name":
         yield (
             (*keys, value),
             _split(value) or f"'{value}' cannot be a name; use letters, digits and '_', a letter first",
         )
     elif error.validator == "type":
-        wanted = " or ".join(_KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule))
+        kinds = [rule] if isinstance(rule, str) else rule
         found = "empty" if value is None else _brief(value)
-        yield keys, f"{subject} must be {wanted}, but it is {found}"
+        hint = _type_hint(kinds, value, keys)
+        yield keys, f"{subject} must be {' or '.join(_KINDS[kind] for kind in kinds)}, but it is {found}{hint}"
     elif error.validator == "enum":
-        yield keys, f"{subject} cannot be {_brief(value)}{suggest(str(value), rule)}"
+        yield keys, f"{subject} cannot be {_brief(value)}; choose from {', '.join(rule)}"
+    elif error.validator in ("minimum", "exclusiveMinimum"):
+        yield keys, f"{subject} must be {'at least' if error.validator == 'minimum' else 'above'} {rule}, not {value}"
+    elif error.validator == "uniqueItems":
+        repeated = next((item for index, item in enumerate(value) if item in value[:index]), value[0])
+        yield keys, f"{subject} lists {_brief(repeated)} twice; keep one"
+    elif error.validator == "dependencies":
+        yield from ((keys, f"'{key}' needs the key '{needed[0]}' beside it") for key, needed in rule.items())
     elif error.validator in ("minItems", "minProperties", "minLength") and rule == 1:
         yield keys, f"{subject} is empty, so there is nothing to use; fill it in or remove it"
     elif error.validator in ("minItems", "maxItems"):
         yield keys, f"{subject} takes {rule} values, not {len(value)}; quote any expression that holds a comma"
     else:
         yield keys, f"{subject}: {error.message[:300]}"
+
+
+def _type_hint(kinds: list[str], value: Any, keys: Keys) -> str:
+    if isinstance(value, list) and "object" in kinds:
+        return "; remove the '- ' before each entry" if keys else "; separate templates with a line of '---'"
+    if isinstance(value, dict) and "string" in kinds:
+        return "; quote text that holds ': '"
+    if "array" in kinds and isinstance(value, str | int | float) and not isinstance(value, bool):
+        return f"; write [{str(value)[:80]}]"
+    return ""
 
 
 def _brief(value: Any) -> str:

@@ -46,9 +46,8 @@ def _matcher(keyword: str) -> Callable[[str], Any]:
     marks = ("and", "or", "not", "(", ")")
     source = " ".join(word if word in marks else f"({word!r} in text)" for word in words)
     try:
-        if any(
-            first not in marks[:4] and second not in ("and", "or", ")") for first, second in itertools.pairwise(words)
-        ):
+        pairs = itertools.pairwise(words)
+        if any((first in marks[:4]) == (second in ("and", "or", ")")) for first, second in pairs):
             raise SyntaxError
         code = compile(source, "-k", "eval")
     except (SyntaxError, RecursionError, MemoryError):

@@ -19,6 +19,7 @@ MAX_NODES = 1_000_000
 
 Keys = tuple[str | int, ...]
 
+_TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -31,6 +32,13 @@ _NUMBER = re.compile(
     r"(?P<decimal>[-+]?[0-9]{1,400}|[-+]?[0-9]{1,3}(_[0-9]{3}){1,99})|(?P<based>0x[0-9a-fA-F]{1,400}|0o[0-7]{1,400})"
     r"|[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
 )
+_SLIPS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    r"^\s*```": "remove the Markdown fence",
+    r"^ *(\w+:)?[\xa0\u3000]": "replace the no-break or full-width space with a plain one",
+    r"^\s*\w+：|[\[{][^#]*[：，]": "use the ASCII ':' and ',', not the full-width ones",
+    r"^\s*\w+:[^\s]": "put a space after the colon",
+}
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 
 
@@ -118,13 +126,15 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     unclosed = re.search("flow|quoted|simple key", error.context or "")
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     line = mark.line + 1 if mark else 1
-    source = "".join(text.split("\n")[line - 1 : line])
+    if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may meet its own limit first
+        return Problem(file, line, _TOO_DEEP)
+    lines = text.split("\n")
+    for number in (line, line - 1):  # a key that is not read as one is noticed on the line after it
+        for pattern, fix in _SLIPS.items():
+            if 0 < number <= len(lines) and re.search(pattern, lines[number - 1]):
+                return Problem(file, number, f"not valid YAML: {error.problem}; {fix}")
     hint = "check the indentation and brackets, and quote any expression that holds ': ' or starts with '[', '*' or '@'"
-    if "\t" in source:
-        hint = "indent with spaces, not tabs"
-    elif re.search("[：，]", source):
-        hint = "use the ASCII ':' and ',', not the full-width ones"
-    elif "flow" in (error.context or ""):
+    if "flow" in (error.context or ""):
         hint = "close the bracket, or quote the expression: inside {...} or [...] commas and brackets belong to YAML"
     return Problem(file, line, f"not valid YAML: {error.problem}; {hint}")
 
@@ -153,7 +163,9 @@ class _Reader:
             if isinstance(event, yaml.DocumentStartEvent):
                 self.anchors.clear()
                 first = next(self.events)
-                yield first.start_mark.line + 1, self.value(first, 0)
+                data = self.value(first, 0)
+                next(self.events)  # its end, or the sign that it was not read as meant
+                yield first.start_mark.line + 1, data
 
     def refusal(self, event: Any, message: str) -> InvalidFiles:
         return InvalidFiles([Problem(self.file, event.start_mark.line + 1, message)])
@@ -164,7 +176,7 @@ class _Reader:
         if self.nodes > MAX_NODES:
             raise self.refusal(event, f"the file holds more than the limit of {MAX_NODES:,} values, aliases included")
         if depth > MAX_NESTING:
-            raise self.refusal(event, f"nesting is deeper than the limit of {MAX_NESTING} levels")
+            raise self.refusal(event, _TOO_DEEP)
 
     def value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):

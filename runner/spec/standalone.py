@@ -3,6 +3,7 @@
 from typing import Any
 
 from runner.dtypes import DType
+from runner.expr.names import CHANCES
 from runner.spec.case import Case
 from runner.spec.matrix import label
 from runner.spec.source import Quoted
@@ -23,7 +24,7 @@ def standalone(case: Case) -> dict[str, Any]:
     matrix = {name: [{name: row[0]}] if isinstance(row[0], dict) else row for name, row in matrix.items()}
     if template.seeds:
         matrix["seed"] = [case.values["seed"]]
-        drawn = [name for name, let in template.lets if {"choice", "between"} & set(let.variables)]
+        drawn = [name for name, let in template.lets if CHANCES.intersection(let.variables) - case.values.keys()]
         data["let"] = {**data.get("let", {}), **{name: _literal(case.values[name]) for name in drawn}}
     data |= {"matrix": matrix, "mode": case.mode}
     unused = ("matrix", "let") if case.mode == "compile" else ("matrix", "let", "mode", "compile")

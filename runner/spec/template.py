@@ -11,16 +11,20 @@ from runner.expr.names import CHANCES, Place, needs_npu
 from runner.expr.syntax import Expression, Scope
 from runner.spec.case import ENVIRONMENT_NAMES, BaselineSpec, Compile, Excuse, Grad, Template
 from runner.spec.catalogue import DEFAULT, Catalogue
+from runner.spec.conditions import misreadings
+from runner.spec.expand import count_combinations, expand
 from runner.spec.fields import Fields, listed
 from runner.spec.inputs import read_input, read_inputs
 from runner.spec.matrix import read_axes
 from runner.spec.outputs import always_ignored, check_outputs, read_outputs
-from runner.spec.schema import validate
-from runner.spec.source import Document, Keys
+from runner.spec.schema import keys_of, validate
+from runner.spec.source import Document, Keys, Table
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
 _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
 _DEFINING = ("op", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds")
+_GIVING_VALUES = ("dtype", "matrix", "let", "where")
+_MOST_TRIED = 10_000
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,36 @@ class Choices:
 def read_template(document: Document, catalogue: Catalogue, choices: Choices) -> Template | None:
     """The template, or None after complaining."""
     before = len(document.problems)
-    data = _salvage(document.data, validate("case", document, (), document.data))
+    document = _respelt(document)
+    mistakes = validate("case", document, (), document.data)
+    data = _salvage(document.data, mistakes)
     if data is None:
         return None
-    template = _Reader(document, data, catalogue, choices).template()
+    reader = _Reader(document, data, catalogue, choices)
+    template = reader.template()
     check_outputs(template, document.problems)
-    return template if len(document.problems) == before else None
+    if len(document.problems) == before:
+        return template
+    sound = reader.has_values and not any(keys[0] in _GIVING_VALUES for keys in mistakes)
+    if sound and count_combinations(template) <= _MOST_TRIED:  # for the mistakes that only show in a case's values
+        expand(replace(template, skips=(), xfails=()), choices.seed, document.problems)
+    return None
+
+
+def _respelt(document: Document) -> Document:
+    """The document with misspelt keys put right, after complaining, so that what they hold is checked too."""
+    if not isinstance(document.data, Table):
+        return document
+    table = Table()
+    table.lines = {}
+    for key, value in document.data.items():
+        meant = key if key in keys_of("case") else nearest(key, keys_of("case"))
+        if meant is None or meant not in _DEFINING or meant in document.data or meant in table:
+            meant = key
+        else:
+            document.complain((key,), f"unknown key '{key}'; did you mean '{meant}'?")
+        table[meant], table.lines[meant] = value, document.line_of((key,))
+    return replace(document, data=table)
 
 
 def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
@@ -53,7 +81,7 @@ def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
         assert isinstance(top, str)
         if below and top in _STAND_INS and isinstance(data.get(top), dict):
             data[top] = {**data[top], below[0]: _STAND_INS[top]}
-        elif nearest(top, _DEFINING) and (top in _DEFINING or nearest(top, _DEFINING) not in data):
+        elif top in _DEFINING:
             return None
         else:
             data.pop(top, None)
@@ -64,9 +92,11 @@ class _Reader:
     def __init__(self, document: Document, data: dict[str, Any], catalogue: Catalogue, choices: Choices) -> None:
         self.document, self.data, self.catalogue, self.choices = document, data, catalogue, choices
         self.fields = Fields(document)
+        self.has_values = False  # whether its axes, lets and filters were read with no mistake
 
     def template(self) -> Template:
         data, fields, document = self.data, self.fields, self.document
+        before = len(document.problems)
         axes = read_axes(fields, data)
         bound = {name for axis in axes for name in axis[0]}
         for key, name in (("seeds", "seed"), ("mode", "mode")):
@@ -78,6 +108,8 @@ class _Reader:
             fields.name(("let", name), name, bound)
         lets = fields.steps(("let",), data.get("let", {}), constants.plus(CHANCES if "seeds" in data else ()))
         constants = constants.plus(data.get("let", {}))
+        where = self.each("where", constants)
+        self.has_values = len(document.problems) == before
 
         inputs = read_inputs(fields, data.get("inputs", {}), constants)
         names = [spec.name for spec in inputs]
@@ -95,8 +127,6 @@ class _Reader:
             fields.members(("grad", "of"), grad.of, [output.name for output in results], "an output")
         asserts = self.each("assert", golden_scope)
         judged = [output for output in (*results, *extras.values()) if not always_ignored(output)]
-        if results and not (judged or asserts or "raises" in data):
-            fields.complain(("outputs",), "every output is ignored, which leaves nothing to judge")
         npu = any(needs_npu(symbol) for _, step in op for symbol in step.symbols)
         if not golden and "raises" not in data and (not results or any(output.expect is None for output in judged)):
             golden = op
@@ -114,12 +144,12 @@ class _Reader:
             file=document.file,
             line=document.line,
             data=data,
-            tags=tuple(map(str, listed(data.get("tags")))),
+            tags=self.tags(),
             axes=axes,
             modes=tuple(map(str, listed(data.get("mode", "eager")))),
             seeds=data.get("seeds"),
             lets=lets,
-            where=self.each("where", constants),
+            where=where,
             inputs=inputs,
             op=op,
             golden=golden,
@@ -148,6 +178,12 @@ class _Reader:
 
     def each(self, key: str, scope: Scope) -> tuple[Expression, ...]:
         return tuple(self.fields.expression((key, i), text, scope) for i, text in enumerate(listed(self.data.get(key))))
+
+    def tags(self) -> tuple[str, ...]:
+        written = self.data.get("tags")
+        if isinstance(written, str) and "," in written:
+            self.fields.complain(("tags",), f"a list of tags needs brackets: [{written}]")
+        return tuple(map(str, listed(written)))
 
     def golden_dtype(self) -> str:
         dtype = find_dtype(self.data.get("golden_dtype", "fp64"))
@@ -186,6 +222,8 @@ class _Reader:
     def raises(self) -> str | None:
         if "raises" not in self.data:
             return None
+        if self.data.get("assert"):
+            self.fields.complain(("assert",), "an op that raises gives no results, so this would never be checked")
         try:
             re.compile(self.data["raises"])
         except (re.error, OverflowError, RecursionError) as error:
@@ -201,6 +239,8 @@ class _Reader:
             if when and (others := [symbol for symbol in when.symbols if symbol not in PLAIN]):
                 message = f"`when` is decided without torch, so it cannot use {others[0]}"
                 self.document.problems.append(Problem(self.document.file, when.line, message))
+            for message in misreadings(when, scope.variables) if when else ():
+                self.fields.complain((*keys, "when"), message)
             excuses.append(Excuse(str(table["reason"]), when, tuple(map(str, listed(table.get("status", "fail"))))))
         return tuple(excuses)
 

@@ -12,10 +12,12 @@ Shape = tuple[int, ...]
 
 
 def whole(value: Any, what: str = "a count") -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= value < 2**63:
+    value = value.item() if getattr(value, "shape", None) in ((), (1,)) else value
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < 2**63:
         hint = "; divide with // or ceil_div" if isinstance(value, float) else ""
+        hint = "; matrix values are data, so do arithmetic under `let`" if isinstance(value, str) else hint
         raise BadInput(f"{what} must be a whole number, 0 or more, not {str(value)[:40]!r}{hint}")
-    return int(value)
+    return value
 
 
 def as_shape(value: Any) -> Shape:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.dtypes import FP64, DType
+from runner.dtypes import FP32, FP64, DType
 from runner.errors import BadInput
 from runner.spec.values import Shape, as_draw, whole
 from runner.tensors.formats import Numbers
@@ -38,6 +38,8 @@ class Draws:
         """`normal` or `uniform`, flat and in pieces that stay in the cache."""
         first, second = as_draw(draw, (first, second))
         wide = self.dtype.real is FP64 or not self.dtype.inexact
+        if not wide and max(abs(first), abs(second)) > FP32.largest:
+            raise BadInput(f"{draw}({first}, {second}) is beyond the range of {self.dtype}")
         parts = 2 if self.dtype.kind == "complex" else 1
         for start in range(0, self.size, _BLOCK):
             count = parts * min(_BLOCK, self.size - start)
@@ -88,6 +90,8 @@ class Draws:
 
     def distinct(self, lo: int, hi: int, along: int | None = None) -> Numbers:
         """Whole numbers with no repeat: in all of the input, or in each line along one axis."""
+        if along is not None and not -len(self.shape) <= along < len(self.shape):
+            raise BadInput(f"along={along} is not an axis of the shape {list(self.shape)}")
         count = self.size if along is None else self.shape[along]
         if self.size == 0:
             return np.zeros(self.shape, np.int64)
@@ -114,7 +118,7 @@ class Draws:
         if not 0 <= share <= 1:
             raise BadInput(f"outliers takes a share from 0 to 1, not {share}")
         values = np.asarray(t).copy() * np.ones(self.shape if np.ndim(t) == 0 else ())
-        count = min(values.size, max(1, int(share * values.size))) if share else 0
+        count = min(values.size, max(1, int(round(share * values.size, 6)))) if share else 0
         values.reshape(-1)[self.random.choice(values.size, count, replace=False)] *= factor
         return np.asarray(values)
 
