@@ -28,7 +28,7 @@ params:
 baseline: advisory
 let:
   # Two short cuts. A result that is correctly rounded, or nearly, needs neither the sensitivity nor the baseline.
-  plain: max(ratio(error, ulp / 2 + own_units * unit * abs(golden))) <= 1
+  plain: max(ratio(error, ulp / 2 + rms_noise * own_units * unit * abs(golden))) <= 1
   golden_middle: 2 ** mean(log2(abs(golden)), where=golden != 0)
   golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= maximum(8, 16 * golden_middle)))
   least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
@@ -39,8 +39,12 @@ let:
   size: maximum(sensitivity, abs(golden))
   middle: 2 ** mean(log2(size), where=size > 0)
   typical: rms(size, where=size <= maximum(8, 16 * middle))
-  scale: maximum(size, typical if probed else typical * (1 + 16 / n**2))
+  scale: maximum(size, typical)
+
+  # With no formula, a constant golden may be a sum of equal terms, and a lone element may be small by chance.
   terms: maximum(k, fan_in) if probed else k if k > 1 else assumed_terms
+  guessed_drift: terms / 8 if n_distinct == 1 and n > 1 else 4 * sqrt(terms) / n
+  sum_units: growth * maximum(sqrt(terms), 2 * (drift if probed else guessed_drift))
 
   # What the baseline shows beyond its final rounding. Where it is wrong, it excuses nothing.
   narrow: baseline_eps > 256 * unit and unit > 2**-53
@@ -50,10 +54,9 @@ let:
   peak: max(ratio(baseline_error - abs(rounded - golden), scale), where=credible)
   shown_noise: maximum(sqrt(maximum(mean(shown, where=credible), 0)), peak / 4)
   trusted: shown_noise <= 4 * cap and count(credible) >= 0.9 * n
-  unseen: cap / 8 / n if narrow else 0
+  unseen: cap / 8 / n if narrow else 0 if probed else 3 * shown_noise  # by chance, or for its order of summation
   baseline_noise: minimum(shown_noise + unseen, cap) if trusted else 0
 
-  sum_units: growth * maximum(sqrt(terms), 2 * drift)
   relative_noise: sqrt(unit**2 * (own_units**2 + sum_units**2) + baseline_noise**2)
   noise: scale * relative_noise
 

@@ -12,7 +12,7 @@ from runner.engine.expectations import Expectation, Expectations
 from runner.engine.golden import Golden
 from runner.engine.record import Stop
 from runner.engine.slots import Slot
-from runner.engine.terms import LONGEST_RUN, drift_of, most_repeated_index
+from runner.engine.terms import drift_of, most_repeated_index
 from runner.spec.expand import seed_for
 from runner.tensors.array import Array, as_array
 from runner.tensors.bridge import torch
@@ -27,6 +27,7 @@ _PER_JUMP = 2.0**21  # the sensitivity that lets a float32 kernel land on either
 _STEEP = 256
 _SMALL = 1 << 18  # elements in all; up to this many, twice the draws are cheap
 _PROBED_INPUTS = 3
+_MOST_TERMS = 1 << 20  # a longer sum is taken to be made in blocks
 
 
 class Probes:
@@ -164,7 +165,7 @@ class Probes:
         except Stop:
             return {}
         scattered = min(most_repeated_index(self._data.values()), floats[labels[0]].size) if labels else 1
-        return {slot: min(max(terms, scattered), LONGEST_RUN) for slot, terms in found.items()}
+        return {slot: min(max(terms, scattered), _MOST_TERMS) for slot, terms in found.items()}
 
 
 def _change_one(probed: str, central: bool, label: str, tensor: torch.Tensor) -> torch.Tensor:

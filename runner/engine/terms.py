@@ -8,7 +8,7 @@ import numpy as np
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
 
-LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more terms than this one after another
+_LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more equal terms than this one after another
 _SAMPLE = 1 << 20
 
 
@@ -26,7 +26,7 @@ def drift_of(terms: float, inputs: Sequence[Array]) -> float:
     Rounding errors that cancel grow like the square root of the count. Those of equal or nearly equal terms do not
     cancel. So the values, their squares, products and multiples are added up one after another, to see.
     """
-    length = min(math.ceil(terms), LONGEST_RUN)
+    length = min(math.ceil(terms), _LONGEST_RUN)
     if length < 32 or not inputs:
         return 0.0
     with np.errstate(all="ignore"):

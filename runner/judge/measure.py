@@ -148,8 +148,10 @@ class Measurement:
             self.read_baseline = True
             baseline = subject.baseline.get()
             return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
-        if name == "n_distinct":  # of the golden's values, or of a sample of 2**16 or so
-            return float(len(np.unique(subject.golden.every(subject.golden.size >> 16 | 1).codes)))
+        if name == "n_distinct":  # a large golden is sampled; if the sample seldom repeats, nor does the rest
+            sample = subject.golden.every(subject.golden.size >> 16 | 1).codes
+            found = len(np.unique(sample))
+            return found * subject.golden.size / len(sample) if 2 * found > len(sample) else float(found)
         if name == "drift":
             return subject.drift.get() or 0.0
         if name == "fan_in":
