@@ -3,6 +3,8 @@
 import pytest
 from npu_suite import FILES, KERNELS, STANDARDS, on_cpu
 
+from runner.tensors.bridge import torch
+
 # The operator, the cases to run, the text in loop_kernels.py, what replaces it, and what the failure must name.
 FAULTS = {
     "epsilon-outside-the-root": ("rms_norm", "std=0.003", "+ epsilon).sqrt())", ").sqrt().add(epsilon))", "rstd"),
@@ -25,11 +27,11 @@ FAULTS = {
         "kv_rmsnorm_rope_cache", "=PA, and B=9", "cache[block, within, 0] =",
         "cache[0, :, 0, 0] *= 1.01; cache[block, within, 0] =", "assert",
     ),
-    "band-one-short": ("fusion_attention", "band", "diagonal - before)", "diagonal - before + 1)", "out"),
-    "pse-not-scaled": ("fusion_attention", "random", "(q @ k.T + bias) * scale", "q @ k.T * scale + bias", "row_max"),
+    "band-one-short": ("fusion_attention", "band and bf16", "- before)", "- before + 1)", "out"),
+    "pse-not-scaled": ("fusion_attention", "random and bf16", "+ bias) * scale", "* scale + bias)", "row_max"),
     "backward-1%-off": ("fusion_attention", "band and fp16", "slope @ k * scale", "slope @ k * scale * 1.01", "grad.q"),
     "heads-interleaved": (
-        "fused_infer_attention_score", "Nq=8", "head // (q.shape[1] // k.shape[1])", "head % k.shape[1]", "out",
+        "fused_infer_attention_score", "Nq=8 and 17", "head // (q.shape[1] // k.shape[1])", "head % k.shape[1]", "out",
     ),
     "wrong-diagonal": ("fused_infer_attention_score", "Skv=130", "else keys - queries", "else 0", "out"),
     "reads-one-key-more": ("incre_flash_attention", "padded", "t[b, :, :length]", "t[b, :, : length + 1]", "out"),
@@ -64,6 +66,15 @@ FAULTS = {
 }  # fmt: skip
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The tensors are small, so more threads only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def test_all_thirty_operators_have_a_file_and_a_fault():
     assert len(FILES) == 30
     assert {f"npu_{fault[0]}" for fault in FAULTS.values()} == set(FILES)
@@ -83,7 +94,8 @@ def test_a_planted_fault_fails(name, run_cases, write):
     source, module = KERNELS.read_text(), f"faulty_kernels_{list(FAULTS).index(name)}"
     assert source.count(sound) == 1
     kernels = write(f"{module}.py", source.replace(sound, faulty))
-    records = run_cases(on_cpu(f"npu_{operator}", module), "--import", kernels, "--standards", STANDARDS, "-k", chosen)
+    filters = "-k", chosen, "-k", "not [dtype=fp32"  # a fault hides best in 16 bits
+    records = run_cases(on_cpu(f"npu_{operator}", module), "--import", kernels, "--standards", STANDARDS, *filters)
     assert records
     for record in records:
         failed = [output["name"] for output in record["outputs"] if not output["passed"]]
