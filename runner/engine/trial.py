@@ -97,7 +97,8 @@ class Trial:
             expected += self._expect(expectations, [slot for slot in extras if slot.is_gradient])
         for condition in self.template.asserts:
             try:
-                holds = np.all(numbers_of(expectations.golden.evaluate("an `assert`", condition)))
+                values = numbers_of(expectations.golden.evaluate("an `assert`", condition))
+                holds = values.dtype.kind in "biuf" and np.all(np.abs(values) > 0)  # not NaN, text or a function
                 said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
                 self.findings.append(("pass", "") if holds else ("fail", said))
             except Stop as stop:

@@ -27,7 +27,8 @@ def _read_tables() -> dict[str, frozenset[str]]:
 
 
 NAMESPACES = _read_tables()
-METHODS = NAMESPACES.pop("methods")
+ATTRIBUTES = NAMESPACES.pop("attributes")
+METHODS = NAMESPACES.pop("methods") | ATTRIBUTES
 _OP_METHODS = NAMESPACES.pop("op methods")
 _CONSTANTS = NAMESPACES.pop("constants")
 

@@ -186,7 +186,7 @@ class _Checker(ast.NodeTransformer):
             raise Refused(f"'{name}' is not defined by this case, and as a function it needs brackets{hint}")
         return self.symbol(symbol)
 
-    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+    def visit_Attribute(self, node: ast.Attribute, called: bool = False) -> ast.expr:
         dotted = _public(_dotted(node) or node.attr)
         root, _, rest = dotted.partition(".")
         if rest and root == "got" and self.defined("got") and rest.count(".") == rest.startswith("grad."):
@@ -200,6 +200,8 @@ class _Checker(ast.NodeTransformer):
                 raise Refused(f"unknown name '{root}' in '{dotted}'; if it is a module of yours, pass --import {root}")
         value = self.visit(node.value)
         names.check_method(node.attr, self.scope.place)
+        if not called and node.attr not in names.ATTRIBUTES:  # as a condition, the method itself would be true
+            raise Refused(f"'.{node.attr}' is a method; call it: .{node.attr}()")
         return ast.Attribute(value, node.attr, ast.Load())
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -214,6 +216,8 @@ class _Checker(ast.NodeTransformer):
     def callee(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.IfExp):
             return ast.IfExp(self.visit(node.test), self.callee(node.body), self.callee(node.orelse))
+        if isinstance(node, ast.Attribute):
+            return self.visit_Attribute(node, called=True)
         return self.visit_Name(node, called=True) if isinstance(node, ast.Name) else self.visit(node)
 
     def visit_keyword(self, node: ast.keyword) -> ast.keyword:

@@ -175,3 +175,9 @@ def test_the_functions_of_the_language_compile_without_a_graph_break(run_cases):
         standard: torch
         """)
     assert record["status"] == "pass", record["message"]
+
+
+@pytest.mark.parametrize("condition", ["got.out.sum() * nan", "got.out.max", "torch.all", "'true'"])
+def test_an_assertion_does_not_hold_by_accident(run_cases, condition):
+    (record,) = run_cases(f'op: -x\ninputs: {{x: [4]}}\nassert: ["{condition}"]\nstandard: exact')
+    assert (record["status"], record["message"][:13]) == ("fail", "the assertion")

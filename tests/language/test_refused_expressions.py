@@ -64,6 +64,8 @@ def checked(text, place):
         ("x * threshold", "not defined by this case"),
         ("[mean, 1]", "not defined by this case"),
         ("norm.sum()", "not defined by this case"),
+        ("(x > 0).all", "call it"),
+        ("x.abs.sum()", "call it"),
         ("x(1)", "hides the function"),
         ("got.out", "only by golden steps"),
         (" ", "empty"),
