@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.engine.datum import Datum, items_of, labelled
+from runner.engine.datum import Datum, labelled
 from runner.engine.devices import Device
 from runner.engine.inputs import Inputs
 from runner.engine.placement import Placed
@@ -66,8 +66,7 @@ class Call:
                     values[spec.name] = items if isinstance(datum, list) else items[0]
         self._arguments = [values[name] for name in names]
         python_allocates = not wrap and ("_module__" in self.code or "empty" in self.code)
-        size = sum(one.values.size * one.dtype.itemsize for item in inputs.data.values() for one in items_of(item))
-        self._poison = Poison(device, python_allocates, size)
+        self._poison = Poison(device, python_allocates, inputs.elements)
 
     def _place(self, name: str, label: str, datum: Datum) -> Any:
         placed = self.placed[label] = Placed(label, datum, self.device, self.guarded)

@@ -1,6 +1,7 @@
 """Turns tasks into records, on one device."""
 
 import functools
+import gc
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
 from runner.spec.values import as_flag
 
+_MANY_ELEMENTS = 1 << 21
 _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version", "cuda_version", "cpu_capability")
 
 
@@ -39,6 +41,12 @@ class Engine:
 
     def run(self, task: Task) -> Record:
         """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
+        record, elements = self._run(task)
+        if elements > _MANY_ELEMENTS:  # lazy values form cycles, which would keep large tensors for many more cases
+            gc.collect()
+        return record
+
+    def _run(self, task: Task) -> tuple[Record, int]:
         case, started = task.case, time.perf_counter()
         self.device.suspect = False
         trial: Trial | None = None
@@ -75,7 +83,7 @@ class Engine:
         record.setdefault("seconds", round(time.perf_counter() - started, 6))
         if self.options.dump and trial and (record["status"] in BAD or (self.options.dump_all and trial.got)):
             self._dump(trial, record)
-        return record
+        return record, trial.inputs.elements + sum(array.size for array in trial.got.values() if array) if trial else 0
 
     def prepare(self, task: Task) -> Trial:
         """The case with its inputs drawn. Raises Stop if it is to be skipped, or if they cannot be."""

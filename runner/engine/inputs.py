@@ -86,6 +86,10 @@ class Inputs:
                     self.data[spec.name] = self.stored[spec.name] if stored else self._input(spec, scope)
 
     @property
+    def elements(self) -> int:
+        return sum(datum.values.size for item in self.data.values() for datum in items_of(item))
+
+    @property
     def float_dtype(self) -> DType:
         """The case's, else the first float input's."""
         own: DType = self.case.values["dtype"]

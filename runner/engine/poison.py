@@ -63,8 +63,8 @@ class _Allocations(torch.overrides.TorchFunctionMode):
 
 
 class Poison:
-    def __init__(self, device: Device, python_allocates: bool, input_bytes: int) -> None:
-        self.device, self.python_allocates, self.input_bytes = device, python_allocates, input_bytes
+    def __init__(self, device: Device, python_allocates: bool, elements: int) -> None:
+        self.device, self.python_allocates, self.elements = device, python_allocates, elements
         self.margins: list[tuple[torch.Tensor, int, list[int]]] = []
         self.filled: list[tuple[int, int]] = []  # addresses and sizes
 
@@ -96,7 +96,7 @@ class Poison:
     def _fill_cache(self) -> None:
         """The allocator hands out its free blocks first: make sure that it has some, then fill them all."""
         runtime, name = self.device.runtime, self.device.name
-        room = (64 << 20) + 2 * self.input_bytes
+        room = (64 << 20) + 8 * self.elements
         if runtime.memory_reserved() - runtime.memory_allocated() > 4 * room:
             runtime.empty_cache()
         with contextlib.suppress(torch.OutOfMemoryError):

@@ -158,7 +158,7 @@ class Cluster:
                     ],
                     timeout=5,
                 )
-        except (OSError, TimeoutError):
+        except (OSError, self.dask.TimeoutError):
             pass  # the pools close themselves
         finally:
             self.client.close()
@@ -175,7 +175,7 @@ class Cluster:
         while not (done := [future for future in futures if future.done()]):
             try:
                 self.dask.wait(futures, timeout=1, return_when="FIRST_COMPLETED")
-            except TimeoutError:
+            except self.dask.TimeoutError:
                 staffed = time.monotonic() if self.client.status == "running" and self.client.nthreads() else staffed
                 if time.monotonic() - staffed > _PATIENCE:
                     raise Unavailable(f"--cluster {self.settings.cluster}: no worker for {_PATIENCE} s") from None
