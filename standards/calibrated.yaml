@@ -32,13 +32,15 @@ let:
   golden_middle: 2 ** mean(log2(abs(golden)), where=golden != 0)
   golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= maximum(8, 16 * golden_middle)))
   least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
-  calm: plain or max(ratio(error, ulp / 2 + rms_noise * least_noise)) <= 1
+  unbroken: max(abs(golden)) <= 8 or any(1 / 1024 < abs(golden) / max(abs(golden)) < 1 / 8)
+  calm: plain or unbroken and max(ratio(error, ulp / 2 + rms_noise * least_noise)) <= 1
 
   # The size of what each element is made from. The typical size is a floor, for cancellation inside the op.
   probed: fan_in < inf
   size: maximum(sensitivity, abs(golden))
   middle: 2 ** mean(log2(size), where=size > 0)
-  typical: rms(size, where=size <= maximum(8, 16 * middle))
+  filled: not any(1 / 1024 < size / max(size) < 1 / 8) and count(0 < size <= max(size) / 1024) >= 2  # as by a mask
+  typical: rms(size, where=size <= maximum(8, minimum(16 * middle, max(size) / 1024 if filled else inf)))
   scale: maximum(size, typical)
 
   # With no formula, a constant golden may be a sum of equal terms, and a lone element may be small by chance.
@@ -86,11 +88,15 @@ let:
   # Subnormal results that are zero, in a result that holds no subnormal and has lost no normal value.
   lost: actual == 0 and abs(golden) >= 2 * ulp and abs(golden) > max_noise * relative_noise * sensitivity
   flushes: count(lost) > 0 and not any(lost and abs(golden) >= tiny) and not any(0 < abs(actual) < tiny)
-  witnessed: baseline != 0 if has_baseline else abs(golden) >= tiny / 2 and any(tiny <= abs(actual) < 16 * tiny)
+  nearly_normal: abs(golden) >= tiny / 2
+  witnessed: >-
+    baseline != 0 and (nearly_normal or tiny < unit**2) if has_baseline
+    else nearly_normal and any(tiny <= abs(actual) < 16 * tiny)
 checks:
   largest: calm or max(ratio(error, (max_ulps + spare) * ulp + max_noise * noise)) <= 1
   rms: calm or rms(ratio(error, rms_ulps * ulp + usual)) <= 1 + 2 / sqrt(samples)
   bias: calm or maximum(abs(mean(lean * sign(golden))), abs(mean(lean))) <= lean_limit
   one_sided: calm or few_strays or vote <= 0.95
-  isolated: plain or count(suspect) == 0 or suspects_are_smallest or not probed or not any(gross) or smaller / count(gross) < 100
+  isolated: >-
+    plain or not any(suspect) or suspects_are_smallest or not probed or not any(gross) or smaller / count(gross) < 100
   flushed: plain or count(actual == 0 and rounded != 0) == 0 or not flushes or count(lost and witnessed) == 0

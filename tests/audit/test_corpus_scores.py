@@ -1,0 +1,72 @@
+"""The rates that docs/audit.md promises."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from runner.audit.corpus.arithmetic import FAULTS, SOUND
+from runner.audit.faults import GENERIC
+from runner.audit.outcomes import HELD_OUT, TUNING
+from runner.audit.scoring import corpus_cases, score
+from runner.audit.visibility import SoundRange
+from runner.dtypes import FP16, FP64
+from runner.spec.catalogue import Catalogue
+from runner.tensors.array import Array, of_values
+from runner.tensors.formats import round_to
+
+
+@pytest.fixture(scope="module")
+def runs():
+    standards = {"calibrated": Catalogue().choose("calibrated")}
+    return [run for case in corpus_cases(0) for run in score(case, standards, 0)]
+
+
+@pytest.fixture(params=[TUNING, HELD_OUT])
+def part(request, runs):
+    return [run for run in runs if run.part == request.param]
+
+
+def test_calibrated_passes_every_sound_kernel(part):
+    sound = [run for run in part if run.role == "sound"]
+    assert len(sound) > 200
+    assert [(run.case.id, run.kernel) for run in sound if run.statuses["calibrated"] != "pass"] == []
+
+
+def test_calibrated_fails_all_but_two_percent_of_faults(part):
+    statuses = Counter(run.statuses["calibrated"] for run in part if run.role == "faulty")
+    assert statuses["fail"] >= 0.98 * statuses.total() > 400
+
+
+def test_diagnoses_are_mostly_given_and_seldom_wrong(part):
+    failed = [run for run in part if run.named is not None]
+    with_a_kind = [run for run in failed if run.kind]
+    assert sum(run.kind in run.named for run in with_a_kind) >= 0.8 * len(with_a_kind) > 100
+    assert sum(run.misnamed for run in failed) <= 0.02 * len(failed)
+
+
+def test_every_kernel_and_fault_takes_part(runs):
+    assert len({run.case.template.name for run in runs if run.part == TUNING}) >= 10
+    assert {run.kernel for run in runs if run.role == "sound"} == {"pytorch", "plain", *SOUND}
+    assert {run.kernel for run in runs if run.role == "faulty"} == {*FAULTS, *(fault.name for fault in GENERIC)}
+
+
+def test_the_corpus_exposes_other_standards():
+    standards = {name: Catalogue().choose(name) for name in ("cann-mixed", "small-value")}
+    cases = [case for case in corpus_cases(0) if case.template.name in ("softmax", "multiply_add")]
+    runs = [run for case in cases for run in score(case, standards, 0)]
+    assert any(run.role == "sound" and run.statuses["small-value"] == "fail" for run in runs)
+    zeros = [run for run in runs if run.kernel == "zeros" and run.case.template.name == "softmax"]
+    assert any(run.statuses["cann-mixed"] == "pass" for run in zeros)
+
+
+def test_a_fault_is_left_out_only_where_sound_results_look_alike():
+    golden = np.random.default_rng(0).uniform(1, 2, 200)
+    rounded = round_to(golden, FP16)
+    sound = SoundRange(Array(golden, FP64), [of_values(golden, FP16)])
+    first = np.arange(200) == 0
+    assert sound.role_of(of_values(rounded, FP16)) == "identical"
+    assert sound.role_of(of_values(rounded + first * FP16.eps, FP16)) == "within"
+    assert sound.role_of(of_values(rounded + first * 3 * FP16.eps, FP16)) == "faulty"
+    assert sound.role_of(of_values(round_to(golden, FP16, "zero"), FP16)) == "faulty"
+    assert sound.role_of(of_values(np.where(first, np.nan, rounded), FP16)) == "faulty"
