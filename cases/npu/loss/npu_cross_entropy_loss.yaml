@@ -35,9 +35,10 @@ inputs:
   x: {shape: [N, C], normal: [0, 2]}
   target: {shape: [N], dtype: int64, integers: [0, C - 1]}
 golden:
-  log_prob: log_softmax(x, -1)
-  # The second log_softmax changes nothing, but starts the baseline's backward pass from the rounded log_prob.
-  loss: nll_loss(log_softmax(log_prob, -1), target, reduction=how).view(-1)
+  # `change` is zero. It carries log_softmax's gradient, so that the baseline's starts from the rounded log_prob.
+  log_prob: log_softmax(x, -1).detach()
+  change: x - x.detach()
+  loss: nll_loss(log_prob + change - (exp(log_prob) * change).sum(-1, True), target, reduction=how).view(-1)
 baseline: {round: [log_prob]}
 reduction: C
 grad: {wrt: [x], of: loss}
