@@ -70,7 +70,9 @@ def _serve(parent: Connection, cases: Sequence[Case], seed: int, imports: Sequen
     try:
         from runner.engine.inspection import Inspector
         from runner.engine.wheel import Wheel
+        from runner.tensors.bridge import torch
 
+        torch.set_num_threads(1)  # on a busy machine, more threads take several times as long
         for module in imports:
             module.load()
     except Exception as error:

@@ -3,6 +3,10 @@
 import re
 from pathlib import Path
 
+import pytest
+
+from runner.tensors.bridge import torch
+
 CASES = Path(__file__).parents[2] / "cases" / "npu"
 STANDARDS = CASES / "standards"
 KERNELS = Path(__file__).with_name("loop_kernels.py")
@@ -13,3 +17,12 @@ def on_cpu(operator, module=KERNELS.stem):
     """The file as it stands, less what only an NPU has."""
     text = re.sub(r"^requires: .*$|, format: FRACTAL_NZ", "", FILES[operator].read_text(), flags=re.MULTILINE)
     return text.replace("torch_npu.", f"{module}.")
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The tensors are small, so more threads only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from npu_suite import FILES, KERNELS, STANDARDS, on_cpu
+from npu_suite import FILES, KERNELS, STANDARDS, on_cpu, one_thread  # noqa: F401
 
 from runner.engine.call import flatten
 from runner.engine.datum import each

@@ -1,9 +1,7 @@
 """The bundled NPU cases pass sound kernels, and fail the same kernels with one fault planted."""
 
 import pytest
-from npu_suite import FILES, KERNELS, STANDARDS, on_cpu
-
-from runner.tensors.bridge import torch
+from npu_suite import FILES, KERNELS, STANDARDS, on_cpu, one_thread  # noqa: F401
 
 # The operator, the cases to run, the text in loop_kernels.py, what replaces it, and what the failure must name.
 FAULTS = {
@@ -64,15 +62,6 @@ FAULTS = {
     "one-more-in-the-tail": ("top_k_top_p", "filters=p", "int(tail.sum()),", "int(tail.sum()) + 1,", "out"),
     "mean-over-rows": ("cross_entropy_loss", "forward and how=mean and N=19", "sum() / total", "mean()", "loss"),
 }  # fmt: skip
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """The tensors are small, so more threads only wait for each other."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 def test_all_thirty_operators_have_a_file_and_a_fault():
