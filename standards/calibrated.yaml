@@ -13,7 +13,7 @@ params:
     max_ulps: 1.5  # and in ulps of the output: two roundings to its dtype
     rms_ulps: 0.55
     bias_ulps: 0.2
-    spare_ulps: 1  # more for the largest error, where many elements show a further rounding
+    spare_ulps: 1.25  # more for the largest error, where many elements show a further rounding
   fp64: {unit: 2**-53, own_units: 6, growth: 0.35}  # the golden is no better than the kernel
   hifloat32: {unit: 2**-12, own_units: 1, growth: 0, baseline_cap: 1}  # products of rounded operands
   # In these formats an ulp is a large share of the value, so only a slight earlier rounding is excused.
@@ -56,7 +56,8 @@ let:
   peak: max(ratio(baseline_error - abs(rounded - golden), scale), where=credible)
   shown_noise: maximum(sqrt(maximum(mean(shown, where=credible), 0)), peak / 4)
   trusted: shown_noise <= 4 * cap and count(credible) >= 0.9 * n
-  unseen: cap / 8 / n if narrow else 0 if probed else 3 * shown_noise  # by chance, or for its order of summation
+  by_chance: minimum(cap / 8 / n, 64 * shown_noise + eps)  # a few elements may show less than there is
+  unseen: by_chance if narrow else 0 if probed else 3 * shown_noise  # the last for another order of summation
   baseline_noise: minimum(shown_noise + unseen, cap) if trusted else 0
 
   relative_noise: sqrt(unit**2 * (own_units**2 + sum_units**2) + baseline_noise**2)
@@ -79,9 +80,9 @@ let:
   few_strays: strays < 16 or count(beyond) < count(actual != rounded, where=scale == size or usual < ulp) / 10
 
   # Cancellation spoils the smallest elements first. So the floor excuses no gross error among smaller, right elements.
-  suspect: error > 2.5 * ulp + 64 * own_units * unit * abs(golden)
+  suspect: error > 3 * ulp + 64 * own_units * unit * abs(golden)
   suspects_are_smallest: 100 * count(suspect) > count(0 < abs(golden) < min(abs(golden), where=suspect))
-  own_limit: 2.5 * ulp + 64 * relative_noise * size
+  own_limit: 3 * ulp + 64 * relative_noise * size
   gross: error > own_limit
   smaller: count(size > 0 and actual != 0 and own_limit < min(own_limit, where=gross))
 

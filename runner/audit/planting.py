@@ -14,6 +14,7 @@ from runner.errors import BadInput, describe
 from runner.judge.rule import MissingBaseline, judge
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values
+from runner.tensors.formats import Numbers
 
 _SHOWS_A_BIAS = 32  # misrounded values; fewer cannot tell truncation from a second rounding
 
@@ -42,11 +43,14 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
 
 def _audit_output(bench: Bench, expectation: Expectation, audit: CaseAudit) -> None:
     dtype = _compared_dtype(bench, expectation)
-    right = of_values(expectation.golden.values(), dtype)
+    golden = expectation.golden.values()
+    if expectation.valid:  # what is undefined need not fit the dtype
+        golden = np.where(expectation.valid.codes, golden, 0)
+    right = of_values(golden, dtype)
     control = judge(bench.subject_on_a_device(expectation, right), expectation.standards, None)
     if not control.passed:
         raise Stop(f"even the correctly rounded golden does not pass: {control.message}")
-    for fault, result in _faults(expectation, right):
+    for fault, result in _faults(expectation, golden, right):
         verdict = judge(bench.subject_on_a_device(expectation, result), expectation.standards, None)
         if verdict.status not in ("pass", "fail"):
             raise Stop(verdict.message)
@@ -56,9 +60,9 @@ def _audit_output(bench: Bench, expectation: Expectation, audit: CaseAudit) -> N
             audit.caught += 1
 
 
-def _faults(expectation: Expectation, right: Array) -> Iterator[tuple[str, Array]]:
+def _faults(expectation: Expectation, golden: Numbers, right: Array) -> Iterator[tuple[str, Array]]:
     """Those that change the result. Zeros always count: a case that expects nothing else cannot tell them apart."""
-    golden, judged, rounded = expectation.golden.values(), judged_mask(expectation, right.dtype), right.values()
+    judged, rounded = judged_mask(expectation, right.dtype), right.values()
     for fault, result in planted(golden, judged, right.dtype, expectation.judge_as or right.dtype):
         changed = judged & (result.values() != rounded)
         if fault.kind == "truncated":

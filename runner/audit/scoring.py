@@ -16,8 +16,9 @@ from runner.engine.call import Call
 from runner.engine.datum import items_of
 from runner.engine.devices import CPU
 from runner.engine.expectations import Expectation
-from runner.judge.rule import judge
-from runner.judge.verdict import Listing
+from runner.judge.rule import MissingBaseline, judge
+from runner.judge.subject import Baseline, Lazy, Subject
+from runner.judge.verdict import Listing, Verdict
 from runner.spec.case import Case
 from runner.spec.catalogue import Catalogue
 from runner.spec.load import cases_of
@@ -48,8 +49,8 @@ def corpus_cases(seed: int) -> list[Case]:
     return cases_of(documents, catalogue, Choices(seed=seed))
 
 
-def score(case: Case, standards: Mapping[str, Sequence[Standard]], seed: int) -> list[Run]:
-    """Failures are diagnosed under the first standard only."""
+def score(case: Case, standards: Mapping[str, Sequence[Standard]], seed: int, as_compare: str = "") -> list[Run]:
+    """`as_compare` hides the golden's formula, and gives PyTorch's result as the `baseline` or leaves it `alone`."""
     bench, part = Bench(case, seed), case.template.path.stem
     expectation = bench.rehearsal.expected[-1]  # the gradient, where there is one
     with np.errstate(all="ignore"):
@@ -60,17 +61,31 @@ def score(case: Case, standards: Mapping[str, Sequence[Standard]], seed: int) ->
     runs = []
     for result, role in zip(results, roles, strict=True):
         subject = bench.subject(expectation, result.values)
-        verdicts = {
-            name: judge(subject, chosen, Listing(limit=0) if role == "faulty" and not place else None)
-            for place, (name, chosen) in enumerate({} if role == "identical" else standards.items())
-        }
-        first = next(iter(verdicts.values()), None)
-        diagnosed = role == "faulty" and first is not None and first.status == "fail"
-        named = tuple(found["kind"] for found in first.diagnosis) if diagnosed and first is not None else None
-        statuses = {name: verdict.status for name, verdict in verdicts.items()}
+        if as_compare:
+            second = Baseline(results[0].values, subject.dtype.eps) if as_compare == "baseline" else None
+            subject = Subject(subject.actual, subject.golden, subject.dtype, subject.dtype, baseline=Lazy(known=second))
+        statuses, named = ({}, None) if role == "identical" else _judged(subject, standards, role == "faulty")
         true_kinds = (result.kind, *result.also, *(["baseline"] if "wrong-baseline" in case.template.tags else []))
         runs.append(Run(part, case, result.kernel, role, statuses, result.kind if varied else "", true_kinds, named))
     return runs
+
+
+def _judged(
+    subject: Subject, standards: Mapping[str, Sequence[Standard]], diagnosed: bool
+) -> tuple[dict[str, str], tuple[str, ...] | None]:
+    """The status under each standard, and the kinds that a failure under the first is given."""
+    statuses: dict[str, str] = {}
+    named = None
+    for name, chosen in standards.items():
+        listing = Listing(limit=0) if diagnosed and not statuses else None
+        try:
+            verdict = judge(subject, chosen, listing)
+        except MissingBaseline:
+            verdict = Verdict("error")
+        statuses[name] = verdict.status
+        if listing and verdict.status == "fail":
+            named = tuple(found["kind"] for found in verdict.diagnosis)
+    return statuses, named
 
 
 def _own_op(bench: Bench, expectation: Expectation) -> _Result:

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from runner.bundled import bundled
 from runner.cli import options
+from runner.errors import BadInput
 from runner.imports import find_import
 from runner.report.audit import print_case_audits, print_scores
 from runner.spec.case import Case
@@ -27,9 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_suite(parser)
     parser.add_argument("-v", "--verbose", action="store_true", help="name every case behind the counts")
+    text = "judge the corpus as `runner compare` would, with no formula: alone, or with PyTorch's result as baseline"
+    parser.add_argument("--as-compare", choices=("alone", "baseline"), default="", help=text)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.paths and args.as_compare:
+        raise BadInput("--as-compare applies to the bundled corpus; leave out the paths")
     return _audit_cases(args) if args.paths else _score_standards(args)
 
 
@@ -61,7 +66,7 @@ def _score_standards(args: argparse.Namespace) -> int:
     if not cases:
         print("no case of the corpus matches the filters", file=sys.stderr)
         return 5
-    runs = [one for case in _progress(cases) for one in score(case, standards, args.seed)]
+    runs = [one for case in _progress(cases) for one in score(case, standards, args.seed, args.as_compare)]
     print_scores(runs, list(standards), bool(args.standard), args.verbose)
     return 0
 

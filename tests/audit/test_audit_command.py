@@ -36,6 +36,14 @@ def test_with_no_standard_every_bundled_one_is_scored(cli):
     assert "diagnoses of the faults that calibrated fails" in done.out
 
 
+def test_as_compare_hides_the_formula(cli):
+    words = ["audit", "--standard", "calibrated", "--standard", "benchmark", "-k", "layer_norm and fp32 and mean=100"]
+    alone, helped = (cli(*words, "--as-compare", how).out for how in ("alone", "baseline"))
+    assert not row(alone, "calibrated")[0].startswith("0/")
+    assert row(helped, "calibrated")[0].startswith("0/")
+    assert int(row(alone, "benchmark")[2]) > int(row(helped, "benchmark")[2])
+
+
 def test_what_a_standard_cannot_judge_is_neither_a_miss_nor_a_false_alarm(cli, write):
     write("half.yaml", "{params: {fp16: {limit: 1}}, checks: {small: max(error) <= limit}}")
     done = cli("audit", "--standard", "half.yaml", "-k", "gelu and bf16 and std=10")
@@ -50,6 +58,7 @@ def test_what_a_standard_cannot_judge_is_neither_a_miss_nor_a_false_alarm(cli, w
         (["--standard", "calibratd"], 2, "calibrated"),
         (["-k", "no-such-operator"], 5, "no case of the corpus"),
         (["missing.yaml"], 2, "no such file"),
+        (["missing.yaml", "--as-compare", "alone"], 2, "leave out the paths"),
     ],
 )
 def test_bad_usage(cli, words, code, said):
@@ -78,6 +87,7 @@ def test_a_loose_standard_lets_faults_through_a_users_case(cli, write):
         "{op: torch_npu.npu_swiglu(x), dtype: bf16, inputs: {x: [4, 256]}, golden: 'silu(x[:, :128]) * x[:, 128:]'}",
         "{op: x.max(-1), inputs: {x: [70, 9]}}",
         "{op: x * y, dtype: [fp32, complex64], inputs: {x: [3, 70], y: [3, 70]}, grad: [x]}",
+        "{op: x.int(), inputs: {x: [70]}, golden: floor(sqrt(99 * x)), outputs: {y: {dtype: int8, valid: x > 0}}}",
         "{op: x > 0, inputs: {x: [3, 70]}}",
         "{op: x.clone(), dtype: [e4m3, int8, uint8, fp64], inputs: {x: [3, 70]}}",
         "{op: exp(x), inputs: {x: {shape: [70], special: [nan, inf]}}, outputs: {y: {valid: x > 0}}}",

@@ -58,7 +58,7 @@ def typical_size(sizes):
     return rms(size for size in sizes if size <= max(8, ceiling))
 
 
-def baseline_noise(elements, typical, eps, probed):
+def baseline_noise(elements, typical, eps, probed, dtype):
     narrow = eps > 256 * U
     cap = eps if narrow else 512 * U if probed else 4096 * U
     variances, peaks = [], []
@@ -70,7 +70,8 @@ def baseline_noise(elements, typical, eps, probed):
     shown = max(math.sqrt(max(mean(variances), 0)), max(peaks, default=0) / 4)
     if shown > 4 * cap or len(peaks) < 0.9 * len(elements):
         return 0
-    return min(cap, shown + cap / 8 / len(elements) if narrow else shown if probed else 4 * shown)
+    by_chance = min(cap / 8 / len(elements), 64 * shown + dtype.eps)
+    return min(cap, shown + by_chance if narrow else shown if probed else 4 * shown)
 
 
 def failed_checks(subject):
@@ -82,7 +83,7 @@ def failed_checks(subject):
         terms = subject.k if subject.k > 1 else 4096
         drift = terms / 8 if distinct == 1 and n > 1 else 4 * math.sqrt(terms) / n
     typical = typical_size([one.size for one in elements])
-    shown = baseline_noise(elements, typical, baseline.eps if baseline else 0, probed)
+    shown = baseline_noise(elements, typical, baseline.eps if baseline else 0, probed, subject.dtype)
     relative = math.hypot(4 * U, U * max(math.sqrt(terms) / 4, drift / 2), shown)
     rows = n / terms if n >= 0.9 * terms else math.inf
 
@@ -93,14 +94,14 @@ def failed_checks(subject):
         return 2 * (1 + max(distinct / terms, 1) ** -0.5) * noise(one)
 
     def limit(one):
-        return 2.5 * one.ulp + 64 * relative * one.size
+        return 3 * one.ulp + 64 * relative * one.size
 
     def lean(members, signed):
         return max(abs(mean(map(signed, members))), abs(mean(signed(one) * sign(one.golden) for one in members)))
 
     beyond = [one for one in elements if one.error > one.ulp / 2 + usual(one)]
     strays = len(beyond) * distinct / n
-    ulps = 2.5 if strays >= max(8, distinct / 5) else 1.5
+    ulps = 2.75 if strays >= max(8, distinct / 5) else 1.5
     if any(one.error > ulps * one.ulp + 8 * noise(one) for one in elements):
         yield "largest"
     if rms(one.error / (0.55 * one.ulp + usual(one)) for one in elements) > 1 + 2 / math.sqrt(distinct):
@@ -117,7 +118,7 @@ def failed_checks(subject):
     ):
         yield "one_sided"
 
-    suspects = [abs(one.golden) for one in elements if one.error > 2.5 * one.ulp + 256 * U * abs(one.golden)]
+    suspects = [abs(one.golden) for one in elements if one.error > 3 * one.ulp + 256 * U * abs(one.golden)]
     gross = [limit(one) for one in elements if one.error > limit(one)]
     if probed and gross:
         least_suspect, least_gross = min(suspects), min(gross)
