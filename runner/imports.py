@@ -5,6 +5,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ class Import:
 
     def files(self) -> list[Path]:
         if self.path is None or not self.path.is_dir():
-            return [self.path] if self.path else []
+            return _with_neighbours(self.path) if self.path else []
         if not self.local:
             return sorted(self.path.glob("__init__.*"))
         return sorted(path for path in self.path.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
@@ -58,6 +59,18 @@ class Import:
             assert spec.loader
             spec.loader.exec_module(module)
         importlib.import_module(self.module)
+
+
+def _with_neighbours(path: Path) -> list[Path]:
+    """A file, and those beside it that it imports."""
+    files = [path]
+    for file in files:
+        lines = (
+            re.findall(rb"^\s*(?:from|import)\s(.*)", file.read_bytes(), re.MULTILINE) if file.suffix == ".py" else []
+        )
+        names = dict.fromkeys(re.findall(r"\w+", b" ".join(lines).decode(errors="ignore")))
+        files += [found for name in names if (found := path.with_name(f"{name}.py")).is_file() and found not in files]
+    return files
 
 
 def find_import(given: str) -> Import:

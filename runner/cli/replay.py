@@ -33,6 +33,10 @@ def run(args: argparse.Namespace) -> int:
         for dump, case in zip(dumps, cases, strict=True):
             if paths.setdefault(dump.key, dump.path) != dump.path:
                 raise BadInput(f"{dump.path} and {paths[dump.key]} hold the same case; replay them one at a time")
+            if case.template.sequence:
+                notes.append(
+                    f"{dump.path}: this case is one of a sequence, and a fault that needs the others will not show"
+                )
             for module in dump.manifest["imports"]:  # a dump never chooses which code runs
                 if module["root"] not in given.choices.modules and module["root"] in case.template.modules:
                     raise BadInput(f"{dump.path}: this case calls {module['root']}; add --import {module['given']}")

@@ -5,7 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-from runner.cli import options, running
+from runner.cli import options, parse, running
+from runner.errors import BadInput
 from runner.report.results import Results
 from runner.schedule.run import Plan, executing
 from runner.spec.select import select
@@ -33,10 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.failed and not args.paths:
-        args.paths = list(dict.fromkeys(record["file"] for record in Results(args.failed)))
+    if args.failed:  # as that run was made, where this command does not say otherwise
+        earlier = Results(args.failed)
+        args.paths = args.paths or list(dict.fromkeys(record["file"] for record in earlier))
+        then = parse(["run", *map(str, earlier.header.get("flags", ()))])[1]
+        for name in ("seed", *options.STANDARD_KEYS):
+            setattr(args, name, getattr(args, name) or getattr(then, name))
     with running.results_file(args) as results, executing(running.settings_of(args)) as executor:
         suite = options.load_suite(args).cases
+        if unknown := set(args.ids).difference(case.id for case in suite):
+            raise BadInput(f"--id {min(unknown)}: no case has this id; `runner list` shows them")
         cases = select(suite, args.keywords, args.tag, args.ids)
         if not cases:
             print(f"nothing to run: {len(suite):,} case(s) were found, and none is chosen", file=sys.stderr)

@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
         .decode()
         .replace("\n", " ")
     )
-    write_text(path, f"{write_document(shrinker.data)}# Shrunk from {origin}\n")
+    seed = f"; it needs --seed {args.seed}" if args.seed else ""
+    write_text(path, f"{write_document(shrinker.data)}# Shrunk from {origin}{seed}\n")
     print(printable(write_document(shrinker.data)))
     print(*explain_case(shrinker.record), sep="\n")
     stopped = ", which is the limit (--max-tries)" if shrinker.tries >= args.max_tries else ""

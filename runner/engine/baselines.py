@@ -1,7 +1,9 @@
 """The second opinion that some standards read. Nothing is computed until one does."""
 
+import ast
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +40,7 @@ class Baselines:
         self.expectations, self.device, self.stored = expectations, device, stored
         self.inputs, self.template = expectations.inputs, expectations.template
         self.spec = self.template.baseline
+        self._by_position: list[Array | None] = []
         self.place = device if self.spec.on_device else CPU
 
     def of(self, expectation: Expectation, actual: Array, dtype: DType) -> Baseline:
@@ -72,7 +75,11 @@ class Baselines:
         return lambda expectation: as_array(golden.expected(expectation.slot))
 
     def _among(self, results: Mapping[str, Array | None], expectation: Expectation) -> Array:
-        raw = results.get(expectation.slot.name)
+        slot = expectation.slot
+        raw = results.get(slot.name)
+        if raw and slot.source and slot.position is not None and slot.position < len(self._by_position):
+            untouched = self.expectations.datum(slot).has_values_of(Datum(raw))  # as by an op that is not in place
+            raw = self._by_position[slot.position] if untouched else raw
         if raw is None:
             lacks = "the dumps given with --baseline hold nothing" if self.stored else "it gives nothing"
             raise Stop(f"{lacks} for '{expectation.slot.name}'")
@@ -85,6 +92,7 @@ class Baselines:
         call.forward()
         slots = result_slots(self.inputs, len(call.results))
         results = {slot.name: call.to_host(value) for slot, value in zip(slots, call.results, strict=False)}
+        self._by_position = list(results.values())
         results |= call.mutated()
         if upstreams := self.expectations.upstreams:
             results |= call.backward({slot.position or 0: datum for slot, datum in upstreams.items()})
@@ -137,7 +145,18 @@ class Baselines:
         steps = self.template.op if kind == "eager" else self.spec.op or self.template.golden
         same_text = eager and [step.code for _, step in steps] == [step.code for _, step in self.template.op]
         if kind in ("eager", "op"):
-            return same_text
+            return same_text or (eager and _vocabulary(steps) == _vocabulary(self.template.op) and identical())
         floats = {one.dtype.real for item in self.inputs.data.values() for one in items_of(item) if one.dtype.inexact}
         same_precision = kind != "fp32" or (floats <= {FP32} and actual.dtype.real is FP32)
         return same_precision and (same_text or identical())
+
+
+def _vocabulary(steps: Steps) -> set[str]:
+    """What the steps call and compute with, however that is spelt."""
+    words = set()
+    for node in (node for _, step in steps for node in ast.walk(ast.parse(step.code))):
+        if isinstance(node, ast.Call):
+            words.add(re.split(r"\.|__", ast.unparse(node.func))[-1])
+        elif isinstance(node, ast.BinOp):
+            words.add({ast.MatMult: "matmul", ast.Mult: "mul"}.get(type(node.op), type(node.op).__name__.lower()))
+    return words

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from runner.engine.datum import Datum, labelled
-from runner.engine.devices import Device
+from runner.engine.devices import Device, is_foreign
 from runner.engine.inputs import Inputs
 from runner.engine.placement import Placed
-from runner.engine.poison import Poison
+from runner.engine.poison import NUMPY_CACHE, Poison
 from runner.engine.record import Stop
 from runner.errors import BadInput, describe
 from runner.expr.evaluate import STEP_FILE, Steps
@@ -20,6 +20,8 @@ from runner.tensors.bridge import torch
 from runner.tensors.library import working_in
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
+GUARDS = ("inputs", "bounds", "unwritten")
+_UNFILLED = "skipped: a result lies in memory that could not be filled beforehand"
 
 
 class OpRaised(Stop):
@@ -53,7 +55,7 @@ class Call:
         with inputs.blaming("the op", steps[0][1].line):
             self._function, names = device.library.function(steps)
         self._function = wrap(self._function) if wrap else self._function
-        values = dict(inputs.constants)
+        values = {name: inputs.constant(name) for name in names if name in inputs.constants}
         for spec in template.inputs:
             if (
                 spec.name in names
@@ -65,7 +67,7 @@ class Call:
                     items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, datum)]
                     values[spec.name] = items if isinstance(datum, list) else items[0]
         self._arguments = [values[name] for name in names]
-        python_allocates = not wrap and ("_module__" in self.code or "empty" in self.code)
+        python_allocates = not wrap and (is_foreign(self.code) or "empty" in self.code)
         self._poison = Poison(device, python_allocates, inputs.elements)
 
     def _place(self, name: str, label: str, datum: Datum) -> Any:
@@ -120,16 +122,23 @@ class Call:
     def guards(self) -> tuple[dict[str, str], list[str]]:
         """The state of each guard, and the evidence against those that are broken."""
         if not self.guarded:
-            return dict.fromkeys(("inputs", "bounds", "unwritten"), "skipped: turned off"), []
-        states = dict.fromkeys(("inputs", "bounds", "unwritten"), "ok")
+            return dict.fromkeys(GUARDS, "skipped: turned off"), []
+        states = dict.fromkeys(GUARDS, "ok")
         if not all(placed.padded for placed in self.placed.values()):
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
         given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
         for result in self._checked:
-            if isinstance(result, torch.Tensor) and not self._poison.covers(result):
+            if (
+                isinstance(result, np.ndarray)
+                and result.flags.owndata
+                and result.nbytes < NUMPY_CACHE
+                and is_foreign(self.code)
+            ):
+                states["unwritten"] = _UNFILLED
+            elif isinstance(result, torch.Tensor) and not self._poison.covers(result):
                 storage = result.untyped_storage().data_ptr() if result.layout == torch.strided else None
                 if not any(storage == tensor.untyped_storage().data_ptr() for tensor in given):
-                    states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
+                    states["unwritten"] = _UNFILLED
         damage = [found for label, one in self.placed.items() for found in one.damage(label in self._mutable)]
         damage += self._poison.damage()
         self.device.suspect |= any(guard == "bounds" for guard, _ in damage)

@@ -49,8 +49,8 @@ class Compiler:
                 with torch.device(self.device.name) if numpy else contextlib.nullcontext():
                     result = self._compiled[backend, dynamic](*arguments)
             except (self.dynamo.exc.Unsupported, self.dynamo.exc.UserError) as error:
-                if "Observed exception" in str(error):  # the op itself raised while it was traced
-                    raise
+                if "Observed exception" in str(error):  # the op raised while it was traced: let it say so itself
+                    function(*arguments)
                 raise Stop(f"graph break: {' '.join(str(error).split('Hint:')[0].split())[:400]}", "fail") from error
             if not self._runs:
                 raise Stop("no compiled graph ran, so the op ran eagerly")
@@ -73,7 +73,8 @@ class Compiler:
         def counting(graph: torch.fx.GraphModule, examples: Any) -> Callable[..., Any]:
             compiled = backend(graph, examples)
             self.graphs += 1
-            unchanged = getattr(compiled, "__self__", None) is graph
+            owner = getattr(compiled, "__self__", compiled)
+            unchanged = isinstance(owner, torch.fx.GraphModule) and owner.code == graph.code
 
             def traced(*arguments: Any) -> Any:
                 self._ran_as_traced = True
@@ -86,4 +87,5 @@ class Compiler:
             graph.forward = traced
             return run
 
+        counting.__name__ = getattr(backend, "__name__", str(backend))  # for dynamo's messages
         return counting

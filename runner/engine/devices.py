@@ -72,11 +72,12 @@ class Device:
     @contextlib.contextmanager
     def running(self, code: str) -> Iterator[None]:
         """Around work on the device, so that what goes wrong later is still blamed on it."""
-        foreign = "_module__" in code or "_torch__ops__" in code
+        foreign = is_foreign(code)
         try:
             with settings_kept() if foreign else contextlib.nullcontext():
                 yield
             self.synchronize()
+            self.suspect |= foreign and (torch.is_inference_mode_enabled() or torch.get_default_device().type != "cpu")
         except Exception:
             self.suspect |= foreign or self.kind != "cpu"
             raise
@@ -120,6 +121,11 @@ class Cuda(Accelerator):
         return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
 
 
+def is_foreign(code: str) -> bool:
+    """Whether checked code calls what a user may have written."""
+    return "_module__" in code or "_torch__ops__" in code
+
+
 @contextlib.contextmanager
 def settings_kept() -> Iterator[None]:
     """Undoes what a user's code does to the process, where that would reach the golden, the judge or a later case."""
@@ -130,6 +136,8 @@ def settings_kept() -> Iterator[None]:
         os.chdir(folder)
         torch.set_flush_denormal(False)
         torch.set_grad_enabled(True)
+        for kind in ("cpu", "cuda"):
+            torch.set_autocast_enabled(kind, False)
         torch.set_default_dtype(default)
         if torch.get_num_threads() != threads:
             torch.set_num_threads(threads)

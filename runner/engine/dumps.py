@@ -71,8 +71,9 @@ def _case(dump: Dump, text: str, catalogue: Catalogue, choices: Choices) -> Case
     cases = cases_of([replace(document, detached=True) for document in documents], catalogue, choices)
     if len(cases) != 1:
         raise BadInput(f"{dump.path}: this dump is damaged: it holds {len(cases)} cases")
-    template = replace(cases[0].template, file=file, line=dump.record["line"], skips=(), sequence=False)
+    template = replace(cases[0].template, file=file, line=dump.record["line"], skips=())
+    graphs = None if cases[0].template.sequence else template.compile.graphs
     inputs = tuple(replace(spec, file=None) for spec in template.inputs)  # the dump holds their data
     grad = template.grad and replace(template.grad, upstream=replace(template.grad.upstream, file=None))
-    template = replace(template, inputs=inputs, grad=grad, compile=replace(template.compile, graphs=None))
+    template = replace(template, inputs=inputs, grad=grad, compile=replace(template.compile, graphs=graphs))
     return replace(cases[0], template=template, id=case_id, data_id=dump.manifest["data_id"])

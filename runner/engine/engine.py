@@ -66,6 +66,7 @@ class Engine:
                 more["outputs"] = [rule(exhibit, self.options.listing, trial.warnings) for exhibit in trial.exhibits]
         except Stop as stop:
             findings.append((stop.status, str(stop)))
+            more |= {} if trial or stop.status == "skip" else {"phase": "inputs"}
         except Unavailable:
             raise
         except Exception as error:
@@ -79,7 +80,10 @@ class Engine:
         if "unwritten" in kinds and trial and trial.guarded:
             trial.guards["unwritten"] = "broken"
         status, message = settle(more.get("outputs", ()), findings)
+        unjudged = [text for kind, text in findings if kind == "error"] if trial and trial.exhibits else []
         record = task.lost or record_of(case, self.environment, status, message, **more)
+        if record["status"] == "xfail" and status == "fail" and unjudged:  # the known fault hides nothing else
+            record = record_of(case, self.environment, "error", "; ".join(unjudged), **more)
         record.setdefault("seconds", round(time.perf_counter() - started, 6))
         if self.options.dump and trial and (record["status"] in BAD or (self.options.dump_all and trial.got)):
             self._dump(trial, record)
@@ -143,11 +147,7 @@ class Engine:
         return Stored(results, same and dump.manifest["kernel"] == self._kernel(task.case))
 
     def _kernel(self, case: Case) -> list[str]:
-        return [
-            case.mode,
-            *(step.code for _, step in case.template.op),
-            *(one.digest() for one in self.options.imports),
-        ]
+        return [case.mode, *(step.code for _, step in case.template.op)]
 
     def _dump(self, trial: Trial, record: Record) -> None:
         assert self.options.dump

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
-from runner.engine.datum import Datum, labelled
+from runner.engine.datum import Datum, items_of, labelled
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, numbers_of
 from runner.engine.record import Stop
-from runner.engine.slots import Slot
+from runner.engine.slots import Slot, is_ignored
 from runner.spec.standard import Standard
 from runner.spec.values import whole
 from runner.tensors.array import Array, as_array
@@ -40,14 +40,28 @@ class Expectations:
         self.warnings: list[tuple[str, str]] = []
 
     def placed_after(self, mutated: list[Slot], results: int) -> list[Slot]:
-        """Mutated inputs take the golden's further results, if it gives just one more for each."""
-        if (
-            not mutated
-            or self.template.golden is self.template.op
-            or len(self.golden.results) != results + len(mutated)
-        ):
+        """Finds mutated inputs among the golden's results, from the case alone: never from what the op did."""
+        golden = self.golden
+        if not mutated or self.template.golden is self.template.op:
             return mutated
-        return [replace(slot, position=results + i) for i, slot in enumerate(mutated)]
+        if len(golden.results) == results + len(mutated):
+            return [replace(slot, position=results + i) for i, slot in enumerate(mutated)]
+        unstated = [slot for slot in mutated if not (golden.states(slot.output) or golden.wrote_into(slot))]
+        shapes = [self.datum(slot).values.shape for slot in unstated]
+        given = [getattr(result, "shape", None) for result in golden.results[:results]]
+        placed = {}
+        for slot, shape in zip(unstated, shapes, strict=True):
+            if shapes.count(shape) == given.count(shape) == 1:
+                placed[slot] = replace(slot, position=given.index(shape))
+            elif 0 in shape and len(unstated) == len(given) == 1:  # an empty `out=`, which the op resizes
+                placed[slot] = replace(slot, position=0)
+            elif not is_ignored(slot, self.inputs):
+                said = f"the golden does not say what '{slot.name}' should hold, so it is expected to stay as it was"
+                self.warnings.append(("mutation-unstated", said))
+        return [placed.get(slot, slot) for slot in mutated]
+
+    def datum(self, slot: Slot) -> Datum:
+        return dict(labelled(slot.source, self.inputs.data[slot.source]))[slot.label]
 
     def of(self, slot: Slot) -> Expectation:
         output, inputs = slot.output, self.inputs
@@ -59,7 +73,7 @@ class Expectations:
         judge_as = inputs.setting(output.judge_as, dtype_named)
         if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:
             self._narrow(slot, golden.dtype, judge_as or dtype, declared is not None or bool(slot.source))
-        reduction = output.reduction or (None if slot.is_gradient else self.template.reduction)
+        reduction = self.template.reduction_of(output)
         standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact)
         k = max(inputs.setting(reduction, whole, 1), 1)
         return Expectation(slot, golden, dtype, judge_as, self._valid(slot, golden), k, standards)
@@ -67,7 +81,9 @@ class Expectations:
     def differentiate(self, results: Iterable[Expectation]) -> None:
         """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""
         assert self.template.grad
-        chosen = self.template.grad.of
+        chosen, results = self.template.grad.of, list(results)
+        if missing := set(chosen) - {one.slot.name for one in results}:
+            raise Stop(f"'{min(missing)}' is under grad.of, but is ignored or is no result; the golden must give it")
         for expectation in results:
             slot, dtype = expectation.slot, expectation.dtype
             smooth = dtype.inexact and dtype.torch is not None and slot.output.actual is None
@@ -83,7 +99,7 @@ class Expectations:
 
     def _default_dtype(self, slot: Slot, golden: DType) -> DType:
         if slot.source:
-            return dict(labelled(slot.source, self.inputs.data[slot.source]))[slot.label].dtype
+            return self.datum(slot).dtype
         if not golden.inexact:
             return golden
         usual: DType = self.inputs.case.values["dtype"] if self.inputs.states_dtype else self.inputs.float_dtype
@@ -118,6 +134,8 @@ class Expectations:
                 ) from None
 
     def is_the_op_itself(self, expectation: Expectation) -> bool:
-        """Whether a float result was computed by the op's own text in the op's own precision."""
+        """Whether the golden was computed by the op's own text in the op's own precision."""
         same_text = self.template.golden is self.template.op and expectation.slot.output.expect is None
-        return same_text and expectation.dtype.real in (self.working, FP64)
+        widened = any(datum.dtype.inexact for item in self.inputs.data.values() for datum in items_of(item))
+        exact = not (widened or expectation.golden.dtype.inexact)
+        return same_text and (exact or expectation.dtype.real in (self.working, FP64))

@@ -38,7 +38,7 @@ class Golden:
         self.steps: dict[str, Any] = {}
         self.gradients: dict[str, Any] = {}
         self._expected: dict[str, Any] = {}
-        self._own = Scope(inputs.constants, self._input)  # the steps may write into these
+        self._own = Scope({}, self._input)  # the steps may write into these
         scope = Scope({}, lambda name: self.steps[name] if name in self.steps else self._own[name])
         for name, step in self.template.golden:
             scope.clear()
@@ -59,15 +59,21 @@ class Golden:
         """Whether the case gives this output's expected value by name."""
         return output.expect is not None or output.name in self._by_name
 
+    def wrote_into(self, slot: Slot) -> bool:
+        """Whether a step changed the golden's own copy of a mutated input."""
+        own = self._own_copy(slot)
+        if isinstance(own, torch.Tensor):
+            return own._version > 0
+        return any("helper.setitem" in step.symbols for _, step in self.template.golden)
+
     def evaluate(self, what: str, expression: Expression, got: Mapping[str, Array | None] | None = None) -> Any:
         """An expression that sees the steps, and the inputs as they were before any step wrote into them."""
 
         def find(name: str) -> Any:
             return self.steps[name] if name in self.steps else self._input(name, got)
 
-        constants = {name: value for name, value in self.inputs.constants.items() if name not in self.steps}
         with self._blaming(what, expression):
-            return self.library.evaluate(expression, Scope(constants, find))
+            return self.library.evaluate(expression, Scope({}, find))
 
     def expected(self, slot: Slot) -> Any:
         if slot.name not in self._expected:
@@ -104,8 +110,6 @@ class Golden:
         if slot.is_gradient:
             gradient = self.gradients.get(slot.label)
             return torch.zeros_like(self._own_copy(slot)) if gradient is None else gradient
-        if slot.like:
-            return self.expected(slot.like)
         if slot.position is None:
             return self._own_copy(slot)
         if slot.position >= len(self.results):
@@ -121,6 +125,8 @@ class Golden:
             return Scope(
                 {}, lambda key: (array := arrays[key]) and widened(array, self.working).to(self.library.device)
             )
+        if name not in self.inputs.data:
+            return self.inputs.constant(name)
         data = self.inputs.data[name]
         labels = iter(label for label, _ in labelled(name, data))
         return each(data, lambda datum: self._tensor(name, next(labels), datum))
@@ -136,5 +142,12 @@ class Golden:
 
     @contextlib.contextmanager
     def _blaming(self, what: str, expression: Expression) -> Iterator[None]:
-        with self.inputs.blaming(what, expression.line), working_in(self.working), np.errstate(all="ignore"):
-            yield
+        switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
+        try:
+            if switched:
+                torch.use_deterministic_algorithms(False)
+            with self.inputs.blaming(what, expression.line), working_in(self.working), np.errstate(all="ignore"):
+                yield
+        finally:
+            if switched:
+                torch.use_deterministic_algorithms(True)

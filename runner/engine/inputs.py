@@ -1,6 +1,7 @@
 """Draws a case's inputs on the host, rounded to their dtypes."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -95,6 +96,11 @@ class Inputs:
         own: DType = self.case.values["dtype"]
         floats = (datum.dtype for item in self.data.values() for datum in items_of(item) if datum.dtype.inexact)
         return own if self.states_dtype and own.inexact else next(floats, FP32)
+
+    def constant(self, name: str) -> Any:
+        """A copy, so that neither the op nor the golden can change what the other sees."""
+        value = self.constants[name]
+        return copy.deepcopy(value) if isinstance(value, list | dict | torch.Tensor | np.ndarray) else value
 
     @contextlib.contextmanager
     def blaming(self, what: str, line: int) -> Iterator[None]:

@@ -12,10 +12,12 @@ from runner.engine.devices import Device
 from runner.engine.placement import PAD, inside
 from runner.tensors.bridge import torch
 
+NUMPY_CACHE = 1024  # NumPy hands out smaller blocks again without asking malloc
 _M_PERTURB = -6
 _FILL_WITH_ONES = 256  # glibc fills what it hands out with the complement of the low byte
 _SMALL = 1 << 20  # the caching allocators keep requests up to this size in a pool of their own
 _EMPTY = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
+_OPERATORS = torch._ops.OpOverload, torch._ops.OpOverloadPacket
 
 
 @functools.cache
@@ -39,6 +41,10 @@ class _Allocations(torch.overrides.TorchFunctionMode):
         self.poison = poison
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        redispatch = getattr(torch.overrides, "redispatch_function", None)  # in recent versions of torch
+        if redispatch and isinstance(func, _OPERATORS) and not torch.compiler.is_compiling():
+            with self:  # an operator from torch.library may be written in Python too
+                return redispatch(func, types, args, kwargs or {})
         result = func(*args, **(kwargs or {}))
         if getattr(func, "__name__", "") not in _EMPTY or "out" in (kwargs or {}) or type(result) is not torch.Tensor:
             return result
@@ -83,9 +89,12 @@ class Poison:
                     switch(0)
 
     def covers(self, tensor: torch.Tensor) -> bool:
-        if not tensor.numel() or (tensor.device.type == "cpu" and _perturb()):
-            return True
-        return tensor.layout == torch.strided and any(0 <= tensor.data_ptr() - at < size for at, size in self.filled)
+        on_cpu = tensor.device.type == "cpu" and _perturb() is not None
+        if not tensor.numel() or tensor.layout != torch.strided:
+            return on_cpu or not tensor.numel()
+        storage = tensor.untyped_storage()
+        borrowed = not storage.resizable() and storage.nbytes() < NUMPY_CACHE
+        return (on_cpu and not borrowed) or any(0 <= tensor.data_ptr() - at < size for at, size in self.filled)
 
     def damage(self) -> Iterator[tuple[str, str]]:
         for buffer, byte, shape in self.margins:

@@ -36,7 +36,8 @@ def operator_of(template: Template) -> str:
 def record_of(case: Case, environment: Mapping[str, Any], status: str, message: str, **more: Any) -> Record:
     template = case.template
     try:
-        excuses = applicable(template.xfails, case, environment) if status != "skip" else []
+        the_ops = status != "skip" and more.get("phase", "op") == "op"
+        excuses = applicable(template.xfails, case, environment) if the_ops else []
     except Exception as error:
         excuses, status, message = [], "error", f"the `when` of an xfail raised {describe(error)}"
     if excuse := next((excuse for excuse in excuses if status in excuse.statuses), None):

@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
+from runner.dtypes import dtype_named
 from runner.engine.dump import Dump
 from runner.engine.dumps import choices_for, stored_case
 from runner.engine.record import Record, Stop, record_of
 from runner.engine.rulings import Exhibit, rule, settle
+from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.syntax import Expression
+from runner.judge.subject import Subject
 from runner.judge.verdict import Listing
 from runner.report.results import VERSION
-from runner.spec.case import Case
+from runner.spec.case import Case, Output
 from runner.spec.catalogue import Catalogue
 from runner.spec.load import load
 from runner.spec.template import Choices
@@ -34,6 +40,7 @@ class Retrial:
         for name, subject in subjects.items():
             inexact = isinstance(subject, Stop) or subject.dtype.inexact or subject.judge_as.inexact
             standards = case.template.standards_of(name.partition("[")[0], inexact)
+            subject = subject if isinstance(subject, Stop) else _as_stated(subject, case, name.partition("[")[0])
             outputs.append(rule(Exhibit(name, standards, subject), self.listing, warnings))
         status, message = settle(outputs, map(tuple, dump.manifest["findings"]))
         said = [{"code": code, "message": text} for code, text in warnings]
@@ -58,3 +65,16 @@ class Retrial:
                 case.id: case for case in load([file], Catalogue(self.folders), choices).cases
             }
         return self._files.get((file, choices), {}).get(case_id)
+
+
+def _as_stated(subject: Subject, case: Case, name: str) -> Subject:
+    """With the case's `reduction` and `judge_as`, where they can be told without its inputs."""
+
+    def stated(expression: Expression | None, default: Any, stored: Any) -> Any:
+        if expression is None:
+            return default
+        return evaluate_plain(expression, case.values) if is_plain(expression, case.values) else stored
+
+    output = next((output for output in case.template.outputs if output.name == name), Output(name))
+    k = stated(case.template.reduction_of(output), 1, subject.k)
+    return replace(subject, k=max(k, 1), judge_as=dtype_named(stated(output.judge_as, subject.dtype, subject.judge_as)))

@@ -33,10 +33,24 @@ def rule(exhibit: Exhibit, listing: Listing, warnings: list[tuple[str, str]]) ->
             warnings += [
                 (code, f"{exhibit.name}: {text}") for code, text in doubts(subject, exhibit.standards, verdict)
             ]
+            if any(one.baseline != "advisory" for one in exhibit.standards) and (share := _baseline_error(subject)):
+                said = f"the baseline is off by {share:.2%} of the golden, so matching it says little"
+                warnings.append(("baseline-poor", f"{exhibit.name}: {said}"))
     elif verdict.mismatches and (count := _unwritten(subject)):
         text = f"{count} wrong element(s) hold the pattern of fresh memory, so they may never have been written"
         verdict = replace(verdict, diagnosis=(*verdict.diagnosis, {"kind": "unwritten", "text": text}))
     return {"name": exhibit.name, **verdict.as_record()}
+
+
+def _baseline_error(subject: Subject) -> float:
+    """Its RMS over the golden's in a sample, if that is far beyond rounding; else 0."""
+    baseline, step = subject.baseline.known, subject.golden.size // 4093 | 1
+    if baseline is None or subject.valid is not None or not subject.judge_as.inexact:
+        return 0
+    golden, other = (array.every(step).values() for array in (subject.golden, baseline.values))
+    finite = np.isfinite(golden) & np.isfinite(other)
+    share = float(np.linalg.norm((other - golden)[finite]) / np.linalg.norm(golden[finite]))
+    return share if max(8 * subject.judge_as.eps, 1e-3) < share < np.inf else 0
 
 
 def _unwritten(subject: Subject) -> int:

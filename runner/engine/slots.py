@@ -16,7 +16,6 @@ class Slot:
     position: int | None = None  # among the results
     source: str = ""  # the input that it is, or is the gradient of
     item: int | None = None  # of that input, if it is a list of tensors
-    like: "Slot | None" = None  # the result that is this very input
 
     @property
     def is_gradient(self) -> bool:

@@ -1,15 +1,15 @@
 """The course of one case: call the op, run the golden, and set the two side by side."""
 
+import contextlib
 import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from runner.dtypes import dtype_named
 from runner.engine.baselines import Stored
-from runner.engine.call import Call, OpRaised, Wrap
+from runner.engine.call import GUARDS, Call, OpRaised, Wrap
 from runner.engine.datum import same_bytes
 from runner.engine.devices import Device
 from runner.engine.exhibits import Exhibits
@@ -19,6 +19,7 @@ from runner.engine.record import Stop
 from runner.engine.rulings import Exhibit
 from runner.engine.slots import Slot, extra_slots, is_ignored, result_slots
 from runner.errors import describe
+from runner.spec.outputs import reads_results
 from runner.tensors.array import Array, as_array, of_values
 from runner.tensors.bridge import torch
 
@@ -45,21 +46,31 @@ class Trial:
 
     def run(self, stored: Stored | None = None) -> None:
         if self.template.raises is not None:
-            self._expect_error(self.template.raises)
+            for _ in range(self.template.repeat):
+                self._expect_error(self.template.raises)
             return
-        call = self._call()
-        try:
+        with self._calling() as call:
             self.got |= self._results(call)
             self._compare(call, stored)
-        finally:
-            if not self.device.suspect:
-                self._inspect(call)
 
-    def _call(self) -> Call:
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[Call]:
+        """The guards are read at the end, however that comes."""
         self.announce("op")
         call = Call(self.inputs, self.template.op, self.device, self.guarded, self.wrap)
-        call.forward()
-        return call
+        try:
+            call.forward()
+            yield call
+        finally:
+            if self.device.suspect and self.device.kind != "cpu":
+                states, evidence = (
+                    dict.fromkeys(GUARDS, "skipped: the device cannot be read after an error"),
+                    list[str](),
+                )
+            else:
+                states, evidence = call.guards()
+            self.guards = states | {guard: state for guard, state in self.guards.items() if state == "broken"}
+            self.findings += [("fail", text) for text in evidence]
 
     def _results(self, call: Call) -> dict[str, Array | None]:
         slots = result_slots(self.inputs, len(call.results))
@@ -84,10 +95,12 @@ class Trial:
         results = result_slots(self.inputs, len(call.results))
         extras = extra_slots(self.inputs)
         mutated = expectations.placed_after([slot for slot in extras if not slot.is_gradient], len(results))
-        count = expectations.golden.count - sum(slot.position is not None for slot in mutated)
+        count = expectations.golden.count - sum(
+            slot.position is not None and slot.position >= len(results) for slot in mutated
+        )
         if not self.template.results and count != len(results):
             raise Stop(f"the op gave {len(results)} result(s), but the golden gives {count}", "fail")
-        expected = self._expect(expectations, [*results, *(self._aliased(slot, call, results) for slot in mutated)])
+        expected = self._expect(expectations, [*results, *mutated])
 
         if self.template.grad and self._can_differentiate(expected):
             expectations.differentiate(one for one in expected if not one.slot.source)
@@ -100,7 +113,10 @@ class Trial:
                 values = numbers_of(expectations.golden.evaluate("an `assert`", condition))
                 holds = values.dtype.kind in "biuf" and np.all(np.abs(values) > 0)  # not NaN, text or a function
                 said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
-                self.findings.append(("pass", "") if holds else ("fail", said))
+                if not holds:
+                    self.findings.append(("fail", said))
+                elif values.size and reads_results(condition, self.template.golden):  # else it says nothing of the op
+                    self.findings.append(("pass", ""))
             except Stop as stop:
                 self.findings.append((stop.status, str(stop)))
         exhibits = Exhibits(expectations, expected, self.device, stored, self.announce)
@@ -119,12 +135,6 @@ class Trial:
                 self.findings.append((stop.status, str(stop)))
         return expected
 
-    def _aliased(self, slot: Slot, call: Call, results: list[Slot]) -> Slot:
-        """An input that the op hands back is expected to hold what that result is."""
-        same = [one for one, value in zip(results, call.results, strict=True) if value is call.placed[slot.label].value]
-        own = slot.position is not None or self.template.golden is self.template.op
-        return replace(slot, like=same[0]) if same and not own and not is_ignored(same[0], self.inputs) else slot
-
     def _can_differentiate(self, expected: list[Expectation]) -> bool:
         """Not if a result is already of the wrong kind, which the judge will report."""
         pairs = [(self.got[one.slot.name], one) for one in expected if not (one.slot.source or one.slot.output.actual)]
@@ -142,20 +152,13 @@ class Trial:
         return call.backward({slot.position or 0: datum for slot, datum in expectations.upstreams.items()})
 
     def _repeat(self, number: int, expectations: Expectations, expected: list[Expectation]) -> None:
-        call = self._call()
-        again = self._results(call) | (self._backward(call, expectations) if expectations.upstreams else {})
-        self._inspect(call)
-        for one in expected:
-            if not _identical(self.got[one.slot.name], again.get(one.slot.name), one.valid):
-                said = (
-                    f"{one.slot.name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
-                )
+        with self._calling() as call:
+            again = self._results(call) | (self._backward(call, expectations) if expectations.upstreams else {})
+        masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
+        for name, valid in (masks | {one.slot.name: one.valid for one in expected}).items():
+            if not _identical(self.got.get(name), again.get(name), valid):
+                said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(("fail", said))
-
-    def _inspect(self, call: Call) -> None:
-        states, evidence = call.guards()
-        self.guards = states | {guard: state for guard, state in self.guards.items() if state == "broken"}
-        self.findings += [("fail", text) for text in evidence]
 
     def _doubt(self, call: Call, expectations: Expectations, expected: list[Expectation]) -> None:
         eager = self.inputs.case.mode == "eager"
@@ -171,12 +174,14 @@ class Trial:
 
     def _expect_error(self, pattern: str) -> None:
         try:
-            call = self._call()
-            if self.template.grad:
-                floats = {
-                    i: as_array(one) for i, one in enumerate(call.results) if getattr(one, "requires_grad", False)
-                }
-                call.backward({i: self.inputs.upstream(f"out{i}", one.shape, one.dtype) for i, one in floats.items()})
+            with self._calling() as call:
+                if self.template.grad:
+                    floats = {
+                        i: as_array(one) for i, one in enumerate(call.results) if getattr(one, "requires_grad", 0)
+                    }
+                    call.backward(
+                        {i: self.inputs.upstream(f"out{i}", one.shape, one.dtype) for i, one in floats.items()}
+                    )
         except OpRaised as raised:
             error: Any = raised.__cause__
             matches = re.search(pattern, str(error)) or re.search(pattern, f"{type(error).__name__}: {error}")

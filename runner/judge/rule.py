@@ -42,7 +42,9 @@ def judge(subject: Subject, standards: Sequence[Standard], listing: Listing | No
     if not standards:
         raise BadInput("name at least one standard")
     actual, golden = subject.actual, subject.golden
-    applied = [(standard, standard.parameters(subject.judge_as)) for standard in standards]
+    own = subject.dtype.inexact and subject.judge_as is not subject.dtype
+    seen = [replace(subject, judge_as=subject.dtype) if own and one.binding else subject for one in standards]
+    applied = [(one, one.parameters(side.judge_as)) for one, side in zip(standards, seen, strict=True)]
     about: dict[str, Any] = {
         "standard": " + ".join(standard.name for standard in standards),
         "standards": tuple({"name": one.name, "digest": one.digest, "params": numbers} for one, numbers in applied),
@@ -54,7 +56,7 @@ def judge(subject: Subject, standards: Sequence[Standard], listing: Listing | No
     if golden.dtype.is_complex and not actual.dtype.is_complex:
         return Verdict("fail", f"the dtype is {actual.dtype}, but the golden is complex", **about)
     with np.errstate(all="ignore"):
-        rulings = [_rule(subject, standard, numbers) for standard, numbers in applied]
+        rulings = [_rule(side, *pair) for side, pair in zip(seen, applied, strict=True)]
         worst = min(rulings, key=lambda ruling: SEVERITY.index(ruling.status))
         about["checks"] = tuple(check for ruling in rulings for check in ruling.checks)
         if worst.measurement is None:

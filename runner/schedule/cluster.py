@@ -17,6 +17,7 @@ from typing import Any
 from runner.engine.options import Options, Task
 from runner.engine.record import Record, record_of
 from runner.errors import RunnerError, Unavailable, describe
+from runner.imports import Import
 from runner.schedule.pool import Pool
 from runner.schedule.settings import Settings
 from runner.storage import write_atomically, writing
@@ -42,6 +43,12 @@ def _pack(value: Any, places: dict[Path, str]) -> Parcel:
         if file.is_file() and "__pycache__" not in file.parts
     }
     return stream.getvalue(), files
+
+
+def _travelling(module: Import) -> list[Path]:
+    if not (module.local and module.path):
+        return []
+    return [module.path] if module.path.is_dir() else module.files()
 
 
 def _unpack(parcel: Parcel, folder: Path) -> Any:
@@ -118,7 +125,7 @@ class Cluster:
 
     def start(self, options: Options) -> dict[str, Any]:
         self.options = options
-        places = {one.path: f"imports/{one.path.name}" for one in options.imports if one.local and one.path}
+        places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
         # As a task, it is sent once, and is made again if the worker that holds it is lost.
         self._setup = self.client.submit(
             pickle.loads, pickle.dumps(_pack((self.settings, options), places)), pure=False

@@ -52,10 +52,12 @@ def suite_digest(cases: Sequence[Case], fingerprint: Callable[[Case], str]) -> s
 
 
 def not_passed(cases: Sequence[Case], earlier: Results) -> list[Case]:
-    """Those that went wrong; and those with no record, if that run was cut short."""
+    """Those that went wrong. A case with no record counts if that run was cut short, or if it may be one renamed."""
     bad = {key_of(record): record["status"] in BAD for record in earlier}
     cut_short = len(bad) < earlier.header.get("planned", 0)
-    return where_any(cases, lambda case: bad.get(case.key, cut_short))
+    gone = {key for key, is_bad in bad.items() if is_bad}.difference(case.key for case in cases)
+    renamed = {file for file, _ in gone}
+    return where_any(cases, lambda case: bad.get(case.key, cut_short or case.template.file in renamed))
 
 
 def open_unless_new(path: Path) -> Results | None:

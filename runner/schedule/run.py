@@ -68,7 +68,9 @@ class Run:
         kept: set[tuple[str, str]] = set()
         if earlier:
             resume.check_continuable(earlier, self.environment, plan.shard)
-            kept = set(map(key_of, resume.still_valid(earlier, plan.suite, self.fingerprint)))
+            waits_alike = earlier.header.get("flags", plan.flags) == list(plan.flags)
+            records = resume.still_valid(earlier, plan.suite, self.fingerprint)
+            kept = {key_of(record) for record in records if waits_alike or record["status"] != "timeout"}
         self._todo = where_any(self.cases, lambda case: mends or case.key not in kept)
         kept -= {case.key for case in self._todo}
         self.resumed = len(self.cases) - len(self._todo)
@@ -79,6 +81,7 @@ class Run:
             "version": VERSION,
             "started": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
             "environment": self.environment,
+            "flags": list(plan.flags),
             "planned": len(self.cases),
             "total": len(chosen),
             "shard": plan.shard and list(plan.shard),

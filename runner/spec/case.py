@@ -1,6 +1,7 @@
 """What a case is, once it has been read and checked."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -138,10 +139,18 @@ class Template:
     def all_standards(self) -> tuple[Standard, ...]:
         return (*self.standards, *self.required, *(one for output in self.outputs for one in output.standards))
 
+    def reduction_of(self, output: Output) -> Expression | None:
+        """A gradient sums other terms than the results do."""
+        return output.reduction or (None if output.name.startswith("grad.") else self.reduction)
+
     def standards_of(self, name: str, inexact: bool) -> tuple[Standard, ...]:
         """All that an output must meet."""
         own = next((output.standards for output in self.outputs if output.name == name), ()) or self.standards
-        return tuple({one.digest: one for one in (*own, *(self.required if inexact else ()))}.values())
+        return tuple({one.digest: one for one in (*own, *(self._binding if inexact else ()))}.values())
+
+    @functools.cached_property
+    def _binding(self) -> tuple[Standard, ...]:
+        return tuple(replace(standard, binding=True) for standard in self.required)
 
     @property
     def modules(self) -> frozenset[str]:

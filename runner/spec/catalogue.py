@@ -143,6 +143,7 @@ class Catalogue:
         if base is None:
             return None
         checks = base.checks | data.get("checks", {})
+        options: dict[str, Any] = {option: str(data[option]) for option in OPTIONS if option in data}
         standard = replace(
             base,
             name=name,
@@ -150,7 +151,7 @@ class Catalogue:
             params=_merge(base, document, (*keys, "params"), data.get("params", {}), None),
             lets=base.lets | {key: str(text) for key, text in data.get("let", {}).items()},
             checks={key: str(text) for key, text in checks.items() if text is not None},
-            **{option: str(data[option]) for option in OPTIONS if option in data},
+            **options,
         )
         if not _formulas_hold(standard, document, keys):
             return None

@@ -16,6 +16,7 @@ from runner.expr.syntax import Expression
 from runner.spec.case import ENVIRONMENT_NAMES, Case, Template
 from runner.spec.conditions import EXAMPLE_ENVIRONMENT, condition_scope
 from runner.spec.matrix import label
+from runner.spec.outputs import reads_results
 from runner.spec.values import as_draw, as_flag, as_form, as_format, as_layout, as_shape, whole
 
 T = TypeVar("T")
@@ -144,7 +145,7 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
         known(output.judge_as, dtype_named)
         known(output.reduction, whole)
         ignored.append(known(output.ignore, bool))
-    if template.results and all(ignored) and not (template.asserts or template.raises):
+    if template.results and all(ignored) and not (template.raises or _asserts_results(template)):
         last = template.results[-1].ignore
         mistakes.append(_Mistake(last.line if last else 0, "every output is ignored, which leaves nothing to judge"))
     known(template.reduction, whole)
@@ -158,3 +159,7 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
             mistakes.append(_Mistake(excuse.when.line, f"`when` can use only plain numbers and lists, and {names}"))
         known(excuse.when, bool, scope)
     return mistakes
+
+
+def _asserts_results(template: Template) -> bool:
+    return any(reads_results(condition, template.golden) for condition in template.asserts)

@@ -79,6 +79,19 @@ def forgets(x: torch.Tensor) -> torch.Tensor:
     return torch.empty_like(x)
 
 
+torch.library.custom_op("faulty::overruns", overruns_its_result, mutates_args=(), schema="(Tensor x) -> Tensor")
+
+
+def raises_by_turns(x):
+    if next(calls) % 2:
+        raise ValueError("its turn")
+    return x
+
+
+def refuses(x):
+    raise ValueError("never")
+
+
 class _ScribblesOnUpstream(torch.autograd.Function):
     @staticmethod
     def forward(context, x):

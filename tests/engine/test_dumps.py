@@ -133,3 +133,11 @@ def test_stored_files_of_format_1_still_open(cli):
     assert "0 of 1 verdict(s) change; now 1 fail" in cli("judge", stored).out
     assert cli("replay", stored, *HERE).code == 1
     assert "1 failed" in cli("report", stored / "results.jsonl").out
+
+
+def test_judge_sees_an_edited_judge_as(run_cases, write, cli):
+    text = "op: x.half().float()\ninputs: {x: [64]}\ngolden: x\n"
+    run_cases(text + "outputs: {out: {judge_as: fp16}}", "--dump", "dumps", "--dump-all")
+    assert cli("judge", "dumps").code == 0
+    write("cases.yaml", text)
+    assert cli("judge", "dumps").code == 1

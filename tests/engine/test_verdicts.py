@@ -29,6 +29,11 @@ GUARDS = [
         "fail",
         "mismatches is 8",
     ),
+    (f"op: torch.ops.faulty.overruns | {X} | golden: x", "fail", "past the end of a tensor"),
+    (f"op: K.sorts_a_list(n) * 0 + n[0] | {X} | let: {{n: [2, 1]}} | golden: tensor(n[0])", "fail", "mismatches"),
+    (f"op: x.neg_().view(3) | {X} | raises: invalid", "fail", "changed"),
+    (f"op: K.raises_by_turns | {X} | raises: turn | repeat: 2", "fail", "did not raise"),
+    (f"op: K.reuses_its_result | {X} | repeat: 2 | outputs: {{y: ignore}} | assert: [got.y < 9]", "fail", "repeatable"),
     (f"op: K.compiles_itself | {X} | golden: x", "pass", ""),
     (f"op: x.neg_() | {X} | guards: false", "pass", ""),
 ]
@@ -73,6 +78,9 @@ OUTPUTS = [
     (f"op: {{good: x, bad: x.view(3), last: x}} | {X}", "error", "step 'bad' (cases.yaml:1)"),
     (f"op: K.absent | {X} | raises: exist", "error", "does not exist"),
     (f"op: x.view(3) | {X} | raises: something else", "fail", "does not match"),
+    (f"op: -x | {X} | outputs: {{y: ignore}} | assert: ['got.y[x > 9] > 0']", "error", "nothing was judged"),
+    (f"op: (-x, x) | {X} | golden: (x, x) | outputs: {{a: , b: {{expect: x.view(3)}}}} | xfail: known", "error", "'b'"),
+    (f"op: x * 1 | {X} | golden: x.put(arange(8), x) | switches: {{deterministic: true}}", "pass", ""),
     (f"op: x.view(3) | {X} | xfail: known", "error", "raised"),
     (f"op: x.view(3) | {X} | xfail: {{reason: known, status: error}}", "xfail", "known"),
     (f"op: -x | {X} | golden: x | xfail: {{reason: known, when: device == 'npu'}}", "fail", ""),
@@ -83,6 +91,15 @@ MUTATION = [
     (f"op: x.add_(1) | {X} | mutates: {{x: x + 1}}", "pass", ""),
     (f"op: x.add_(1) | {X} | golden: x + 1 | mutates: [x]", "pass", ""),
     (f"op: x + 1 | {X} | mutates: {{x: x + 1}}", "fail", "x:"),
+    (f"op: x + 1 | {X} | golden: x + 1 | mutates: [x]", "fail", "x:"),
+    (f"op: x.add_(1).view(8) | {X} | golden: x + 1 | mutates: [x]", "pass", ""),
+    (f"op: x | {X} | golden: x * 2 | mutates: [x] | outputs: {{y: ignore}}", "fail", "x:"),
+    (
+        f"op: '(x.mul_(2.2), None)[1]' | {X} | golden: x * 2 | mutates: [x] | standard: benchmark"
+        " | baseline: {op: x + x}",
+        "fail",
+        "x:",
+    ),
     (f"op: x.add_(1) * 2 | {X} | golden: ((x + 1) * 2, x + 1) | mutates: [x]", "pass", ""),
     (f"op: '(x.add_(1), None)[1]' | {X} | golden: x + 2 | mutates: [x]", "fail", "x:"),
     ("op: '[t.neg_() for t in xs][0] * 1' | inputs: {xs: {for: {n: [2, 3]}, shape: [n]}} | mutates: [xs]", "pass", ""),
@@ -105,6 +122,7 @@ BASELINES = [
     (f"{MATMUL} | dtype: bf16", "pass", ""),
     (f"{MATMUL} | baseline: native", "skip", "very kernel"),
     (f"{MATMUL} | baseline: device", "skip", "very kernel"),
+    (f"{MATMUL} | baseline: {{op: torch.matmul}}", "skip", "very kernel"),
     (f"{MATMUL} | baseline: eager", "skip", "very kernel"),
     (f"{MATMUL} | baseline: {{op: '(a[..., None] * b).half().float().sum(1)'}}", "pass", ""),
     (f"{MATMUL} | baseline: {{op: a}}", "error", "baseline has the shape"),
@@ -127,6 +145,7 @@ COMPILATION = [
     (f"op: x | {COMPILED}aot_eager, fullgraph: false}}", "error", "no compiled graph"),
     (f"op: x.view(3) | {COMPILED}aot_eager}}", "error", "raised"),
     (f"op: x.view(3) | raises: invalid | {COMPILED}aot_eager}}", "pass", ""),
+    (f"op: K.refuses | golden: x | raises: ^ValueError | {COMPILED}aot_eager}}", "pass", ""),
     (f"op: x * 2 if x.sum() > 0 else x * 3 | {COMPILED}aot_eager, fullgraph: false, graphs: 2}}", "pass", ""),
     (f"op: x.exp() | baseline: eager | standard: benchmark | {COMPILED}aot_eager}}", "pass", ""),
 ]
@@ -173,6 +192,14 @@ def test_a_required_standard_binds_an_output_with_its_own(run_cases):
     text = "op: x * 1.0000005\ninputs: {x: [64]}\ngolden: x\noutputs: {out: {standard: torch}}"
     assert run_cases(text, "--standard", "exact")[0]["status"] == "pass"
     assert run_cases(text, "--require-standard", "exact")[0]["status"] == "fail"
+    text = "op: x.half().float()\ninputs: {x: [64]}\ngolden: x\noutputs: {out: {judge_as: fp16}}"
+    assert run_cases(text)[0]["status"] == "pass"
+    assert run_cases(text, "--require-standard", "torch")[0]["status"] == "fail"
+
+
+def test_a_baseline_that_is_far_off_is_warned_of(run_cases):
+    (record,) = run_cases("op: x * 1.4\ninputs: {x: [64]}\ngolden: x\nstandard: benchmark\nbaseline: {op: x + x / 2}")
+    assert "baseline-poor" in [warning["code"] for warning in record["warnings"]]
 
 
 def test_a_golden_that_is_the_op_is_warned_of(run_cases):

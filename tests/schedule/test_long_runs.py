@@ -8,6 +8,7 @@ import torch
 
 from runner import machine
 from runner.engine.request import Request, parse_request
+from runner.imports import find_import
 from runner.schedule.settings import Settings
 
 HERE = ("--device", "cpu", "--in-process")
@@ -134,3 +135,27 @@ def test_device_requests(text, request_):
 def test_cores_are_not_oversubscribed(monkeypatch, devices):
     monkeypatch.setattr(machine, "cores", lambda: 16)
     assert len(devices) <= Settings().workers(devices) * Settings().torch_threads(devices) <= 16
+
+
+def test_failed_keeps_the_seed_and_the_standards_of_that_run(write, cli, records):
+    write("a.yaml", "op: x * 1.0000005\ninputs: {x: [64]}\ngolden: x\nstandard: torch")
+    assert cli("a.yaml", *RESULTS, "--seed", "3", "--require-standard", "exact").code == 1
+    before = records()[0]["outputs"]
+    assert cli("--failed", "results.jsonl", *RESULTS).code == 1
+    assert records()[0]["outputs"] == before
+
+
+def test_failed_follows_a_case_whose_id_has_changed(again, write):
+    write("a.yaml", CASES.replace("1.0]}", "1.0], n: [1]}"))
+    code, ran = again("--failed", "results.jsonl")
+    assert (code, "scaled[scale=1.01,n=1]" in ran, "other" in ran) == (1, True, False)
+
+
+def test_the_files_that_an_import_imports_are_watched(write):
+    write("outer.py", "import os, inner")
+    write("inner.py", "from outer import os")
+    before = find_import("outer.py").digest()
+    write("unrelated.py", "")
+    assert find_import("outer.py").digest() == before
+    write("inner.py", "")
+    assert find_import("outer.py").digest() != before
