@@ -34,6 +34,7 @@ let:
   least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
   unbroken: max(abs(golden)) <= 8 or any(1 / 1024 < abs(golden) / max(abs(golden)) < 1 / 8)
   calm: plain or unbroken and max(ratio(error, ulp / 2 + rms_noise * least_noise)) <= 1
+  calm_noise: own_units * unit * abs(golden) if plain else least_noise
 
   # The size of what each element is made from. The typical size is a floor, for cancellation inside the op.
   probed: fan_in < inf
@@ -85,6 +86,8 @@ let:
   own_limit: 3 * ulp + 64 * relative_noise * size
   gross: error > own_limit
   smaller: count(size > 0 and actual != 0 and own_limit < min(own_limit, where=gross))
+  stands_out: >-
+    not plain and any(suspect) and not suspects_are_smallest and probed and any(gross) and smaller / count(gross) >= 100
 
   # Subnormal results that are zero, in a result that holds no subnormal and has lost no normal value.
   lost: actual == 0 and abs(golden) >= 2 * ulp and abs(golden) > max_noise * relative_noise * sensitivity
@@ -94,10 +97,13 @@ let:
     baseline != 0 and (nearly_normal or tiny < unit**2) if has_baseline
     else nearly_normal and any(tiny <= abs(actual) < 16 * tiny)
 checks:
-  largest: calm or max(ratio(error, (max_ulps + spare) * ulp + max_noise * noise)) <= 1
-  rms: calm or rms(ratio(error, rms_ulps * ulp + usual)) <= 1 + 2 / sqrt(samples)
-  bias: calm or maximum(abs(mean(lean * sign(golden))), abs(mean(lean))) <= lean_limit
-  one_sided: calm or few_strays or vote <= 0.95
-  isolated: >-
-    plain or not any(suspect) or suspects_are_smallest or not probed or not any(gross) or smaller / count(gross) < 100
-  flushed: plain or count(actual == 0 and rounded != 0) == 0 or not flushes or count(lost and witnessed) == 0
+  largest: >-
+    max(ratio(error, max_ulps * ulp + max_noise * calm_noise)) <= 1 if calm
+    else max(ratio(error, (max_ulps + spare) * ulp + max_noise * noise)) <= 1
+  rms: >-
+    rms(ratio(error, rms_ulps * ulp + rms_noise * calm_noise)) <= 1 if calm
+    else rms(ratio(error, rms_ulps * ulp + usual)) <= 1 + 2 / sqrt(samples)
+  bias: 0 <= bias_ulps if calm else maximum(abs(mean(lean * sign(golden))), abs(mean(lean))) <= lean_limit
+  one_sided: (0 if calm or few_strays else vote) <= 0.95
+  isolated: count(gross) == 0 if stands_out else 0 == 0
+  flushed: count(lost and witnessed) == 0 if not plain and any(actual == 0 and rounded != 0) and flushes else 0 == 0

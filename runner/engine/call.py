@@ -21,7 +21,6 @@ from runner.tensors.library import working_in
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 GUARDS = ("inputs", "bounds", "unwritten")
-_UNFILLED = "skipped: a result lies in memory that could not be filled beforehand"
 
 
 class OpRaised(Stop):
@@ -51,7 +50,7 @@ class Call:
         self.results: list[Any] = []
         self.code = "\n".join(step.code for _, step in steps)
         self._mutable: set[str] = set()
-        self._checked: list[Any] = []
+        self._poisoned = True  # whether every result lies in memory that was filled beforehand
         with inputs.blaming("the op", steps[0][1].line):
             self._function, names = device.library.function(steps)
         self._function = wrap(self._function) if wrap else self._function
@@ -86,7 +85,7 @@ class Call:
         with self._running("the op"):
             result = self._function(*self._arguments)
         self.results = [] if result is None and self.template.mutates else flatten(result)
-        self._checked += self.results
+        self._poisoned &= all(map(self._was_filled, self.results))
 
     def mutated(self) -> dict[str, Array | None]:
         return {label: self.to_host(self.placed[label].contents()) for label in self._mutable}
@@ -103,13 +102,23 @@ class Call:
             raise Stop("no result of the op can be differentiated: it has no autograd formula", "fail")
         with self._running("the op's backward pass"):
             gradients = differentiate(pairs, self.leaves)
-        self._checked += gradients.values()
+        self._poisoned &= all(map(self._was_filled, gradients.values()))
         zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
 
+    def _was_filled(self, result: Any) -> bool:
+        """Ask before NumPy has seen a tensor, which changes what its storage says of itself."""
+        if isinstance(result, np.ndarray):
+            return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and is_foreign(self.code))
+        if not self.guarded or not isinstance(result, torch.Tensor) or self._poison.covers(result):
+            return True
+        given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
+        storages = {tensor.untyped_storage().data_ptr() for tensor in given}
+        return result.layout == torch.strided and result.untyped_storage().data_ptr() in storages
+
     def to_host(self, value: Any) -> Array | None:
         """In memory of its own, if a later call could write where the result lies."""
-        copy = self.template.repeat > 1 or self.template.baseline.kind != "fp32" or self.template.grad
+        copy = is_foreign(self.code) or self.template.grad
         try:
             array = None if value is None else as_array(value)
         except BadInput as error:
@@ -126,19 +135,8 @@ class Call:
         states = dict.fromkeys(GUARDS, "ok")
         if not all(placed.padded for placed in self.placed.values()):
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
-        given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
-        for result in self._checked:
-            if (
-                isinstance(result, np.ndarray)
-                and result.flags.owndata
-                and result.nbytes < NUMPY_CACHE
-                and is_foreign(self.code)
-            ):
-                states["unwritten"] = _UNFILLED
-            elif isinstance(result, torch.Tensor) and not self._poison.covers(result):
-                storage = result.untyped_storage().data_ptr() if result.layout == torch.strided else None
-                if not any(storage == tensor.untyped_storage().data_ptr() for tensor in given):
-                    states["unwritten"] = _UNFILLED
+        if not self._poisoned:
+            states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
         damage = [found for label, one in self.placed.items() for found in one.damage(label in self._mutable)]
         damage += self._poison.damage()
         self.device.suspect |= any(guard == "bounds" for guard, _ in damage)

@@ -41,7 +41,7 @@ def record_of(case: Case, environment: Mapping[str, Any], status: str, message: 
     except Exception as error:
         excuses, status, message = [], "error", f"the `when` of an xfail raised {describe(error)}"
     if excuse := next((excuse for excuse in excuses if status in excuse.statuses), None):
-        status, message = "xfail", f"{excuse.reason} ({status}: {message})"
+        status, message, more = "xfail", excuse.reason, more | {"excused": f"{status}: {message}"}
     elif excuses and status == "pass":
         status, message = "xpass", f"this passes, but is marked xfail: {excuses[0].reason}"
     return {

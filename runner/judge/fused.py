@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import itertools
 import os
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,6 +21,8 @@ from runner.tensors import formats
 from runner.tensors.array import Array
 
 MIN_ELEMENTS = 1 << 21
+_PAYS = 4  # times MIN_ELEMENTS: compiling takes seconds, so it waits until a program has been given this many elements
+_GIVEN: Counter[str] = Counter()
 
 
 def _arrays(program: Program, subject: Subject) -> dict[str, Array]:
@@ -54,7 +57,9 @@ def run(
     if not _fits(program, subject, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    kernel = kernel_cache.load(kernel_source(program, kinds, dtypes, subject.dtype, subject.judge_as))
+    source = kernel_source(program, kinds, dtypes, subject.dtype, subject.judge_as)
+    _GIVEN[source] += size
+    kernel = kernel_cache.load(source) if _GIVEN[source] >= _PAYS * MIN_ELEMENTS else None
     if kernel is None:
         return None
 

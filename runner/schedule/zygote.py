@@ -20,6 +20,8 @@ from typing import Any
 from runner.errors import Unavailable
 
 _MESSAGE = 1 << 12
+# malloc's caches of small blocks keep the holes between large tensors from joining, so that the heap grows and grows.
+_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 _START = "import sys; sys.path[:] = sys.argv[2:]; from runner.schedule.zygote import serve; serve(int(sys.argv[1]))"
 
 
@@ -37,7 +39,7 @@ class Zygote:
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
+                env={**_DEFAULTS, **os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
             )
         self._forked = False
 

@@ -14,16 +14,20 @@ from runner.spec.values import Shape, as_draw, whole
 from runner.tensors.formats import Numbers
 
 _BLOCK = 1 << 15
-_CELLS = 1 << 12
-_CELL_BITS = 20
+_CELLS = 1 << 16  # of equal probability
+_TAIL = 8  # the cells at each end, which are too wide for a table
+_FINE = np.float32(math.sqrt(2 * math.pi) / _CELLS**2)  # the narrowest cell's width, in as many steps again
+_QUANTILE = statistics.NormalDist().inv_cdf
 
 
 @functools.cache
-def _quantiles() -> tuple[Numbers, Numbers]:
-    """The normal quantile function, as straight pieces: where each starts, and its slope. The tails have none."""
-    quantile = statistics.NormalDist().inv_cdf
-    edges = np.array([quantile(i / _CELLS) if 8 <= i <= _CELLS - 8 else math.nan for i in range(_CELLS + 1)])
-    return edges[:-1].astype(np.float32), (np.diff(edges) / 2**_CELL_BITS).astype(np.float32)
+def _cell_starts() -> Numbers:
+    """The normal quantile at which each cell begins, or NaN in the tails. The middle is interpolated, for speed."""
+    coarse = np.array([_QUANTILE(i / _CELLS) for i in range(2048, _CELLS // 2 + 1, 32)])
+    middle = coarse[:-1, None] + np.diff(coarse)[:, None] * (np.arange(32) / 32)
+    lower = np.concatenate([[_QUANTILE(i / _CELLS) for i in range(_TAIL, 2048)], middle.reshape(-1)])
+    tail = np.full(_TAIL, np.nan)
+    return np.concatenate([tail, lower, [0], -lower[:0:-1], tail]).astype(np.float32)
 
 
 class Draws:
@@ -57,14 +61,14 @@ class Draws:
 
     def _normal(self, count: int) -> Numbers:
         # Several times as fast as NumPy's own; torch's is not the same on every processor.
-        starts, slopes = _quantiles()
-        bits = self._bits(count)
-        cells = (bits >> _CELL_BITS).astype(np.intp)
-        values: Numbers = (bits & (2**_CELL_BITS - 1)).view(np.int32).astype(np.float32)
-        values *= slopes.take(cells, mode="wrap")
-        values += starts.take(cells, mode="wrap")
-        tails = np.flatnonzero(np.isnan(values))
-        values[tails] = _tail_quantiles(bits[tails])
+        # A cell is drawn, and then a small step into it that fills the low bits.
+        cells, steps = self._bits(count).view(np.uint16).reshape(2, count)
+        values: Numbers = steps.astype(np.float32)
+        values *= _FINE
+        values += _cell_starts().take(cells.astype(np.intp), mode="wrap")
+        tails = np.isnan(values).nonzero()[0]
+        if len(tails):
+            values[tails] = list(map(_QUANTILE, ((cells[tails] + (steps[tails] + 0.5) / _CELLS) / _CELLS).tolist()))
         return values
 
     def _whole(self, draw: str, first: Any, second: Any) -> Numbers:
@@ -130,7 +134,3 @@ class Draws:
         if size >= 3 * count:
             rows.append(count + self.random.choice(size - 2 * count, count, replace=False))
         return np.array(rows, np.intp).reshape(-1, count)
-
-
-def _tail_quantiles(bits: Numbers) -> list[float]:
-    return list(map(statistics.NormalDist().inv_cdf, ((bits + 0.5) / 2**32).tolist()))

@@ -19,6 +19,7 @@ from runner.tensors import formats
 from runner.tensors.array import Array, as_array, of_values, reinterpret
 from runner.tensors.bridge import to_tensor, torch, torch_dtype
 
+_LARGE = 1 << 20
 _FACTORIES = frozenset(
     {"arange", "linspace", "logspace", "eye", "zeros", "ones", "full", "empty", "empty_strided", "empty_permuted"}
     | {"tensor", "as_tensor", "asarray", "scalar_tensor", "tril_indices", "triu_indices", "fftfreq", "rfftfreq"}
@@ -50,7 +51,11 @@ def widened(array: Array, working: torch.dtype) -> torch.Tensor:
     if dtype.torch is None:
         return torch.from_numpy(array.values()).to(working if dtype.inexact else torch.int8, copy=True)
     target = torch_dtype(dtype) if not dtype.inexact else working.to_complex() if dtype.is_complex else working
-    return to_tensor(array).to(target, copy=True)
+    if array.size < _LARGE or not dtype.inexact:
+        return to_tensor(array).to(target, copy=True)
+    # torch asks malloc for a little more than it frees, so its large blocks seldom fit the holes that they leave.
+    memory = torch.from_numpy(np.empty(array.size * target.itemsize, np.uint8))
+    return memory.view(target).view(array.shape).copy_(to_tensor(array)).detach()
 
 
 def _result(values: formats.Numbers, like: Any) -> torch.Tensor:

@@ -172,6 +172,7 @@ def test_guards_are_recorded(run_cases):
     (record,) = run_cases(text)
     assert record["guards"] == {"inputs": "ok", "bounds": "ok", "unwritten": "broken"}
     assert "unwritten" in [finding["kind"] for finding in record["outputs"][0]["diagnosis"]]
+    assert set(run_cases("op: -x\ninputs: {x: [8]}")[0]["guards"].values()) == {"ok"}
     assert all(state.startswith("skipped") for state in run_cases(text, "--no-guards")[0]["guards"].values())
 
 

@@ -72,7 +72,11 @@ def found(tmp_path_factory):
 )
 def test_the_record_says_what_happened(found, name, status, phase, words):
     record = found[1][name]
-    assert (record["status"], record.get("phase"), words in record["message"]) == (status, phase, True)
+    assert (record["status"], record.get("phase"), words in record.get("excused", record["message"])) == (
+        status,
+        phase,
+        True,
+    )
 
 
 def test_only_that_case_is_lost(found):
