@@ -4,7 +4,6 @@ import ctypes
 import importlib.util
 import itertools
 import os
-from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,9 +19,7 @@ from runner.machine import THREADS_VARIABLE, cores
 from runner.tensors import formats
 from runner.tensors.array import Array
 
-MIN_ELEMENTS = 1 << 21
-_PAYS = 4  # times MIN_ELEMENTS: compiling takes seconds, so it waits until a program has been given this many elements
-_GIVEN: Counter[str] = Counter()
+MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldom won back
 
 
 def _arrays(program: Program, subject: Subject) -> dict[str, Array]:
@@ -57,9 +54,7 @@ def run(
     if not _fits(program, subject, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    source = kernel_source(program, kinds, dtypes, subject.dtype, subject.judge_as)
-    _GIVEN[source] += size
-    kernel = kernel_cache.load(source) if _GIVEN[source] >= _PAYS * MIN_ELEMENTS else None
+    kernel = kernel_cache.load(kernel_source(program, kinds, dtypes, subject.dtype, subject.judge_as))
     if kernel is None:
         return None
 
