@@ -48,7 +48,10 @@ class Wheel:
     def __init__(self) -> None:
         spec = importlib.util.find_spec("torch_npu")
         if spec is None or not spec.origin:
-            raise Unavailable("torch_npu is not installed; `pip install --no-deps torch-npu` is enough, without CANN")
+            advice = (
+                "without CANN, `pip install --no-deps --target DIR torch-npu` and set PYTHONPATH=DIR for this check"
+            )
+            raise Unavailable(f"torch_npu is not installed; {advice}")
         self.folder = Path(spec.origin).parent
         try:
             table = yaml.load((self.folder / _SCHEMAS).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))

@@ -68,6 +68,10 @@ def is_root(name: str, modules: frozenset[str]) -> bool:
     return name in ("torch", "numpy", "math", "torch_npu", *_ROOT_ALIASES) or name in modules
 
 
+def is_bare(name: str) -> bool:
+    return name in _BARE or find_dtype(name) is not None
+
+
 def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]) -> str:
     if called and name in GENERIC:  # int(x) converts; int alone is a dtype
         return f"generic.{name}"

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from runner.dtypes import find_dtype
-from runner.errors import suggest
+from runner.errors import nearest, suggest
 from runner.expr import names
 from runner.expr.limits import check_constants
 from runner.expr.names import Place, Refused
@@ -196,7 +196,8 @@ class _Checker(ast.NodeTransformer):
         if rest and not self.defined(root):
             if names.is_root(root, self.scope.modules):
                 return self.symbol(names.dotted_symbol(dotted, self.scope.place, self.scope.modules))
-            if node.attr not in names.METHODS and root != "got":
+            typo = nearest(root, self.scope.variables)
+            if root != "got" and (node.attr not in names.METHODS or not (typo or names.is_bare(root))):
                 raise Refused(f"unknown name '{root}' in '{dotted}'; if it is a module of yours, pass --import {root}")
         value = self.visit(node.value)
         names.check_method(node.attr, self.scope.place)

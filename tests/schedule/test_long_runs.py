@@ -159,3 +159,8 @@ def test_the_files_that_an_import_imports_are_watched(write):
     assert find_import("outer.py").digest() == before
     write("inner.py", "")
     assert find_import("outer.py").digest() != before
+
+
+def test_a_forgotten_import_is_named_though_the_function_is_also_a_method(write, cli):
+    done = cli("list", write("a.yaml", "op: mine.softmax\ninputs: {x: [2]}"))
+    assert (done.code, "pass --import mine" in done.err) == (2, True)
