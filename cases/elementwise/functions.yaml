@@ -91,4 +91,4 @@ xfail:
   reason: >-
     PyTorch's autograd formula forms 1 / (x * x + y * y) in fp16, so the gradient is Inf or 0
     (https://github.com/pytorch/pytorch/issues/193040)
-  when: device in ('cpu', 'cuda') and dtype == fp16 and abs(octave) > 8
+  when: device == 'cpu' and dtype == fp16 and abs(octave) > 8

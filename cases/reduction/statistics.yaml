@@ -66,7 +66,7 @@ inputs:
 reduction: n
 xfail:
   reason: PyTorch builds logsumexp from separate ops, so the sum of exponentials is held in fp16, where it overflows
-  when: device in ('cpu', 'cuda') and dtype == fp16 and n > 65504
+  when: device == 'cpu' and dtype == fp16 and n > 65504
 ---
 name: extremes
 description: All values have one sign, so a padding lane of zeros would win
