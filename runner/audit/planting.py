@@ -7,9 +7,9 @@ import numpy as np
 from runner.audit.bench import Bench, judged_mask
 from runner.audit.faults import planted
 from runner.audit.outcomes import CaseAudit
-from runner.dtypes import DType
 from runner.engine.expectations import Expectation
 from runner.engine.record import Stop
+from runner.engine.subjects import derived_dtype
 from runner.errors import BadInput, describe
 from runner.judge.rule import MissingBaseline, judge
 from runner.spec.case import Case
@@ -42,7 +42,9 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
 
 
 def _audit_output(bench: Bench, expectation: Expectation, audit: CaseAudit) -> None:
-    dtype = _compared_dtype(bench, expectation)
+    dtype = expectation.dtype
+    if expectation.slot.output.actual:  # faults are planted in what that expression would give
+        dtype = derived_dtype(bench.rehearsal.expectations, expectation, expectation.golden)
     golden = expectation.golden.values()
     if expectation.valid:  # what is undefined need not fit the dtype
         golden = np.where(expectation.valid.codes, golden, 0)
@@ -71,15 +73,3 @@ def _faults(expectation: Expectation, golden: Numbers, right: Array) -> Iterator
             shows = fault.kind == "zeros" or bool(changed.any())
         if shows:
             yield fault.name, result
-
-
-def _compared_dtype(bench: Bench, expectation: Expectation) -> DType:
-    """Where the case has an `actual`, faults are planted in what that expression would give."""
-    dtype, golden = expectation.dtype, expectation.golden
-    if expectation.slot.output.actual is None:
-        return dtype
-    if not golden.dtype.inexact:
-        return expectation.judge_as or golden.dtype
-    if expectation.judge_as or dtype.inexact:
-        return expectation.judge_as or (dtype if golden.dtype.is_complex else dtype.real)
-    return dtype if (np.mod(golden.values(), 1) == 0).all() else bench.inputs.float_dtype

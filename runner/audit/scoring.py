@@ -91,8 +91,8 @@ def _judged(
 def _own_op(bench: Bench, expectation: Expectation) -> _Result:
     call = Call(bench.inputs, bench.inputs.case.template.op, CPU, guarded=False)
     call.forward()
-    if upstreams := bench.rehearsal.expectations.upstreams:
-        gradients = call.backward({slot.position or 0: datum for slot, datum in upstreams.items()})
+    if upstreams := bench.rehearsal.expectations.upstreams_by_position:
+        gradients = call.backward(upstreams)
         return _Result("pytorch", as_array(gradients[expectation.slot.name]))
     return _Result("pytorch", as_array(call.results[0]))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from runner.dtypes import BF16, FP16, FP32, DType
 from runner.engine.call import Call
-from runner.engine.datum import Datum, items_of, same_bytes
+from runner.engine.datum import Datum, same_bytes
 from runner.engine.devices import CPU, Device
 from runner.engine.expectations import Expectation, Expectations
 from runner.engine.golden import Golden
@@ -78,7 +78,7 @@ class Baselines:
         slot = expectation.slot
         raw = results.get(slot.name)
         if raw and slot.source and slot.position is not None and slot.position < len(self._by_position):
-            untouched = self.expectations.datum(slot).has_values_of(Datum(raw))  # as by an op that is not in place
+            untouched = self.inputs.tensors[slot.label].has_values_of(Datum(raw))  # as by an op that is not in place
             raw = self._by_position[slot.position] if untouched else raw
         if raw is None:
             lacks = "the dumps given with --baseline hold nothing" if self.stored else "it gives nothing"
@@ -94,8 +94,8 @@ class Baselines:
         results = {slot.name: call.to_host(value) for slot, value in zip(slots, call.results, strict=False)}
         self._by_position = list(results.values())
         results |= call.mutated()
-        if upstreams := self.expectations.upstreams:
-            results |= call.backward({slot.position or 0: datum for slot, datum in upstreams.items()})
+        if upstreams := self.expectations.upstreams_by_position:
+            results |= call.backward(upstreams)
         return results
 
     def _golden(self) -> Golden:
@@ -146,7 +146,7 @@ class Baselines:
         same_text = eager and [step.code for _, step in steps] == [step.code for _, step in self.template.op]
         if kind in ("eager", "op"):
             return same_text or (eager and _vocabulary(steps) == _vocabulary(self.template.op) and identical())
-        floats = {one.dtype.real for item in self.inputs.data.values() for one in items_of(item) if one.dtype.inexact}
+        floats = {one.dtype.real for one in self.inputs.tensors.values() if one.dtype.inexact}
         same_precision = kind != "fp32" or (floats <= {FP32} and actual.dtype.real is FP32)
         return same_precision and (same_text or identical())
 

@@ -20,7 +20,7 @@ from runner.tensors.bridge import torch
 from runner.tensors.library import working_in
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
-GUARDS = ("inputs", "bounds", "unwritten")
+_GUARDS = ("inputs", "bounds", "unwritten")
 
 
 class OpRaised(Stop):
@@ -130,9 +130,11 @@ class Call:
 
     def guards(self) -> tuple[dict[str, str], list[str]]:
         """The state of each guard, and the evidence against those that are broken."""
+        if self.device.suspect and self.device.kind != "cpu":
+            return dict.fromkeys(_GUARDS, "skipped: the device cannot be read after an error"), []
         if not self.guarded:
-            return dict.fromkeys(GUARDS, "skipped: turned off"), []
-        states = dict.fromkeys(GUARDS, "ok")
+            return dict.fromkeys(_GUARDS, "skipped: turned off"), []
+        states = dict.fromkeys(_GUARDS, "ok")
         if not all(placed.padded for placed in self.placed.values()):
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
         if not self._poisoned:

@@ -111,7 +111,7 @@ class Engine:
         return Trial(inputs, self.device, self.options.guards, wrap, self.announce)
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
-        formats = [datum.format for name, item in inputs.data.items() for _, datum in labelled(name, item)]
+        formats = [datum.format for datum in inputs.tensors.values()]
         wanted = {"internal_format": any(name not in (None, "ND") for name in formats)}
         wanted |= {name: inputs.setting(value, as_flag) for name, value in inputs.case.template.switches}
         return self.device.switch(wanted)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
-from runner.engine.datum import Datum, items_of, labelled
+from runner.engine.datum import Datum
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, numbers_of
 from runner.engine.record import Stop
@@ -47,7 +47,7 @@ class Expectations:
         if len(golden.results) == results + len(mutated):
             return [replace(slot, position=results + i) for i, slot in enumerate(mutated)]
         unstated = [slot for slot in mutated if not (golden.states(slot.output) or golden.wrote_into(slot))]
-        shapes = [self.datum(slot).values.shape for slot in unstated]
+        shapes = [self.inputs.tensors[slot.label].values.shape for slot in unstated]
         given = [getattr(result, "shape", None) for result in golden.results[:results]]
         placed = {}
         for slot, shape in zip(unstated, shapes, strict=True):
@@ -60,8 +60,9 @@ class Expectations:
                 self.warnings.append(("mutation-unstated", said))
         return [placed.get(slot, slot) for slot in mutated]
 
-    def datum(self, slot: Slot) -> Datum:
-        return dict(labelled(slot.source, self.inputs.data[slot.source]))[slot.label]
+    @property
+    def upstreams_by_position(self) -> dict[int, Datum]:
+        return {slot.position: datum for slot, datum in self.upstreams.items() if slot.position is not None}
 
     def of(self, slot: Slot) -> Expectation:
         output, inputs = slot.output, self.inputs
@@ -99,7 +100,7 @@ class Expectations:
 
     def _default_dtype(self, slot: Slot, golden: DType) -> DType:
         if slot.source:
-            return self.datum(slot).dtype
+            return self.inputs.tensors[slot.label].dtype
         if not golden.inexact:
             return golden
         usual: DType = self.inputs.case.values["dtype"] if self.inputs.states_dtype else self.inputs.float_dtype
@@ -136,6 +137,6 @@ class Expectations:
     def is_the_op_itself(self, expectation: Expectation) -> bool:
         """Whether the golden was computed by the op's own text in the op's own precision."""
         same_text = self.template.golden is self.template.op and expectation.slot.output.expect is None
-        widened = any(datum.dtype.inexact for item in self.inputs.data.values() for datum in items_of(item))
+        widened = any(datum.dtype.inexact for datum in self.inputs.tensors.values())
         exact = not (widened or expectation.golden.dtype.inexact)
         return same_text and (exact or expectation.dtype.real in (self.working, FP64))

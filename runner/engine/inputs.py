@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
-from runner.engine.datum import Datum, Drawn, each, items_of
+from runner.engine.datum import Datum, Drawn, each, items_of, labelled
 from runner.engine.record import Stop
 from runner.errors import BadInput, describe
 from runner.expr.syntax import Expression
@@ -86,15 +87,20 @@ class Inputs:
                 with self.blaming(f"the input '{spec.name}'", spec.line):
                     self.data[spec.name] = self.stored[spec.name] if stored else self._input(spec, scope)
 
+    @functools.cached_property
+    def tensors(self) -> dict[str, Datum]:
+        """Each input by its name, and each item of a list by its own."""
+        return dict(pair for name, item in self.data.items() for pair in labelled(name, item))
+
     @property
     def elements(self) -> int:
-        return sum(datum.values.size for item in self.data.values() for datum in items_of(item))
+        return sum(datum.values.size for datum in self.tensors.values())
 
     @property
     def float_dtype(self) -> DType:
         """The case's, else the first float input's."""
         own: DType = self.case.values["dtype"]
-        floats = (datum.dtype for item in self.data.values() for datum in items_of(item) if datum.dtype.inexact)
+        floats = (datum.dtype for datum in self.tensors.values() if datum.dtype.inexact)
         return own if self.states_dtype and own.inexact else next(floats, FP32)
 
     def constant(self, name: str) -> Any:

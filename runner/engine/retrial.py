@@ -34,7 +34,7 @@ class Retrial:
         if not subjects:
             return dump.record
         case = self._todays_case(dump) or stored_case(dump, self.folders, self.given, self.notes)
-        self._standards |= {one.digest: {"name": one.name, **one.definition} for one in case.template.all_standards}
+        self._standards |= case.template.definitions
         warnings: list[tuple[str, str]] = []
         outputs = []
         for name, subject in subjects.items():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from runner.dtypes import FP64
-from runner.engine.datum import Datum, labelled
+from runner.engine.datum import Datum
 from runner.engine.expectations import Expectation, Expectations
 from runner.engine.golden import Golden
 from runner.engine.record import Stop
@@ -67,7 +67,7 @@ class Probes:
 
     @functools.cached_property
     def _data(self) -> dict[str, Array]:
-        data = dict(pair for name, item in self.inputs.data.items() for pair in labelled(name, item))
+        data = dict(self.inputs.tensors)
         data |= {f"upstream of {slot.name}": datum for slot, datum in self.expectations.upstreams.items()}
         return {label: datum.values for label, datum in data.items() if datum.values.size}
 

@@ -33,12 +33,18 @@ def compared(
         if dtype.inexact or not re.search("out of (bounds|range)", str(stop)):
             raise
         raise Stop(f"an index that the op gave is out of range: {stop}", "fail") from None
+    return actual, derived_dtype(expectations, expectation, actual)
+
+
+def derived_dtype(expectations: Expectations, expectation: Expectation, actual: Array) -> DType:
+    """The format in which the value of an output's `actual` is judged."""
+    dtype = expectation.dtype
     if not actual.dtype.inexact:
-        return actual, expectation.judge_as or actual.dtype
+        return expectation.judge_as or actual.dtype
     if expectation.judge_as or dtype.inexact:
-        return actual, expectation.judge_as or (dtype if actual.dtype.is_complex else dtype.real)
-    whole = bool((np.mod(actual.values(), 1) == 0).all() and (np.mod(expectation.golden.values(), 1) == 0).all())
-    return actual, dtype if whole else expectations.inputs.float_dtype
+        return expectation.judge_as or (dtype if actual.dtype.is_complex else dtype.real)
+    whole = all((np.mod(side.values(), 1) == 0).all() for side in (actual, expectation.golden))
+    return dtype if whole else expectations.inputs.float_dtype
 
 
 def _carried(raw: Array, expectation: Expectation) -> Array | None:

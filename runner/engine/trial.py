@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.dtypes import dtype_named
 from runner.engine.baselines import Stored
-from runner.engine.call import GUARDS, Call, OpRaised, Wrap
+from runner.engine.call import Call, OpRaised, Wrap
 from runner.engine.datum import same_bytes
 from runner.engine.devices import Device
 from runner.engine.exhibits import Exhibits
@@ -62,13 +62,7 @@ class Trial:
             call.forward()
             yield call
         finally:
-            if self.device.suspect and self.device.kind != "cpu":
-                states, evidence = (
-                    dict.fromkeys(GUARDS, "skipped: the device cannot be read after an error"),
-                    list[str](),
-                )
-            else:
-                states, evidence = call.guards()
+            states, evidence = call.guards()
             self.guards = states | {guard: state for guard, state in self.guards.items() if state == "broken"}
             self.findings += [("fail", text) for text in evidence]
 
@@ -149,7 +143,7 @@ class Trial:
                 self.warnings.append(
                     ("no-autograd", f"{slot.name} has no gradient on the device; if that is meant, {advice}")
                 )
-        return call.backward({slot.position or 0: datum for slot, datum in expectations.upstreams.items()})
+        return call.backward(expectations.upstreams_by_position)
 
     def _repeat(self, number: int, expectations: Expectations, expected: list[Expectation]) -> None:
         with self._calling() as call:

@@ -75,7 +75,7 @@ class Run:
         kept -= {case.key for case in self._todo}
         self.resumed = len(self.cases) - len(self._todo)
         templates = dict.fromkeys(case.template for case in self.cases)
-        standards = {one.digest: {"name": one.name, **one.definition} for t in templates for one in t.all_standards}
+        standards = dict(pair for template in templates for pair in template.definitions.items())
         self.header: Record = {
             "type": "run",
             "version": VERSION,

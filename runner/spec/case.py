@@ -139,6 +139,11 @@ class Template:
     def all_standards(self) -> tuple[Standard, ...]:
         return (*self.standards, *self.required, *(one for output in self.outputs for one in output.standards))
 
+    @property
+    def definitions(self) -> dict[str, dict[str, Any]]:
+        """Its standards by digest, as a run's first line holds them."""
+        return {one.digest: {"name": one.name, **one.definition} for one in self.all_standards}
+
     def reduction_of(self, output: Output) -> Expression | None:
         """A gradient sums other terms than the results do."""
         return output.reduction or (None if output.name.startswith("grad.") else self.reduction)
