@@ -15,8 +15,8 @@ from runner.engine.devices import Device, settings_kept
 from runner.engine.dump import Dump, dump_path, write_dump
 from runner.engine.inputs import Inputs
 from runner.engine.options import Options, Task
-from runner.engine.record import Record, Stop, record_of
-from runner.engine.rulings import rule, settle
+from runner.engine.record import Record, Stop
+from runner.engine.rulings import conclude, rule
 from runner.engine.trial import Trial
 from runner.errors import BadInput, Unavailable, describe
 from runner.report.results import BAD
@@ -79,11 +79,7 @@ class Engine:
         kinds = {finding["kind"] for output in more.get("outputs", ()) for finding in output.get("diagnosis", ())}
         if "unwritten" in kinds and trial and trial.guarded:
             trial.guards["unwritten"] = "broken"
-        status, message = settle(more.get("outputs", ()), findings)
-        unjudged = [text for kind, text in findings if kind == "error"] if trial and trial.exhibits else []
-        record = task.lost or record_of(case, self.environment, status, message, **more)
-        if record["status"] == "xfail" and status == "fail" and unjudged:  # the known fault hides nothing else
-            record = record_of(case, self.environment, "error", "; ".join(unjudged), **more)
+        record = task.lost or conclude(case, self.environment, findings, **more)
         record.setdefault("seconds", round(time.perf_counter() - started, 6))
         if self.options.dump and trial and (record["status"] in BAD or (self.options.dump_all and trial.got)):
             self._dump(trial, record)

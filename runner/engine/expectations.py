@@ -12,6 +12,7 @@ from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, numbers_of
 from runner.engine.record import Stop
 from runner.engine.slots import Slot, is_ignored
+from runner.expr.syntax import Expression
 from runner.spec.standard import Standard
 from runner.spec.values import whole
 from runner.tensors.array import Array, as_array
@@ -78,6 +79,13 @@ class Expectations:
         standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact)
         k = max(inputs.setting(reduction, whole, 1), 1)
         return Expectation(slot, golden, dtype, judge_as, self._valid(slot, golden), k, standards)
+
+    def holds(self, condition: Expression) -> bool | None:
+        """Whether an assertion is true; None if it is about no element."""
+        values = numbers_of(self.golden.evaluate("an `assert`", condition))
+        if values.dtype.kind not in "biuf" or not np.all(np.abs(values) > 0):  # NaN, text or a function is false
+            return False
+        return True if values.size else None
 
     def differentiate(self, results: Iterable[Expectation]) -> None:
         """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""

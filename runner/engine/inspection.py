@@ -10,7 +10,7 @@ from runner.engine.datum import labelled
 from runner.engine.dry_run import DryRun, MetaRefused
 from runner.engine.expectations import Expectation
 from runner.engine.findings import Finding, Inspection, calls_npu
-from runner.engine.inputs import Inputs, Scope, numbers_of
+from runner.engine.inputs import Inputs, Scope
 from runner.engine.record import Stop
 from runner.engine.rehearsal import Rehearsal, rehearse
 from runner.engine.signatures import Mismatch, Unchecked, written_mistakes
@@ -122,8 +122,7 @@ class Inspector:
             agreed = [self._agrees(rehearsal, one, got) for one in rehearsal.expected if not one.slot.source]
             self.inspection.passed |= {"metas"} if self.on_npu and all(agreed) else set()
         for condition in self.template.asserts:
-            holds = np.all(numbers_of(rehearsal.expectations.golden.evaluate("an `assert`", condition)))
-            if not holds and not reads_results(condition, self.template.golden):
+            if rehearsal.expectations.holds(condition) is False and not reads_results(condition, self.template.golden):
                 self._note("error", condition.line, f"the assertion `{condition.text}` is false, whatever the op gives")
 
     def _has_tolerances(self, expectation: Expectation) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 from runner.dtypes import dtype_named
 from runner.engine.dump import Dump
 from runner.engine.dumps import choices_for, stored_case
-from runner.engine.record import Record, Stop, record_of
-from runner.engine.rulings import Exhibit, rule, settle
+from runner.engine.record import Record, Stop
+from runner.engine.rulings import Exhibit, conclude, rule
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.syntax import Expression
 from runner.judge.subject import Subject
@@ -42,9 +42,9 @@ class Retrial:
             standards = case.template.standards_of(name.partition("[")[0], inexact)
             subject = subject if isinstance(subject, Stop) else _as_stated(subject, case, name.partition("[")[0])
             outputs.append(rule(Exhibit(name, standards, subject), self.listing, warnings))
-        status, message = settle(outputs, map(tuple, dump.manifest["findings"]))
+        findings = [(status, message) for status, message in dump.manifest["findings"]]
         said = [{"code": code, "message": text} for code, text in warnings]
-        today = record_of(case, dump.manifest["environment"], status, message, outputs=outputs, warnings=said)
+        today = conclude(case, dump.manifest["environment"], findings, outputs=outputs, warnings=said)
         return dump.record | today | {"file": dump.key[0], "dump": str(dump.path)}
 
     def header(self, dumps: Sequence[Dump]) -> Record:

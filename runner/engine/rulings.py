@@ -1,15 +1,17 @@
 """Exhibits to the `outputs` of a record, and those to the case's status. Needs no torch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from runner.engine.record import Record, Stop
+from runner.engine.record import Record, Stop, record_of
 from runner.judge.doubts import doubts
 from runner.judge.rule import SEVERITY, MissingBaseline, judge
 from runner.judge.subject import Subject
 from runner.judge.verdict import Listing, Verdict
+from runner.spec.case import Case
 from runner.spec.standard import Standard
 
 
@@ -62,7 +64,17 @@ def _unwritten(subject: Subject) -> int:
     return int(np.count_nonzero(np.isfinite(subject.golden.values().reshape(-1)[marked]))) if len(marked) else 0
 
 
-def settle(outputs: Iterable[Record], findings: Iterable[tuple[str, str]]) -> tuple[str, str]:
+def conclude(case: Case, environment: Mapping[str, Any], findings: Sequence[tuple[str, str]], **more: Any) -> Record:
+    """The case's record. A known fault excuses the failure alone, not an error found beside the outputs."""
+    status, message = _settle(more.get("outputs", ()), findings)
+    record = record_of(case, environment, status, message, **more)
+    unjudged = [text for kind, text in findings if kind == "error"] if more.get("outputs") else []
+    if record["status"] == "xfail" and status == "fail" and unjudged:
+        return record_of(case, environment, "error", "; ".join(unjudged), **more)
+    return record
+
+
+def _settle(outputs: Iterable[Record], findings: Iterable[tuple[str, str]]) -> tuple[str, str]:
     """The status and the message, from the outputs and from other findings, which each have a status and a message."""
     parts = [*findings, *((output["status"], f"{output['name']}: {output.get('message', '')}") for output in outputs)]
     if not parts:

@@ -14,7 +14,7 @@ from runner.engine.datum import same_bytes
 from runner.engine.devices import Device
 from runner.engine.exhibits import Exhibits
 from runner.engine.expectations import Expectation, Expectations
-from runner.engine.inputs import Inputs, numbers_of
+from runner.engine.inputs import Inputs
 from runner.engine.record import Stop
 from runner.engine.rulings import Exhibit
 from runner.engine.slots import Slot, extra_slots, is_ignored, result_slots
@@ -104,12 +104,11 @@ class Trial:
             expected += self._expect(expectations, [slot for slot in extras if slot.is_gradient])
         for condition in self.template.asserts:
             try:
-                values = numbers_of(expectations.golden.evaluate("an `assert`", condition))
-                holds = values.dtype.kind in "biuf" and np.all(np.abs(values) > 0)  # not NaN, text or a function
+                holds = expectations.holds(condition)
                 said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
-                if not holds:
+                if holds is False:
                     self.findings.append(("fail", said))
-                elif values.size and reads_results(condition, self.template.golden):  # else it says nothing of the op
+                elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
                     self.findings.append(("pass", ""))
             except Stop as stop:
                 self.findings.append((stop.status, str(stop)))

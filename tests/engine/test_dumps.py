@@ -141,3 +141,10 @@ def test_judge_sees_an_edited_judge_as(run_cases, write, cli):
     assert cli("judge", "dumps").code == 0
     write("cases.yaml", text)
     assert cli("judge", "dumps").code == 1
+
+
+def test_judge_lets_an_xfail_excuse_no_more_than_a_run_does(run_cases, cli):
+    text = "op: (-x, x)\ninputs: {x: [8]}\ngolden: (x, x)\noutputs: {a: , b: {expect: x.view(3)}}\nxfail: known"
+    assert run_cases(text, "--dump", "dumps")[0]["status"] == "error"
+    done = cli("judge", "dumps")
+    assert (done.code, "0 of 1" in done.out) == (1, True)

@@ -137,3 +137,8 @@ def test_a_torch_npu_that_a_module_has_imported_is_used_as_it_is(shell, write, f
     done = check_with(shell, folder / "site", "--import", "mine.py", "--strict")
     assert (done.code, done.err) == (0, "")
     assert "1 match the schemas and 1 the meta kernels" in done.out
+
+
+def test_deep_reads_an_assertion_as_a_run_does(cli, write):
+    done = cli("check", "--deep", write("a.yaml", "op: -x\ninputs: {x: [4]}\nassert: [x.sum() * nan]"))
+    assert (done.code, "is false, whatever the op gives" in done.err) == (1, True)
