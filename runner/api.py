@@ -9,13 +9,13 @@ import numpy as np
 
 from runner.dtypes import BOOL, DType, dtype_named
 from runner.errors import BadInput
-from runner.judge.loose import judge_arrays
-from runner.judge.verdict import Listing, Verdict
-from runner.spec.catalogue import DEFAULT
-from runner.spec.recent import choose_standards
-from runner.spec.values import Shape, whole
+from runner.judge.arrays import judge_arrays
+from runner.load.standard_cache import choose_standards
+from runner.load.standards import DEFAULT
+from runner.results.verdict import Listing, Verdict
+from runner.spec.validators import Shape, whole
 from runner.tensors.array import Array, as_array
-from runner.tensors.carriers import Layout, as_dtype, carries
+from runner.tensors.reinterpret import Layout, as_dtype, carries
 
 __all__ = ["Verdict", "assert_close", "compare"]
 

@@ -57,18 +57,18 @@ class _Cases:
     def service(self) -> "OnDemand":
         from dataclasses import replace
 
-        from runner.cli import running
+        from runner.cli import execution
         from runner.schedule.on_demand import OnDemand
 
         if self._service is None:
-            settings = replace(running.settings_of(self.args), jobs=1, cluster=None)
+            settings = replace(execution.settings_of(self.args), jobs=1, cluster=None)
             number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-            service = OnDemand(settings, running.options_of(self.args), running.flags_of(self.args), number)
+            service = OnDemand(settings, execution.options_of(self.args), execution.flags_of(self.args), number)
             self._service = self._exit.enter_context(contextlib.closing(service))
         return self._service
 
     def _is_configured(self, path: Path) -> bool:
-        from runner.spec.load import find_files
+        from runner.load.suite import find_files
 
         if self._configured is None:
             self._configured = set()
@@ -121,12 +121,14 @@ def _cases(config: pytest.Config) -> _Cases:
 
 class CaseFile(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
-        from runner.cli import options
+        from runner.cli import arguments
         from runner.errors import RunnerError
         from runner.spec.select import units
 
         try:
-            cases = options.chosen_cases(argparse.Namespace(**vars(_cases(self.config).args) | {"paths": [self.path]}))
+            cases = arguments.chosen_cases(
+                argparse.Namespace(**vars(_cases(self.config).args) | {"paths": [self.path]})
+            )
         except RunnerError as error:
             raise self.CollectError(str(error)) from None
         for unit in units(cases):
@@ -142,8 +144,8 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         from runner.errors import RunnerError
-        from runner.report.explain import explain_case
-        from runner.report.text import printable
+        from runner.results.explain import explain_case
+        from runner.text import printable
 
         try:
             record = _cases(self.config).service.record(self.case, self.unit)

@@ -1,1 +1,1 @@
-"""Planted faults, and shrinking."""
+"""runner audit: scores standards and users' cases against planted faults."""

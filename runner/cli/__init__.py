@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from runner.config import read_config
+from runner.cli.config import read_config
 from runner.errors import RunnerError
 from runner.version import __version__
 
@@ -16,7 +16,7 @@ from runner.version import __version__
 COMMANDS = {
     "run": ("run", "Run cases and judge the results. The word `run` may be left out"),
     "check": ("check", "Validate cases and standards; with --deep, run the goldens and check NPU signatures too"),
-    "list": ("listing", "Show the cases that templates expand to"),
+    "list": ("list_", "Show the cases that templates expand to"),
     "standards": ("standards", "Show the standards and their numbers"),
     "compare": ("compare", "Judge files that any harness wrote"),
     "judge": ("judge", "Judge dumped outputs under today's standards, and list the verdicts that change"),
@@ -24,7 +24,7 @@ COMMANDS = {
     "audit": ("audit", "Score standards, or your own cases, against planted faults"),
     "shrink": ("shrink", "Find the smallest case that still fails"),
     "report": ("report", "Merge, render and compare stored results"),
-    "import": ("importing", "Convert TTK's CSV cases to YAML"),
+    "import": ("import_", "Convert TTK's CSV cases to YAML"),
 }
 _ADDITIVE = ("imports", "standards", "require_standard")  # a flag adds to the team's setting; others replace it
 
@@ -66,7 +66,7 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"runner {__version__}")
-    command = importlib.import_module(f"runner.cli.{module}")
+    command = importlib.import_module(f"runner.cli.commands.{module}")
     command.add_arguments(parser)
     given = parser.parse_intermixed_args(words)
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from runner.engine.baselines import Stored
-from runner.engine.compiling import Compiler
-from runner.engine.datum import labelled
-from runner.engine.devices import Device, settings_kept
-from runner.engine.dump import Dump, dump_path, write_dump
+from runner.devices.base import Device, settings_kept
+from runner.dumps.format import Dump, dump_path, write_dump
+from runner.engine.baseline import Stored
 from runner.engine.inputs import Inputs
-from runner.engine.options import Options, Task
-from runner.engine.record import Record, Stop
-from runner.engine.rulings import conclude, rule
-from runner.engine.trial import Trial
+from runner.engine.pipeline import Trial
+from runner.engine.task import Options, Task
+from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, Unavailable, describe
-from runner.report.results import BAD
+from runner.judge.case import Record, Stop
+from runner.judge.outputs import conclude, rule
+from runner.results.jsonl import BAD
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
-from runner.spec.values import as_flag
+from runner.spec.validators import as_flag
+from runner.tensors.host_tensor import labelled
 
 _MANY_ELEMENTS = 1 << 21
 _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version", "cuda_version", "cpu_capability")

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from runner.engine.call import differentiate, flatten
-from runner.engine.datum import Datum, each, labelled
+from runner.engine.execute import differentiate, flatten
 from runner.engine.inputs import Inputs, Scope, in_form
-from runner.engine.record import Stop
-from runner.engine.slots import Slot
-from runner.expr.syntax import Expression
+from runner.engine.outputs import Slot
+from runner.expr.parse import Expression
+from runner.judge.case import Stop
 from runner.spec.case import RESULT, Output
 from runner.tensors.array import Array
-from runner.tensors.bridge import torch
-from runner.tensors.library import HOST, Library, widened, working_in
+from runner.tensors.host_tensor import Datum, each, labelled
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import HOST, Library, widened, working_in
 
 
 class Golden:

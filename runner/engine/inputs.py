@@ -12,19 +12,19 @@ import numpy as np
 
 from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
-from runner.engine.datum import Datum, Drawn, each, items_of, labelled
-from runner.engine.record import Stop
 from runner.errors import BadInput, describe
-from runner.expr.syntax import Expression
+from runner.expr.parse import Expression
+from runner.judge.case import Stop
+from runner.load.expand import seed_for
 from runner.spec.case import Case, Input
-from runner.spec.expand import seed_for
-from runner.spec.values import Shape, as_form, as_format, as_layout, as_shape
+from runner.spec.validators import Shape, as_form, as_format, as_layout, as_shape
 from runner.tensors import formats
 from runner.tensors.array import Array, View, as_array, of_values
-from runner.tensors.bridge import from_tensor, torch, torch_dtype
 from runner.tensors.draws import Draws
 from runner.tensors.files import is_raw, read_array
-from runner.tensors.library import HOST, Library, for_torch, widened, working_in
+from runner.tensors.host_tensor import Datum, Drawn, each, items_of, labelled
+from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
+from runner.tensors.torch_functions import HOST, Library, for_torch, widened, working_in
 
 
 class Scope(dict[str, Any]):

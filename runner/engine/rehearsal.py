@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.engine.expectations import Expectation, Expectations
+from runner.engine.expected import Expectation, Expectations
 from runner.engine.inputs import Inputs
-from runner.engine.slots import extra_slots, is_ignored, result_slots
+from runner.engine.outputs import extra_slots, is_ignored, result_slots
 from runner.tensors.array import Array
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from runner.dtypes import DTYPES, find_dtype
 from runner.expr import limits
-from runner.expr.syntax import Expression, identifier
+from runner.expr.parse import Expression, identifier
 
 Steps = tuple[tuple[str, Expression], ...]
 Resolver = Callable[[str], Any]

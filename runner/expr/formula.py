@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from runner.dtypes import DTYPES, find_dtype
 from runner.errors import suggest
-from runner.expr.names import Refused
-from runner.expr.syntax import parse_tree
+from runner.expr.allowlist import Refused
+from runner.expr.parse import parse_tree
 
 SOURCES = ("actual", "golden", "baseline", "sensitivity")  # read from memory; the other arrays are derived
 COUNTS = ("n", "n_matched", "n_unmatched")

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
-from runner.expr.names import Refused
+from runner.expr.allowlist import Refused
 
 MAX_BITS = 4096
 MAX_ITEMS = 1_000_000

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from runner.dtypes import DType
-from runner.judge.subject import Subject
-from runner.judge.survey import Survey
+from runner.judge.mismatches import Survey
+from runner.measure.comparison import Subject
 from runner.tensors.formats import Numbers, round_precision, ulp
 
 Finding = tuple[str, str]  # the kind, and a sentence

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from runner.audit.outcomes import HELD_OUT, TUNING, CaseAudit, Run
-from runner.report.text import at_most, counted, for_log, one_line
+from runner.audit.types import HELD_OUT, TUNING, CaseAudit, Run
+from runner.text import at_most, counted, for_log, one_line
 
 _PARTS = {TUNING: "tuning", HELD_OUT: "held out"}
 _LISTED = 3  # cases named for each finding, unless all are asked for

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.report import markdown
-from runner.report.explain import explain_case
-from runner.report.tally import Tally
-from runner.report.text import for_log
+from runner.report.summary import Tally
+from runner.results.explain import explain_case
 from runner.storage import writing
+from runner.text import for_log
 
 _MOST_ANNOTATIONS = 10  # GitHub shows no more errors than this for a step
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.report.environment import caveat, device_line, settings
-from runner.report.explain import about_output, check_table, element_table, facts, status_of
-from runner.report.figures import Fields, as_float, closest, duration, figure, percent, usage
-from runner.report.results import BAD, STATUSES
-from runner.report.tally import Tally
-from runner.report.text import command_line, one_line, printable
+from runner.report.summary import Tally
+from runner.results.environment import caveat, device_line, settings
+from runner.results.explain import about_output, check_table, element_table, facts, status_of
+from runner.results.figures import Fields, as_float, closest, duration, figure, percent, usage
+from runner.results.jsonl import BAD, STATUSES
 from runner.storage import to_json, write_text
+from runner.text import command_line, one_line, printable
 
 _PAGE = Path(__file__).parent / "page"
 _BLOCK = 256  # cases whose details are packed, and later unpacked, together
@@ -113,7 +113,7 @@ def _output(output: Fields) -> dict[str, Any]:
         **{name: output.get(name) for name in ("message", "mismatches", "heat_map", "histogram")},
     }
     if output.get("histogram"):
-        from runner.judge.verdict import ULP_BINS
+        from runner.results.verdict import ULP_BINS
 
         shown["bins"] = [*(f"{edge:g}" for edge in ULP_BINS[:-1]), "more"]
     return {name: value for name, value in shown.items() if value}

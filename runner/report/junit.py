@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
 
-from runner.report.environment import settings
-from runner.report.explain import explain_case, facts
-from runner.report.figures import Fields, as_float
-from runner.report.tally import Tally
-from runner.report.text import one_line, printable
+from runner.report.summary import Tally
+from runner.results.environment import settings
+from runner.results.explain import explain_case, facts
+from runner.results.figures import Fields, as_float
 from runner.storage import write_atomically, writing
+from runner.text import one_line, printable
 
 _ELEMENTS = {
     **dict.fromkeys(("fail", "xpass"), "failure"),

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from runner.report.environment import caveat, device_line
-from runner.report.explain import explain_case
-from runner.report.tally import Tally
-from runner.report.text import at_most, counted, one_line
+from runner.report.summary import Tally
+from runner.results.environment import caveat, device_line
+from runner.results.explain import explain_case
+from runner.text import at_most, counted, one_line
 
 _LONGEST_FAILURE = 2000  # so that twenty fit in the 65,536 characters of a comment on GitHub
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from runner.report.explain import explain_case
-from runner.report.results import BAD, Record
-from runner.report.text import printable
+from runner.results.explain import explain_case
+from runner.results.jsonl import BAD, Record
+from runner.text import printable
 
 
 def print_changes(pairs: Sequence[tuple[Record, Record]]) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
-from runner.report.results import Record
-from runner.report.text import printable
+from runner.results.jsonl import Record
 from runner.storage import to_json
+from runner.text import printable
 
 
 def print_standards(standards: Sequence[Record], as_json: bool, in_full: bool) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 from runner.report import github
 from runner.report.color import Paint, painter
-from runner.report.environment import caveat, device_line
-from runner.report.explain import explain_case, title
-from runner.report.figures import Fields, closest, duration, percent
-from runner.report.results import BAD
-from runner.report.tally import Tally
-from runner.report.text import at_most, counted, for_log, one_line
+from runner.report.summary import Tally
+from runner.results.environment import caveat, device_line
+from runner.results.explain import explain_case, title
+from runner.results.figures import Fields, closest, duration, percent
+from runner.results.jsonl import BAD
+from runner.text import at_most, counted, for_log, one_line
 
 _QUIET_SECONDS = 30  # between lines of progress in a log, where there is no bar
 _MOST_LISTED = 20

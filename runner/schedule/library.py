@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.engine.options import Options
-from runner.engine.record import Record
-from runner.engine.request import parse_request
+from runner.devices.names import parse_request
+from runner.engine.task import Options
 from runner.imports import find_import
-from runner.report.results import key_of
+from runner.judge.case import Record
+from runner.load.standards import Catalogue
+from runner.load.suite import load
+from runner.load.template import Choices
+from runner.results.jsonl import key_of
+from runner.schedule.executor import DEFAULT_TIMEOUT, Settings
 from runner.schedule.run import Plan, Run, executing
-from runner.schedule.settings import DEFAULT_TIMEOUT, Settings
-from runner.spec.catalogue import Catalogue
-from runner.spec.load import load
 from runner.spec.select import select
-from runner.spec.template import Choices
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

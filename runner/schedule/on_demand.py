@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.engine.options import Options, Task
-from runner.engine.record import Record
-from runner.report.results import BAD, key_of
+from runner.engine.task import Options, Task
+from runner.judge.case import Record
+from runner.results.jsonl import BAD, key_of
+from runner.schedule.executor import Settings
 from runner.schedule.run import executing, rerun_command, rerun_target
-from runner.schedule.settings import Settings
 from runner.spec.case import Case
 
 

@@ -14,12 +14,12 @@ from dataclasses import replace
 from multiprocessing import Pipe
 from typing import Any
 
-from runner.engine.options import Options, Task
-from runner.engine.record import Record, record_of
+from runner.engine.task import Options, Task
 from runner.errors import RunnerError, Unavailable
-from runner.schedule.pulse import Pulse
-from runner.schedule.settings import DEFAULT_TIMEOUT, Settings
-from runner.schedule.zygote import Zygote, kill_group, tail_of
+from runner.judge.case import Record, record_of
+from runner.schedule.executor import DEFAULT_TIMEOUT, Settings
+from runner.schedule.forkserver import Zygote, kill_group, tail_of
+from runner.schedule.heartbeat import Pulse
 
 _BATCH_SECONDS, _BATCH_UNITS = 0.05, 64
 _FAILED_STARTS = 3  # in a row, after which a device is given up

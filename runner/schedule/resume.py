@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.engine.options import Options
-from runner.engine.record import Record
+from runner.engine.task import Options
 from runner.errors import BadInput
-from runner.report.results import BAD, Results, key_of
+from runner.judge.case import Record
+from runner.results.jsonl import BAD, Results, key_of
 from runner.spec.case import Case, Template
 from runner.spec.select import where_any
 

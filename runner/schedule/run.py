@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.engine.options import Options, Task
-from runner.engine.record import Record
+from runner.engine.task import Options, Task
 from runner.errors import BadInput
-from runner.report.results import BAD, VERSION, Results, ResultsWriter, key_of
+from runner.judge.case import Record
+from runner.results.jsonl import BAD, VERSION, Results, ResultsWriter, key_of
 from runner.schedule import resume
-from runner.schedule.settings import Executor, Settings
+from runner.schedule.executor import Executor, Settings
 from runner.spec.case import Case
 from runner.spec.select import shard, units, where_any
 
@@ -23,11 +23,11 @@ def executing(settings: Settings) -> Iterator[Executor]:
     if settings.cluster and settings.in_process:
         raise BadInput("--cluster and --in-process say different things about where cases run; keep one")
     if settings.cluster:
-        from runner.schedule.cluster import Cluster
+        from runner.schedule.dask_cluster import Cluster
 
         executor = Cluster(settings)
     elif settings.in_process:
-        from runner.schedule.direct import Direct
+        from runner.schedule.in_process import Direct
 
         executor = Direct(settings)
     else:
@@ -121,7 +121,7 @@ class Run:
     def _baseline_finder(self) -> Callable[[Case], Path | None]:
         if self.plan.baseline is None:
             return lambda case: None
-        from runner.engine.dumps import baseline_finder
+        from runner.dumps.lookup import baseline_finder
 
         return baseline_finder(self.plan.baseline)
 

@@ -13,15 +13,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from runner import machine
-from runner.engine.discovery import find_devices, open_device
+from runner.devices.discovery import find_devices, open_device
 from runner.engine.engine import Engine
-from runner.engine.options import Options, Task
+from runner.engine.task import Options, Task
 from runner.errors import RunnerError
-from runner.report.results import BAD
-from runner.schedule.pulse import Pulse
-from runner.schedule.settings import Settings
-from runner.schedule.zygote import tail_of
-from runner.tensors.bridge import torch
+from runner.results.jsonl import BAD
+from runner.schedule.executor import Settings
+from runner.schedule.forkserver import tail_of
+from runner.schedule.heartbeat import Pulse
+from runner.tensors.torch_bridge import torch
 
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4

@@ -1,1 +1,1 @@
-"""YAML to validated cases and standards. Nothing here imports torch."""
+"""Cases and standards as typed, frozen values. Nothing here imports torch."""

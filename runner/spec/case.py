@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.expr.evaluate import Steps
-from runner.expr.syntax import Expression
+from runner.expr.parse import Expression
 from runner.spec.standard import Standard
 
 LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last")

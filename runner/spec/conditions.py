@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from runner.expr.evaluate import evaluate_plain, is_plain
-from runner.expr.syntax import Expression, parse_tree
+from runner.expr.parse import Expression, parse_tree
 from runner.spec.case import Case, Excuse
 
 _DEVICES = ("npu", "cuda", "cpu")

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.dtypes import DType, find_dtype
 from runner.errors import BadInput
-from runner.spec.values import Shape, contiguous_strides
+from runner.spec.validators import Shape, contiguous_strides
 from runner.tensors import formats
 from runner.tensors.formats import Numbers
 
@@ -92,7 +92,7 @@ def as_array(value: Any) -> Array:
     if isinstance(value, Array):
         return value
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        from runner.tensors.bridge import from_tensor
+        from runner.tensors.torch_bridge import from_tensor
 
         return from_tensor(value)
     try:

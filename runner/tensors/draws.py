@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.dtypes import FP32, FP64, DType
 from runner.errors import BadInput
-from runner.spec.values import Shape, as_draw, whole
+from runner.spec.validators import Shape, as_draw, whole
 from runner.tensors.formats import Numbers
 
 _BLOCK = 1 << 15

@@ -13,10 +13,10 @@ import numpy as np
 
 from runner.dtypes import DType
 from runner.errors import BadInput, describe
-from runner.spec.values import Shape
+from runner.spec.validators import Shape
 from runner.tensors.array import Array, as_array
-from runner.tensors.carriers import Layout, as_dtype, from_bytes, laid_out
 from runner.tensors.formats import Numbers
+from runner.tensors.reinterpret import Layout, as_dtype, from_bytes, laid_out
 
 TYPED_SUFFIXES = (".npy", ".pt", ".pth")
 _CONTAINERS = (".npz", ".safetensors", ".pkl", ".pickle")
@@ -93,7 +93,7 @@ def _read_npy(path: Path) -> Numbers:
 
 
 def _read_torch(path: Path) -> Any:
-    from runner.tensors.bridge import torch
+    from runner.tensors.torch_bridge import torch
 
     loaded = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     if isinstance(loaded, dict | list | tuple) and len(loaded) == 1:

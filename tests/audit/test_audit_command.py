@@ -67,7 +67,7 @@ def test_bad_usage(cli, words, code, said):
 
 
 def test_help_imports_no_torch():
-    code = "import sys, runner.cli.audit; sys.exit('torch' in sys.modules)"
+    code = "import sys, runner.cli.commands.audit; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from runner.dtypes import BF16, FP16, FP32, FP64
-from runner.judge.rule import judge
-from runner.judge.subject import Baseline, Lazy, Subject
-from runner.spec.catalogue import Catalogue
+from runner.judge.judge import judge
+from runner.load.standards import Catalogue
+from runner.measure.comparison import Baseline, Lazy, Subject
 from runner.tensors.array import Array, of_values
 
 U = 2.0**-24

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import runner
-from runner.engine.baselines import Baselines
-from runner.engine.sensitivity import Probes
+from runner.engine.baseline import Baselines
+from runner.engine.conditioning import Probes
 
 SOUND = {
     "long sums in order": """

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from runner.audit.corpus.arithmetic import FAULTS, SOUND
+from runner.audit.detectability import SoundRange
 from runner.audit.faults import GENERIC
-from runner.audit.outcomes import HELD_OUT, TUNING
-from runner.audit.scoring import corpus_cases, score
-from runner.audit.visibility import SoundRange
+from runner.audit.standards import corpus_cases, score
+from runner.audit.types import HELD_OUT, TUNING
 from runner.dtypes import FP16, FP64
-from runner.spec.catalogue import Catalogue
+from runner.load.standards import Catalogue
 from runner.tensors.array import Array, of_values
 from runner.tensors.formats import round_to
 

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.judge import doubts
+from runner.judge import weak_pass
 
 
 def codes(record):
@@ -59,8 +59,8 @@ def test_degenerate_goldens(run_cases, op, size, expected):
 
 def test_zeros_are_not_judged_again_for_goldens_of_like_size(run_cases, monkeypatch):
     judged = []
-    judge = doubts.judge
-    monkeypatch.setattr(doubts, "_ZEROS_FAIL", {})
-    monkeypatch.setattr(doubts, "judge", lambda *arguments: judged.append(1) or judge(*arguments))
+    judge = weak_pass.judge
+    monkeypatch.setattr(weak_pass, "_ZEROS_FAIL", {})
+    monkeypatch.setattr(weak_pass, "judge", lambda *arguments: judged.append(1) or judge(*arguments))
     records = run_cases("{op: x.clone(), seeds: 20, inputs: {x: {shape: [100], uniform: [1, 2]}}}")
     assert (len(records), len(judged)) == (20, 1)

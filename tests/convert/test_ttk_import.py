@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from runner.convert import signatures, table
-from runner.spec.source import parse_documents, plain
+from runner.convert import torch_signatures
+from runner.convert.ttk import table
+from runner.load.yaml_io import parse_documents, plain
 
 HERE = Path(__file__).parent
 SAMPLE = (HERE / "sample.csv").read_text(encoding="utf-8")
@@ -105,7 +106,7 @@ def test_the_schemas_of_an_installed_torch_npu_place_the_arguments(case_of, writ
     schema = "custom:\n- func: npu_pick(Tensor self, int dim, Tensor index, Tensor? bias) -> Tensor\n  op_api: true\n"
     write("site/torch_npu/csrc/aten/npu_native_functions_by_codegen.yaml", schema)
     monkeypatch.syspath_prepend(folder / "site")
-    monkeypatch.setattr(signatures, "_schemas", signatures._schemas.__wrapped__)
+    monkeypatch.setattr(torch_signatures, "_schemas", torch_signatures._schemas.__wrapped__)
     case = case_of(api_name="torch_npu.npu_pick", attributes="{'dim':1}", golden_api="torch.gather")
     assert case["op"] == "torch_npu.npu_pick(self, 1, index, bias=None)"
     assert case["golden"] == "torch.gather(self, 1, index)"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runner.engine.dump import Dump
+from runner.dumps.format import Dump
 
 HERE = ("--device", "cpu", "--in-process")
 MINE = "params: {all: {limit: 1e-3}}\nchecks: {largest: max(error) <= limit}"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 GOLDEN = np.random.default_rng(0).normal(size=(6, 10))
 OURS = "params: {all: {atol: %s}}\nchecks: {close: max(error) <= atol}"
@@ -73,7 +73,7 @@ def test_standards_may_come_from_a_named_folder(write):
 
 def test_an_unchanged_standard_is_not_parsed_again(monkeypatch):
     assert runner.compare([1.0], [1.0], "flaggems")
-    monkeypatch.delattr("runner.spec.catalogue.read_documents")
+    monkeypatch.delattr("runner.load.standards.read_documents")
     assert runner.compare([1.0], [1.0], "flaggems")
 
 

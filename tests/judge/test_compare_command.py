@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from judged import PUBLISHED
 
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 GOLDEN = np.random.default_rng(0).normal(size=(4, 3, 5)).astype("f4")
 

@@ -9,8 +9,8 @@ from judged import PUBLISHED, held, judged, ones_but
 
 import runner
 from runner.dtypes import DTYPES
-from runner.judge import fused, kernel_cache, measure
-from runner.judge.kernel_source import BLOCK
+from runner.measure import numba_backend, numba_cache, planner
+from runner.measure.numba_source import BLOCK
 from runner.tensors.formats import ulp
 
 # Between them these use each operation, and each kind of reduction with and without a mask.
@@ -61,12 +61,12 @@ def test_no_listing_option_and_no_chunk_size_changes_a_verdict_or_a_count(dtype,
     for seed, name in enumerate(names * 2):
         sides = data(dtype, 41, seed, spread=0 if seed < len(names) else 3, special=seed % 3 == 0)
         valid = random.random(41) < 0.7 if seed % 2 else None
-        monkeypatch.setattr(measure, "CHUNK", 64)
+        monkeypatch.setattr(planner, "CHUNK", 64)
         plain = judged(name, dtype, *sides, valid=valid, max_mismatches=100)
         statuses.add(plain.status)
         assert len(plain.worst) == plain.mismatches
         for chunk, limit, matches in [(64, 0, False), (40, 1, True), (7, 100, True), (3, 2, False)]:
-            monkeypatch.setattr(measure, "CHUNK", chunk)
+            monkeypatch.setattr(planner, "CHUNK", chunk)
             verdict = judged(name, dtype, *sides, valid=valid, max_mismatches=limit, show_matches=matches)
             assert_alike(verdict, plain)
             assert repr(verdict.worst) == repr(plain.worst[:limit])
@@ -108,31 +108,31 @@ def test_memory_does_not_grow_with_the_tensor():
 def fresh_kernels(monkeypatch, tmp_path):
     pytest.importorskip("numba")
     monkeypatch.setenv("RUNNER_CACHE", str(tmp_path / "kernels"))
-    monkeypatch.setattr(fused, "MIN_ELEMENTS", 1)
-    kernel_cache.load.cache_clear()
+    monkeypatch.setattr(numba_backend, "MIN_ELEMENTS", 1)
+    numba_cache.load.cache_clear()
     yield tmp_path / "kernels"
-    kernel_cache.load.cache_clear()
+    numba_cache.load.cache_clear()
 
 
 @pytest.fixture
 def both_ways(fresh_kernels, monkeypatch):
     """Judges with and without the fused pass, which is compiled in this process to save time."""
-    from runner.judge.kernel_compiler import compile_kernel
+    from runner.measure.numba_compile import compile_kernel
 
-    monkeypatch.setattr(kernel_cache, "_object_code", lambda source, key: compile_kernel(source))
-    run, covered = fused.run, []
+    monkeypatch.setattr(numba_cache, "_object_code", lambda source, key: compile_kernel(source))
+    run, covered = numba_backend.run, []
 
     def watched(*arguments):
         done = run(*arguments)
         covered.append(done[1] if done else 0)
         return done
 
-    monkeypatch.setattr(fused, "run", watched)
+    monkeypatch.setattr(numba_backend, "run", watched)
 
     def both_ways(*arguments, **options):
         verdicts = []
         for least in (inf, 1):
-            monkeypatch.setattr(fused, "MIN_ELEMENTS", least)
+            monkeypatch.setattr(numba_backend, "MIN_ELEMENTS", least)
             covered.clear()
             verdicts.append(judged(*arguments, **options, max_mismatches=0))
         assert max(covered) >= BLOCK
@@ -177,12 +177,12 @@ def test_a_kernel_is_compiled_once_kept_on_disk_and_replaced_if_damaged(fresh_ke
     assert not runner.compare(actual, golden, "torch")
     (stored,) = fresh_kernels.iterdir()
     code, inode = stored.read_bytes(), stored.stat().st_ino
-    kernel_cache.load.cache_clear()
+    numba_cache.load.cache_clear()
     assert runner.compare(actual, golden, {"torch": {"atol": 1}})
     assert [path.stat().st_ino for path in fresh_kernels.iterdir()] == [inode]
 
     stored.write_bytes(code[:100])
-    kernel_cache.load.cache_clear()
+    numba_cache.load.cache_clear()
     assert not runner.compare(actual, golden, "torch")
     assert stored.stat().st_size == len(code)
 

@@ -9,9 +9,9 @@ from judged import failed, held, judged
 import runner
 from runner.dtypes import FP32
 from runner.errors import InvalidFiles
-from runner.judge.rule import judge
-from runner.judge.subject import Baseline, Lazy, Subject
-from runner.spec.catalogue import Catalogue
+from runner.judge.judge import judge
+from runner.load.standards import Catalogue
+from runner.measure.comparison import Baseline, Lazy, Subject
 
 EQUAL = {"checks": {"equal": "count(actual != rounded) == 0"}}
 

@@ -7,7 +7,7 @@ from slow_standards import TORCH
 
 import runner
 from runner.dtypes import find_dtype
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 BITS = {torch.float16: torch.int16, torch.bfloat16: torch.int16, torch.float32: torch.int32, torch.float64: torch.int64}
 

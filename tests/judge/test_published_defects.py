@@ -9,7 +9,7 @@ from judged import PUBLISHED, failed, held, judged, ones_but
 import runner
 from runner.dtypes import DTYPES
 from runner.errors import BadInput
-from runner.spec.catalogue import Catalogue
+from runner.load.standards import Catalogue
 from runner.tensors.formats import table
 
 RANDOM = np.random.default_rng(0)

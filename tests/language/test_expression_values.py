@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from runner.errors import BadInput
+from runner.expr.allowlist import GENERIC, PLAIN_HELPERS, TENSOR_HELPERS, Place
 from runner.expr.evaluate import evaluate_plain, is_plain
-from runner.expr.names import GENERIC, PLAIN_HELPERS, TENSOR_HELPERS, Place
-from runner.expr.syntax import Scope, parse
-from runner.tensors.library import HOST, Library, working_in
+from runner.expr.parse import Scope, parse
+from runner.tensors.torch_functions import HOST, Library, working_in
 
 X = torch.tensor([[1.0, -2.5, 3.0], [0.5, 4.0, -6.0]], dtype=torch.float64)
 

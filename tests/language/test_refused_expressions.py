@@ -1,7 +1,7 @@
 import pytest
 
-from runner.expr.names import Place, Refused
-from runner.expr.syntax import Scope, parse
+from runner.expr.allowlist import Place, Refused
+from runner.expr.parse import Scope, parse
 
 
 def checked(text, place):

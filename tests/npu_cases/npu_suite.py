@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 CASES = Path(__file__).parents[2] / "cases" / "npu"
 STANDARDS = CASES / "standards"

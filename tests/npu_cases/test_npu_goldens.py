@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from npu_suite import FILES, KERNELS, STANDARDS, on_cpu, one_thread  # noqa: F401
 
-from runner.engine.call import flatten
-from runner.engine.datum import each
+from runner.engine.execute import flatten
 from runner.engine.inputs import Inputs
 from runner.engine.rehearsal import rehearse
 from runner.imports import find_import
-from runner.spec.catalogue import Catalogue
-from runner.spec.load import load
-from runner.spec.template import Choices
+from runner.load.standards import Catalogue
+from runner.load.suite import load
+from runner.load.template import Choices
 from runner.tensors.array import as_array
-from runner.tensors.bridge import torch
-from runner.tensors.library import HOST, widened, working_in
+from runner.tensors.host_tensor import each
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import HOST, widened, working_in
 
 HARD = [name for name, path in FILES.items() if path.parent.name in ("attention", "matmul", "moe", "quant", "rotary")]
 

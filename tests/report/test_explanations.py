@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from stored_runs import awkward, case, wrong_tail
 
-from runner.report.explain import explain_case, explain_output
-from runner.report.figures import percent, usage
-from runner.report.text import command_line
+from runner.results.explain import explain_case, explain_output
+from runner.results.figures import percent, usage
+from runner.text import command_line
 
 
 def test_a_failure_says_where_why_and_how_to_see_it_again():

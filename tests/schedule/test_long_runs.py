@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from runner import machine
-from runner.engine.request import Request, parse_request
+from runner.devices.names import Request, parse_request
 from runner.imports import find_import
-from runner.schedule.settings import Settings
+from runner.schedule.executor import Settings
 
 HERE = ("--device", "cpu", "--in-process")
 RESULTS = (*HERE, "--results", "results.jsonl")

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from runner.errors import InvalidFiles
-from runner.spec.catalogue import Catalogue
-from runner.spec.load import load
-from runner.spec.template import Choices
+from runner.load.standards import Catalogue
+from runner.load.suite import load
+from runner.load.template import Choices
 
 NEGATE = "op: torch.neg\ninputs: {x: [4]}\n"
 

@@ -2,7 +2,7 @@ import pytest
 from loading import NEGATE, assert_refused, cases_in, mistakes_in
 
 from runner.dtypes import BF16, DTYPES, FP16, FP32
-from runner.spec.recent import choose_standards
+from runner.load.standard_cache import choose_standards
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -6,7 +6,7 @@ import pytest
 
 from runner.bundled import bundled
 from runner.dtypes import SPELLINGS
-from runner.spec.source import plain, read_documents
+from runner.load.yaml_io import plain, read_documents
 
 SCHEMAS = {name: json.loads((bundled("schemas") / f"{name}.schema.json").read_text()) for name in ("case", "standard")}
 each_schema = pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)

@@ -6,7 +6,7 @@ from loading import NEGATE, assert_refused, cases_in, ids_in
 
 from runner.dtypes import BF16, FP16
 from runner.errors import BadInput
-from runner.spec.load import find_files
+from runner.load.suite import find_files
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -1,8 +1,8 @@
 import pytest
 from loading import NEGATE, cases_in
 
-from runner.spec.source import write_document
-from runner.spec.standalone import standalone, with_standards
+from runner.load.export import standalone, with_standards
+from runner.load.yaml_io import write_document
 
 pytestmark = pytest.mark.usefixtures("folder")
 

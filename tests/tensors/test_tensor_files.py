@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 
 from runner.dtypes import DTYPES, dtype_named
 from runner.errors import BadInput
-from runner.tensors import formats, regions
+from runner.tensors import formats, masks
 from runner.tensors.array import of_values
-from runner.tensors.bridge import torch
 from runner.tensors.files import read_array
+from runner.tensors.torch_bridge import torch
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -193,7 +193,7 @@ def test_a_file_larger_than_memory_is_mapped(dtype):
 
 
 def test_spans_read_the_same_in_any_pieces():
-    spans = regions.groups([0, 4, 4, 9, 10], (5, 1, 2))
+    spans = masks.groups([0, 4, 4, 9, 10], (5, 1, 2))
     expected = np.repeat([False, True, False, True, True], 2)
     for start in range(10):
         for stop in range(start, 11):

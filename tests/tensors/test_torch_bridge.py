@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from runner.dtypes import DTYPES
 from runner.errors import BadInput
 from runner.tensors.array import as_array, of_values, reinterpret
-from runner.tensors.bridge import from_tensor, to_tensor, torch
+from runner.tensors.torch_bridge import from_tensor, to_tensor, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf")
 

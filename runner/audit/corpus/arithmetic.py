@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 Tensor = torch.Tensor
 

@@ -1,7 +1,7 @@
 """The kernels of held_out.yaml, which take no part in tuning. Each is named after its template."""
 
 from runner.audit.corpus.arithmetic import Arithmetic, Tensor
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 
 def rotary(m: Arithmetic, x: Tensor, angle: Tensor) -> Tensor:

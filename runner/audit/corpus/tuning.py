@@ -3,7 +3,7 @@
 import math
 
 from runner.audit.corpus.arithmetic import Arithmetic, Tensor, running
-from runner.tensors.bridge import torch
+from runner.tensors.torch_bridge import torch
 
 
 def matmul(m: Arithmetic, a: Tensor, b: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""runner check --deep: what can be learnt about a case with no device."""

@@ -1,0 +1,172 @@
+"""All that can be learnt about a case with no device."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from runner.check.findings import Finding, Inspection, calls_npu
+from runner.check.npu_meta import DryRun, MetaRefused
+from runner.check.npu_schemas import Wheel
+from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
+from runner.engine.actual import compared
+from runner.engine.expected import Expectation
+from runner.engine.inputs import Inputs, Scope
+from runner.engine.outputs import result_slots
+from runner.engine.rehearsal import Rehearsal, rehearse
+from runner.errors import BadInput
+from runner.expr.allowlist import needs_npu
+from runner.judge.case import Stop
+from runner.load.outputs import reads_results
+from runner.spec.case import ENVIRONMENT_NAMES, Case, Excuse
+from runner.spec.conditions import applicable
+from runner.tensors.array import Array, as_array
+from runner.tensors.host_tensor import labelled
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import HOST
+
+
+class _NoResult(Stop):
+    """An expression read a result of the op for which nothing stands in."""
+
+
+class Inspector:
+    def __init__(self, case: Case, seed: int, wheel: Wheel | None) -> None:
+        self.case, self.seed, self.wheel = case, seed, wheel
+        self.template = template = case.template
+        self.inspection = Inspection()
+        self.on_npu = calls_npu(template.op)
+        self.op_line = template.op[-1][1].line
+        expressions = [*(step for _, step in template.golden), *template.asserts]
+        expressions += [part for output in template.outputs for part in (output.expect, output.actual) if part]
+        self.result_lines = {one.line for one in expressions if reads_results(one, template.golden)}
+
+    def inspect(self) -> Inspection:
+        if skips := self._anywhere(self.template.skips):
+            self._note("unchecked", self.template.line, f"the case is skipped: {skips[0].reason}")
+            return self.inspection
+        sound = self._names_are_sound()
+        try:
+            inputs = Inputs(self.case, self.seed)
+            results = self._dry_runs(inputs) if sound else None
+            if self.template.raises is None:
+                self._rehearse(inputs, results)
+        except Stop as stop:
+            self._stopped(stop)
+        return self.inspection
+
+    def _note(self, kind: str, line: int, message: str) -> None:
+        if kind in ("invalid", "error") and any(
+            "error" in one.statuses for one in self._anywhere(self.template.xfails)
+        ):
+            kind, message = "warning", f"{message} (an xfail excuses this)"
+        if (finding := Finding(kind, line, message)) not in self.inspection.findings:
+            self.inspection.findings.append(finding)
+
+    def _anywhere(self, excuses: tuple[Excuse, ...]) -> list[Excuse]:
+        """Those that apply on every device."""
+        unknown = set(ENVIRONMENT_NAMES) - {"torch_version"}
+        decidable = [one for one in excuses if one.when is None or unknown.isdisjoint(one.when.variables)]
+        return applicable(decidable, self.case, {"device": "", "torch_version": str(torch.__version__)})
+
+    def _names_are_sound(self) -> bool:
+        """Whether every function that the op names is there, and each NPU call is written as its schema asks."""
+        for _, step in (*self.template.op, *self.template.baseline.op):
+            for symbol in step.symbols:
+                try:
+                    if not needs_npu(symbol):
+                        HOST.resolve(symbol)
+                except BadInput as error:  # a device's own package may yet register an operator
+                    self._note("unchecked" if symbol.startswith("torch.ops.") else "invalid", step.line, str(error))
+            for problem in written_mistakes(step, self.wheel, self.template.raises is not None) if self.wheel else ():
+                self._note("invalid" if isinstance(problem, Mismatch) else "unchecked", step.line, str(problem))
+        return all(finding.kind == "unchecked" for finding in self.inspection.findings)
+
+    def _dry_runs(self, inputs: Inputs) -> DryRun | None:
+        """That of the op, if there is a reason to make it and it gets to the end."""
+        op, baseline = (DryRun(inputs, steps, self.wheel) for steps in (self.template.op, self.template.baseline.op))
+        checked = [run for run in (op, baseline) if self.wheel and calls_npu(run.steps)]
+        for run in [*checked, *([op] if self.result_lines and not self.on_npu else [])]:
+            self._attempt(run)
+        if checked and all(run.matches_schemas for run in checked):
+            self.inspection.passed.add("schemas")
+        return op if op.finished else None
+
+    def _attempt(self, run: DryRun) -> None:
+        raises = self.template.raises
+        try:
+            run.evaluate_all()
+        except Mismatch as mismatch:
+            if not (raises and re.search(raises, f"RuntimeError: {mismatch.__cause__}")):
+                self._note("invalid", run.line, str(mismatch))
+        except (Unchecked, MetaRefused) as reason:
+            if raises is None:
+                self._note("unchecked" if isinstance(reason, Unchecked) else "warning", run.line, str(reason))
+
+    def _rehearse(self, inputs: Inputs, run: DryRun | None) -> None:
+        named = len(self.template.results)
+        if run and named and named != len(run.results):
+            self._disagrees(f"there are {len(run.results)} result(s), but the case names {named}")
+            run = None
+        got = Scope(_by_name(inputs, run) if run else {}, _no_result)
+        rehearsal = rehearse(inputs, got)
+        for _, warning in rehearsal.expectations.warnings:
+            self._note("warning", self.template.line, warning)
+        for expectation in rehearsal.expected:
+            self._has_tolerances(expectation)
+        self.inspection.passed.add("golden")
+        if run and not named and rehearsal.count != len(run.results):
+            self._disagrees(f"there are {len(run.results)} result(s), but the golden gives {rehearsal.count}")
+        elif run:
+            agreed = [self._agrees(rehearsal, one, got) for one in rehearsal.expected if not one.slot.source]
+            self.inspection.passed |= {"metas"} if self.on_npu and all(agreed) else set()
+        for condition in self.template.asserts:
+            if rehearsal.expectations.holds(condition) is False and not reads_results(condition, self.template.golden):
+                self._note("error", condition.line, f"the assertion `{condition.text}` is false, whatever the op gives")
+
+    def _has_tolerances(self, expectation: Expectation) -> None:
+        dtype = expectation.judge_as or expectation.dtype
+        for standard in expectation.standards if expectation.judge_as or not expectation.slot.output.actual else ():
+            if dtype.inexact and standard.parameters(dtype) is None:
+                said = f"'{expectation.slot.name}' is {dtype}, for which the standard {standard.name} has no entry"
+                self._note("error", self.template.line, said)
+
+    def _agrees(self, rehearsal: Rehearsal, expectation: Expectation, got: Mapping[str, Array | None]) -> bool:
+        try:
+            shape, wanted = compared(rehearsal.expectations, expectation, got)[0].shape, expectation.golden.shape
+            if shape != wanted:
+                raise Stop(f"the shape is {list(shape)}, but should be {list(wanted)}", "fail")
+        except Stop as stop:
+            if stop.status != "fail":
+                raise
+            self._disagrees(f"for '{expectation.slot.name}' {stop}")
+            return False
+        return True
+
+    def _disagrees(self, how: str) -> None:
+        self._note("warning", self.op_line, f"{'by the meta kernel' if self.on_npu else 'on the CPU'}, {how}")
+
+    def _stopped(self, stop: Stop) -> None:
+        place = re.search(rf" \({re.escape(self.template.file)}:(\d+)\)", str(stop))
+        line, message = (
+            (int(place[1]), str(stop).replace(place[0], "", 1)) if place else (self.template.line, str(stop))
+        )
+        if isinstance(stop, _NoResult):
+            done = "golden" in self.inspection.passed
+            self._note("unchecked", line, f"{'an `assert`' if done else 'the golden'} {message}")
+        elif self.on_npu and line in self.result_lines:
+            self._note("warning", line, f"with zeros in place of the op's results, {message}")
+        else:
+            self._note("error", line, message)
+
+
+def _no_result(name: str) -> Any:
+    raise _NoResult(f"ran only as far as got.{name}, which takes the op")
+
+
+def _by_name(inputs: Inputs, run: DryRun) -> dict[str, Array | None]:
+    values = dict(zip((slot.name for slot in result_slots(inputs, len(run.results))), run.results, strict=True))
+    values |= {label: item for name in inputs.case.template.mutates for label, item in labelled(name, run.given[name])}
+    readable = (torch.Tensor, np.ndarray, np.generic, int, float, complex)
+    return {name: as_array(value) if isinstance(value, readable) else None for name, value in values.items()}

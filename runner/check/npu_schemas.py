@@ -1,0 +1,110 @@
+"""The schemas and meta kernels of an installed torch_npu, read from its files so that no CANN is needed.
+
+Loading them takes the name `torch_npu` and the `npu` operators for good: the process can run no real case afterwards.
+"""
+
+import contextlib
+import functools
+import importlib.machinery
+import importlib.util
+import re
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from runner.errors import Unavailable, describe
+from runner.spec.case import FORMATS
+from runner.tensors.torch_bridge import torch
+
+_SCHEMAS = "csrc/aten/npu_native_functions_by_codegen.yaml"
+_METAS = "op_plugin/meta/_meta_registrations.py"
+
+# torch_npu's dtypes live in its binary. Each is 256 plus ACL's number.
+DTYPE_CODES = {
+    "float32": 256, "float16": 257, "int8": 258, "int32": 259, "uint8": 260, "int16": 262, "uint16": 263,
+    "uint32": 264, "int64": 265, "uint64": 266, "float64": 267, "bool": 268, "complex64": 272, "complex128": 273,
+    "bfloat16": 283, "int4": 285, "complex32": 289, "hifloat8": 290, "float8_e5m2": 291, "float8_e4m3fn": 292,
+    "float8_e8m0fnu": 293, "float4_e2m1fn_x2": 296, "float4_e1m2fn_x2": 297,
+}  # fmt: skip
+CONSTANTS = DTYPE_CODES | {f"Format.{name}": code for name, code in FORMATS.items()}
+CHIPS = {"Ascend910B": 220, "Ascend910_93": 250, "Ascend950": 260}
+
+_ASSIGNED = re.compile(r"^\s*torch_npu\.(\w+) = ", re.MULTILINE)
+_DEFINED = re.compile(r"""\.define\(\s*["'](\w+)""")
+_EXPORTED = re.compile(r"^(?:__all__ \+?= |from \S+ import |def )(\[[^\]]*|\([^)]*|[\w, ]*)", re.MULTILINE)
+
+
+class _Anything:
+    def __getattr__(self, name: str) -> str:
+        return name
+
+
+class Wheel:
+    """Raises Unavailable, with the reason, if there are no schemas to read."""
+
+    def __init__(self) -> None:
+        spec = importlib.util.find_spec("torch_npu")
+        if spec is None or not spec.origin:
+            advice = (
+                "without CANN, `pip install --no-deps --target DIR torch-npu` and set PYTHONPATH=DIR for this check"
+            )
+            raise Unavailable(f"torch_npu is not installed; {advice}")
+        self.folder = Path(spec.origin).parent
+        try:
+            table = yaml.load((self.folder / _SCHEMAS).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            schemas = [entry["func"] for entry in table["custom"]]
+        except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
+            raise Unavailable(f"the torch_npu in {self.folder} has no list of schemas: {describe(error)}") from None
+        self.signatures = {schema.partition("(")[0]: schema for schema in schemas}
+        self.names = frozenset(name.partition(".")[0] for name in self.signatures)
+        self.chip = CHIPS["Ascend910B"]  # as the meta kernels see it
+        self.flaw = ""  # why some meta kernels are missing
+        if "torch_npu" not in sys.modules:  # else a module given with --import has loaded the real ones
+            self._define(schemas)
+            self._load_metas()
+
+    @functools.cached_property
+    def version(self) -> str:
+        found = re.search(r"""__version__ = ["'](.+)["']""", _text(self.folder / "version.py"))
+        return found[1] if found else "of an unknown version"
+
+    @functools.cached_property
+    def python_names(self) -> frozenset[str]:
+        """What torch_npu defines in Python, with no entry in the list of schemas."""
+        names = set(re.findall(r"\w+", " ".join(_EXPORTED.findall(_text(self.folder / "__init__.py")))))
+        for text in map(_text, self.folder.rglob("*.py")):
+            names.update(_ASSIGNED.findall(text), _DEFINED.findall(text) if 'Library("npu"' in text else ())
+        return frozenset(names)
+
+    def _define(self, schemas: list[str]) -> None:
+        self._library = torch.library.Library("npu", "FRAGMENT")
+        for schema in schemas:
+            with contextlib.suppress(RuntimeError):  # beyond this torch; a call to it is reported as not checked
+                self._library.define(schema)
+
+    def _load_metas(self) -> None:
+        modules: dict[str, dict[str, Any]] = {
+            "torch_npu": dict(DTYPE_CODES),
+            "torch_npu.utils": {},
+            "torch_npu.utils._error_code": {"ErrCode": _Anything(), "ops_error": lambda _: ""},
+            "torch_npu.npu": {},
+            "torch_npu.npu.utils": {"get_cann_version": lambda *_: "9.9.9", "_is_gte_cann_version": lambda *_: True},
+            "torch_npu.npu._backends": {"get_soc_version": lambda: self.chip},
+        }
+        for name, members in modules.items():
+            sys.modules[name] = module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
+            vars(module).update(members)
+            parent, _, child = name.rpartition(".")
+            if parent:
+                setattr(sys.modules[parent], child, module)
+        try:
+            self._metas = runpy.run_path(str(self.folder / _METAS))  # its libraries last only while they are held
+        except Exception as error:
+            self.flaw = f"its meta kernels did not load: {describe(error, 300)}"
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""

@@ -1,0 +1,108 @@
+"""Flags that several commands share."""
+
+import argparse
+import math
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from runner.errors import BadInput
+from runner.imports import find_import
+from runner.load.standards import Catalogue
+from runner.load.suite import Suite, load
+from runner.load.template import Choices
+from runner.spec.case import Case
+from runner.spec.select import select
+
+# The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
+STANDARD_KEYS = ("standard", "standards", "require_standard")
+SUITE_KEYS = (*STANDARD_KEYS, "paths", "imports", "seed", "tag")
+LISTING_KEYS = ("max_mismatches", "show_matches")
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"give a whole number, {least} or more, not {text!r}")
+        return int(text)
+
+    return whole_number
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"give a number of seconds above 0, not {text!r}")
+    return float(text)
+
+
+def add_standards(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("standards")
+    for flag, metavar, text in (
+        ("--standard", "NAME", "use this standard instead of each case's: a name, a file or '{name: {rtol: 1e-3}}'"),
+        ("--require-standard", "NAME", "every float output must meet this one too, whatever its case says"),
+        ("--standards", "DIR", "look for standards here first"),
+    ):
+        group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+
+
+def add_imports(parser: argparse.ArgumentParser) -> None:
+    text = "a module or file of your own kernels, which cases may then call"
+    parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE_OR_FILE", help=text)
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("choosing cases")
+    for flag, dest, metavar, text in (
+        ("-k", "keywords", "TEXT", "cases whose id holds this text; `and`, `or` and `not` join several"),
+        ("--tag", "tag", "TAG", "cases with any of these tags"),
+        ("--id", "ids", "ID", "the cases with exactly these ids"),
+    ):
+        group.add_argument(flag, dest=dest, action="append", default=[], metavar=metavar, help=text)
+
+
+def add_suite(parser: argparse.ArgumentParser) -> None:
+    """All that `load_suite` and `chosen_cases` read."""
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="case files, folders or globs; @matmul is a bundled set"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of all random data (default: 0)")
+    add_imports(parser)
+    add_filters(parser)
+    add_standards(parser)
+
+
+def add_listing(parser: argparse.ArgumentParser) -> None:
+    text = "list this many of the worst elements (default: 5)"
+    parser.add_argument("--max-mismatches", type=at_least(0), default=5, metavar="N", help=text)
+    parser.add_argument("--show-matches", action="store_true", help="list as many good elements too")
+
+
+def add_color(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto", help="default: auto")
+
+
+def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable[Path] = ()) -> None:
+    """A flag that names a file to write may not name a source, nor a file that has another use."""
+    taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
+    for flag in flags:
+        if path := getattr(args, flag):
+            if path.suffix in (".yaml", ".yml", ".py", ".toml", ".npz") or path.is_dir():
+                raise BadInput(f"--{flag} {path}: that would overwrite a source file or a folder; choose another")
+            if use := taken.get(os.path.realpath(path)):
+                raise BadInput(f"--{flag} {path}: that file {use}; choose another")
+            taken[os.path.realpath(path)] = f"is also given to --{flag}"
+
+
+def choices_of(args: argparse.Namespace) -> Choices:
+    modules = frozenset(find_import(given).root for given in args.imports)
+    return Choices(modules, tuple(args.standard), tuple(args.require_standard), getattr(args, "seed", 0))
+
+
+def load_suite(args: argparse.Namespace) -> Suite:
+    if not args.paths:
+        raise BadInput("name the cases, as in `runner cases/matmul/*.yaml`; `runner --help` lists the commands")
+    return load(args.paths, Catalogue(args.standards), choices_of(args))
+
+
+def chosen_cases(args: argparse.Namespace) -> list[Case]:
+    return select(load_suite(args).cases, args.keywords, args.tag, args.ids)

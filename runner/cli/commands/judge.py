@@ -1,0 +1,36 @@
+"""runner judge"""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from runner.cli import arguments
+from runner.results.jsonl import ResultsWriter, exit_code
+from runner.results.verdict import Listing
+
+CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dumps", nargs="+", metavar="DUMP", help="files that --dump wrote, or their folder")
+    parser.add_argument("--results", type=Path, metavar="FILE", help="write today's verdicts as JSON Lines")
+    arguments.add_standards(parser)
+    arguments.add_listing(parser)
+    parser.set_defaults(imports=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from runner.dumps.lookup import open_dumps
+    from runner.dumps.rejudge import Retrial
+    from runner.report.rejudged import print_changes
+
+    arguments.protect_files(args, ["results"])
+    dumps = open_dumps(args.dumps)
+    retrial = Retrial(args.standards, arguments.choices_of(args), Listing(args.max_mismatches, args.show_matches))
+    records = [retrial.judge(dump) for dump in dumps]
+    print(*retrial.notes, sep="\n", end="\n" * bool(retrial.notes), file=sys.stderr)
+    if args.results:
+        ResultsWriter(args.results, retrial.header(dumps), records).close()
+    print_changes([(dump.record, record) for dump, record in zip(dumps, records, strict=True)])
+    return exit_code(Counter(record["status"] for record in records))

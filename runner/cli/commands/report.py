@@ -1,0 +1,87 @@
+"""runner report"""
+
+import argparse
+import math
+from pathlib import Path
+
+from runner.cli import arguments
+from runner.errors import BadInput
+from runner.load.suite import find_files
+from runner.report import markdown
+from runner.report.csv import write_csv
+from runner.report.diff import compare_runs
+from runner.report.html import write_html
+from runner.report.junit import write_junit
+from runner.report.summary import Tally
+from runner.report.terminal import Terminal
+from runner.results.jsonl import ResultsWriter
+from runner.results.merge import Merged
+from runner.storage import write_text
+
+CONFIGURED = ("color",)
+_FORMATS = {
+    "html": "one page that works offline",
+    "junit": "JUnit XML",
+    "markdown": "a summary for a pull request",
+    "csv": "a row for each check",
+    "results": "the merged results",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="RESULTS", help="files that --results wrote, or folders of *.jsonl")
+    text = "an earlier run to compare with; a folder or a quoted glob for its shards"
+    parser.add_argument("--against", action="append", default=[], metavar="RESULTS", help=text)
+    text = "list a passing error that is this many times what it was (default: 1.25)"
+    parser.add_argument("--growth", type=_factor, default=1.25, metavar="FACTOR", help=text)
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every case and every change")
+    arguments.add_color(parser)
+    group = parser.add_argument_group("files to write")
+    for name, text in _FORMATS.items():
+        group.add_argument(f"--{name}", type=Path, metavar="FILE", help=text)
+
+
+def run(args: argparse.Namespace) -> int:
+    paths, earlier_paths = _found(args.paths), _found(args.against)
+    arguments.protect_files(args, _FORMATS, [*paths, *earlier_paths])
+    merged, changes = Merged(paths), []
+    header = merged.header
+    if earlier_paths:
+        earlier = Merged(earlier_paths)
+        changes = compare_runs(earlier, merged, args.growth)
+        header = header | {"gaps": header["gaps"] + [f"in the earlier run, {gap}" for gap in earlier.header["gaps"]]}
+
+    # The files come first, so that a pipe that closes early, as into `head`, loses none.
+    if args.results:
+        ResultsWriter(args.results, merged.header, merged).close()
+    if args.html:
+        write_html(args.html, header, merged, changes)
+    if args.junit:
+        write_junit(args.junit, header, merged)
+    if args.csv:
+        write_csv(args.csv, header, merged)
+    if args.markdown:
+        write_text(args.markdown, markdown.summary(Tally(header, merged), changes))
+    terminal = Terminal(header, args.color, args.verbose, live=False)
+    for record in merged:
+        terminal.add(record)
+    terminal.finish(changes=changes)
+    return terminal.tally.exit_code
+
+
+def _factor(text: str) -> float:
+    try:
+        if 1 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"give a factor of 1 or more, not {text!r}")
+
+
+def _found(given: list[str]) -> list[Path]:
+    paths = []
+    for pattern in given:
+        if not (found := find_files([pattern], (".jsonl",))):
+            raise BadInput(f"{pattern}: there is no *.jsonl here; name the files that --results wrote")
+        paths += found
+    return paths

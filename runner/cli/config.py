@@ -1,0 +1,72 @@
+"""A team's defaults: `[tool.runner]` in the nearest pyproject.toml that has it."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from runner.errors import BadInput, suggest
+from runner.load.standards import is_path
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+# Each key is a flag's long name, and holds what that flag takes.
+_LISTS = ("paths", "imports", "standards", "standard", "require-standard", "tag")
+_FILES = ("results", "junit", "html", "dump", "baseline")
+_KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
+    **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
+    **dict.fromkeys((*_FILES, "device", "cluster", "color"), ("text", str)),
+    **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
+    **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
+    "timeout": ("a number", (int, float)),
+}
+
+
+def read_config(start: Path | None = None) -> dict[str, Any]:
+    """The settings by their names in Python, with paths made relative to the current folder."""
+    start = Path(os.path.abspath(start or Path.cwd()))
+    for path in (folder / "pyproject.toml" for folder in (start, *start.parents)):
+        try:
+            text = path.read_bytes().decode("utf-8-sig", errors="replace")
+        except OSError:
+            continue
+        try:
+            table = tomllib.loads(text).get("tool", {}).get("runner")
+        except tomllib.TOMLDecodeError as error:
+            if "tool.runner" in text:
+                raise BadInput(f"{os.path.relpath(path)}: not valid TOML: {error}") from None
+            continue
+        if isinstance(table, dict):
+            return dict(_setting(path, text, key, value) for key, value in table.items())
+    return {}
+
+
+def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]:
+    def mistake(message: str) -> BadInput:
+        found = re.compile(rf"^[ \t\"']*{re.escape(written)}\b", re.MULTILINE).search(text, text.find("tool.runner"))
+        line = text.count("\n", 0, found.start() if found else 0) + 1
+        return BadInput(f"{os.path.relpath(path)}:{line}: [tool.runner] {message}")
+
+    def located(item: str) -> str:
+        stays = ("standard" in key.split("-") and (not is_path(item) or item.startswith(("{", "[")))) or key == "tag"
+        module = key == "imports" and not (item.endswith((".py", ".so")) or (path.parent / item).exists())
+        return item if stays or module else os.path.relpath(path.parent / item)
+
+    key = {"import": "imports", "j": "jobs", "tags": "tag"}.get(written, written.replace("_", "-"))
+    if key not in _KINDS:
+        raise mistake(f"has no key '{written}'{suggest(key, _KINDS)}")
+    wanted, kinds = _KINDS[key]
+    items = value if isinstance(value, list) else [value]
+    right = isinstance(value, kinds) and isinstance(value, bool) == (kinds is bool)
+    if not right or (key in _LISTS and not all(isinstance(item, str) for item in items)):
+        raise mistake(f"{written} takes {wanted}, not {value!r}")
+    if key in ("jobs", "threads", "timeout") and not value > 0:
+        raise mistake(f"{written} must be above 0, not {value}")
+    if key == "color" and value not in ("auto", "always", "never"):
+        raise mistake(f"color is auto, always or never, not {value!r}")
+    value = [located(item) for item in items] if key in _LISTS else Path(located(value)) if key in _FILES else value
+    return key.replace("-", "_"), value

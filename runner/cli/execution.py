@@ -1,0 +1,139 @@
+"""What the commands that execute cases share: their flags, and following a run to its reports."""
+
+import argparse
+import contextlib
+import signal
+import sys
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from runner.cli import arguments
+from runner.devices.names import parse_request
+from runner.engine.task import Options
+from runner.errors import BadInput
+from runner.imports import find_import
+from runner.report.terminal import Terminal
+from runner.results.jsonl import Results, exit_code
+from runner.results.verdict import Listing
+from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, Settings
+from runner.schedule.run import Plan, Run
+from runner.storage import writing
+
+EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards")
+KEYS = (*EXECUTION_KEYS, *arguments.LISTING_KEYS, "results", "junit", "html", "dump", "dump_all", "verbose", "color")
+
+
+def add_execution(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("execution").add_argument
+    add("--device", help="npu, cuda or cpu; npu:0,1 or npu:all or all for several (default: the first that works)")
+    add("-j", "--jobs", type=arguments.at_least(1), metavar="N", help="workers (default: one a core, or two a device)")
+    add(
+        "--threads",
+        type=arguments.at_least(1),
+        metavar="N",
+        help="torch's threads in each worker (default on a CPU: 1)",
+    )
+    text = f"allowed to an op, and again to its golden, unless the case says (default: {DEFAULT_TIMEOUT:g})"
+    add("--timeout", type=arguments.seconds, default=DEFAULT_TIMEOUT, metavar="SECONDS", help=text)
+    add("--in-process", action="store_true", help="use no workers, for a debugger; a crash then ends the run")
+    add("--no-guards", action="store_true", help="do not check for changed inputs, stray writes or unwritten outputs")
+
+
+def add_outputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("results").add_argument
+    add("--results", type=Path, metavar="FILE", help="write JSON Lines, a line for each case as it ends")
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    add("--html", type=Path, metavar="FILE", help="write one self-contained page")
+    add("--dump", type=Path, metavar="DIR", help="store the tensors of failing cases, for `judge` and `replay`")
+    add("--dump-all", action="store_true", help="with --dump, store passing cases too")
+    add("-v", "--verbose", action="store_true", help="show every case")
+    arguments.add_listing(parser)
+    arguments.add_color(parser)
+
+
+def settings_of(args: argparse.Namespace) -> Settings:
+    request, cluster = parse_request(args.device), getattr(args, "cluster", None)
+    return Settings(request, args.jobs, args.threads, args.timeout, args.in_process, cluster)
+
+
+def options_of(args: argparse.Namespace) -> Options:
+    if args.dump_all and not args.dump:
+        raise BadInput("--dump-all needs a folder; name it with --dump")
+    if args.dump:
+        with writing(args.dump):
+            args.dump.mkdir(parents=True, exist_ok=True)
+    imports, listing = tuple(map(find_import, args.imports)), Listing(args.max_mismatches, args.show_matches)
+    return Options(arguments.choices_of(args), imports, not args.no_guards, listing, args.dump, args.dump_all)
+
+
+def flags_of(args: argparse.Namespace) -> list[str]:
+    """Those that can change a verdict."""
+    words = ["--no-guards"] if args.no_guards else []
+    for flag, values in {
+        "--seed": [getattr(args, "seed", 0) or None],
+        "--import": args.imports,
+        "--standard": args.standard,
+        "--require-standard": args.require_standard,
+        "--standards": args.standards,
+        "--baseline": [getattr(args, "baseline", None)],
+        "--threads": [args.threads],
+        "--timeout": [f"{args.timeout:g}" if args.timeout != DEFAULT_TIMEOUT else None],
+    }.items():
+        for value in (str(value) for value in values if value is not None):
+            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    return words
+
+
+@contextlib.contextmanager
+def results_file(args: argparse.Namespace) -> Iterator[Path | None]:
+    """Where the records go: a scratch file, if only the reports at the end need them."""
+    arguments.protect_files(args, ("results", "junit", "html"))
+    if args.results or not (args.junit or args.html):
+        yield args.results
+    else:
+        with tempfile.TemporaryDirectory(prefix="runner-") as scratch:
+            yield Path(scratch, "results.jsonl")
+
+
+def follow(args: argparse.Namespace, executor: Executor, plan: Plan) -> int:
+    if getattr(args, "resume", False) and not args.results:
+        raise BadInput("--resume continues from a results file; name it with --results")
+    run = Run(executor, plan)
+    terminal = Terminal(run.header, args.color, args.verbose)
+    if run.resumed:
+        print(f"{run.resumed:,} case(s) are kept from {plan.results}", file=sys.stderr)
+    counts: Counter[str] = Counter()
+    finished = False
+    try:
+        with _terminating_gently():
+            for record in run:
+                counts[record["status"]] += 1
+                terminal.add(record)
+        finished = True
+    finally:
+        terminal.finish(interrupted=not finished)
+        if plan.results and args.junit:
+            from runner.report.junit import write_junit
+
+            write_junit(args.junit, run.header, Results(plan.results))
+        if plan.results and args.html:
+            from runner.report.html import write_html
+
+            write_html(args.html, run.header, Results(plan.results))
+    return exit_code(counts)
+
+
+@contextlib.contextmanager
+def _terminating_gently() -> Iterator[None]:
+    """SIGTERM, with which CI cancels a job, is taken as Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,1 @@
+"""TTK's tables of cases."""

@@ -1,0 +1,1 @@
+"""The CPU, CUDA and Ascend behind one interface, with the guards on their memory."""

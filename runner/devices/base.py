@@ -1,0 +1,156 @@
+"""The small interface behind which devices differ. The base class is the CPU."""
+
+import contextlib
+import os
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.errors import Unavailable
+from runner.judge.case import Stop
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import HOST, Library
+from runner.version import __version__
+
+
+class Device:
+    kind = "cpu"
+    backend = "inductor"  # of torch.compile, where a case names none
+    can_pad = True  # whether a tensor can lie inside a larger buffer without the kernel seeing a difference
+
+    def __init__(self, index: int | None = None) -> None:
+        self.name = self.kind if index is None else f"{self.kind}:{index}"
+        self.library = HOST if index is None else Library(self.name)
+        self.suspect = False  # whether the last case may have left this process unfit for another
+
+    @classmethod
+    def count(cls) -> int:
+        """How many there are. Raises Unavailable if their software is installed but cannot start."""
+        return 1
+
+    @property
+    def runtime(self) -> Any:
+        """torch.cuda or its counterpart."""
+        return getattr(torch, self.kind)
+
+    def synchronize(self) -> None:
+        pass
+
+    def environment(self) -> dict[str, Any]:
+        return {
+            "device": self.name,
+            "soc": _processor(),
+            "runner_version": __version__,
+            "python_version": platform.python_version(),
+            "torch_version": str(torch.__version__),
+            "numpy_version": np.__version__,
+            "cpu_capability": torch.backends.cpu.get_cpu_capability(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            "threads": torch.get_num_threads(),
+            "switches": self.switch({}),
+        }
+
+    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+        """Set every switch, to its default unless it is wanted otherwise. Gives the state of those that exist here."""
+        deterministic = wanted.get("deterministic", False)
+        if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
+            torch.use_deterministic_algorithms(deterministic)
+        return {"deterministic": deterministic}
+
+    def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
+        if name != "ND":
+            raise Stop(f"the format {name} needs an NPU, and this run is on {self.kind}", "skip")
+        return tensor
+
+    def confirm_format(self, tensor: torch.Tensor, name: str) -> None:
+        pass
+
+    @contextlib.contextmanager
+    def running(self, code: str) -> Iterator[None]:
+        """Around work on the device, so that what goes wrong later is still blamed on it."""
+        foreign = is_foreign(code)
+        try:
+            with settings_kept() if foreign else contextlib.nullcontext():
+                yield
+            self.synchronize()
+            self.suspect |= foreign and (torch.is_inference_mode_enabled() or torch.get_default_device().type != "cpu")
+        except Exception:
+            self.suspect |= foreign or self.kind != "cpu"
+            raise
+
+
+class Accelerator(Device):
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self.index = index
+        self.runtime.set_device(index)
+        torch.zeros(1).to(self.name).cpu()
+
+    def synchronize(self) -> None:
+        self.runtime.synchronize(self.index)
+
+    def environment(self) -> dict[str, Any]:
+        return super().environment() | {"soc": self.runtime.get_device_name(self.index)}
+
+
+class Cuda(Accelerator):
+    kind = "cuda"
+
+    def __init__(self, index: int) -> None:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it `deterministic` is refused
+        super().__init__(index)
+
+    @classmethod
+    def count(cls) -> int:
+        return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+    def environment(self) -> dict[str, Any]:
+        return super().environment() | {"cuda_version": torch.version.cuda}
+
+    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        hf32, reduced = wanted.get("hf32", False), wanted.get("reduced_accumulation", False)
+        matmul.allow_tf32 = cudnn.allow_tf32 = hf32
+        matmul.allow_fp16_reduced_precision_reduction = matmul.allow_bf16_reduced_precision_reduction = reduced
+        if matmul.allow_tf32 != hf32:
+            raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
+        return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
+
+
+def is_foreign(code: str) -> bool:
+    """Whether checked code calls what a user may have written."""
+    return "_module__" in code or "_torch__ops__" in code
+
+
+@contextlib.contextmanager
+def settings_kept() -> Iterator[None]:
+    """Undoes what a user's code does to the process, where that would reach the golden, the judge or a later case."""
+    folder, threads, default = os.getcwd(), torch.get_num_threads(), torch.get_default_dtype()
+    try:
+        yield
+    finally:
+        os.chdir(folder)
+        torch.set_flush_denormal(False)
+        torch.set_grad_enabled(True)
+        for kind in ("cpu", "cuda"):
+            torch.set_autocast_enabled(kind, False)
+        torch.set_default_dtype(default)
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        with contextlib.suppress(RuntimeError):  # torch refuses to say once each backend has a precision of its own
+            if torch.get_float32_matmul_precision() == "medium":  # which turns float32 into bf16 on some CPUs
+                torch.set_float32_matmul_precision("highest")
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as stream:
+        if found := re.search(r"^model name\s*: (.+)", stream.read(4096), re.MULTILINE):
+            return found[1]
+    return platform.machine()
+
+
+CPU = Device()

@@ -1,0 +1,142 @@
+"""Ascend NPUs, through torch_npu."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from runner.devices.base import Accelerator
+from runner.errors import Unavailable, describe
+from runner.judge.case import Stop
+from runner.spec.case import FORMATS
+from runner.tensors.torch_bridge import torch
+
+_REFUSE_FALLBACK = "TORCH_NPU_FALLBACK_CPU_DISABLE"
+_SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")
+_FALLBACK = re.compile(rf"^.*(fall ?back.*CPU|{_REFUSE_FALLBACK}).*$", re.MULTILINE)
+_RECORDED = ("TORCH_NPU_USE_COMPATIBLE_IMPL", "ACL_PRECISION_MODE", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
+_BASE_FORMATS = {FORMATS[name] for name in ("ND", "NCHW", "NCDHW", "NC", "NCL")}  # all row-major
+
+
+def _torch_npu() -> Any:
+    os.environ[_REFUSE_FALLBACK] = "1"  # read once, when torch_npu starts
+    for name in _SILENCERS:
+        os.environ.pop(name, None)
+    try:
+        return importlib.import_module("torch_npu")
+    except Exception as error:
+        raise Unavailable(
+            f"torch_npu is installed but cannot start: {describe(error, 400)}\n"
+            "Source CANN's set_env.sh, or pass --device cpu to test PyTorch's CPU kernels"
+        ) from None
+
+
+class Npu(Accelerator):
+    kind = "npu"
+    backend = "npu"
+    can_pad = False  # many kernels copy a tensor that does not fill its storage
+
+    def __init__(self, index: int) -> None:
+        self.vendor = _torch_npu()
+        super().__init__(index)
+        self._jit: bool | None = None  # as it was last set
+        self._jit_by_default = self._jit_is_on()
+        self._internal_format: bool | None = None  # it can be written but not read
+        self._fell_back: dict[str, str] = {}
+
+    @classmethod
+    def count(cls) -> int:
+        if "torch_npu" not in sys.modules and importlib.util.find_spec("torch_npu") is None:
+            return 0
+        _torch_npu()
+        if count := int(getattr(torch, cls.kind).device_count()):
+            return count
+        raise Unavailable(
+            "torch_npu is installed but finds no NPU. Check the driver, and that ASCEND_RT_VISIBLE_DEVICES is in "
+            "rising order with no spaces, or pass --device cpu to test PyTorch's CPU kernels"
+        )
+
+    def environment(self) -> dict[str, Any]:
+        cann = getattr(self.vendor.npu.utils, "get_cann_version", lambda: "unknown")()  # newer than the rest
+        return super().environment() | {
+            "torch_npu_version": str(self.vendor.__version__),
+            "cann_version": str(cann),
+            "variables": {name: os.environ[name] for name in _RECORDED if name in os.environ},
+        }
+
+    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+        npu = self.runtime
+        hf32, jit = wanted.get("hf32", False), wanted.get("jit_compile", self._jit_by_default)
+        npu.matmul.allow_hf32 = npu.conv.allow_hf32 = hf32
+        if jit != self._jit or jit != self._jit_is_on():
+            npu.set_compile_mode(jit_compile=jit)
+            self._jit = jit
+        if jit != self._jit_is_on():
+            raise Stop(f"this chip does not let jit_compile be {str(jit).lower()}", "skip")
+        if (npu.matmul.allow_hf32, npu.conv.allow_hf32) != (hf32, hf32):
+            raise Unavailable(f"allow_hf32 did not become {hf32} when it was set")
+        internal = wanted.get("internal_format", False)
+        if internal != self._internal_format:
+            npu.config.allow_internal_format = self._internal_format = internal
+        state = {"hf32": hf32, "jit_compile": jit, "internal_format": internal}
+        return super().switch(wanted) | state | {"inf_nan": bool(self.vendor.npu.utils.is_support_inf_nan())}
+
+    def _jit_is_on(self) -> bool:
+        is_off = getattr(self.runtime, "is_jit_compile_false", None)
+        return not is_off() if is_off else bool(self._jit)
+
+    def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
+        cast: torch.Tensor = self.vendor.npu_format_cast(tensor, FORMATS[name])
+        return cast
+
+    def confirm_format(self, tensor: torch.Tensor, name: str) -> None:
+        code = int(self.vendor.get_npu_format(tensor))
+        if code != FORMATS[name] and not {code, FORMATS[name]} <= _BASE_FORMATS:
+            found = next((other for other, number in FORMATS.items() if number == code), code)
+            raise Stop(f"the format is {found} on the device, not {name}, so another kernel would be tested")
+
+    @contextlib.contextmanager
+    def running(self, code: str) -> Iterator[None]:
+        """The notice of a fallback is printed once in a process, by native code; so it is read and remembered."""
+        heard: list[str] = []
+        try:
+            with _listening(heard), super().running(code):
+                yield
+        except Exception as error:
+            heard.append(str(error))
+            raise
+        finally:
+            if notice := _FALLBACK.search("\n".join(heard)):
+                self.suspect = True
+                for name in (code, *re.findall(r"\w+::(\w+)", notice[0])):
+                    self._fell_back[name] = notice[0].strip()[:300]
+            for name in self._fell_back.keys() & {code, *re.findall(r"[^\W_]\w*", code.replace("__", " "))}:
+                raise Stop(f"the op fell back to the CPU, so the NPU was not tested: {self._fell_back[name]}")
+
+
+@contextlib.contextmanager
+def _listening(heard: list[str]) -> Iterator[None]:
+    """Adds what is written to standard error, natively too, and lets it through."""
+    with contextlib.ExitStack() as stack:
+        try:
+            os.pread(2, 1, 0)  # a worker's log can be read where it lies, and then survives a crash
+            original = None
+        except OSError:
+            original = os.dup(2)
+            os.dup2(stack.enter_context(tempfile.TemporaryFile()).fileno(), 2)
+        start = os.fstat(2).st_size
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            text = os.pread(2, max(os.fstat(2).st_size - start, 0), start)
+            heard.append(text.decode(errors="replace"))
+            if original is not None:
+                os.dup2(original, 2)
+                os.close(original)
+                os.write(2, text)

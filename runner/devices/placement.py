@@ -1,0 +1,119 @@
+"""Puts an input on a device in the layout asked for, and later tells what the op did to its memory."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import CPU, Device
+from runner.dtypes import find_dtype
+from runner.judge.case import Stop
+from runner.tensors.array import Array, as_array, of_values, reinterpret
+from runner.tensors.host_tensor import Datum, same_bytes
+from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
+from runner.tensors.torch_functions import widened
+
+PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
+
+
+def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> torch.Tensor:
+    """A tensor whose storage begins `start` bytes into the buffer, so that it has no offset of its own."""
+    return torch.empty(0, dtype=dtype, device=buffer.device).set_(buffer.untyped_storage()[start:], *view)
+
+
+class Placed:
+    """`value` is what the op is given."""
+
+    def __init__(self, name: str, datum: Datum, device: Device, guarded: bool) -> None:
+        self.name, self.datum = name, datum
+        if datum.form == "list":
+            self.value: Any = self._as_list()
+            return
+        device = CPU if datum.form == "numpy" else device
+        view, dtype = datum.layout, torch_dtype(datum.dtype)
+        self.pad = PAD if guarded and device.can_pad and view.span else 0
+        self.image = datum.storage(self.pad)
+        if self.pad:
+            self.buffer = torch.from_numpy(self.image).to(device.name, copy=True)
+            tensor = inside(self.buffer, self.pad, dtype, view.offset, view.shape, view.strides)
+            tensor = device.cast_format(tensor, datum.format) if datum.format else tensor
+        else:
+            tensor = self._bare(device, dtype)
+        self.tensor = self.value = tensor
+        self.seen = self._looks()
+        if tensor.dtype != dtype:
+            raise Stop(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {datum.dtype}")
+        steps = zip(view.shape, view.strides, tensor.stride(), strict=True)
+        if view.span and (tensor.storage_offset() != view.offset or any(n > 1 and a != b for n, a, b in steps)):
+            found = f"strides {list(tensor.stride())} and offset {tensor.storage_offset()}"
+            raise Stop(
+                f"'{name}' lost its layout on {device.name}: it has {found}, not {list(view.strides)} and {view.offset}"
+            )
+        if datum.format:
+            device.confirm_format(tensor, datum.format)
+        if datum.form == "numpy":
+            if find_dtype(datum.dtype.carrier) is not datum.dtype:
+                raise Stop(f"'{name}' is {datum.dtype}, which NumPy does not have; remove its `as`")
+            self.value = tensor.numpy()
+
+    def _as_list(self) -> Any:
+        return widened(self.datum.values, torch.float64).tolist()
+
+    def _bare(self, device: Device, dtype: torch.dtype) -> torch.Tensor:
+        """A transfer compacts a view, so the whole storage is sent and the view is made on the device."""
+        view = self.datum.layout
+        host = torch.from_numpy(self.image).view(dtype) if view.span else torch.empty(0, dtype=dtype)
+        order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
+        dense = view.span == math.prod(view.shape)
+        dense = dense and host.as_strided(view.shape, view.strides).permute(order).is_contiguous()
+        self.buffer = (host.view([view.shape[axis] for axis in order]) if dense else host).to(device.name, copy=True)
+        if self.datum.format:
+            self.buffer = device.cast_format(self.buffer, self.datum.format)
+        if not dense:
+            return self.buffer.as_strided(view.shape, view.strides, view.offset).detach()
+        back = [order.index(axis) for axis in range(len(order))]
+        return (self.buffer if back == sorted(back) else self.buffer.permute(back)).detach()
+
+    def _looks(self) -> tuple[Any, ...]:
+        return self.tensor.shape, self.tensor.stride(), self.tensor.storage_offset(), self.tensor.data_ptr()
+
+    @property
+    def padded(self) -> bool:
+        """Whether a write just outside it would be seen, or cannot happen."""
+        return self.datum.form == "list" or bool(self.pad) or not self.datum.values.size
+
+    def contents(self) -> Array:
+        """What it holds now."""
+        if self.datum.form == "list":
+            return of_values(np.array(self.value), self.datum.dtype)
+        array = as_array(self.value)
+        return reinterpret(array, self.datum.dtype) or array
+
+    def damage(self, may_change: bool) -> Iterator[tuple[str, str]]:
+        """Each broken guard, with the evidence."""
+        advice = "list it under `mutates` if that is meant"
+        if self.datum.form == "list":
+            if not may_change and repr(self.value) != repr(self._as_list()):
+                yield "inputs", f"the op changed the list '{self.name}'; {advice}"
+            return
+        if not may_change and self._looks() != self.seen:
+            yield "inputs", f"the op changed the shape, strides or storage of its input '{self.name}'; {advice}"
+        now = np.ascontiguousarray(from_tensor(self.buffer).codes).reshape(-1).view(np.uint8)
+        if now.size != self.image.size or same_bytes(now, self.image):
+            return
+        size, view = self.datum.dtype.itemsize, self.datum.layout
+        changed = (now != self.image).reshape(-1, size).any(1)
+        first = self.pad // size
+        elements = view.over(changed[first:])
+        if elements.any() and not may_change:
+            index = [int(i) for i in np.unravel_index(elements.argmax(), view.shape)]
+            count = np.count_nonzero(elements)
+            yield "inputs", f"the op changed {count} element(s) of its input '{self.name}', first at {index}; {advice}"
+        elements[...] = False
+        if changed.any():
+            place = int(changed.argmax()) - first
+            where = "between the strides of" if view.offset <= place < view.span else "past the end of"
+            where = "before the start of" if place < view.offset else where
+            count = np.count_nonzero(changed)
+            yield "bounds", f"the op wrote {count} element(s) {where} '{self.name}', first at storage offset {place}"

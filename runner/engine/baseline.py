@@ -1,0 +1,162 @@
+"""The second opinion that some standards read. Nothing is computed until one does."""
+
+import ast
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import CPU, Device
+from runner.dtypes import BF16, FP16, FP32, DType
+from runner.engine.actual import compared
+from runner.engine.execute import Call
+from runner.engine.expected import Expectation, Expectations
+from runner.engine.golden import Golden
+from runner.engine.outputs import result_slots
+from runner.errors import BadInput
+from runner.expr.evaluate import Steps
+from runner.judge.case import Stop
+from runner.measure.comparison import Baseline, UnusableBaseline
+from runner.tensors.array import Array, as_array
+from runner.tensors.host_tensor import Datum, same_bytes
+from runner.tensors.torch_bridge import from_tensor, to_tensor, torch, torch_dtype
+from runner.tensors.torch_functions import round_to, widened
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Another run's results, by name."""
+
+    results: Mapping[str, Array | None]
+    same_kernel: bool  # as far as its op and its environment tell
+
+
+class Baselines:
+    def __init__(self, expectations: Expectations, device: Device, stored: Stored | None = None) -> None:
+        self.expectations, self.device, self.stored = expectations, device, stored
+        self.inputs, self.template = expectations.inputs, expectations.template
+        self.spec = self.template.baseline
+        self._by_position: list[Array | None] = []
+        self.place = device if self.spec.on_device else CPU
+
+    def of(self, expectation: Expectation, actual: Array, dtype: DType) -> Baseline:
+        try:
+            source = self._source
+            if isinstance(source, Stop):
+                raise source
+            values = source(expectation)
+        except (Stop, BadInput) as stop:
+            raise UnusableBaseline(f"the baseline could not be computed: {stop}") from None
+        if values.shape != expectation.golden.shape:
+            raise UnusableBaseline(
+                f"the baseline has the shape {list(values.shape)}, not {list(expectation.golden.shape)}"
+            )
+        if values.dtype is FP32 and dtype in (FP16, BF16) and expectation.judge_as in (None, dtype):
+            values = from_tensor(to_tensor(values).to(torch_dtype(dtype)))
+        in_float32 = self.spec.kind == "fp32" and not (
+            self.stored or self.spec.rounded_steps or expectation.slot.is_gradient
+        )
+        eps = FP32.eps if in_float32 else max(self.inputs.float_dtype.eps, FP32.eps)
+        return Baseline(values, eps, self._is_same_kernel(values, actual))
+
+    @functools.cached_property
+    def _source(self) -> Callable[[Expectation], Array] | Stop:
+        try:
+            if self.stored or self.spec.kind in ("eager", "op"):
+                results = self.stored.results if self.stored else self._call(self.spec.op or self.template.op)
+                return functools.partial(self._among, results)
+            golden = self._golden()
+        except Stop as stop:
+            return stop
+        return lambda expectation: as_array(golden.expected(expectation.slot))
+
+    def _among(self, results: Mapping[str, Array | None], expectation: Expectation) -> Array:
+        slot = expectation.slot
+        raw = results.get(slot.name)
+        if raw and slot.source and slot.position is not None and slot.position < len(self._by_position):
+            untouched = self.inputs.tensors[slot.label].has_values_of(Datum(raw))  # as by an op that is not in place
+            raw = self._by_position[slot.position] if untouched else raw
+        if raw is None:
+            lacks = "the dumps given with --baseline hold nothing" if self.stored else "it gives nothing"
+            raise Stop(f"{lacks} for '{expectation.slot.name}'")
+        if expectation.slot.output.actual or (expectation.dtype.torch is None and not raw.dtype.inexact):
+            return compared(self.expectations, expectation, results)[0]
+        return raw
+
+    def _call(self, steps: Steps) -> dict[str, Array | None]:
+        call = Call(self.inputs, steps, self.place, guarded=False)
+        call.forward()
+        slots = result_slots(self.inputs, len(call.results))
+        results = {slot.name: call.to_host(value) for slot, value in zip(slots, call.results, strict=False)}
+        self._by_position = list(results.values())
+        results |= call.mutated()
+        if upstreams := self.expectations.upstreams_by_position:
+            results |= call.backward(upstreams)
+        return results
+
+    def _golden(self) -> Golden:
+        def native(_: str, datum: Datum) -> torch.Tensor:
+            own = to_tensor(datum.values) if datum.dtype.torch else widened(datum.values, torch.float32)
+            return own.to(self.place.name, copy=True)
+
+        got, upstreams = self.expectations.golden.got, self.expectations.upstreams
+        held: dict[int, DType] = {}  # a kernel's backward pass starts from its rounded results
+
+        def saved(tensor: torch.Tensor) -> Any:
+            dtype = held.get(tensor.data_ptr()) if tensor.is_floating_point() else None
+            return round_to(tensor.detach(), dtype).to(tensor.dtype) if dtype else tensor
+
+        widens = self.spec.kind == "fp32"
+        hooks = torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach(), saved)
+        with self.place.running("baseline"), hooks if upstreams and widens else contextlib.nullcontext():
+            golden = Golden(self.inputs, got, torch.float32, None if widens else native, self._held, self.place.library)
+            for slot, datum in upstreams.items():
+                if getattr(result := golden.expected(slot), "requires_grad", False) and datum.dtype.bits < 32:
+                    held[result.data_ptr()] = datum.dtype
+            if upstreams:
+                golden.backward(upstreams)
+        return golden
+
+    def _held(self, name: str, value: Any) -> Any:
+        """A step that a sound kernel may hold in the case's dtype, as it may that step's gradient."""
+        if name not in self.spec.rounded_steps:
+            return value
+        if isinstance(value, list | tuple):
+            return [self._held(name, item) for item in value]
+        dtype = self.inputs.float_dtype
+        rounded = round_to(value, dtype)
+        if getattr(rounded, "requires_grad", False):
+            rounded.register_hook(lambda gradient: round_to(gradient, dtype).to(gradient.dtype))
+        return rounded
+
+    def _is_same_kernel(self, values: Array, actual: Array) -> bool:
+        def identical() -> bool:
+            return values.dtype is actual.dtype and same_bytes(np.asarray(values.codes), np.asarray(actual.codes))
+
+        if self.stored:
+            return self.stored.same_kernel and identical()
+        kind, eager = self.spec.kind, self.inputs.case.mode == "eager"
+        if self.place.kind != self.device.kind or (kind == "eager" and not eager):
+            return False
+        steps = self.template.op if kind == "eager" else self.spec.op or self.template.golden
+        same_text = eager and [step.code for _, step in steps] == [step.code for _, step in self.template.op]
+        if kind in ("eager", "op"):
+            return same_text or (eager and _vocabulary(steps) == _vocabulary(self.template.op) and identical())
+        floats = {one.dtype.real for one in self.inputs.tensors.values() if one.dtype.inexact}
+        same_precision = kind != "fp32" or (floats <= {FP32} and actual.dtype.real is FP32)
+        return same_precision and (same_text or identical())
+
+
+def _vocabulary(steps: Steps) -> set[str]:
+    """What the steps call and compute with, however that is spelt."""
+    words = set()
+    for node in (node for _, step in steps for node in ast.walk(ast.parse(step.code))):
+        if isinstance(node, ast.Call):
+            words.add(re.split(r"\.|__", ast.unparse(node.func))[-1])
+        elif isinstance(node, ast.BinOp):
+            words.add({ast.MatMult: "matmul", ast.Mult: "mul"}.get(type(node.op), type(node.op).__name__.lower()))
+    return words

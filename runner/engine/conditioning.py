@@ -1,0 +1,177 @@
+"""How the golden answers to small changes of its inputs, which tells how much rounding a sound kernel must show."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.dtypes import FP64
+from runner.engine.expected import Expectation, Expectations
+from runner.engine.golden import Golden
+from runner.engine.long_sums import drift_of, most_repeated_index
+from runner.engine.outputs import Slot
+from runner.judge.case import Stop
+from runner.load.expand import seed_for
+from runner.tensors.array import Array, as_array
+from runner.tensors.formats import Numbers
+from runner.tensors.host_tensor import Datum
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import widened
+
+Values = dict[Slot, Numbers]
+
+_STEP = 2.0**-40  # relative; far below any format's rounding, so it crosses only the jumps that an input is exactly on
+_REACH = 2.0**-20  # as far as a few float32 roundings may carry a value
+_PER_JUMP = 2.0**21  # the sensitivity that lets a float32 kernel land on either side of a jump of 1
+_STEEP = 256
+_SMALL = 1 << 18  # elements in all; up to this many, twice the draws are cheap
+_PROBED_INPUTS = 3
+_MOST_TERMS = 1 << 20  # a longer sum is taken to be made in blocks
+
+
+class Probes:
+    def __init__(self, expectations: Expectations, slots: list[Slot]) -> None:
+        self.expectations, self.inputs, self.slots = expectations, expectations.inputs, slots
+        self._inward = False
+
+    def sensitivity(self, expectation: Expectation) -> Array | None:
+        """For each element, its RMS change for each unit of relative change in all the float inputs."""
+        found = self._sensitivities.get(expectation.slot)
+        return None if found is None else Array(found, FP64)
+
+    def fan_in(self, expectation: Expectation) -> float | None:
+        """An estimate of how many terms each element sums."""
+        return self._fan_ins.get(expectation.slot)
+
+    def drift(self, expectation: Expectation) -> float:
+        return drift_of(max(expectation.k, self.fan_in(expectation) or 1), list(self._probed.values()))
+
+    def _values(self, change: Callable[[str, torch.Tensor], torch.Tensor] | None, narrow: bool = False) -> Values:
+        working = torch.float32 if narrow else torch.float64
+
+        def convert(label: str, datum: Datum) -> torch.Tensor:
+            tensor = widened(datum.values, working)
+            return change(label, tensor) if change and datum.dtype.inexact else tensor
+
+        golden, upstreams = self.expectations.golden, self.expectations.upstreams
+        if change or narrow or self.expectations.working is not FP64:
+            golden = Golden(self.inputs, golden.got, working, convert)
+            if upstreams:
+                golden.backward(upstreams)
+        return {slot: as_array(golden.expected(slot)).values() for slot in self.slots}
+
+    @functools.cached_property
+    def _base(self) -> Values:
+        return self._values(None)
+
+    @functools.cached_property
+    def _data(self) -> dict[str, Array]:
+        data = dict(self.inputs.tensors)
+        data |= {f"upstream of {slot.name}": datum for slot, datum in self.expectations.upstreams.items()}
+        return {label: datum.values for label, datum in data.items() if datum.values.size}
+
+    @functools.cached_property
+    def _probed(self) -> dict[str, Array]:
+        """The largest float inputs, the largest first."""
+        floats = [(label, array) for label, array in self._data.items() if array.dtype.inexact]
+        return dict(sorted(floats, key=lambda pair: -pair[1].size)[:_PROBED_INPUTS])
+
+    def _distances(self, moved: Values) -> Values:
+        return {
+            slot: np.abs(moved[slot] - base) if moved[slot].shape == base.shape else np.full(base.shape, np.nan)
+            for slot, base in self._base.items()
+        }
+
+    def _slopes(self, draw: int, step: float) -> Values:
+        """A negative step goes the opposite way. No element is nudged by less than half a step."""
+
+        def nudge(label: str, tensor: torch.Tensor) -> torch.Tensor:
+            seed = seed_for(self.inputs.seed, self.inputs.case.data_id, f"nudge {draw} of {label}")
+            parts = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+            noise = torch.from_numpy(np.random.default_rng(seed).random(tuple(parts.shape))).mul_(2).sub_(1)
+            noise.add_(noise.sign(), alpha=0.5).mul_(step)
+            parts.mul_((noise.abs_().neg_() if self._inward else noise).add_(1))
+            return tensor
+
+        return {slot: distance / abs(step) for slot, distance in self._distances(self._values(nudge)).items()}
+
+    @functools.cached_property
+    def _sensitivities(self) -> Values:
+        for inward in (False, True):  # a golden may refuse a probability just above 1
+            self._inward = inward
+            try:
+                with np.errstate(all="ignore"):
+                    sizes = {slot: np.nan_to_num(np.abs(base), posinf=0) for slot, base in self._base.items()}
+                    smooth = self._smooth(sizes)
+                    jumps = self._jumps({slot: sizes[slot] + smooth[slot] for slot in sizes})
+                    return {slot: np.asarray(np.fmax(smooth[slot], jumps[slot] * _PER_JUMP), float) for slot in sizes}
+            except Stop:
+                continue
+        return {}
+
+    def _smooth(self, sizes: Values) -> Values:
+        """The RMS slope. One that flattens at a longer step is a jump, and the element's own size stands in for it."""
+        elements = sum(array.size for array in self._data.values()) + sum(size.size for size in sizes.values())
+        draws = 8 if elements <= _SMALL or min(size.size for size in sizes.values()) < 16 else 4
+        steep = {slot: _STEEP * (size + size.sum() / max(size.size, 1)) for slot, size in sizes.items()}
+        totals = {slot: np.zeros(size.shape) for slot, size in sizes.items()}
+        for draw in range(draws):
+            wider = functools.cache(functools.partial(self._slopes, draw, _STEP * 1024))
+            for slot, slope in self._slopes(draw, _STEP).items():
+                smooth = np.isfinite(slope)
+                if (suspect := slope > steep[slot]).any():
+                    smooth = smooth & ~(suspect & ~(wider()[slot] > slope / 8))
+                totals[slot] = np.hypot(totals[slot], np.where(smooth, slope, sizes[slot]))
+        return {slot: total / math.sqrt(draws) for slot, total in totals.items()}
+
+    def _jumps(self, scales: Values) -> Values:
+        """The height of any jump that float32 rounding may cross.
+
+        An input that is exactly on one, such as a tie, takes no rounding to get there. It has one right answer,
+        unless the golden itself gives the other in float32.
+        """
+        heights = {slot: np.zeros(scale.shape) for slot, scale in scales.items()}
+        exactly_on = {slot: np.zeros(scale.shape, bool) for slot, scale in scales.items()}
+        for draw, sign in ((0, 1), (0, -1), (1, 1), (1, -1)):
+            closer = functools.cache(functools.partial(self._slopes, draw, sign * _STEP))
+            for slot, slope in self._slopes(draw, sign * _REACH).items():
+                if (crossed := np.isfinite(slope) & (slope > 16 * scales[slot])).any():
+                    heights[slot] = np.maximum(heights[slot], np.where(crossed, slope * _REACH, 0))
+                    exactly_on[slot] |= crossed & ~(closer()[slot] < 8 * slope)
+        if not any(on.any() for on in exactly_on.values()):
+            return heights
+        try:
+            shown = self._distances(self._values(None, narrow=True))
+        except Stop:
+            shown = dict.fromkeys(heights, np.zeros(()))
+        return {
+            slot: np.where(exactly_on[slot] & ~(shown[slot] > height / 4), 0, height)
+            for slot, height in heights.items()
+        }
+
+    @functools.cached_property
+    def _fan_ins(self) -> dict[Slot, float]:
+        """One element of an input is changed; the share of an output that moves tells how many feed each of its own."""
+        floats, labels = self._probed, list(self._probed)
+        found = dict.fromkeys(self.slots, 1.0)
+        try:
+            for label, central in [*((label, False) for label in labels), *((label, True) for label in labels[:1])]:
+                moved = self._values(functools.partial(_change_one, label, central))
+                for slot, base in self._base.items():
+                    if base.size and moved[slot].shape == base.shape:
+                        changed = np.count_nonzero((moved[slot] != base) & (base == base))
+                        found[slot] = max(found[slot], changed * floats[label].size / base.size)
+        except Stop:
+            return {}
+        scattered = min(most_repeated_index(self._data.values()), floats[labels[0]].size) if labels else 1
+        return {slot: min(max(terms, scattered), _MOST_TERMS) for slot, terms in found.items()}
+
+
+def _change_one(probed: str, central: bool, label: str, tensor: torch.Tensor) -> torch.Tensor:
+    """The largest element is seldom masked out; the central one feeds half of a running sum."""
+    if label == probed:
+        largest = np.unravel_index(int(tensor.real.nan_to_num(0, 0, 0).argmax()), tuple(tensor.shape))
+        place = tuple(size // 2 for size in tensor.shape) if central else tuple(map(int, largest))
+        tensor[place] = tensor[place] * (1 - 2**-10) if tensor[place] != 0 else 2**-10
+    return tensor

@@ -1,0 +1,164 @@
+"""One call of an op on a device, with inputs of its own; and then its backward pass."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import Device, is_foreign
+from runner.devices.placement import Placed
+from runner.devices.poison import NUMPY_CACHE, Poison
+from runner.engine.inputs import Inputs
+from runner.errors import BadInput, describe
+from runner.expr.evaluate import STEP_FILE, Steps
+from runner.judge.case import Stop
+from runner.spec.case import RESULT
+from runner.tensors.array import Array, as_array
+from runner.tensors.host_tensor import Datum, labelled
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import working_in
+
+Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
+_GUARDS = ("inputs", "bounds", "unwritten")
+
+
+class OpRaised(Stop):
+    """The op's own error, which `raises` may be waiting for, is the `__cause__`."""
+
+
+def flatten(value: Any) -> list[Any]:
+    """Results by position, through tuples and lists."""
+    if isinstance(value, list | tuple | dict):
+        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in flatten(item)]
+    return [value]
+
+
+def differentiate(pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    """Each leaf's gradient, or None, from pairs of a result and its upstream gradient."""
+    results, upstreams = zip(*pairs, strict=True)
+    gradients = torch.autograd.grad(results, list(leaves.values()), upstreams, allow_unused=True)
+    return dict(zip(leaves, gradients, strict=True))
+
+
+class Call:
+    def __init__(self, inputs: Inputs, steps: Steps, device: Device, guarded: bool, wrap: Wrap | None = None) -> None:
+        self.inputs, self.steps, self.device, self.guarded = inputs, steps, device, guarded
+        self.template = template = inputs.case.template
+        self.placed: dict[str, Placed] = {}
+        self.leaves: dict[str, torch.Tensor] = {}
+        self.results: list[Any] = []
+        self.code = "\n".join(step.code for _, step in steps)
+        self._mutable: set[str] = set()
+        self._poisoned = True  # whether every result lies in memory that was filled beforehand
+        with inputs.blaming("the op", steps[0][1].line):
+            self._function, names = device.library.function(steps)
+        self._function = wrap(self._function) if wrap else self._function
+        values = {name: inputs.constant(name) for name in names if name in inputs.constants}
+        for spec in template.inputs:
+            if (
+                spec.name in names
+                or spec.name in template.mutates
+                or (template.grad and spec.name in template.grad.wrt)
+            ):
+                with inputs.blaming(f"placing the input '{spec.name}' on {device.name}", spec.line):
+                    datum = inputs.data[spec.name]
+                    items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, datum)]
+                    values[spec.name] = items if isinstance(datum, list) else items[0]
+        self._arguments = [values[name] for name in names]
+        python_allocates = not wrap and (is_foreign(self.code) or "empty" in self.code)
+        self._poison = Poison(device, python_allocates, inputs.elements)
+
+    def _place(self, name: str, label: str, datum: Datum) -> Any:
+        placed = self.placed[label] = Placed(label, datum, self.device, self.guarded)
+        if name in self.template.mutates:
+            self._mutable.add(label)
+        if self.template.grad and name in self.template.grad.wrt:
+            if name in self.template.mutates:  # autograd lets nothing overwrite a leaf
+                self.leaves[label] = placed.value.clone().requires_grad_()
+                placed.value.copy_(self.leaves[label])
+            else:
+                self.leaves[label] = placed.value.requires_grad_()
+        return placed.value
+
+    def forward(self) -> None:
+        with self._running("the op"):
+            result = self._function(*self._arguments)
+        self.results = [] if result is None and self.template.mutates else flatten(result)
+        self._poisoned &= all(map(self._was_filled, self.results))
+
+    def mutated(self) -> dict[str, Array | None]:
+        return {label: self.to_host(self.placed[label].contents()) for label in self._mutable}
+
+    def backward(self, upstreams: Mapping[int, Datum]) -> dict[str, Array | None]:
+        """From the upstream gradients of the results at some positions."""
+        pairs = []
+        for position, datum in upstreams.items():
+            if getattr(self.results[position], "requires_grad", False):
+                label = f"the upstream gradient of result {position}"
+                self.placed[label] = Placed(label, datum, self.device, self.guarded)
+                pairs.append((self.results[position], self.placed[label].value))
+        if not pairs:
+            raise Stop("no result of the op can be differentiated: it has no autograd formula", "fail")
+        with self._running("the op's backward pass"):
+            gradients = differentiate(pairs, self.leaves)
+        self._poisoned &= all(map(self._was_filled, gradients.values()))
+        zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
+        return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
+
+    def _was_filled(self, result: Any) -> bool:
+        """Ask before NumPy has seen a tensor, which changes what its storage says of itself."""
+        if isinstance(result, np.ndarray):
+            return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and is_foreign(self.code))
+        if not self.guarded or not isinstance(result, torch.Tensor) or self._poison.covers(result):
+            return True
+        given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
+        storages = {tensor.untyped_storage().data_ptr() for tensor in given}
+        return result.layout == torch.strided and result.untyped_storage().data_ptr() in storages
+
+    def to_host(self, value: Any) -> Array | None:
+        """In memory of its own, if a later call could write where the result lies."""
+        copy = is_foreign(self.code) or self.template.grad
+        try:
+            array = None if value is None else as_array(value)
+        except BadInput as error:
+            raise Stop(f"the op's result cannot be read: {error}") from error
+        except Exception as error:
+            self.device.suspect = True
+            raise Stop(f"copying the op's result from {self.device.name} raised {describe(error)}") from error
+        return Array(np.array(array.codes), array.dtype) if array and copy else array
+
+    def guards(self) -> tuple[dict[str, str], list[str]]:
+        """The state of each guard, and the evidence against those that are broken."""
+        if self.device.suspect and self.device.kind != "cpu":
+            return dict.fromkeys(_GUARDS, "skipped: the device cannot be read after an error"), []
+        if not self.guarded:
+            return dict.fromkeys(_GUARDS, "skipped: turned off"), []
+        states = dict.fromkeys(_GUARDS, "ok")
+        if not all(placed.padded for placed in self.placed.values()):
+            states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
+        if not self._poisoned:
+            states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
+        damage = [found for label, one in self.placed.items() for found in one.damage(label in self._mutable)]
+        damage += self._poison.damage()
+        self.device.suspect |= any(guard == "bounds" for guard, _ in damage)
+        return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]
+
+    @contextlib.contextmanager
+    def _running(self, what: str) -> Iterator[None]:
+        poison = self._poison.applied() if self.guarded else contextlib.nullcontext()
+        try:
+            with self.device.running(self.code), working_in(torch.float32), poison:
+                yield
+        except Stop:
+            raise
+        except (Exception, SystemExit) as error:
+            raise OpRaised(f"{what}{self._place_of(error)} raised {describe(error)}") from error
+
+    def _place_of(self, error: BaseException) -> str:
+        frame = error.__traceback__
+        while frame and frame.tb_frame.f_code.co_filename != STEP_FILE:
+            frame = frame.tb_next
+        name, step = self.steps[min(max(frame.tb_lineno - 2, 0), len(self.steps) - 1) if frame else -1]
+        named = f"'s step '{name}'" if frame and name != RESULT else ""
+        return f"{named} ({self.template.file}:{step.line})"

@@ -1,0 +1,40 @@
+"""Judges arrays that come with no case: from Python, or from another harness's files."""
+
+from collections.abc import Sequence
+
+from runner.dtypes import DType
+from runner.errors import BadInput
+from runner.judge.judge import MissingBaseline, judge
+from runner.measure.comparison import Baseline, Lazy, Subject
+from runner.results.verdict import Listing, Verdict
+from runner.spec.standard import Standard
+from runner.tensors.array import Array, Mask
+
+
+def judge_arrays(
+    actual: Array,
+    golden: Array,
+    standards: Sequence[Standard],
+    listing: Listing,
+    *,
+    baseline: Array | None = None,
+    baseline_option: str,
+    reduction: int = 1,
+    valid: Mask | None = None,
+    judge_as: DType | None = None,
+) -> Verdict:
+    """`baseline_option` is how the caller's user would give a baseline."""
+    if judge_as and judge_as.inexact != actual.dtype.inexact:
+        raise BadInput(f"a result of {actual.dtype} cannot be judged as {judge_as}; only one of them is a float format")
+    second: Lazy[Baseline] = Lazy()
+    if baseline is not None:
+        if baseline.shape != golden.shape:
+            raise BadInput(f"the baseline has the shape {list(baseline.shape)}, but the golden {list(golden.shape)}")
+        if baseline.dtype.is_complex and not actual.dtype.is_complex:
+            raise BadInput(f"the baseline is complex, but the result is {actual.dtype}")
+        second = Lazy(known=Baseline(baseline, baseline.dtype.eps if baseline.dtype.inexact else 0.0))
+    subject = Subject(actual, golden, actual.dtype, judge_as or actual.dtype, reduction, valid, second)
+    try:
+        return judge(subject, standards, listing)
+    except MissingBaseline as error:
+        raise BadInput(f"{error}: give {baseline_option}, another implementation's result in the same dtype") from None

@@ -1,0 +1,179 @@
+"""The second pass, made only after a failure or on request: which elements are wrong, and where they lie."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from runner.expr.formula import ALWAYS, BUILTINS, COMPARISONS, Node, apply, node
+from runner.measure.chunk import Chunk, parts_of
+from runner.measure.planner import Measurement
+from runner.results.verdict import ULP_BINS, Listing
+from runner.tensors.formats import Numbers
+
+_SAMPLE = 1 << 16
+_GRID = 24, 48  # the heat map's most rows and columns
+_ULPS = apply("div", BUILTINS["error"], BUILTINS["ulp"])
+_ROW = np.dtype(
+    [("place", "i8"), ("score", "f8"), ("actual", "G"), ("golden", "G"), ("baseline", "c16"), ("ulps", "f8")]
+)
+
+
+class Sample:
+    """At most _SAMPLE rows, thinned by a hash of their place, so that the choice does not depend on the chunks."""
+
+    def __init__(self, expected: int = 0) -> None:
+        self.level = max(0, math.ceil(math.log2(max(expected, 1) / _SAMPLE)))
+        self._pieces: list[Numbers] = [np.zeros(0, _ROW)]
+        self._count = 0
+
+    def wants(self, places: Numbers) -> Numbers:
+        mixed = places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        return np.asarray((mixed >> np.uint64(32)) < np.uint64(2 ** (32 - self.level)))
+
+    def add(self, rows: Numbers) -> None:
+        self._pieces.append(rows)
+        self._count += len(rows)
+        while self._count > _SAMPLE:
+            self.level += 1
+            rows = self.rows()
+            self._pieces = [rows[self.wants(rows["place"])]]
+            self._count = len(self._pieces[0])
+
+    def rows(self) -> Numbers:
+        return np.concatenate(self._pieces)
+
+
+@dataclass(frozen=True)
+class Survey:
+    mismatches: int
+    worst: tuple[dict[str, Any], ...]
+    matches: tuple[dict[str, Any], ...]
+    histogram: tuple[int, ...]
+    heat_map: dict[str, Any]
+    wrong: Numbers  # a sample of the mismatches, whose places are the tensor's flat indices
+    finite: Numbers  # a sample of all the elements that the formulas saw
+
+
+def _culprits(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
+    """Which elements are at fault, and how badly. A failed check of a count or a maximum says so exactly.
+
+    After a pass they are the bad elements that a check tolerated, which must not be listed as good.
+    """
+    exact: list[tuple[Node, Node]] = []
+    loose: list[tuple[Node, Node]] = []
+    for name, check in measurement.standard.graph.items():
+        comparison, negated = measurement.deciding(check)
+        if (failed and measurement.checks[name].passed) or negated or comparison.op not in COMPARISONS:
+            continue
+        statistic, limit = comparison.args
+        upper = comparison.op in ("lt", "le", "eq")
+        if statistic.op == "count":
+            members, where = statistic.args
+            exact.append((apply("and", members if upper else apply("not", members), where), _ULPS))
+        elif statistic.op in ("max", "mean", "rms") and upper and failed:
+            values, where = statistic.args
+            size = apply("abs", values) if statistic.op == "rms" else values
+            beyond = apply("and", apply("not", apply(comparison.op, size, limit)), where)
+            (exact if statistic.op == "max" else loose).append((beyond, size))
+    found = exact or loose
+    if not found:
+        if all(check.passed for check in measurement.checks.values()):
+            return BUILTINS["false"], _ULPS
+        return apply("ne", BUILTINS["actual"], BUILTINS["rounded"]), _ULPS
+    bad = found[0][0]
+    for other, _ in found[1:]:
+        bad = node("or", (bad, other), "")
+    return bad, found[0][1]
+
+
+def survey(measurement: Measurement, listing: Listing, failed: bool = True) -> Survey:
+    subject = measurement.subject
+    parts = parts_of(subject, measurement.standard)
+    bad_node, score_node = _culprits(measurement, failed)
+    program, scalars = measurement.program((bad_node, ALWAYS, score_node, ALWAYS, _ULPS))
+    wrong, finite = Sample(), Sample(subject.actual.size * parts)
+    worst = matches = np.zeros(0, _ROW)
+    histogram, mismatches = np.zeros(len(ULP_BINS), np.int64), 0
+    for chunk in measurement.chunks():
+        bad, _, kept_scores, _, kept_ulps = program.run(chunk, scalars)
+        kept = np.arange(chunk.n) if chunk.kept is None else chunk.kept
+        scores, ulps = np.zeros((2, len(chunk.all_actual)))
+        scores[kept], ulps[kept] = np.nan_to_num(np.abs(kept_scores), nan=np.inf), kept_ulps
+        scores[chunk.unmatched] = ulps[chunk.unmatched] = np.inf
+        is_bad = np.zeros(len(scores), bool)
+        is_bad[kept[bad]] = is_bad[chunk.unmatched] = True
+        seen = is_bad.copy()
+        seen[kept] = seen[chunk.matched] = True
+        histogram += np.bincount(np.searchsorted(ULP_BINS[:-1], ulps[seen]), minlength=len(ULP_BINS))
+        culprits, first = np.flatnonzero(is_bad), chunk.start * parts
+        mismatches += len(culprits)
+        rows = _Rows(chunk, scores, ulps)
+        wrong.add(rows.at(culprits[wrong.wants(culprits + first)]))
+        finite.add(rows.at(kept[finite.wants(kept + first) & np.isfinite(ulps[kept])]))
+        if listing.limit:
+            bar = worst["score"][-1] if len(worst) == listing.limit else -1
+            worst = np.concatenate([worst, rows.at(culprits[scores[culprits] > bar])])
+            worst = worst[np.argsort(-worst["score"], kind="stable")[: listing.limit]]
+        if listing.matches and len(matches) < listing.limit:
+            matches = np.concatenate([matches, rows.at(np.flatnonzero(seen & ~is_bad)[: listing.limit - len(matches)])])
+        if not failed and len(matches) == listing.limit:
+            break
+
+    sample = wrong.rows()
+    sample["place"] //= parts
+    listed = [tuple(_element(row, measurement, parts) for row in rows) for rows in (worst, matches)]
+    heat_map = _heat_map(sample["place"], mismatches / parts, subject.actual.shape)
+    return Survey(mismatches, listed[0], listed[1], tuple(histogram.tolist()), heat_map, sample, finite.rows())
+
+
+class _Rows:
+    def __init__(self, chunk: Chunk, scores: Numbers, ulps: Numbers) -> None:
+        baseline = chunk.subject.baseline.known
+        self.first = chunk.start * chunk.parts
+        self.columns = {"score": scores, "actual": chunk.all_actual, "golden": chunk.all_golden, "ulps": ulps}
+        self.columns["baseline"] = chunk.read(baseline.values) if baseline else chunk.all_golden
+
+    def at(self, places: Numbers) -> Numbers:
+        rows = np.empty(len(places), _ROW)
+        rows["place"] = places + self.first
+        for name, column in self.columns.items():
+            rows[name] = column[places]
+        return rows
+
+
+def _element(row: Any, measurement: Measurement, parts: int) -> dict[str, Any]:
+    subject = measurement.subject
+
+    def number(value: Any) -> Any:
+        if subject.dtype.is_complex and parts == 1:
+            return str(complex(value))
+        whole = not subject.dtype.inexact and np.isfinite(value.real) and value.real == np.floor(value.real)
+        return int(value.real) if whole else float(value.real)
+
+    place, part = divmod(int(row["place"]), parts)
+    element = {
+        "index": [int(i) for i in np.unravel_index(place, subject.actual.shape)],
+        **({"part": ("real", "imag")[part]} if parts == 2 else {}),
+        **{name: number(row[name]) for name in ("actual", "golden")},
+        **({"baseline": number(row["baseline"])} if subject.baseline.known else {}),
+    }
+    return element | {
+        "error": float(abs(row["actual"] - row["golden"])) if row["ulps"] else 0.0,
+        "ulps": float(row["ulps"]),
+    }
+
+
+def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> dict[str, Any]:
+    """The percentage of wrong elements, rounded up, in each cell of a grid over the last axis and all the others."""
+    if not len(places):
+        return {}
+    columns = shape[-1] if shape else 1
+    rows = math.prod(shape) // columns
+    height, width = min(rows, _GRID[0]), min(columns, _GRID[1])
+    cells = (places // columns * height // rows) * width + places % columns * width // columns
+    counts = np.bincount(cells, minlength=height * width).reshape(height, width) * total / len(places)
+    sizes = [np.diff(-(-np.arange(bins + 1) * size // bins)) for size, bins in ((rows, height), (columns, width))]
+    shares = np.minimum(np.ceil(100 * counts / np.outer(*sizes)), 100).astype(int)
+    return {"rows": rows, "columns": columns, "percent": shares.tolist()}

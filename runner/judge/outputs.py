@@ -1,0 +1,83 @@
+"""Exhibits to the `outputs` of a record, and those to the case's status. Needs no torch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from runner.judge.case import Record, Stop, record_of
+from runner.judge.judge import SEVERITY, MissingBaseline, judge
+from runner.judge.weak_pass import doubts
+from runner.measure.comparison import Subject
+from runner.results.verdict import Listing, Verdict
+from runner.spec.case import Case
+from runner.spec.standard import Standard
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str
+    standards: tuple[Standard, ...]
+    subject: Subject | Stop  # or why its values cannot be compared
+
+
+def rule(exhibit: Exhibit, listing: Listing, warnings: list[tuple[str, str]]) -> Record:
+    subject, names = exhibit.subject, " + ".join(standard.name for standard in exhibit.standards)
+    if isinstance(subject, Stop):
+        return {"name": exhibit.name, **Verdict(subject.status, str(subject), names).as_record()}
+    try:
+        verdict = judge(subject, exhibit.standards, listing)
+    except MissingBaseline as missing:
+        verdict = Verdict("error", str(missing), names)
+    if verdict.passed:
+        with np.errstate(all="ignore"):
+            warnings += [
+                (code, f"{exhibit.name}: {text}") for code, text in doubts(subject, exhibit.standards, verdict)
+            ]
+            if any(one.baseline != "advisory" for one in exhibit.standards) and (share := _baseline_error(subject)):
+                said = f"the baseline is off by {share:.2%} of the golden, so matching it says little"
+                warnings.append(("baseline-poor", f"{exhibit.name}: {said}"))
+    elif verdict.mismatches and (count := _unwritten(subject)):
+        text = f"{count} wrong element(s) hold the pattern of fresh memory, so they may never have been written"
+        verdict = replace(verdict, diagnosis=(*verdict.diagnosis, {"kind": "unwritten", "text": text}))
+    return {"name": exhibit.name, **verdict.as_record()}
+
+
+def _baseline_error(subject: Subject) -> float:
+    """Its RMS over the golden's in a sample, if that is far beyond rounding; else 0."""
+    baseline, step = subject.baseline.known, subject.golden.size // 4093 | 1
+    if baseline is None or subject.valid is not None or not subject.judge_as.inexact:
+        return 0
+    golden, other = (array.every(step).values() for array in (subject.golden, baseline.values))
+    finite = np.isfinite(golden) & np.isfinite(other)
+    share = float(np.linalg.norm((other - golden)[finite]) / np.linalg.norm(golden[finite]))
+    return share if max(8 * subject.judge_as.eps, 1e-3) < share < np.inf else 0
+
+
+def _unwritten(subject: Subject) -> int:
+    actual = subject.actual
+    if actual.dtype.name not in ("fp16", "bf16", "fp32", "fp64") or subject.valid is not None:
+        return 0
+    codes = actual.dense()
+    marked = np.flatnonzero(codes.view(f"i{codes.itemsize}") == -1)
+    return int(np.count_nonzero(np.isfinite(subject.golden.values().reshape(-1)[marked]))) if len(marked) else 0
+
+
+def conclude(case: Case, environment: Mapping[str, Any], findings: Sequence[tuple[str, str]], **more: Any) -> Record:
+    """The case's record. A known fault excuses the failure alone, not an error found beside the outputs."""
+    status, message = _settle(more.get("outputs", ()), findings)
+    record = record_of(case, environment, status, message, **more)
+    unjudged = [text for kind, text in findings if kind == "error"] if more.get("outputs") else []
+    if record["status"] == "xfail" and status == "fail" and unjudged:
+        return record_of(case, environment, "error", "; ".join(unjudged), **more)
+    return record
+
+
+def _settle(outputs: Iterable[Record], findings: Iterable[tuple[str, str]]) -> tuple[str, str]:
+    """The status and the message, from the outputs and from other findings, which each have a status and a message."""
+    parts = [*findings, *((output["status"], f"{output['name']}: {output.get('message', '')}") for output in outputs)]
+    if not parts:
+        return "error", "nothing was judged: the op gave no result that is not ignored"
+    parts.sort(key=lambda part: SEVERITY.index(part[0]))
+    return parts[0][0], "; ".join(dict.fromkeys(message for status, message in parts if status != "pass"))

@@ -1,0 +1,96 @@
+"""Cheap warnings that a pass says little."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from runner.dtypes import FP64
+from runner.judge.judge import MissingBaseline, judge
+from runner.measure.comparison import Lazy, Subject
+from runner.results.verdict import Verdict
+from runner.spec.standard import Standard
+from runner.tensors.array import Array
+from runner.tensors.formats import Numbers
+
+_SAMPLE = 509
+_ZEROS_FAIL: dict[tuple[object, ...], bool] = {}
+
+
+def doubts(subject: Subject, standards: Sequence[Standard], verdict: Verdict) -> Iterator[tuple[str, str]]:
+    """Each is a code and a sentence. A small sample clears most outputs; only a suspect is read whole."""
+    size = subject.actual.size
+    if size == 0:
+        return
+    valid = subject.valid if isinstance(subject.valid, Array) else None
+    if valid is not None and np.count_nonzero(valid.codes) < 0.01 * size:
+        yield "little-valid", f"only {np.count_nonzero(valid.codes)} of {size} elements are valid"
+    sample = _sample(subject, size // _SAMPLE | 1, valid) if size > 2 * _SAMPLE else subject
+    if _constant(sample) and _constant(subject):
+        first = _judged_codes(subject)[:1]
+        if np.isnan(Array(first, subject.golden.dtype).values()).all():
+            yield "golden-nan", "the golden is all NaN"
+        elif verdict.n != 1 and size > 1:
+            yield "golden-constant", "the golden is constant"
+    if _too_large_for_zeros(sample, size, standards):
+        return
+    if _zeros_pass(sample, standards) and (sample is subject or _zeros_pass(subject, standards)):
+        yield "vacuous", "all zeros would have passed"
+
+
+def _sample(subject: Subject, step: int, valid: Array | None) -> Subject:
+    baseline, sensitivity = subject.baseline.known, subject.sensitivity.known
+    return replace(
+        subject,
+        golden=subject.golden.every(step),
+        valid=valid.every(step) if valid else None,
+        baseline=Lazy(known=replace(baseline, values=baseline.values.every(step)) if baseline else None),
+        sensitivity=Lazy(known=sensitivity.every(step) if sensitivity else None),
+    )
+
+
+def _judged_codes(subject: Subject) -> Numbers:
+    codes = subject.golden.read_codes(0, subject.golden.size)
+    return codes if subject.valid is None else codes[subject.valid.read_codes(0, len(codes))]
+
+
+def _constant(subject: Subject) -> bool:
+    codes = _judged_codes(subject)
+    return bool((codes == codes[:1]).all() or (codes != codes).all())
+
+
+def _too_large_for_zeros(sample: Subject, size: int, standards: Sequence[Standard]) -> bool:
+    """Whether zeros fail against a smaller golden that stands for many, so that the answer can be kept.
+
+    A quarter of the stand-in is a power of two that a quarter of this golden reaches, and the rest is zero.
+    """
+    if sample.baseline.known or sample.sensitivity.known or sample.valid is not None or sample.dtype.is_complex:
+        return False
+    sizes = np.abs(sample.golden.read(0, sample.golden.size))
+    quartile = float(np.partition(sizes, len(sizes) * 3 // 4)[len(sizes) * 3 // 4])
+    if not 0 < quartile <= sample.dtype.largest:
+        return False
+    exponent, count = math.frexp(quartile)[1] - 1, min(1 << size.bit_length() - 1, 64)
+    key = (*(one.digest for one in standards), sample.dtype, sample.judge_as, sample.k, exponent, count)
+    if key not in _ZEROS_FAIL:
+        golden = Array(np.where(np.arange(count) % 4, 0, 2.0**exponent), FP64)
+        _ZEROS_FAIL[key] = not _zeros_pass(Subject(golden, golden, sample.dtype, sample.judge_as, sample.k), standards)
+    return _ZEROS_FAIL[key]
+
+
+def _zeros_pass(subject: Subject, standards: Sequence[Standard]) -> bool:
+    """With only the baseline and sensitivity that the verdict itself needed."""
+    zeros = Array(np.broadcast_to(np.zeros((), subject.dtype.carrier), subject.golden.shape), subject.dtype)
+    trial = replace(
+        subject,
+        actual=zeros,
+        baseline=Lazy(known=subject.baseline.known and replace(subject.baseline.known, same_kernel=False)),
+        sensitivity=Lazy(known=subject.sensitivity.known),
+        fan_in=Lazy(known=subject.fan_in.known),
+        drift=Lazy(known=subject.drift.known),
+    )
+    try:
+        return judge(trial, standards, None).passed
+    except MissingBaseline:  # zeros failed the part of the standard that needs none
+        return False

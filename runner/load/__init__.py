@@ -1,0 +1,1 @@
+"""YAML files to validated cases and standards. Nothing here imports torch."""

@@ -1,0 +1,165 @@
+"""A template to its cases. Whatever can be evaluated without torch is evaluated and checked here."""
+
+import functools
+import hashlib
+import itertools
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from runner.dtypes import FP32, dtype_named
+from runner.errors import Problem, describe
+from runner.expr.allowlist import CHANCES
+from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.parse import Expression
+from runner.load.matrix import label
+from runner.load.outputs import reads_results
+from runner.spec.case import ENVIRONMENT_NAMES, Case, Template
+from runner.spec.conditions import EXAMPLE_ENVIRONMENT, condition_scope
+from runner.spec.validators import as_draw, as_flag, as_form, as_format, as_layout, as_shape, whole
+
+T = TypeVar("T")
+
+
+class _Mistake(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        self.line, self.message = line, message
+
+
+def seed_for(seed: int, data_id: str, name: str) -> int:
+    """All randomness starts here, so that order, filters, workers and devices cannot change it."""
+    return int.from_bytes(hashlib.sha256(repr((seed, data_id, name)).encode()).digest()[:16], "big")
+
+
+def count_combinations(template: Template) -> int:
+    return math.prod(map(len, template.axes)) * (template.seeds or 1) * len(template.modes)
+
+
+def expand(template: Template, seed: int, problems: list[Problem]) -> list[Case]:
+    axes = [*template.axes, *([[{"seed": i} for i in range(template.seeds)]] if template.seeds else [])]
+    labelled = [[(row, [f"{name}={label(value)}" for name, value in row.items()]) for row in axis] for axis in axes]
+    mode_axis = isinstance(template.data.get("mode"), list)
+    cases: list[Case] = []
+    mistakes: dict[int, str] = {}  # the first on each line
+    for combination in itertools.product(*labelled):
+        values: dict[str, Any] = {"dtype": FP32}
+        labels: list[str] = []
+        for row, texts in combination:
+            values |= row
+            labels += texts
+        data_id = _id(template.name, labels)
+        try:
+            found = _check(template, values) if _bind(template, values, seed, data_id) else None
+        except _Mistake as early:
+            found = [early]
+        for mistake in found or ():
+            mistakes.setdefault(mistake.line, mistake.message + (f" (in {data_id})" if labels else ""))
+        for mode in template.modes if found == [] else ():
+            case_id = _id(template.name, [*labels, f"mode={mode}"]) if mode_axis else data_id
+            cases.append(Case(template, case_id, data_id, mode, values))
+    if not cases and not mistakes:
+        mistakes[template.where[0].line] = "`where` keeps no combination, so this template expands to nothing"
+    problems += [Problem(template.file, line, message) for line, message in mistakes.items()]
+    return cases
+
+
+def _id(name: str, labels: list[str]) -> str:
+    return f"{name}[{','.join(labels)}]" if labels else name
+
+
+def _value(expression: Expression, scope: dict[str, Any], convert: Callable[[Any], T]) -> T:
+    try:
+        return convert(evaluate_plain(expression, scope))
+    except Exception as error:
+        cause = error if isinstance(error, ValueError) else describe(error)
+        raise _Mistake(expression.line, f"`{expression.text[:200]}`: {cause}") from None
+
+
+def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -> bool:
+    """Add the lets to `values`; False if `where` drops them. A filter applies early, to guard later lets."""
+    waiting = list(template.where)
+
+    def kept() -> bool:
+        ready = [condition for condition in waiting if is_plain(condition, values)]
+        waiting[:] = [condition for condition in waiting if condition not in ready]
+        return all(_value(condition, values, bool) for condition in ready)
+
+    for name, expression in template.lets:
+        if waiting and not kept():
+            return False
+        scope, chance = values, not CHANCES.isdisjoint(set(expression.variables) - values.keys())
+        if chance:
+            scope = _chances(random.Random(seed_for(seed, data_id, f"let {name}"))) | values
+        if is_plain(expression, scope):
+            values[name] = _value(expression, scope, dtype_named if name == "dtype" else lambda value: value)
+        elif chance:
+            raise _Mistake(expression.line, "choice() and between() work on plain numbers and lists, not on tensors")
+    if waiting and not kept():
+        return False
+    if waiting:
+        raise _Mistake(waiting[0].line, "`where` is decided without torch, so it can use only plain numbers and lists")
+    return True
+
+
+def _chances(source: random.Random) -> dict[str, Any]:
+    def choice(values: Sequence[Any], weights: Sequence[float] | None = None) -> Any:
+        return source.choices(values, weights)[0]
+
+    def between(lo: float, hi: float) -> float:
+        if lo > hi:
+            raise ValueError(f"between({lo}, {hi}): the first bound is above the second")
+        if isinstance(lo, int) and isinstance(hi, int):
+            return lo + int(source.random() * (hi - lo + 1))
+        return source.uniform(lo, hi)
+
+    return {"choice": choice, "between": between}
+
+
+def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
+    mistakes = []
+
+    def known(expression: Expression | None, convert: Callable[[Any], T], scope: dict[str, Any] = values) -> T | None:
+        try:
+            return _value(expression, scope, convert) if expression and is_plain(expression, scope) else None
+        except _Mistake as mistake:
+            mistakes.append(mistake)
+            return None
+
+    for spec in template.inputs:
+        shape = known(spec.shape, as_shape)
+        dtype = known(spec.dtype, dtype_named) if spec.dtype else values["dtype"]
+        if spec.draw:
+            known(spec.values, functools.partial(as_draw, spec.draw, dtype=dtype))
+        if spec.layout and shape is not None:
+            known(spec.layout, functools.partial(as_layout, shape=shape))
+        known(spec.format, as_format)
+        known(spec.form, as_form)
+        if template.grad and spec.name in template.grad.wrt and dtype and not dtype.inexact:
+            mistakes.append(
+                _Mistake(spec.line, f"'{spec.name}' is {dtype}, which has no gradient; remove it from `grad`")
+            )
+    ignored = []
+    for output in template.outputs:
+        known(output.dtype, dtype_named)
+        known(output.judge_as, dtype_named)
+        known(output.reduction, whole)
+        ignored.append(known(output.ignore, bool))
+    if template.results and all(ignored) and not (template.raises or _asserts_results(template)):
+        last = template.results[-1].ignore
+        mistakes.append(_Mistake(last.line if last else 0, "every output is ignored, which leaves nothing to judge"))
+    known(template.reduction, whole)
+    known(template.compile.graphs, whole)
+    for _, switch in template.switches:
+        known(switch, as_flag)
+    for excuse in (*template.skips, *template.xfails):
+        scope = condition_scope(values, template.modes[0], EXAMPLE_ENVIRONMENT)
+        if excuse.when and not is_plain(excuse.when, scope):
+            names = ", ".join(ENVIRONMENT_NAMES)
+            mistakes.append(_Mistake(excuse.when.line, f"`when` can use only plain numbers and lists, and {names}"))
+        known(excuse.when, bool, scope)
+    return mistakes
+
+
+def _asserts_results(template: Template) -> bool:
+    return any(reads_results(condition, template.golden) for condition in template.asserts)

@@ -1,0 +1,61 @@
+"""One case as a document that needs neither its template's other cases nor a team's standards."""
+
+from typing import Any
+
+from runner.dtypes import DType
+from runner.expr.allowlist import CHANCES
+from runner.load.matrix import label
+from runner.load.yaml_io import Quoted
+from runner.spec.case import Case
+from runner.spec.standard import Standard
+
+
+def standalone(case: Case) -> dict[str, Any]:
+    """A document with one case, which has the same id, less any mode, and so the same random data."""
+    template = case.template
+    data: dict[str, Any] = {"name": template.name} | {
+        key: value for key, value in template.data.items() if key not in ("where", "seeds")
+    }
+    axes = list(template.axes)
+    if "dtype" in data:
+        data["dtype"] = case.values["dtype"].name
+        del axes[0]
+    matrix = {name: [_datum(case.values[name])] for axis in axes for name in axis[0]}
+    matrix = {name: [{name: row[0]}] if isinstance(row[0], dict) else row for name, row in matrix.items()}
+    if template.seeds:
+        matrix["seed"] = [case.values["seed"]]
+        drawn = [name for name, let in template.lets if CHANCES.intersection(let.variables) - case.values.keys()]
+        data["let"] = {**data.get("let", {}), **{name: _literal(case.values[name]) for name in drawn}}
+    data |= {"matrix": matrix, "mode": case.mode}
+    unused = ("matrix", "let") if case.mode == "compile" else ("matrix", "let", "mode", "compile")
+    return {key: value for key, value in data.items() if key not in unused or (value and key in ("matrix", "let"))}
+
+
+def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) -> dict[str, Any]:
+    """The document with its resolved standards written in place, but for those whose digest is in `by_name`."""
+
+    def written(standards: tuple[Standard, ...]) -> Any:
+        items = [by_name.get(standard.digest, standard.definition) for standard in standards]
+        return items[0] if len(items) == 1 else items
+
+    template = case.template
+    data = data | {"standard": written(template.standards + template.required)}
+    for output in template.outputs:
+        if output.standards:
+            table = data["outputs"][output.name] | {"standard": written(output.standards + template.required)}
+            data["outputs"] = data["outputs"] | {output.name: table}
+    return data
+
+
+def _datum(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_datum(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _datum(item) for key, item in value.items()}
+    return value.name if isinstance(value, DType) else Quoted(value) if isinstance(value, str) else value
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    return repr(value) if isinstance(value, str) else label(value) if isinstance(value, DType) else value

@@ -1,0 +1,93 @@
+"""Reads the values of a case's keys as expressions, and complains where they stand."""
+
+import keyword
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from runner.dtypes import SPELLINGS, find_dtype
+from runner.errors import suggest
+from runner.expr.allowlist import Refused
+from runner.expr.evaluate import Steps
+from runner.expr.parse import Expression, Scope, list_of, literal, parse, parse_call
+from runner.load.yaml_io import Document, Keys
+from runner.spec.case import RESULT
+
+# Stands for an expression with a mistake. Its variable is never bound, so nothing tries to evaluate it.
+BROKEN = Expression("", "None", ("_broken",))
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+class Fields:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.complain = document.complain
+
+    def expression(self, keys: Keys, value: Any, scope: Scope, call_with: Iterable[str] | None = None) -> Expression:
+        try:
+            if isinstance(value, str) and call_with is not None:
+                result = parse_call(str(value), scope, call_with)
+            else:
+                result = _expression(value, scope)
+        except Refused as error:
+            self.complain(keys, str(error))
+            result = BROKEN
+        return replace(result, line=self.document.line_of(keys))
+
+    def optional(self, keys: Keys, table: dict[str, Any], key: str, scope: Scope) -> Expression | None:
+        return self.expression((*keys, key), table[key], scope) if key in table else None
+
+    def word(
+        self, keys: Keys, table: dict[str, Any], key: str, scope: Scope, words: Collection[str]
+    ) -> Expression | None:
+        """One of a few words, or an expression that gives one."""
+        value = table.get(key)
+        if not isinstance(value, str) or not value.isidentifier() or value in scope.variables:
+            return self.optional(keys, table, key, scope)
+        if value in words:
+            return self.expression((*keys, key), repr(str(value)), scope)
+        self.complain((*keys, key), f"unknown {key} '{value}'{suggest(value, [*words, *scope.variables])}")
+        return BROKEN
+
+    def dtype(self, keys: Keys, table: dict[str, Any], key: str, scope: Scope) -> Expression | None:
+        value = table.get(key)
+        if isinstance(value, str) and value not in scope.variables and (dtype := find_dtype(value)):
+            return self.expression((*keys, key), repr(dtype.name), scope)
+        return self.word(keys, table, key, scope, SPELLINGS)
+
+    def steps(self, keys: Keys, value: Any, scope: Scope, arguments: Iterable[str] | None = None) -> Steps:
+        if not isinstance(value, dict):
+            return ((RESULT, self.expression(keys, value, scope, arguments)),)
+        steps = []
+        for name, text in value.items():
+            self.name((*keys, name), name, ())
+            steps.append((name, self.expression((*keys, name), text, scope)))
+            scope = scope.plus([name])
+        return tuple(steps)
+
+    def name(self, keys: Keys, name: str, taken: Collection[str]) -> None:
+        if not name.isidentifier() or name.startswith("_") or keyword.iskeyword(name) or name == "got":
+            self.complain(keys, f"'{name}' cannot be a name in expressions; choose another")
+        elif (read_as := unicodedata.normalize("NFKC", name)) != name:
+            self.complain(keys, f"expressions read '{name}' as '{read_as}'; write it that way here")
+        elif name in taken:
+            self.complain(keys, f"'{name}' is already defined in this case; choose another name")
+
+    def members(self, keys: Keys, names: Any, known: Collection[str], what: str) -> tuple[str, ...]:
+        """The names that are known, after complaining of the others."""
+        for name in names:
+            if name not in known:
+                self.complain((*keys, name), f"'{name}' is not {what}{suggest(name, known)}")
+        return tuple(str(name) for name in names if name in known)
+
+
+def _expression(value: Any, scope: Scope) -> Expression:
+    if isinstance(value, dict):
+        raise Refused("YAML read this as a mapping; quote an expression that holds ': '")
+    if isinstance(value, list):
+        return list_of([_expression(item, scope) for item in value])
+    return parse(str(value), scope) if isinstance(value, str) else literal(value)

@@ -1,0 +1,102 @@
+"""Reads what a case judges, and refuses a comparison that could not fail."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from runner.errors import Problem, suggest
+from runner.expr.allowlist import Place
+from runner.expr.evaluate import Steps
+from runner.expr.parse import Expression, Scope
+from runner.load.fields import Fields
+from runner.load.standards import Catalogue
+from runner.spec.case import Output, Template
+
+
+def read_outputs(
+    fields: Fields, data: dict[str, Any], catalogue: Catalogue, extras: tuple[str, ...], scope: Scope, plain: Scope
+) -> tuple[tuple[Output, ...], dict[str, Output]]:
+    """The results by position, and the `extras`: gradients and mutated inputs. `scope` sees the golden's steps."""
+    written = data.get("outputs", {})
+    named = {name: Output(name) for name in extras}
+    results = []
+    for name, table in (written if isinstance(written, dict) else dict.fromkeys(written)).items():
+        keys = ("outputs", name)
+        table = {"ignore": True} if table == "ignore" else table or {}
+        output = Output(
+            str(name),
+            standards=catalogue.select(fields.document, (*keys, "standard"), table.get("standard", [])),
+            **{key: fields.optional(keys, table, key, scope) for key in ("expect", "actual", "valid")},
+            **{key: fields.optional(keys, table, key, plain) for key in ("ignore", "reduction")},
+            **{key: fields.dtype(keys, table, key, plain) for key in ("dtype", "judge_as")},
+        )
+        if name in named:
+            named[name] = output
+        elif name.startswith("grad."):
+            fields.complain(keys, f"'{name}' is not computed; list {name.removeprefix('grad.')} under `grad`")
+        elif not name.isidentifier():
+            fields.complain(keys, f"'{name}' cannot be an output's name; use letters, digits and '_'")
+        else:
+            results.append(output)
+    for name, text in data["mutates"].items() if isinstance(data.get("mutates"), dict) else ():
+        if name in named and text is not None:
+            named[name] = replace(
+                named[name], expect=fields.expression(("mutates", name), text, scope.at(Place.GOLDEN))
+            )
+    return tuple(results), named
+
+
+def always_ignored(output: Output) -> bool:
+    return output.ignore is not None and output.ignore.code == "True"
+
+
+def sources(expression: Expression, steps: Steps) -> frozenset[str]:
+    """The inputs, constants and `got.NAME`s that an expression rests on, through the steps before it."""
+    known: dict[str, frozenset[str]] = {}
+    for name, step in (*steps, ("", expression)):
+        parts = [known.get(variable, frozenset([variable])) for variable in step.variables if variable != "got"]
+        known[name] = frozenset(f"got.{result}" for result in step.got).union(*parts)
+    return known[""]
+
+
+def reads_results(expression: Expression, steps: Steps) -> bool:
+    return any(name.startswith("got.") for name in sources(expression, steps))
+
+
+def check_outputs(template: Template, problems: list[Problem]) -> None:
+    def complain(expression: Expression, message: str) -> None:
+        problems.append(Problem(template.file, expression.line, message))
+
+    steps, inputs = template.golden, {spec.name for spec in template.inputs}
+    names = [output.name for output in template.outputs]
+    readers = [step for _, step in steps] + list(template.asserts)
+    readers += [part for output in template.outputs for part in (output.expect, output.actual) if part]
+    for expression in readers:
+        for name in sorted(expression.got.difference(names)):
+            if template.results or not re.fullmatch(r"out\d*", name):
+                complain(expression, f"got.{name} is not an output{suggest(name, names or ['out'])}")
+
+    for output in template.outputs if template.results else (Output("out"), *template.outputs):
+        if output.valid and reads_results(output.valid, steps):
+            complain(
+                output.valid, "`valid` may not depend on got: the result under test must not choose what is judged"
+            )
+        if output.actual and output.actual.text and not reads_results(output.actual, steps):
+            complain(output.actual, f"`actual` must depend on the op's result, such as got.{output.name}")
+        expected, before = output.expect, steps
+        if expected is None and steps and not always_ignored(output):
+            order = [name for name, _ in steps]
+            if output.name not in order and output.name in template.extras:
+                continue
+            index = order.index(output.name) if output.name in order else len(order) - 1
+            expected, before = steps[index][1], steps[:index]
+        if expected is not None:
+            rests_on = sources(expected, before)
+            echoes = f"got.{output.name}" in rests_on or re.fullmatch(r"got\.\w+", expected.text.strip())
+            unnamed = not template.results and reads_results(expected, before)
+            same = output.actual is not None and output.actual.code == expected.code
+            if same or ((echoes or unnamed) and not rests_on & inputs):
+                complain(
+                    expected,
+                    f"the expected value of '{output.name}' is just the op's own result; derive it from the inputs",
+                )

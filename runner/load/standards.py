@@ -1,0 +1,256 @@
+"""Finds standards by name or path, and resolves `extends` and overrides."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.bundled import bundled
+from runner.dtypes import SPELLINGS, find_dtype
+from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.expr.allowlist import Place, Refused
+from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.formula import COUNTS, SOURCES, Formulas
+from runner.expr.parse import Scope, parse
+from runner.load.schema import validate
+from runner.load.yaml_io import Document, Keys, parse_documents, read_documents
+from runner.spec.standard import OPTIONS, Parameters, Standard
+
+DEFAULT = "calibrated"
+SUFFIXES = (".yaml", ".yml")
+_RESERVED = (*SOURCES, *COUNTS, "k")
+
+
+def is_standard(data: Any) -> bool:
+    return isinstance(data, dict) and "op" not in data and ("checks" in data or "extends" in data)
+
+
+def is_path(reference: str) -> bool:
+    return reference.endswith(SUFFIXES) or "/" in reference
+
+
+class Catalogue:
+    """The standards as they are on disk now. Each file is read once, and its mistakes go to `problems`."""
+
+    def __init__(self, folders: Sequence[Path | str] = ()) -> None:
+        self.folders = [Path(folder).absolute() for folder in folders]
+        self.problems: list[Problem] = []
+        self._loaded: dict[Path, Standard | None] = {}
+        self._names: dict[Path, dict[str, list[Path]]] = {}
+        self._open: list[Path] = []
+        for folder in folders:
+            if not Path(folder).is_dir():
+                raise BadInput(f"--standards {folder}: no such folder")
+
+    def names(self, near: Path) -> dict[str, list[Path]]:
+        """Each name that can be seen from a folder, with its files in order of precedence."""
+        if near not in self._names:
+            above = Path(os.path.abspath(near))
+            nearest = [folder / "standards" for folder in (above, *above.parents) if (folder / "standards").is_dir()]
+            found = self._names[near] = {}
+            for folder in (*self.folders, *nearest[:1], bundled("standards")):
+                for path in sorted(folder.iterdir()):
+                    if path.suffix in SUFFIXES:
+                        found.setdefault(path.stem, []).append(path.resolve())
+        return self._names[near]
+
+    def choose(self, selection: Any, near: Path | None = None, origin: str = "--standard") -> tuple[Standard, ...]:
+        """Resolve a selection that comes from a flag or from Python. Raises on any mistake."""
+        here = Path.cwd() / origin
+        if isinstance(selection, list | tuple):
+            return tuple(standard for item in selection for standard in self.choose(item, near, origin))
+        before = len(self.problems)
+        selection = os.fspath(selection) if isinstance(selection, os.PathLike) else selection
+        if isinstance(selection, str) and selection.startswith(("{", "[")):
+            parsed = parse_documents(selection, here, origin, self.problems)
+            selection = parsed[0].data if parsed else None
+        if near and not (isinstance(selection, str) and is_path(selection)):
+            here = near / origin
+        document = Document(here, origin, 1, selection, self.problems)
+        standards = self.select(document, (), selection) if len(self.problems) == before else ()
+        if not standards or len(self.problems) > before:
+            raise InvalidFiles(self.problems or [Problem(origin, 1, "name at least one standard")])
+        return standards
+
+    def select(self, document: Document, keys: Keys, selection: Any) -> tuple[Standard, ...]:
+        """The standards that a `standard:` key asks for, less any with mistakes."""
+        found: list[Standard | None]
+        if isinstance(selection, list):
+            found = [one for i, item in enumerate(selection) for one in self.select(document, (*keys, i), item)]
+        elif is_standard(selection):
+            found = [self._define(document, keys, selection, "inline")]
+        elif isinstance(selection, dict):
+            found = [self._overridden(document, (*keys, name), name, selection[name]) for name in selection]
+        else:
+            found = [self._find(document, keys, str(selection))]
+        return tuple(standard for standard in found if standard)
+
+    def load(self, path: Path) -> Standard | None:
+        path = path.resolve()
+        if path not in self._loaded:
+            before = len(self.problems)
+            documents = read_documents(path, self.problems)
+            if len(documents) != 1 and len(self.problems) == before:
+                self.problems.append(Problem(os.path.relpath(path), 1, "a standard's file holds exactly one document"))
+            self._open.append(path)
+            standard = self._define(documents[0], (), documents[0].data, path.stem) if documents else None
+            self._open.pop()
+            self._loaded[path] = standard if len(self.problems) == before else None
+        return self._loaded[path]
+
+    def _find(self, document: Document, keys: Keys, reference: str) -> Standard | None:
+        folder = document.path.parent
+        if is_path(reference):
+            candidates = [path.resolve() for path in [folder / reference] if os.path.isfile(path)]
+            missing = f"there is no standard's file at '{reference}', which is relative to {os.path.relpath(folder)}/"
+        else:
+            candidates = self.names(folder).get(reference, [])
+            if self._open and not candidates:  # a standard may extend its neighbour
+                candidates = [path for suffix in SUFFIXES if os.path.isfile(path := folder / f"{reference}{suffix}")]
+            missing = "" if candidates else f"unknown standard '{reference}'{suggest(reference, self.names(folder))}"
+        if self._open and self._open[-1] in candidates:  # a team's file may extend the standard that it hides
+            candidates = [path for path in candidates if path not in self._open] or candidates
+        if not candidates:
+            document.complain(keys, missing)
+        elif candidates[0] in self._open or len(self._open) > 32:
+            document.complain(keys, f"'{reference}' extends itself, in a cycle or past the limit of 32 files")
+        else:
+            return self.load(candidates[0])
+        return None
+
+    def _overridden(self, document: Document, keys: Keys, reference: str, overrides: Any) -> Standard | None:
+        base = self._find(document, keys, reference)
+        if base is None or overrides is None:
+            return base
+        if not isinstance(overrides, dict):
+            document.complain(keys, f"overrides are a mapping, such as {{{reference}: {{NAME: 2}}}}")
+            return None
+        options = {key: value for key, value in overrides.items() if key in OPTIONS}
+        if validate("standard", document, keys, {"extends": reference, **options}):
+            return None
+        numbers = {key: value for key, value in overrides.items() if key not in OPTIONS}
+        params = _merge(base, document, keys, numbers, base.parameter_names)
+        return _complete(replace(base, params=params, **options), document, keys)
+
+    def _define(self, document: Document, keys: Keys, data: Any, name: str) -> Standard | None:
+        before = len(document.problems)
+        broken = {mistake[0] if mistake else "" for mistake in validate("standard", document, keys, data)}
+        if broken & {"", "extends", "params", "let", "checks"}:
+            return None
+        base = self._find(document, (*keys, "extends"), data["extends"]) if "extends" in data else Standard(name)
+        if base is None:
+            return None
+        checks = base.checks | data.get("checks", {})
+        options: dict[str, Any] = {option: str(data[option]) for option in OPTIONS if option in data}
+        standard = replace(
+            base,
+            name=name,
+            description=str(data.get("description") or base.description),
+            params=_merge(base, document, (*keys, "params"), data.get("params", {}), None),
+            lets=base.lets | {key: str(text) for key, text in data.get("let", {}).items()},
+            checks={key: str(text) for key, text in checks.items() if text is not None},
+            **options,
+        )
+        if not _formulas_hold(standard, document, keys):
+            return None
+        for unread in sorted(standard.parameter_names - standard.reads - base.parameter_names) if base.checks else ():
+            hint = suggest(unread, base.parameter_names)
+            document.complain(
+                _place_of(unread, (*keys, "params"), data["params"]), f"no formula reads '{unread}'{hint}"
+            )
+        for key, text in data.get("checks", {}).items():
+            if text is None and key not in base.checks:
+                document.complain(
+                    (*keys, "checks", key), f"there is no check '{key}' to remove{suggest(key, base.checks)}"
+                )
+        return _complete(standard, document, (*keys, "params")) if len(document.problems) == before else None
+
+
+def _place_of(name: str, keys: Keys, table: dict[str, Any]) -> Keys:
+    entries = [key for key, entry in table.items() if isinstance(entry, dict) and name in entry]
+    return (*keys, *entries[:1], name)
+
+
+def _formulas_hold(standard: Standard, document: Document, keys: Keys) -> bool:
+    before = len(document.problems)
+    for name in standard.parameter_names & {*_RESERVED, *standard.lets} | standard.lets.keys() & _RESERVED:
+        document.complain((*keys, "let", name), f"'{name}' already has a meaning in formulas; choose another name")
+    if not standard.checks:
+        document.complain((*keys, "checks"), "no check is left, so this standard would pass anything")
+    formulas = Formulas(standard.parameter_names, standard.lets)
+    said: set[str] = set()  # a mistake in a let comes back in each formula that uses it
+    for section, texts in (("let", standard.lets), ("checks", standard.checks)):
+        for name, text in texts.items():
+            try:
+                formulas.named(name) if section == "let" else formulas.check(text)
+            except Refused as error:
+                if str(error) not in said:
+                    document.complain((*keys, section, name), f"{name}: {error}")
+                said.update([str(error)] if section == "let" else [])
+    return len(document.problems) == before
+
+
+def _complete(standard: Standard, document: Document, keys: Keys) -> Standard | None:
+    """The standard, if each dtype that it lists has all the numbers that its formulas read."""
+    needed = (standard.reads & standard.parameter_names) - standard.params.get("all", {}).keys()
+    gaps = {name: needed - entry.keys() for name, entry in standard.params.items() if name != "all"}
+    for name, missing in gaps.items():
+        if missing:
+            document.complain((*keys, name), f"the entry for {name} lacks {', '.join(sorted(missing))}; add it")
+    return None if any(gaps.values()) else standard
+
+
+def _merge(
+    base: Standard, document: Document, keys: Keys, table: dict[str, Any], known: frozenset[str] | None
+) -> Parameters:
+    params = {name: dict(entry) for name, entry in base.params.items()}
+    general: dict[str, float] = {}
+    specific: Parameters = {}
+    for key, entry in table.items():
+        dtype = find_dtype(key)
+        if not isinstance(entry, dict | None):
+            general |= _numbers(document, keys, {key: entry}, known)
+        elif key == "all":
+            general |= _numbers(document, (*keys, key), entry or {}, known)
+            params.setdefault("all", {})
+        elif dtype is None:
+            document.complain((*keys, key), f"unknown dtype '{key}'{suggest(key, [*SPELLINGS, 'all', *(known or ())])}")
+        elif dtype.name in specific:
+            document.complain((*keys, key), f"'{key}' is {dtype}, which already has an entry here; keep one")
+        else:
+            specific[dtype.name] = _numbers(document, (*keys, key), entry or {}, known)
+    if general:
+        for entry in params.values():
+            entry.update({name: value for name, value in general.items() if name in entry})
+        params.setdefault("all", {}).update(general)
+    for name, entry in specific.items():
+        inherited = params.get(name, params.get(SPELLINGS[name].real.name, {}) if base.checks else {})
+        params[name] = inherited | entry
+    return params
+
+
+def _numbers(document: Document, keys: Keys, entry: dict[str, Any], known: frozenset[str] | None) -> dict[str, float]:
+    numbers = {}
+    for name, written in entry.items():
+        if find_dtype(name):
+            document.complain((*keys, name), f"the entry for {name} must be a mapping, such as {{rtol: 1e-3}}")
+        elif known is not None and name not in known:
+            document.complain((*keys, name), f"this standard has no parameter '{name}'{suggest(name, known)}")
+        else:
+            numbers[name] = math.nan
+            try:
+                numbers[name] = _constant(written)
+            except (ValueError, TypeError, ArithmeticError, LookupError) as error:
+                document.complain((*keys, name), f"{name} must be a number or a constant such as 2**-10: {error}")
+    return numbers
+
+
+def _constant(written: Any) -> float:
+    if isinstance(written, str):
+        expression = parse(written, Scope(Place.DATA, frozenset()))
+        written = evaluate_plain(expression, {}) if is_plain(expression, {}) else None
+    if not isinstance(written, int | float) or math.isnan(written):
+        raise ValueError(f"it gives {written!r}")
+    return float(written)

@@ -1,0 +1,92 @@
+"""Files, folders and globs to the cases of a run."""
+
+import glob
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.bundled import bundled
+from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.load.expand import count_combinations, expand
+from runner.load.standards import SUFFIXES, Catalogue, is_standard
+from runner.load.template import Choices, read_template
+from runner.load.yaml_io import Document, read_documents, shown
+from runner.spec.case import Case, Template
+
+MAX_CASES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Suite:
+    cases: list[Case]
+    standard_files: int = 0
+
+
+def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
+    files: dict[str, Path] = {}
+    for given in map(str, paths):
+        if given.startswith("@") and not os.path.exists(given):
+            given = str(bundled("cases") / given[1:])
+        matches = [given] if os.path.exists(given) else sorted(glob.glob(given, recursive=True))
+        if not matches:
+            folder = Path(given).parent
+            hint = suggest(Path(given).name, os.listdir(folder)) if os.path.isdir(folder) else ""
+            raise BadInput(f"{given}: no such file or folder{hint if 'mean' in hint else ''}")
+        for match in map(Path, matches):
+            if match.is_dir():
+                found = [
+                    path
+                    for path in sorted(match.rglob("*"))
+                    if path.suffix in suffixes
+                    and not any(part.startswith(".") for part in path.relative_to(match).parts)
+                ]
+            else:
+                found = [match] if str(match) == str(Path(given)) or match.suffix in suffixes else []
+            files |= {os.path.realpath(path): path for path in found if os.path.realpath(path) not in files}
+    return list(files.values())
+
+
+def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: Choices) -> Suite:
+    """Raises InvalidFiles with every mistake. A standard's file among the paths is checked, and gives no case."""
+    documents: list[Document] = []
+    standard_files = 0
+    for path in find_files(paths):
+        before = len(catalogue.problems)
+        found = read_documents(path, catalogue.problems)
+        if found and is_standard(found[0].data):
+            standard_files += 1
+            catalogue.load(path)
+        elif found:
+            documents += found
+        elif len(catalogue.problems) == before:
+            catalogue.problems.append(Problem(shown(path), 1, "the file holds no case; a case needs at least `op`"))
+    return Suite(cases_of(documents, catalogue, choices), standard_files)
+
+
+def cases_of(documents: Iterable[Document], catalogue: Catalogue, choices: Choices) -> list[Case]:
+    problems = catalogue.problems
+    templates: list[Template] = []
+    total = 0
+    for document in documents:
+        if template := read_template(document, catalogue, choices):
+            total += count_combinations(template)
+            if total > MAX_CASES:
+                said = f"this makes {total:,} cases in the run; the limit is {MAX_CASES:,}. Shorten an axis"
+                document.complain(("matrix" if "matrix" in template.data else "seeds",), said)
+                raise InvalidFiles(problems)
+            templates.append(template)
+    cases = [case for template in templates for case in expand(template, choices.seed, problems)]
+    seen: dict[tuple[str, str], Case] = {}
+    repeating: set[Template] = set()
+    for case in cases:
+        first, template = seen.setdefault(case.key, case), case.template
+        if first is not case and template not in repeating:
+            repeating.add(template)
+            fix = "remove the repeated value" if first.template is template else "give each template its own `name`"
+            problems.append(
+                Problem(template.file, template.line, f"the id {case.id} is used twice in this file; {fix}")
+            )
+    if problems:
+        raise InvalidFiles(problems)
+    return cases

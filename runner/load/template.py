@@ -1,0 +1,263 @@
+"""A YAML document to a template, with every mistake reported in one go."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.dtypes import FP32, FP64, find_dtype
+from runner.errors import Problem, nearest
+from runner.expr.allowlist import CHANCES, Place, needs_npu
+from runner.expr.evaluate import PLAIN, Steps
+from runner.expr.parse import Expression, Scope
+from runner.load.expand import count_combinations, expand
+from runner.load.fields import Fields, listed
+from runner.load.inputs import read_input, read_inputs
+from runner.load.matrix import read_axes
+from runner.load.outputs import always_ignored, check_outputs, read_outputs
+from runner.load.schema import keys_of, validate
+from runner.load.standards import DEFAULT, Catalogue
+from runner.load.yaml_io import Document, Keys, Table
+from runner.spec.case import ENVIRONMENT_NAMES, BaselineSpec, Compile, Excuse, Grad, Template
+from runner.spec.conditions import misreadings
+
+# What stands in for a faulty entry, so that its name stays defined while the rest is checked.
+_STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
+_DEFINING = ("op", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds")
+_GIVING_VALUES = ("dtype", "matrix", "let", "where")
+_MOST_TRIED = 10_000
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the command line adds to every case."""
+
+    modules: frozenset[str] = frozenset()
+    standard: tuple[Any, ...] = ()
+    required: tuple[Any, ...] = ()
+    seed: int = 0
+
+
+def read_template(document: Document, catalogue: Catalogue, choices: Choices) -> Template | None:
+    """The template, or None after complaining."""
+    before = len(document.problems)
+    document = _respelt(document)
+    mistakes = validate("case", document, (), document.data)
+    data = _salvage(document.data, mistakes)
+    if data is None:
+        return None
+    reader = _Reader(document, data, catalogue, choices)
+    template = reader.template()
+    check_outputs(template, document.problems)
+    if len(document.problems) == before:
+        return template
+    sound = reader.has_values and not any(keys[0] in _GIVING_VALUES for keys in mistakes)
+    if sound and count_combinations(template) <= _MOST_TRIED:  # for the mistakes that only show in a case's values
+        expand(replace(template, skips=(), xfails=()), choices.seed, document.problems)
+    return None
+
+
+def _respelt(document: Document) -> Document:
+    """The document with misspelt keys put right, after complaining, so that what they hold is checked too."""
+    if not isinstance(document.data, Table):
+        return document
+    table = Table()
+    table.lines = {}
+    for key, value in document.data.items():
+        meant = key if key in keys_of("case") else nearest(key, keys_of("case"))
+        if meant is None or meant not in _DEFINING or meant in document.data or meant in table:
+            meant = key
+        else:
+            document.complain((key,), f"unknown key '{key}'; did you mean '{meant}'?")
+        table[meant], table.lines[meant] = value, document.line_of((key,))
+    return replace(document, data=table)
+
+
+def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
+    """What is left of a document without its faulty parts, unless the rest would only give false complaints."""
+    if () in mistakes:
+        return None
+    data: dict[str, Any] = dict(written)
+    for top, *below in mistakes:
+        assert isinstance(top, str)
+        if below and top in _STAND_INS and isinstance(data.get(top), dict):
+            data[top] = {**data[top], below[0]: _STAND_INS[top]}
+        elif top in _DEFINING:
+            return None
+        else:
+            data.pop(top, None)
+    return data
+
+
+class _Reader:
+    def __init__(self, document: Document, data: dict[str, Any], catalogue: Catalogue, choices: Choices) -> None:
+        self.document, self.data, self.catalogue, self.choices = document, data, catalogue, choices
+        self.fields = Fields(document)
+        self.has_values = False  # whether its axes, lets and filters were read with no mistake
+
+    def template(self) -> Template:
+        data, fields, document = self.data, self.fields, self.document
+        before = len(document.problems)
+        axes = read_axes(fields, data)
+        bound = {name for axis in axes for name in axis[0]}
+        for key, name in (("seeds", "seed"), ("mode", "mode")):
+            if key in data and name in bound and (key == "seeds" or isinstance(data[key], list)):
+                fields.complain((key,), f"`{key}` makes the axis '{name}', which the matrix has too; rename that one")
+        constants = Scope(Place.DATA, frozenset({"dtype", *bound, *(["seed"] if "seeds" in data else [])}))
+        constants = replace(constants, modules=self.choices.modules)
+        for name in data.get("let", {}):
+            fields.name(("let", name), name, bound)
+        lets = fields.steps(("let",), data.get("let", {}), constants.plus(CHANCES if "seeds" in data else ()))
+        constants = constants.plus(data.get("let", {}))
+        where = self.each("where", constants)
+        self.has_values = len(document.problems) == before
+
+        inputs = read_inputs(fields, data.get("inputs", {}), constants)
+        names = [spec.name for spec in inputs]
+        scope = constants.plus(names)
+        op = fields.steps(("op",), data["op"], scope.at(Place.OP), names)
+        golden_scope = scope.at(Place.GOLDEN).plus(["got"])
+        golden = fields.steps(("golden",), data["golden"], golden_scope, names) if "golden" in data else ()
+        golden_scope = golden_scope.plus(name for name, _ in golden)
+
+        mutates = fields.members(("mutates",), data.get("mutates", []), names, "an input")
+        grad = self.grad(names, scope)
+        extra_names = (*mutates, *(f"grad.{name}" for name in (grad.wrt if grad else ())))
+        results, extras = read_outputs(fields, data, self.catalogue, extra_names, golden_scope, scope)
+        if grad and results:
+            fields.members(("grad", "of"), grad.of, [output.name for output in results], "an output")
+        asserts = self.each("assert", golden_scope)
+        judged = [output for output in (*results, *extras.values()) if not always_ignored(output)]
+        npu = any(needs_npu(symbol) for _, step in op for symbol in step.symbols)
+        if not golden and "raises" not in data and (not results or any(output.expect is None for output in judged)):
+            golden = op
+            if npu:
+                fields.complain(("op",), "an NPU operator cannot be its own golden on the CPU; add `golden`")
+        requires = data.get("requires", {})
+        if npu and "npu" not in listed(requires.get("device", "npu")):
+            fields.complain(("requires", "device"), "this op runs on an NPU only, so the case could never run")
+
+        folder = document.path.parent
+        standards = self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT))
+        return Template(
+            name=str(data.get("name", document.path.stem)),
+            path=document.path,
+            file=document.file,
+            line=document.line,
+            data=data,
+            tags=self.tags(),
+            axes=axes,
+            modes=tuple(map(str, listed(data.get("mode", "eager")))),
+            seeds=data.get("seeds"),
+            lets=lets,
+            where=where,
+            inputs=inputs,
+            op=op,
+            golden=golden,
+            golden_dtype=self.golden_dtype(),
+            baseline=self.baseline(golden, scope.at(Place.OP), names),
+            results=results,
+            extras=extras,
+            grad=grad,
+            mutates=mutates,
+            asserts=asserts,
+            standards=self.catalogue.choose(self.choices.standard, folder) or standards,
+            required=self.catalogue.choose(self.choices.required, folder, "--require-standard"),
+            reduction=fields.optional((), data, "reduction", scope),
+            raises=self.raises(),
+            skips=self.excuses("skip", constants),
+            xfails=self.excuses("xfail", constants),
+            devices=("npu",) if npu else tuple(map(str, listed(requires.get("device")))),
+            socs=tuple(map(str, listed(requires.get("soc")))),
+            switches=self.switches(constants),
+            compile=self.compile(constants),
+            sequence=data.get("sequence", False),
+            repeat=data.get("repeat", 1),
+            guards=data.get("guards", True),
+            timeout=data.get("timeout"),
+        )
+
+    def each(self, key: str, scope: Scope) -> tuple[Expression, ...]:
+        return tuple(self.fields.expression((key, i), text, scope) for i, text in enumerate(listed(self.data.get(key))))
+
+    def tags(self) -> tuple[str, ...]:
+        written = self.data.get("tags")
+        if isinstance(written, str) and "," in written:
+            self.fields.complain(("tags",), f"a list of tags needs brackets: [{written}]")
+        return tuple(map(str, listed(written)))
+
+    def golden_dtype(self) -> str:
+        dtype = find_dtype(self.data.get("golden_dtype", "fp64"))
+        if dtype not in (FP64, FP32):
+            self.fields.complain(("golden_dtype",), f"golden_dtype is fp64 or fp32, not {dtype}")
+        return str(dtype)
+
+    def grad(self, inputs: list[str], scope: Scope) -> Grad | None:
+        if "grad" not in self.data:
+            return None
+        table = self.data["grad"] if isinstance(self.data["grad"], dict) else {"wrt": self.data["grad"]}
+        for name in table["wrt"]:
+            written = self.data.get("inputs", {}).get(name)
+            if isinstance(written, dict) and written.get("as") in ("list", "numpy"):
+                self.fields.complain(("grad",), f"'{name}' is not a tensor, so it has no gradient; remove its `as`")
+        return Grad(
+            self.fields.members(("grad", "wrt"), table["wrt"], inputs, "an input"),
+            tuple(map(str, listed(table.get("of")))),
+            read_input(self.fields, ("grad", "upstream"), "upstream", table.get("upstream", {}), scope),
+        )
+
+    def baseline(self, golden: Steps, scope: Scope, inputs: list[str]) -> BaselineSpec:
+        written = self.data.get("baseline", "fp32")
+        if isinstance(written, str):
+            return BaselineSpec(str(written), on_device=written in ("device", "eager"))
+        if "op" not in written:
+            steps = [name for name, _ in golden if not name.startswith("_")]
+            return BaselineSpec(
+                "fp32", self.fields.members(("baseline", "round"), written["round"], steps, "a golden step")
+            )
+        if "round" in written:
+            self.fields.complain(("baseline", "round"), "`round` and `op` are two kinds of baseline; keep one")
+        op = self.fields.steps(("baseline", "op"), written["op"], scope, inputs)
+        return BaselineSpec("op", op=op, on_device=written.get("on") == "device")
+
+    def raises(self) -> str | None:
+        if "raises" not in self.data:
+            return None
+        if self.data.get("assert"):
+            self.fields.complain(("assert",), "an op that raises gives no results, so this would never be checked")
+        try:
+            re.compile(self.data["raises"])
+        except (re.error, OverflowError, RecursionError) as error:
+            self.fields.complain(("raises",), f"not a regular expression: {error}; escape brackets with a backslash")
+        return str(self.data["raises"])
+
+    def excuses(self, key: str, scope: Scope) -> tuple[Excuse, ...]:
+        excuses = []
+        for index, entry in enumerate(listed(self.data.get(key))):
+            keys: Keys = (key, index) if isinstance(self.data[key], list) else (key,)
+            table = entry if isinstance(entry, dict) else {"reason": entry}
+            when = self.fields.optional(keys, table, "when", scope.plus([*ENVIRONMENT_NAMES, "mode"]))
+            if when and (others := [symbol for symbol in when.symbols if symbol not in PLAIN]):
+                message = f"`when` is decided without torch, so it cannot use {others[0]}"
+                self.document.problems.append(Problem(self.document.file, when.line, message))
+            for message in misreadings(when, scope.variables) if when else ():
+                self.fields.complain((*keys, "when"), message)
+            excuses.append(Excuse(str(table["reason"]), when, tuple(map(str, listed(table.get("status", "fail"))))))
+        return tuple(excuses)
+
+    def switches(self, scope: Scope) -> Steps:
+        return tuple(
+            ("hf32" if name == "tf32" else name, self.fields.expression(("switches", name), value, scope))
+            for name, value in self.data.get("switches", {}).items()
+        )
+
+    def compile(self, scope: Scope) -> Compile:
+        table, keys = self.data.get("compile", {}), ("compile",)
+        if "compile" in self.data and "compile" not in listed(self.document.data.get("mode")):
+            self.fields.complain(keys, "`compile` has no effect on an eager case; add `mode: compile`")
+        backend = table.get("backend", "")
+        return Compile(
+            self.fields.word(keys, table, "backend", scope.at(Place.OP), [backend]),
+            self.fields.optional(keys, table, "dynamic", scope),
+            self.fields.optional(keys, table, "graphs", scope),
+            table.get("fullgraph", True),
+        )

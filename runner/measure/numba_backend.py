@@ -1,0 +1,85 @@
+"""One compiled, threaded pass over a large tensor. Blocks with a mask, NaN or Inf go to the reference evaluator."""
+
+import ctypes
+import importlib.util
+import itertools
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import E8M0, FP64, HIFLOAT8
+from runner.machine import THREADS_VARIABLE, cores
+from runner.measure import numba_cache
+from runner.measure.comparison import Subject
+from runner.measure.numba_source import BLOCK, NEUTRALS, kernel_source
+from runner.measure.program import Program, fold, format_of
+from runner.tensors import formats
+from runner.tensors.array import Array
+
+MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldom won back
+
+
+def _arrays(program: Program, subject: Subject) -> dict[str, Array]:
+    arrays = {"actual": subject.actual, "golden": subject.golden}
+    if "baseline" in program.sources and (baseline := subject.baseline.get()):
+        arrays["baseline"] = baseline.values
+    if "sensitivity" in program.sources and (sensitivity := subject.sensitivity.get()):
+        arrays["sensitivity"] = sensitivity
+    return arrays
+
+
+def _fits(program: Program, subject: Subject, arrays: dict[str, Array]) -> bool:
+    rounding = [format_of(node, subject.dtype, subject.judge_as) for node, _, _ in program.steps if node.value]
+    if any(dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (subject.dtype, subject.judge_as, *rounding)):
+        return False
+    if subject.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
+        return False
+    return all(
+        array.codes.flags.c_contiguous and array.codes.flags.aligned and array.codes.dtype.isnative and not array.packed
+        for array in arrays.values()
+    )
+
+
+def run(
+    program: Program, kinds: Sequence[str], scalars: Sequence[Any], subject: Subject
+) -> tuple[list[list[tuple[Any, int]]], int, list[tuple[int, int]]] | None:
+    """Each reduction's partial results, the elements that they cover, and the ranges that are left; or None."""
+    size = subject.actual.size
+    if size < MIN_ELEMENTS or importlib.util.find_spec("numba") is None:
+        return None
+    arrays = _arrays(program, subject)
+    if not _fits(program, subject, arrays):
+        return None
+    dtypes = {name: array.dtype for name, array in arrays.items()}
+    kernel = numba_cache.load(kernel_source(program, kinds, dtypes, subject.dtype, subject.judge_as))
+    if kernel is None:
+        return None
+
+    blocks = -(-size // BLOCK)
+    rows = np.zeros((blocks, 1 + 2 * len(kinds)))
+    numbers = np.array([*scalars, *NEUTRALS.values()], np.float64)
+    tables = [formats.table(dtype) if dtype.inexact and dtype.bits <= 8 else numbers for dtype in dtypes.values()]
+    buffers = [rows, numbers, *(array.codes for array in arrays.values()), *tables]
+    addresses = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
+    threads = max(1, min(int(os.environ.get(THREADS_VARIABLE) or min(cores(), 16)), blocks))
+    cuts = [blocks * i // threads for i in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda first, last: kernel(addresses, first, last, size), cuts, cuts[1:]))
+
+    spans = np.minimum(np.arange(blocks + 1) * BLOCK, size)
+    left = rows[:, 0] != 0
+    for index, kind in enumerate(kinds):
+        squares = rows[:, 1 + 2 * index]
+        if kind == "rms":  # squares that may have left float64's range
+            left |= (squares > 1e290) | ((squares < 1e-290) & (subject.dtype is FP64))
+    sizes = valid = np.diff(spans)
+    if subject.valid is not None:
+        valid = np.array([np.count_nonzero(subject.valid.read_codes(*span)) for span in itertools.pairwise(spans)])
+    whole = ~left & (valid == sizes)
+    done = rows[whole]
+    partials = [[(fold(kind, done[:, 1 + 2 * i]), int(done[:, 2 + 2 * i].sum()))] for i, kind in enumerate(kinds)]
+    rest = [(int(spans[i]), int(spans[i + 1])) for i in np.flatnonzero(~whole & (valid > 0))]
+    return partials, int(sizes[whole].sum()), rest

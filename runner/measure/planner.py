@@ -1,0 +1,207 @@
+"""Evaluates one standard's checks. It makes as few passes as it can, and computes only what decides a check."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import DType
+from runner.expr.formula import COMPARISONS, COUNTS, REDUCTIONS, SOURCES, Node, reads
+from runner.measure import numba_backend
+from runner.measure.branches import Decisions, choose
+from runner.measure.chunk import Chunk, parts_of
+from runner.measure.comparison import Subject
+from runner.measure.program import Program, combine, function_of, partial, program_for
+from runner.results.verdict import Check
+from runner.spec.standard import Standard
+
+CHUNK = 1 << 14  # elements; a pass's temporaries then stay in the cache
+
+_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift"})
+_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+
+
+def _times(left: float, right: float) -> float:
+    """A share of a count is exact where it should be whole: 0.01 * 700 is 7, not 7.000000000000001."""
+    product = left * right
+    if 1 <= product < 2**53:
+        whole = float(round(product))
+        if (right.is_integer() and whole / right == left) or (left.is_integer() and whole / left == right):
+            return whole
+    return product
+
+
+_PLAIN: dict[str, Any] = {
+    "add": float.__add__, "sub": float.__sub__, "abs": abs, "neg": float.__neg__, "number": float,
+    **{name: getattr(float, f"__{name}__") for name in COMPARISONS},
+    "mul": _times, "sqrt": lambda value: math.sqrt(value) if value >= 0 else math.nan,
+    "div": lambda top, bottom: top / bottom if bottom else np.divide(top, bottom),
+    "maximum": max, "minimum": min, "not": lambda truth: not truth, "xor": float.__ne__,
+}  # fmt: skip
+
+
+@functools.lru_cache(maxsize=1024)
+def _fixed_values(parameters: tuple[tuple[str, float], ...], output: DType, judged: DType) -> dict[Node, float]:
+    """The fixed nodes that have been evaluated with these numbers so far."""
+    return {}
+
+
+class Measurement:
+    """Truths are 1.0 and 0.0. NaN spreads through comparisons and logic too, and a check that is NaN fails."""
+
+    def __init__(self, subject: Subject, standard: Standard, parameters: dict[str, float]) -> None:
+        self.subject, self.standard, self.parameters = subject, standard, parameters
+        self.counts: dict[str, int] = {}
+        self.read_baseline = False
+        self._fixed = _fixed_values(tuple(parameters.items()), subject.dtype, subject.judge_as)
+        self._values = self._fixed.copy()
+        self._decided: Decisions = frozenset()
+        self._wanted: list[Node] = []
+        self._waiting: set[Node] = set()
+        self._only_chunk: Chunk | None = None
+        graph = standard.graph
+        while None in [self._scalar(check) for check in graph.values()] or not self.counts:
+            self._pass()
+        self.checks = {name: self._report(name, check) for name, check in graph.items()}
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        if stop - start < self.subject.actual.size:
+            return Chunk(self.subject, self.standard, start, stop)
+        self._only_chunk = self._only_chunk or Chunk(self.subject, self.standard, start, stop)
+        return self._only_chunk
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
+        stop = self.subject.actual.size if stop is None else stop
+        return (self.chunk(first, min(first + CHUNK, stop)) for first in range(start, stop, CHUNK))
+
+    def program(self, wanted: tuple[Node, ...]) -> tuple[Program, list[Any]]:
+        """A program for some arrays whose scalars are all known, and the values of those."""
+        chosen = tuple([self._choose(item)[0] if item.branches else item for item in wanted])
+        program = program_for(chosen, self.subject.dtype, self.subject.judge_as)
+        values = map(self._scalar, program.scalars)
+        return program, [np.bool_(v) if item.boolean else v for item, v in zip(program.scalars, values, strict=True)]
+
+    def deciding(self, item: Node) -> tuple[Node, bool]:
+        """The comparison that decided a truth, and whether it stands under a `not`."""
+        if item.op in ("and", "or", "where"):
+            first = self._values[item.args[0]]
+            if math.isnan(first) or (item.op != "where" and bool(first) == (item.op == "or")):
+                return self.deciding(item.args[0])
+            return self.deciding(item.args[1 if first or item.op != "where" else 2])
+        if item.op == "not":
+            inner, negated = self.deciding(item.args[0])
+            return inner, not negated
+        return item, False
+
+    def _report(self, name: str, check: Node) -> Check:
+        comparison, negated = self.deciding(check)
+        value, limit, relation = self._values[comparison], 1.0, "=="
+        if comparison.op in COMPARISONS:
+            value, limit = (self._values[side] for side in comparison.args)
+            relation = COMPARISONS[comparison.op]
+        nothing_to_check = not self.counts["n"] and (not self.subject.actual.size or reads(check) & set(SOURCES))
+        passed = self._values[check] == 1 or bool(nothing_to_check)
+        return Check(name, value, limit, passed, _NEGATED[relation] if negated else relation, self.standard.name)
+
+    def _scalar(self, item: Node) -> float | None:
+        """None means that a pass is needed first; the reductions that it can compute are then in `_wanted`."""
+        value = self._values.get(item)
+        if value is None and item not in self._waiting:
+            value = self._evaluate(item)
+            if value is None:
+                self._waiting.add(item)
+            else:
+                self._values[item] = value
+                if item.fixed:
+                    self._fixed[item] = value
+        return value
+
+    def _evaluate(self, item: Node) -> float | None:
+        op = item.op
+        if not item.args:
+            return float(item.value) if op == "constant" else self._named(item)
+        if op in REDUCTIONS:
+            return self._reduction(item)
+        if op in ("and", "or", "where"):
+            first = self._scalar(item.args[0])
+            if first is None or math.isnan(first) or (op != "where" and bool(first) == (op == "or")):
+                return first
+            return self._scalar(item.args[1 if first or op != "where" else 2])
+        arguments: list[Any] = [*map(self._scalar, item.args)]
+        if None in arguments:
+            return None
+        if any(map(math.isnan, arguments)) or (op in ("le", "ge") and arguments[0] == arguments[1] == math.inf):
+            return math.nan
+        function = _PLAIN.get(op) or function_of(item, self.subject.dtype, self.subject.judge_as)
+        return float(function(*arguments))
+
+    def _named(self, item: Node) -> float | None:
+        name, subject = item.value, self.subject
+        if item.op == "parameter":
+            return self.parameters[name]
+        if name in COUNTS:
+            return float(self.counts[name]) if self.counts else None
+        if name in ("has_baseline", "baseline_eps"):
+            self.read_baseline = True
+            baseline = subject.baseline.get()
+            return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
+        if name == "n_distinct":  # a large golden is sampled; if the sample seldom repeats, nor does the rest
+            sample = subject.golden.every(subject.golden.size >> 16 | 1).codes
+            found = len(np.unique(sample))
+            return found * subject.golden.size / len(sample) if 2 * found > len(sample) else float(found)
+        if name == "drift":
+            return subject.drift.get() or 0.0
+        if name == "fan_in":
+            return float(subject.fan_in.get() or math.inf)
+        return float(subject.k if name == "k" else getattr(subject.judge_as, name))
+
+    def _reduction(self, item: Node) -> float | None:
+        chosen, settled = self._choose(item) if item.args[0].branches or item.args[1].branches else (item, True)
+        if not settled:
+            # A large tensor is dear to read twice, so the pass that settles the conditions also bets on them.
+            if self.subject.actual.size >= numba_backend.MIN_ELEMENTS and not reads(chosen) & _COSTLY:
+                self._scalar(chosen)
+            return None
+        if chosen is not item:
+            return self._scalar(chosen)
+        scalars = program_for(item.args, self.subject.dtype, self.subject.judge_as).scalars
+        values: list[Any] = [*map(self._scalar, scalars)]
+        if None in values:
+            return None
+        if any(scalar.op != "constant" for scalar in itertools.compress(scalars, map(math.isnan, values))):
+            return math.nan
+        self._wanted.append(item)
+        return None
+
+    def _choose(self, item: Node) -> tuple[Node, bool]:
+        """The item without the branches that scalars rule out, and whether all those scalars are known."""
+        while True:
+            chosen, conditions = choose(item, self._decided)
+            known = [(one, value) for one in conditions if (value := self._scalar(one)) is not None]
+            if not known:
+                return chosen, not conditions
+            self._decided |= {(one, None if math.isnan(value) else bool(value)) for one, value in known}
+
+    def _pass(self) -> None:
+        wanted, self._wanted, self._waiting = self._wanted, [], set()
+        kinds = [reduction.op for reduction in wanted]
+        program, scalars = self.program(tuple(array for reduction in wanted for array in reduction.args))
+        self.read_baseline |= "baseline" in program.sources
+        partials: list[list[tuple[Any, int]]] = [[] for _ in kinds]
+        counts = dict.fromkeys(COUNTS, 0)
+        left = [(0, self.subject.actual.size)]
+        if parts_of(self.subject, self.standard) == 1 and (
+            done := numba_backend.run(program, kinds, scalars, self.subject)
+        ):
+            partials, counts["n"], left = done
+        for chunk in (chunk for span in left for chunk in self.chunks(*span)):
+            for name, count in zip(COUNTS, (chunk.n, len(chunk.matched), len(chunk.unmatched)), strict=True):
+                counts[name] += count
+            arrays = program.run(chunk, scalars)
+            for index, kind in enumerate(kinds):
+                partials[index].append(partial(kind, arrays[2 * index], arrays[2 * index + 1]))
+        self.counts = counts
+        self._values |= {item: combine(item.op, shares) for item, shares in zip(wanted, partials, strict=True)}

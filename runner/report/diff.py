@@ -1,0 +1,123 @@
+"""What differs between two runs of the same cases."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from runner.results.environment import flattened, settings
+from runner.results.figures import Fields, checks_of, extent, percent, told_apart, usage
+from runner.results.jsonl import BAD, key_of
+from runner.results.merge import Merged
+from runner.text import at_most, counted, one_line
+
+_LEAST_RISE = 0.01  # of the limit; a smaller rise is noise, however large a multiple it is
+_NEW_FAILURES = "New failures"
+_UNJUDGED = "No longer judged"
+_GREW = "Errors that grew while still passing"
+_STANDARDS = "Standards that changed"
+_FIXED = "Fixed"
+_OTHER = "Other changes of status"
+_EDITED = "Cases whose definition or imports changed"
+_GONE = "Cases gone"
+_NEW = "New cases"
+_ENVIRONMENT = "Differences of environment"
+_ORDER = (_NEW_FAILURES, _UNJUDGED, _GREW, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _ENVIRONMENT)
+
+_Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
+
+
+@dataclass(frozen=True, slots=True)
+class _Outcome:
+    status: str
+    fingerprint: Any
+    standards: dict[str, _Applied]
+    checks: dict[tuple[str, str, str], tuple[Any, float, float]]  # the value, then its extent
+
+
+def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str, list[str]]]:
+    """Headed lists, the gravest first. An error has grown if it is at least `growth` times what it was."""
+    earlier = {key_of(record): _outcome(record) for record in before}
+    found: dict[str, list[str]] = defaultdict(list)
+    grown: list[tuple[float, str]] = []
+    swaps: Counter[tuple[_Applied, _Applied]] = Counter()
+    common = 0
+    for record in after:
+        name, now = one_line(f"{record['file']} {record['id']}", 400), _outcome(record)
+        old = earlier.pop(key_of(record), None)
+        said = f": {one_line(record['message'])}" if record.get("message") else ""
+        if old is None:
+            found[_NEW_FAILURES if now.status in BAD else _NEW].append(f"{name}: new, {now.status}{said}")
+            continue
+        common += 1
+        swapped = {(was, now.standards.get(output, was)) for output, was in old.standards.items()}
+        swapped = {(was, is_now) for was, is_now in swapped if was != is_now}
+        swaps.update(swapped)
+        if old.status != now.status:
+            caution = ", under a changed standard" if swapped else ""
+            found[_kind(old.status, now.status)].append(f"{name}: {old.status} -> {now.status}{caution}{said}")
+        elif now.status == "pass" and (worst := max(_grown(old, record, growth), default=None)):
+            grown.append((worst[0], f"{name}: {worst[1]}"))
+        if old.fingerprint and now.fingerprint not in (None, old.fingerprint) and not swapped:
+            found[_EDITED].append(name)
+    found[_GREW] = [line for _, line in sorted(grown, key=lambda item: -item[0])]
+    found[_GONE] = [one_line(f"{file} {case}: was {old.status}", 400) for (file, case), old in earlier.items()]
+    found[_STANDARDS] = [_swap(before.header, after.header, *pair, count) for pair, count in swaps.most_common()]
+    found[_ENVIRONMENT] = _differences(settings(before.header), settings(after.header))
+    sections = [(f"{heading} ({len(found[heading]):,})", found[heading]) for heading in _ORDER if found[heading]]
+    if not common:
+        return [("No case in common", ["a case is known by its file's relative path and its id"]), *sections]
+    return sections or [("No change", [f"{counted(common, 'case')} compared"])]
+
+
+def _outcome(record: Fields) -> _Outcome:
+    standards = {}
+    for output in record.get("outputs") or ():
+        listed = output.get("standards") or [{"name": output.get("standard"), "digest": output.get("digest")}]
+        if applied := tuple((one["name"], one.get("digest") or "") for one in listed if one.get("name")):
+            standards[str(output.get("name"))] = applied
+    checks = {_check_key(output, check): (check.get("value"), *extent(check)) for output, check in checks_of(record)}
+    return _Outcome(record["status"], record.get("fingerprint"), standards, checks)
+
+
+def _check_key(output: Fields, check: Fields) -> tuple[str, str, str]:
+    return str(output.get("name")), str(check.get("standard") or output.get("standard")), str(check.get("name"))
+
+
+def _kind(old: str, new: str) -> str:
+    if new in BAD:
+        return _OTHER if old in BAD else _NEW_FAILURES
+    if new == "pass":
+        return _OTHER if old == "skip" else _FIXED
+    return _UNJUDGED if new == "skip" else _NEW_FAILURES if old == "pass" else _OTHER
+
+
+def _grown(old: _Outcome, record: Fields, growth: float) -> Iterator[tuple[float, str]]:
+    """By the error itself and not by its share of the limit, which a loosened standard would shrink."""
+    for output, check in checks_of(record):
+        key = _check_key(output, check)
+        value, was, was_allowed = old.checks.get(key, (None, math.nan, math.nan))
+        size, allowed = extent(check)
+        if size > was and size >= growth * was and size - was >= _LEAST_RISE * min(allowed, was_allowed):
+            values = " -> ".join(told_apart(value, check.get("value")))
+            yield usage(check), one_line(f"{key[0]} {key[2]} {values}, now {percent(usage(check))} of its limit")
+
+
+def _swap(before: Fields, after: Fields, old: _Applied, new: _Applied, count: int) -> str:
+    old_names, new_names = (" + ".join(name for name, _ in applied) for applied in (old, new))
+    details = [f"{old_names} -> {new_names}"] if old_names != new_names else []
+    for name, was in (one for one in old if one not in new):
+        if now := next((digest for other, digest in new if other == name and (other, digest) not in old), None):
+            first, second = (before.get("standards") or {}).get(was), (after.get("standards") or {}).get(now)
+            edits = _differences(flattened(first), flattened(second)) if first and second else []
+            details.append(f"{name}: {'; '.join(at_most(edits, 8)) or f'digest {was} -> {now}'}")
+    return one_line(f"{'. '.join(details) or new_names}, in {counted(count, 'case')}", 2000)
+
+
+def _differences(old: Fields, new: Fields) -> list[str]:
+    return [
+        f"{name.removeprefix('params.')} {' -> '.join(told_apart(old.get(name, 'absent'), new.get(name, 'absent')))}"
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]

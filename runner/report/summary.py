@@ -1,0 +1,168 @@
+"""What a run adds up to, kept in memory that does not grow with the number of cases."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from runner.results.figures import Fields, as_float, closest, percent
+from runner.results.jsonl import BAD, STATUSES, exit_code
+from runner.text import counted, one_line
+
+_MOST_GROUPS = 2000
+_WORDS = {
+    "pass": "passed",
+    "fail": "failed",
+    "error": "raised an error",
+    "crash": "crashed",
+    "timeout": "timed out",
+    "xpass": "passed unexpectedly",
+    "xfail": "failed as expected",
+    "skip": "skipped",
+}
+
+
+@dataclass
+class Group:
+    counts: Counter[str] = field(default_factory=Counter)
+    closest: float | None = None  # the most of a limit that a passing case used
+
+    @property
+    def bad(self) -> int:
+        return sum(self.counts[status] for status in BAD)
+
+    def add(self, status: str, share: float | None, count: int = 1) -> None:
+        self.counts[status] += count
+        if share is not None and (self.closest is None or share > self.closest):
+            self.closest = share
+
+
+@dataclass
+class Remark:
+    """Something said of several cases, in the words used for the first."""
+
+    text: str
+    first: str
+    count: int = 0
+
+
+class Tally:
+    def __init__(self, header: Fields, records: Iterable[Fields] = (), most_failures: int = 20) -> None:
+        self.header = header
+        self.counts: Counter[str] = Counter()
+        self.seconds = 0.0
+        self.failures: list[Fields] = []
+        self.files: dict[str, Group] = {}
+        self.reasons: dict[str, Remark] = {}
+        self.warnings: dict[str, Remark] = {}
+        self.unguarded: dict[str, Remark] = {}
+        self._most_failures = most_failures
+        self._failing: dict[tuple[str, object, str], Fields] = {}  # the first of each template and status
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Fields) -> None:
+        status = record["status"]
+        self.counts[status] += 1
+        if (seconds := as_float(record.get("seconds", 0))) < float("inf"):
+            self.seconds += seconds
+        file = record["file"] if record["file"] in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
+        group = self.files.get(file) or self.files.setdefault(file, Group())
+        group.add(status, closest(record) if status == "pass" else None)
+        if status in BAD:
+            if len(self.failures) < self._most_failures:
+                self.failures.append(record)
+            if len(self._failing) < self._most_failures:
+                self._failing.setdefault((record["file"], record.get("line"), status), record)
+        elif status != "pass":
+            text = f"{status}: {one_line(record.get('message') or 'no reason given', 300)}"
+            _note(self.reasons, text, text, record)
+        for code, warning in {str(item.get("code")): item for item in record.get("warnings") or ()}.items():
+            _note(self.warnings, code, f"[{code}] {warning.get('message', '')}", record)
+        for name, state in (record.get("guards") or {}).items():
+            if state != "ok" and state != "broken":
+                _note(self.unguarded, f"{name} {state}", f"{name} {state}", record)
+
+    @property
+    def total(self) -> int:
+        return self.counts.total()
+
+    @property
+    def bad(self) -> int:
+        return sum(self.counts[status] for status in BAD)
+
+    @property
+    def not_run(self) -> int:
+        return max(int(self.header.get("planned") or 0) - self.total, 0)
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why these results are not the whole run."""
+        gaps = [one_line(gap, 500) for gap in self.header.get("gaps") or ()]
+        if self.not_run:
+            gaps.append(f"{self.not_run:,} of {counted(self.header['planned'], 'planned case')} did not run")
+        return gaps
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.gaps else exit_code(self.counts)
+
+    @property
+    def verdict(self) -> str:
+        return "FAILED" if self.bad else {0: "PASSED", 1: "INCOMPLETE", 5: "NOTHING JUDGED"}[self.exit_code]
+
+    @property
+    def sentence(self) -> str:
+        parts = [f"{self.counts[status]:,} {_WORDS[status]}" for status in STATUSES if self.counts[status]]
+        return ", ".join(parts + [f"{self.not_run:,} not run"] * bool(self.not_run)) or "no cases"
+
+    def shown_failures(self) -> list[Fields]:
+        """One of each failing template before a second of any, so that a large template hides no other."""
+        chosen = {id(record): record for record in (*self._failing.values(), *self.failures)}
+        kept = list(chosen.values())[: self._most_failures]
+        return sorted(kept, key=lambda record: (record["file"], record.get("line") or 0))
+
+    def table(self, most: int = 20) -> list[list[str]]:
+        """Headings, then a row for each file. If they are too many, the soundest share one row."""
+        rows = sorted(self.files.items())
+        if len(rows) > most:
+            rows.sort(key=lambda row: (-row[1].bad, -(row[1].closest or 0)))
+            rest = Group()
+            for _, group in rows[most - 1 :]:
+                for status, count in group.counts.items():
+                    rest.add(status, group.closest, count)
+            rows = [*sorted(rows[: most - 1], key=lambda row: row[0]), ("(other files)", rest)]
+        statuses = [status for status in STATUSES if self.counts[status]]
+        return [["file", *statuses, "closest pass"]] + [
+            [
+                one_line(name),
+                *(f"{group.counts[s]:,}" if group.counts[s] else "" for s in statuses),
+                percent(group.closest),
+            ]
+            for name, group in rows
+        ]
+
+    def remarks(self, most: int = 8) -> list[tuple[str, list[str]]]:
+        """Reasons and warnings under their headings, the commonest first."""
+        sections = {
+            "Not judged, or excused": self.reasons,
+            "Guards not applied": self.unguarded,
+            "Warnings": self.warnings,
+        }
+        return [(heading, _listed(remarks, most)) for heading, remarks in sections.items() if remarks]
+
+
+def _note(remarks: dict[str, Remark], key: str, text: str, record: Fields) -> None:
+    if key not in remarks and len(remarks) >= _MOST_GROUPS:
+        key = text = "other reasons"
+    if key not in remarks:
+        remarks[key] = Remark(one_line(text, 400), one_line(f"{record['file']} {record['id']}"))
+    remarks[key].count += 1
+
+
+def _listed(remarks: dict[str, Remark], most: int) -> list[str]:
+    ranked = sorted(remarks.values(), key=lambda remark: -remark.count)
+    lines = [
+        f"{counted(remark.count, 'case')}: {remark.text} ({'first: ' * (remark.count > 1)}{remark.first})"
+        for remark in ranked[:most]
+    ]
+    return lines + [f"and {sum(remark.count for remark in ranked[most:]):,} more"] * (len(ranked) > most)

@@ -1,0 +1,1 @@
+"""The stored format of a run, and its words. It knows neither the engine nor the reports."""

@@ -1,0 +1,124 @@
+"""Why a case or an output has its verdict, as lines of plain text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from runner.results.figures import Fields, figure, told_apart
+from runner.text import command_line, for_log, one_line
+
+_LOG_LINES = 20
+
+
+def explain_output(output: Fields) -> list[str]:
+    return _lines(_output(output))
+
+
+def explain_case(record: Fields) -> list[str]:
+    """The first line names the case, and the rest are indented."""
+    return _lines([f"{record['status'].upper()} {title(record)}", *_indented(_case(record))])
+
+
+def place(record: Fields) -> str:
+    return f"{record['file']}:{record['line']}" if record.get("line") else str(record["file"])
+
+
+def title(record: Fields) -> str:
+    return f"{place(record)}  {record['id']}".replace("\n", "\\n")
+
+
+def status_of(output: Fields) -> str:
+    return str(output.get("status") or ("pass" if output.get("passed") else "fail"))
+
+
+def element_table(elements: Sequence[Fields]) -> list[list[str]]:
+    """A row of headings, then a row for each element."""
+    names = [name for name in ("baseline", "error", "ulps") if any(name in element for element in elements)]
+    rows = [["index", "actual", "golden", *names]]
+    for element in elements:
+        index = f"{element.get('index', '')} {element.get('part', '')}".strip()
+        rest = [figure(element.get(name), 8 if name == "baseline" else 3) for name in names]
+        rows.append([index, *told_apart(element.get("actual"), element.get("golden"), 8), *rest])
+    return rows
+
+
+def check_table(output: Fields) -> list[list[str]]:
+    """For each check: its verdict, name, value, relation and limit."""
+    checks = output.get("checks") or ()
+    several = len({check.get("standard") for check in checks}) > 1
+    rows = []
+    for check in checks:
+        value, limit = told_apart(check.get("value"), check.get("limit"))
+        name = f"{check.get('standard')}: {check.get('name')}" if several else str(check.get("name"))
+        rows.append(["ok" if check.get("passed") else "FAILED", name, value, check.get("relation") or "", limit])
+    return rows
+
+
+def about_output(output: Fields) -> str:
+    """Such as `fp16 [4, 8], under torch`."""
+    shape = f" {list(output['shape'])}" if output.get("shape") is not None else ""
+    kind = output.get("dtype") and f"{output['dtype']}{shape}"
+    return ", ".join(filter(None, [kind, output.get("standard") and f"under {output['standard']}"]))
+
+
+def facts(record: Fields) -> list[tuple[str, str]]:
+    """What else a case's record says about how it ended, each with its label."""
+    guards = record.get("guards") or {}
+    found = [
+        ("phase", record.get("phase")),
+        ("signal", record.get("signal")),
+        ("broken guards", ", ".join(name for name, state in guards.items() if state == "broken")),
+        *(("warning", f"{item.get('message', '')} [{item.get('code')}]") for item in record.get("warnings") or ()),
+        ("dump", record.get("dump")),
+    ]
+    return [(label, str(text)) for label, text in found if text]
+
+
+def _case(record: Fields) -> Iterator[str]:
+    if record.get("message"):
+        yield str(record["message"])
+    for output in record.get("outputs") or ():
+        if status_of(output) != "pass" or output.get("matches"):
+            yield from _output(output, str(record.get("message") or ""))
+    yield from (f"{label}: {text}" for label, text in facts(record))
+    if log := str(record.get("log") or "").strip():
+        yield "the end of its output:"
+        yield from (f"  | {line}" for line in log.splitlines()[-_LOG_LINES:])
+    if record.get("rerun"):
+        yield f"rerun: {command_line(record['rerun'])}"
+
+
+def _output(output: Fields, said: str = "") -> Iterator[str]:
+    name, about = f"{output['name']}: " if output.get("name") else "", about_output(output)
+    yield f"{name}{status_of(output)}" + (f" ({about})" if about else "")
+    body = [str(output["message"])] if output.get("message") and str(output["message"]) not in said else []
+    body += _aligned(
+        [
+            [verdict, check, value, f"limit {relation} {limit}"]
+            for verdict, check, value, relation, limit in check_table(output)
+        ]
+    )
+    body += [f"diagnosis: {finding.get('text')}" for finding in output.get("diagnosis") or ()]
+    wrong = f"{output['mismatches']:,} mismatch(es)" if output.get("mismatches") else ""
+    if output.get("worst"):
+        body += [
+            f"{wrong}; the worst:" if wrong else "the worst:",
+            *_indented(_aligned(element_table(output["worst"]))),
+        ]
+    elif wrong:
+        body.append(wrong)
+    if output.get("matches"):
+        body += ["some that match:", *_indented(_aligned(element_table(output["matches"])))]
+    yield from _indented(body)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _indented(texts: Iterable[str]) -> list[str]:
+    return ["  " + line for text in texts for line in text.replace("\r\n", "\n").split("\n")]
+
+
+def _lines(texts: Iterable[str]) -> list[str]:
+    return for_log("\n".join(texts)).split("\n")

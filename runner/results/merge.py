@@ -1,0 +1,113 @@
+"""Several results files as one run, with whatever keeps them from being a whole one."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.results.environment import settings
+from runner.results.jsonl import BAD, Record, Results, key_of
+from runner.results.validate import check_form
+from runner.text import at_most, counted
+
+# What the shards of one run have in common. Chips and threads may differ from one machine to the next.
+_SHARED = ("seed", "torch_version", "torch_npu_version", "cann_version")
+
+
+class Merged:
+    """Each case once; of a repeated one, the first record that did not pass. The header's `gaps` say what is amiss."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._parts = [Results(path) for path in paths]
+        self._chosen: dict[tuple[str, str], tuple[int, int, bool]] = {}  # the part, the place in it, and if it is bad
+        self._gaps: list[str] = []
+        self._repeats: Counter[tuple[int, int]] = Counter()
+        for part in self._parts:
+            check_form(part.header, f"{part.path}:1")
+        missing = sum(self._read(index, part) for index, part in enumerate(self._parts))
+        self._gaps += [self._repetition(*pair, count) for pair, count in self._repeats.items()]
+        shards = [part for part in self._parts if part.header.get("shard")]
+        planned = len(self._chosen) + missing
+        if shards:
+            planned = max(planned, self._check_shards(shards))
+        headers = [part.header for part in self._parts]
+        self.header: Record = headers[0] | {
+            "environment": _united([header["environment"] for header in headers]),
+            "standards": {key: one for header in headers for key, one in (header.get("standards") or {}).items()},
+            "planned": planned,
+            "total": planned,
+            "shard": None,
+            "suite": headers[0].get("suite") if len({header.get("suite") for header in headers}) == 1 else None,
+            "gaps": list(dict.fromkeys([gap for header in headers for gap in header.get("gaps") or ()] + self._gaps)),
+        }
+
+    def __iter__(self) -> Iterator[Record]:
+        for index, part in enumerate(self._parts):
+            for place, record in enumerate(part):
+                if self._chosen.get(key_of(record), ())[:2] == (index, place):
+                    yield record
+
+    def _read(self, index: int, part: Results) -> int:
+        """Notes the part's cases, and gives the number that it lacks."""
+        keys = set()
+        for place, record in enumerate(part):
+            check_form(record, str(part.path))
+            key, bad = key_of(record), record["status"] in BAD
+            keys.add(key)
+            if earlier := self._chosen.get(key):
+                self._repeats[earlier[0], index] += 1
+            if not earlier or (bad and not earlier[2]):
+                self._chosen[key] = index, place, bad
+        planned = part.header.get("planned")
+        if planned is not None and len(keys) != planned and not part.header.get("gaps"):
+            state = "is unfinished" if len(keys) < planned else "has cases of another run"
+            self._gaps.append(f"{part.path} {state}: it holds {counted(len(keys), 'case')} of {planned:,} planned")
+        return max(int(planned or 0) - len(keys), 0)
+
+    def _repetition(self, first: int, second: int, count: int) -> str:
+        paths = self._parts[first].path, self._parts[second].path
+        if first == second:
+            return f"{paths[0]} repeats {counted(count, 'case')}"
+        return f"{paths[1]} repeats {counted(count, 'case')} of {paths[0]}; to compare two runs, use --against"
+
+    def _check_shards(self, shards: list[Results]) -> int:
+        """Gives the number of cases in the run that most of the shards are of."""
+        usual = Counter(tuple(_identity(part.header).items()) for part in shards).most_common(1)[0][0]
+        found: dict[int, Results] = {}
+        for part in self._parts:
+            own = _identity(part.header) if part.header.get("shard") else None
+            if own is None:
+                self._gaps.append(f"{part.path} is of another run: it is no shard")
+            elif other := [f"its {name} is {own[name]}, not {value}" for name, value in usual if own[name] != value]:
+                self._gaps.append(f"{part.path} is of another run: {'; '.join(other)}")
+            elif (first := found.setdefault(part.header["shard"][0], part)) is not part:
+                self._gaps.append(f"shard {part.header['shard'][0]} is given twice: {first.path} and {part.path}")
+        header = next(iter(found.values())).header
+        count = header["shard"][1]
+        if absent := [f"{number}/{count}" for number in range(1, count + 1) if number not in found]:
+            self._gaps.append(f"missing {'shards' if absent[1:] else 'shard'} {', '.join(at_most(absent, 12))}")
+        return int(header.get("total") or 0)
+
+
+def _identity(header: Record) -> dict[str, Any]:
+    known = settings(header)
+    return {
+        "number of shards": header["shard"][1],
+        "number of cases": header.get("total"),
+        "digest of the cases, imports and standards": header.get("suite"),
+        "kind of device": known.get("device", "").partition(":")[0],
+        **{name: known.get(name) for name in _SHARED},
+    }
+
+
+def _united(tables: list[Record]) -> Record:
+    """Where the parts differ, all of their values."""
+    united: Record = {}
+    for name in {name: None for table in tables for name in table}:
+        values = [table[name] for table in tables if name in table]
+        if all(isinstance(value, dict) for value in values):
+            united[name] = _united(values)
+        else:
+            distinct = dict.fromkeys(map(str, values))
+            united[name] = values[0] if len(distinct) == 1 else " | ".join(distinct)
+    return united

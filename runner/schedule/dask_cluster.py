@@ -1,0 +1,206 @@
+"""Runs cases on a Dask cluster. Each of its workers drives a local pool, so that a crash means the same everywhere."""
+
+import hashlib
+import io
+import pickle
+import shutil
+import tempfile
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.engine.task import Options, Task
+from runner.errors import RunnerError, Unavailable, describe
+from runner.imports import Import
+from runner.judge.case import Record, record_of
+from runner.schedule.executor import Settings
+from runner.schedule.pool import Pool
+from runner.storage import write_atomically, writing
+
+_PATIENCE = 60  # seconds for which a cluster may have no worker, and for which an idle pool is kept
+_BATCH_SECONDS = 2
+
+Parcel = tuple[bytes, dict[str, bytes]]  # a pickle, and the files that it names
+
+
+def _pack(value: Any, places: dict[Path, str]) -> Parcel:
+    """`places` has each file or folder that travels, with its path on the other side."""
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, item: Any) -> str | None:
+            return places.get(item) if isinstance(item, Path) else None
+
+    Packer(stream := io.BytesIO()).dump(value)
+    files = {
+        str(Path(place, file.relative_to(path))): file.read_bytes()
+        for path, place in places.items()
+        for file in (path.rglob("*") if path.is_dir() else [path])
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    return stream.getvalue(), files
+
+
+def _travelling(module: Import) -> list[Path]:
+    if not (module.local and module.path):
+        return []
+    return [module.path] if module.path.is_dir() else module.files()
+
+
+def _unpack(parcel: Parcel, folder: Path) -> Any:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, place: str) -> Path:
+            return folder / place
+
+    for place, data in parcel[1].items():
+        with write_atomically(folder / place) as stream:
+            stream.write(data)
+    return Unpacker(io.BytesIO(parcel[0])).load()
+
+
+class _Station:
+    """A run's pool on one Dask worker. It closes itself when idle, in case the client is gone."""
+
+    lock = threading.Lock()
+    open: dict[str, "_Station"] = {}  # noqa: RUF012
+
+    def __init__(self, setup: Parcel) -> None:
+        from distributed import get_worker
+
+        self.folder = Path(tempfile.mkdtemp(prefix="runner-"))
+        settings, options = _unpack(setup, self.folder)
+        jobs = settings.jobs or (get_worker().state.nthreads if settings.request.kind in ("cpu", None) else None)
+        self.pool = Pool(replace(settings, jobs=jobs))
+        self.last_used = time.monotonic()
+        try:
+            self.environment = self.pool.start(replace(options, dump=options.dump and self.folder / "dumps"))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.pool.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _release(run: str, idle: float = 0) -> None:
+    with _Station.lock:
+        if run in _Station.open and time.monotonic() - _Station.open[run].last_used >= idle:
+            _Station.open.pop(run).close()
+
+
+def _work(run: str, setup: Parcel, batch: Parcel) -> tuple[dict[str, Any], list[Record], dict[str, bytes]]:
+    with _Station.lock:
+        station = _Station.open[run] = _Station.open.get(run) or _Station(setup)
+        try:
+            records = list(station.pool.run(_unpack(batch, station.folder)))
+        finally:
+            station.last_used = time.monotonic()
+            timer = threading.Timer(_PATIENCE + 1, _release, (run, _PATIENCE))
+            timer.daemon = True
+            timer.start()
+        dumps = {path.name: path.read_bytes() for path in station.folder.glob("dumps/*")}
+        for name in ("dumps", "data"):
+            shutil.rmtree(station.folder / name, ignore_errors=True)
+        return station.environment, records, dumps
+
+
+class Cluster:
+    def __init__(self, settings: Settings) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise Unavailable("--cluster needs Dask: install this package with its extra `cluster`") from None
+        self.settings, self.dask, self._run = settings, distributed, uuid.uuid4().hex
+        try:
+            self.client = distributed.Client(settings.cluster, timeout=15)
+        except (OSError, ValueError) as error:
+            raise Unavailable(
+                f"--cluster {settings.cluster}: no Dask scheduler answers: {describe(error, 200)}"
+            ) from None
+
+    def start(self, options: Options) -> dict[str, Any]:
+        self.options = options
+        places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
+        # As a task, it is sent once, and is made again if the worker that holds it is lost.
+        self._setup = self.client.submit(
+            pickle.loads, pickle.dumps(_pack((self.settings, options), places)), pure=False
+        )
+        (probe,) = self._finished([self._submit([])])
+        self.environment: dict[str, Any] = self._result(probe)[0]
+        return {**self.environment, "workers": sum(self.client.nthreads().values()), "cluster": self.settings.cluster}
+
+    def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:
+        queue, pace = deque(units), float(_BATCH_SECONDS)
+        flying: dict[Any, list[list[Task]]] = {}
+        while queue or flying:
+            threads = list(self.client.nthreads().values()) or [1]
+            while queue and len(flying) < 2 * len(threads):
+                size = min(_BATCH_SECONDS / pace, len(queue) / (4 * sum(threads)), 256)
+                batch = [queue.popleft() for _ in range(min(max(int(size), 1) * max(threads), len(queue)))]
+                flying[self._submit(batch)] = batch
+            for future in self._finished(list(flying)):
+                batch = flying.pop(future)
+                if not isinstance(future.exception(), self.dask.KilledWorker):
+                    _, records, dumps = self._result(future)
+                    pace = max(sum(record["seconds"] for record in records) / len(records), 1e-4)
+                    yield from (self._with_dump(record, dumps) for record in records)
+                elif len(batch) > 1:
+                    flying |= {self._submit([unit]): [unit] for unit in batch}
+                else:
+                    said = "each Dask worker that was given this case died"
+                    yield from (record_of(task.case, self.environment, "crash", said, seconds=0) for task in batch[0])
+
+    def close(self) -> None:
+        try:
+            if self.client.status == "running":
+                self.dask.wait(
+                    [
+                        self.client.submit(_release, self._run, workers=[one], allow_other_workers=True, pure=False)
+                        for one in self.client.nthreads()
+                    ],
+                    timeout=5,
+                )
+        except (OSError, self.dask.TimeoutError):
+            pass  # the pools close themselves
+        finally:
+            self.client.close()
+
+    def _submit(self, batch: list[list[Task]]) -> Any:
+        paths = {
+            path for unit in batch for task in unit for path in (*task.case.template.files, task.inputs, task.baseline)
+        }
+        places = {path: f"data/{hashlib.sha256(bytes(path)).hexdigest()[:16]}/{path.name}" for path in paths if path}
+        return self.client.submit(_work, self._run, self._setup, _pack(batch, places), pure=False)
+
+    def _finished(self, futures: list[Any]) -> list[Any]:
+        staffed = time.monotonic()
+        while not (done := [future for future in futures if future.done()]):
+            try:
+                self.dask.wait(futures, timeout=1, return_when="FIRST_COMPLETED")
+            except self.dask.TimeoutError:
+                staffed = time.monotonic() if self.client.status == "running" and self.client.nthreads() else staffed
+                if time.monotonic() - staffed > _PATIENCE:
+                    raise Unavailable(f"--cluster {self.settings.cluster}: no worker for {_PATIENCE} s") from None
+        return done
+
+    def _result(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except RunnerError:
+            raise
+        except Exception as error:
+            advice = "each worker needs this version of runner, and torch"
+            raise Unavailable(f"--cluster {self.settings.cluster}: {describe(error, 400)}; {advice}") from None
+
+    def _with_dump(self, record: Record, dumps: dict[str, bytes]) -> Record:
+        if "dump" in record and self.options.dump:
+            path = self.options.dump / Path(record["dump"]).name
+            with writing(path), write_atomically(path) as stream:
+                stream.write(dumps[path.name])
+            record["dump"] = str(path)
+        return record

@@ -1,0 +1,48 @@
+"""Where and how a run's cases are executed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from runner import machine
+from runner.devices.names import Request
+from runner.engine.task import Options, Task
+from runner.judge.case import Record
+
+DEFAULT_TIMEOUT = 600.0
+_MEMORY_FOR_A_WORKER = 2 << 30
+
+
+@dataclass(frozen=True)
+class Settings:
+    request: Request = field(default_factory=Request)
+    jobs: int | None = None
+    threads: int | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    in_process: bool = False
+    cluster: str | None = None
+
+    def workers(self, devices: Sequence[str]) -> int:
+        """By default two for each accelerator, so that one's golden overlaps with the other's op."""
+        if self.jobs:
+            return max(self.jobs, len(devices))
+        if devices[0] != "cpu":
+            return max(min(2 * len(devices), machine.cores()), len(devices))
+        return max(min(machine.cores() // (self.threads or 1), machine.memory() // _MEMORY_FOR_A_WORKER), 1)
+
+    def torch_threads(self, devices: Sequence[str]) -> int:
+        """A CPU kernel's result can change with its threads, so there they do not follow the number of workers."""
+        return self.threads or (1 if devices[0] == "cpu" else min(self.spare_cores(devices), 4))
+
+    def spare_cores(self, devices: Sequence[str]) -> int:
+        return max(machine.cores() // self.workers(devices), 1)
+
+
+class Executor(Protocol):
+    def start(self, options: Options) -> dict[str, Any]:
+        """Finds the devices and loads the imports. Gives the environment."""
+
+    def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:
+        """One record for each task, as they finish. A unit's tasks run in order, in one process."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,134 @@
+"""A process that imports torch once, never touches a device, and forks a worker on request.
+
+It leads a session of its own, so that it outlives a killed parent just long enough to kill the workers.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+from runner.errors import Unavailable
+
+_MESSAGE = 1 << 12
+# malloc's caches of small blocks keep the holes between large tensors from joining, so that the heap grows and grows.
+_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
+_START = "import sys; sys.path[:] = sys.argv[2:]; from runner.schedule.forkserver import serve; serve(int(sys.argv[1]))"
+
+
+class Zygote:
+    """The parent's end. Its messages are ("born", name, pid) and ("died", name, exit code)."""
+
+    def __init__(self) -> None:
+        self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _START, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                env={**_DEFAULTS, **os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
+            )
+        self._forked = False
+
+    def preload(self, module: str) -> None:
+        self._send(module, [])
+
+    def fork(self, name: int, descriptors: Sequence[int]) -> None:
+        self._forked = True
+        self._send(name, descriptors)
+
+    def _send(self, message: Any, descriptors: Sequence[int]) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` will tell
+            socket.send_fds(self.socket, [pickle.dumps(message)], descriptors)
+
+    def receive(self) -> tuple[str, int, int]:
+        with contextlib.suppress(ConnectionError):
+            if data := self.socket.recv(_MESSAGE):
+                message: tuple[str, int, int] = pickle.loads(data)
+                return message
+        raise Unavailable(f"the process that starts the workers has ended:\n{tail_of(self._log.fileno())}")
+
+    def close(self) -> None:
+        self.socket.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5 if self._forked else 0)
+        self._process.kill()
+        self._process.wait()
+        self._log.close()
+
+
+def tail_of(descriptor: int, size: int = 4000) -> str:
+    end = os.fstat(descriptor).st_size
+    return os.pread(descriptor, size, max(end - size, 0)).decode(errors="replace").strip() if end else ""
+
+
+def kill_group(pid: int) -> None:
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)
+
+
+def serve(descriptor: int) -> None:
+    gc.disable()
+    from runner.schedule.worker import work
+
+    parent = socket.socket(fileno=descriptor)
+    alarm, bell = socket.socketpair()
+    bell.setblocking(False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(bell.fileno())
+    children: dict[int, int] = {}
+    try:
+        while True:
+            ready = select.select([parent, alarm], [], [])[0]
+            if alarm in ready:
+                alarm.recv(_MESSAGE)
+                for pid in list(children):
+                    if (ended := os.waitpid(pid, os.WNOHANG))[0]:
+                        with contextlib.suppress(OSError):
+                            os.killpg(pid, signal.SIGKILL)  # whatever it started
+                        parent.send(pickle.dumps(("died", children.pop(pid), os.waitstatus_to_exitcode(ended[1]))))
+                continue
+            data, descriptors, _, _ = socket.recv_fds(parent, _MESSAGE, 8)
+            if not data:
+                break
+            if not descriptors:
+                importlib.import_module(pickle.loads(data))
+                continue
+            gc.freeze()
+            if (pid := os.fork()) == 0:
+                try:
+                    signal.set_wakeup_fd(-1)
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    for end in (parent, alarm, bell):
+                        end.close()
+                    gc.enable()
+                    work(*descriptors)
+                finally:
+                    os._exit(1)
+            children[pid] = pickle.loads(data)
+            for received in descriptors:
+                os.close(received)
+            parent.send(pickle.dumps(("born", children[pid], pid)))
+    except ConnectionError:
+        pass
+    finally:
+        for pid in children:
+            kill_group(pid)
+    signal.alarm(3)  # a worker that is stuck in a driver may never end
+    for pid in children:
+        os.waitpid(pid, 0)
+    os._exit(0)

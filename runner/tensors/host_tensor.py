@@ -1,0 +1,87 @@
+"""One input tensor as it was drawn: its values, and how they are to lie in memory. Needs no torch."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from runner.dtypes import DType
+from runner.spec.validators import Shape, contiguous_strides
+from runner.tensors.array import Array, View
+from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Datum:
+    values: Array
+    view: View | None = None  # of the tensor that carries it; None if that is contiguous
+    form: str = "tensor"
+    format: str | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def carrier_shape(self) -> Shape:
+        shape = self.values.shape
+        return (*shape[:-1], (shape[-1] + 1) // 2) if self.dtype.bits == 4 and shape else shape
+
+    @property
+    def layout(self) -> View:
+        return self.view or View(self.carrier_shape, contiguous_strides(self.carrier_shape))
+
+    def storage(self, pad: int = 0) -> Numbers:
+        """Its bytes, with `pad` more at each end. Those that hold no element are NaN, or an unlikely integer."""
+        codes = pack_nibbles(self.values.codes) if self.dtype.bits == 4 else self.values.codes
+        size = self.layout.span * codes.itemsize
+        image = np.empty(size + 2 * pad, np.uint8)
+        body = image[pad : pad + size].view(codes.dtype)
+        if self.view:
+            image[:] = filler(self.dtype)
+            self.view.over(body)[...] = codes
+        else:
+            image[:pad] = image[pad + size :] = filler(self.dtype)
+            body[:] = codes.reshape(-1)
+        return image
+
+    def has_values_of(self, other: "Datum") -> bool:
+        alike = (self.dtype, self.values.shape) == (other.dtype, other.values.shape)
+        return alike and same_bytes(self.values.codes, other.values.codes)
+
+    def settled(self) -> "Datum":
+        """With the values that the op will see, where strides make elements share a place."""
+        codes = np.array(self.layout.over(self.storage().view(self.dtype.carrier)), order="C")
+        codes = unpack_nibbles(codes)[..., : self.values.shape[-1]] if self.dtype.bits == 4 else codes
+        return replace(self, values=Array(codes, self.dtype))
+
+
+Drawn = dict[str, Datum | list[Datum]]
+
+
+def same_bytes(first: Numbers, second: Numbers) -> bool:
+    if first.nbytes < 1 << 16 or first.nbytes % 8:
+        return first.tobytes() == second.tobytes()
+    first, second = (np.ascontiguousarray(side).reshape(-1).view(np.int64) for side in (first, second))
+    return np.array_equal(first, second)
+
+
+def filler(dtype: DType | None) -> int:
+    """The byte that marks memory which a kernel should not use."""
+    return 0x5A if dtype and not dtype.inexact else 0xFF
+
+
+def items_of(value: T | list[T]) -> list[T]:
+    return value if isinstance(value, list) else [value]
+
+
+def each(value: T | list[T], function: Callable[[T], Any]) -> Any:
+    return [function(item) for item in value] if isinstance(value, list) else function(value)
+
+
+def labelled(name: str, value: T | list[T]) -> Iterator[tuple[str, T]]:
+    """An input's tensors, each with its own name."""
+    yield from [(f"{name}[{i}]", item) for i, item in enumerate(value)] if isinstance(value, list) else [(name, value)]
