@@ -12,7 +12,7 @@ from runner.errors import BadInput
 from runner.judge.arrays import judge_arrays
 from runner.load.standard_cache import choose_standards
 from runner.load.standards import DEFAULT
-from runner.results.verdict import Listing, Verdict
+from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.validators import Shape, whole
 from runner.tensors.array import Array, as_array
 from runner.tensors.reinterpret import Layout, as_dtype, carries
@@ -59,7 +59,7 @@ def compare(
         result,
         expected,
         choose_standards(DEFAULT if standard is None else standard, folders),
-        Listing(whole(max_mismatches, "max_mismatches"), show_matches),
+        MismatchLimits(whole(max_mismatches, "max_mismatches"), show_matches),
         baseline=second,
         baseline_option="baseline=",
         reduction=int(reduction),

@@ -12,7 +12,7 @@ from runner.judge.case import Record
 from runner.load.export import standalone, with_standards
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.load.yaml_io import Keys, parse_documents, write_document
 from runner.spec.case import Case
 
@@ -38,10 +38,10 @@ class Shrinker:
     """`run` gives a case's record. Each try is run from the very text that would be written to `path`."""
 
     def __init__(
-        self, case: Case, path: Path, choices: Choices, run: Callable[[Case], Record], most_tries: int
+        self, case: Case, path: Path, choices: LoadOptions, run: Callable[[Case], Record], most_tries: int
     ) -> None:
         self.path, self.run, self.most_tries = path, run, most_tries
-        self.choices = Choices(choices.modules, seed=choices.seed)
+        self.choices = LoadOptions(choices.modules, seed=choices.seed)
         self.catalogue = Catalogue()
         self.names = _size_names(case)
         self.data = self._portable(case)

@@ -7,41 +7,41 @@ import numpy as np
 
 from runner.devices.base import CPU
 from runner.dtypes import DType
-from runner.engine.comparisons import Exhibits
-from runner.engine.expected import Expectation
-from runner.engine.inputs import Inputs, Scope
+from runner.engine.comparisons import Comparisons
+from runner.engine.expected import Expected
+from runner.engine.inputs import Inputs, LazyDict
 from runner.engine.rehearsal import rehearse
-from runner.judge.case import Stop
-from runner.measure.comparison import Baseline, Lazy, Subject
+from runner.judge.case import CaseStopped
+from runner.measure.comparison import Baseline, Comparison, Lazy
 from runner.spec.case import Case
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
 
 
-class Bench:
-    """Raises Stop if the golden cannot be run without the op."""
+class Reference:
+    """Raises CaseStopped if the golden cannot be run without the op."""
 
     def __init__(self, case: Case, seed: int) -> None:
         self.inputs = Inputs(case, seed)
-        self.rehearsal = rehearse(self.inputs, Scope({}, _no_result))
-        self._exhibits = Exhibits(self.rehearsal.expectations, self.rehearsal.expected, CPU)
+        self.rehearsal = rehearse(self.inputs, LazyDict({}, _no_result))
+        self._exhibits = Comparisons(self.rehearsal.expectations, self.rehearsal.expected, CPU)
 
-    def subject(self, expectation: Expectation, actual: Array) -> Subject:
+    def comparison(self, expectation: Expected, actual: Array) -> Comparison:
         """As a run on the CPU has it. A result that equals the float32 baseline is taken for the baseline's kernel."""
-        return self._exhibits.subject(expectation, actual, actual.dtype)
+        return self._exhibits.comparison(expectation, actual, actual.dtype)
 
-    def subject_on_a_device(self, expectation: Expectation, actual: Array) -> Subject:
+    def comparison_on_a_device(self, expectation: Expected, actual: Array) -> Comparison:
         """The result stands for that of a kernel other than the baseline's."""
-        subject = self.subject(expectation, actual)
+        comparison = self.comparison(expectation, actual)
 
         def independent() -> Baseline | None:
-            baseline = subject.baseline.get()
+            baseline = comparison.baseline.get()
             return baseline and replace(baseline, same_kernel=False)
 
-        return replace(subject, baseline=Lazy(independent))
+        return replace(comparison, baseline=Lazy(independent))
 
 
-def judged_mask(expectation: Expectation, dtype: DType) -> Numbers:
+def judged_mask(expectation: Expected, dtype: DType) -> Numbers:
     """The elements that are valid, and finite in the output's dtype."""
     values = expectation.golden.values()
     finite = np.abs(values) <= dtype.largest if dtype.inexact else np.isfinite(values)
@@ -49,4 +49,4 @@ def judged_mask(expectation: Expectation, dtype: DType) -> Numbers:
 
 
 def _no_result(name: str) -> Any:
-    raise Stop(f"the golden reads got.{name}, which takes the op")
+    raise CaseStopped(f"the golden reads got.{name}, which takes the op")

@@ -10,18 +10,18 @@ from runner.audit.corpus import held_out, tuning
 from runner.audit.corpus.arithmetic import FAULTS, SOUND, Arithmetic
 from runner.audit.detectability import SoundRange
 from runner.audit.faults import planted
-from runner.audit.reference import Bench, judged_mask
-from runner.audit.types import HELD_OUT, TUNING, Run
+from runner.audit.reference import Reference, judged_mask
+from runner.audit.types import HELD_OUT, TUNING, KernelScore
 from runner.devices.base import CPU
 from runner.engine.execute import Call
-from runner.engine.expected import Expectation
+from runner.engine.expected import Expected
 from runner.judge.judge import MissingBaseline, judge
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.load.yaml_io import read_documents
-from runner.measure.comparison import Baseline, Lazy, Subject
-from runner.results.verdict import Listing, Verdict
+from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.case import Case
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, as_array, of_values
@@ -46,40 +46,46 @@ def corpus_cases(seed: int) -> list[Case]:
     catalogue = Catalogue()
     files = [Path(__file__).with_name("corpus") / f"{part}.yaml" for part in _KERNELS]
     documents = [document for path in files for document in read_documents(path, catalogue.problems)]
-    return cases_of(documents, catalogue, Choices(seed=seed))
+    return cases_of(documents, catalogue, LoadOptions(seed=seed))
 
 
-def score(case: Case, standards: Mapping[str, Sequence[Standard]], seed: int, as_compare: str = "") -> list[Run]:
+def score(
+    case: Case, standards: Mapping[str, Sequence[Standard]], seed: int, as_compare: str = ""
+) -> list[KernelScore]:
     """`as_compare` hides the golden's formula, and gives PyTorch's result as the `baseline` or leaves it `alone`."""
-    bench, part = Bench(case, seed), case.template.path.stem
-    expectation = bench.rehearsal.expected[-1]  # the gradient, where there is one
+    reference, part = Reference(case, seed), case.template.path.stem
+    expectation = reference.rehearsal.expected[-1]  # the gradient, where there is one
     with np.errstate(all="ignore"):
-        results = [_own_op(bench, expectation), *_results(bench, expectation, part)]
+        results = [_own_op(reference, expectation), *_results(reference, expectation, part)]
         sound = SoundRange(expectation.golden, [result.values for result in results if not result.faulty])
         roles = [sound.role_of(result.values) if result.faulty else "sound" for result in results]
     varied = len(np.unique(of_values(expectation.golden.values(), expectation.dtype).codes)) >= _SHOWS_A_KIND
     runs = []
     for result, role in zip(results, roles, strict=True):
-        subject = bench.subject(expectation, result.values)
+        comparison = reference.comparison(expectation, result.values)
         if as_compare:
-            second = Baseline(results[0].values, subject.dtype.eps) if as_compare == "baseline" else None
-            subject = Subject(subject.actual, subject.golden, subject.dtype, subject.dtype, baseline=Lazy(known=second))
-        statuses, named = ({}, None) if role == "identical" else _judged(subject, standards, role == "faulty")
+            second = Baseline(results[0].values, comparison.dtype.eps) if as_compare == "baseline" else None
+            comparison = Comparison(
+                comparison.actual, comparison.golden, comparison.dtype, comparison.dtype, baseline=Lazy(known=second)
+            )
+        statuses, named = ({}, None) if role == "identical" else _judged(comparison, standards, role == "faulty")
         true_kinds = (result.kind, *result.also, *(["baseline"] if "wrong-baseline" in case.template.tags else []))
-        runs.append(Run(part, case, result.kernel, role, statuses, result.kind if varied else "", true_kinds, named))
+        runs.append(
+            KernelScore(part, case, result.kernel, role, statuses, result.kind if varied else "", true_kinds, named)
+        )
     return runs
 
 
 def _judged(
-    subject: Subject, standards: Mapping[str, Sequence[Standard]], diagnosed: bool
+    comparison: Comparison, standards: Mapping[str, Sequence[Standard]], diagnosed: bool
 ) -> tuple[dict[str, str], tuple[str, ...] | None]:
     """The status under each standard, and the kinds that a failure under the first is given."""
     statuses: dict[str, str] = {}
     named = None
     for name, chosen in standards.items():
-        listing = Listing(limit=0) if diagnosed and not statuses else None
+        listing = MismatchLimits(limit=0) if diagnosed and not statuses else None
         try:
-            verdict = judge(subject, chosen, listing)
+            verdict = judge(comparison, chosen, listing)
         except MissingBaseline:
             verdict = Verdict("error")
         statuses[name] = verdict.status
@@ -88,18 +94,18 @@ def _judged(
     return statuses, named
 
 
-def _own_op(bench: Bench, expectation: Expectation) -> _Result:
-    call = Call(bench.inputs, bench.inputs.case.template.op, CPU, guarded=False)
+def _own_op(reference: Reference, expectation: Expected) -> _Result:
+    call = Call(reference.inputs, reference.inputs.case.template.op, CPU, guarded=False)
     call.forward()
-    if upstreams := bench.rehearsal.expectations.upstreams_by_position:
+    if upstreams := reference.rehearsal.expectations.upstreams_by_position:
         gradients = call.backward(upstreams)
-        return _Result("pytorch", as_array(gradients[expectation.slot.name]))
+        return _Result("pytorch", as_array(gradients[expectation.ref.name]))
     return _Result("pytorch", as_array(call.results[0]))
 
 
-def _results(bench: Bench, expectation: Expectation, part: str) -> Iterator[_Result]:
-    kernel, dtype = getattr(_KERNELS[part], bench.inputs.case.template.name), expectation.dtype
-    data = [*bench.inputs.data.values(), *bench.rehearsal.expectations.upstreams.values()]
+def _results(reference: Reference, expectation: Expected, part: str) -> Iterator[_Result]:
+    kernel, dtype = getattr(_KERNELS[part], reference.inputs.case.template.name), expectation.dtype
+    data = [*reference.inputs.data.values(), *reference.rehearsal.expectations.upstreams.values()]
     arguments = [widened(items_of(item)[0].values, torch.float32) for item in data]
     plain = Arithmetic(torch_dtype(dtype))
     values = as_array(kernel(plain, *arguments)).values()

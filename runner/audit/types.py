@@ -8,7 +8,7 @@ TUNING, HELD_OUT = "tuning", "held_out"
 
 
 @dataclass(frozen=True)
-class Run:
+class KernelScore:
     """One kernel of the corpus on one case."""
 
     part: str  # TUNING or HELD_OUT

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from runner.audit.faults import planted
-from runner.audit.reference import Bench, judged_mask
+from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
-from runner.engine.actual import derived_dtype
-from runner.engine.expected import Expectation
+from runner.engine.actual import dtype_of_actual
+from runner.engine.expected import Expected
 from runner.errors import BadInput, describe
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.judge.judge import MissingBaseline, judge
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values
@@ -25,44 +25,44 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
         audit.no_values = "it expects an error"
         return audit
     try:
-        bench = Bench(case, seed)
-        expected = [one for one in bench.rehearsal.expected if one.golden.size]
+        reference = Reference(case, seed)
+        expected = [one for one in reference.rehearsal.expected if one.golden.size]
         audit.no_values = "" if expected else "its outputs are all empty or ignored"
         for expectation in expected:
             try:
                 with np.errstate(all="ignore"):
-                    _audit_output(bench, expectation, audit)
-            except (Stop, BadInput, MissingBaseline) as reason:
-                audit.unaudited.append(f"{expectation.slot.name}: {reason}")
-    except Stop as stop:
+                    _audit_output(reference, expectation, audit)
+            except (CaseStopped, BadInput, MissingBaseline) as reason:
+                audit.unaudited.append(f"{expectation.ref.name}: {reason}")
+    except CaseStopped as stop:
         audit.unaudited.append(str(stop))
     except Exception as error:
         audit.unaudited.append(f"auditing it raised {describe(error)}")
     return audit
 
 
-def _audit_output(bench: Bench, expectation: Expectation, audit: CaseAudit) -> None:
+def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit) -> None:
     dtype = expectation.dtype
-    if expectation.slot.output.actual:  # faults are planted in what that expression would give
-        dtype = derived_dtype(bench.rehearsal.expectations, expectation, expectation.golden)
+    if expectation.ref.output.actual:  # faults are planted in what that expression would give
+        dtype = dtype_of_actual(reference.rehearsal.expectations, expectation, expectation.golden)
     golden = expectation.golden.values()
     if expectation.valid:  # what is undefined need not fit the dtype
         golden = np.where(expectation.valid.codes, golden, 0)
     right = of_values(golden, dtype)
-    control = judge(bench.subject_on_a_device(expectation, right), expectation.standards, None)
+    control = judge(reference.comparison_on_a_device(expectation, right), expectation.standards, None)
     if not control.passed:
-        raise Stop(f"even the correctly rounded golden does not pass: {control.message}")
+        raise CaseStopped(f"even the correctly rounded golden does not pass: {control.message}")
     for fault, result in _faults(expectation, golden, right):
-        verdict = judge(bench.subject_on_a_device(expectation, result), expectation.standards, None)
+        verdict = judge(reference.comparison_on_a_device(expectation, result), expectation.standards, None)
         if verdict.status not in ("pass", "fail"):
-            raise Stop(verdict.message)
+            raise CaseStopped(verdict.message)
         if verdict.passed:
-            audit.missed.append((expectation.slot.name, verdict.standard, fault))
+            audit.missed.append((expectation.ref.name, verdict.standard, fault))
         else:
             audit.caught += 1
 
 
-def _faults(expectation: Expectation, golden: Numbers, right: Array) -> Iterator[tuple[str, Array]]:
+def _faults(expectation: Expected, golden: Numbers, right: Array) -> Iterator[tuple[str, Array]]:
     """Those that change the result. Zeros always count: a case that expects nothing else cannot tell them apart."""
     judged, rounded = judged_mask(expectation, right.dtype), right.values()
     for fault, result in planted(golden, judged, right.dtype, expectation.judge_as or right.dtype):

@@ -11,15 +11,15 @@ from runner.check.npu_meta import DryRun, MetaRefused
 from runner.check.npu_schemas import Wheel
 from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
 from runner.engine.actual import compared
-from runner.engine.expected import Expectation
-from runner.engine.inputs import Inputs, Scope
-from runner.engine.outputs import result_slots
+from runner.engine.expected import Expected
+from runner.engine.inputs import Inputs, LazyDict
+from runner.engine.outputs import result_refs
 from runner.engine.rehearsal import Rehearsal, rehearse
 from runner.errors import BadInput
 from runner.expr.allowlist import needs_npu
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.load.outputs import reads_results
-from runner.spec.case import ENVIRONMENT_NAMES, Case, Excuse
+from runner.spec.case import ENVIRONMENT_NAMES, Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.tensors.array import Array, as_array
 from runner.tensors.host_tensor import labelled
@@ -27,7 +27,7 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST
 
 
-class _NoResult(Stop):
+class _NoResult(CaseStopped):
     """An expression read a result of the op for which nothing stands in."""
 
 
@@ -52,7 +52,7 @@ class Inspector:
             results = self._dry_runs(inputs) if sound else None
             if self.template.raises is None:
                 self._rehearse(inputs, results)
-        except Stop as stop:
+        except CaseStopped as stop:
             self._stopped(stop)
         return self.inspection
 
@@ -64,7 +64,7 @@ class Inspector:
         if (finding := Finding(kind, line, message)) not in self.inspection.findings:
             self.inspection.findings.append(finding)
 
-    def _anywhere(self, excuses: tuple[Excuse, ...]) -> list[Excuse]:
+    def _anywhere(self, excuses: tuple[SkipOrXfail, ...]) -> list[SkipOrXfail]:
         """Those that apply on every device."""
         unknown = set(ENVIRONMENT_NAMES) - {"torch_version"}
         decidable = [one for one in excuses if one.when is None or unknown.isdisjoint(one.when.variables)]
@@ -109,7 +109,7 @@ class Inspector:
         if run and named and named != len(run.results):
             self._disagrees(f"there are {len(run.results)} result(s), but the case names {named}")
             run = None
-        got = Scope(_by_name(inputs, run) if run else {}, _no_result)
+        got = LazyDict(_by_name(inputs, run) if run else {}, _no_result)
         rehearsal = rehearse(inputs, got)
         for _, warning in rehearsal.expectations.warnings:
             self._note("warning", self.template.line, warning)
@@ -119,35 +119,35 @@ class Inspector:
         if run and not named and rehearsal.count != len(run.results):
             self._disagrees(f"there are {len(run.results)} result(s), but the golden gives {rehearsal.count}")
         elif run:
-            agreed = [self._agrees(rehearsal, one, got) for one in rehearsal.expected if not one.slot.source]
+            agreed = [self._agrees(rehearsal, one, got) for one in rehearsal.expected if not one.ref.source]
             self.inspection.passed |= {"metas"} if self.on_npu and all(agreed) else set()
         for condition in self.template.asserts:
             if rehearsal.expectations.holds(condition) is False and not reads_results(condition, self.template.golden):
                 self._note("error", condition.line, f"the assertion `{condition.text}` is false, whatever the op gives")
 
-    def _has_tolerances(self, expectation: Expectation) -> None:
+    def _has_tolerances(self, expectation: Expected) -> None:
         dtype = expectation.judge_as or expectation.dtype
-        for standard in expectation.standards if expectation.judge_as or not expectation.slot.output.actual else ():
+        for standard in expectation.standards if expectation.judge_as or not expectation.ref.output.actual else ():
             if dtype.inexact and standard.parameters(dtype) is None:
-                said = f"'{expectation.slot.name}' is {dtype}, for which the standard {standard.name} has no entry"
+                said = f"'{expectation.ref.name}' is {dtype}, for which the standard {standard.name} has no entry"
                 self._note("error", self.template.line, said)
 
-    def _agrees(self, rehearsal: Rehearsal, expectation: Expectation, got: Mapping[str, Array | None]) -> bool:
+    def _agrees(self, rehearsal: Rehearsal, expectation: Expected, got: Mapping[str, Array | None]) -> bool:
         try:
             shape, wanted = compared(rehearsal.expectations, expectation, got)[0].shape, expectation.golden.shape
             if shape != wanted:
-                raise Stop(f"the shape is {list(shape)}, but should be {list(wanted)}", "fail")
-        except Stop as stop:
+                raise CaseStopped(f"the shape is {list(shape)}, but should be {list(wanted)}", "fail")
+        except CaseStopped as stop:
             if stop.status != "fail":
                 raise
-            self._disagrees(f"for '{expectation.slot.name}' {stop}")
+            self._disagrees(f"for '{expectation.ref.name}' {stop}")
             return False
         return True
 
     def _disagrees(self, how: str) -> None:
         self._note("warning", self.op_line, f"{'by the meta kernel' if self.on_npu else 'on the CPU'}, {how}")
 
-    def _stopped(self, stop: Stop) -> None:
+    def _stopped(self, stop: CaseStopped) -> None:
         place = re.search(rf" \({re.escape(self.template.file)}:(\d+)\)", str(stop))
         line, message = (
             (int(place[1]), str(stop).replace(place[0], "", 1)) if place else (self.template.line, str(stop))
@@ -166,7 +166,7 @@ def _no_result(name: str) -> Any:
 
 
 def _by_name(inputs: Inputs, run: DryRun) -> dict[str, Array | None]:
-    values = dict(zip((slot.name for slot in result_slots(inputs, len(run.results))), run.results, strict=True))
+    values = dict(zip((ref.name for ref in result_refs(inputs, len(run.results))), run.results, strict=True))
     values |= {label: item for name in inputs.case.template.mutates for label, item in labelled(name, run.given[name])}
     readable = (torch.Tensor, np.ndarray, np.generic, int, float, complex)
     return {name: as_array(value) if isinstance(value, readable) else None for name, value in values.items()}

@@ -11,11 +11,11 @@ from runner.check.npu_signatures import Mismatch, Unchecked, accepting, is_const
 from runner.devices.base import CPU
 from runner.devices.placement import Placed
 from runner.engine.execute import flatten
-from runner.engine.inputs import Inputs, Scope
+from runner.engine.inputs import Inputs, LazyDict
 from runner.errors import describe
 from runner.expr.allowlist import needs_npu
 from runner.expr.evaluate import Steps
-from runner.tensors.host_tensor import Datum, each
+from runner.tensors.host_tensor import HostTensor, each
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, working_in
 
@@ -29,7 +29,7 @@ class DryRun(Library):
         super().__init__()
         self.inputs, self.steps, self.wheel = inputs, steps, wheel
         self.line = 0  # of the step being evaluated
-        self.given = Scope(inputs.constants, lambda name: each(inputs.data[name], _on_cpu))
+        self.given = LazyDict(inputs.constants, lambda name: each(inputs.data[name], _on_cpu))
         self.results: list[Any] = []
         self.finished = False
         self._unseen = {symbol for _, step in steps for symbol in step.symbols if needs_npu(symbol)}
@@ -40,7 +40,7 @@ class DryRun(Library):
 
     def evaluate_all(self) -> None:
         """Raises Mismatch, Unchecked or MetaRefused."""
-        scope = Scope({}, self.given.__getitem__)
+        scope = LazyDict({}, self.given.__getitem__)
         for name, step in self.steps:
             self.line = step.line
             try:
@@ -83,8 +83,8 @@ class DryRun(Library):
         raise MetaRefused(f"the meta kernel of {name_in(symbol)} raised {describe(errors[0], 500)}")
 
 
-def _on_cpu(datum: Datum) -> Any:
-    return Placed("", replace(datum, format=None), CPU, False).value
+def _on_cpu(host: HostTensor) -> Any:
+    return Placed("", replace(host, format=None), CPU, False).value
 
 
 def _decline(symbol: str, /, *args: Any, **keywords: Any) -> Any:

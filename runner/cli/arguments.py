@@ -10,7 +10,7 @@ from runner.errors import BadInput
 from runner.imports import find_import
 from runner.load.standards import Catalogue
 from runner.load.suite import Suite, load
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.spec.case import Case
 from runner.spec.select import select
 
@@ -93,15 +93,15 @@ def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable
             taken[os.path.realpath(path)] = f"is also given to --{flag}"
 
 
-def choices_of(args: argparse.Namespace) -> Choices:
+def load_options(args: argparse.Namespace) -> LoadOptions:
     modules = frozenset(find_import(given).root for given in args.imports)
-    return Choices(modules, tuple(args.standard), tuple(args.require_standard), getattr(args, "seed", 0))
+    return LoadOptions(modules, tuple(args.standard), tuple(args.require_standard), getattr(args, "seed", 0))
 
 
 def load_suite(args: argparse.Namespace) -> Suite:
     if not args.paths:
         raise BadInput("name the cases, as in `runner cases/matmul/*.yaml`; `runner --help` lists the commands")
-    return load(args.paths, Catalogue(args.standards), choices_of(args))
+    return load(args.paths, Catalogue(args.standards), load_options(args))
 
 
 def chosen_cases(args: argparse.Namespace) -> list[Case]:

@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runner.cli import arguments
-from runner.devices.names import parse_request
-from runner.engine.task import Options
+from runner.devices.names import parse_devices
+from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.report.terminal import Terminal
 from runner.results.jsonl import Results, exit_code
-from runner.results.verdict import Listing
-from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, Settings
-from runner.schedule.run import Plan, Run
+from runner.results.verdict import MismatchLimits
+from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, ExecutorSettings
+from runner.schedule.run import Run, RunRequest
 from runner.storage import writing
 
 EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards")
@@ -54,19 +54,19 @@ def add_outputs(parser: argparse.ArgumentParser) -> None:
     arguments.add_color(parser)
 
 
-def settings_of(args: argparse.Namespace) -> Settings:
-    request, cluster = parse_request(args.device), getattr(args, "cluster", None)
-    return Settings(request, args.jobs, args.threads, args.timeout, args.in_process, cluster)
+def settings_of(args: argparse.Namespace) -> ExecutorSettings:
+    request, cluster = parse_devices(args.device), getattr(args, "cluster", None)
+    return ExecutorSettings(request, args.jobs, args.threads, args.timeout, args.in_process, cluster)
 
 
-def options_of(args: argparse.Namespace) -> Options:
+def options_of(args: argparse.Namespace) -> EngineOptions:
     if args.dump_all and not args.dump:
         raise BadInput("--dump-all needs a folder; name it with --dump")
     if args.dump:
         with writing(args.dump):
             args.dump.mkdir(parents=True, exist_ok=True)
-    imports, listing = tuple(map(find_import, args.imports)), Listing(args.max_mismatches, args.show_matches)
-    return Options(arguments.choices_of(args), imports, not args.no_guards, listing, args.dump, args.dump_all)
+    imports, listing = tuple(map(find_import, args.imports)), MismatchLimits(args.max_mismatches, args.show_matches)
+    return EngineOptions(arguments.load_options(args), imports, not args.no_guards, listing, args.dump, args.dump_all)
 
 
 def flags_of(args: argparse.Namespace) -> list[str]:
@@ -98,13 +98,13 @@ def results_file(args: argparse.Namespace) -> Iterator[Path | None]:
             yield Path(scratch, "results.jsonl")
 
 
-def follow(args: argparse.Namespace, executor: Executor, plan: Plan) -> int:
+def follow(args: argparse.Namespace, executor: Executor, request: RunRequest) -> int:
     if getattr(args, "resume", False) and not args.results:
         raise BadInput("--resume continues from a results file; name it with --results")
-    run = Run(executor, plan)
+    run = Run(executor, request)
     terminal = Terminal(run.header, args.color, args.verbose)
     if run.resumed:
-        print(f"{run.resumed:,} case(s) are kept from {plan.results}", file=sys.stderr)
+        print(f"{run.resumed:,} case(s) are kept from {request.results}", file=sys.stderr)
     counts: Counter[str] = Counter()
     finished = False
     try:
@@ -115,14 +115,14 @@ def follow(args: argparse.Namespace, executor: Executor, plan: Plan) -> int:
         finished = True
     finally:
         terminal.finish(interrupted=not finished)
-        if plan.results and args.junit:
+        if request.results and args.junit:
             from runner.report.junit import write_junit
 
-            write_junit(args.junit, run.header, Results(plan.results))
-        if plan.results and args.html:
+            write_junit(args.junit, run.header, Results(request.results))
+        if request.results and args.html:
             from runner.report.html import write_html
 
-            write_html(args.html, run.header, Results(plan.results))
+            write_html(args.html, run.header, Results(request.results))
     return exit_code(counts)
 
 

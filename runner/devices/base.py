@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from runner.errors import Unavailable
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library
 from runner.version import __version__
@@ -25,7 +25,7 @@ class Device:
     def __init__(self, index: int | None = None) -> None:
         self.name = self.kind if index is None else f"{self.kind}:{index}"
         self.library = HOST if index is None else Library(self.name)
-        self.suspect = False  # whether the last case may have left this process unfit for another
+        self.needs_restart = False  # whether the last case may have left this process unfit for another
 
     @classmethod
     def count(cls) -> int:
@@ -63,7 +63,7 @@ class Device:
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
         if name != "ND":
-            raise Stop(f"the format {name} needs an NPU, and this run is on {self.kind}", "skip")
+            raise CaseStopped(f"the format {name} needs an NPU, and this run is on {self.kind}", "skip")
         return tensor
 
     def confirm_format(self, tensor: torch.Tensor, name: str) -> None:
@@ -72,14 +72,16 @@ class Device:
     @contextlib.contextmanager
     def running(self, code: str) -> Iterator[None]:
         """Around work on the device, so that what goes wrong later is still blamed on it."""
-        foreign = is_foreign(code)
+        user_code = calls_user_code(code)
         try:
-            with settings_kept() if foreign else contextlib.nullcontext():
+            with settings_kept() if user_code else contextlib.nullcontext():
                 yield
             self.synchronize()
-            self.suspect |= foreign and (torch.is_inference_mode_enabled() or torch.get_default_device().type != "cpu")
+            self.needs_restart |= user_code and (
+                torch.is_inference_mode_enabled() or torch.get_default_device().type != "cpu"
+            )
         except Exception:
-            self.suspect |= foreign or self.kind != "cpu"
+            self.needs_restart |= user_code or self.kind != "cpu"
             raise
 
 
@@ -121,7 +123,7 @@ class Cuda(Accelerator):
         return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
 
 
-def is_foreign(code: str) -> bool:
+def calls_user_code(code: str) -> bool:
     """Whether checked code calls what a user may have written."""
     return "_module__" in code or "_torch__ops__" in code
 

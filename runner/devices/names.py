@@ -9,18 +9,18 @@ KINDS = ("npu", "cuda", "cpu")
 
 
 @dataclass(frozen=True)
-class Request:
+class DeviceSelection:
     kind: str | None = None  # None for the first that works
     indices: tuple[int, ...] = (0,)  # empty for all
 
 
-def parse_request(text: str | None) -> Request:
+def parse_devices(text: str | None) -> DeviceSelection:
     words = (text or "auto").lower().replace(" ", "")
     if words in ("auto", "all"):
-        return Request(None, () if words == "all" else (0,))
+        return DeviceSelection(None, () if words == "all" else (0,))
     found = re.fullmatch(rf"({'|'.join(KINDS)})(?::(all|\d+(?:,(?:\1:)?\d+)*))?", words)
     if found is None or (found[1] == "cpu" and found[2] not in (None, "0", "all")):
         raise BadInput(
             f"--device {text}: give {', '.join(KINDS)} or all; or some of one kind, as in npu:0,1 or npu:all"
         )
-    return Request(found[1], tuple(dict.fromkeys(map(int, re.findall(r"\d+", found[2] or "0")))))
+    return DeviceSelection(found[1], tuple(dict.fromkeys(map(int, re.findall(r"\d+", found[2] or "0")))))

@@ -12,7 +12,7 @@ from typing import Any
 
 from runner.devices.base import Accelerator
 from runner.errors import Unavailable, describe
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
 
@@ -77,7 +77,7 @@ class Npu(Accelerator):
             npu.set_compile_mode(jit_compile=jit)
             self._jit = jit
         if jit != self._jit_is_on():
-            raise Stop(f"this chip does not let jit_compile be {str(jit).lower()}", "skip")
+            raise CaseStopped(f"this chip does not let jit_compile be {str(jit).lower()}", "skip")
         if (npu.matmul.allow_hf32, npu.conv.allow_hf32) != (hf32, hf32):
             raise Unavailable(f"allow_hf32 did not become {hf32} when it was set")
         internal = wanted.get("internal_format", False)
@@ -98,7 +98,7 @@ class Npu(Accelerator):
         code = int(self.vendor.get_npu_format(tensor))
         if code != FORMATS[name] and not {code, FORMATS[name]} <= _BASE_FORMATS:
             found = next((other for other, number in FORMATS.items() if number == code), code)
-            raise Stop(f"the format is {found} on the device, not {name}, so another kernel would be tested")
+            raise CaseStopped(f"the format is {found} on the device, not {name}, so another kernel would be tested")
 
     @contextlib.contextmanager
     def running(self, code: str) -> Iterator[None]:
@@ -112,11 +112,11 @@ class Npu(Accelerator):
             raise
         finally:
             if notice := _FALLBACK.search("\n".join(heard)):
-                self.suspect = True
+                self.needs_restart = True
                 for name in (code, *re.findall(r"\w+::(\w+)", notice[0])):
                     self._fell_back[name] = notice[0].strip()[:300]
             for name in self._fell_back.keys() & {code, *re.findall(r"[^\W_]\w*", code.replace("__", " "))}:
-                raise Stop(f"the op fell back to the CPU, so the NPU was not tested: {self._fell_back[name]}")
+                raise CaseStopped(f"the op fell back to the CPU, so the NPU was not tested: {self._fell_back[name]}")
 
 
 @contextlib.contextmanager

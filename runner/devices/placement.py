@@ -8,9 +8,9 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.tensors.array import Array, as_array, of_values, reinterpret
-from runner.tensors.host_tensor import Datum, same_bytes
+from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import widened
 
@@ -25,51 +25,53 @@ def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> 
 class Placed:
     """`value` is what the op is given."""
 
-    def __init__(self, name: str, datum: Datum, device: Device, guarded: bool) -> None:
-        self.name, self.datum = name, datum
-        if datum.form == "list":
+    def __init__(self, name: str, host: HostTensor, device: Device, guarded: bool) -> None:
+        self.name, self.host = name, host
+        if host.form == "list":
             self.value: Any = self._as_list()
             return
-        device = CPU if datum.form == "numpy" else device
-        view, dtype = datum.layout, torch_dtype(datum.dtype)
+        device = CPU if host.form == "numpy" else device
+        view, dtype = host.layout, torch_dtype(host.dtype)
         self.pad = PAD if guarded and device.can_pad and view.span else 0
-        self.image = datum.storage(self.pad)
+        self.image = host.storage(self.pad)
         if self.pad:
             self.buffer = torch.from_numpy(self.image).to(device.name, copy=True)
             tensor = inside(self.buffer, self.pad, dtype, view.offset, view.shape, view.strides)
-            tensor = device.cast_format(tensor, datum.format) if datum.format else tensor
+            tensor = device.cast_format(tensor, host.format) if host.format else tensor
         else:
             tensor = self._bare(device, dtype)
         self.tensor = self.value = tensor
         self.seen = self._looks()
         if tensor.dtype != dtype:
-            raise Stop(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {datum.dtype}")
+            raise CaseStopped(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
         steps = zip(view.shape, view.strides, tensor.stride(), strict=True)
         if view.span and (tensor.storage_offset() != view.offset or any(n > 1 and a != b for n, a, b in steps)):
             found = f"strides {list(tensor.stride())} and offset {tensor.storage_offset()}"
-            raise Stop(
+            raise CaseStopped(
                 f"'{name}' lost its layout on {device.name}: it has {found}, not {list(view.strides)} and {view.offset}"
             )
-        if datum.format:
-            device.confirm_format(tensor, datum.format)
-        if datum.form == "numpy":
-            if find_dtype(datum.dtype.carrier) is not datum.dtype:
-                raise Stop(f"'{name}' is {datum.dtype}, which NumPy does not have; remove its `as`")
+        if host.format:
+            device.confirm_format(tensor, host.format)
+        if host.form == "numpy":
+            if find_dtype(host.dtype.carrier) is not host.dtype:
+                raise CaseStopped(f"'{name}' is {host.dtype}, which NumPy does not have; remove its `as`")
             self.value = tensor.numpy()
 
     def _as_list(self) -> Any:
-        return widened(self.datum.values, torch.float64).tolist()
+        return widened(self.host.values, torch.float64).tolist()
 
     def _bare(self, device: Device, dtype: torch.dtype) -> torch.Tensor:
         """A transfer compacts a view, so the whole storage is sent and the view is made on the device."""
-        view = self.datum.layout
-        host = torch.from_numpy(self.image).view(dtype) if view.span else torch.empty(0, dtype=dtype)
+        view = self.host.layout
+        storage = torch.from_numpy(self.image).view(dtype) if view.span else torch.empty(0, dtype=dtype)
         order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
         dense = view.span == math.prod(view.shape)
-        dense = dense and host.as_strided(view.shape, view.strides).permute(order).is_contiguous()
-        self.buffer = (host.view([view.shape[axis] for axis in order]) if dense else host).to(device.name, copy=True)
-        if self.datum.format:
-            self.buffer = device.cast_format(self.buffer, self.datum.format)
+        dense = dense and storage.as_strided(view.shape, view.strides).permute(order).is_contiguous()
+        self.buffer = (storage.view([view.shape[axis] for axis in order]) if dense else storage).to(
+            device.name, copy=True
+        )
+        if self.host.format:
+            self.buffer = device.cast_format(self.buffer, self.host.format)
         if not dense:
             return self.buffer.as_strided(view.shape, view.strides, view.offset).detach()
         back = [order.index(axis) for axis in range(len(order))]
@@ -81,19 +83,19 @@ class Placed:
     @property
     def padded(self) -> bool:
         """Whether a write just outside it would be seen, or cannot happen."""
-        return self.datum.form == "list" or bool(self.pad) or not self.datum.values.size
+        return self.host.form == "list" or bool(self.pad) or not self.host.values.size
 
     def contents(self) -> Array:
         """What it holds now."""
-        if self.datum.form == "list":
-            return of_values(np.array(self.value), self.datum.dtype)
+        if self.host.form == "list":
+            return of_values(np.array(self.value), self.host.dtype)
         array = as_array(self.value)
-        return reinterpret(array, self.datum.dtype) or array
+        return reinterpret(array, self.host.dtype) or array
 
     def damage(self, may_change: bool) -> Iterator[tuple[str, str]]:
         """Each broken guard, with the evidence."""
         advice = "list it under `mutates` if that is meant"
-        if self.datum.form == "list":
+        if self.host.form == "list":
             if not may_change and repr(self.value) != repr(self._as_list()):
                 yield "inputs", f"the op changed the list '{self.name}'; {advice}"
             return
@@ -102,7 +104,7 @@ class Placed:
         now = np.ascontiguousarray(from_tensor(self.buffer).codes).reshape(-1).view(np.uint8)
         if now.size != self.image.size or same_bytes(now, self.image):
             return
-        size, view = self.datum.dtype.itemsize, self.datum.layout
+        size, view = self.host.dtype.itemsize, self.host.layout
         changed = (now != self.image).reshape(-1, size).any(1)
         first = self.pad // size
         elements = view.over(changed[first:])

@@ -12,15 +12,15 @@ import numpy as np
 
 from runner.dtypes import dtype_named
 from runner.errors import BadInput, describe
-from runner.judge.case import Record, Stop
-from runner.judge.outputs import Exhibit
+from runner.judge.case import CaseStopped, Record
+from runner.judge.outputs import OutputComparison
 from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
-from runner.measure.comparison import Baseline, Lazy, Subject, UnusableBaseline
+from runner.measure.comparison import Baseline, Comparison, Lazy, UnusableBaseline
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
 from runner.tensors.array import Array, View
-from runner.tensors.host_tensor import Datum, Drawn, each
+from runner.tensors.host_tensor import HostTensor, InputValues, each
 
 FORMAT, VERSION, SUFFIX = "runner dump", 1, ".npz"
 
@@ -33,9 +33,9 @@ def write_dump(
     path: Path,
     case: Case,
     about: Mapping[str, Any],
-    inputs: Drawn,
+    inputs: InputValues,
     results: Mapping[str, Array | None],
-    exhibits: Sequence[Exhibit],
+    comparisons: Sequence[OutputComparison],
 ) -> None:
     """The baseline and the sensitivity are computed now, if they have not been, for whatever standard comes later."""
     arrays: dict[str, Any] = {}
@@ -51,27 +51,27 @@ def write_dump(
             )
         return None if array is None else stored[id(array)][1]
 
-    def datum(item: Datum) -> dict[str, Any]:
+    def input_entry(item: HostTensor) -> dict[str, Any]:
         layout = item.view and {"strides": item.view.strides, "offset": item.view.offset}
         return {"values": put(item.values), "layout": layout, "as": item.form, "format": item.format}
 
-    def output(exhibit: Exhibit) -> dict[str, Any]:
-        subject = exhibit.subject
-        entry = {"name": exhibit.name}
-        if isinstance(subject, Stop):
-            return entry | {"status": subject.status, "message": str(subject)}
+    def output_entry(output: OutputComparison) -> dict[str, Any]:
+        comparison = output.comparison
+        entry = {"name": output.name}
+        if isinstance(comparison, CaseStopped):
+            return entry | {"status": comparison.status, "message": str(comparison)}
         try:
-            found = subject.baseline.get()
+            found = comparison.baseline.get()
             baseline: Any = found and {"values": put(found.values), "eps": found.eps, "same_kernel": found.same_kernel}
         except UnusableBaseline as flaw:
             baseline = {"unusable": str(flaw)}
         return entry | {
-            **{name: put(getattr(subject, name)) for name in ("actual", "golden", "valid")},
-            **{name: getattr(subject, name).name for name in ("dtype", "judge_as")},
-            "k": subject.k,
-            "fan_in": subject.fan_in.get(),
-            "drift": subject.drift.get(),
-            "sensitivity": put(subject.sensitivity.get()),
+            **{name: put(getattr(comparison, name)) for name in ("actual", "golden", "valid")},
+            **{name: getattr(comparison, name).name for name in ("dtype", "judge_as")},
+            "k": comparison.k,
+            "fan_in": comparison.fan_in.get(),
+            "drift": comparison.drift.get(),
+            "sensitivity": put(comparison.sensitivity.get()),
             "baseline": baseline,
         }
 
@@ -81,9 +81,9 @@ def write_dump(
         "case": write_document(standalone(case)),
         "case_with_standards": write_document(with_standards(case, standalone(case), {})),
         **about,
-        "inputs": {name: each(item, datum) for name, item in inputs.items()},
+        "inputs": {name: each(item, input_entry) for name, item in inputs.items()},
         "results": {name: put(array) for name, array in results.items()},
-        "outputs": [output(exhibit) for exhibit in exhibits],
+        "outputs": [output_entry(output) for output in comparisons],
     }
     with writing(path), write_atomically(path) as stream:
         np.savez(stream, manifest=np.frombuffer(to_json(manifest).encode(), np.uint8), **arrays)
@@ -112,29 +112,29 @@ class Dump:
             if member := archive.testzip():
                 raise ValueError(f"the checksum of {member} is wrong")
 
-    def inputs(self) -> Drawn:
-        def datum(entry: dict[str, Any]) -> Datum:
-            plain = Datum(self._array(entry["values"]), None, entry["as"], entry["format"])
+    def inputs(self) -> InputValues:
+        def host_tensor(entry: dict[str, Any]) -> HostTensor:
+            plain = HostTensor(self._array(entry["values"]), None, entry["as"], entry["format"])
             layout = entry["layout"]
             view = layout and View(plain.carrier_shape, tuple(layout["strides"]), layout["offset"])
             if view and (len(view.strides) != len(view.shape) or min(*view.strides, view.offset, 0) < 0):
                 raise ValueError("a layout does not fit its tensor")
-            return Datum(plain.values, view, plain.form, plain.format)
+            return HostTensor(plain.values, view, plain.form, plain.format)
 
         with self._reading():
-            return {name: each(entry, datum) for name, entry in self.manifest["inputs"].items()}
+            return {name: each(entry, host_tensor) for name, entry in self.manifest["inputs"].items()}
 
     def results(self) -> dict[str, Array | None]:
         with self._reading():
             return {name: entry and self._array(entry) for name, entry in self.manifest["results"].items()}
 
-    def subjects(self) -> dict[str, Subject | Stop]:
+    def comparisons(self) -> dict[str, Comparison | CaseStopped]:
         with self._reading():
-            return {entry["name"]: self._subject(entry) for entry in self.manifest["outputs"]}
+            return {entry["name"]: self._comparison(entry) for entry in self.manifest["outputs"]}
 
-    def _subject(self, entry: dict[str, Any]) -> Subject | Stop:
+    def _comparison(self, entry: dict[str, Any]) -> Comparison | CaseStopped:
         if "actual" not in entry:
-            return Stop(entry["message"], entry["status"])
+            return CaseStopped(entry["message"], entry["status"])
         second = entry["baseline"]
         values = self._array(second["values"]) if second and "values" in second else None
 
@@ -144,7 +144,7 @@ class Dump:
             return Baseline(values, second["eps"], second["same_kernel"]) if values else None
 
         sensitivity = entry["sensitivity"] and self._array(entry["sensitivity"])
-        return Subject(
+        return Comparison(
             self._array(entry["actual"]),
             self._array(entry["golden"]),
             dtype_named(entry["dtype"]),

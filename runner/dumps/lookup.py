@@ -9,7 +9,7 @@ from runner.dumps.format import SUFFIX, Dump
 from runner.errors import BadInput, InvalidFiles
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of, find_files
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.load.yaml_io import parse_documents
 from runner.spec.case import Case
 
@@ -43,10 +43,10 @@ def baseline_finder(path: Path) -> Callable[[Case], Path | None]:
     return find
 
 
-def choices_for(dump: Dump, given: Choices) -> Choices:
+def load_options_for(dump: Dump, given: LoadOptions) -> LoadOptions:
     """Those of the run that made the dump, where the command line does not say otherwise."""
     about = dump.manifest
-    return Choices(
+    return LoadOptions(
         given.modules | {one["root"] for one in about["imports"]},
         given.standard or tuple(about["standard"]),
         (*given.required, *about["require_standard"]),
@@ -54,18 +54,18 @@ def choices_for(dump: Dump, given: Choices) -> Choices:
     )
 
 
-def stored_case(dump: Dump, folders: Sequence[str], given: Choices, notes: list[str]) -> Case:
+def stored_case(dump: Dump, folders: Sequence[str], given: LoadOptions, notes: list[str]) -> Case:
     """The case as it was written then, under today's standards; or under the stored ones, if those are not here."""
     try:
-        return _case(dump, dump.manifest["case"], Catalogue(folders), choices_for(dump, given))
+        return _case(dump, dump.manifest["case"], Catalogue(folders), load_options_for(dump, given))
     except InvalidFiles as missing:
         Catalogue(folders).choose([*given.standard, *given.required])
         notes.append(f"{dump.path}: its stored standards apply, because {missing.problems[0].message}")
-        choices = replace(choices_for(dump, given), standard=given.standard, required=given.required)
+        choices = replace(load_options_for(dump, given), standard=given.standard, required=given.required)
         return _case(dump, dump.manifest["case_with_standards"], Catalogue(folders), choices)
 
 
-def _case(dump: Dump, text: str, catalogue: Catalogue, choices: Choices) -> Case:
+def _case(dump: Dump, text: str, catalogue: Catalogue, choices: LoadOptions) -> Case:
     file, case_id = dump.key
     documents = parse_documents(text, Path(os.path.abspath(file)), f"{dump.path} (its case)", catalogue.problems)
     cases = cases_of([replace(document, detached=True) for document in documents], catalogue, choices)

@@ -7,41 +7,45 @@ from typing import Any
 
 from runner.dtypes import dtype_named
 from runner.dumps.format import Dump
-from runner.dumps.lookup import choices_for, stored_case
+from runner.dumps.lookup import load_options_for, stored_case
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
-from runner.judge.case import Record, Stop
-from runner.judge.outputs import Exhibit, conclude, rule
+from runner.judge.case import CaseStopped, Record
+from runner.judge.outputs import OutputComparison, conclude, judge_output
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import Choices
-from runner.measure.comparison import Subject
+from runner.load.template import LoadOptions
+from runner.measure.comparison import Comparison
 from runner.results.jsonl import VERSION
-from runner.results.verdict import Listing
+from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case, Output
 
 
-class Retrial:
-    def __init__(self, folders: Sequence[str], given: Choices, listing: Listing) -> None:
+class Rejudge:
+    def __init__(self, folders: Sequence[str], given: LoadOptions, listing: MismatchLimits) -> None:
         self.folders, self.given, self.listing = folders, given, listing
         self.notes: list[str] = []
-        self._files: dict[tuple[str, Choices], dict[str, Case]] = {}
+        self._files: dict[tuple[str, LoadOptions], dict[str, Case]] = {}
         self._standards: Record = {}
 
     def judge(self, dump: Dump) -> Record:
         """Guards and assertions stand as they were found."""
-        subjects = dump.subjects()
-        if not subjects:
+        comparisons = dump.comparisons()
+        if not comparisons:
             return dump.record
         case = self._todays_case(dump) or stored_case(dump, self.folders, self.given, self.notes)
         self._standards |= case.template.definitions
         warnings: list[tuple[str, str]] = []
         outputs = []
-        for name, subject in subjects.items():
-            inexact = isinstance(subject, Stop) or subject.dtype.inexact or subject.judge_as.inexact
+        for name, comparison in comparisons.items():
+            inexact = isinstance(comparison, CaseStopped) or comparison.dtype.inexact or comparison.judge_as.inexact
             standards = case.template.standards_of(name.partition("[")[0], inexact)
-            subject = subject if isinstance(subject, Stop) else _as_stated(subject, case, name.partition("[")[0])
-            outputs.append(rule(Exhibit(name, standards, subject), self.listing, warnings))
+            comparison = (
+                comparison
+                if isinstance(comparison, CaseStopped)
+                else _as_stated(comparison, case, name.partition("[")[0])
+            )
+            outputs.append(judge_output(OutputComparison(name, standards, comparison), self.listing, warnings))
         findings = [(status, message) for status, message in dump.manifest["findings"]]
         said = [{"code": code, "message": text} for code, text in warnings]
         today = conclude(case, dump.manifest["environment"], findings, outputs=outputs, warnings=said)
@@ -59,7 +63,7 @@ class Retrial:
 
     def _todays_case(self, dump: Dump) -> Case | None:
         """From its file, if that is still here: a tolerance may have been edited in the case itself."""
-        (file, case_id), choices = dump.key, choices_for(dump, self.given)
+        (file, case_id), choices = dump.key, load_options_for(dump, self.given)
         if (file, choices) not in self._files and os.path.isfile(file):
             self._files[file, choices] = {
                 case.id: case for case in load([file], Catalogue(self.folders), choices).cases
@@ -67,7 +71,7 @@ class Retrial:
         return self._files.get((file, choices), {}).get(case_id)
 
 
-def _as_stated(subject: Subject, case: Case, name: str) -> Subject:
+def _as_stated(comparison: Comparison, case: Case, name: str) -> Comparison:
     """With the case's `reduction` and `judge_as`, where they can be told without its inputs."""
 
     def stated(expression: Expression | None, default: Any, stored: Any) -> Any:
@@ -76,5 +80,7 @@ def _as_stated(subject: Subject, case: Case, name: str) -> Subject:
         return evaluate_plain(expression, case.values) if is_plain(expression, case.values) else stored
 
     output = next((output for output in case.template.outputs if output.name == name), Output(name))
-    k = stated(case.template.reduction_of(output), 1, subject.k)
-    return replace(subject, k=max(k, 1), judge_as=dtype_named(stated(output.judge_as, subject.dtype, subject.judge_as)))
+    k = stated(case.template.reduction_of(output), 1, comparison.k)
+    return replace(
+        comparison, k=max(k, 1), judge_as=dtype_named(stated(output.judge_as, comparison.dtype, comparison.judge_as))
+    )

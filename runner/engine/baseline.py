@@ -14,15 +14,15 @@ from runner.devices.base import CPU, Device
 from runner.dtypes import BF16, FP16, FP32, DType
 from runner.engine.actual import compared
 from runner.engine.execute import Call
-from runner.engine.expected import Expectation, Expectations
+from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
-from runner.engine.outputs import result_slots
+from runner.engine.outputs import result_refs
 from runner.errors import BadInput
 from runner.expr.evaluate import Steps
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.measure.comparison import Baseline, UnusableBaseline
 from runner.tensors.array import Array, as_array
-from runner.tensors.host_tensor import Datum, same_bytes
+from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, to_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import round_to, widened
 
@@ -36,20 +36,20 @@ class Stored:
 
 
 class Baselines:
-    def __init__(self, expectations: Expectations, device: Device, stored: Stored | None = None) -> None:
+    def __init__(self, expectations: ExpectedOutputs, device: Device, stored: Stored | None = None) -> None:
         self.expectations, self.device, self.stored = expectations, device, stored
         self.inputs, self.template = expectations.inputs, expectations.template
         self.spec = self.template.baseline
         self._by_position: list[Array | None] = []
         self.place = device if self.spec.on_device else CPU
 
-    def of(self, expectation: Expectation, actual: Array, dtype: DType) -> Baseline:
+    def of(self, expectation: Expected, actual: Array, dtype: DType) -> Baseline:
         try:
             source = self._source
-            if isinstance(source, Stop):
+            if isinstance(source, CaseStopped):
                 raise source
             values = source(expectation)
-        except (Stop, BadInput) as stop:
+        except (CaseStopped, BadInput) as stop:
             raise UnusableBaseline(f"the baseline could not be computed: {stop}") from None
         if values.shape != expectation.golden.shape:
             raise UnusableBaseline(
@@ -58,40 +58,42 @@ class Baselines:
         if values.dtype is FP32 and dtype in (FP16, BF16) and expectation.judge_as in (None, dtype):
             values = from_tensor(to_tensor(values).to(torch_dtype(dtype)))
         in_float32 = self.spec.kind == "fp32" and not (
-            self.stored or self.spec.rounded_steps or expectation.slot.is_gradient
+            self.stored or self.spec.rounded_steps or expectation.ref.is_gradient
         )
         eps = FP32.eps if in_float32 else max(self.inputs.float_dtype.eps, FP32.eps)
         return Baseline(values, eps, self._is_same_kernel(values, actual))
 
     @functools.cached_property
-    def _source(self) -> Callable[[Expectation], Array] | Stop:
+    def _source(self) -> Callable[[Expected], Array] | CaseStopped:
         try:
             if self.stored or self.spec.kind in ("eager", "op"):
                 results = self.stored.results if self.stored else self._call(self.spec.op or self.template.op)
                 return functools.partial(self._among, results)
             golden = self._golden()
-        except Stop as stop:
+        except CaseStopped as stop:
             return stop
-        return lambda expectation: as_array(golden.expected(expectation.slot))
+        return lambda expectation: as_array(golden.expected(expectation.ref))
 
-    def _among(self, results: Mapping[str, Array | None], expectation: Expectation) -> Array:
-        slot = expectation.slot
-        raw = results.get(slot.name)
-        if raw and slot.source and slot.position is not None and slot.position < len(self._by_position):
-            untouched = self.inputs.tensors[slot.label].has_values_of(Datum(raw))  # as by an op that is not in place
-            raw = self._by_position[slot.position] if untouched else raw
+    def _among(self, results: Mapping[str, Array | None], expectation: Expected) -> Array:
+        ref = expectation.ref
+        raw = results.get(ref.name)
+        if raw and ref.source and ref.position is not None and ref.position < len(self._by_position):
+            untouched = self.inputs.tensors[ref.label].has_values_of(
+                HostTensor(raw)
+            )  # as by an op that is not in place
+            raw = self._by_position[ref.position] if untouched else raw
         if raw is None:
             lacks = "the dumps given with --baseline hold nothing" if self.stored else "it gives nothing"
-            raise Stop(f"{lacks} for '{expectation.slot.name}'")
-        if expectation.slot.output.actual or (expectation.dtype.torch is None and not raw.dtype.inexact):
+            raise CaseStopped(f"{lacks} for '{expectation.ref.name}'")
+        if expectation.ref.output.actual or (expectation.dtype.torch is None and not raw.dtype.inexact):
             return compared(self.expectations, expectation, results)[0]
         return raw
 
     def _call(self, steps: Steps) -> dict[str, Array | None]:
         call = Call(self.inputs, steps, self.place, guarded=False)
         call.forward()
-        slots = result_slots(self.inputs, len(call.results))
-        results = {slot.name: call.to_host(value) for slot, value in zip(slots, call.results, strict=False)}
+        refs = result_refs(self.inputs, len(call.results))
+        results = {ref.name: call.to_host(value) for ref, value in zip(refs, call.results, strict=False)}
         self._by_position = list(results.values())
         results |= call.mutated()
         if upstreams := self.expectations.upstreams_by_position:
@@ -99,8 +101,8 @@ class Baselines:
         return results
 
     def _golden(self) -> Golden:
-        def native(_: str, datum: Datum) -> torch.Tensor:
-            own = to_tensor(datum.values) if datum.dtype.torch else widened(datum.values, torch.float32)
+        def native(_: str, host: HostTensor) -> torch.Tensor:
+            own = to_tensor(host.values) if host.dtype.torch else widened(host.values, torch.float32)
             return own.to(self.place.name, copy=True)
 
         got, upstreams = self.expectations.golden.got, self.expectations.upstreams
@@ -114,9 +116,9 @@ class Baselines:
         hooks = torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach(), saved)
         with self.place.running("baseline"), hooks if upstreams and widens else contextlib.nullcontext():
             golden = Golden(self.inputs, got, torch.float32, None if widens else native, self._held, self.place.library)
-            for slot, datum in upstreams.items():
-                if getattr(result := golden.expected(slot), "requires_grad", False) and datum.dtype.bits < 32:
-                    held[result.data_ptr()] = datum.dtype
+            for ref, host in upstreams.items():
+                if getattr(result := golden.expected(ref), "requires_grad", False) and host.dtype.bits < 32:
+                    held[result.data_ptr()] = host.dtype
             if upstreams:
                 golden.backward(upstreams)
         return golden

@@ -8,40 +8,42 @@ from runner.devices.base import Device
 from runner.dtypes import DType
 from runner.engine.actual import compared
 from runner.engine.baseline import Baselines, Stored
-from runner.engine.conditioning import Probes
-from runner.engine.expected import Expectation, Expectations
-from runner.judge.case import Stop
-from runner.judge.outputs import Exhibit
-from runner.measure.comparison import Lazy, Subject
+from runner.engine.conditioning import Conditioning
+from runner.engine.expected import Expected, ExpectedOutputs
+from runner.judge.case import CaseStopped
+from runner.judge.outputs import OutputComparison
+from runner.measure.comparison import Comparison, Lazy
 from runner.tensors.array import Array
 
 T = TypeVar("T")
 
 
-class Exhibits:
-    """`announce` is told when work starts on a baseline or on the golden again."""
+class Comparisons:
+    """`set_phase` is told when work starts on a baseline or on the golden again."""
 
     def __init__(
         self,
-        expectations: Expectations,
-        expected: list[Expectation],
+        expectations: ExpectedOutputs,
+        expected: list[Expected],
         device: Device,
         stored: Stored | None = None,
-        announce: Callable[[str], None] = lambda phase: None,
+        set_phase: Callable[[str], None] = lambda phase: None,
     ) -> None:
-        self.expectations, self.announce = expectations, announce
+        self.expectations, self.set_phase = expectations, set_phase
         self.baselines = Baselines(expectations, device, stored)
-        self.probes = Probes(expectations, [one.slot for one in expected])
+        self.conditioning = Conditioning(expectations, [one.ref for one in expected])
 
-    def of_result(self, expectation: Expectation, got: Mapping[str, Array | None]) -> Exhibit:
+    def of_result(self, expectation: Expected, got: Mapping[str, Array | None]) -> OutputComparison:
         try:
-            subject: Subject | Stop = self.subject(expectation, *compared(self.expectations, expectation, got))
-        except Stop as stop:
-            subject = stop
-        return Exhibit(expectation.slot.name, expectation.standards, subject)
+            comparison: Comparison | CaseStopped = self.comparison(
+                expectation, *compared(self.expectations, expectation, got)
+            )
+        except CaseStopped as stop:
+            comparison = stop
+        return OutputComparison(expectation.ref.name, expectation.standards, comparison)
 
-    def subject(self, expectation: Expectation, actual: Array, dtype: DType) -> Subject:
-        return Subject(
+    def comparison(self, expectation: Expected, actual: Array, dtype: DType) -> Comparison:
+        return Comparison(
             actual,
             expectation.golden,
             dtype,
@@ -49,17 +51,17 @@ class Exhibits:
             expectation.k,
             expectation.valid,
             self._lazy("baseline", functools.partial(self.baselines.of, expectation, actual, dtype)),
-            self._lazy("golden", functools.partial(self.probes.sensitivity, expectation)),
-            self._lazy("golden", functools.partial(self.probes.fan_in, expectation)),
-            self._lazy("golden", functools.partial(self.probes.drift, expectation)),
+            self._lazy("golden", functools.partial(self.conditioning.sensitivity, expectation)),
+            self._lazy("golden", functools.partial(self.conditioning.fan_in, expectation)),
+            self._lazy("golden", functools.partial(self.conditioning.drift, expectation)),
         )
 
     def _lazy(self, phase: str, compute: Callable[[], T | None]) -> Lazy[T]:
         def announced() -> T | None:
-            self.announce(phase)
+            self.set_phase(phase)
             try:
                 return compute()
             finally:
-                self.announce("judge")
+                self.set_phase("judge")
 
         return Lazy(announced)

@@ -7,19 +7,19 @@ from collections.abc import Callable
 import numpy as np
 
 from runner.dtypes import FP64
-from runner.engine.expected import Expectation, Expectations
+from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
 from runner.engine.long_sums import drift_of, most_repeated_index
-from runner.engine.outputs import Slot
-from runner.judge.case import Stop
+from runner.engine.outputs import OutputRef
+from runner.judge.case import CaseStopped
 from runner.load.expand import seed_for
 from runner.tensors.array import Array, as_array
 from runner.tensors.formats import Numbers
-from runner.tensors.host_tensor import Datum
+from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import widened
 
-Values = dict[Slot, Numbers]
+Values = dict[OutputRef, Numbers]
 
 _STEP = 2.0**-40  # relative; far below any format's rounding, so it crosses only the jumps that an input is exactly on
 _REACH = 2.0**-20  # as far as a few float32 roundings may carry a value
@@ -30,36 +30,36 @@ _PROBED_INPUTS = 3
 _MOST_TERMS = 1 << 20  # a longer sum is taken to be made in blocks
 
 
-class Probes:
-    def __init__(self, expectations: Expectations, slots: list[Slot]) -> None:
-        self.expectations, self.inputs, self.slots = expectations, expectations.inputs, slots
+class Conditioning:
+    def __init__(self, expectations: ExpectedOutputs, refs: list[OutputRef]) -> None:
+        self.expectations, self.inputs, self.refs = expectations, expectations.inputs, refs
         self._inward = False
 
-    def sensitivity(self, expectation: Expectation) -> Array | None:
+    def sensitivity(self, expectation: Expected) -> Array | None:
         """For each element, its RMS change for each unit of relative change in all the float inputs."""
-        found = self._sensitivities.get(expectation.slot)
+        found = self._sensitivities.get(expectation.ref)
         return None if found is None else Array(found, FP64)
 
-    def fan_in(self, expectation: Expectation) -> float | None:
+    def fan_in(self, expectation: Expected) -> float | None:
         """An estimate of how many terms each element sums."""
-        return self._fan_ins.get(expectation.slot)
+        return self._fan_ins.get(expectation.ref)
 
-    def drift(self, expectation: Expectation) -> float:
+    def drift(self, expectation: Expected) -> float:
         return drift_of(max(expectation.k, self.fan_in(expectation) or 1), list(self._probed.values()))
 
     def _values(self, change: Callable[[str, torch.Tensor], torch.Tensor] | None, narrow: bool = False) -> Values:
         working = torch.float32 if narrow else torch.float64
 
-        def convert(label: str, datum: Datum) -> torch.Tensor:
-            tensor = widened(datum.values, working)
-            return change(label, tensor) if change and datum.dtype.inexact else tensor
+        def convert(label: str, host: HostTensor) -> torch.Tensor:
+            tensor = widened(host.values, working)
+            return change(label, tensor) if change and host.dtype.inexact else tensor
 
         golden, upstreams = self.expectations.golden, self.expectations.upstreams
         if change or narrow or self.expectations.working is not FP64:
             golden = Golden(self.inputs, golden.got, working, convert)
             if upstreams:
                 golden.backward(upstreams)
-        return {slot: as_array(golden.expected(slot)).values() for slot in self.slots}
+        return {ref: as_array(golden.expected(ref)).values() for ref in self.refs}
 
     @functools.cached_property
     def _base(self) -> Values:
@@ -68,8 +68,8 @@ class Probes:
     @functools.cached_property
     def _data(self) -> dict[str, Array]:
         data = dict(self.inputs.tensors)
-        data |= {f"upstream of {slot.name}": datum for slot, datum in self.expectations.upstreams.items()}
-        return {label: datum.values for label, datum in data.items() if datum.values.size}
+        data |= {f"upstream of {ref.name}": host for ref, host in self.expectations.upstreams.items()}
+        return {label: host.values for label, host in data.items() if host.values.size}
 
     @functools.cached_property
     def _probed(self) -> dict[str, Array]:
@@ -79,8 +79,8 @@ class Probes:
 
     def _distances(self, moved: Values) -> Values:
         return {
-            slot: np.abs(moved[slot] - base) if moved[slot].shape == base.shape else np.full(base.shape, np.nan)
-            for slot, base in self._base.items()
+            ref: np.abs(moved[ref] - base) if moved[ref].shape == base.shape else np.full(base.shape, np.nan)
+            for ref, base in self._base.items()
         }
 
     def _slopes(self, draw: int, step: float) -> Values:
@@ -94,7 +94,7 @@ class Probes:
             parts.mul_((noise.abs_().neg_() if self._inward else noise).add_(1))
             return tensor
 
-        return {slot: distance / abs(step) for slot, distance in self._distances(self._values(nudge)).items()}
+        return {ref: distance / abs(step) for ref, distance in self._distances(self._values(nudge)).items()}
 
     @functools.cached_property
     def _sensitivities(self) -> Values:
@@ -102,11 +102,11 @@ class Probes:
             self._inward = inward
             try:
                 with np.errstate(all="ignore"):
-                    sizes = {slot: np.nan_to_num(np.abs(base), posinf=0) for slot, base in self._base.items()}
+                    sizes = {ref: np.nan_to_num(np.abs(base), posinf=0) for ref, base in self._base.items()}
                     smooth = self._smooth(sizes)
-                    jumps = self._jumps({slot: sizes[slot] + smooth[slot] for slot in sizes})
-                    return {slot: np.asarray(np.fmax(smooth[slot], jumps[slot] * _PER_JUMP), float) for slot in sizes}
-            except Stop:
+                    jumps = self._jumps({ref: sizes[ref] + smooth[ref] for ref in sizes})
+                    return {ref: np.asarray(np.fmax(smooth[ref], jumps[ref] * _PER_JUMP), float) for ref in sizes}
+            except CaseStopped:
                 continue
         return {}
 
@@ -114,16 +114,16 @@ class Probes:
         """The RMS slope. One that flattens at a longer step is a jump, and the element's own size stands in for it."""
         elements = sum(array.size for array in self._data.values()) + sum(size.size for size in sizes.values())
         draws = 8 if elements <= _SMALL or min(size.size for size in sizes.values()) < 16 else 4
-        steep = {slot: _STEEP * (size + size.sum() / max(size.size, 1)) for slot, size in sizes.items()}
-        totals = {slot: np.zeros(size.shape) for slot, size in sizes.items()}
+        steep = {ref: _STEEP * (size + size.sum() / max(size.size, 1)) for ref, size in sizes.items()}
+        totals = {ref: np.zeros(size.shape) for ref, size in sizes.items()}
         for draw in range(draws):
             wider = functools.cache(functools.partial(self._slopes, draw, _STEP * 1024))
-            for slot, slope in self._slopes(draw, _STEP).items():
+            for ref, slope in self._slopes(draw, _STEP).items():
                 smooth = np.isfinite(slope)
-                if (suspect := slope > steep[slot]).any():
-                    smooth = smooth & ~(suspect & ~(wider()[slot] > slope / 8))
-                totals[slot] = np.hypot(totals[slot], np.where(smooth, slope, sizes[slot]))
-        return {slot: total / math.sqrt(draws) for slot, total in totals.items()}
+                if (suspect := slope > steep[ref]).any():
+                    smooth = smooth & ~(suspect & ~(wider()[ref] > slope / 8))
+                totals[ref] = np.hypot(totals[ref], np.where(smooth, slope, sizes[ref]))
+        return {ref: total / math.sqrt(draws) for ref, total in totals.items()}
 
     def _jumps(self, scales: Values) -> Values:
         """The height of any jump that float32 rounding may cross.
@@ -131,41 +131,40 @@ class Probes:
         An input that is exactly on one, such as a tie, takes no rounding to get there. It has one right answer,
         unless the golden itself gives the other in float32.
         """
-        heights = {slot: np.zeros(scale.shape) for slot, scale in scales.items()}
-        exactly_on = {slot: np.zeros(scale.shape, bool) for slot, scale in scales.items()}
+        heights = {ref: np.zeros(scale.shape) for ref, scale in scales.items()}
+        exactly_on = {ref: np.zeros(scale.shape, bool) for ref, scale in scales.items()}
         for draw, sign in ((0, 1), (0, -1), (1, 1), (1, -1)):
             closer = functools.cache(functools.partial(self._slopes, draw, sign * _STEP))
-            for slot, slope in self._slopes(draw, sign * _REACH).items():
-                if (crossed := np.isfinite(slope) & (slope > 16 * scales[slot])).any():
-                    heights[slot] = np.maximum(heights[slot], np.where(crossed, slope * _REACH, 0))
-                    exactly_on[slot] |= crossed & ~(closer()[slot] < 8 * slope)
+            for ref, slope in self._slopes(draw, sign * _REACH).items():
+                if (crossed := np.isfinite(slope) & (slope > 16 * scales[ref])).any():
+                    heights[ref] = np.maximum(heights[ref], np.where(crossed, slope * _REACH, 0))
+                    exactly_on[ref] |= crossed & ~(closer()[ref] < 8 * slope)
         if not any(on.any() for on in exactly_on.values()):
             return heights
         try:
             shown = self._distances(self._values(None, narrow=True))
-        except Stop:
+        except CaseStopped:
             shown = dict.fromkeys(heights, np.zeros(()))
         return {
-            slot: np.where(exactly_on[slot] & ~(shown[slot] > height / 4), 0, height)
-            for slot, height in heights.items()
+            ref: np.where(exactly_on[ref] & ~(shown[ref] > height / 4), 0, height) for ref, height in heights.items()
         }
 
     @functools.cached_property
-    def _fan_ins(self) -> dict[Slot, float]:
+    def _fan_ins(self) -> dict[OutputRef, float]:
         """One element of an input is changed; the share of an output that moves tells how many feed each of its own."""
         floats, labels = self._probed, list(self._probed)
-        found = dict.fromkeys(self.slots, 1.0)
+        found = dict.fromkeys(self.refs, 1.0)
         try:
             for label, central in [*((label, False) for label in labels), *((label, True) for label in labels[:1])]:
                 moved = self._values(functools.partial(_change_one, label, central))
-                for slot, base in self._base.items():
-                    if base.size and moved[slot].shape == base.shape:
-                        changed = np.count_nonzero((moved[slot] != base) & (base == base))
-                        found[slot] = max(found[slot], changed * floats[label].size / base.size)
-        except Stop:
+                for ref, base in self._base.items():
+                    if base.size and moved[ref].shape == base.shape:
+                        changed = np.count_nonzero((moved[ref] != base) & (base == base))
+                        found[ref] = max(found[ref], changed * floats[label].size / base.size)
+        except CaseStopped:
             return {}
         scattered = min(most_repeated_index(self._data.values()), floats[labels[0]].size) if labels else 1
-        return {slot: min(max(terms, scattered), _MOST_TERMS) for slot, terms in found.items()}
+        return {ref: min(max(terms, scattered), _MOST_TERMS) for ref, terms in found.items()}
 
 
 def _change_one(probed: str, central: bool, label: str, tensor: torch.Tensor) -> torch.Tensor:

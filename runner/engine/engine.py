@@ -12,12 +12,12 @@ from runner.devices.base import Device, settings_kept
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
 from runner.engine.inputs import Inputs
-from runner.engine.pipeline import Trial
-from runner.engine.task import Options, Task
+from runner.engine.pipeline import CaseRun
+from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, Unavailable, describe
-from runner.judge.case import Record, Stop
-from runner.judge.outputs import conclude, rule
+from runner.judge.case import CaseStopped, Record
+from runner.judge.outputs import conclude, judge_output
 from runner.results.jsonl import BAD
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
@@ -29,10 +29,12 @@ _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version
 
 
 class Engine:
-    """`announce` is told each phase as it starts: inputs, op, golden, baseline, judge or dump."""
+    """`set_phase` is told each phase as it starts: inputs, op, golden, baseline, judge or dump."""
 
-    def __init__(self, device: Device, options: Options, announce: Callable[[str], None] = lambda phase: None) -> None:
-        self.device, self.options, self.announce = device, options, announce
+    def __init__(
+        self, device: Device, options: EngineOptions, set_phase: Callable[[str], None] = lambda phase: None
+    ) -> None:
+        self.device, self.options, self.set_phase = device, options, set_phase
         with settings_kept():
             for module in options.imports:
                 module.load()
@@ -48,76 +50,78 @@ class Engine:
 
     def _run(self, task: Task) -> tuple[Record, int]:
         case, started = task.case, time.perf_counter()
-        self.device.suspect = False
-        trial: Trial | None = None
+        self.device.needs_restart = False
+        run: CaseRun | None = None
         more: dict[str, Any] = {}
         findings: list[tuple[str, str]] = []
         try:
-            trial = self.prepare(task)
+            run = self.prepare(task)
             if not task.lost:
-                more["switches"] = self._switch(trial.inputs)
+                more["switches"] = self._switch(run.inputs)
                 try:
-                    trial.run(self._stored(task, trial.inputs))
-                except Stop as stop:
-                    trial.findings.append((stop.status, str(stop)))
-                    self.device.suspect |= isinstance(stop.__cause__, MemoryError)
-                self._count_graphs(trial, more)
-                self.announce("judge")
-                more["outputs"] = [rule(exhibit, self.options.listing, trial.warnings) for exhibit in trial.exhibits]
-        except Stop as stop:
+                    run.run(self._stored(task, run.inputs))
+                except CaseStopped as stop:
+                    run.findings.append((stop.status, str(stop)))
+                    self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
+                self._count_graphs(run, more)
+                self.set_phase("judge")
+                more["outputs"] = [
+                    judge_output(output, self.options.listing, run.warnings) for output in run.comparisons
+                ]
+        except CaseStopped as stop:
             findings.append((stop.status, str(stop)))
-            more |= {} if trial or stop.status == "skip" else {"phase": "inputs"}
+            more |= {} if run or stop.status == "skip" else {"phase": "inputs"}
         except Unavailable:
             raise
         except Exception as error:
-            self.device.suspect = True
+            self.device.needs_restart = True
             findings.append(("error", f"the runner itself raised {describe(error)}"))
-        if trial:
-            findings += trial.findings
-            more["warnings"] = [{"code": code, "message": text} for code, text in dict.fromkeys(trial.warnings)]
-            more |= {"guards": trial.guards} if trial.guards else {}
+        if run:
+            findings += run.findings
+            more["warnings"] = [{"code": code, "message": text} for code, text in dict.fromkeys(run.warnings)]
+            more |= {"guards": run.guards} if run.guards else {}
         kinds = {finding["kind"] for output in more.get("outputs", ()) for finding in output.get("diagnosis", ())}
-        if "unwritten" in kinds and trial and trial.guarded:
-            trial.guards["unwritten"] = "broken"
+        if "unwritten" in kinds and run and run.guarded:
+            run.guards["unwritten"] = "broken"
         record = task.lost or conclude(case, self.environment, findings, **more)
         record.setdefault("seconds", round(time.perf_counter() - started, 6))
-        if self.options.dump and trial and (record["status"] in BAD or (self.options.dump_all and trial.got)):
-            self._dump(trial, record)
-        return record, trial.inputs.elements + sum(array.size for array in trial.got.values() if array) if trial else 0
+        if self.options.dump and run and (record["status"] in BAD or (self.options.dump_all and run.got)):
+            self._dump(run, record)
+        return record, run.inputs.elements + sum(array.size for array in run.got.values() if array) if run else 0
 
-    def prepare(self, task: Task) -> Trial:
-        """The case with its inputs drawn. Raises Stop if it is to be skipped, or if they cannot be."""
+    def prepare(self, task: Task) -> CaseRun:
+        """The case with its inputs drawn. Raises CaseStopped if it is to be skipped, or if they cannot be."""
         case = task.case
         try:
             reason = reason_to_skip(case, self.environment)
         except Exception as error:
-            raise Stop(f"the `when` of a skip raised {describe(error)}") from None
+            raise CaseStopped(f"the `when` of a skip raised {describe(error)}") from None
         if reason:
-            raise Stop(reason, "skip")
-        self.announce("inputs")
+            raise CaseStopped(reason, "skip")
+        self.set_phase("inputs")
         try:
             inputs = Inputs(case, self.options.seed, Dump(task.inputs).inputs() if task.inputs else None)
         except BadInput as error:
-            raise Stop(str(error)) from None
+            raise CaseStopped(str(error)) from None
         wrap = None
         if case.mode == "compile" and not task.lost:
             if not (case.template.sequence and self._compiler and self._compiler.template is case.template):
                 self._compiler = Compiler(case.template, self.device)
             wrap = functools.partial(self._compiler.compile, inputs=inputs)
-        return Trial(inputs, self.device, self.options.guards, wrap, self.announce)
+        return CaseRun(inputs, self.device, self.options.guards, wrap, self.set_phase)
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
-        formats = [datum.format for datum in inputs.tensors.values()]
+        formats = [host.format for host in inputs.tensors.values()]
         wanted = {"internal_format": any(name not in (None, "ND") for name in formats)}
         wanted |= {name: inputs.setting(value, as_flag) for name, value in inputs.case.template.switches}
         return self.device.switch(wanted)
 
-    def _count_graphs(self, trial: Trial, more: dict[str, Any]) -> None:
-        if trial.wrap and self._compiler:
+    def _count_graphs(self, run: CaseRun, more: dict[str, Any]) -> None:
+        if run.wrap and self._compiler:
             more["graphs"] = count = self._compiler.graphs
-            wanted = trial.inputs.setting(trial.template.compile.graphs, int, count)
-            if wanted != count and trial.got:
-                trial.findings.append(
+            wanted = run.inputs.setting(run.template.compile.graphs, int, count)
+            if wanted != count and run.got:
+                run.findings.append(
                     ("fail", f"{count} graph(s) have been compiled so far, but {wanted} should have been")
                 )
 
@@ -130,14 +134,14 @@ class Engine:
             dump = Dump(task.baseline)
             theirs, results = dump.inputs(), dump.results()
         except BadInput as error:
-            raise Stop(f"--baseline: {error}") from None
+            raise CaseStopped(f"--baseline: {error}") from None
         inputs.stored |= theirs  # so that the upstream gradients are theirs too
         for name, item in inputs.data.items():
             mine, other = dict(labelled(name, item)), dict(labelled(name, theirs.get(name, [])))
             for label in mine.keys() | other.keys():
                 if label not in mine or label not in other or not mine[label].has_values_of(other[label]):
                     seeds = f"it was made with --seed {dump.manifest['seed']}, and this run has {self.options.seed}"
-                    raise Stop(f"--baseline: the input '{label}' differs from that in {task.baseline}; {seeds}")
+                    raise CaseStopped(f"--baseline: the input '{label}' differs from that in {task.baseline}; {seeds}")
         before = dump.manifest["environment"]
         same = all(before.get(name) == self.environment.get(name) for name in _KERNEL_DEPENDS_ON)
         return Stored(results, same and dump.manifest["kernel"] == self._kernel(task.case))
@@ -145,10 +149,10 @@ class Engine:
     def _kernel(self, case: Case) -> list[str]:
         return [case.mode, *(step.code for _, step in case.template.op)]
 
-    def _dump(self, trial: Trial, record: Record) -> None:
+    def _dump(self, run: CaseRun, record: Record) -> None:
         assert self.options.dump
-        self.announce("dump")
-        case, choices = trial.inputs.case, self.options.choices
+        self.set_phase("dump")
+        case, choices = run.inputs.case, self.options.choices
         path = dump_path(self.options.dump, case)
         about = {
             "record": record,
@@ -159,8 +163,8 @@ class Engine:
             "require_standard": choices.required,
             "kernel": self._kernel(case),
             "imports": [{"given": one.given, "root": one.root} for one in self.options.imports],
-            "findings": trial.findings,
+            "findings": run.findings,
         }
         with np.errstate(all="ignore"):
-            write_dump(path, case, about, trial.inputs.data | trial.inputs.upstreams, trial.got, trial.exhibits)
+            write_dump(path, case, about, run.inputs.data | run.inputs.upstreams, run.got, run.comparisons)
         record["dump"] = str(path)

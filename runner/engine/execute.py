@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Device, is_foreign
+from runner.devices.base import Device, calls_user_code
 from runner.devices.placement import Placed
 from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.engine.inputs import Inputs
 from runner.errors import BadInput, describe
 from runner.expr.evaluate import STEP_FILE, Steps
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.spec.case import RESULT
 from runner.tensors.array import Array, as_array
-from runner.tensors.host_tensor import Datum, labelled
+from runner.tensors.host_tensor import HostTensor, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import working_in
 
@@ -23,7 +23,7 @@ Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 _GUARDS = ("inputs", "bounds", "unwritten")
 
 
-class OpRaised(Stop):
+class OpRaised(CaseStopped):
     """The op's own error, which `raises` may be waiting for, is the `__cause__`."""
 
 
@@ -51,7 +51,7 @@ class Call:
         self.code = "\n".join(step.code for _, step in steps)
         self._mutable: set[str] = set()
         self._poisoned = True  # whether every result lies in memory that was filled beforehand
-        with inputs.blaming("the op", steps[0][1].line):
+        with inputs.errors_at("the op", steps[0][1].line):
             self._function, names = device.library.function(steps)
         self._function = wrap(self._function) if wrap else self._function
         values = {name: inputs.constant(name) for name in names if name in inputs.constants}
@@ -61,16 +61,16 @@ class Call:
                 or spec.name in template.mutates
                 or (template.grad and spec.name in template.grad.wrt)
             ):
-                with inputs.blaming(f"placing the input '{spec.name}' on {device.name}", spec.line):
-                    datum = inputs.data[spec.name]
-                    items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, datum)]
-                    values[spec.name] = items if isinstance(datum, list) else items[0]
+                with inputs.errors_at(f"placing the input '{spec.name}' on {device.name}", spec.line):
+                    host = inputs.data[spec.name]
+                    items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, host)]
+                    values[spec.name] = items if isinstance(host, list) else items[0]
         self._arguments = [values[name] for name in names]
-        python_allocates = not wrap and (is_foreign(self.code) or "empty" in self.code)
+        python_allocates = not wrap and (calls_user_code(self.code) or "empty" in self.code)
         self._poison = Poison(device, python_allocates, inputs.elements)
 
-    def _place(self, name: str, label: str, datum: Datum) -> Any:
-        placed = self.placed[label] = Placed(label, datum, self.device, self.guarded)
+    def _place(self, name: str, label: str, host: HostTensor) -> Any:
+        placed = self.placed[label] = Placed(label, host, self.device, self.guarded)
         if name in self.template.mutates:
             self._mutable.add(label)
         if self.template.grad and name in self.template.grad.wrt:
@@ -90,16 +90,16 @@ class Call:
     def mutated(self) -> dict[str, Array | None]:
         return {label: self.to_host(self.placed[label].contents()) for label in self._mutable}
 
-    def backward(self, upstreams: Mapping[int, Datum]) -> dict[str, Array | None]:
+    def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
         """From the upstream gradients of the results at some positions."""
         pairs = []
-        for position, datum in upstreams.items():
+        for position, host in upstreams.items():
             if getattr(self.results[position], "requires_grad", False):
                 label = f"the upstream gradient of result {position}"
-                self.placed[label] = Placed(label, datum, self.device, self.guarded)
+                self.placed[label] = Placed(label, host, self.device, self.guarded)
                 pairs.append((self.results[position], self.placed[label].value))
         if not pairs:
-            raise Stop("no result of the op can be differentiated: it has no autograd formula", "fail")
+            raise CaseStopped("no result of the op can be differentiated: it has no autograd formula", "fail")
         with self._running("the op's backward pass"):
             gradients = differentiate(pairs, self.leaves)
         self._poisoned &= all(map(self._was_filled, gradients.values()))
@@ -109,7 +109,7 @@ class Call:
     def _was_filled(self, result: Any) -> bool:
         """Ask before NumPy has seen a tensor, which changes what its storage says of itself."""
         if isinstance(result, np.ndarray):
-            return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and is_foreign(self.code))
+            return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and calls_user_code(self.code))
         if not self.guarded or not isinstance(result, torch.Tensor) or self._poison.covers(result):
             return True
         given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
@@ -118,19 +118,19 @@ class Call:
 
     def to_host(self, value: Any) -> Array | None:
         """In memory of its own, if a later call could write where the result lies."""
-        copy = is_foreign(self.code) or self.template.grad
+        copy = calls_user_code(self.code) or self.template.grad
         try:
             array = None if value is None else as_array(value)
         except BadInput as error:
-            raise Stop(f"the op's result cannot be read: {error}") from error
+            raise CaseStopped(f"the op's result cannot be read: {error}") from error
         except Exception as error:
-            self.device.suspect = True
-            raise Stop(f"copying the op's result from {self.device.name} raised {describe(error)}") from error
+            self.device.needs_restart = True
+            raise CaseStopped(f"copying the op's result from {self.device.name} raised {describe(error)}") from error
         return Array(np.array(array.codes), array.dtype) if array and copy else array
 
     def guards(self) -> tuple[dict[str, str], list[str]]:
         """The state of each guard, and the evidence against those that are broken."""
-        if self.device.suspect and self.device.kind != "cpu":
+        if self.device.needs_restart and self.device.kind != "cpu":
             return dict.fromkeys(_GUARDS, "skipped: the device cannot be read after an error"), []
         if not self.guarded:
             return dict.fromkeys(_GUARDS, "skipped: turned off"), []
@@ -141,7 +141,7 @@ class Call:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
         damage = [found for label, one in self.placed.items() for found in one.damage(label in self._mutable)]
         damage += self._poison.damage()
-        self.device.suspect |= any(guard == "bounds" for guard, _ in damage)
+        self.device.needs_restart |= any(guard == "bounds" for guard, _ in damage)
         return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]
 
     @contextlib.contextmanager
@@ -150,7 +150,7 @@ class Call:
         try:
             with self.device.running(self.code), working_in(torch.float32), poison:
                 yield
-        except Stop:
+        except CaseStopped:
             raise
         except (Exception, SystemExit) as error:
             raise OpRaised(f"{what}{self._place_of(error)} raised {describe(error)}") from error

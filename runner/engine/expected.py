@@ -9,19 +9,19 @@ import numpy as np
 from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, numbers_of
-from runner.engine.outputs import Slot, is_ignored
+from runner.engine.outputs import OutputRef, is_ignored
 from runner.expr.parse import Expression
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.spec.standard import Standard
 from runner.spec.validators import whole
 from runner.tensors.array import Array, as_array
-from runner.tensors.host_tensor import Datum
+from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch_dtype
 
 
 @dataclass(frozen=True)
-class Expectation:
-    slot: Slot
+class Expected:
+    ref: OutputRef
     golden: Array
     dtype: DType  # that the op's own result must have
     judge_as: DType | None
@@ -30,55 +30,55 @@ class Expectation:
     standards: tuple[Standard, ...]
 
 
-class Expectations:
+class ExpectedOutputs:
     """Runs the golden. `got` holds the op's results, for the expressions that read them."""
 
     def __init__(self, inputs: Inputs, got: Mapping[str, Array | None]) -> None:
         self.inputs, self.template = inputs, inputs.case.template
         self.working = DTYPES[self.template.golden_dtype]
         self.golden = Golden(inputs, got, torch_dtype(self.working))
-        self.upstreams: dict[Slot, Datum] = {}
+        self.upstreams: dict[OutputRef, HostTensor] = {}
         self.warnings: list[tuple[str, str]] = []
 
-    def placed_after(self, mutated: list[Slot], results: int) -> list[Slot]:
+    def placed_after(self, mutated: list[OutputRef], results: int) -> list[OutputRef]:
         """Finds mutated inputs among the golden's results, from the case alone: never from what the op did."""
         golden = self.golden
         if not mutated or self.template.golden is self.template.op:
             return mutated
         if len(golden.results) == results + len(mutated):
-            return [replace(slot, position=results + i) for i, slot in enumerate(mutated)]
-        unstated = [slot for slot in mutated if not (golden.states(slot.output) or golden.wrote_into(slot))]
-        shapes = [self.inputs.tensors[slot.label].values.shape for slot in unstated]
+            return [replace(ref, position=results + i) for i, ref in enumerate(mutated)]
+        unstated = [ref for ref in mutated if not (golden.states(ref.output) or golden.wrote_into(ref))]
+        shapes = [self.inputs.tensors[ref.label].values.shape for ref in unstated]
         given = [getattr(result, "shape", None) for result in golden.results[:results]]
         placed = {}
-        for slot, shape in zip(unstated, shapes, strict=True):
+        for ref, shape in zip(unstated, shapes, strict=True):
             if shapes.count(shape) == given.count(shape) == 1:
-                placed[slot] = replace(slot, position=given.index(shape))
+                placed[ref] = replace(ref, position=given.index(shape))
             elif 0 in shape and len(unstated) == len(given) == 1:  # an empty `out=`, which the op resizes
-                placed[slot] = replace(slot, position=0)
-            elif not is_ignored(slot, self.inputs):
-                said = f"the golden does not say what '{slot.name}' should hold, so it is expected to stay as it was"
+                placed[ref] = replace(ref, position=0)
+            elif not is_ignored(ref, self.inputs):
+                said = f"the golden does not say what '{ref.name}' should hold, so it is expected to stay as it was"
                 self.warnings.append(("mutation-unstated", said))
-        return [placed.get(slot, slot) for slot in mutated]
+        return [placed.get(ref, ref) for ref in mutated]
 
     @property
-    def upstreams_by_position(self) -> dict[int, Datum]:
-        return {slot.position: datum for slot, datum in self.upstreams.items() if slot.position is not None}
+    def upstreams_by_position(self) -> dict[int, HostTensor]:
+        return {ref.position: host for ref, host in self.upstreams.items() if ref.position is not None}
 
-    def of(self, slot: Slot) -> Expectation:
-        output, inputs = slot.output, self.inputs
-        with inputs.blaming(f"the expected value of '{slot.name}'", output.expect.line if output.expect else 0):
-            value = self.golden.expected(slot)
+    def of(self, ref: OutputRef) -> Expected:
+        output, inputs = ref.output, self.inputs
+        with inputs.errors_at(f"the expected value of '{ref.name}'", output.expect.line if output.expect else 0):
+            value = self.golden.expected(ref)
             golden = as_array(value)
         declared = inputs.setting(output.dtype, dtype_named)
-        dtype = declared or self._default_dtype(slot, golden.dtype)
+        dtype = declared or self._default_dtype(ref, golden.dtype)
         judge_as = inputs.setting(output.judge_as, dtype_named)
         if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:
-            self._narrow(slot, golden.dtype, judge_as or dtype, declared is not None or bool(slot.source))
+            self._narrow(ref, golden.dtype, judge_as or dtype, declared is not None or bool(ref.source))
         reduction = self.template.reduction_of(output)
         standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact)
         k = max(inputs.setting(reduction, whole, 1), 1)
-        return Expectation(slot, golden, dtype, judge_as, self._valid(slot, golden), k, standards)
+        return Expected(ref, golden, dtype, judge_as, self._valid(ref, golden), k, standards)
 
     def holds(self, condition: Expression) -> bool | None:
         """Whether an assertion is true; None if it is about no element."""
@@ -87,28 +87,30 @@ class Expectations:
             return False
         return True if values.size else None
 
-    def differentiate(self, results: Iterable[Expectation]) -> None:
+    def differentiate(self, results: Iterable[Expected]) -> None:
         """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""
         assert self.template.grad
         chosen, results = self.template.grad.of, list(results)
-        if missing := set(chosen) - {one.slot.name for one in results}:
-            raise Stop(f"'{min(missing)}' is under grad.of, but is ignored or is no result; the golden must give it")
+        if missing := set(chosen) - {one.ref.name for one in results}:
+            raise CaseStopped(
+                f"'{min(missing)}' is under grad.of, but is ignored or is no result; the golden must give it"
+            )
         for expectation in results:
-            slot, dtype = expectation.slot, expectation.dtype
-            smooth = dtype.inexact and dtype.torch is not None and slot.output.actual is None
-            if slot.name in chosen and not smooth:
-                raise Stop(f"'{slot.name}' is under grad.of, but is not a float result that is compared as it is")
-            if smooth and (slot.name in chosen or not chosen):
-                datum = self.inputs.upstream(slot.name, expectation.golden.shape, dtype)
+            ref, dtype = expectation.ref, expectation.dtype
+            smooth = dtype.inexact and dtype.torch is not None and ref.output.actual is None
+            if ref.name in chosen and not smooth:
+                raise CaseStopped(f"'{ref.name}' is under grad.of, but is not a float result that is compared as it is")
+            if smooth and (ref.name in chosen or not chosen):
+                host = self.inputs.upstream(ref.name, expectation.golden.shape, dtype)
                 if expectation.valid:  # what is undefined must not reach the gradients
-                    codes = datum.values.codes
-                    datum = replace(datum, values=Array(np.where(expectation.valid.codes, codes, 0), datum.dtype))
-                self.upstreams[slot] = datum
+                    codes = host.values.codes
+                    host = replace(host, values=Array(np.where(expectation.valid.codes, codes, 0), host.dtype))
+                self.upstreams[ref] = host
         self.golden.backward(self.upstreams)
 
-    def _default_dtype(self, slot: Slot, golden: DType) -> DType:
-        if slot.source:
-            return self.inputs.tensors[slot.label].dtype
+    def _default_dtype(self, ref: OutputRef, golden: DType) -> DType:
+        if ref.source:
+            return self.inputs.tensors[ref.label].dtype
         if not golden.inexact:
             return golden
         usual: DType = self.inputs.case.values["dtype"] if self.inputs.states_dtype else self.inputs.float_dtype
@@ -118,33 +120,35 @@ class Expectations:
             )
         return usual.real
 
-    def _narrow(self, slot: Slot, golden: DType, judged: DType, declared: bool) -> None:
+    def _narrow(self, ref: OutputRef, golden: DType, judged: DType, declared: bool) -> None:
         """A cast inside the golden can make it no better than the op."""
-        said = f"the golden of '{slot.name}' comes out as {golden}, not {self.working}"
+        said = f"the golden of '{ref.name}' comes out as {golden}, not {self.working}"
         if not declared and not (golden.real is FP32 and judged.real.bits < 32):
-            raise Stop(f"{said}, so it proves little; write a `golden` without the cast (round_to keeps it wide)")
+            raise CaseStopped(
+                f"{said}, so it proves little; write a `golden` without the cast (round_to keeps it wide)"
+            )
         if golden is not judged:
             self.warnings.append(("golden-narrow", said))
 
-    def _valid(self, slot: Slot, golden: Array) -> Array | None:
-        if slot.output.valid is None:
+    def _valid(self, ref: OutputRef, golden: Array) -> Array | None:
+        if ref.output.valid is None:
             return None
-        what = f"`valid` of '{slot.name}'"
-        value: Any = self.golden.evaluate(what, slot.output.valid)
-        with self.inputs.blaming(what, slot.output.valid.line):
+        what = f"`valid` of '{ref.name}'"
+        value: Any = self.golden.evaluate(what, ref.output.valid)
+        with self.inputs.errors_at(what, ref.output.valid.line):
             mask = numbers_of(value)
             if not np.isin(mask, (0, 1)).all():
-                raise Stop(f"{what} must be a mask of true and false")
+                raise CaseStopped(f"{what} must be a mask of true and false")
             try:
                 return Array(np.array(np.broadcast_to(mask != 0, golden.shape), order="C"), BOOL)
             except ValueError:
-                raise Stop(
+                raise CaseStopped(
                     f"{what} has the shape {list(mask.shape)}, which does not fit {list(golden.shape)}"
                 ) from None
 
-    def is_the_op_itself(self, expectation: Expectation) -> bool:
+    def is_the_op_itself(self, expectation: Expected) -> bool:
         """Whether the golden was computed by the op's own text in the op's own precision."""
-        same_text = self.template.golden is self.template.op and expectation.slot.output.expect is None
-        widened = any(datum.dtype.inexact for datum in self.inputs.tensors.values())
+        same_text = self.template.golden is self.template.op and expectation.ref.output.expect is None
+        widened = any(host.dtype.inexact for host in self.inputs.tensors.values())
         exact = not (widened or expectation.golden.dtype.inexact)
         return same_text and (exact or expectation.dtype.real in (self.working, FP64))

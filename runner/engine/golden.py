@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from runner.engine.execute import differentiate, flatten
-from runner.engine.inputs import Inputs, Scope, in_form
-from runner.engine.outputs import Slot
+from runner.engine.inputs import Inputs, LazyDict, in_form
+from runner.engine.outputs import OutputRef
 from runner.expr.parse import Expression
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.spec.case import RESULT, Output
 from runner.tensors.array import Array
-from runner.tensors.host_tensor import Datum, each, labelled
+from runner.tensors.host_tensor import HostTensor, each, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library, widened, working_in
 
@@ -27,22 +27,22 @@ class Golden:
         inputs: Inputs,
         got: Mapping[str, Array | None],
         working: torch.dtype,
-        convert: Callable[[str, Datum], torch.Tensor] | None = None,
+        convert: Callable[[str, HostTensor], torch.Tensor] | None = None,
         after: Callable[[str, Any], Any] | None = None,
         library: Library = HOST,
     ) -> None:
         self.inputs, self.got, self.working, self.library = inputs, got, working, library
         self.template = inputs.case.template
-        self.convert = convert or (lambda _, datum: widened(datum.values, working))
+        self.convert = convert or (lambda _, host: widened(host.values, working))
         self.leaves: dict[str, torch.Tensor] = {}
         self.steps: dict[str, Any] = {}
         self.gradients: dict[str, Any] = {}
         self._expected: dict[str, Any] = {}
-        self._own = Scope({}, self._input)  # the steps may write into these
-        scope = Scope({}, lambda name: self.steps[name] if name in self.steps else self._own[name])
+        self._own = LazyDict({}, self._input)  # the steps may write into these
+        scope = LazyDict({}, lambda name: self.steps[name] if name in self.steps else self._own[name])
         for name, step in self.template.golden:
             scope.clear()
-            with self._blaming("the golden" if name == RESULT else f"the golden's step '{name}'", step):
+            with self._errors_at("the golden" if name == RESULT else f"the golden's step '{name}'", step):
                 value = library.evaluate(step, scope)
                 self.steps[name] = after(name, value) if after else value
         last = self.steps[self.template.golden[-1][0]] if self.steps else []
@@ -59,9 +59,9 @@ class Golden:
         """Whether the case gives this output's expected value by name."""
         return output.expect is not None or output.name in self._by_name
 
-    def wrote_into(self, slot: Slot) -> bool:
+    def wrote_into(self, ref: OutputRef) -> bool:
         """Whether a step changed the golden's own copy of a mutated input."""
-        own = self._own_copy(slot)
+        own = self._own_copy(ref)
         if isinstance(own, torch.Tensor):
             return own._version > 0
         return any("helper.setitem" in step.symbols for _, step in self.template.golden)
@@ -72,81 +72,85 @@ class Golden:
         def find(name: str) -> Any:
             return self.steps[name] if name in self.steps else self._input(name, got)
 
-        with self._blaming(what, expression):
-            return self.library.evaluate(expression, Scope({}, find))
+        with self._errors_at(what, expression):
+            return self.library.evaluate(expression, LazyDict({}, find))
 
-    def expected(self, slot: Slot) -> Any:
-        if slot.name not in self._expected:
-            found = self._find(slot)
+    def expected(self, ref: OutputRef) -> Any:
+        if ref.name not in self._expected:
+            found = self._find(ref)
             found = (
                 found[0]
                 if isinstance(found, list | tuple) and len(found) == 1 and hasattr(found[0], "shape")
                 else found
             )
             if found is None:
-                raise Stop(f"the golden gives None for '{slot.name}'; give it a value, or mark the output `ignore`")
-            self._expected[slot.name] = found
-        return self._expected[slot.name]
+                raise CaseStopped(
+                    f"the golden gives None for '{ref.name}'; give it a value, or mark the output `ignore`"
+                )
+            self._expected[ref.name] = found
+        return self._expected[ref.name]
 
-    def backward(self, upstreams: Mapping[Slot, Datum]) -> None:
+    def backward(self, upstreams: Mapping[OutputRef, HostTensor]) -> None:
         assert self.template.grad
-        with self.inputs.blaming("the golden's backward pass", self.template.golden[-1][1].line if self.steps else 0):
+        with self.inputs.errors_at("the golden's backward pass", self.template.golden[-1][1].line if self.steps else 0):
             pairs = [
-                (result, self.convert(f"upstream of {slot.name}", datum).to(result.dtype))
-                for slot, datum in upstreams.items()
-                if getattr(result := self.expected(slot), "requires_grad", False)
+                (result, self.convert(f"upstream of {ref.name}", host).to(result.dtype))
+                for ref, host in upstreams.items()
+                if getattr(result := self.expected(ref), "requires_grad", False)
             ]
             if not pairs:
-                raise Stop("the golden has no gradient: none of its results depends smoothly on an input under `grad`")
+                raise CaseStopped(
+                    "the golden has no gradient: none of its results depends smoothly on an input under `grad`"
+                )
             with working_in(self.working):
                 self.gradients = differentiate(pairs, self.leaves)
 
-    def _find(self, slot: Slot) -> Any:
-        output = slot.output
+    def _find(self, ref: OutputRef) -> Any:
+        output = ref.output
         if self.states(output):
             what = f"the expected value of '{output.name}'"
             found = self.evaluate(what, output.expect) if output.expect else self._by_name[output.name]
-            return found if slot.item is None else found[slot.item]
-        if slot.is_gradient:
-            gradient = self.gradients.get(slot.label)
-            return torch.zeros_like(self._own_copy(slot)) if gradient is None else gradient
-        if slot.position is None:
-            return self._own_copy(slot)
-        if slot.position >= len(self.results):
-            raise Stop(f"the golden has no value for '{slot.name}'; add a step of that name, or `expect`")
-        return self.results[slot.position]
+            return found if ref.item is None else found[ref.item]
+        if ref.is_gradient:
+            gradient = self.gradients.get(ref.label)
+            return torch.zeros_like(self._own_copy(ref)) if gradient is None else gradient
+        if ref.position is None:
+            return self._own_copy(ref)
+        if ref.position >= len(self.results):
+            raise CaseStopped(f"the golden has no value for '{ref.name}'; add a step of that name, or `expect`")
+        return self.results[ref.position]
 
-    def _own_copy(self, slot: Slot) -> Any:
-        return self._own[slot.source] if slot.item is None else self._own[slot.source][slot.item]
+    def _own_copy(self, ref: OutputRef) -> Any:
+        return self._own[ref.source] if ref.item is None else self._own[ref.source][ref.item]
 
     def _input(self, name: str, got: Mapping[str, Array | None] | None = None) -> Any:
         if name == "got":
             arrays = got or self.got
-            return Scope(
+            return LazyDict(
                 {}, lambda key: (array := arrays[key]) and widened(array, self.working).to(self.library.device)
             )
         if name not in self.inputs.data:
             return self.inputs.constant(name)
         data = self.inputs.data[name]
         labels = iter(label for label, _ in labelled(name, data))
-        return each(data, lambda datum: self._tensor(name, next(labels), datum))
+        return each(data, lambda host: self._tensor(name, next(labels), host))
 
-    def _tensor(self, name: str, label: str, datum: Datum) -> Any:
-        if datum.form != "tensor":
-            return in_form(self.convert(label, datum).cpu(), datum.form)
+    def _tensor(self, name: str, label: str, host: HostTensor) -> Any:
+        if host.form != "tensor":
+            return in_form(self.convert(label, host).cpu(), host.form)
         if self.template.grad and name in self.template.grad.wrt:
             if label not in self.leaves:
-                self.leaves[label] = self.convert(label, datum).requires_grad_()
+                self.leaves[label] = self.convert(label, host).requires_grad_()
             return self.leaves[label].clone()
-        return self.convert(label, datum)
+        return self.convert(label, host)
 
     @contextlib.contextmanager
-    def _blaming(self, what: str, expression: Expression) -> Iterator[None]:
+    def _errors_at(self, what: str, expression: Expression) -> Iterator[None]:
         switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
         try:
             if switched:
                 torch.use_deterministic_algorithms(False)
-            with self.inputs.blaming(what, expression.line), working_in(self.working), np.errstate(all="ignore"):
+            with self.inputs.errors_at(what, expression.line), working_in(self.working), np.errstate(all="ignore"):
                 yield
         finally:
             if switched:

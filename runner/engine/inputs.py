@@ -14,7 +14,7 @@ from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
 from runner.errors import BadInput, describe
 from runner.expr.parse import Expression
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.load.expand import seed_for
 from runner.spec.case import Case, Input
 from runner.spec.validators import Shape, as_form, as_format, as_layout, as_shape
@@ -22,12 +22,12 @@ from runner.tensors import formats
 from runner.tensors.array import Array, View, as_array, of_values
 from runner.tensors.draws import Draws
 from runner.tensors.files import is_raw, read_array
-from runner.tensors.host_tensor import Datum, Drawn, each, items_of, labelled
+from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import HOST, Library, for_torch, widened, working_in
 
 
-class Scope(dict[str, Any]):
+class LazyDict(dict[str, Any]):
     """Names, some of whose values are made only when they are first read."""
 
     def __init__(self, known: Mapping[str, Any], make: Callable[[str], Any]) -> None:
@@ -66,11 +66,11 @@ def numbers_of(value: Any) -> formats.Numbers:
 class Inputs:
     """`stored` takes the place of drawing, for the names that it has."""
 
-    def __init__(self, case: Case, seed: int, stored: Drawn | None = None) -> None:
+    def __init__(self, case: Case, seed: int, stored: InputValues | None = None) -> None:
         self.case, self.seed = case, seed
         self.constants = {name: for_torch(value) for name, value in case.values.items()}
-        self.data: Drawn = {}
-        self.upstreams: Drawn = {}
+        self.data: InputValues = {}
+        self.upstreams: InputValues = {}
         self.stored = stored or {}
         self._bytes = 0
         template = case.template
@@ -80,27 +80,27 @@ class Inputs:
         with working_in(torch.float64):
             for name, let in template.lets:
                 if name not in self.constants:
-                    with self.blaming(f"the let '{name}'", let.line):
+                    with self.errors_at(f"the let '{name}'", let.line):
                         self.constants[name] = HOST.evaluate(let, self.constants)
             scope = self._scope()
             for spec in template.inputs:
-                with self.blaming(f"the input '{spec.name}'", spec.line):
+                with self.errors_at(f"the input '{spec.name}'", spec.line):
                     self.data[spec.name] = self.stored[spec.name] if stored else self._input(spec, scope)
 
     @functools.cached_property
-    def tensors(self) -> dict[str, Datum]:
+    def tensors(self) -> dict[str, HostTensor]:
         """Each input by its name, and each item of a list by its own."""
         return dict(pair for name, item in self.data.items() for pair in labelled(name, item))
 
     @property
     def elements(self) -> int:
-        return sum(datum.values.size for datum in self.tensors.values())
+        return sum(host.values.size for host in self.tensors.values())
 
     @property
     def float_dtype(self) -> DType:
         """The case's, else the first float input's."""
         own: DType = self.case.values["dtype"]
-        floats = (datum.dtype for datum in self.tensors.values() if datum.dtype.inexact)
+        floats = (host.dtype for host in self.tensors.values() if host.dtype.inexact)
         return own if self.states_dtype and own.inexact else next(floats, FP32)
 
     def constant(self, name: str) -> Any:
@@ -109,51 +109,55 @@ class Inputs:
         return copy.deepcopy(value) if isinstance(value, list | dict | torch.Tensor | np.ndarray) else value
 
     @contextlib.contextmanager
-    def blaming(self, what: str, line: int) -> Iterator[None]:
+    def errors_at(self, what: str, line: int) -> Iterator[None]:
         """Whatever is raised inside becomes the case's `error`, with the place in its file."""
         try:
             yield
-        except Stop:
+        except CaseStopped:
             raise
         except Exception as error:
             place = f"{self.case.template.file}:{line or self.case.template.line}"
             cause = f": {error}" if isinstance(error, BadInput) else f" raised {describe(error)}"
-            raise Stop(f"{what} ({place}){cause}") from error
+            raise CaseStopped(f"{what} ({place}){cause}") from error
 
     def setting(self, expression: Expression | None, convert: Callable[[Any], Any], default: Any = None) -> Any:
         """The value of a key that may read the constants and the inputs."""
         if expression is None:
             return default
-        with self.blaming(f"`{expression.text[:100]}`", expression.line):
+        with self.errors_at(f"`{expression.text[:100]}`", expression.line):
             return convert(HOST.evaluate(expression, self._scope()))
 
-    def upstream(self, output: str, shape: Shape, dtype: DType) -> Datum:
+    def upstream(self, output: str, shape: Shape, dtype: DType) -> HostTensor:
         assert self.case.template.grad
         spec, name = self.case.template.grad.upstream, f"upstream of {output}"
         if name not in self.upstreams:
-            with self.blaming("the upstream gradient", spec.line), working_in(torch.float64):
-                self.upstreams[name] = self.stored.get(name) or self._datum(spec, name, self._scope(), shape, dtype)
+            with self.errors_at("the upstream gradient", spec.line), working_in(torch.float64):
+                self.upstreams[name] = self.stored.get(name) or self._host_tensor(
+                    spec, name, self._scope(), shape, dtype
+                )
         return items_of(self.upstreams[name])[0]
 
-    def _scope(self) -> Scope:
-        def wide(datum: Datum) -> Any:
-            return in_form(widened(datum.values, torch.float64), datum.form)
+    def _scope(self) -> LazyDict:
+        def wide(host: HostTensor) -> Any:
+            return in_form(widened(host.values, torch.float64), host.form)
 
-        return Scope(self.constants, lambda name: each(self.data[name], wide))
+        return LazyDict(self.constants, lambda name: each(self.data[name], wide))
 
-    def _input(self, spec: Input, scope: Scope) -> Datum | list[Datum]:
+    def _input(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
         if not spec.each:
-            return self._datum(spec, spec.name, scope)
+            return self._host_tensor(spec, spec.name, scope)
         columns = [HOST.evaluate(items, scope) for _, items in spec.each]
         columns = [column.tolist() if hasattr(column, "tolist") else list(column) for column in columns]
         if len(set(map(len, columns))) > 1:
             raise BadInput(f"the lists under `for` have different lengths: {[len(column) for column in columns]}")
         rows = [dict(zip(dict(spec.each), row, strict=True)) for row in zip(*columns, strict=True)]
-        return [self._datum(spec, f"{spec.name}[{i}]", Scope(row, scope.__getitem__)) for i, row in enumerate(rows)]
+        return [
+            self._host_tensor(spec, f"{spec.name}[{i}]", LazyDict(row, scope.__getitem__)) for i, row in enumerate(rows)
+        ]
 
-    def _datum(
-        self, spec: Input, name: str, scope: Scope, shape: Shape | None = None, dtype: DType | None = None
-    ) -> Datum:
+    def _host_tensor(
+        self, spec: Input, name: str, scope: LazyDict, shape: Shape | None = None, dtype: DType | None = None
+    ) -> HostTensor:
         def value(expression: Expression | None, convert: Callable[[Any], Any], default: Any) -> Any:
             return default if expression is None else convert(HOST.evaluate(expression, scope))
 
@@ -180,13 +184,13 @@ class Inputs:
                 np.array(special), array.dtype
             )
             array = Array(codes, array.dtype)
-        datum = Datum(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
+        host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
         if layout in (None, "contiguous"):
-            return datum
-        view = View(datum.carrier_shape, *as_layout(layout, datum.carrier_shape))
+            return host
+        view = View(host.carrier_shape, *as_layout(layout, host.carrier_shape))
         self._reserve(2 * view.span * dtype.itemsize)
-        datum = replace(datum, view=view)
-        return datum if isinstance(layout, str) else datum.settled()
+        host = replace(host, view=view)
+        return host if isinstance(layout, str) else host.settled()
 
     def _reserve(self, size: int) -> None:
         self._bytes += size

@@ -8,7 +8,7 @@ from runner.tensors.host_tensor import labelled
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
+class OutputRef:
     """A result, a mutated input or a gradient."""
 
     name: str
@@ -27,21 +27,21 @@ class Slot:
         return self.name.removeprefix("grad.")
 
 
-def result_slots(inputs: Inputs, count: int) -> list[Slot]:
+def result_refs(inputs: Inputs, count: int) -> list[OutputRef]:
     """`count` matters only if the case does not name its results."""
     outputs = inputs.case.template.results or [Output("out" if count == 1 else f"out{i}") for i in range(count)]
-    return [Slot(output.name, output, position) for position, output in enumerate(outputs)]
+    return [OutputRef(output.name, output, position) for position, output in enumerate(outputs)]
 
 
-def extra_slots(inputs: Inputs) -> list[Slot]:
-    slots = []
+def extra_refs(inputs: Inputs) -> list[OutputRef]:
+    refs = []
     for name, output in inputs.case.template.extras.items():
         source = name.removeprefix("grad.")
         data = inputs.data[source]
         for item, (label, _) in enumerate(labelled(name, data)):
-            slots.append(Slot(label, output, source=source, item=item if isinstance(data, list) else None))
-    return slots
+            refs.append(OutputRef(label, output, source=source, item=item if isinstance(data, list) else None))
+    return refs
 
 
-def is_ignored(slot: Slot, inputs: Inputs) -> bool:
-    return bool(inputs.setting(slot.output.ignore, bool, False))
+def is_ignored(ref: OutputRef, inputs: Inputs) -> bool:
+    return bool(inputs.setting(ref.output.ignore, bool, False))

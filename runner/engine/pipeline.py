@@ -10,22 +10,22 @@ import numpy as np
 from runner.devices.base import Device
 from runner.dtypes import dtype_named
 from runner.engine.baseline import Stored
-from runner.engine.comparisons import Exhibits
+from runner.engine.comparisons import Comparisons
 from runner.engine.execute import Call, OpRaised, Wrap
-from runner.engine.expected import Expectation, Expectations
+from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.inputs import Inputs
-from runner.engine.outputs import Slot, extra_slots, is_ignored, result_slots
+from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
 from runner.errors import describe
-from runner.judge.case import Stop
-from runner.judge.outputs import Exhibit
+from runner.judge.case import CaseStopped
+from runner.judge.outputs import OutputComparison
 from runner.load.outputs import reads_results
 from runner.tensors.array import Array, as_array, of_values
 from runner.tensors.host_tensor import same_bytes
 from runner.tensors.torch_bridge import torch
 
 
-class Trial:
-    """What it has found so far stays readable when `run` is ended by a Stop."""
+class CaseRun:
+    """What it has found so far stays readable when `run` is ended by a CaseStopped."""
 
     def __init__(
         self,
@@ -33,13 +33,13 @@ class Trial:
         device: Device,
         guarded: bool = True,
         wrap: Wrap | None = None,
-        announce: Callable[[str], None] = lambda phase: None,
+        set_phase: Callable[[str], None] = lambda phase: None,
     ) -> None:
-        self.inputs, self.device, self.wrap, self.announce = inputs, device, wrap, announce
+        self.inputs, self.device, self.wrap, self.set_phase = inputs, device, wrap, set_phase
         self.template = inputs.case.template
         self.guarded = guarded and self.template.guards
         self.got: dict[str, Array | None] = {}
-        self.exhibits: list[Exhibit] = []
+        self.comparisons: list[OutputComparison] = []
         self.findings: list[tuple[str, str]] = []  # each a status and a message
         self.warnings: list[tuple[str, str]] = []  # each a code and a message
         self.guards: dict[str, str] = {}
@@ -56,7 +56,7 @@ class Trial:
     @contextlib.contextmanager
     def _calling(self) -> Iterator[Call]:
         """The guards are read at the end, however that comes."""
-        self.announce("op")
+        self.set_phase("op")
         call = Call(self.inputs, self.template.op, self.device, self.guarded, self.wrap)
         try:
             call.forward()
@@ -67,41 +67,43 @@ class Trial:
             self.findings += [("fail", text) for text in evidence]
 
     def _results(self, call: Call) -> dict[str, Array | None]:
-        slots = result_slots(self.inputs, len(call.results))
-        if len(slots) != len(call.results):
-            names = ", ".join(slot.name for slot in slots)
-            raise Stop(f"the op gave {len(call.results)} result(s), but the case names {len(slots)}: {names}", "fail")
+        refs = result_refs(self.inputs, len(call.results))
+        if len(refs) != len(call.results):
+            names = ", ".join(ref.name for ref in refs)
+            raise CaseStopped(
+                f"the op gave {len(call.results)} result(s), but the case names {len(refs)}: {names}", "fail"
+            )
         results: dict[str, Array | None] = {}
-        for slot, value in zip(slots, call.results, strict=True):
+        for ref, value in zip(refs, call.results, strict=True):
             try:
-                results[slot.name] = call.to_host(value)
+                results[ref.name] = call.to_host(value)
                 if type(value) is float:  # a Python number has no dtype of its own to check
-                    dtype = self.inputs.setting(slot.output.dtype, dtype_named, self.inputs.float_dtype.real)
-                    results[slot.name] = of_values(np.array(value), dtype)
-            except Stop:
-                if not is_ignored(slot, self.inputs):
+                    dtype = self.inputs.setting(ref.output.dtype, dtype_named, self.inputs.float_dtype.real)
+                    results[ref.name] = of_values(np.array(value), dtype)
+            except CaseStopped:
+                if not is_ignored(ref, self.inputs):
                     raise
         return results | call.mutated()
 
     def _compare(self, call: Call, stored: Stored | None) -> None:
-        self.announce("golden")
-        expectations = Expectations(self.inputs, self.got)
-        results = result_slots(self.inputs, len(call.results))
-        extras = extra_slots(self.inputs)
-        mutated = expectations.placed_after([slot for slot in extras if not slot.is_gradient], len(results))
+        self.set_phase("golden")
+        expectations = ExpectedOutputs(self.inputs, self.got)
+        results = result_refs(self.inputs, len(call.results))
+        extras = extra_refs(self.inputs)
+        mutated = expectations.placed_after([ref for ref in extras if not ref.is_gradient], len(results))
         count = expectations.golden.count - sum(
-            slot.position is not None and slot.position >= len(results) for slot in mutated
+            ref.position is not None and ref.position >= len(results) for ref in mutated
         )
         if not self.template.results and count != len(results):
-            raise Stop(f"the op gave {len(results)} result(s), but the golden gives {count}", "fail")
+            raise CaseStopped(f"the op gave {len(results)} result(s), but the golden gives {count}", "fail")
         expected = self._expect(expectations, [*results, *mutated])
 
         if self.template.grad and self._can_differentiate(expected):
-            expectations.differentiate(one for one in expected if not one.slot.source)
-            self.announce("op")
+            expectations.differentiate(one for one in expected if not one.ref.source)
+            self.set_phase("op")
             self.got |= self._backward(call, expectations)
-            self.announce("golden")
-            expected += self._expect(expectations, [slot for slot in extras if slot.is_gradient])
+            self.set_phase("golden")
+            expected += self._expect(expectations, [ref for ref in extras if ref.is_gradient])
         for condition in self.template.asserts:
             try:
                 holds = expectations.holds(condition)
@@ -110,55 +112,55 @@ class Trial:
                     self.findings.append(("fail", said))
                 elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
                     self.findings.append(("pass", ""))
-            except Stop as stop:
+            except CaseStopped as stop:
                 self.findings.append((stop.status, str(stop)))
-        exhibits = Exhibits(expectations, expected, self.device, stored, self.announce)
-        self.exhibits = [exhibits.of_result(one, self.got) for one in expected]
+        comparisons = Comparisons(expectations, expected, self.device, stored, self.set_phase)
+        self.comparisons = [comparisons.of_result(one, self.got) for one in expected]
         self.warnings += expectations.warnings
         self._doubt(call, expectations, expected)
         for number in range(2, self.template.repeat + 1):
             self._repeat(number, expectations, expected)
 
-    def _expect(self, expectations: Expectations, slots: list[Slot]) -> list[Expectation]:
+    def _expect(self, expectations: ExpectedOutputs, refs: list[OutputRef]) -> list[Expected]:
         expected = []
-        for slot in slots:
+        for ref in refs:
             try:
-                expected += [] if is_ignored(slot, self.inputs) else [expectations.of(slot)]
-            except Stop as stop:  # the other outputs can still be judged
+                expected += [] if is_ignored(ref, self.inputs) else [expectations.of(ref)]
+            except CaseStopped as stop:  # the other outputs can still be judged
                 self.findings.append((stop.status, str(stop)))
         return expected
 
-    def _can_differentiate(self, expected: list[Expectation]) -> bool:
+    def _can_differentiate(self, expected: list[Expected]) -> bool:
         """Not if a result is already of the wrong kind, which the judge will report."""
-        pairs = [(self.got[one.slot.name], one) for one in expected if not (one.slot.source or one.slot.output.actual)]
+        pairs = [(self.got[one.ref.name], one) for one in expected if not (one.ref.source or one.ref.output.actual)]
         fits = all(got and (got.shape == one.golden.shape or one.dtype.bits == 4) for got, one in pairs)
         return fits and not self.findings
 
-    def _backward(self, call: Call, expectations: Expectations) -> dict[str, Array | None]:
-        for slot in expectations.upstreams:
-            smooth = getattr(expectations.golden.expected(slot), "requires_grad", False)
-            if smooth and not getattr(call.results[slot.position or 0], "requires_grad", False):
+    def _backward(self, call: Call, expectations: ExpectedOutputs) -> dict[str, Array | None]:
+        for ref in expectations.upstreams:
+            smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
+            if smooth and not getattr(call.results[ref.position or 0], "requires_grad", False):
                 advice = "name the results that have one under grad.of"
                 self.warnings.append(
-                    ("no-autograd", f"{slot.name} has no gradient on the device; if that is meant, {advice}")
+                    ("no-autograd", f"{ref.name} has no gradient on the device; if that is meant, {advice}")
                 )
         return call.backward(expectations.upstreams_by_position)
 
-    def _repeat(self, number: int, expectations: Expectations, expected: list[Expectation]) -> None:
+    def _repeat(self, number: int, expectations: ExpectedOutputs, expected: list[Expected]) -> None:
         with self._calling() as call:
             again = self._results(call) | (self._backward(call, expectations) if expectations.upstreams else {})
         masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
-        for name, valid in (masks | {one.slot.name: one.valid for one in expected}).items():
+        for name, valid in (masks | {one.ref.name: one.valid for one in expected}).items():
             if not _identical(self.got.get(name), again.get(name), valid):
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(("fail", said))
 
-    def _doubt(self, call: Call, expectations: Expectations, expected: list[Expectation]) -> None:
+    def _doubt(self, call: Call, expectations: ExpectedOutputs, expected: list[Expected]) -> None:
         eager = self.inputs.case.mode == "eager"
         if self.device.kind == "cpu":
             for one in expected:
                 if eager and expectations.is_the_op_itself(one):
-                    said = f"{one.slot.name}: the golden is this very op in the same precision; write a `golden`"
+                    said = f"{one.ref.name}: the golden is this very op in the same precision; write a `golden`"
                     self.warnings.append(("golden-is-op", said))
             return
         values = [*call.results, *(placed.value for placed in call.placed.values())]

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from runner.imports import Import
-from runner.load.template import Choices
-from runner.results.verdict import Listing
+from runner.load.template import LoadOptions
+from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case
 
 
 @dataclass(frozen=True)
-class Options:
-    choices: Choices = field(default_factory=Choices)
+class EngineOptions:
+    choices: LoadOptions = field(default_factory=LoadOptions)
     imports: tuple[Import, ...] = ()
     guards: bool = True
-    listing: Listing = field(default_factory=Listing)
+    listing: MismatchLimits = field(default_factory=MismatchLimits)
     dump: Path | None = None
     dump_all: bool = False
 

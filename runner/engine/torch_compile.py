@@ -7,7 +7,7 @@ from typing import Any
 from runner.devices.base import Device
 from runner.engine.inputs import Inputs
 from runner.errors import BadInput, suggest
-from runner.judge.case import Stop
+from runner.judge.case import CaseStopped
 from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
 
@@ -51,12 +51,14 @@ class Compiler:
             except (self.dynamo.exc.Unsupported, self.dynamo.exc.UserError) as error:
                 if "Observed exception" in str(error):  # the op raised while it was traced: let it say so itself
                     function(*arguments)
-                raise Stop(f"graph break: {' '.join(str(error).split('Hint:')[0].split())[:400]}", "fail") from error
+                raise CaseStopped(
+                    f"graph break: {' '.join(str(error).split('Hint:')[0].split())[:400]}", "fail"
+                ) from error
             if not self._runs:
-                raise Stop("no compiled graph ran, so the op ran eagerly")
+                raise CaseStopped("no compiled graph ran, so the op ran eagerly")
             if self._ran_as_traced and backend != _UNCOMPILED:
                 name = getattr(backend, "__name__", backend)
-                raise Stop(
+                raise CaseStopped(
                     f"the backend {name} did not compile the graph, but ran it eagerly; is its compiler installed?"
                 )
             return result

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from runner.dtypes import DType
 from runner.errors import BadInput
 from runner.judge.judge import MissingBaseline, judge
-from runner.measure.comparison import Baseline, Lazy, Subject
-from runner.results.verdict import Listing, Verdict
+from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
 
@@ -15,7 +15,7 @@ def judge_arrays(
     actual: Array,
     golden: Array,
     standards: Sequence[Standard],
-    listing: Listing,
+    listing: MismatchLimits,
     *,
     baseline: Array | None = None,
     baseline_option: str,
@@ -33,8 +33,8 @@ def judge_arrays(
         if baseline.dtype.is_complex and not actual.dtype.is_complex:
             raise BadInput(f"the baseline is complex, but the result is {actual.dtype}")
         second = Lazy(known=Baseline(baseline, baseline.dtype.eps if baseline.dtype.inexact else 0.0))
-    subject = Subject(actual, golden, actual.dtype, judge_as or actual.dtype, reduction, valid, second)
+    comparison = Comparison(actual, golden, actual.dtype, judge_as or actual.dtype, reduction, valid, second)
     try:
-        return judge(subject, standards, listing)
+        return judge(comparison, standards, listing)
     except MissingBaseline as error:
         raise BadInput(f"{error}: give {baseline_option}, another implementation's result in the same dtype") from None

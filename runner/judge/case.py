@@ -11,7 +11,7 @@ from runner.spec.conditions import applicable
 Record = dict[str, Any]
 
 
-class Stop(Exception):
+class CaseStopped(Exception):
     """Ends a case early."""
 
     def __init__(self, message: str, status: str = "error") -> None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from runner.dtypes import DType
-from runner.judge.mismatches import Survey
-from runner.measure.comparison import Subject
+from runner.judge.mismatches import Mismatches
+from runner.measure.comparison import Comparison
 from runner.tensors.formats import Numbers, round_precision, ulp
 
 Finding = tuple[str, str]  # the kind, and a sentence
@@ -17,14 +17,14 @@ _PERIODS = (2, 3, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 20
 _CHANCE = 1e-5  # a pattern counts only if scattered errors would show it less often than this
 
 
-def diagnose(subject: Subject, survey: Survey) -> tuple[dict[str, str], ...]:
-    if not len(survey.wrong):
+def diagnose(comparison: Comparison, found: Mismatches) -> tuple[dict[str, str], ...]:
+    if not len(found.wrong):
         return ()
-    floats, shape = subject.judge_as.inexact, subject.actual.shape
-    findings = list(_zeroed(subject.judge_as.real, survey))
-    findings = findings or (list(_by_value(subject.judge_as.real, survey)) if floats else [])
-    findings = findings or _tail(shape, survey) or _periodic(shape, survey)
-    findings += _baseline(subject, survey.wrong) if floats else ()
+    floats, shape = comparison.judge_as.inexact, comparison.actual.shape
+    findings = list(_zeroed(comparison.judge_as.real, found))
+    findings = findings or (list(_by_value(comparison.judge_as.real, found)) if floats else [])
+    findings = findings or _tail(shape, found) or _periodic(shape, found)
+    findings += _baseline(comparison, found.wrong) if floats else ()
     return tuple({"kind": kind, "text": text} for kind, text in findings)
 
 
@@ -43,9 +43,9 @@ def _lines(shape: tuple[int, ...], places: Numbers) -> list[tuple[Numbers, int, 
     return [*lines, (places, math.prod(shape), "elements")]
 
 
-def _tail(shape: tuple[int, ...], survey: Survey) -> list[Finding]:
+def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Finding]:
     """The errors must start at once. Those that grow along a dimension also end up at its far end."""
-    places, share = survey.wrong["place"], survey.mismatches / math.prod(shape)
+    places, share = found.wrong["place"], found.mismatches / math.prod(shape)
     tails = []
     for indices, length, noun in _lines(shape, places):
         first = int(indices.min())
@@ -62,8 +62,8 @@ def _tail(shape: tuple[int, ...], survey: Survey) -> list[Finding]:
     return [("tail", min(tails, key=lambda tail: tail[0])[1])] if tails else []
 
 
-def _periodic(shape: tuple[int, ...], survey: Survey) -> list[Finding]:
-    places, share = survey.wrong["place"], survey.mismatches / math.prod(shape)
+def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Finding]:
+    places, share = found.wrong["place"], found.mismatches / math.prod(shape)
     patterns = []
     for indices, length, noun in _lines(shape, places):
         distinct = np.unique(indices)
@@ -73,7 +73,7 @@ def _periodic(shape: tuple[int, ...], survey: Survey) -> list[Finding]:
             residues = np.unique(distinct % period)
             region = len(residues) / period
             tiles = len(np.unique(distinct // period))
-            common = tiles >= 3 and tiles * max(survey.mismatches / len(places), 1) >= 0.6 * (length // period)
+            common = tiles >= 3 and tiles * max(found.mismatches / len(places), 1) >= 0.6 * (length // period)
             dense = common and share >= 0.4 * region and _unlikely(len(places), len(residues), period, _CHANCE)
             sparse = region <= 0.25 and _unlikely(len(distinct), len(residues), period, _CHANCE / 100)
             if region <= 0.5 and (dense or (sparse and tiles >= 5 and tiles >= 0.1 * (length // period))):
@@ -92,8 +92,8 @@ def _unlikely(count: int, residues: int, period: int, chance: float) -> bool:
     return sets + count * math.log(residues / period) < math.log(chance)
 
 
-def _zeroed(dtype: DType, survey: Survey) -> Iterator[Finding]:
-    (actual, golden), (wrong_actual, wrong_golden) = _sides(survey.finite), _sides(survey.wrong)
+def _zeroed(dtype: DType, found: Mismatches) -> Iterator[Finding]:
+    (actual, golden), (wrong_actual, wrong_golden) = _sides(found.finite), _sides(found.wrong)
     if len(actual) < 2 or wrong_actual.any() or not np.isfinite(wrong_golden).all():
         return
     bound = float(np.abs(wrong_golden).max())
@@ -105,14 +105,14 @@ def _zeroed(dtype: DType, survey: Survey) -> Iterator[Finding]:
         yield "zeros", "the result is all zeros"
 
 
-def _by_value(dtype: DType, survey: Survey) -> Iterator[Finding]:
+def _by_value(dtype: DType, found: Mismatches) -> Iterator[Finding]:
     """Kinds that show throughout the tensor. Elements that are tiny beside the rest may hold noise of their own."""
-    actual, golden = _sides(survey.finite)
-    if len(actual) < 3 or not np.isfinite(np.subtract(*_sides(survey.wrong))).all() or not golden.any():
+    actual, golden = _sides(found.finite)
+    if len(actual) < 3 or not np.isfinite(np.subtract(*_sides(found.wrong))).all() or not golden.any():
         return
     clear = np.abs(golden) >= _rms(golden) / 1024
     golden, first = np.unique(golden[clear], return_index=True)  # equal inputs err alike, so they count once
-    actual, places = actual[clear][first], survey.finite["place"][clear][first]
+    actual, places = actual[clear][first], found.finite["place"][clear][first]
     error, rounded = actual - golden, round_precision(golden, dtype)
     bits = _bits_kept(actual, rounded, error, dtype)
     if bits:
@@ -168,12 +168,12 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
     return []
 
 
-def _baseline(subject: Subject, wrong: Numbers) -> Iterator[Finding]:
-    baseline = subject.baseline.known
+def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Finding]:
+    baseline = comparison.baseline.known
     if baseline is None:
         return
     error, other = np.abs(wrong["actual"] - wrong["golden"]), np.abs(wrong["baseline"] - wrong["golden"])
-    beyond_rounding = other > 2 * ulp(np.abs(wrong["golden"]).astype(np.float64), subject.judge_as)
+    beyond_rounding = other > 2 * ulp(np.abs(wrong["golden"]).astype(np.float64), comparison.judge_as)
     if np.mean(beyond_rounding & (other >= 0.5 * error)) >= 0.6:
         reason = "it is this very kernel" if baseline.same_kernel else "the formula may be too hard for this precision"
         yield "baseline", f"the baseline is just as wrong: {reason}"

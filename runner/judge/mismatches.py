@@ -9,7 +9,7 @@ import numpy as np
 from runner.expr.formula import ALWAYS, BUILTINS, COMPARISONS, Node, apply, node
 from runner.measure.chunk import Chunk, parts_of
 from runner.measure.planner import Measurement
-from runner.results.verdict import ULP_BINS, Listing
+from runner.results.verdict import ULP_BINS, MismatchLimits
 from runner.tensors.formats import Numbers
 
 _SAMPLE = 1 << 16
@@ -46,7 +46,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Mismatches:
     mismatches: int
     worst: tuple[dict[str, Any], ...]
     matches: tuple[dict[str, Any], ...]
@@ -56,7 +56,7 @@ class Survey:
     finite: Numbers  # a sample of all the elements that the formulas saw
 
 
-def _culprits(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
+def _mismatch_mask(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
     """Which elements are at fault, and how badly. A failed check of a count or a maximum says so exactly.
 
     After a pass they are the bad elements that a check tolerated, which must not be listed as good.
@@ -64,18 +64,18 @@ def _culprits(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
     exact: list[tuple[Node, Node]] = []
     loose: list[tuple[Node, Node]] = []
     for name, check in measurement.standard.graph.items():
-        comparison, negated = measurement.deciding(check)
-        if (failed and measurement.checks[name].passed) or negated or comparison.op not in COMPARISONS:
+        test, negated = measurement.deciding(check)
+        if (failed and measurement.checks[name].passed) or negated or test.op not in COMPARISONS:
             continue
-        statistic, limit = comparison.args
-        upper = comparison.op in ("lt", "le", "eq")
+        statistic, limit = test.args
+        upper = test.op in ("lt", "le", "eq")
         if statistic.op == "count":
             members, where = statistic.args
             exact.append((apply("and", members if upper else apply("not", members), where), _ULPS))
         elif statistic.op in ("max", "mean", "rms") and upper and failed:
             values, where = statistic.args
             size = apply("abs", values) if statistic.op == "rms" else values
-            beyond = apply("and", apply("not", apply(comparison.op, size, limit)), where)
+            beyond = apply("and", apply("not", apply(test.op, size, limit)), where)
             (exact if statistic.op == "max" else loose).append((beyond, size))
     found = exact or loose
     if not found:
@@ -88,12 +88,12 @@ def _culprits(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
     return bad, found[0][1]
 
 
-def survey(measurement: Measurement, listing: Listing, failed: bool = True) -> Survey:
-    subject = measurement.subject
-    parts = parts_of(subject, measurement.standard)
-    bad_node, score_node = _culprits(measurement, failed)
+def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: bool = True) -> Mismatches:
+    comparison = measurement.comparison
+    parts = parts_of(comparison, measurement.standard)
+    bad_node, score_node = _mismatch_mask(measurement, failed)
     program, scalars = measurement.program((bad_node, ALWAYS, score_node, ALWAYS, _ULPS))
-    wrong, finite = Sample(), Sample(subject.actual.size * parts)
+    wrong, finite = Sample(), Sample(comparison.actual.size * parts)
     worst = matches = np.zeros(0, _ROW)
     histogram, mismatches = np.zeros(len(ULP_BINS), np.int64), 0
     for chunk in measurement.chunks():
@@ -107,14 +107,14 @@ def survey(measurement: Measurement, listing: Listing, failed: bool = True) -> S
         seen = is_bad.copy()
         seen[kept] = seen[chunk.matched] = True
         histogram += np.bincount(np.searchsorted(ULP_BINS[:-1], ulps[seen]), minlength=len(ULP_BINS))
-        culprits, first = np.flatnonzero(is_bad), chunk.start * parts
-        mismatches += len(culprits)
+        bad_places, first = np.flatnonzero(is_bad), chunk.start * parts
+        mismatches += len(bad_places)
         rows = _Rows(chunk, scores, ulps)
-        wrong.add(rows.at(culprits[wrong.wants(culprits + first)]))
+        wrong.add(rows.at(bad_places[wrong.wants(bad_places + first)]))
         finite.add(rows.at(kept[finite.wants(kept + first) & np.isfinite(ulps[kept])]))
         if listing.limit:
             bar = worst["score"][-1] if len(worst) == listing.limit else -1
-            worst = np.concatenate([worst, rows.at(culprits[scores[culprits] > bar])])
+            worst = np.concatenate([worst, rows.at(bad_places[scores[bad_places] > bar])])
             worst = worst[np.argsort(-worst["score"], kind="stable")[: listing.limit]]
         if listing.matches and len(matches) < listing.limit:
             matches = np.concatenate([matches, rows.at(np.flatnonzero(seen & ~is_bad)[: listing.limit - len(matches)])])
@@ -124,13 +124,13 @@ def survey(measurement: Measurement, listing: Listing, failed: bool = True) -> S
     sample = wrong.rows()
     sample["place"] //= parts
     listed = [tuple(_element(row, measurement, parts) for row in rows) for rows in (worst, matches)]
-    heat_map = _heat_map(sample["place"], mismatches / parts, subject.actual.shape)
-    return Survey(mismatches, listed[0], listed[1], tuple(histogram.tolist()), heat_map, sample, finite.rows())
+    heat_map = _heat_map(sample["place"], mismatches / parts, comparison.actual.shape)
+    return Mismatches(mismatches, listed[0], listed[1], tuple(histogram.tolist()), heat_map, sample, finite.rows())
 
 
 class _Rows:
     def __init__(self, chunk: Chunk, scores: Numbers, ulps: Numbers) -> None:
-        baseline = chunk.subject.baseline.known
+        baseline = chunk.comparison.baseline.known
         self.first = chunk.start * chunk.parts
         self.columns = {"score": scores, "actual": chunk.all_actual, "golden": chunk.all_golden, "ulps": ulps}
         self.columns["baseline"] = chunk.read(baseline.values) if baseline else chunk.all_golden
@@ -144,20 +144,20 @@ class _Rows:
 
 
 def _element(row: Any, measurement: Measurement, parts: int) -> dict[str, Any]:
-    subject = measurement.subject
+    comparison = measurement.comparison
 
     def number(value: Any) -> Any:
-        if subject.dtype.is_complex and parts == 1:
+        if comparison.dtype.is_complex and parts == 1:
             return str(complex(value))
-        whole = not subject.dtype.inexact and np.isfinite(value.real) and value.real == np.floor(value.real)
+        whole = not comparison.dtype.inexact and np.isfinite(value.real) and value.real == np.floor(value.real)
         return int(value.real) if whole else float(value.real)
 
     place, part = divmod(int(row["place"]), parts)
     element = {
-        "index": [int(i) for i in np.unravel_index(place, subject.actual.shape)],
+        "index": [int(i) for i in np.unravel_index(place, comparison.actual.shape)],
         **({"part": ("real", "imag")[part]} if parts == 2 else {}),
         **{name: number(row[name]) for name in ("actual", "golden")},
-        **({"baseline": number(row["baseline"])} if subject.baseline.known else {}),
+        **({"baseline": number(row["baseline"])} if comparison.baseline.known else {}),
     }
     return element | {
         "error": float(abs(row["actual"] - row["golden"])) if row["ulps"] else 0.0,

@@ -1,4 +1,4 @@
-"""Exhibits to the `outputs` of a record, and those to the case's status. Needs no torch."""
+"""Comparisons to the `outputs` of a record, and those to the case's status. Needs no torch."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,62 +6,63 @@ from typing import Any
 
 import numpy as np
 
-from runner.judge.case import Record, Stop, record_of
+from runner.judge.case import CaseStopped, Record, record_of
 from runner.judge.judge import SEVERITY, MissingBaseline, judge
-from runner.judge.weak_pass import doubts
-from runner.measure.comparison import Subject
-from runner.results.verdict import Listing, Verdict
+from runner.judge.weak_pass import weak_pass_warnings
+from runner.measure.comparison import Comparison
+from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.case import Case
 from runner.spec.standard import Standard
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class OutputComparison:
     name: str
     standards: tuple[Standard, ...]
-    subject: Subject | Stop  # or why its values cannot be compared
+    comparison: Comparison | CaseStopped  # or why its values cannot be compared
 
 
-def rule(exhibit: Exhibit, listing: Listing, warnings: list[tuple[str, str]]) -> Record:
-    subject, names = exhibit.subject, " + ".join(standard.name for standard in exhibit.standards)
-    if isinstance(subject, Stop):
-        return {"name": exhibit.name, **Verdict(subject.status, str(subject), names).as_record()}
+def judge_output(output: OutputComparison, listing: MismatchLimits, warnings: list[tuple[str, str]]) -> Record:
+    comparison, names = output.comparison, " + ".join(standard.name for standard in output.standards)
+    if isinstance(comparison, CaseStopped):
+        return {"name": output.name, **Verdict(comparison.status, str(comparison), names).as_record()}
     try:
-        verdict = judge(subject, exhibit.standards, listing)
+        verdict = judge(comparison, output.standards, listing)
     except MissingBaseline as missing:
         verdict = Verdict("error", str(missing), names)
     if verdict.passed:
         with np.errstate(all="ignore"):
             warnings += [
-                (code, f"{exhibit.name}: {text}") for code, text in doubts(subject, exhibit.standards, verdict)
+                (code, f"{output.name}: {text}")
+                for code, text in weak_pass_warnings(comparison, output.standards, verdict)
             ]
-            if any(one.baseline != "advisory" for one in exhibit.standards) and (share := _baseline_error(subject)):
+            if any(one.baseline != "advisory" for one in output.standards) and (share := _baseline_error(comparison)):
                 said = f"the baseline is off by {share:.2%} of the golden, so matching it says little"
-                warnings.append(("baseline-poor", f"{exhibit.name}: {said}"))
-    elif verdict.mismatches and (count := _unwritten(subject)):
+                warnings.append(("baseline-poor", f"{output.name}: {said}"))
+    elif verdict.mismatches and (count := _unwritten(comparison)):
         text = f"{count} wrong element(s) hold the pattern of fresh memory, so they may never have been written"
         verdict = replace(verdict, diagnosis=(*verdict.diagnosis, {"kind": "unwritten", "text": text}))
-    return {"name": exhibit.name, **verdict.as_record()}
+    return {"name": output.name, **verdict.as_record()}
 
 
-def _baseline_error(subject: Subject) -> float:
+def _baseline_error(comparison: Comparison) -> float:
     """Its RMS over the golden's in a sample, if that is far beyond rounding; else 0."""
-    baseline, step = subject.baseline.known, subject.golden.size // 4093 | 1
-    if baseline is None or subject.valid is not None or not subject.judge_as.inexact:
+    baseline, step = comparison.baseline.known, comparison.golden.size // 4093 | 1
+    if baseline is None or comparison.valid is not None or not comparison.judge_as.inexact:
         return 0
-    golden, other = (array.every(step).values() for array in (subject.golden, baseline.values))
+    golden, other = (array.every(step).values() for array in (comparison.golden, baseline.values))
     finite = np.isfinite(golden) & np.isfinite(other)
     share = float(np.linalg.norm((other - golden)[finite]) / np.linalg.norm(golden[finite]))
-    return share if max(8 * subject.judge_as.eps, 1e-3) < share < np.inf else 0
+    return share if max(8 * comparison.judge_as.eps, 1e-3) < share < np.inf else 0
 
 
-def _unwritten(subject: Subject) -> int:
-    actual = subject.actual
-    if actual.dtype.name not in ("fp16", "bf16", "fp32", "fp64") or subject.valid is not None:
+def _unwritten(comparison: Comparison) -> int:
+    actual = comparison.actual
+    if actual.dtype.name not in ("fp16", "bf16", "fp32", "fp64") or comparison.valid is not None:
         return 0
     codes = actual.dense()
     marked = np.flatnonzero(codes.view(f"i{codes.itemsize}") == -1)
-    return int(np.count_nonzero(np.isfinite(subject.golden.values().reshape(-1)[marked]))) if len(marked) else 0
+    return int(np.count_nonzero(np.isfinite(comparison.golden.values().reshape(-1)[marked]))) if len(marked) else 0
 
 
 def conclude(case: Case, environment: Mapping[str, Any], findings: Sequence[tuple[str, str]], **more: Any) -> Record:

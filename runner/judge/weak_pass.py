@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.dtypes import FP64
 from runner.judge.judge import MissingBaseline, judge
-from runner.measure.comparison import Lazy, Subject
+from runner.measure.comparison import Comparison, Lazy
 from runner.results.verdict import Verdict
 from runner.spec.standard import Standard
 from runner.tensors.array import Array
@@ -18,49 +18,51 @@ _SAMPLE = 509
 _ZEROS_FAIL: dict[tuple[object, ...], bool] = {}
 
 
-def doubts(subject: Subject, standards: Sequence[Standard], verdict: Verdict) -> Iterator[tuple[str, str]]:
+def weak_pass_warnings(
+    comparison: Comparison, standards: Sequence[Standard], verdict: Verdict
+) -> Iterator[tuple[str, str]]:
     """Each is a code and a sentence. A small sample clears most outputs; only a suspect is read whole."""
-    size = subject.actual.size
+    size = comparison.actual.size
     if size == 0:
         return
-    valid = subject.valid if isinstance(subject.valid, Array) else None
+    valid = comparison.valid if isinstance(comparison.valid, Array) else None
     if valid is not None and np.count_nonzero(valid.codes) < 0.01 * size:
         yield "little-valid", f"only {np.count_nonzero(valid.codes)} of {size} elements are valid"
-    sample = _sample(subject, size // _SAMPLE | 1, valid) if size > 2 * _SAMPLE else subject
-    if _constant(sample) and _constant(subject):
-        first = _judged_codes(subject)[:1]
-        if np.isnan(Array(first, subject.golden.dtype).values()).all():
+    sample = _sample(comparison, size // _SAMPLE | 1, valid) if size > 2 * _SAMPLE else comparison
+    if _constant(sample) and _constant(comparison):
+        first = _judged_codes(comparison)[:1]
+        if np.isnan(Array(first, comparison.golden.dtype).values()).all():
             yield "golden-nan", "the golden is all NaN"
         elif verdict.n != 1 and size > 1:
             yield "golden-constant", "the golden is constant"
     if _too_large_for_zeros(sample, size, standards):
         return
-    if _zeros_pass(sample, standards) and (sample is subject or _zeros_pass(subject, standards)):
+    if _zeros_pass(sample, standards) and (sample is comparison or _zeros_pass(comparison, standards)):
         yield "vacuous", "all zeros would have passed"
 
 
-def _sample(subject: Subject, step: int, valid: Array | None) -> Subject:
-    baseline, sensitivity = subject.baseline.known, subject.sensitivity.known
+def _sample(comparison: Comparison, step: int, valid: Array | None) -> Comparison:
+    baseline, sensitivity = comparison.baseline.known, comparison.sensitivity.known
     return replace(
-        subject,
-        golden=subject.golden.every(step),
+        comparison,
+        golden=comparison.golden.every(step),
         valid=valid.every(step) if valid else None,
         baseline=Lazy(known=replace(baseline, values=baseline.values.every(step)) if baseline else None),
         sensitivity=Lazy(known=sensitivity.every(step) if sensitivity else None),
     )
 
 
-def _judged_codes(subject: Subject) -> Numbers:
-    codes = subject.golden.read_codes(0, subject.golden.size)
-    return codes if subject.valid is None else codes[subject.valid.read_codes(0, len(codes))]
+def _judged_codes(comparison: Comparison) -> Numbers:
+    codes = comparison.golden.read_codes(0, comparison.golden.size)
+    return codes if comparison.valid is None else codes[comparison.valid.read_codes(0, len(codes))]
 
 
-def _constant(subject: Subject) -> bool:
-    codes = _judged_codes(subject)
+def _constant(comparison: Comparison) -> bool:
+    codes = _judged_codes(comparison)
     return bool((codes == codes[:1]).all() or (codes != codes).all())
 
 
-def _too_large_for_zeros(sample: Subject, size: int, standards: Sequence[Standard]) -> bool:
+def _too_large_for_zeros(sample: Comparison, size: int, standards: Sequence[Standard]) -> bool:
     """Whether zeros fail against a smaller golden that stands for many, so that the answer can be kept.
 
     A quarter of the stand-in is a power of two that a quarter of this golden reaches, and the rest is zero.
@@ -75,20 +77,22 @@ def _too_large_for_zeros(sample: Subject, size: int, standards: Sequence[Standar
     key = (*(one.digest for one in standards), sample.dtype, sample.judge_as, sample.k, exponent, count)
     if key not in _ZEROS_FAIL:
         golden = Array(np.where(np.arange(count) % 4, 0, 2.0**exponent), FP64)
-        _ZEROS_FAIL[key] = not _zeros_pass(Subject(golden, golden, sample.dtype, sample.judge_as, sample.k), standards)
+        _ZEROS_FAIL[key] = not _zeros_pass(
+            Comparison(golden, golden, sample.dtype, sample.judge_as, sample.k), standards
+        )
     return _ZEROS_FAIL[key]
 
 
-def _zeros_pass(subject: Subject, standards: Sequence[Standard]) -> bool:
+def _zeros_pass(comparison: Comparison, standards: Sequence[Standard]) -> bool:
     """With only the baseline and sensitivity that the verdict itself needed."""
-    zeros = Array(np.broadcast_to(np.zeros((), subject.dtype.carrier), subject.golden.shape), subject.dtype)
+    zeros = Array(np.broadcast_to(np.zeros((), comparison.dtype.carrier), comparison.golden.shape), comparison.dtype)
     trial = replace(
-        subject,
+        comparison,
         actual=zeros,
-        baseline=Lazy(known=subject.baseline.known and replace(subject.baseline.known, same_kernel=False)),
-        sensitivity=Lazy(known=subject.sensitivity.known),
-        fan_in=Lazy(known=subject.fan_in.known),
-        drift=Lazy(known=subject.drift.known),
+        baseline=Lazy(known=comparison.baseline.known and replace(comparison.baseline.known, same_kernel=False)),
+        sensitivity=Lazy(known=comparison.sensitivity.known),
+        fan_in=Lazy(known=comparison.fan_in.known),
+        drift=Lazy(known=comparison.drift.known),
     )
     try:
         return judge(trial, standards, None).passed

@@ -25,7 +25,7 @@ def listed(value: Any) -> list[Any]:
 class Fields:
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.complain = document.complain
+        self.add_error = document.add_error
 
     def expression(self, keys: Keys, value: Any, scope: Scope, call_with: Iterable[str] | None = None) -> Expression:
         try:
@@ -34,7 +34,7 @@ class Fields:
             else:
                 result = _expression(value, scope)
         except Refused as error:
-            self.complain(keys, str(error))
+            self.add_error(keys, str(error))
             result = BROKEN
         return replace(result, line=self.document.line_of(keys))
 
@@ -50,7 +50,7 @@ class Fields:
             return self.optional(keys, table, key, scope)
         if value in words:
             return self.expression((*keys, key), repr(str(value)), scope)
-        self.complain((*keys, key), f"unknown {key} '{value}'{suggest(value, [*words, *scope.variables])}")
+        self.add_error((*keys, key), f"unknown {key} '{value}'{suggest(value, [*words, *scope.variables])}")
         return BROKEN
 
     def dtype(self, keys: Keys, table: dict[str, Any], key: str, scope: Scope) -> Expression | None:
@@ -71,17 +71,17 @@ class Fields:
 
     def name(self, keys: Keys, name: str, taken: Collection[str]) -> None:
         if not name.isidentifier() or name.startswith("_") or keyword.iskeyword(name) or name == "got":
-            self.complain(keys, f"'{name}' cannot be a name in expressions; choose another")
+            self.add_error(keys, f"'{name}' cannot be a name in expressions; choose another")
         elif (read_as := unicodedata.normalize("NFKC", name)) != name:
-            self.complain(keys, f"expressions read '{name}' as '{read_as}'; write it that way here")
+            self.add_error(keys, f"expressions read '{name}' as '{read_as}'; write it that way here")
         elif name in taken:
-            self.complain(keys, f"'{name}' is already defined in this case; choose another name")
+            self.add_error(keys, f"'{name}' is already defined in this case; choose another name")
 
     def members(self, keys: Keys, names: Any, known: Collection[str], what: str) -> tuple[str, ...]:
         """The names that are known, after complaining of the others."""
         for name in names:
             if name not in known:
-                self.complain((*keys, name), f"'{name}' is not {what}{suggest(name, known)}")
+                self.add_error((*keys, name), f"'{name}' is not {what}{suggest(name, known)}")
         return tuple(str(name) for name in names if name in known)
 
 

@@ -25,7 +25,7 @@ def read_inputs(fields: Fields, table: dict[str, Any], scope: Scope) -> tuple[In
             symbol.startswith("draw.") and "outliers" not in symbol for symbol in spec.values.symbols
         )
         if spec.shape is None and (draws or not self_shaped):
-            fields.complain(keys, f"input '{name}' needs a shape; a scalar's is []")
+            fields.add_error(keys, f"input '{name}' needs a shape; a scalar's is []")
         inputs.append(spec)
         scope = scope.plus([name])
     return tuple(inputs)
@@ -40,10 +40,10 @@ def read_input(fields: Fields, keys: Keys, name: str, table: dict[str, Any], sco
     scope = scope.plus(item for item, _ in each)
     sources = [key for key in table if key in (*_DRAWS, "values", "file")]
     if len(sources) > 1:
-        fields.complain((*keys, sources[1]), f"'{sources[0]}' and '{sources[1]}' both give the values; keep one")
+        fields.add_error((*keys, sources[1]), f"'{sources[0]}' and '{sources[1]}' both give the values; keep one")
     draw = next((key for key in sources if key in _DRAWS), None)
     if table.get("as") == "list" and (misplaced := {"layout", "format"} & table.keys()):
-        fields.complain(keys, f"a list of host values has no {misplaced.pop()}; remove one of the two keys")
+        fields.add_error(keys, f"a list of host values has no {misplaced.pop()}; remove one of the two keys")
     return Input(
         name,
         fields.document.line_of(keys),
@@ -63,7 +63,7 @@ def read_input(fields: Fields, keys: Keys, name: str, table: dict[str, Any], sco
 def _file(fields: Fields, keys: Keys, reference: str) -> Path:
     path = fields.document.path.parent / reference
     if not fields.document.detached and not os.path.isfile(path):
-        fields.complain(keys, f"there is no file '{reference}'; the path is relative to the case file")
+        fields.add_error(keys, f"there is no file '{reference}'; the path is relative to the case file")
     return path
 
 

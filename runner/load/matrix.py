@@ -28,11 +28,11 @@ def read_axes(fields: Fields, data: dict[str, Any]) -> tuple[Axis, ...]:
             fields.name(keys, name, taken)
         for index, row in enumerate(rows):
             if missing := [name for name in names if name not in row]:
-                fields.complain(
+                fields.add_error(
                     (*keys, index), f"each value of '{axis}' must set the same names; this lacks {missing[0]}"
                 )
             if "dtype" in row and not find_dtype(row["dtype"]):
-                fields.complain(
+                fields.add_error(
                     (*keys, index), f"unknown dtype '{row['dtype']}'{suggest(str(row['dtype']), SPELLINGS)}"
                 )
         columns = {name: _column([row.get(name) for row in rows], name == "dtype") for name in names}

@@ -33,9 +33,9 @@ def read_outputs(
         if name in named:
             named[name] = output
         elif name.startswith("grad."):
-            fields.complain(keys, f"'{name}' is not computed; list {name.removeprefix('grad.')} under `grad`")
+            fields.add_error(keys, f"'{name}' is not computed; list {name.removeprefix('grad.')} under `grad`")
         elif not name.isidentifier():
-            fields.complain(keys, f"'{name}' cannot be an output's name; use letters, digits and '_'")
+            fields.add_error(keys, f"'{name}' cannot be an output's name; use letters, digits and '_'")
         else:
             results.append(output)
     for name, text in data["mutates"].items() if isinstance(data.get("mutates"), dict) else ():
@@ -64,7 +64,7 @@ def reads_results(expression: Expression, steps: Steps) -> bool:
 
 
 def check_outputs(template: Template, problems: list[Problem]) -> None:
-    def complain(expression: Expression, message: str) -> None:
+    def add_error(expression: Expression, message: str) -> None:
         problems.append(Problem(template.file, expression.line, message))
 
     steps, inputs = template.golden, {spec.name for spec in template.inputs}
@@ -74,15 +74,15 @@ def check_outputs(template: Template, problems: list[Problem]) -> None:
     for expression in readers:
         for name in sorted(expression.got.difference(names)):
             if template.results or not re.fullmatch(r"out\d*", name):
-                complain(expression, f"got.{name} is not an output{suggest(name, names or ['out'])}")
+                add_error(expression, f"got.{name} is not an output{suggest(name, names or ['out'])}")
 
     for output in template.outputs if template.results else (Output("out"), *template.outputs):
         if output.valid and reads_results(output.valid, steps):
-            complain(
+            add_error(
                 output.valid, "`valid` may not depend on got: the result under test must not choose what is judged"
             )
         if output.actual and output.actual.text and not reads_results(output.actual, steps):
-            complain(output.actual, f"`actual` must depend on the op's result, such as got.{output.name}")
+            add_error(output.actual, f"`actual` must depend on the op's result, such as got.{output.name}")
         expected, before = output.expect, steps
         if expected is None and steps and not always_ignored(output):
             order = [name for name, _ in steps]
@@ -96,7 +96,7 @@ def check_outputs(template: Template, problems: list[Problem]) -> None:
             unnamed = not template.results and reads_results(expected, before)
             same = output.actual is not None and output.actual.code == expected.code
             if same or ((echoes or unnamed) and not rests_on & inputs):
-                complain(
+                add_error(
                     expected,
                     f"the expected value of '{output.name}' is just the op's own result; derive it from the inputs",
                 )

@@ -56,7 +56,7 @@ def validate(name: str, document: Document, at: Keys, data: Any) -> list[Keys]:
         if isinstance(timeout, float) and not math.isfinite(timeout):
             mistakes.append((("timeout",), "timeout must be a finite number of seconds"))
     for keys, message in mistakes:
-        document.complain(at + keys, message)
+        document.add_error(at + keys, message)
     return [keys for keys, _ in mistakes]
 
 

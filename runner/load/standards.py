@@ -113,9 +113,9 @@ class Catalogue:
         if self._open and self._open[-1] in candidates:  # a team's file may extend the standard that it hides
             candidates = [path for path in candidates if path not in self._open] or candidates
         if not candidates:
-            document.complain(keys, missing)
+            document.add_error(keys, missing)
         elif candidates[0] in self._open or len(self._open) > 32:
-            document.complain(keys, f"'{reference}' extends itself, in a cycle or past the limit of 32 files")
+            document.add_error(keys, f"'{reference}' extends itself, in a cycle or past the limit of 32 files")
         else:
             return self.load(candidates[0])
         return None
@@ -125,7 +125,7 @@ class Catalogue:
         if base is None or overrides is None:
             return base
         if not isinstance(overrides, dict):
-            document.complain(keys, f"overrides are a mapping, such as {{{reference}: {{NAME: 2}}}}")
+            document.add_error(keys, f"overrides are a mapping, such as {{{reference}: {{NAME: 2}}}}")
             return None
         options = {key: value for key, value in overrides.items() if key in OPTIONS}
         if validate("standard", document, keys, {"extends": reference, **options}):
@@ -157,12 +157,12 @@ class Catalogue:
             return None
         for unread in sorted(standard.parameter_names - standard.reads - base.parameter_names) if base.checks else ():
             hint = suggest(unread, base.parameter_names)
-            document.complain(
+            document.add_error(
                 _place_of(unread, (*keys, "params"), data["params"]), f"no formula reads '{unread}'{hint}"
             )
         for key, text in data.get("checks", {}).items():
             if text is None and key not in base.checks:
-                document.complain(
+                document.add_error(
                     (*keys, "checks", key), f"there is no check '{key}' to remove{suggest(key, base.checks)}"
                 )
         return _complete(standard, document, (*keys, "params")) if len(document.problems) == before else None
@@ -176,9 +176,9 @@ def _place_of(name: str, keys: Keys, table: dict[str, Any]) -> Keys:
 def _formulas_hold(standard: Standard, document: Document, keys: Keys) -> bool:
     before = len(document.problems)
     for name in standard.parameter_names & {*_RESERVED, *standard.lets} | standard.lets.keys() & _RESERVED:
-        document.complain((*keys, "let", name), f"'{name}' already has a meaning in formulas; choose another name")
+        document.add_error((*keys, "let", name), f"'{name}' already has a meaning in formulas; choose another name")
     if not standard.checks:
-        document.complain((*keys, "checks"), "no check is left, so this standard would pass anything")
+        document.add_error((*keys, "checks"), "no check is left, so this standard would pass anything")
     formulas = Formulas(standard.parameter_names, standard.lets)
     said: set[str] = set()  # a mistake in a let comes back in each formula that uses it
     for section, texts in (("let", standard.lets), ("checks", standard.checks)):
@@ -187,7 +187,7 @@ def _formulas_hold(standard: Standard, document: Document, keys: Keys) -> bool:
                 formulas.named(name) if section == "let" else formulas.check(text)
             except Refused as error:
                 if str(error) not in said:
-                    document.complain((*keys, section, name), f"{name}: {error}")
+                    document.add_error((*keys, section, name), f"{name}: {error}")
                 said.update([str(error)] if section == "let" else [])
     return len(document.problems) == before
 
@@ -198,7 +198,7 @@ def _complete(standard: Standard, document: Document, keys: Keys) -> Standard | 
     gaps = {name: needed - entry.keys() for name, entry in standard.params.items() if name != "all"}
     for name, missing in gaps.items():
         if missing:
-            document.complain((*keys, name), f"the entry for {name} lacks {', '.join(sorted(missing))}; add it")
+            document.add_error((*keys, name), f"the entry for {name} lacks {', '.join(sorted(missing))}; add it")
     return None if any(gaps.values()) else standard
 
 
@@ -216,9 +216,11 @@ def _merge(
             general |= _numbers(document, (*keys, key), entry or {}, known)
             params.setdefault("all", {})
         elif dtype is None:
-            document.complain((*keys, key), f"unknown dtype '{key}'{suggest(key, [*SPELLINGS, 'all', *(known or ())])}")
+            document.add_error(
+                (*keys, key), f"unknown dtype '{key}'{suggest(key, [*SPELLINGS, 'all', *(known or ())])}"
+            )
         elif dtype.name in specific:
-            document.complain((*keys, key), f"'{key}' is {dtype}, which already has an entry here; keep one")
+            document.add_error((*keys, key), f"'{key}' is {dtype}, which already has an entry here; keep one")
         else:
             specific[dtype.name] = _numbers(document, (*keys, key), entry or {}, known)
     if general:
@@ -235,15 +237,15 @@ def _numbers(document: Document, keys: Keys, entry: dict[str, Any], known: froze
     numbers = {}
     for name, written in entry.items():
         if find_dtype(name):
-            document.complain((*keys, name), f"the entry for {name} must be a mapping, such as {{rtol: 1e-3}}")
+            document.add_error((*keys, name), f"the entry for {name} must be a mapping, such as {{rtol: 1e-3}}")
         elif known is not None and name not in known:
-            document.complain((*keys, name), f"this standard has no parameter '{name}'{suggest(name, known)}")
+            document.add_error((*keys, name), f"this standard has no parameter '{name}'{suggest(name, known)}")
         else:
             numbers[name] = math.nan
             try:
                 numbers[name] = _constant(written)
             except (ValueError, TypeError, ArithmeticError, LookupError) as error:
-                document.complain((*keys, name), f"{name} must be a number or a constant such as 2**-10: {error}")
+                document.add_error((*keys, name), f"{name} must be a number or a constant such as 2**-10: {error}")
     return numbers
 
 

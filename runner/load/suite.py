@@ -10,7 +10,7 @@ from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
 from runner.load.expand import count_combinations, expand
 from runner.load.standards import SUFFIXES, Catalogue, is_standard
-from runner.load.template import Choices, read_template
+from runner.load.template import LoadOptions, read_template
 from runner.load.yaml_io import Document, read_documents, shown
 from runner.spec.case import Case, Template
 
@@ -47,7 +47,7 @@ def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES
     return list(files.values())
 
 
-def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: Choices) -> Suite:
+def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions) -> Suite:
     """Raises InvalidFiles with every mistake. A standard's file among the paths is checked, and gives no case."""
     documents: list[Document] = []
     standard_files = 0
@@ -64,7 +64,7 @@ def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: Choices) ->
     return Suite(cases_of(documents, catalogue, choices), standard_files)
 
 
-def cases_of(documents: Iterable[Document], catalogue: Catalogue, choices: Choices) -> list[Case]:
+def cases_of(documents: Iterable[Document], catalogue: Catalogue, choices: LoadOptions) -> list[Case]:
     problems = catalogue.problems
     templates: list[Template] = []
     total = 0
@@ -73,7 +73,7 @@ def cases_of(documents: Iterable[Document], catalogue: Catalogue, choices: Choic
             total += count_combinations(template)
             if total > MAX_CASES:
                 said = f"this makes {total:,} cases in the run; the limit is {MAX_CASES:,}. Shorten an axis"
-                document.complain(("matrix" if "matrix" in template.data else "seeds",), said)
+                document.add_error(("matrix" if "matrix" in template.data else "seeds",), said)
                 raise InvalidFiles(problems)
             templates.append(template)
     cases = [case for template in templates for case in expand(template, choices.seed, problems)]

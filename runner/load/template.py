@@ -17,7 +17,7 @@ from runner.load.outputs import always_ignored, check_outputs, read_outputs
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
-from runner.spec.case import ENVIRONMENT_NAMES, BaselineSpec, Compile, Excuse, Grad, Template
+from runner.spec.case import ENVIRONMENT_NAMES, BaselineSpec, Compile, Grad, SkipOrXfail, Template
 from runner.spec.conditions import misreadings
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
@@ -28,7 +28,7 @@ _MOST_TRIED = 10_000
 
 
 @dataclass(frozen=True)
-class Choices:
+class LoadOptions:
     """What the command line adds to every case."""
 
     modules: frozenset[str] = frozenset()
@@ -37,7 +37,7 @@ class Choices:
     seed: int = 0
 
 
-def read_template(document: Document, catalogue: Catalogue, choices: Choices) -> Template | None:
+def read_template(document: Document, catalogue: Catalogue, choices: LoadOptions) -> Template | None:
     """The template, or None after complaining."""
     before = len(document.problems)
     document = _respelt(document)
@@ -67,7 +67,7 @@ def _respelt(document: Document) -> Document:
         if meant is None or meant not in _DEFINING or meant in document.data or meant in table:
             meant = key
         else:
-            document.complain((key,), f"unknown key '{key}'; did you mean '{meant}'?")
+            document.add_error((key,), f"unknown key '{key}'; did you mean '{meant}'?")
         table[meant], table.lines[meant] = value, document.line_of((key,))
     return replace(document, data=table)
 
@@ -89,7 +89,7 @@ def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
 
 
 class _Reader:
-    def __init__(self, document: Document, data: dict[str, Any], catalogue: Catalogue, choices: Choices) -> None:
+    def __init__(self, document: Document, data: dict[str, Any], catalogue: Catalogue, choices: LoadOptions) -> None:
         self.document, self.data, self.catalogue, self.choices = document, data, catalogue, choices
         self.fields = Fields(document)
         self.has_values = False  # whether its axes, lets and filters were read with no mistake
@@ -101,7 +101,7 @@ class _Reader:
         bound = {name for axis in axes for name in axis[0]}
         for key, name in (("seeds", "seed"), ("mode", "mode")):
             if key in data and name in bound and (key == "seeds" or isinstance(data[key], list)):
-                fields.complain((key,), f"`{key}` makes the axis '{name}', which the matrix has too; rename that one")
+                fields.add_error((key,), f"`{key}` makes the axis '{name}', which the matrix has too; rename that one")
         constants = Scope(Place.DATA, frozenset({"dtype", *bound, *(["seed"] if "seeds" in data else [])}))
         constants = replace(constants, modules=self.choices.modules)
         for name in data.get("let", {}):
@@ -131,10 +131,10 @@ class _Reader:
         if not golden and "raises" not in data and (not results or any(output.expect is None for output in judged)):
             golden = op
             if npu:
-                fields.complain(("op",), "an NPU operator cannot be its own golden on the CPU; add `golden`")
+                fields.add_error(("op",), "an NPU operator cannot be its own golden on the CPU; add `golden`")
         requires = data.get("requires", {})
         if npu and "npu" not in listed(requires.get("device", "npu")):
-            fields.complain(("requires", "device"), "this op runs on an NPU only, so the case could never run")
+            fields.add_error(("requires", "device"), "this op runs on an NPU only, so the case could never run")
 
         folder = document.path.parent
         standards = self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT))
@@ -182,13 +182,13 @@ class _Reader:
     def tags(self) -> tuple[str, ...]:
         written = self.data.get("tags")
         if isinstance(written, str) and "," in written:
-            self.fields.complain(("tags",), f"a list of tags needs brackets: [{written}]")
+            self.fields.add_error(("tags",), f"a list of tags needs brackets: [{written}]")
         return tuple(map(str, listed(written)))
 
     def golden_dtype(self) -> str:
         dtype = find_dtype(self.data.get("golden_dtype", "fp64"))
         if dtype not in (FP64, FP32):
-            self.fields.complain(("golden_dtype",), f"golden_dtype is fp64 or fp32, not {dtype}")
+            self.fields.add_error(("golden_dtype",), f"golden_dtype is fp64 or fp32, not {dtype}")
         return str(dtype)
 
     def grad(self, inputs: list[str], scope: Scope) -> Grad | None:
@@ -198,7 +198,7 @@ class _Reader:
         for name in table["wrt"]:
             written = self.data.get("inputs", {}).get(name)
             if isinstance(written, dict) and written.get("as") in ("list", "numpy"):
-                self.fields.complain(("grad",), f"'{name}' is not a tensor, so it has no gradient; remove its `as`")
+                self.fields.add_error(("grad",), f"'{name}' is not a tensor, so it has no gradient; remove its `as`")
         return Grad(
             self.fields.members(("grad", "wrt"), table["wrt"], inputs, "an input"),
             tuple(map(str, listed(table.get("of")))),
@@ -215,7 +215,7 @@ class _Reader:
                 "fp32", self.fields.members(("baseline", "round"), written["round"], steps, "a golden step")
             )
         if "round" in written:
-            self.fields.complain(("baseline", "round"), "`round` and `op` are two kinds of baseline; keep one")
+            self.fields.add_error(("baseline", "round"), "`round` and `op` are two kinds of baseline; keep one")
         op = self.fields.steps(("baseline", "op"), written["op"], scope, inputs)
         return BaselineSpec("op", op=op, on_device=written.get("on") == "device")
 
@@ -223,14 +223,14 @@ class _Reader:
         if "raises" not in self.data:
             return None
         if self.data.get("assert"):
-            self.fields.complain(("assert",), "an op that raises gives no results, so this would never be checked")
+            self.fields.add_error(("assert",), "an op that raises gives no results, so this would never be checked")
         try:
             re.compile(self.data["raises"])
         except (re.error, OverflowError, RecursionError) as error:
-            self.fields.complain(("raises",), f"not a regular expression: {error}; escape brackets with a backslash")
+            self.fields.add_error(("raises",), f"not a regular expression: {error}; escape brackets with a backslash")
         return str(self.data["raises"])
 
-    def excuses(self, key: str, scope: Scope) -> tuple[Excuse, ...]:
+    def excuses(self, key: str, scope: Scope) -> tuple[SkipOrXfail, ...]:
         excuses = []
         for index, entry in enumerate(listed(self.data.get(key))):
             keys: Keys = (key, index) if isinstance(self.data[key], list) else (key,)
@@ -240,8 +240,10 @@ class _Reader:
                 message = f"`when` is decided without torch, so it cannot use {others[0]}"
                 self.document.problems.append(Problem(self.document.file, when.line, message))
             for message in misreadings(when, scope.variables) if when else ():
-                self.fields.complain((*keys, "when"), message)
-            excuses.append(Excuse(str(table["reason"]), when, tuple(map(str, listed(table.get("status", "fail"))))))
+                self.fields.add_error((*keys, "when"), message)
+            excuses.append(
+                SkipOrXfail(str(table["reason"]), when, tuple(map(str, listed(table.get("status", "fail")))))
+            )
         return tuple(excuses)
 
     def switches(self, scope: Scope) -> Steps:
@@ -253,7 +255,7 @@ class _Reader:
     def compile(self, scope: Scope) -> Compile:
         table, keys = self.data.get("compile", {}), ("compile",)
         if "compile" in self.data and "compile" not in listed(self.document.data.get("mode")):
-            self.fields.complain(keys, "`compile` has no effect on an eager case; add `mode: compile`")
+            self.fields.add_error(keys, "`compile` has no effect on an eager case; add `mode: compile`")
         backend = table.get("backend", "")
         return Compile(
             self.fields.word(keys, table, "backend", scope.at(Place.OP), [backend]),

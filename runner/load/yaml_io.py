@@ -74,7 +74,7 @@ class Document:
                 break
         return line
 
-    def complain(self, keys: Keys, message: str) -> None:
+    def add_error(self, keys: Keys, message: str) -> None:
         self.problems.append(Problem(self.file, self.line_of(keys), message))
 
 

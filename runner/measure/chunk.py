@@ -6,7 +6,7 @@ import numpy as np
 
 from runner.dtypes import E8M0, FP64, DType
 from runner.expr.formula import Node
-from runner.measure.comparison import Subject, UnusableBaseline
+from runner.measure.comparison import Comparison, UnusableBaseline
 from runner.spec.standard import Standard
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers, round_precision
@@ -14,25 +14,25 @@ from runner.tensors.formats import Numbers, round_precision
 _NOWHERE = np.zeros(0, np.intp)
 
 
-def parts_of(subject: Subject, standard: Standard) -> int:
+def parts_of(comparison: Comparison, standard: Standard) -> int:
     """How many elements the formulas see for each of the tensor's."""
-    return 2 if subject.dtype.is_complex and standard.complex == "parts" else 1
+    return 2 if comparison.dtype.is_complex and standard.complex == "parts" else 1
 
 
 class Chunk:
     """Places are counted from the chunk's start, in the elements that the formulas see."""
 
-    def __init__(self, subject: Subject, standard: Standard, start: int, stop: int) -> None:
-        self.subject, self.policy, self.start, self.stop = subject, standard.nonfinite, start, stop
-        self.parts = parts_of(subject, standard)
-        self.all_actual, self.all_golden = actual, golden = self.read(subject.actual), self.read(subject.golden)
+    def __init__(self, comparison: Comparison, standard: Standard, start: int, stop: int) -> None:
+        self.comparison, self.policy, self.start, self.stop = comparison, standard.nonfinite, start, stop
+        self.parts = parts_of(comparison, standard)
+        self.all_actual, self.all_golden = actual, golden = self.read(comparison.actual), self.read(comparison.golden)
         self.kept: Numbers | None = None  # None for all
         self.matched: Numbers = _NOWHERE  # NaN and Inf, rightly paired
         self.unmatched: Numbers = _NOWHERE
         self.replaced: Numbers | None = None  # where the policy put finite values in place of NaN and Inf
         self.computed: dict[Node, Any] = {}
-        valid = None if subject.valid is None else subject.valid.read_codes(start, stop).repeat(self.parts)
-        if not _ordinary(actual, golden, subject.dtype):
+        valid = None if comparison.valid is None else comparison.valid.read_codes(start, stop).repeat(self.parts)
+        if not _ordinary(actual, golden, comparison.dtype):
             actual, golden = self._settle(np.ones(len(actual), bool) if valid is None else valid)
         elif valid is not None and not valid.all():
             self.kept = np.flatnonzero(valid)
@@ -42,7 +42,7 @@ class Chunk:
 
     def read(self, array: Array) -> Numbers:
         values = array.read(self.start, self.stop)
-        if self.subject.dtype.is_complex:
+        if self.comparison.dtype.is_complex:
             values = np.ascontiguousarray(values, np.complex128)
         return values.view(np.float64) if self.parts == 2 else values
 
@@ -56,29 +56,29 @@ class Chunk:
 
     def _baseline(self) -> Any:
         """In the judged precision, so that it is never closer to the golden than a correct rounding."""
-        baseline, judge_as = self.subject.baseline.get(), self.subject.judge_as
+        baseline, judge_as = self.comparison.baseline.get(), self.comparison.judge_as
         if baseline is None:
             return round_precision(self.arrays["golden"], judge_as)
         values = self.read(baseline.values)
         if self.replaced is not None:  # the baseline must not seem wrong for differing from a stand-in
-            largest = self.subject.dtype.largest
+            largest = self.comparison.dtype.largest
             values = np.where(self.replaced, values.clip(-largest, largest) if self.policy == "clamp" else 0, values)
         values = self._keep(values)
         if not np.isfinite(values).all():
-            wrong = ~np.isfinite(values) & self._keep(np.abs(self.all_golden) <= self.subject.dtype.largest)
+            wrong = ~np.isfinite(values) & self._keep(np.abs(self.all_golden) <= self.comparison.dtype.largest)
             if wrong.any():
                 raise UnusableBaseline("the baseline is NaN or Inf where the golden is finite")
             values = np.where(np.isfinite(values), values, self.arrays["golden"])
         return values if baseline.values.dtype is judge_as else round_precision(values, judge_as)
 
     def _sensitivity(self) -> Any:
-        sensitivity = self.subject.sensitivity.get()
+        sensitivity = self.comparison.sensitivity.get()
         if sensitivity is None:
             return np.abs(self.arrays["golden"])
         return self._keep(sensitivity.read(self.start, self.stop).repeat(self.parts))
 
     def _settle(self, valid: Numbers) -> tuple[Numbers, Numbers]:
-        actual, golden, dtype = self.all_actual, self.all_golden, self.subject.dtype.real
+        actual, golden, dtype = self.all_actual, self.all_golden, self.comparison.dtype.real
         if np.iscomplexobj(actual):
             special, matched = _pair_complex(actual, golden, dtype, self.policy)
         else:
@@ -86,7 +86,7 @@ class Chunk:
         if (
             self.policy == "baseline"
             and (special & valid & ~matched).any()
-            and (baseline := self.subject.baseline.get())
+            and (baseline := self.comparison.baseline.get())
         ):
             other = self.read(baseline.values)
             agrees = special & valid & ~matched & ((actual == other) | (np.isnan(actual) & np.isnan(other)))

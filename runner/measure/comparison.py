@@ -39,7 +39,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Comparison:
     actual: Array
     golden: Array
     dtype: DType  # the format of the output, which decides `rounded` and overflow

@@ -13,7 +13,7 @@ import numpy as np
 from runner.dtypes import E8M0, FP64, HIFLOAT8
 from runner.machine import THREADS_VARIABLE, cores
 from runner.measure import numba_cache
-from runner.measure.comparison import Subject
+from runner.measure.comparison import Comparison
 from runner.measure.numba_source import BLOCK, NEUTRALS, kernel_source
 from runner.measure.program import Program, fold, format_of
 from runner.tensors import formats
@@ -22,20 +22,22 @@ from runner.tensors.array import Array
 MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldom won back
 
 
-def _arrays(program: Program, subject: Subject) -> dict[str, Array]:
-    arrays = {"actual": subject.actual, "golden": subject.golden}
-    if "baseline" in program.sources and (baseline := subject.baseline.get()):
+def _arrays(program: Program, comparison: Comparison) -> dict[str, Array]:
+    arrays = {"actual": comparison.actual, "golden": comparison.golden}
+    if "baseline" in program.sources and (baseline := comparison.baseline.get()):
         arrays["baseline"] = baseline.values
-    if "sensitivity" in program.sources and (sensitivity := subject.sensitivity.get()):
+    if "sensitivity" in program.sources and (sensitivity := comparison.sensitivity.get()):
         arrays["sensitivity"] = sensitivity
     return arrays
 
 
-def _fits(program: Program, subject: Subject, arrays: dict[str, Array]) -> bool:
-    rounding = [format_of(node, subject.dtype, subject.judge_as) for node, _, _ in program.steps if node.value]
-    if any(dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (subject.dtype, subject.judge_as, *rounding)):
+def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
+    rounding = [format_of(node, comparison.dtype, comparison.judge_as) for node, _, _ in program.steps if node.value]
+    if any(
+        dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (comparison.dtype, comparison.judge_as, *rounding)
+    ):
         return False
-    if subject.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
+    if comparison.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
         return False
     return all(
         array.codes.flags.c_contiguous and array.codes.flags.aligned and array.codes.dtype.isnative and not array.packed
@@ -44,17 +46,17 @@ def _fits(program: Program, subject: Subject, arrays: dict[str, Array]) -> bool:
 
 
 def run(
-    program: Program, kinds: Sequence[str], scalars: Sequence[Any], subject: Subject
+    program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparison: Comparison
 ) -> tuple[list[list[tuple[Any, int]]], int, list[tuple[int, int]]] | None:
     """Each reduction's partial results, the elements that they cover, and the ranges that are left; or None."""
-    size = subject.actual.size
+    size = comparison.actual.size
     if size < MIN_ELEMENTS or importlib.util.find_spec("numba") is None:
         return None
-    arrays = _arrays(program, subject)
-    if not _fits(program, subject, arrays):
+    arrays = _arrays(program, comparison)
+    if not _fits(program, comparison, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    kernel = numba_cache.load(kernel_source(program, kinds, dtypes, subject.dtype, subject.judge_as))
+    kernel = numba_cache.load(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
     if kernel is None:
         return None
 
@@ -74,10 +76,10 @@ def run(
     for index, kind in enumerate(kinds):
         squares = rows[:, 1 + 2 * index]
         if kind == "rms":  # squares that may have left float64's range
-            left |= (squares > 1e290) | ((squares < 1e-290) & (subject.dtype is FP64))
+            left |= (squares > 1e290) | ((squares < 1e-290) & (comparison.dtype is FP64))
     sizes = valid = np.diff(spans)
-    if subject.valid is not None:
-        valid = np.array([np.count_nonzero(subject.valid.read_codes(*span)) for span in itertools.pairwise(spans)])
+    if comparison.valid is not None:
+        valid = np.array([np.count_nonzero(comparison.valid.read_codes(*span)) for span in itertools.pairwise(spans)])
     whole = ~left & (valid == sizes)
     done = rows[whole]
     partials = [[(fold(kind, done[:, 1 + 2 * i]), int(done[:, 2 + 2 * i].sum()))] for i, kind in enumerate(kinds)]

@@ -13,7 +13,7 @@ from runner.expr.formula import COMPARISONS, COUNTS, REDUCTIONS, SOURCES, Node, 
 from runner.measure import numba_backend
 from runner.measure.branches import Decisions, choose
 from runner.measure.chunk import Chunk, parts_of
-from runner.measure.comparison import Subject
+from runner.measure.comparison import Comparison
 from runner.measure.program import Program, combine, function_of, partial, program_for
 from runner.results.verdict import Check
 from runner.spec.standard import Standard
@@ -52,11 +52,11 @@ def _fixed_values(parameters: tuple[tuple[str, float], ...], output: DType, judg
 class Measurement:
     """Truths are 1.0 and 0.0. NaN spreads through comparisons and logic too, and a check that is NaN fails."""
 
-    def __init__(self, subject: Subject, standard: Standard, parameters: dict[str, float]) -> None:
-        self.subject, self.standard, self.parameters = subject, standard, parameters
+    def __init__(self, comparison: Comparison, standard: Standard, parameters: dict[str, float]) -> None:
+        self.comparison, self.standard, self.parameters = comparison, standard, parameters
         self.counts: dict[str, int] = {}
         self.read_baseline = False
-        self._fixed = _fixed_values(tuple(parameters.items()), subject.dtype, subject.judge_as)
+        self._fixed = _fixed_values(tuple(parameters.items()), comparison.dtype, comparison.judge_as)
         self._values = self._fixed.copy()
         self._decided: Decisions = frozenset()
         self._wanted: list[Node] = []
@@ -68,19 +68,19 @@ class Measurement:
         self.checks = {name: self._report(name, check) for name, check in graph.items()}
 
     def chunk(self, start: int, stop: int) -> Chunk:
-        if stop - start < self.subject.actual.size:
-            return Chunk(self.subject, self.standard, start, stop)
-        self._only_chunk = self._only_chunk or Chunk(self.subject, self.standard, start, stop)
+        if stop - start < self.comparison.actual.size:
+            return Chunk(self.comparison, self.standard, start, stop)
+        self._only_chunk = self._only_chunk or Chunk(self.comparison, self.standard, start, stop)
         return self._only_chunk
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
-        stop = self.subject.actual.size if stop is None else stop
+        stop = self.comparison.actual.size if stop is None else stop
         return (self.chunk(first, min(first + CHUNK, stop)) for first in range(start, stop, CHUNK))
 
     def program(self, wanted: tuple[Node, ...]) -> tuple[Program, list[Any]]:
         """A program for some arrays whose scalars are all known, and the values of those."""
         chosen = tuple([self._choose(item)[0] if item.branches else item for item in wanted])
-        program = program_for(chosen, self.subject.dtype, self.subject.judge_as)
+        program = program_for(chosen, self.comparison.dtype, self.comparison.judge_as)
         values = map(self._scalar, program.scalars)
         return program, [np.bool_(v) if item.boolean else v for item, v in zip(program.scalars, values, strict=True)]
 
@@ -97,12 +97,12 @@ class Measurement:
         return item, False
 
     def _report(self, name: str, check: Node) -> Check:
-        comparison, negated = self.deciding(check)
-        value, limit, relation = self._values[comparison], 1.0, "=="
-        if comparison.op in COMPARISONS:
-            value, limit = (self._values[side] for side in comparison.args)
-            relation = COMPARISONS[comparison.op]
-        nothing_to_check = not self.counts["n"] and (not self.subject.actual.size or reads(check) & set(SOURCES))
+        test, negated = self.deciding(check)
+        value, limit, relation = self._values[test], 1.0, "=="
+        if test.op in COMPARISONS:
+            value, limit = (self._values[side] for side in test.args)
+            relation = COMPARISONS[test.op]
+        nothing_to_check = not self.counts["n"] and (not self.comparison.actual.size or reads(check) & set(SOURCES))
         passed = self._values[check] == 1 or bool(nothing_to_check)
         return Check(name, value, limit, passed, _NEGATED[relation] if negated else relation, self.standard.name)
 
@@ -135,39 +135,39 @@ class Measurement:
             return None
         if any(map(math.isnan, arguments)) or (op in ("le", "ge") and arguments[0] == arguments[1] == math.inf):
             return math.nan
-        function = _PLAIN.get(op) or function_of(item, self.subject.dtype, self.subject.judge_as)
+        function = _PLAIN.get(op) or function_of(item, self.comparison.dtype, self.comparison.judge_as)
         return float(function(*arguments))
 
     def _named(self, item: Node) -> float | None:
-        name, subject = item.value, self.subject
+        name, comparison = item.value, self.comparison
         if item.op == "parameter":
             return self.parameters[name]
         if name in COUNTS:
             return float(self.counts[name]) if self.counts else None
         if name in ("has_baseline", "baseline_eps"):
             self.read_baseline = True
-            baseline = subject.baseline.get()
+            baseline = comparison.baseline.get()
             return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
         if name == "n_distinct":  # a large golden is sampled; if the sample seldom repeats, nor does the rest
-            sample = subject.golden.every(subject.golden.size >> 16 | 1).codes
+            sample = comparison.golden.every(comparison.golden.size >> 16 | 1).codes
             found = len(np.unique(sample))
-            return found * subject.golden.size / len(sample) if 2 * found > len(sample) else float(found)
+            return found * comparison.golden.size / len(sample) if 2 * found > len(sample) else float(found)
         if name == "drift":
-            return subject.drift.get() or 0.0
+            return comparison.drift.get() or 0.0
         if name == "fan_in":
-            return float(subject.fan_in.get() or math.inf)
-        return float(subject.k if name == "k" else getattr(subject.judge_as, name))
+            return float(comparison.fan_in.get() or math.inf)
+        return float(comparison.k if name == "k" else getattr(comparison.judge_as, name))
 
     def _reduction(self, item: Node) -> float | None:
         chosen, settled = self._choose(item) if item.args[0].branches or item.args[1].branches else (item, True)
         if not settled:
             # A large tensor is dear to read twice, so the pass that settles the conditions also bets on them.
-            if self.subject.actual.size >= numba_backend.MIN_ELEMENTS and not reads(chosen) & _COSTLY:
+            if self.comparison.actual.size >= numba_backend.MIN_ELEMENTS and not reads(chosen) & _COSTLY:
                 self._scalar(chosen)
             return None
         if chosen is not item:
             return self._scalar(chosen)
-        scalars = program_for(item.args, self.subject.dtype, self.subject.judge_as).scalars
+        scalars = program_for(item.args, self.comparison.dtype, self.comparison.judge_as).scalars
         values: list[Any] = [*map(self._scalar, scalars)]
         if None in values:
             return None
@@ -192,9 +192,9 @@ class Measurement:
         self.read_baseline |= "baseline" in program.sources
         partials: list[list[tuple[Any, int]]] = [[] for _ in kinds]
         counts = dict.fromkeys(COUNTS, 0)
-        left = [(0, self.subject.actual.size)]
-        if parts_of(self.subject, self.standard) == 1 and (
-            done := numba_backend.run(program, kinds, scalars, self.subject)
+        left = [(0, self.comparison.actual.size)]
+        if parts_of(self.comparison, self.standard) == 1 and (
+            done := numba_backend.run(program, kinds, scalars, self.comparison)
         ):
             partials, counts["n"], left = done
         for chunk in (chunk for span in left for chunk in self.chunks(*span)):

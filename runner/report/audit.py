@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from runner.audit.types import HELD_OUT, TUNING, CaseAudit, Run
+from runner.audit.types import HELD_OUT, TUNING, CaseAudit, KernelScore
 from runner.text import at_most, counted, for_log, one_line
 
 _PARTS = {TUNING: "tuning", HELD_OUT: "held out"}
 _LISTED = 3  # cases named for each finding, unless all are asked for
 
 
-def print_scores(runs: Sequence[Run], standards: Sequence[str], detailed: bool, verbose: bool) -> None:
+def print_scores(runs: Sequence[KernelScore], standards: Sequence[str], detailed: bool, verbose: bool) -> None:
     blocks = [_about(runs), _summary(runs, standards)]
     for name in standards if detailed else ():
         blocks += [f"{name}: false alarms, by sound kernel\n{_by_kernel(runs, name, 'sound', 'fail')}"]
@@ -27,23 +27,23 @@ def _table(rows: Sequence[Sequence[str]], headers: Sequence[str]) -> str:
     return tabulate(rows, headers, "pipe", disable_numparse=True, colalign=["left", *["right"] * (len(headers) - 1)])
 
 
-def _rate(runs: Sequence[Run], happened: Callable[[Run], bool], percent: bool = True) -> str:
+def _rate(runs: Sequence[KernelScore], happened: Callable[[KernelScore], bool], percent: bool = True) -> str:
     count = sum(map(happened, runs))
     if not runs:
         return "-"
     return f"{count}/{len(runs)}" + (f" ({100 * count / len(runs):.1f} %)" if percent else "")
 
 
-def _verdicts(runs: Sequence[Run], name: str, role: str, status: str, percent: bool = True) -> str:
+def _verdicts(runs: Sequence[KernelScore], name: str, role: str, status: str, percent: bool = True) -> str:
     return _rate([run for run in runs if run.role == role], lambda run: run.statuses[name] == status, percent)
 
 
-def _parts(runs: Sequence[Run]) -> dict[str, list[Run]]:
+def _parts(runs: Sequence[KernelScore]) -> dict[str, list[KernelScore]]:
     parts = {title: [run for run in runs if run.part == part] for part, title in _PARTS.items()}
     return {title: part for title, part in parts.items() if part}
 
 
-def _about(runs: Sequence[Run]) -> str:
+def _about(runs: Sequence[KernelScore]) -> str:
     lines = []
     for title, part in _parts(runs).items():
         roles = Counter(run.role for run in part)
@@ -56,7 +56,7 @@ def _about(runs: Sequence[Run]) -> str:
     return "\n".join(lines)
 
 
-def _summary(runs: Sequence[Run], standards: Sequence[str]) -> str:
+def _summary(runs: Sequence[KernelScore], standards: Sequence[str]) -> str:
     parts, counting = _parts(runs), [run for run in runs if run.role in ("sound", "faulty")]
     columns = [("false alarms", "sound", "fail"), ("misses", "faulty", "pass")]
     rows = [
@@ -72,7 +72,7 @@ def _summary(runs: Sequence[Run], standards: Sequence[str]) -> str:
     return _table(rows, ["standard", *titles, "not judged", "in range: passed"])
 
 
-def _by_kernel(runs: Sequence[Run], name: str, role: str, status: str) -> str:
+def _by_kernel(runs: Sequence[KernelScore], name: str, role: str, status: str) -> str:
     runs = [run for run in runs if run.role == role]
     columns = {
         f"{title} {dtype}": [run for run in part if run.dtype == dtype]
@@ -92,7 +92,7 @@ def _by_kernel(runs: Sequence[Run], name: str, role: str, status: str) -> str:
     return _table(rows, ["kernel", *columns]) if rows else "none"
 
 
-def _diagnoses(runs: Sequence[Run], name: str) -> str:
+def _diagnoses(runs: Sequence[KernelScore], name: str) -> str:
     rows = [
         [
             title,
@@ -105,7 +105,7 @@ def _diagnoses(runs: Sequence[Run], name: str) -> str:
     return f"diagnoses of the faults that {name} fails\n{_table(rows, headers)}" if rows else ""
 
 
-def _wrong_verdicts(runs: Sequence[Run], name: str) -> Iterator[str]:
+def _wrong_verdicts(runs: Sequence[KernelScore], name: str) -> Iterator[str]:
     for run in runs:
         status = run.statuses.get(name)
         if run.role in ("sound", "faulty") and status != ("pass" if run.role == "sound" else "fail"):

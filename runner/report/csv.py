@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.results.explain import status_of
 from runner.results.figures import Fields, usage
 from runner.storage import write_text
@@ -22,13 +22,13 @@ _FORMULA = re.compile(r"(^|;)(?=[ \"]*[-=+@＝＋－＠])")  # in some locales a
 
 
 def write_csv(path: Path, header: Fields, records: Iterable[Fields]) -> None:
-    stream, tally = io.StringIO(), Tally(header)
+    stream, summary = io.StringIO(), Summary(header)
     writer = csv.DictWriter(stream, _COLUMNS)
     writer.writeheader()
     for record in records:
-        tally.add(record)
+        summary.add(record)
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in _rows(record))
-    writer.writerows({"status": "incomplete", "message": _cell(gap)} for gap in tally.gaps)
+    writer.writerows({"status": "incomplete", "message": _cell(gap)} for gap in summary.gaps)
     text = stream.getvalue()
     write_text(path, text if text.isascii() else "\ufeff" + text)  # Excel reads UTF-8 only after this mark
 

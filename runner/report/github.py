@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.report import markdown
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.results.explain import explain_case
 from runner.storage import writing
 from runner.text import for_log
@@ -13,11 +13,11 @@ from runner.text import for_log
 _MOST_ANNOTATIONS = 10  # GitHub shows no more errors than this for a step
 
 
-def publish(tally: Tally, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
+def publish(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
     if os.environ.get("GITHUB_ACTIONS", "false") in ("", "false"):
         return
-    annotations = [f"::error title=Incomplete run::{_data('; '.join(tally.gaps))}"] if tally.gaps else []
-    for record in tally.shown_failures():
+    annotations = [f"::error title=Incomplete run::{_data('; '.join(summary.gaps))}"] if summary.gaps else []
+    for record in summary.shown_failures():
         where = {"file": _in_workspace(record["file"]), "line": record.get("line") or 1}
         properties = where | {"title": f"{record['status']} {record['id']}"}
         listed = ",".join(f"{name}={_property(str(value))}" for name, value in properties.items())
@@ -27,7 +27,7 @@ def publish(tally: Tally, changes: Sequence[tuple[str, list[str]]] = ()) -> None
         print(annotation)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         with writing(path), open(path, "a", encoding="utf-8") as stream:
-            stream.write(markdown.summary(tally, changes) + "\n")
+            stream.write(markdown.render(summary, changes) + "\n")
 
 
 def _in_workspace(file: str) -> str:

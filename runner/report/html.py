@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line, settings
 from runner.results.explain import about_output, check_table, element_table, facts, status_of
 from runner.results.figures import Fields, as_float, closest, duration, figure, percent, usage
@@ -25,10 +25,10 @@ def write_html(
     """`changes` are the headed lists that set this run against an earlier one."""
     import jinja2
 
-    tally = Tally(header)
+    summary = Summary(header)
     rows, blocks, details = [], [], []
     for record in records:
-        tally.add(record)
+        summary.add(record)
         rows.append(_row(record))
         details.append(_details(record))
         if len(details) == _BLOCK:
@@ -39,11 +39,11 @@ def write_html(
     script, style, template = ((_PAGE / name).read_text("utf-8") for name in ("page.js", "page.css", "page.html"))
     page = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
     text = page.from_string(template).render(
-        tally=tally,
+        summary=summary,
         device=device_line(header),
         caveat=caveat(header),
         started=one_line(header.get("started") or ""),
-        took=duration(tally.seconds),
+        took=duration(summary.seconds),
         settings=settings(header),
         standards=_standards(header),
         changes=changes,

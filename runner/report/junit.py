@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
 
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.results.environment import settings
 from runner.results.explain import explain_case, facts
 from runner.results.figures import Fields, as_float
@@ -36,12 +36,14 @@ class _Suite:
 
 def write_junit(path: Path, header: Fields, records: Iterable[Fields]) -> None:
     suites: dict[str, _Suite] = defaultdict(_Suite)
-    tally = Tally(header)
+    summary = Summary(header)
     for record in records:
-        tally.add(record)
+        summary.add(record)
         suites[record["file"]].add(record)
-    if tally.gaps:  # or else a run that was cut short would be green
-        suites["runner"].add({"file": "runner", "id": "complete", "status": "error", "message": "; ".join(tally.gaps)})
+    if summary.gaps:  # or else a run that was cut short would be green
+        suites["runner"].add(
+            {"file": "runner", "id": "complete", "status": "error", "message": "; ".join(summary.gaps)}
+        )
     with writing(path), write_atomically(path) as stream:
         stream.writelines(_document(header, suites))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line
 from runner.results.explain import explain_case
 from runner.text import at_most, counted, one_line
@@ -28,19 +28,19 @@ def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {literal(line)}" for line in lines)
 
 
-def summary(tally: Tally, changes: Sequence[tuple[str, list[str]]] = ()) -> str:
-    parts = [f"## {tally.verdict}: {tally.sentence}", literal(device_line(tally.header)), caveat(tally.header)]
-    if tally.gaps:
-        parts += ["### Incomplete", bullets(tally.gaps)]
-    if tally.total:
-        parts.append(_table(tally.table()))
+def render(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> str:
+    parts = [f"## {summary.verdict}: {summary.sentence}", literal(device_line(summary.header)), caveat(summary.header)]
+    if summary.gaps:
+        parts += ["### Incomplete", bullets(summary.gaps)]
+    if summary.total:
+        parts.append(_table(summary.table()))
     for heading, lines in changes:
         parts += [f"### {heading}", bullets(at_most(lines, 10))]
-    if shown := tally.shown_failures():
+    if shown := summary.shown_failures():
         parts += ["### Failures", *(block(_shortened(explain_case(record))) for record in shown)]
-        if tally.bad > len(shown):
-            parts.append(f"Not shown: {counted(tally.bad - len(shown), 'more case')} that did not pass.")
-    for heading, lines in tally.remarks():
+        if summary.bad > len(shown):
+            parts.append(f"Not shown: {counted(summary.bad - len(shown), 'more case')} that did not pass.")
+    for heading, lines in summary.remarks():
         parts += [f"### {heading}", bullets(lines)]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -45,7 +45,7 @@ class Remark:
     count: int = 0
 
 
-class Tally:
+class Summary:
     def __init__(self, header: Fields, records: Iterable[Fields] = (), most_failures: int = 20) -> None:
         self.header = header
         self.counts: Counter[str] = Counter()

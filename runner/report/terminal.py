@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.report import github
 from runner.report.color import Paint, painter
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line
 from runner.results.explain import explain_case, title
 from runner.results.figures import Fields, closest, duration, percent
@@ -22,7 +22,7 @@ class Terminal:
     """`live` is false for stored results, which have no progress to show."""
 
     def __init__(self, header: Fields, color: str = "auto", verbose: bool = False, live: bool = True) -> None:
-        self.tally = Tally(header)
+        self.summary = Summary(header)
         self._paint, self._verbose, self._live = painter(color), verbose, live
         self._started = self._last_heard = time.monotonic()
         self._listed: list[Fields] = []
@@ -35,7 +35,7 @@ class Terminal:
             self._bar = tqdm(total=header.get("planned"), unit="case", leave=False, dynamic_ncols=True, miniters=1)
 
     def add(self, record: Fields) -> None:
-        self.tally.add(record)
+        self.summary.add(record)
         status = record["status"]
         unlisted = status not in BAD and len(self._listed) < _MOST_LISTED
         if unlisted and any(output.get("matches") for output in record.get("outputs") or ()):
@@ -45,37 +45,37 @@ class Terminal:
             print(self._paint(f"{status:<7}", status), for_log(f"{title(record)}  {note}".rstrip()), flush=self._live)
         elif self._bar is not None:
             if status in BAD:
-                self._bar.set_postfix_str(f"{self.tally.bad:,} not passed", refresh=False)
+                self._bar.set_postfix_str(f"{self.summary.bad:,} not passed", refresh=False)
             self._bar.update()
         elif self._live and (now := time.monotonic()) - self._last_heard > _QUIET_SECONDS:
             self._last_heard = now
-            print(f"after {duration(now - self._started)}: {self.tally.sentence}", flush=True)
+            print(f"after {duration(now - self._started)}: {self.summary.sentence}", flush=True)
 
     def finish(self, interrupted: bool = False, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
         """`changes` are the headed lists that set this run against an earlier one."""
         if self._bar is not None:
             self._bar.close()
-        tally, paint = self.tally, self._paint
+        summary, paint = self.summary, self._paint
         if interrupted:
-            tally.header = {**tally.header, "gaps": [*tally.header.get("gaps", ()), "the run was interrupted"]}
-        shown = tally.shown_failures()
+            summary.header = {**summary.header, "gaps": [*summary.header.get("gaps", ()), "the run was interrupted"]}
+        shown = summary.shown_failures()
         for record in (*self._listed, *shown):
             print_case(record, paint)
-        if tally.bad > len(shown):
-            more = counted(tally.bad - len(shown), "more case")
+        if summary.bad > len(shown):
+            more = counted(summary.bad - len(shown), "more case")
             print(f"\n... and {more} that did not pass. --html or --results keeps them all.")
-        if tally.total:
-            print(f"\n{_table(tally.table())}")
-        for heading, lines in tally.remarks():
+        if summary.total:
+            print(f"\n{_table(summary.table())}")
+        for heading, lines in summary.remarks():
             print_section(paint(heading, "warning"), lines)
         for heading, lines in changes:
             print_section(paint(heading, "bold"), lines if self._verbose else at_most(lines, _MOST_LISTED))
-        if tally.gaps:
-            print_section(paint("Incomplete", "fail"), tally.gaps)
+        if summary.gaps:
+            print_section(paint("Incomplete", "fail"), summary.gaps)
         took = f" in {duration(time.monotonic() - self._started)}" if self._live else ""
-        github.publish(tally, changes)
-        tone = {0: "pass", 1: "fail", 5: "warning"}[tally.exit_code]
-        print("\n" + paint(f"{tally.verdict}: {tally.sentence}{took}", tone), flush=True)
+        github.publish(summary, changes)
+        tone = {0: "pass", 1: "fail", 5: "warning"}[summary.exit_code]
+        print("\n" + paint(f"{summary.verdict}: {summary.sentence}{took}", tone), flush=True)
 
 
 def print_case(record: Fields, paint: Paint) -> None:

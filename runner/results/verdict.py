@@ -16,7 +16,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Listing:
+class MismatchLimits:
     """How many elements to list. It never changes a verdict or a count."""
 
     limit: int = 5

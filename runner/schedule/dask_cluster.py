@@ -14,11 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runner.engine.task import Options, Task
+from runner.engine.task import EngineOptions, Task
 from runner.errors import RunnerError, Unavailable, describe
 from runner.imports import Import
 from runner.judge.case import Record, record_of
-from runner.schedule.executor import Settings
+from runner.schedule.executor import ExecutorSettings
 from runner.schedule.pool import Pool
 from runner.storage import write_atomically, writing
 
@@ -62,18 +62,18 @@ def _unpack(parcel: Parcel, folder: Path) -> Any:
     return Unpacker(io.BytesIO(parcel[0])).load()
 
 
-class _Station:
+class _WorkerPool:
     """A run's pool on one Dask worker. It closes itself when idle, in case the client is gone."""
 
     lock = threading.Lock()
-    open: dict[str, "_Station"] = {}  # noqa: RUF012
+    open: dict[str, "_WorkerPool"] = {}  # noqa: RUF012
 
     def __init__(self, setup: Parcel) -> None:
         from distributed import get_worker
 
         self.folder = Path(tempfile.mkdtemp(prefix="runner-"))
         settings, options = _unpack(setup, self.folder)
-        jobs = settings.jobs or (get_worker().state.nthreads if settings.request.kind in ("cpu", None) else None)
+        jobs = settings.jobs or (get_worker().state.nthreads if settings.devices.kind in ("cpu", None) else None)
         self.pool = Pool(replace(settings, jobs=jobs))
         self.last_used = time.monotonic()
         try:
@@ -88,29 +88,29 @@ class _Station:
 
 
 def _release(run: str, idle: float = 0) -> None:
-    with _Station.lock:
-        if run in _Station.open and time.monotonic() - _Station.open[run].last_used >= idle:
-            _Station.open.pop(run).close()
+    with _WorkerPool.lock:
+        if run in _WorkerPool.open and time.monotonic() - _WorkerPool.open[run].last_used >= idle:
+            _WorkerPool.open.pop(run).close()
 
 
 def _work(run: str, setup: Parcel, batch: Parcel) -> tuple[dict[str, Any], list[Record], dict[str, bytes]]:
-    with _Station.lock:
-        station = _Station.open[run] = _Station.open.get(run) or _Station(setup)
+    with _WorkerPool.lock:
+        local = _WorkerPool.open[run] = _WorkerPool.open.get(run) or _WorkerPool(setup)
         try:
-            records = list(station.pool.run(_unpack(batch, station.folder)))
+            records = list(local.pool.run(_unpack(batch, local.folder)))
         finally:
-            station.last_used = time.monotonic()
+            local.last_used = time.monotonic()
             timer = threading.Timer(_PATIENCE + 1, _release, (run, _PATIENCE))
             timer.daemon = True
             timer.start()
-        dumps = {path.name: path.read_bytes() for path in station.folder.glob("dumps/*")}
+        dumps = {path.name: path.read_bytes() for path in local.folder.glob("dumps/*")}
         for name in ("dumps", "data"):
-            shutil.rmtree(station.folder / name, ignore_errors=True)
-        return station.environment, records, dumps
+            shutil.rmtree(local.folder / name, ignore_errors=True)
+        return local.environment, records, dumps
 
 
 class Cluster:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ExecutorSettings) -> None:
         try:
             import distributed
         except ImportError:
@@ -123,7 +123,7 @@ class Cluster:
                 f"--cluster {settings.cluster}: no Dask scheduler answers: {describe(error, 200)}"
             ) from None
 
-    def start(self, options: Options) -> dict[str, Any]:
+    def start(self, options: EngineOptions) -> dict[str, Any]:
         self.options = options
         places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
         # As a task, it is sent once, and is made again if the worker that holds it is lost.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from runner import machine
-from runner.devices.names import Request
-from runner.engine.task import Options, Task
+from runner.devices.names import DeviceSelection
+from runner.engine.task import EngineOptions, Task
 from runner.judge.case import Record
 
 DEFAULT_TIMEOUT = 600.0
@@ -14,8 +14,8 @@ _MEMORY_FOR_A_WORKER = 2 << 30
 
 
 @dataclass(frozen=True)
-class Settings:
-    request: Request = field(default_factory=Request)
+class ExecutorSettings:
+    devices: DeviceSelection = field(default_factory=DeviceSelection)
     jobs: int | None = None
     threads: int | None = None
     timeout: float = DEFAULT_TIMEOUT
@@ -39,7 +39,7 @@ class Settings:
 
 
 class Executor(Protocol):
-    def start(self, options: Options) -> dict[str, Any]:
+    def start(self, options: EngineOptions) -> dict[str, Any]:
         """Finds the devices and loads the imports. Gives the environment."""
 
     def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:

@@ -25,7 +25,7 @@ _DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache
 _START = "import sys; sys.path[:] = sys.argv[2:]; from runner.schedule.forkserver import serve; serve(int(sys.argv[1]))"
 
 
-class Zygote:
+class ForkServer:
     """The parent's end. Its messages are ("born", name, pid) and ("died", name, exit code)."""
 
     def __init__(self) -> None:

@@ -8,12 +8,12 @@ import time
 _LAYOUT = struct.Struct("d16s")
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, descriptor: int) -> None:
         os.ftruncate(descriptor, _LAYOUT.size)
         self._memory = mmap.mmap(descriptor, _LAYOUT.size)
 
-    def announce(self, phase: str) -> None:
+    def set_phase(self, phase: str) -> None:
         self._memory[:] = _LAYOUT.pack(time.monotonic(), phase.encode())
 
     def read(self) -> tuple[str, float]:

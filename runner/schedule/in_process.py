@@ -5,19 +5,19 @@ from typing import Any
 
 from runner.devices.discovery import find_devices, open_device
 from runner.engine.engine import Engine
-from runner.engine.task import Options, Task
+from runner.engine.task import EngineOptions, Task
 from runner.judge.case import Record
-from runner.schedule.executor import Settings
+from runner.schedule.executor import ExecutorSettings
 from runner.tensors.torch_bridge import torch
 
 
-class Direct:
-    def __init__(self, settings: Settings) -> None:
+class InProcess:
+    def __init__(self, settings: ExecutorSettings) -> None:
         self.settings = settings
         self._threads = torch.get_num_threads()
 
-    def start(self, options: Options) -> dict[str, Any]:
-        devices = find_devices(self.settings.request)
+    def start(self, options: EngineOptions) -> dict[str, Any]:
+        devices = find_devices(self.settings.devices)
         torch.set_num_threads(self.settings.torch_threads(devices))
         self.engine = Engine(open_device(devices[0]), options)
         return self.engine.environment | {"workers": 0}

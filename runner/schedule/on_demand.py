@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.engine.task import Options, Task
+from runner.engine.task import EngineOptions, Task
 from runner.judge.case import Record
 from runner.results.jsonl import BAD, key_of
-from runner.schedule.executor import Settings
+from runner.schedule.executor import ExecutorSettings
 from runner.schedule.run import executing, rerun_command, rerun_target
 from runner.spec.case import Case
 
@@ -15,9 +15,11 @@ from runner.spec.case import Case
 class OnDemand:
     """`number` tells processes that work side by side apart, so that they share out the devices that were listed."""
 
-    def __init__(self, settings: Settings, options: Options, flags: Sequence[str], number: int = 0) -> None:
-        if indices := settings.request.indices:
-            settings = replace(settings, request=replace(settings.request, indices=(indices[number % len(indices)],)))
+    def __init__(
+        self, settings: ExecutorSettings, options: EngineOptions, flags: Sequence[str], number: int = 0
+    ) -> None:
+        if indices := settings.devices.indices:
+            settings = replace(settings, devices=replace(settings.devices, indices=(indices[number % len(indices)],)))
         self.flags = flags
         self._waiting: dict[tuple[str, str], Record] = {}
         with contextlib.ExitStack() as stack:

@@ -14,12 +14,12 @@ from dataclasses import replace
 from multiprocessing import Pipe
 from typing import Any
 
-from runner.engine.task import Options, Task
+from runner.engine.task import EngineOptions, Task
 from runner.errors import RunnerError, Unavailable
 from runner.judge.case import Record, record_of
-from runner.schedule.executor import DEFAULT_TIMEOUT, Settings
-from runner.schedule.forkserver import Zygote, kill_group, tail_of
-from runner.schedule.heartbeat import Pulse
+from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
+from runner.schedule.forkserver import ForkServer, kill_group, tail_of
+from runner.schedule.heartbeat import Heartbeat
 
 _BATCH_SECONDS, _BATCH_UNITS = 0.05, 64
 _FAILED_STARTS = 3  # in a row, after which a device is given up
@@ -27,7 +27,7 @@ _TIMED_PHASES = ("op", "golden", "baseline")  # the others are the runner's own 
 
 
 class _Worker:
-    def __init__(self, zygote: Zygote, name: int, device: int) -> None:
+    def __init__(self, forkserver: ForkServer, name: int, device: int) -> None:
         self.name, self.device = name, device
         self.pid = 0
         self.environment: dict[str, Any] = {}  # empty until it is ready
@@ -39,23 +39,23 @@ class _Worker:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         fcntl.fcntl(self.log, fcntl.F_SETFL, os.O_APPEND)
         with theirs, tempfile.TemporaryFile() as shared:
-            self.pulse = Pulse(shared.fileno())
-            self.pulse.announce("start")
-            zygote.fork(name, [theirs.fileno(), self.log.fileno(), shared.fileno()])
+            self.heartbeat = Heartbeat(shared.fileno())
+            self.heartbeat.set_phase("start")
+            forkserver.fork(name, [theirs.fileno(), self.log.fileno(), shared.fileno()])
 
     def send(self, message: Any) -> None:
         with contextlib.suppress(OSError):  # its death will be reported
             self.channel.send(message)
 
     def close(self) -> None:
-        for end in (self.channel, self.log, self.pulse):
+        for end in (self.channel, self.log, self.heartbeat):
             end.close()
 
 
 class Pool:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ExecutorSettings) -> None:
         self.settings = settings
-        self._zygote = Zygote()
+        self._forkserver = ForkServer()
         self._names = itertools.count()
         self._workers: dict[int, _Worker] = {}
         self._devices: list[str] = []
@@ -64,7 +64,7 @@ class Pool:
         self._queue: deque[list[Task]] = deque()
         self._interrupted: set[tuple[str, str]] = set()  # the cases of a sequence that come after a crash in it
 
-    def start(self, options: Options) -> dict[str, Any]:
+    def start(self, options: EngineOptions) -> dict[str, Any]:
         self.options = options
         first = self._spawn(0)
         while not first.environment:
@@ -81,7 +81,7 @@ class Pool:
     def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:
         self._queue += units
         if self._devices == ["cpu"] and any(unit[0].case.mode == "compile" for unit in units):
-            self._zygote.preload("torch._dynamo")
+            self._forkserver.preload("torch._dynamo")
         while self._queue or any(worker.units for worker in self._workers.values()):
             self._deal()
             for record in self._step():
@@ -91,12 +91,12 @@ class Pool:
                 yield record
 
     def close(self) -> None:
-        self._zygote.close()
+        self._forkserver.close()
         for worker in self._workers.values():
             worker.close()
 
     def _spawn(self, device: int) -> _Worker:
-        worker = _Worker(self._zygote, next(self._names), device)
+        worker = _Worker(self._forkserver, next(self._names), device)
         self._workers[worker.name] = worker
         worker.send((self.settings, self.options, self._devices, device))
         return worker
@@ -115,7 +115,7 @@ class Pool:
                         break  # the pace of one template says little about the next
                     worker.units.append(self._queue.popleft())
                 worker.used = True
-                worker.pulse.announce("between cases")
+                worker.heartbeat.set_phase("between cases")
                 worker.send(list(worker.units))
         usable = [index for index in range(len(self._devices)) if self._failed_starts[index] < _FAILED_STARTS]
         if not usable and not self._workers:
@@ -131,13 +131,13 @@ class Pool:
         """Waits a moment for news, and acts on it."""
         poll = select.poll()
         listening = {worker.channel.fileno(): worker for worker in self._workers.values() if not worker.channel.closed}
-        for descriptor in (*listening, self._zygote.socket.fileno()):
+        for descriptor in (*listening, self._forkserver.socket.fileno()):
             poll.register(descriptor, select.POLLIN)
         ready = [descriptor for descriptor, _ in poll.poll(100)]
         for worker in [listening[descriptor] for descriptor in ready if descriptor in listening]:
             yield from self._hear(worker)
-        if self._zygote.socket.fileno() in ready:
-            event, name, number = self._zygote.receive()
+        if self._forkserver.socket.fileno() in ready:
+            event, name, number = self._forkserver.receive()
             if (named := self._workers.get(name)) and event == "born":
                 named.pid = number
             elif named:
@@ -173,7 +173,7 @@ class Pool:
             yield record
 
     def _check_clock(self, worker: _Worker) -> Iterator[Record]:
-        phase, seconds = worker.pulse.read()
+        phase, seconds = worker.heartbeat.read()
         limit = (worker.units and worker.units[0][worker.done].case.template.timeout) or self.settings.timeout
         limit = limit if phase in _TIMED_PHASES else max(limit, DEFAULT_TIMEOUT)
         if seconds > limit and (worker.channel.closed or not worker.channel.poll()):
@@ -184,7 +184,7 @@ class Pool:
             yield from self._lose(worker, "timeout", f"did not answer within {limit:g} s", None, phase)
 
     def _lose(self, worker: _Worker, status: str, what: str, name: str | None, phase: str = "") -> Iterator[Record]:
-        phase, seconds = phase or worker.pulse.read()[0], worker.pulse.read()[1]
+        phase, seconds = phase or worker.heartbeat.read()[0], worker.heartbeat.read()[1]
         log = tail_of(worker.log.fileno())
         if not worker.environment:
             self._failed_to_start(

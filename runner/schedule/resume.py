@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.engine.task import Options
+from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.judge.case import Record
 from runner.results.jsonl import BAD, Results, key_of
@@ -29,7 +29,7 @@ def _file_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def fingerprinter(options: Options, baseline: Path | None) -> Callable[[Case], str]:
+def fingerprinter(options: EngineOptions, baseline: Path | None) -> Callable[[Case], str]:
     """A case's fingerprint changes with whatever could change its verdict, but for the environment."""
     run = [options.guards, baseline, [one.digest() for one in options.imports]]
     known: dict[Template, str] = {}

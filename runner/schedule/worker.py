@@ -15,19 +15,19 @@ from pathlib import Path
 from runner import machine
 from runner.devices.discovery import find_devices, open_device
 from runner.engine.engine import Engine
-from runner.engine.task import Options, Task
+from runner.engine.task import EngineOptions, Task
 from runner.errors import RunnerError
 from runner.results.jsonl import BAD
-from runner.schedule.executor import Settings
+from runner.schedule.executor import ExecutorSettings
 from runner.schedule.forkserver import tail_of
-from runner.schedule.heartbeat import Pulse
+from runner.schedule.heartbeat import Heartbeat
 from runner.tensors.torch_bridge import torch
 
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def work(channel: int, log: int, pulse: int) -> None:
+def work(channel: int, log: int, heartbeat: int) -> None:
     os.setpgid(0, 0)
     libc = ctypes.CDLL(None)
     if hasattr(libc, "prctl"):
@@ -43,18 +43,18 @@ def work(channel: int, log: int, pulse: int) -> None:
     os.set_inheritable(channel, False)
     parent = Connection(channel)
     try:
-        _serve(parent, _start(parent, Pulse(pulse), libc), log)
+        _serve(parent, _start(parent, Heartbeat(heartbeat), libc), log)
     except RunnerError as error:
         parent.send(("refused", error))
     except BaseException:
         traceback.print_exc()
 
 
-def _start(parent: Connection, pulse: Pulse, libc: ctypes.CDLL) -> Engine:
-    settings: Settings
-    options: Options
+def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> Engine:
+    settings: ExecutorSettings
+    options: EngineOptions
     settings, options, devices, index = parent.recv()
-    devices = devices or find_devices(settings.request)
+    devices = devices or find_devices(settings.devices)
     torch.set_num_threads(settings.torch_threads(devices))
     os.environ.setdefault(machine.THREADS_VARIABLE, str(settings.spare_cores(devices)))
     if hasattr(libc, "mallopt"):  # keep freed tensors' pages: faulting them in again costs more than most ops
@@ -66,7 +66,7 @@ def _start(parent: Connection, pulse: Pulse, libc: ctypes.CDLL) -> Engine:
             resource.setrlimit(
                 resource.RLIMIT_DATA, (machine.memory() if soft == resource.RLIM_INFINITY else soft, hard)
             )
-    engine = Engine(open_device(devices[index]), options, pulse.announce)
+    engine = Engine(open_device(devices[index]), options, heartbeat.set_phase)
     parent.send(("ready", devices, engine.environment))
     return engine
 
@@ -82,8 +82,8 @@ def _serve(parent: Connection, engine: Engine, log: int) -> None:
                 record = engine.run(task)
                 if record["status"] in BAD and not task.lost and (text := tail_of(log)):
                     record["log"] = text
-                unfit |= engine.device.suspect
-                engine.announce("between cases")
+                unfit |= engine.device.needs_restart
+                engine.set_phase("between cases")
                 parent.send(("record", record, unfit and task is unit[-1]))
             if unfit:
                 return

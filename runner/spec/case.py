@@ -77,7 +77,7 @@ class Grad:
 
 
 @dataclass(frozen=True)
-class Excuse:
+class SkipOrXfail:
     """One entry of `skip` or `xfail`."""
 
     reason: str
@@ -120,8 +120,8 @@ class Template:
     required: tuple[Standard, ...]  # of every float output, as well
     reduction: Expression | None
     raises: str | None
-    skips: tuple[Excuse, ...]
-    xfails: tuple[Excuse, ...]
+    skips: tuple[SkipOrXfail, ...]
+    xfails: tuple[SkipOrXfail, ...]
     devices: tuple[str, ...]
     socs: tuple[str, ...]
     switches: Steps
@@ -155,7 +155,7 @@ class Template:
 
     @functools.cached_property
     def _binding(self) -> tuple[Standard, ...]:
-        return tuple(replace(standard, binding=True) for standard in self.required)
+        return tuple(replace(standard, ignores_judge_as=True) for standard in self.required)
 
     @property
     def modules(self) -> frozenset[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression, parse_tree
-from runner.spec.case import Case, Excuse
+from runner.spec.case import Case, SkipOrXfail
 
 _DEVICES = ("npu", "cuda", "cpu")
 EXAMPLE_ENVIRONMENT = {"device": "cpu", "soc": "", "torch_version": "2", "cann_version": "", "cpu_capability": ""}
@@ -68,7 +68,7 @@ def condition_scope(values: Mapping[str, Any], mode: str, environment: Mapping[s
     }
 
 
-def applicable(excuses: Iterable[Excuse], case: Case, environment: Mapping[str, Any]) -> list[Excuse]:
+def applicable(excuses: Iterable[SkipOrXfail], case: Case, environment: Mapping[str, Any]) -> list[SkipOrXfail]:
     return [
         excuse
         for excuse in excuses

@@ -23,7 +23,7 @@ class Standard:
     nonfinite: str = "match"
     complex: str = "parts"
     baseline: str = "required"
-    binding: bool = False  # imposed on a case, whose `judge_as` therefore does not apply to it
+    ignores_judge_as: bool = False  # imposed on a case, whose `judge_as` therefore does not apply to it
 
     @property
     def definition(self) -> dict[str, Any]:

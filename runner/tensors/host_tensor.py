@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Datum:
+class HostTensor:
     values: Array
     view: View | None = None  # of the tensor that carries it; None if that is contiguous
     form: str = "tensor"
@@ -48,18 +48,18 @@ class Datum:
             body[:] = codes.reshape(-1)
         return image
 
-    def has_values_of(self, other: "Datum") -> bool:
+    def has_values_of(self, other: "HostTensor") -> bool:
         alike = (self.dtype, self.values.shape) == (other.dtype, other.values.shape)
         return alike and same_bytes(self.values.codes, other.values.codes)
 
-    def settled(self) -> "Datum":
+    def settled(self) -> "HostTensor":
         """With the values that the op will see, where strides make elements share a place."""
         codes = np.array(self.layout.over(self.storage().view(self.dtype.carrier)), order="C")
         codes = unpack_nibbles(codes)[..., : self.values.shape[-1]] if self.dtype.bits == 4 else codes
         return replace(self, values=Array(codes, self.dtype))
 
 
-Drawn = dict[str, Datum | list[Datum]]
+InputValues = dict[str, HostTensor | list[HostTensor]]
 
 
 def same_bytes(first: Numbers, second: Numbers) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from runner.dtypes import BF16, FP16, FP32, FP64
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure.comparison import Baseline, Lazy, Subject
+from runner.measure.comparison import Baseline, Comparison, Lazy
 from runner.tensors.array import Array, of_values
 
 U = 2.0**-24
@@ -164,7 +164,9 @@ def random_subject(random, dtype):
         noisy = golden * (1 + eps * 2 ** random.uniform(-3, 4 if eps > FP32.eps else 13) * random.normal(size=n))
         known["baseline"] = Baseline(of_values(noisy.clip(-6e4, 6e4), dtype), float(eps))
     lazy = {name: Lazy(known=value) for name, value in known.items()}
-    return Subject(of_values(actual, dtype), Array(golden, FP64), dtype, dtype, int(random.choice([1, 1, 256])), **lazy)
+    return Comparison(
+        of_values(actual, dtype), Array(golden, FP64), dtype, dtype, int(random.choice([1, 1, 256])), **lazy
+    )
 
 
 @pytest.mark.parametrize("dtype", [FP16, BF16, FP32], ids=str)

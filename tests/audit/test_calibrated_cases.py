@@ -8,7 +8,7 @@ import torch
 
 import runner
 from runner.engine.baseline import Baselines
-from runner.engine.conditioning import Probes
+from runner.engine.conditioning import Conditioning
 
 SOUND = {
     "long sums in order": """
@@ -151,7 +151,12 @@ def test_a_faulty_kernel_fails(name, run_cases):
 
 
 def test_a_correctly_rounded_result_needs_no_probe_and_no_baseline(run_cases, monkeypatch):
-    for owner, name in ((Probes, "sensitivity"), (Probes, "fan_in"), (Probes, "drift"), (Baselines, "of")):
+    for owner, name in (
+        (Conditioning, "sensitivity"),
+        (Conditioning, "fan_in"),
+        (Conditioning, "drift"),
+        (Baselines, "of"),
+    ):
         monkeypatch.setattr(owner, name, lambda *_, name=name: pytest.fail(f"{name} was computed"))
     records = run_cases("{op: silu(x), dtype: [fp16, bf16, fp32], inputs: {x: [100, 300]}}")
     assert [record["status"] for record in records] == ["pass"] * 3

@@ -11,7 +11,7 @@ from runner.dtypes import FP32
 from runner.errors import InvalidFiles
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure.comparison import Baseline, Lazy, Subject
+from runner.measure.comparison import Baseline, Comparison, Lazy
 
 EQUAL = {"checks": {"equal": "count(actual != rounded) == 0"}}
 
@@ -197,7 +197,7 @@ def test_a_baseline_is_computed_only_if_a_formula_reads_it():
 
     standards = Catalogue().choose(checking("max(error) == 0 or max(error) <= max(baseline_error)"))
     for actual, expected in (([1, 2], 0), ([1, 2.25], 1)):
-        assert judge(Subject(held(actual, FP32), held([1, 2], FP32), FP32, FP32, baseline=Lazy(baseline)), standards)
+        assert judge(Comparison(held(actual, FP32), held([1, 2], FP32), FP32, FP32, baseline=Lazy(baseline)), standards)
         assert len(calls) == expected
 
 
@@ -205,7 +205,7 @@ def test_a_baseline_is_computed_only_if_a_formula_reads_it():
 def test_the_kernel_under_test_is_no_baseline_for_itself(actual, status):
     result = held([actual], FP32)
     baseline = Lazy(known=Baseline(result, FP32.eps, same_kernel=True))
-    subject = Subject(result, held([1], FP32), FP32, FP32, baseline=baseline)
+    subject = Comparison(result, held([1], FP32), FP32, FP32, baseline=baseline)
     assert judge(subject, Catalogue().choose("benchmark")).status == status
 
 

@@ -10,7 +10,7 @@ from runner.engine.rehearsal import rehearse
 from runner.imports import find_import
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.tensors.array import as_array
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch
@@ -36,7 +36,7 @@ def loop_results(inputs):
 def test_golden_equals_the_loop_version(operator, write):
     find_import(str(KERNELS)).load()
     path = write("case.yaml", on_cpu(operator))
-    cases = load([path], Catalogue([str(STANDARDS)]), Choices(frozenset([KERNELS.stem]))).cases
+    cases = load([path], Catalogue([str(STANDARDS)]), LoadOptions(frozenset([KERNELS.stem]))).cases
     first_dtype = {case.template: case.values["dtype"] for case in reversed(cases)}
     compared = 0
     for case in (case for case in cases if case.values["dtype"] is first_dtype[case.template]):

@@ -125,7 +125,7 @@ def test_github_gets_annotations_and_no_command_from_a_case(show, folder, monkey
 
 def test_importing_the_reports_is_cheap():
     modules = "runner.report.terminal, runner.report.html, runner.report.junit"
-    code += ", runner.cli.commands.report, runner.cli.commands.import_"
+    modules += ", runner.cli.commands.report, runner.cli.commands.import_"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "numpy", "tqdm", "jinja2"} & set(loaded)

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from runner import machine
-from runner.devices.names import Request, parse_request
+from runner.devices.names import DeviceSelection, parse_devices
 from runner.imports import find_import
-from runner.schedule.executor import Settings
+from runner.schedule.executor import ExecutorSettings
 
 HERE = ("--device", "cpu", "--in-process")
 RESULTS = (*HERE, "--results", "results.jsonl")
@@ -121,20 +121,20 @@ def test_bad_usage(write, cli, words, code, said):
 @pytest.mark.parametrize(
     ("text", "request_"),
     [
-        (None, Request()),
-        ("all", Request(None, ())),
-        ("NPU:0,2", Request("npu", (0, 2))),
-        ("cuda:all", Request("cuda", ())),
+        (None, DeviceSelection()),
+        ("all", DeviceSelection(None, ())),
+        ("NPU:0,2", DeviceSelection("npu", (0, 2))),
+        ("cuda:all", DeviceSelection("cuda", ())),
     ],
 )
 def test_device_requests(text, request_):
-    assert parse_request(text) == request_
+    assert parse_devices(text) == request_
 
 
 @pytest.mark.parametrize("devices", [["cpu"], ["npu:0"], [f"npu:{index}" for index in range(8)]])
 def test_cores_are_not_oversubscribed(monkeypatch, devices):
     monkeypatch.setattr(machine, "cores", lambda: 16)
-    assert len(devices) <= Settings().workers(devices) * Settings().torch_threads(devices) <= 16
+    assert len(devices) <= ExecutorSettings().workers(devices) * ExecutorSettings().torch_threads(devices) <= 16
 
 
 def test_failed_keeps_the_seed_and_the_standards_of_that_run(write, cli, records):

@@ -8,7 +8,7 @@ import pytest
 from runner.errors import InvalidFiles
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 
 NEGATE = "op: torch.neg\ninputs: {x: [4]}\n"
 
@@ -17,7 +17,7 @@ def cases_in(text, name="c.yaml", folders=(), **choices):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
-    return load([name], Catalogue(folders), Choices(**choices)).cases
+    return load([name], Catalogue(folders), LoadOptions(**choices)).cases
 
 
 def ids_in(text, **options):

@@ -14,7 +14,7 @@ from runner.judge.arrays import judge_arrays
 from runner.load.standards import DEFAULT, Catalogue
 from runner.report.compare import print_comparison, record_of, write_comparison
 from runner.results.jsonl import exit_code
-from runner.results.verdict import Listing
+from runner.results.verdict import MismatchLimits
 from runner.spec.validators import Shape
 from runner.tensors import masks
 from runner.tensors.array import Array
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
         actual,
         golden,
         [*standards, *(one for one in required if actual.dtype.inexact and one not in standards)],
-        Listing(args.max_mismatches, args.show_matches),
+        MismatchLimits(args.max_mismatches, args.show_matches),
         baseline=baseline,
         baseline_option="--baseline FILE",
         reduction=args.reduction or 1,

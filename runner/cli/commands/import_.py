@@ -11,7 +11,7 @@ from runner.convert.csv_reader import read_text
 from runner.convert.ttk.table import Converted, convert_table
 from runner.errors import BadInput
 from runner.imports import find_import
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.storage import write_text
 from runner.text import at_most, counted, for_log
 
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     output = None if args.output in (None, Path("-")) else args.output
     if output and output.is_dir():
         output /= f"{args.file.stem}.yaml"
-    choices = Choices(frozenset(find_import(given).root for given in args.imports))
+    choices = LoadOptions(frozenset(find_import(given).root for given in args.imports))
     text = read_text(args.file, args.encoding)
     converted = convert_table(text, str(args.file), output or Path("cases.yaml"), choices, args.tolerances[-4:])
     if not converted.documents and not converted.refusals:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.cli import arguments
 from runner.results.jsonl import ResultsWriter, exit_code
-from runner.results.verdict import Listing
+from runner.results.verdict import MismatchLimits
 
 CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS)
 
@@ -22,15 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from runner.dumps.lookup import open_dumps
-    from runner.dumps.rejudge import Retrial
+    from runner.dumps.rejudge import Rejudge
     from runner.report.rejudged import print_changes
 
     arguments.protect_files(args, ["results"])
     dumps = open_dumps(args.dumps)
-    retrial = Retrial(args.standards, arguments.choices_of(args), Listing(args.max_mismatches, args.show_matches))
-    records = [retrial.judge(dump) for dump in dumps]
-    print(*retrial.notes, sep="\n", end="\n" * bool(retrial.notes), file=sys.stderr)
+    rejudge = Rejudge(
+        args.standards, arguments.load_options(args), MismatchLimits(args.max_mismatches, args.show_matches)
+    )
+    records = [rejudge.judge(dump) for dump in dumps]
+    print(*rejudge.notes, sep="\n", end="\n" * bool(rejudge.notes), file=sys.stderr)
     if args.results:
-        ResultsWriter(args.results, retrial.header(dumps), records).close()
+        ResultsWriter(args.results, rejudge.header(dumps), records).close()
     print_changes([(dump.record, record) for dump, record in zip(dumps, records, strict=True)])
     return exit_code(Counter(record["status"] for record in records))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.cli import arguments, execution
 from runner.errors import BadInput
-from runner.schedule.run import Plan, executing
+from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
 
 CONFIGURED = (
@@ -50,5 +50,5 @@ def run(args: argparse.Namespace) -> int:
         print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
         given = replace(given, choices=replace(given.choices, seed=dumps[0].manifest["seed"]))
         chosen = select(cases, args.keywords, args.tag, args.ids)
-        plan = Plan(cases, chosen, given, execution.flags_of(args), results=results, inputs=paths)
-        return execution.follow(args, executor, plan)
+        request = RunRequest(cases, chosen, given, execution.flags_of(args), results=results, inputs=paths)
+        return execution.follow(args, executor, request)

@@ -12,7 +12,7 @@ from runner.report.csv import write_csv
 from runner.report.diff import compare_runs
 from runner.report.html import write_html
 from runner.report.junit import write_junit
-from runner.report.summary import Tally
+from runner.report.summary import Summary
 from runner.report.terminal import Terminal
 from runner.results.jsonl import ResultsWriter
 from runner.results.merge import Merged
@@ -61,12 +61,12 @@ def run(args: argparse.Namespace) -> int:
     if args.csv:
         write_csv(args.csv, header, merged)
     if args.markdown:
-        write_text(args.markdown, markdown.summary(Tally(header, merged), changes))
+        write_text(args.markdown, markdown.render(Summary(header, merged), changes))
     terminal = Terminal(header, args.color, args.verbose, live=False)
     for record in merged:
         terminal.add(record)
     terminal.finish(changes=changes)
-    return terminal.tally.exit_code
+    return terminal.summary.exit_code
 
 
 def _factor(text: str) -> float:

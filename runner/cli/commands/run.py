@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.cli import arguments, execution, parse
 from runner.errors import BadInput
 from runner.results.jsonl import Results
-from runner.schedule.run import Plan, executing
+from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
 
 CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "baseline", "cluster")
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         if not cases:
             print(f"nothing to run: {len(suite):,} case(s) were found, and none is chosen", file=sys.stderr)
             return 5
-        plan = Plan(
+        request = RunRequest(
             suite,
             cases,
             execution.options_of(args),
@@ -59,4 +59,4 @@ def run(args: argparse.Namespace) -> int:
             args.failed,
             args.baseline,
         )
-        return execution.follow(args, executor, plan)
+        return execution.follow(args, executor, request)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.cli import arguments, execution
-from runner.engine.task import Options
+from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.load.yaml_io import write_document
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     cases = arguments.chosen_cases(args)
     if path.exists() and any(path.samefile(source) for source in {case.template.path for case in cases}):
         raise BadInput(f"--output {path}: that is the case's own file; name a new one")
-    chosen = Options(arguments.choices_of(args), tuple(map(find_import, args.imports)), not args.no_guards)
+    chosen = EngineOptions(arguments.load_options(args), tuple(map(find_import, args.imports)), not args.no_guards)
     args.standard = args.require_standard = args.standards = []  # the shrunk case will hold them
     flags = execution.flags_of(args)
     with contextlib.closing(OnDemand(replace(execution.settings_of(args), jobs=1), chosen, flags)) as service:

@@ -11,7 +11,7 @@ from runner.convert.ttk.cells import Unconvertible
 from runner.errors import BadInput, InvalidFiles, Problem, nearest
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.template import Choices
+from runner.load.template import LoadOptions
 from runner.load.yaml_io import MAX_NODES, parse_documents, write_document
 from runner.text import one_line
 
@@ -40,7 +40,7 @@ class Converted:
         return ["".join(part).removeprefix("---\n") for part in parts]
 
 
-def convert_table(text: str, file: str, target: Path, choices: Choices, second: str) -> Converted:
+def convert_table(text: str, file: str, target: Path, choices: LoadOptions, second: str) -> Converted:
     """`target` is where the YAML will lie, which decides the standards that it sees."""
     converted, catalogue, names = Converted(), Catalogue(), set[str]()
     for row in read_rows(text, file, ttk.HEADER_MARKS, (*ttk.LITERAL_COLUMNS, *ttk.BATCH_COLUMNS)):
@@ -73,7 +73,7 @@ def _comment(line: str) -> str:
     return " " * (len(line) - len(line.lstrip())) + one_line(line, 10_000)
 
 
-def _validate(document: str, target: Path, catalogue: Catalogue, choices: Choices) -> None:
+def _validate(document: str, target: Path, catalogue: Catalogue, choices: LoadOptions) -> None:
     catalogue.problems.clear()
     try:
         cases_of(parse_documents(document, target.absolute(), target.name, catalogue.problems), catalogue, choices)
