@@ -13,7 +13,8 @@ from runner.judge.arrays import judge_arrays
 from runner.load.standard_cache import choose_standards
 from runner.load.standards import DEFAULT
 from runner.results.verdict import MismatchLimits, Verdict
-from runner.spec.validators import Shape, whole
+from runner.shapes import Shape
+from runner.spec.validators import whole
 from runner.tensors.array import Array, as_array
 from runner.tensors.reinterpret import Layout, as_dtype, carries
 

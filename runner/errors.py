@@ -57,3 +57,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def describe(error: BaseException, limit: int = 2000) -> str:
     text = f"{type(error).__name__}: {error}".strip().removesuffix(":")
     return text if len(text) <= limit else text[:limit] + " ..."
+
+
+class CaseStopped(Exception):
+    """Ends a case early."""
+
+    def __init__(self, message: str, status: str = "error") -> None:
+        super().__init__(message)
+        self.status = status

@@ -10,9 +10,9 @@ from typing import Any
 from runner.errors import InvalidFiles
 from runner.judge.case import Record
 from runner.load.export import standalone, with_standards
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.template import LoadOptions
 from runner.load.yaml_io import Keys, parse_documents, write_document
 from runner.spec.case import Case
 

@@ -11,7 +11,7 @@ from runner.engine.comparisons import Comparisons
 from runner.engine.expected import Expected
 from runner.engine.inputs import Inputs, LazyDict
 from runner.engine.rehearsal import rehearse
-from runner.judge.case import CaseStopped
+from runner.errors import CaseStopped
 from runner.measure.comparison import Baseline, Comparison, Lazy
 from runner.spec.case import Case
 from runner.tensors.array import Array

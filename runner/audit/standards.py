@@ -16,9 +16,9 @@ from runner.devices.base import CPU
 from runner.engine.execute import Call
 from runner.engine.expected import Expected
 from runner.judge.judge import MissingBaseline, judge
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.template import LoadOptions
 from runner.load.yaml_io import read_documents
 from runner.measure.comparison import Baseline, Comparison, Lazy
 from runner.results.verdict import MismatchLimits, Verdict

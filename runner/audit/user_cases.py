@@ -9,8 +9,7 @@ from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
 from runner.engine.actual import dtype_of_actual
 from runner.engine.expected import Expected
-from runner.errors import BadInput, describe
-from runner.judge.case import CaseStopped
+from runner.errors import BadInput, CaseStopped, describe
 from runner.judge.judge import MissingBaseline, judge
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values

@@ -15,12 +15,11 @@ from runner.engine.expected import Expected
 from runner.engine.inputs import Inputs, LazyDict
 from runner.engine.outputs import result_refs
 from runner.engine.rehearsal import Rehearsal, rehearse
-from runner.errors import BadInput
+from runner.errors import BadInput, CaseStopped
 from runner.expr.allowlist import needs_npu
-from runner.judge.case import CaseStopped
-from runner.load.outputs import reads_results
 from runner.spec.case import ENVIRONMENT_NAMES, Case, SkipOrXfail
 from runner.spec.conditions import applicable
+from runner.spec.dataflow import reads_results
 from runner.tensors.array import Array, as_array
 from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import Suite, load
-from runner.load.template import LoadOptions
 from runner.spec.case import Case
 from runner.spec.select import select
 

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.errors import Unavailable
-from runner.judge.case import CaseStopped
+from runner.errors import CaseStopped, Unavailable
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library
 from runner.version import __version__

@@ -11,8 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runner.devices.base import Accelerator
-from runner.errors import Unavailable, describe
-from runner.judge.case import CaseStopped
+from runner.errors import CaseStopped, Unavailable, describe
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
-from runner.judge.case import CaseStopped
+from runner.errors import CaseStopped
 from runner.tensors.array import Array, as_array, of_values, reinterpret
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import dtype_named
-from runner.errors import BadInput, describe
-from runner.judge.case import CaseStopped, Record
-from runner.judge.outputs import OutputComparison
+from runner.errors import BadInput, CaseStopped, describe
+from runner.judge.case import Record
 from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
-from runner.measure.comparison import Baseline, Comparison, Lazy, UnusableBaseline
+from runner.measure.comparison import Baseline, Comparison, Lazy, OutputComparison, UnusableBaseline
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
 from runner.tensors.array import Array, View

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from runner.dumps.format import SUFFIX, Dump
 from runner.errors import BadInput, InvalidFiles
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of, find_files
-from runner.load.template import LoadOptions
 from runner.load.yaml_io import parse_documents
 from runner.spec.case import Case
 

@@ -8,14 +8,15 @@ from typing import Any
 from runner.dtypes import dtype_named
 from runner.dumps.format import Dump
 from runner.dumps.lookup import load_options_for, stored_case
+from runner.errors import CaseStopped
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
-from runner.judge.case import CaseStopped, Record
-from runner.judge.outputs import OutputComparison, conclude, judge_output
+from runner.judge.case import Record, conclude
+from runner.judge.outputs import judge_output
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import LoadOptions
-from runner.measure.comparison import Comparison
+from runner.measure.comparison import Comparison, OutputComparison
 from runner.results.jsonl import VERSION
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case, Output

@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.dtypes import DType
 from runner.engine.expected import Expected, ExpectedOutputs
-from runner.judge.case import CaseStopped
+from runner.errors import CaseStopped
 from runner.tensors.array import Array, as_array, find_carrier, reinterpret
 
 

@@ -17,9 +17,8 @@ from runner.engine.execute import Call
 from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
 from runner.engine.outputs import result_refs
-from runner.errors import BadInput
+from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import Steps
-from runner.judge.case import CaseStopped
 from runner.measure.comparison import Baseline, UnusableBaseline
 from runner.tensors.array import Array, as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes

@@ -10,9 +10,8 @@ from runner.engine.actual import compared
 from runner.engine.baseline import Baselines, Stored
 from runner.engine.conditioning import Conditioning
 from runner.engine.expected import Expected, ExpectedOutputs
-from runner.judge.case import CaseStopped
-from runner.judge.outputs import OutputComparison
-from runner.measure.comparison import Comparison, Lazy
+from runner.errors import CaseStopped
+from runner.measure.comparison import Comparison, Lazy, OutputComparison
 from runner.tensors.array import Array
 
 T = TypeVar("T")

@@ -11,8 +11,8 @@ from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
 from runner.engine.long_sums import drift_of, most_repeated_index
 from runner.engine.outputs import OutputRef
-from runner.judge.case import CaseStopped
-from runner.load.expand import seed_for
+from runner.errors import CaseStopped
+from runner.spec.seeds import seed_for
 from runner.tensors.array import Array, as_array
 from runner.tensors.formats import Numbers
 from runner.tensors.host_tensor import HostTensor

@@ -15,9 +15,9 @@ from runner.engine.inputs import Inputs
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
-from runner.errors import BadInput, Unavailable, describe
-from runner.judge.case import CaseStopped, Record
-from runner.judge.outputs import conclude, judge_output
+from runner.errors import BadInput, CaseStopped, Unavailable, describe
+from runner.judge.case import Record, conclude
+from runner.judge.outputs import judge_output
 from runner.results.jsonl import BAD
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip

@@ -10,9 +10,8 @@ from runner.devices.base import Device, calls_user_code
 from runner.devices.placement import Placed
 from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.engine.inputs import Inputs
-from runner.errors import BadInput, describe
+from runner.errors import BadInput, CaseStopped, describe
 from runner.expr.evaluate import STEP_FILE, Steps
-from runner.judge.case import CaseStopped
 from runner.spec.case import RESULT
 from runner.tensors.array import Array, as_array
 from runner.tensors.host_tensor import HostTensor, labelled

@@ -10,8 +10,8 @@ from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, numbers_of
 from runner.engine.outputs import OutputRef, is_ignored
+from runner.errors import CaseStopped
 from runner.expr.parse import Expression
-from runner.judge.case import CaseStopped
 from runner.spec.standard import Standard
 from runner.spec.validators import whole
 from runner.tensors.array import Array, as_array

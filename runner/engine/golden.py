@@ -10,8 +10,8 @@ import numpy as np
 from runner.engine.execute import differentiate, flatten
 from runner.engine.inputs import Inputs, LazyDict, in_form
 from runner.engine.outputs import OutputRef
+from runner.errors import CaseStopped
 from runner.expr.parse import Expression
-from runner.judge.case import CaseStopped
 from runner.spec.case import RESULT, Output
 from runner.tensors.array import Array
 from runner.tensors.host_tensor import HostTensor, each, labelled

@@ -12,12 +12,12 @@ import numpy as np
 
 from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
-from runner.errors import BadInput, describe
+from runner.errors import BadInput, CaseStopped, describe
 from runner.expr.parse import Expression
-from runner.judge.case import CaseStopped
-from runner.load.expand import seed_for
+from runner.shapes import Shape
 from runner.spec.case import Case, Input
-from runner.spec.validators import Shape, as_form, as_format, as_layout, as_shape
+from runner.spec.seeds import seed_for
+from runner.spec.validators import as_form, as_format, as_layout, as_shape
 from runner.tensors import formats
 from runner.tensors.array import Array, View, as_array, of_values
 from runner.tensors.draws import Draws

@@ -15,10 +15,9 @@ from runner.engine.execute import Call, OpRaised, Wrap
 from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.inputs import Inputs
 from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
-from runner.errors import describe
-from runner.judge.case import CaseStopped
-from runner.judge.outputs import OutputComparison
-from runner.load.outputs import reads_results
+from runner.errors import CaseStopped, describe
+from runner.measure.comparison import OutputComparison
+from runner.spec.dataflow import reads_results
 from runner.tensors.array import Array, as_array, of_values
 from runner.tensors.host_tensor import same_bytes
 from runner.tensors.torch_bridge import torch

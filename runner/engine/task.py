@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.imports import Import
-from runner.load.template import LoadOptions
+from runner.load.options import LoadOptions
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case
 

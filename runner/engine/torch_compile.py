@@ -6,8 +6,7 @@ from typing import Any
 
 from runner.devices.base import Device
 from runner.engine.inputs import Inputs
-from runner.errors import BadInput, suggest
-from runner.judge.case import CaseStopped
+from runner.errors import BadInput, CaseStopped, suggest
 from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
 

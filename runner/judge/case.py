@@ -1,22 +1,15 @@
 """How a case ended, as its record. Importing this does not import torch."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from runner.errors import describe
+from runner.judge.judge import SEVERITY
 from runner.spec.case import Case, Template
 from runner.spec.conditions import applicable
 
 Record = dict[str, Any]
-
-
-class CaseStopped(Exception):
-    """Ends a case early."""
-
-    def __init__(self, message: str, status: str = "error") -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def operator_of(template: Template) -> str:
@@ -59,3 +52,22 @@ def record_of(case: Case, environment: Mapping[str, Any], status: str, message: 
         "outputs": [],
         **more,
     }
+
+
+def conclude(case: Case, environment: Mapping[str, Any], findings: Sequence[tuple[str, str]], **more: Any) -> Record:
+    """The case's record. A known fault excuses the failure alone, not an error found beside the outputs."""
+    status, message = _settle(more.get("outputs", ()), findings)
+    record = record_of(case, environment, status, message, **more)
+    unjudged = [text for kind, text in findings if kind == "error"] if more.get("outputs") else []
+    if record["status"] == "xfail" and status == "fail" and unjudged:
+        return record_of(case, environment, "error", "; ".join(unjudged), **more)
+    return record
+
+
+def _settle(outputs: Iterable[Record], findings: Iterable[tuple[str, str]]) -> tuple[str, str]:
+    """The status and the message, from the outputs and from other findings, which each have a status and a message."""
+    parts = [*findings, *((output["status"], f"{output['name']}: {output.get('message', '')}") for output in outputs)]
+    if not parts:
+        return "error", "nothing was judged: the op gave no result that is not ignored"
+    parts.sort(key=lambda part: SEVERITY.index(part[0]))
+    return parts[0][0], "; ".join(dict.fromkeys(message for status, message in parts if status != "pass"))

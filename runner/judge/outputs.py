@@ -1,25 +1,15 @@
 """Comparisons to the `outputs` of a record, and those to the case's status. Needs no torch."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from runner.judge.case import CaseStopped, Record, record_of
-from runner.judge.judge import SEVERITY, MissingBaseline, judge
+from runner.errors import CaseStopped
+from runner.judge.case import Record
+from runner.judge.judge import MissingBaseline, judge
 from runner.judge.weak_pass import weak_pass_warnings
-from runner.measure.comparison import Comparison
+from runner.measure.comparison import Comparison, OutputComparison
 from runner.results.verdict import MismatchLimits, Verdict
-from runner.spec.case import Case
-from runner.spec.standard import Standard
-
-
-@dataclass(frozen=True)
-class OutputComparison:
-    name: str
-    standards: tuple[Standard, ...]
-    comparison: Comparison | CaseStopped  # or why its values cannot be compared
 
 
 def judge_output(output: OutputComparison, listing: MismatchLimits, warnings: list[tuple[str, str]]) -> Record:
@@ -63,22 +53,3 @@ def _unwritten(comparison: Comparison) -> int:
     codes = actual.dense()
     marked = np.flatnonzero(codes.view(f"i{codes.itemsize}") == -1)
     return int(np.count_nonzero(np.isfinite(comparison.golden.values().reshape(-1)[marked]))) if len(marked) else 0
-
-
-def conclude(case: Case, environment: Mapping[str, Any], findings: Sequence[tuple[str, str]], **more: Any) -> Record:
-    """The case's record. A known fault excuses the failure alone, not an error found beside the outputs."""
-    status, message = _settle(more.get("outputs", ()), findings)
-    record = record_of(case, environment, status, message, **more)
-    unjudged = [text for kind, text in findings if kind == "error"] if more.get("outputs") else []
-    if record["status"] == "xfail" and status == "fail" and unjudged:
-        return record_of(case, environment, "error", "; ".join(unjudged), **more)
-    return record
-
-
-def _settle(outputs: Iterable[Record], findings: Iterable[tuple[str, str]]) -> tuple[str, str]:
-    """The status and the message, from the outputs and from other findings, which each have a status and a message."""
-    parts = [*findings, *((output["status"], f"{output['name']}: {output.get('message', '')}") for output in outputs)]
-    if not parts:
-        return "error", "nothing was judged: the op gave no result that is not ignored"
-    parts.sort(key=lambda part: SEVERITY.index(part[0]))
-    return parts[0][0], "; ".join(dict.fromkeys(message for status, message in parts if status != "pass"))

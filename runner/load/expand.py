@@ -1,7 +1,6 @@
 """A template to its cases. Whatever can be evaluated without torch is evaluated and checked here."""
 
 import functools
-import hashlib
 import itertools
 import math
 import random
@@ -14,9 +13,10 @@ from runner.expr.allowlist import CHANCES
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
 from runner.load.matrix import label
-from runner.load.outputs import reads_results
 from runner.spec.case import ENVIRONMENT_NAMES, Case, Template
 from runner.spec.conditions import EXAMPLE_ENVIRONMENT, condition_scope
+from runner.spec.dataflow import reads_results
+from runner.spec.seeds import seed_for
 from runner.spec.validators import as_draw, as_flag, as_form, as_format, as_layout, as_shape, whole
 
 T = TypeVar("T")
@@ -25,11 +25,6 @@ T = TypeVar("T")
 class _Mistake(Exception):
     def __init__(self, line: int, message: str) -> None:
         self.line, self.message = line, message
-
-
-def seed_for(seed: int, data_id: str, name: str) -> int:
-    """All randomness starts here, so that order, filters, workers and devices cannot change it."""
-    return int.from_bytes(hashlib.sha256(repr((seed, data_id, name)).encode()).digest()[:16], "big")
 
 
 def count_combinations(template: Template) -> int:

@@ -6,11 +6,11 @@ from typing import Any
 
 from runner.errors import Problem, suggest
 from runner.expr.allowlist import Place
-from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression, Scope
 from runner.load.fields import Fields
 from runner.load.standards import Catalogue
 from runner.spec.case import Output, Template
+from runner.spec.dataflow import reads_results, sources
 
 
 def read_outputs(
@@ -48,19 +48,6 @@ def read_outputs(
 
 def always_ignored(output: Output) -> bool:
     return output.ignore is not None and output.ignore.code == "True"
-
-
-def sources(expression: Expression, steps: Steps) -> frozenset[str]:
-    """The inputs, constants and `got.NAME`s that an expression rests on, through the steps before it."""
-    known: dict[str, frozenset[str]] = {}
-    for name, step in (*steps, ("", expression)):
-        parts = [known.get(variable, frozenset([variable])) for variable in step.variables if variable != "got"]
-        known[name] = frozenset(f"got.{result}" for result in step.got).union(*parts)
-    return known[""]
-
-
-def reads_results(expression: Expression, steps: Steps) -> bool:
-    return any(name.startswith("got.") for name in sources(expression, steps))
 
 
 def check_outputs(template: Template, problems: list[Problem]) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
 from runner.load.expand import count_combinations, expand
+from runner.load.options import LoadOptions
 from runner.load.standards import SUFFIXES, Catalogue, is_standard
-from runner.load.template import LoadOptions, read_template
+from runner.load.template import read_template
 from runner.load.yaml_io import Document, read_documents, shown
 from runner.spec.case import Case, Template
 

@@ -1,7 +1,7 @@
 """A YAML document to a template, with every mistake reported in one go."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import FP32, FP64, find_dtype
@@ -13,6 +13,7 @@ from runner.load.expand import count_combinations, expand
 from runner.load.fields import Fields, listed
 from runner.load.inputs import read_input, read_inputs
 from runner.load.matrix import read_axes
+from runner.load.options import LoadOptions
 from runner.load.outputs import always_ignored, check_outputs, read_outputs
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, Catalogue
@@ -25,16 +26,6 @@ _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 
 _DEFINING = ("op", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds")
 _GIVING_VALUES = ("dtype", "matrix", "let", "where")
 _MOST_TRIED = 10_000
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    """What the command line adds to every case."""
-
-    modules: frozenset[str] = frozenset()
-    standard: tuple[Any, ...] = ()
-    required: tuple[Any, ...] = ()
-    seed: int = 0
 
 
 def read_template(document: Document, catalogue: Catalogue, choices: LoadOptions) -> Template | None:

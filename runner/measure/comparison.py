@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from runner.dtypes import DType
+from runner.errors import CaseStopped
+from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
 
 T = TypeVar("T")
@@ -50,3 +52,10 @@ class Comparison:
     sensitivity: Lazy[Array] = field(default_factory=Lazy)  # without one, |golden| stands in
     fan_in: Lazy[float] = field(default_factory=Lazy)  # without one, infinite
     drift: Lazy[float] = field(default_factory=Lazy)  # without one, 0
+
+
+@dataclass(frozen=True)
+class OutputComparison:
+    name: str
+    standards: tuple[Standard, ...]
+    comparison: Comparison | CaseStopped  # or why its values cannot be compared

@@ -9,9 +9,9 @@ from runner.devices.names import parse_devices
 from runner.engine.task import EngineOptions
 from runner.imports import find_import
 from runner.judge.case import Record
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import LoadOptions
 from runner.results.jsonl import key_of
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.schedule.run import Run, RunRequest, executing

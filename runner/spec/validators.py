@@ -6,9 +6,8 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.errors import BadInput, suggest
+from runner.shapes import Shape, contiguous_strides
 from runner.spec.case import FORMATS, FORMS, LAYOUTS
-
-Shape = tuple[int, ...]
 
 
 def whole(value: Any, what: str = "a count") -> int:
@@ -48,10 +47,6 @@ def as_flag(value: Any) -> bool:
     if value not in (True, False):
         raise BadInput(f"this must be true or false, not {value!r}")
     return bool(value)
-
-
-def contiguous_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def as_layout(value: Any, shape: Shape) -> tuple[Shape, int]:

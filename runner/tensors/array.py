@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.dtypes import DType, find_dtype
 from runner.errors import BadInput
-from runner.spec.validators import Shape, contiguous_strides
+from runner.shapes import Shape, contiguous_strides
 from runner.tensors import formats
 from runner.tensors.formats import Numbers
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from runner.dtypes import FP32, FP64, DType
 from runner.errors import BadInput
-from runner.spec.validators import Shape, as_draw, whole
+from runner.shapes import Shape
+from runner.spec.validators import as_draw, whole
 from runner.tensors.formats import Numbers
 
 _BLOCK = 1 << 15

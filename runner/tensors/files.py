@@ -13,7 +13,7 @@ import numpy as np
 
 from runner.dtypes import DType
 from runner.errors import BadInput, describe
-from runner.spec.validators import Shape
+from runner.shapes import Shape
 from runner.tensors.array import Array, as_array
 from runner.tensors.formats import Numbers
 from runner.tensors.reinterpret import Layout, as_dtype, from_bytes, laid_out

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from runner.dtypes import DType
-from runner.spec.validators import Shape, contiguous_strides
+from runner.shapes import Shape, contiguous_strides
 from runner.tensors.array import Array, View
 from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.errors import BadInput
-from runner.spec.validators import Shape
+from runner.shapes import Shape
 from runner.tensors.formats import Numbers
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from runner.dtypes import DType
 from runner.errors import BadInput
-from runner.spec.validators import Shape, as_layout, contiguous_strides
+from runner.shapes import Shape, contiguous_strides
+from runner.spec.validators import as_layout
 from runner.tensors.array import Array, View
 from runner.tensors.formats import Numbers
 

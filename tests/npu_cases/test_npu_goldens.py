@@ -8,9 +8,9 @@ from runner.engine.execute import flatten
 from runner.engine.inputs import Inputs
 from runner.engine.rehearsal import rehearse
 from runner.imports import find_import
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import LoadOptions
 from runner.tensors.array import as_array
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from runner.errors import InvalidFiles
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.load.template import LoadOptions
 
 NEGATE = "op: torch.neg\ninputs: {x: [4]}\n"
 

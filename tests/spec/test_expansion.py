@@ -3,8 +3,8 @@ import collections
 import pytest
 from loading import NEGATE, assert_refused, cases_in, ids_in
 
-from runner.load.expand import seed_for
 from runner.spec.conditions import applicable, reason_to_skip
+from runner.spec.seeds import seed_for
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -15,7 +15,7 @@ from runner.load.standards import DEFAULT, Catalogue
 from runner.report.compare import print_comparison, record_of, write_comparison
 from runner.results.jsonl import exit_code
 from runner.results.verdict import MismatchLimits
-from runner.spec.validators import Shape
+from runner.shapes import Shape
 from runner.tensors import masks
 from runner.tensors.array import Array
 from runner.tensors.files import TYPED_SUFFIXES, is_raw, read_array

@@ -11,7 +11,7 @@ from runner.convert.csv_reader import read_text
 from runner.convert.ttk.table import Converted, convert_table
 from runner.errors import BadInput
 from runner.imports import find_import
-from runner.load.template import LoadOptions
+from runner.load.options import LoadOptions
 from runner.storage import write_text
 from runner.text import at_most, counted, for_log
 

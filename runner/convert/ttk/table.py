@@ -9,9 +9,9 @@ from runner.convert.csv_reader import Row, read_rows
 from runner.convert.ttk import row as ttk
 from runner.convert.ttk.cells import Unconvertible
 from runner.errors import BadInput, InvalidFiles, Problem, nearest
+from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.template import LoadOptions
 from runner.load.yaml_io import MAX_NODES, parse_documents, write_document
 from runner.text import one_line
 

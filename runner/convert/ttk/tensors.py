@@ -8,7 +8,8 @@ from typing import Any
 from runner.convert.ttk.cells import Unconvertible, as_code, as_number
 from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
-from runner.spec.validators import Shape, as_format, as_layout, as_shape, contiguous_strides, whole
+from runner.shapes import Shape, contiguous_strides
+from runner.spec.validators import as_format, as_layout, as_shape, whole
 
 _DEFAULT_RANGE = (-2, 2)
 # Each column, with how deeply one tensor's entry is nested.
