@@ -11,6 +11,7 @@ test: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	RUNNER_TEST_TORCH_NPU=$(CURDIR)/.venv/torch-npu $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist loadfile
 
 benchmark: .venv/installed-for-tests

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from runner.version import __version__
 
 if TYPE_CHECKING:
-    from runner.api import assert_close, compare
-    from runner.schedule.library import run
+    from runner.api import assert_close, compare, run
 
 __all__ = ["__version__", "assert_close", "compare", "run"]
 
@@ -15,4 +14,4 @@ __all__ = ["__version__", "assert_close", "compare", "run"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'runner' has no attribute {name!r}")
-    return getattr(importlib.import_module("runner.schedule.library" if name == "run" else "runner.api"), name)
+    return getattr(importlib.import_module("runner.api"), name)

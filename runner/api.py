@@ -1,24 +1,37 @@
-"""The judge, for tests written in Python."""
+"""The Python interface: judge tensors, or run cases."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runner.devices.names import parse_devices
 from runner.dtypes import BOOL, DType, dtype_named
+from runner.engine.task import EngineOptions
 from runner.errors import BadInput
+from runner.imports import find_import
 from runner.judge.arrays import judge_arrays
+from runner.load.options import LoadOptions
 from runner.load.standard_cache import choose_standards
-from runner.load.standards import DEFAULT
+from runner.load.standards import DEFAULT, Catalogue
+from runner.load.suite import load
+from runner.results.types import CaseRecord, key_of
 from runner.results.verdict import MismatchLimits, Verdict
+from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
+from runner.schedule.rerun import rerun_flags
+from runner.schedule.run import Run, RunRequest, executing
 from runner.shapes import Shape
+from runner.spec.select import select
 from runner.spec.validators import whole
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.reinterpret import Layout, as_dtype, carries
 
-__all__ = ["Verdict", "assert_close", "compare"]
+__all__ = ["Verdict", "assert_close", "compare", "run"]
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def compare(
@@ -84,6 +97,42 @@ def assert_close(
     verdict = compare(actual, golden, standard, baseline, reduction, **options)
     if not verdict.passed:
         raise AssertionError(f"{msg}\n{verdict}" if msg else str(verdict))
+
+
+def run(
+    paths: Paths,
+    *,
+    device: str | None = None,
+    standard: Any = None,
+    require_standard: Any = None,
+    standards: Paths = (),
+    imports: Paths = (),
+    keyword: str | None = None,
+    tags: Sequence[str] = (),
+    seed: int = 0,
+    jobs: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    in_process: bool = False,
+    results: str | os.PathLike[str] | None = None,
+    dump: str | os.PathLike[str] | None = None,
+) -> list[CaseRecord]:
+    """Run files, folders or globs, and give a record for each case, in the files' order. The rest is as the flags."""
+    modules, folders = tuple(map(find_import, _texts(imports))), _texts(standards)
+    chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
+    choices = LoadOptions(frozenset(one.root for one in modules), chosen, required, seed)
+    settings = ExecutorSettings(parse_devices(device), jobs, None, timeout, in_process)
+    with executing(settings) as executor:
+        suite = load(_texts(paths), Catalogue(folders), choices).cases
+        cases = select(suite, [keyword] if keyword else [], _texts(tags), [])
+        options = EngineOptions(choices, modules, dump=Path(dump) if dump else None)
+        flags = rerun_flags(settings, options, folders, seed)
+        request = RunRequest(suite, cases, options, flags, results=Path(results) if results else None)
+        records = {key_of(record): record for record in Run(executor, request)}
+    return [records[case.key] for case in cases]
+
+
+def _texts(given: Paths) -> list[str]:
+    return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def _array(name: str, value: Any, dtype: Any = None, shape: Shape | None = None) -> Array:

@@ -1,8 +1,9 @@
-"""The errors that stop a command, each with its exit code."""
+"""The errors that stop a command, each with its exit code, and the one that stops a case."""
 
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,10 @@ def describe(error: BaseException, limit: int = 2000) -> str:
 
 
 class CaseStopped(Exception):
-    """Ends a case early."""
+    """Ends one case early, with its status. `place` is where in the case's file the cause lies."""
 
-    def __init__(self, message: str, status: str = "error") -> None:
+    def __init__(
+        self, message: str, status: Literal["fail", "error", "skip"] = "error", place: Problem | None = None
+    ) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.place = status, place

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from runner.text import decode, printable
+
 if TYPE_CHECKING:
     from runner.schedule.on_demand import OnDemand
     from runner.spec.case import Case
@@ -83,7 +85,9 @@ class _Cases:
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         if file_path.suffix not in (".yaml", ".yml"):
             return None
-        named = parent.session.isinitpath(file_path) and _CASE_KEY.search(_text(file_path))
+        named = parent.session.isinitpath(file_path) and _CASE_KEY.search(
+            decode(file_path.read_bytes(), errors="ignore")
+        )
         return CaseFile.from_parent(parent, path=file_path) if named or self._is_configured(file_path) else None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -97,10 +101,6 @@ class _Cases:
 
     def pytest_unconfigure(self) -> None:
         self._exit.close()
-
-
-def _text(path: Path) -> str:
-    return path.read_bytes().replace(b"\0", b"").decode("utf-8-sig", errors="ignore")  # UTF-16 too
 
 
 @contextlib.contextmanager
@@ -145,7 +145,6 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         from runner.errors import RunnerError
         from runner.results.explain import explain_case
-        from runner.text import printable
 
         try:
             record = _cases(self.config).service.record(self.case, self.unit)

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import InvalidFiles
-from runner.judge.case import Record
 from runner.load.export import standalone, with_standards
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
 from runner.load.yaml_io import Keys, parse_documents, write_document
+from runner.results.types import CaseRecord
 from runner.spec.case import Case
 
 Data = dict[str, Any]
 
 
-def symptom(record: Record) -> tuple[Any, ...]:
+def symptom(record: CaseRecord) -> tuple[Any, ...]:
     """What must stay the same, so that shrinking does not slide into another failure, such as a wrong shape."""
     if record["status"] != "fail":
         return record["status"], record.get("signal"), record.get("phase"), _without_numbers(record["message"])
@@ -38,7 +38,7 @@ class Shrinker:
     """`run` gives a case's record. Each try is run from the very text that would be written to `path`."""
 
     def __init__(
-        self, case: Case, path: Path, choices: LoadOptions, run: Callable[[Case], Record], most_tries: int
+        self, case: Case, path: Path, choices: LoadOptions, run: Callable[[Case], CaseRecord], most_tries: int
     ) -> None:
         self.path, self.run, self.most_tries = path, run, most_tries
         self.choices = LoadOptions(choices.modules, seed=choices.seed)

@@ -1,11 +1,29 @@
-"""Text from a case or a driver, made harmless."""
+"""Text: from a file's bytes, and made harmless for a terminal, a log or a shell."""
 
+import codecs
 import re
 import shlex
 from collections.abc import Iterable
 
+JSON_TYPES = {
+    "object": "a mapping",
+    "array": "a list",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "null": "nothing",
+}
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
+
+
+def decode(raw: bytes, encoding: str | None = None, errors: str = "strict") -> str:
+    """A file's text, less any byte order mark. Unless told, it is UTF-8, or UTF-16 after that format's mark."""
+    if encoding is None:
+        encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    return raw.decode(encoding, errors).lstrip("\ufeff")
 
 
 def printable(text: str) -> str:

@@ -8,9 +8,8 @@ import numpy as np
 from runner.devices.base import CPU
 from runner.dtypes import DType
 from runner.engine.comparisons import Comparisons
-from runner.engine.expected import Expected
+from runner.engine.expected import Expected, expected_without_op
 from runner.engine.inputs import Inputs, LazyDict
-from runner.engine.rehearsal import rehearse
 from runner.errors import CaseStopped
 from runner.measure.comparison import Baseline, Comparison, Lazy
 from runner.spec.case import Case
@@ -19,16 +18,16 @@ from runner.tensors.formats import Numbers
 
 
 class Reference:
-    """Raises CaseStopped if the golden cannot be run without the op."""
+    """A case's golden and baseline, computed once to judge many results. Raises CaseStopped if they need the op."""
 
     def __init__(self, case: Case, seed: int) -> None:
         self.inputs = Inputs(case, seed)
-        self.rehearsal = rehearse(self.inputs, LazyDict({}, _no_result))
-        self._exhibits = Comparisons(self.rehearsal.expectations, self.rehearsal.expected, CPU)
+        self.expected = expected_without_op(self.inputs, LazyDict({}, _no_result))
+        self._comparisons = Comparisons(self.expected, CPU)
 
     def comparison(self, expectation: Expected, actual: Array) -> Comparison:
         """As a run on the CPU has it. A result that equals the float32 baseline is taken for the baseline's kernel."""
-        return self._exhibits.comparison(expectation, actual, actual.dtype)
+        return self._comparisons.comparison(expectation, actual, actual.dtype)
 
     def comparison_on_a_device(self, expectation: Expected, actual: Array) -> Comparison:
         """The result stands for that of a kernel other than the baseline's."""

@@ -2,29 +2,27 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from runner.audit.corpus import held_out, tuning
 from runner.audit.corpus.arithmetic import FAULTS, SOUND, Arithmetic
+from runner.audit.corpus.cases import HELD_OUT, TUNING
 from runner.audit.detectability import SoundRange
 from runner.audit.faults import planted
 from runner.audit.reference import Reference, judged_mask
-from runner.audit.types import HELD_OUT, TUNING, KernelScore
+from runner.audit.types import KernelScore
 from runner.devices.base import CPU
 from runner.engine.execute import Call
 from runner.engine.expected import Expected
+from runner.engine.operator import TorchOperator
 from runner.judge.judge import MissingBaseline, judge
-from runner.load.options import LoadOptions
-from runner.load.standards import Catalogue
-from runner.load.suite import cases_of
-from runner.load.yaml_io import read_documents
 from runner.measure.comparison import Baseline, Comparison, Lazy
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.case import Case
 from runner.spec.standard import Standard
-from runner.tensors.array import Array, as_array, of_values
+from runner.tensors.array import Array, of_values
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import items_of
 from runner.tensors.torch_bridge import torch, torch_dtype
 from runner.tensors.torch_functions import widened
@@ -42,19 +40,12 @@ class _Result:
     also: tuple[str, ...] = ()
 
 
-def corpus_cases(seed: int) -> list[Case]:
-    catalogue = Catalogue()
-    files = [Path(__file__).with_name("corpus") / f"{part}.yaml" for part in _KERNELS]
-    documents = [document for path in files for document in read_documents(path, catalogue.problems)]
-    return cases_of(documents, catalogue, LoadOptions(seed=seed))
-
-
 def score(
     case: Case, standards: Mapping[str, Sequence[Standard]], seed: int, as_compare: str = ""
 ) -> list[KernelScore]:
     """`as_compare` hides the golden's formula, and gives PyTorch's result as the `baseline` or leaves it `alone`."""
     reference, part = Reference(case, seed), case.template.path.stem
-    expectation = reference.rehearsal.expected[-1]  # the gradient, where there is one
+    expectation = reference.expected.outputs[-1]  # the gradient, where there is one
     with np.errstate(all="ignore"):
         results = [_own_op(reference, expectation), *_results(reference, expectation, part)]
         sound = SoundRange(expectation.golden, [result.values for result in results if not result.faulty])
@@ -71,7 +62,18 @@ def score(
         statuses, named = ({}, None) if role == "identical" else _judged(comparison, standards, role == "faulty")
         true_kinds = (result.kind, *result.also, *(["baseline"] if "wrong-baseline" in case.template.tags else []))
         runs.append(
-            KernelScore(part, case, result.kernel, role, statuses, result.kind if varied else "", true_kinds, named)
+            KernelScore(
+                part,
+                case.template.name,
+                case.id,
+                str(case.values["dtype"]),
+                result.kernel,
+                role,
+                statuses,
+                result.kind if varied else "",
+                true_kinds,
+                named,
+            )
         )
     return runs
 
@@ -95,9 +97,10 @@ def _judged(
 
 
 def _own_op(reference: Reference, expectation: Expected) -> _Result:
-    call = Call(reference.inputs, reference.inputs.case.template.op, CPU, guarded=False)
+    inputs = reference.inputs
+    call = Call(inputs, TorchOperator(inputs, inputs.case.template.op, CPU), CPU, guarded=False)
     call.forward()
-    if upstreams := reference.rehearsal.expectations.upstreams_by_position:
+    if upstreams := reference.expected.upstreams_by_position:
         gradients = call.backward(upstreams)
         return _Result("pytorch", as_array(gradients[expectation.ref.name]))
     return _Result("pytorch", as_array(call.results[0]))
@@ -105,7 +108,7 @@ def _own_op(reference: Reference, expectation: Expected) -> _Result:
 
 def _results(reference: Reference, expectation: Expected, part: str) -> Iterator[_Result]:
     kernel, dtype = getattr(_KERNELS[part], reference.inputs.case.template.name), expectation.dtype
-    data = [*reference.inputs.data.values(), *reference.rehearsal.expectations.upstreams.values()]
+    data = [*reference.inputs.data.values(), *reference.expected.upstreams.values()]
     arguments = [widened(items_of(item)[0].values, torch.float32) for item in data]
     plain = Arithmetic(torch_dtype(dtype))
     values = as_array(kernel(plain, *arguments)).values()

@@ -2,27 +2,21 @@
 
 from dataclasses import dataclass, field
 
-from runner.spec.case import Case
-
-TUNING, HELD_OUT = "tuning", "held_out"
-
 
 @dataclass(frozen=True)
 class KernelScore:
-    """One kernel of the corpus on one case."""
+    """How the standards judged one kernel of the corpus on one case."""
 
     part: str  # TUNING or HELD_OUT
-    case: Case
+    operator: str
+    case_id: str
+    dtype: str
     kernel: str
     role: str  # sound or faulty; or a fault that is left out, being `identical` to a sound result or `within` them
     statuses: dict[str, str]  # by standard
     kind: str = ""  # the diagnosis that it should get, if its output is large enough to show one
     true_kinds: tuple[str, ...] = ()
     named: tuple[str, ...] | None = None  # the diagnoses under the first standard, if that failed it
-
-    @property
-    def dtype(self) -> str:
-        return str(self.case.values["dtype"])
 
     @property
     def misnamed(self) -> bool:
@@ -33,7 +27,6 @@ class KernelScore:
 class CaseAudit:
     """The faults that were planted in one of the user's cases."""
 
-    case: Case
     caught: int = 0
     missed: list[tuple[str, str, str]] = field(default_factory=list)  # the output, its standard and the fault
     unaudited: list[str] = field(default_factory=list)  # why some or all of the outputs were not audited

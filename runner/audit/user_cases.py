@@ -19,13 +19,13 @@ _SHOWS_A_BIAS = 32  # misrounded values; fewer cannot tell truncation from a sec
 
 
 def audit_case(case: Case, seed: int) -> CaseAudit:
-    audit = CaseAudit(case)
+    audit = CaseAudit()
     if case.template.raises is not None:
         audit.no_values = "it expects an error"
         return audit
     try:
         reference = Reference(case, seed)
-        expected = [one for one in reference.rehearsal.expected if one.golden.size]
+        expected = [one for one in reference.expected.outputs if one.golden.size]
         audit.no_values = "" if expected else "its outputs are all empty or ignored"
         for expectation in expected:
             try:
@@ -43,7 +43,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
 def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit) -> None:
     dtype = expectation.dtype
     if expectation.ref.output.actual:  # faults are planted in what that expression would give
-        dtype = dtype_of_actual(reference.rehearsal.expectations, expectation, expectation.golden)
+        dtype = dtype_of_actual(reference.expected, expectation, expectation.golden)
     golden = expectation.golden.values()
     if expectation.valid:  # what is undefined need not fit the dtype
         golden = np.where(expectation.valid.codes, golden, 0)

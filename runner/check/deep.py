@@ -1,26 +1,27 @@
 """All that can be learnt about a case with no device."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from runner.check.findings import Finding, Inspection, calls_npu
+from runner.check.findings import Inspection, Remark, calls_npu
 from runner.check.npu_meta import DryRun, MetaRefused
 from runner.check.npu_schemas import Wheel
 from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
 from runner.engine.actual import compared
-from runner.engine.expected import Expected
+from runner.engine.expected import Expected, ExpectedOutputs, expected_without_op
 from runner.engine.inputs import Inputs, LazyDict
 from runner.engine.outputs import result_refs
-from runner.engine.rehearsal import Rehearsal, rehearse
-from runner.errors import BadInput, CaseStopped
+from runner.engine.task import Task
+from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.expr.allowlist import needs_npu
 from runner.spec.case import ENVIRONMENT_NAMES, Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.spec.dataflow import reads_results
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST
@@ -30,7 +31,31 @@ class _NoResult(CaseStopped):
     """An expression read a result of the op for which nothing stands in."""
 
 
+class Checker:
+    """A worker's side of `check --deep`."""
+
+    def __init__(self, seed: int, needs_wheel: bool, set_phase: Callable[[str], None]) -> None:
+        self.seed, self.set_phase = seed, set_phase
+        self.wheel: Wheel | None = None
+        self.environment = {"wheel": "", "no_wheel": ""}
+        if needs_wheel:
+            try:
+                self.wheel = Wheel()
+                self.environment["wheel"] = f"torch_npu {self.wheel.version}"
+            except Unavailable as reason:
+                self.environment["no_wheel"] = str(reason)
+
+    def run(self, task: Task) -> Inspection:
+        self.set_phase("golden")
+        try:
+            return Inspector(task.case, self.seed, self.wheel).inspect()
+        except Exception as error:
+            return Inspection([Remark("error", task.case.template.line, f"checking it raised {describe(error)}")])
+
+
 class Inspector:
+    """Checks one case."""
+
     def __init__(self, case: Case, seed: int, wheel: Wheel | None) -> None:
         self.case, self.seed, self.wheel = case, seed, wheel
         self.template = template = case.template
@@ -50,7 +75,7 @@ class Inspector:
             inputs = Inputs(self.case, self.seed)
             results = self._dry_runs(inputs) if sound else None
             if self.template.raises is None:
-                self._rehearse(inputs, results)
+                self._run_golden(inputs, results)
         except CaseStopped as stop:
             self._stopped(stop)
         return self.inspection
@@ -60,7 +85,7 @@ class Inspector:
             "error" in one.statuses for one in self._anywhere(self.template.xfails)
         ):
             kind, message = "warning", f"{message} (an xfail excuses this)"
-        if (finding := Finding(kind, line, message)) not in self.inspection.findings:
+        if (finding := Remark(kind, line, message)) not in self.inspection.findings:
             self.inspection.findings.append(finding)
 
     def _anywhere(self, excuses: tuple[SkipOrXfail, ...]) -> list[SkipOrXfail]:
@@ -103,25 +128,26 @@ class Inspector:
             if raises is None:
                 self._note("unchecked" if isinstance(reason, Unchecked) else "warning", run.line, str(reason))
 
-    def _rehearse(self, inputs: Inputs, run: DryRun | None) -> None:
+    def _run_golden(self, inputs: Inputs, run: DryRun | None) -> None:
         named = len(self.template.results)
         if run and named and named != len(run.results):
             self._disagrees(f"there are {len(run.results)} result(s), but the case names {named}")
             run = None
         got = LazyDict(_by_name(inputs, run) if run else {}, _no_result)
-        rehearsal = rehearse(inputs, got)
-        for _, warning in rehearsal.expectations.warnings:
-            self._note("warning", self.template.line, warning)
-        for expectation in rehearsal.expected:
+        expected = expected_without_op(inputs, got)
+        for warning in expected.warnings:
+            self._note("warning", self.template.line, warning["message"])
+        for expectation in expected.outputs:
             self._has_tolerances(expectation)
         self.inspection.passed.add("golden")
-        if run and not named and rehearsal.count != len(run.results):
-            self._disagrees(f"there are {len(run.results)} result(s), but the golden gives {rehearsal.count}")
+        if run and not named and expected.count != len(run.results):
+            self._disagrees(f"there are {len(run.results)} result(s), but the golden gives {expected.count}")
         elif run:
-            agreed = [self._agrees(rehearsal, one, got) for one in rehearsal.expected if not one.ref.source]
-            self.inspection.passed |= {"metas"} if self.on_npu and all(agreed) else set()
+            agreed = [self._agrees(expected, one, got) for one in expected.outputs if not one.ref.source]
+            if self.on_npu and all(agreed):
+                self.inspection.passed.add("metas")
         for condition in self.template.asserts:
-            if rehearsal.expectations.holds(condition) is False and not reads_results(condition, self.template.golden):
+            if expected.holds(condition) is False and not reads_results(condition, self.template.golden):
                 self._note("error", condition.line, f"the assertion `{condition.text}` is false, whatever the op gives")
 
     def _has_tolerances(self, expectation: Expected) -> None:
@@ -131,9 +157,9 @@ class Inspector:
                 said = f"'{expectation.ref.name}' is {dtype}, for which the standard {standard.name} has no entry"
                 self._note("error", self.template.line, said)
 
-    def _agrees(self, rehearsal: Rehearsal, expectation: Expected, got: Mapping[str, Array | None]) -> bool:
+    def _agrees(self, expected: ExpectedOutputs, expectation: Expected, got: Mapping[str, Array | None]) -> bool:
         try:
-            shape, wanted = compared(rehearsal.expectations, expectation, got)[0].shape, expectation.golden.shape
+            shape, wanted = compared(expected, expectation, got)[0].shape, expectation.golden.shape
             if shape != wanted:
                 raise CaseStopped(f"the shape is {list(shape)}, but should be {list(wanted)}", "fail")
         except CaseStopped as stop:
@@ -147,10 +173,7 @@ class Inspector:
         self._note("warning", self.op_line, f"{'by the meta kernel' if self.on_npu else 'on the CPU'}, {how}")
 
     def _stopped(self, stop: CaseStopped) -> None:
-        place = re.search(rf" \({re.escape(self.template.file)}:(\d+)\)", str(stop))
-        line, message = (
-            (int(place[1]), str(stop).replace(place[0], "", 1)) if place else (self.template.line, str(stop))
-        )
+        line, message = (stop.place.line, stop.place.message) if stop.place else (self.template.line, str(stop))
         if isinstance(stop, _NoResult):
             done = "golden" in self.inspection.passed
             self._note("unchecked", line, f"{'an `assert`' if done else 'the golden'} {message}")

@@ -7,7 +7,9 @@ from runner.expr.evaluate import Steps
 
 
 @dataclass(frozen=True)
-class Finding:
+class Remark:
+    """One thing that is wrong with a case, or that could not be checked."""
+
     kind: str  # invalid: the file is wrong; error: the case cannot be judged; warning; unchecked
     line: int
     message: str
@@ -15,7 +17,9 @@ class Finding:
 
 @dataclass
 class Inspection:
-    findings: list[Finding] = field(default_factory=list)
+    """What was learnt about one case."""
+
+    findings: list[Remark] = field(default_factory=list)
     passed: set[str] = field(default_factory=set)  # of golden, schemas and metas
 
 

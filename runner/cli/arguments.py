@@ -65,7 +65,7 @@ def add_suite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="case files, folders or globs; @matmul is a bundled set"
     )
-    parser.add_argument("--seed", type=int, default=0, help="of all random data (default: 0)")
+    parser.add_argument("--seed", type=int, help="of all random data (default: 0)")
     add_imports(parser)
     add_filters(parser)
     add_standards(parser)
@@ -94,8 +94,8 @@ def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable
 
 
 def load_options(args: argparse.Namespace) -> LoadOptions:
-    modules = frozenset(find_import(given).root for given in args.imports)
-    return LoadOptions(modules, tuple(args.standard), tuple(args.require_standard), getattr(args, "seed", 0))
+    modules = frozenset(find_import(given).root for given in getattr(args, "imports", ()))
+    return LoadOptions(modules, tuple(args.standard), tuple(args.require_standard), getattr(args, "seed", None) or 0)
 
 
 def load_suite(args: argparse.Namespace) -> Suite:

@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.errors import BadInput, suggest
 from runner.load.standards import is_path
+from runner.text import decode
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -31,7 +32,7 @@ def read_config(start: Path | None = None) -> dict[str, Any]:
     start = Path(os.path.abspath(start or Path.cwd()))
     for path in (folder / "pyproject.toml" for folder in (start, *start.parents)):
         try:
-            text = path.read_bytes().decode("utf-8-sig", errors="replace")
+            text = decode(path.read_bytes(), errors="replace")
         except OSError:
             continue
         try:

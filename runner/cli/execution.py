@@ -16,9 +16,11 @@ from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.report.terminal import Terminal
-from runner.results.jsonl import Results, exit_code
+from runner.results.jsonl import Results
+from runner.results.types import exit_code
 from runner.results.verdict import MismatchLimits
 from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, ExecutorSettings
+from runner.schedule.rerun import rerun_flags
 from runner.schedule.run import Run, RunRequest
 from runner.storage import writing
 
@@ -71,20 +73,8 @@ def options_of(args: argparse.Namespace) -> EngineOptions:
 
 def flags_of(args: argparse.Namespace) -> list[str]:
     """Those that can change a verdict."""
-    words = ["--no-guards"] if args.no_guards else []
-    for flag, values in {
-        "--seed": [getattr(args, "seed", 0) or None],
-        "--import": args.imports,
-        "--standard": args.standard,
-        "--require-standard": args.require_standard,
-        "--standards": args.standards,
-        "--baseline": [getattr(args, "baseline", None)],
-        "--threads": [args.threads],
-        "--timeout": [f"{args.timeout:g}" if args.timeout != DEFAULT_TIMEOUT else None],
-    }.items():
-        for value in (str(value) for value in values if value is not None):
-            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-    return words
+    seed, baseline = getattr(args, "seed", None), getattr(args, "baseline", None)
+    return rerun_flags(settings_of(args), options_of(args), args.standards, seed, baseline)
 
 
 @contextlib.contextmanager

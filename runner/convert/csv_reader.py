@@ -1,6 +1,5 @@
 """Reads a table as spreadsheets save it and as people type it."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.errors import BadInput
+from runner.text import decode
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 200  # lines
@@ -29,11 +29,10 @@ def read_text(path: Path, encoding: str | None) -> str:
         raise BadInput(f"{path}: {error.strerror or error}") from None
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise BadInput(f"{path}: this is a workbook or an archive; save the sheet as CSV")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     line = 1
-    for name in [encoding] if encoding else ["utf-16"] if wide else ["utf-8", "gb18030"]:
+    for name in [encoding] if encoding else [None, "gb18030"]:  # as Excel saves it in China
         try:
-            text = raw.decode(name).lstrip("\ufeff")
+            text = decode(raw, name)
         except LookupError:
             raise BadInput(f"--encoding {name}: no such encoding; try utf-8, gbk or cp1252") from None
         except UnicodeError as error:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.devices.torch_state import settings_kept
 from runner.errors import CaseStopped, Unavailable
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library
@@ -17,6 +18,8 @@ from runner.version import __version__
 
 
 class Device:
+    """The CPU, and the base of every other device."""
+
     kind = "cpu"
     backend = "inductor"  # of torch.compile, where a case names none
     can_pad = True  # whether a tensor can lie inside a larger buffer without the kernel seeing a difference
@@ -69,9 +72,8 @@ class Device:
         pass
 
     @contextlib.contextmanager
-    def running(self, code: str) -> Iterator[None]:
-        """Around work on the device, so that what goes wrong later is still blamed on it."""
-        user_code = calls_user_code(code)
+    def running(self, code: str, user_code: bool = False) -> Iterator[None]:
+        """Around work on the device, so that what goes wrong later is still blamed on it. `code` names the work."""
         try:
             with settings_kept() if user_code else contextlib.nullcontext():
                 yield
@@ -85,6 +87,8 @@ class Device:
 
 
 class Accelerator(Device):
+    """A device with memory of its own, which torch reaches through a module such as torch.cuda."""
+
     def __init__(self, index: int) -> None:
         super().__init__(index)
         self.index = index
@@ -120,31 +124,6 @@ class Cuda(Accelerator):
         if matmul.allow_tf32 != hf32:
             raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
         return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
-
-
-def calls_user_code(code: str) -> bool:
-    """Whether checked code calls what a user may have written."""
-    return "_module__" in code or "_torch__ops__" in code
-
-
-@contextlib.contextmanager
-def settings_kept() -> Iterator[None]:
-    """Undoes what a user's code does to the process, where that would reach the golden, the judge or a later case."""
-    folder, threads, default = os.getcwd(), torch.get_num_threads(), torch.get_default_dtype()
-    try:
-        yield
-    finally:
-        os.chdir(folder)
-        torch.set_flush_denormal(False)
-        torch.set_grad_enabled(True)
-        for kind in ("cpu", "cuda"):
-            torch.set_autocast_enabled(kind, False)
-        torch.set_default_dtype(default)
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-        with contextlib.suppress(RuntimeError):  # torch refuses to say once each backend has a precision of its own
-            if torch.get_float32_matmul_precision() == "medium":  # which turns float32 into bf16 on some CPUs
-                torch.set_float32_matmul_precision("highest")
 
 
 def _processor() -> str:

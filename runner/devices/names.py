@@ -10,6 +10,8 @@ KINDS = ("npu", "cuda", "cpu")
 
 @dataclass(frozen=True)
 class DeviceSelection:
+    """The devices that a run asks for, all of one kind."""
+
     kind: str | None = None  # None for the first that works
     indices: tuple[int, ...] = (0,)  # empty for all
 

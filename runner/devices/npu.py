@@ -100,11 +100,11 @@ class Npu(Accelerator):
             raise CaseStopped(f"the format is {found} on the device, not {name}, so another kernel would be tested")
 
     @contextlib.contextmanager
-    def running(self, code: str) -> Iterator[None]:
+    def running(self, code: str, user_code: bool = False) -> Iterator[None]:
         """The notice of a fallback is printed once in a process, by native code; so it is read and remembered."""
         heard: list[str] = []
         try:
-            with _listening(heard), super().running(code):
+            with _listening(heard), super().running(code, user_code):
                 yield
         except Exception as error:
             heard.append(str(error))

@@ -9,7 +9,8 @@ import numpy as np
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
 from runner.errors import CaseStopped
-from runner.tensors.array import Array, as_array, of_values, reinterpret
+from runner.tensors.array import Array, of_values, reinterpret
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import widened
@@ -23,7 +24,7 @@ def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> 
 
 
 class Placed:
-    """`value` is what the op is given."""
+    """An input in a device's memory. `value` is what the op is given."""
 
     def __init__(self, name: str, host: HostTensor, device: Device, guarded: bool) -> None:
         self.name, self.host = name, host

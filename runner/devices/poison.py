@@ -69,6 +69,8 @@ class _Allocations(torch.overrides.TorchFunctionMode):
 
 
 class Poison:
+    """The filled memory of one call, and the margins around what it allocated."""
+
     def __init__(self, device: Device, python_allocates: bool, elements: int) -> None:
         self.device, self.python_allocates, self.elements = device, python_allocates, elements
         self.margins: list[tuple[torch.Tensor, int, list[int]]] = []

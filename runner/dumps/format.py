@@ -12,10 +12,10 @@ import numpy as np
 
 from runner.dtypes import dtype_named
 from runner.errors import BadInput, CaseStopped, describe
-from runner.judge.case import Record
 from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
 from runner.measure.comparison import Baseline, Comparison, Lazy, OutputComparison, UnusableBaseline
+from runner.results.types import CaseRecord
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
 from runner.tensors.array import Array, View
@@ -36,7 +36,7 @@ def write_dump(
     results: Mapping[str, Array | None],
     comparisons: Sequence[OutputComparison],
 ) -> None:
-    """The baseline and the sensitivity are computed now, if they have not been, for whatever standard comes later."""
+    """Stores a case. Its baseline and conditioning are computed now if need be, for whatever standard comes later."""
     arrays: dict[str, Any] = {}
     stored: dict[int, tuple[Array, dict[str, Any]]] = {}
 
@@ -93,7 +93,7 @@ def _hash(data: Any) -> str:
 
 
 class Dump:
-    """Raises BadInput, which names the file, for any damage."""
+    """A dump on disk, whose arrays are read on demand. Any damage raises BadInput, which names the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -103,7 +103,7 @@ class Dump:
                 raise KeyError("format")
             if self.manifest["version"] > VERSION:
                 raise BadInput(f"{path}: format version {self.manifest['version']} is unknown here; upgrade runner")
-            self.record: Record = self.manifest["record"]
+            self.record: CaseRecord = self.manifest["record"]
             self.key: tuple[str, str] = self.record["file"], self.record["id"]
 
     def verify(self) -> None:

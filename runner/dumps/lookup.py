@@ -1,4 +1,4 @@
-"""Finds dumps, and brings their cases back to life. Needs no torch."""
+"""Finds dumps, and rebuilds the case stored in one."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence

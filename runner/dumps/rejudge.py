@@ -11,56 +11,49 @@ from runner.dumps.lookup import load_options_for, stored_case
 from runner.errors import CaseStopped
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
-from runner.judge.case import Record, conclude
-from runner.judge.outputs import judge_output
+from runner.judge import weak_pass
+from runner.judge.case import conclude
+from runner.judge.outputs import judge_outputs
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
 from runner.measure.comparison import Comparison, OutputComparison
-from runner.results.jsonl import VERSION
+from runner.results.build import run_header
+from runner.results.types import CaseRecord, Finding, RunHeader
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case, Output
 
 
 class Rejudge:
+    """Judges dumps. `notes` says where a dump's own standards had to be used."""
+
     def __init__(self, folders: Sequence[str], given: LoadOptions, listing: MismatchLimits) -> None:
         self.folders, self.given, self.listing = folders, given, listing
         self.notes: list[str] = []
         self._files: dict[tuple[str, LoadOptions], dict[str, Case]] = {}
-        self._standards: Record = {}
+        self._standards: dict[str, dict[str, Any]] = {}
 
-    def judge(self, dump: Dump) -> Record:
-        """Guards and assertions stand as they were found."""
+    def judge(self, dump: Dump) -> CaseRecord:
+        """Today's record. What only the run could find stands as it was: guards, assertions and its warnings."""
         comparisons = dump.comparisons()
         if not comparisons:
             return dump.record
         case = self._todays_case(dump) or stored_case(dump, self.folders, self.given, self.notes)
-        self._standards |= case.template.definitions
-        warnings: list[tuple[str, str]] = []
-        outputs = []
-        for name, comparison in comparisons.items():
-            inexact = isinstance(comparison, CaseStopped) or comparison.dtype.inexact or comparison.judge_as.inexact
-            standards = case.template.standards_of(name.partition("[")[0], inexact)
-            comparison = (
-                comparison
-                if isinstance(comparison, CaseStopped)
-                else _as_stated(comparison, case, name.partition("[")[0])
-            )
-            outputs.append(judge_output(OutputComparison(name, standards, comparison), self.listing, warnings))
-        findings = [(status, message) for status, message in dump.manifest["findings"]]
-        said = [{"code": code, "message": text} for code, text in warnings]
-        today = conclude(case, dump.manifest["environment"], findings, outputs=outputs, warnings=said)
-        return dump.record | today | {"file": dump.key[0], "dump": str(dump.path)}
+        self._standards |= case.template.standards_by_digest
+        outputs, warnings = judge_outputs((_output(case, *pair) for pair in comparisons.items()), self.listing)
+        kept = [warning for warning in dump.record["warnings"] if warning["code"] not in weak_pass.CODES]
+        findings = [Finding(*pair) for pair in dump.manifest["findings"]]
+        today = conclude(
+            case, dump.manifest["environment"], findings, {"outputs": outputs, "warnings": kept + warnings}
+        )
+        then = dump.record.copy()
+        then.pop("excused", None)
+        today["inputs"] = then.get("inputs") or today["inputs"]
+        return {**then, **today, "file": dump.key[0], "dump": str(dump.path)}
 
-    def header(self, dumps: Sequence[Dump]) -> Record:
+    def header(self, dumps: Sequence[Dump]) -> RunHeader:
         environment = dumps[0].manifest["environment"] | {"seed": dumps[0].manifest["seed"]}
-        return {
-            "type": "run",
-            "version": VERSION,
-            "environment": environment,
-            "planned": len(dumps),
-            "standards": self._standards,
-        }
+        return run_header(environment, {"planned": len(dumps), "standards": self._standards})
 
     def _todays_case(self, dump: Dump) -> Case | None:
         """From its file, if that is still here: a tolerance may have been edited in the case itself."""
@@ -70,6 +63,14 @@ class Rejudge:
                 case.id: case for case in load([file], Catalogue(self.folders), choices).cases
             }
         return self._files.get((file, choices), {}).get(case_id)
+
+
+def _output(case: Case, label: str, comparison: Comparison | CaseStopped) -> OutputComparison:
+    name = label.partition("[")[0]
+    if isinstance(comparison, CaseStopped):
+        return OutputComparison(label, case.template.standards_of(name, True), comparison)
+    standards = case.template.standards_of(name, comparison.dtype.inexact or comparison.judge_as.inexact)
+    return OutputComparison(label, standards, _as_stated(comparison, case, name))
 
 
 def _as_stated(comparison: Comparison, case: Case, name: str) -> Comparison:

@@ -1,4 +1,4 @@
-"""A result and what is expected of it, as a comparison for the judge."""
+"""What stands against the golden: a result, checked for its dtype and passed through its output's `actual`."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,8 @@ import numpy as np
 from runner.dtypes import DType
 from runner.engine.expected import Expected, ExpectedOutputs
 from runner.errors import CaseStopped
-from runner.tensors.array import Array, as_array, find_carrier, reinterpret
+from runner.tensors.array import Array, find_carrier, reinterpret
+from runner.tensors.coerce import as_array
 
 
 def compared(

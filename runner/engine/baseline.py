@@ -16,11 +16,13 @@ from runner.engine.actual import compared
 from runner.engine.execute import Call
 from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
+from runner.engine.operator import TorchOperator
 from runner.engine.outputs import result_refs
 from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import Steps
 from runner.measure.comparison import Baseline, UnusableBaseline
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, to_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import round_to, widened
@@ -35,6 +37,8 @@ class Stored:
 
 
 class Baselines:
+    """The baseline of each output of a case, from one run of it."""
+
     def __init__(self, expectations: ExpectedOutputs, device: Device, stored: Stored | None = None) -> None:
         self.expectations, self.device, self.stored = expectations, device, stored
         self.inputs, self.template = expectations.inputs, expectations.template
@@ -89,7 +93,7 @@ class Baselines:
         return raw
 
     def _call(self, steps: Steps) -> dict[str, Array | None]:
-        call = Call(self.inputs, steps, self.place, guarded=False)
+        call = Call(self.inputs, TorchOperator(self.inputs, steps, self.place), self.place, guarded=False)
         call.forward()
         refs = result_refs(self.inputs, len(call.results))
         results = {ref.name: call.to_host(value) for ref, value in zip(refs, call.results, strict=False)}

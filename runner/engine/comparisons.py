@@ -18,19 +18,18 @@ T = TypeVar("T")
 
 
 class Comparisons:
-    """`set_phase` is told when work starts on a baseline or on the golden again."""
+    """Makes a case's comparisons. `set_phase` is told when work starts on a baseline, or on the golden again."""
 
     def __init__(
         self,
         expectations: ExpectedOutputs,
-        expected: list[Expected],
         device: Device,
         stored: Stored | None = None,
         set_phase: Callable[[str], None] = lambda phase: None,
     ) -> None:
         self.expectations, self.set_phase = expectations, set_phase
         self.baselines = Baselines(expectations, device, stored)
-        self.conditioning = Conditioning(expectations, [one.ref for one in expected])
+        self.conditioning = Conditioning(expectations)
 
     def of_result(self, expectation: Expected, got: Mapping[str, Array | None]) -> OutputComparison:
         try:

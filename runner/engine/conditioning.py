@@ -13,7 +13,8 @@ from runner.engine.long_sums import drift_of, most_repeated_index
 from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
 from runner.spec.seeds import seed_for
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.formats import Numbers
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch
@@ -31,8 +32,14 @@ _MOST_TERMS = 1 << 20  # a longer sum is taken to be made in blocks
 
 
 class Conditioning:
-    def __init__(self, expectations: ExpectedOutputs, refs: list[OutputRef]) -> None:
-        self.expectations, self.inputs, self.refs = expectations, expectations.inputs, refs
+    """What `calibrated` learns by running the golden, as a black box, on slightly changed inputs.
+
+    Each figure takes several more runs of the golden, so it is computed when first read, for all outputs at once.
+    """
+
+    def __init__(self, expectations: ExpectedOutputs) -> None:
+        self.expectations, self.inputs = expectations, expectations.inputs
+        self.refs = [one.ref for one in expectations.outputs]
         self._inward = False
 
     def sensitivity(self, expectation: Expected) -> Array | None:
@@ -111,7 +118,7 @@ class Conditioning:
         return {}
 
     def _smooth(self, sizes: Values) -> Values:
-        """The RMS slope. One that flattens at a longer step is a jump, and the element's own size stands in for it."""
+        """The RMS slope. If it shrinks as the step grows, the golden jumps there, and abs(golden) is used instead."""
         elements = sum(array.size for array in self._data.values()) + sum(size.size for size in sizes.values())
         draws = 8 if elements <= _SMALL or min(size.size for size in sizes.values()) < 16 else 4
         steep = {ref: _STEEP * (size + size.sum() / max(size.size, 1)) for ref, size in sizes.items()}

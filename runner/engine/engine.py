@@ -1,4 +1,4 @@
-"""Turns tasks into records, on one device."""
+"""Turns task after task into records, on one device."""
 
 import functools
 import gc
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Device, settings_kept
+from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
 from runner.engine.inputs import Inputs
@@ -16,9 +16,13 @@ from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
-from runner.judge.case import Record, conclude
-from runner.judge.outputs import judge_output
-from runner.results.jsonl import BAD
+from runner.judge.case import conclude
+from runner.results.types import (
+    BAD,
+    CaseDetails,
+    CaseRecord,
+    Finding,
+)
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
 from runner.spec.validators import as_flag
@@ -29,67 +33,56 @@ _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version
 
 
 class Engine:
-    """`set_phase` is told each phase as it starts: inputs, op, golden, baseline, judge or dump."""
+    """Runs cases. `set_phase` is told each phase as it starts: inputs, op, golden, baseline, judge or dump."""
 
-    def __init__(
-        self, device: Device, options: EngineOptions, set_phase: Callable[[str], None] = lambda phase: None
-    ) -> None:
+    def __init__(self, options: EngineOptions, device: Device, set_phase: Callable[[str], None]) -> None:
         self.device, self.options, self.set_phase = device, options, set_phase
-        with settings_kept():
-            for module in options.imports:
-                module.load()
         self.environment = device.environment()
         self._compiler: Compiler | None = None
 
-    def run(self, task: Task) -> Record:
+    def run(self, task: Task) -> CaseRecord:
         """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
         record, elements = self._run(task)
         if elements > _MANY_ELEMENTS:  # lazy values form cycles, which would keep large tensors for many more cases
             gc.collect()
         return record
 
-    def _run(self, task: Task) -> tuple[Record, int]:
-        case, started = task.case, time.perf_counter()
-        self.device.needs_restart = False
+    def _run(self, task: Task) -> tuple[CaseRecord, int]:
+        """The record, and how many elements the case held."""
+        started = time.perf_counter()
         run: CaseRun | None = None
-        more: dict[str, Any] = {}
-        findings: list[tuple[str, str]] = []
+        details: CaseDetails = {}
+        findings: list[Finding] = []
         try:
-            run = self.prepare(task)
+            run = self._prepare(task)
             if not task.lost:
-                more["switches"] = self._switch(run.inputs)
-                try:
-                    run.run(self._stored(task, run.inputs))
-                except CaseStopped as stop:
-                    run.findings.append((stop.status, str(stop)))
-                    self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
-                self._count_graphs(run, more)
-                self.set_phase("judge")
-                more["outputs"] = [
-                    judge_output(output, self.options.listing, run.warnings) for output in run.comparisons
-                ]
+                details["switches"] = self._switch(run.inputs)
+                run.run(self.options.listing, self._stored(task, run.inputs))
+                self._count_graphs(run, details)
         except CaseStopped as stop:
-            findings.append((stop.status, str(stop)))
-            more |= {} if run or stop.status == "skip" else {"phase": "inputs"}
+            findings.append(Finding(stop.status, str(stop)))
+            if run is None and stop.status != "skip":
+                details["phase"] = "inputs"
         except Unavailable:
             raise
         except Exception as error:
             self.device.needs_restart = True
-            findings.append(("error", f"the runner itself raised {describe(error)}"))
-        if run:
-            findings += run.findings
-            more["warnings"] = [{"code": code, "message": text} for code, text in dict.fromkeys(run.warnings)]
-            more |= {"guards": run.guards} if run.guards else {}
-        kinds = {finding["kind"] for output in more.get("outputs", ()) for finding in output.get("diagnosis", ())}
-        if "unwritten" in kinds and run and run.guarded:
-            run.guards["unwritten"] = "broken"
-        record = task.lost or conclude(case, self.environment, findings, **more)
-        record.setdefault("seconds", round(time.perf_counter() - started, 6))
-        if self.options.dump and run and (record["status"] in BAD or (self.options.dump_all and run.got)):
-            self._dump(run, record)
-        return record, run.inputs.elements + sum(array.size for array in run.got.values() if array) if run else 0
+            findings.append(Finding("error", f"the runner itself raised {describe(error)}"))
+        details["seconds"] = round(time.perf_counter() - started, 6)
+        if run is None:
+            return task.lost or conclude(task.case, self.environment, findings, details), 0
 
-    def prepare(self, task: Task) -> CaseRun:
+        details["outputs"], details["warnings"] = run.outputs, run.warnings
+        if run.guards:
+            details["guards"] = run.guards
+        record = task.lost or conclude(
+            task.case, self.environment, findings + run.findings, details, run.inputs.tensors
+        )
+        if self.options.dump and (record["status"] in BAD or (self.options.dump_all and run.got)):
+            self._dump(run, record)
+        return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
+
+    def _prepare(self, task: Task) -> CaseRun:
         """The case with its inputs drawn. Raises CaseStopped if it is to be skipped, or if they cannot be."""
         case = task.case
         try:
@@ -103,12 +96,12 @@ class Engine:
             inputs = Inputs(case, self.options.seed, Dump(task.inputs).inputs() if task.inputs else None)
         except BadInput as error:
             raise CaseStopped(str(error)) from None
-        wrap = None
+        compile = None
         if case.mode == "compile" and not task.lost:
             if not (case.template.sequence and self._compiler and self._compiler.template is case.template):
                 self._compiler = Compiler(case.template, self.device)
-            wrap = functools.partial(self._compiler.compile, inputs=inputs)
-        return CaseRun(inputs, self.device, self.options.guards, wrap, self.set_phase)
+            compile = functools.partial(self._compiler.compile, inputs=inputs)
+        return CaseRun(inputs, self.device, self.options.guards, compile, self.set_phase)
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
         formats = [host.format for host in inputs.tensors.values()]
@@ -116,13 +109,13 @@ class Engine:
         wanted |= {name: inputs.setting(value, as_flag) for name, value in inputs.case.template.switches}
         return self.device.switch(wanted)
 
-    def _count_graphs(self, run: CaseRun, more: dict[str, Any]) -> None:
-        if run.wrap and self._compiler:
-            more["graphs"] = count = self._compiler.graphs
+    def _count_graphs(self, run: CaseRun, details: CaseDetails) -> None:
+        if run.compile and self._compiler:
+            details["graphs"] = count = self._compiler.graphs
             wanted = run.inputs.setting(run.template.compile.graphs, int, count)
             if wanted != count and run.got:
                 run.findings.append(
-                    ("fail", f"{count} graph(s) have been compiled so far, but {wanted} should have been")
+                    Finding("fail", f"{count} graph(s) have been compiled so far, but {wanted} should have been")
                 )
 
     def _stored(self, task: Task, inputs: Inputs) -> Stored | None:
@@ -149,7 +142,7 @@ class Engine:
     def _kernel(self, case: Case) -> list[str]:
         return [case.mode, *(step.code for _, step in case.template.op)]
 
-    def _dump(self, run: CaseRun, record: Record) -> None:
+    def _dump(self, run: CaseRun, record: CaseRecord) -> None:
         assert self.options.dump
         self.set_phase("dump")
         case, choices = run.inputs.case, self.options.choices

@@ -1,29 +1,28 @@
 """One call of an op on a device, with inputs of its own; and then its backward pass."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Device, calls_user_code
+from runner.devices.base import Device
 from runner.devices.placement import Placed
 from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.engine.inputs import Inputs
+from runner.engine.operator import Operator
 from runner.errors import BadInput, CaseStopped, describe
-from runner.expr.evaluate import STEP_FILE, Steps
-from runner.spec.case import RESULT
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import working_in
 
-Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 _GUARDS = ("inputs", "bounds", "unwritten")
 
 
 class OpRaised(CaseStopped):
-    """The op's own error, which `raises` may be waiting for, is the `__cause__`."""
+    """The op raised an error, which is the `__cause__`, and which `raises` may be waiting for."""
 
 
 def flatten(value: Any) -> list[Any]:
@@ -41,32 +40,27 @@ def differentiate(pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tenso
 
 
 class Call:
-    def __init__(self, inputs: Inputs, steps: Steps, device: Device, guarded: bool, wrap: Wrap | None = None) -> None:
-        self.inputs, self.steps, self.device, self.guarded = inputs, steps, device, guarded
+    """One call of an operator, on copies of the inputs that it alone sees."""
+
+    def __init__(self, inputs: Inputs, operator: Operator, device: Device, guarded: bool) -> None:
+        self.inputs, self.operator, self.device, self.guarded = inputs, operator, device, guarded
         self.template = template = inputs.case.template
         self.placed: dict[str, Placed] = {}
         self.leaves: dict[str, torch.Tensor] = {}
         self.results: list[Any] = []
-        self.code = "\n".join(step.code for _, step in steps)
         self._mutable: set[str] = set()
         self._poisoned = True  # whether every result lies in memory that was filled beforehand
-        with inputs.errors_at("the op", steps[0][1].line):
-            self._function, names = device.library.function(steps)
-        self._function = wrap(self._function) if wrap else self._function
+        names = operator.arguments
+        needed = {*names, *template.mutates, *(template.grad.wrt if template.grad else ())}
         values = {name: inputs.constant(name) for name in names if name in inputs.constants}
         for spec in template.inputs:
-            if (
-                spec.name in names
-                or spec.name in template.mutates
-                or (template.grad and spec.name in template.grad.wrt)
-            ):
+            if spec.name in needed:
                 with inputs.errors_at(f"placing the input '{spec.name}' on {device.name}", spec.line):
                     host = inputs.data[spec.name]
                     items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, host)]
                     values[spec.name] = items if isinstance(host, list) else items[0]
         self._arguments = [values[name] for name in names]
-        python_allocates = not wrap and (calls_user_code(self.code) or "empty" in self.code)
-        self._poison = Poison(device, python_allocates, inputs.elements)
+        self._poison = Poison(device, operator.allocates_in_python, inputs.elements)
 
     def _place(self, name: str, label: str, host: HostTensor) -> Any:
         placed = self.placed[label] = Placed(label, host, self.device, self.guarded)
@@ -82,7 +76,7 @@ class Call:
 
     def forward(self) -> None:
         with self._running("the op"):
-            result = self._function(*self._arguments)
+            result = self.operator(self._arguments)
         self.results = [] if result is None and self.template.mutates else flatten(result)
         self._poisoned &= all(map(self._was_filled, self.results))
 
@@ -90,7 +84,7 @@ class Call:
         return {label: self.to_host(self.placed[label].contents()) for label in self._mutable}
 
     def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
-        """From the upstream gradients of the results at some positions."""
+        """The inputs' gradients, from the upstream gradients of the results at some positions."""
         pairs = []
         for position, host in upstreams.items():
             if getattr(self.results[position], "requires_grad", False):
@@ -106,9 +100,9 @@ class Call:
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
 
     def _was_filled(self, result: Any) -> bool:
-        """Ask before NumPy has seen a tensor, which changes what its storage says of itself."""
+        """Whether a result lies in pre-filled memory. Call before `.numpy()`, which pins the storage."""
         if isinstance(result, np.ndarray):
-            return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and calls_user_code(self.code))
+            return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and self.operator.calls_user_code)
         if not self.guarded or not isinstance(result, torch.Tensor) or self._poison.covers(result):
             return True
         given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
@@ -116,8 +110,8 @@ class Call:
         return result.layout == torch.strided and result.untyped_storage().data_ptr() in storages
 
     def to_host(self, value: Any) -> Array | None:
-        """In memory of its own, if a later call could write where the result lies."""
-        copy = calls_user_code(self.code) or self.template.grad
+        """A result on the host; in memory of its own, if a later call could write where it lies."""
+        copy = self.operator.calls_user_code or self.template.grad
         try:
             array = None if value is None else as_array(value)
         except BadInput as error:
@@ -147,17 +141,13 @@ class Call:
     def _running(self, what: str) -> Iterator[None]:
         poison = self._poison.applied() if self.guarded else contextlib.nullcontext()
         try:
-            with self.device.running(self.code), working_in(torch.float32), poison:
+            with (
+                self.device.running(self.operator.code, self.operator.calls_user_code),
+                working_in(torch.float32),
+                poison,
+            ):
                 yield
         except CaseStopped:
             raise
         except (Exception, SystemExit) as error:
-            raise OpRaised(f"{what}{self._place_of(error)} raised {describe(error)}") from error
-
-    def _place_of(self, error: BaseException) -> str:
-        frame = error.__traceback__
-        while frame and frame.tb_frame.f_code.co_filename != STEP_FILE:
-            frame = frame.tb_next
-        name, step = self.steps[min(max(frame.tb_lineno - 2, 0), len(self.steps) - 1) if frame else -1]
-        named = f"'s step '{name}'" if frame and name != RESULT else ""
-        return f"{named} ({self.template.file}:{step.line})"
+            raise OpRaised(f"{what}{self.operator.place_of(error)} raised {describe(error)}") from error

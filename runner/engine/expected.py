@@ -1,6 +1,9 @@
-"""What a case expects of each tensor: its values, its dtype, and which of its elements count."""
+"""What a case expects of each tensor: its values, its dtype, and which of its elements count.
 
-from collections.abc import Iterable, Mapping
+Runs, deep checks and audits all build their expected outputs here.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,18 +12,22 @@ import numpy as np
 from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, numbers_of
-from runner.engine.outputs import OutputRef, is_ignored
+from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
 from runner.errors import CaseStopped
 from runner.expr.parse import Expression
+from runner.results.types import CaseWarning
 from runner.spec.standard import Standard
 from runner.spec.validators import whole
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch_dtype
 
 
 @dataclass(frozen=True)
 class Expected:
+    """What one output should be."""
+
     ref: OutputRef
     golden: Array
     dtype: DType  # that the op's own result must have
@@ -31,16 +38,56 @@ class Expected:
 
 
 class ExpectedOutputs:
-    """Runs the golden. `got` holds the op's results, for the expressions that read them."""
+    """Runs the golden, and lists what is expected of each result and mutated input that is not ignored.
 
-    def __init__(self, inputs: Inputs, got: Mapping[str, Array | None]) -> None:
+    `got` holds the op's results, for the expressions that read them, and `count` is how many it gave, if it has run.
+    An output whose expected value cannot be had goes to `problems`, so that the others can still be judged.
+    """
+
+    def __init__(self, inputs: Inputs, got: Mapping[str, Array | None], count: int | None = None) -> None:
         self.inputs, self.template = inputs, inputs.case.template
         self.working = DTYPES[self.template.golden_dtype]
         self.golden = Golden(inputs, got, torch_dtype(self.working))
         self.upstreams: dict[OutputRef, HostTensor] = {}
-        self.warnings: list[tuple[str, str]] = []
+        self.warnings: list[CaseWarning] = []
+        self.outputs: list[Expected] = []
+        self.problems: list[CaseStopped] = []
+        extras = extra_refs(inputs)
+        self._gradients = [ref for ref in extras if ref.is_gradient]
+        mutated = [ref for ref in extras if not ref.is_gradient]
+        results = result_refs(inputs, self._likely_count(mutated) if count is None else count)
+        self.count = len(results)
+        mutated = self._placed(mutated, self.count)
+        given = self.golden.count - sum(ref.position is not None and ref.position >= self.count for ref in mutated)
+        if not self.template.results and given != self.count:
+            raise CaseStopped(f"the op gave {self.count} result(s), but the golden gives {given}", "fail")
+        self._add([*results, *mutated])
 
-    def placed_after(self, mutated: list[OutputRef], results: int) -> list[OutputRef]:
+    def add_gradients(self, backward: Callable[[], None] = lambda: None) -> None:
+        """`backward` is the op's own pass. It runs once `upstreams` are drawn, as an `expect` may read its results."""
+        self._differentiate([one for one in self.outputs if not one.ref.source])
+        backward()
+        self._add(self._gradients)
+
+    def _add(self, refs: list[OutputRef]) -> None:
+        for ref in refs:
+            try:
+                if not is_ignored(ref, self.inputs):
+                    self.outputs.append(self._expected(ref))
+            except CaseStopped as stop:
+                self.problems.append(stop)
+
+    def _likely_count(self, mutated: list[OutputRef]) -> int:
+        """How many results the op would give: those of the golden, less any at the end that are the mutated inputs."""
+        golden = self.golden
+        if not mutated or self.template.golden is self.template.op or not 1 < golden.count == len(golden.results):
+            return golden.count
+        last = [getattr(result, "shape", None) for result in golden.results[-len(mutated) :]]
+        if last == [self.inputs.tensors[ref.label].values.shape for ref in mutated]:
+            return golden.count - len(mutated)
+        return golden.count
+
+    def _placed(self, mutated: list[OutputRef], results: int) -> list[OutputRef]:
         """Finds mutated inputs among the golden's results, from the case alone: never from what the op did."""
         golden = self.golden
         if not mutated or self.template.golden is self.template.op:
@@ -58,14 +105,14 @@ class ExpectedOutputs:
                 placed[ref] = replace(ref, position=0)
             elif not is_ignored(ref, self.inputs):
                 said = f"the golden does not say what '{ref.name}' should hold, so it is expected to stay as it was"
-                self.warnings.append(("mutation-unstated", said))
+                self.warnings.append({"code": "mutation-unstated", "message": said})
         return [placed.get(ref, ref) for ref in mutated]
 
     @property
     def upstreams_by_position(self) -> dict[int, HostTensor]:
         return {ref.position: host for ref, host in self.upstreams.items() if ref.position is not None}
 
-    def of(self, ref: OutputRef) -> Expected:
+    def _expected(self, ref: OutputRef) -> Expected:
         output, inputs = ref.output, self.inputs
         with inputs.errors_at(f"the expected value of '{ref.name}'", output.expect.line if output.expect else 0):
             value = self.golden.expected(ref)
@@ -87,10 +134,10 @@ class ExpectedOutputs:
             return False
         return True if values.size else None
 
-    def differentiate(self, results: Iterable[Expected]) -> None:
+    def _differentiate(self, results: list[Expected]) -> None:
         """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""
         assert self.template.grad
-        chosen, results = self.template.grad.of, list(results)
+        chosen = self.template.grad.of
         if missing := set(chosen) - {one.ref.name for one in results}:
             raise CaseStopped(
                 f"'{min(missing)}' is under grad.of, but is ignored or is no result; the golden must give it"
@@ -121,14 +168,14 @@ class ExpectedOutputs:
         return usual.real
 
     def _narrow(self, ref: OutputRef, golden: DType, judged: DType, declared: bool) -> None:
-        """A cast inside the golden can make it no better than the op."""
+        """Refuses, or warns of, a golden that a cast inside it has made no better than the op."""
         said = f"the golden of '{ref.name}' comes out as {golden}, not {self.working}"
         if not declared and not (golden.real is FP32 and judged.real.bits < 32):
             raise CaseStopped(
                 f"{said}, so it proves little; write a `golden` without the cast (round_to keeps it wide)"
             )
         if golden is not judged:
-            self.warnings.append(("golden-narrow", said))
+            self.warnings.append({"code": "golden-narrow", "message": said})
 
     def _valid(self, ref: OutputRef, golden: Array) -> Array | None:
         if ref.output.valid is None:
@@ -152,3 +199,13 @@ class ExpectedOutputs:
         widened = any(host.dtype.inexact for host in self.inputs.tensors.values())
         exact = not (widened or expectation.golden.dtype.inexact)
         return same_text and (exact or expectation.dtype.real in (self.working, FP64))
+
+
+def expected_without_op(inputs: Inputs, got: Mapping[str, Array | None]) -> ExpectedOutputs:
+    """All that a case expects, gradients too. `got` stands in for the op's results. Raises the first problem."""
+    expected = ExpectedOutputs(inputs, got)
+    if inputs.case.template.grad and not expected.problems:
+        expected.add_gradients()
+    if expected.problems:
+        raise expected.problems[0]
+    return expected

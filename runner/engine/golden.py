@@ -20,7 +20,7 @@ from runner.tensors.torch_functions import HOST, Library, widened, working_in
 
 
 class Golden:
-    """`convert` makes the tensor that stands for an input; `after` may change a step's value."""
+    """The values of a golden's steps. `convert` makes the tensor for an input; `after` may change a step's value."""
 
     def __init__(
         self,

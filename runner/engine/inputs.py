@@ -12,14 +12,15 @@ import numpy as np
 
 from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
-from runner.errors import BadInput, CaseStopped, describe
+from runner.errors import BadInput, CaseStopped, Problem, describe
 from runner.expr.parse import Expression
 from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.seeds import seed_for
 from runner.spec.validators import as_form, as_format, as_layout, as_shape
 from runner.tensors import formats
-from runner.tensors.array import Array, View, as_array, of_values
+from runner.tensors.array import Array, View, of_values
+from runner.tensors.coerce import as_array
 from runner.tensors.draws import Draws
 from runner.tensors.files import is_raw, read_array
 from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
@@ -64,7 +65,7 @@ def numbers_of(value: Any) -> formats.Numbers:
 
 
 class Inputs:
-    """`stored` takes the place of drawing, for the names that it has."""
+    """A case's constants and input tensors. `stored` takes the place of drawing, for the names that it has."""
 
     def __init__(self, case: Case, seed: int, stored: InputValues | None = None) -> None:
         self.case, self.seed = case, seed
@@ -116,9 +117,9 @@ class Inputs:
         except CaseStopped:
             raise
         except Exception as error:
-            place = f"{self.case.template.file}:{line or self.case.template.line}"
+            file, line = self.case.template.file, line or self.case.template.line
             cause = f": {error}" if isinstance(error, BadInput) else f" raised {describe(error)}"
-            raise CaseStopped(f"{what} ({place}){cause}") from error
+            raise CaseStopped(f"{what} ({file}:{line}){cause}", place=Problem(file, line, what + cause)) from error
 
     def setting(self, expression: Expression | None, convert: Callable[[Any], Any], default: Any = None) -> Any:
         """The value of a key that may read the constants and the inputs."""

@@ -1,4 +1,4 @@
-"""The course of one case: call the op, run the golden, and set the two side by side."""
+"""The course of one case: call the op, run the golden, set the two side by side, and judge."""
 
 import contextlib
 import re
@@ -11,59 +11,78 @@ from runner.devices.base import Device
 from runner.dtypes import dtype_named
 from runner.engine.baseline import Stored
 from runner.engine.comparisons import Comparisons
-from runner.engine.execute import Call, OpRaised, Wrap
-from runner.engine.expected import Expected, ExpectedOutputs
+from runner.engine.execute import Call, OpRaised
+from runner.engine.expected import ExpectedOutputs
 from runner.engine.inputs import Inputs
-from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
+from runner.engine.operator import Compile, TorchOperator
+from runner.engine.outputs import is_ignored, result_refs
 from runner.errors import CaseStopped, describe
+from runner.judge.outputs import judge_outputs
 from runner.measure.comparison import OutputComparison
+from runner.results.types import CaseWarning, Finding, OutputRecord
+from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
-from runner.tensors.array import Array, as_array, of_values
+from runner.tensors.array import Array, of_values
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import same_bytes
 from runner.tensors.torch_bridge import torch
 
 
 class CaseRun:
-    """What it has found so far stays readable when `run` is ended by a CaseStopped."""
+    """One case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
 
     def __init__(
         self,
         inputs: Inputs,
         device: Device,
         guarded: bool = True,
-        wrap: Wrap | None = None,
+        compile: Compile | None = None,
         set_phase: Callable[[str], None] = lambda phase: None,
     ) -> None:
-        self.inputs, self.device, self.wrap, self.set_phase = inputs, device, wrap, set_phase
+        self.inputs, self.device, self.compile, self.set_phase = inputs, device, compile, set_phase
         self.template = inputs.case.template
         self.guarded = guarded and self.template.guards
         self.got: dict[str, Array | None] = {}
         self.comparisons: list[OutputComparison] = []
-        self.findings: list[tuple[str, str]] = []  # each a status and a message
-        self.warnings: list[tuple[str, str]] = []  # each a code and a message
+        self.findings: list[Finding] = []
+        self.warnings: list[CaseWarning] = []
+        self.outputs: list[OutputRecord] = []
         self.guards: dict[str, str] = {}
 
-    def run(self, stored: Stored | None = None) -> None:
-        if self.template.raises is not None:
-            for _ in range(self.template.repeat):
-                self._expect_error(self.template.raises)
-            return
-        with self._calling() as call:
-            self.got |= self._results(call)
-            self._compare(call, stored)
+    def run(self, limits: MismatchLimits, stored: Stored | None = None) -> None:
+        try:
+            if self.template.raises is not None:
+                for _ in range(self.template.repeat):
+                    self._expect_error(self.template.raises)
+                return
+            with self._calling() as call:
+                self.got |= self._results(call)
+                expectations = self._expect(call)
+                self._check_assertions(expectations)
+                comparisons = Comparisons(expectations, self.device, stored, self.set_phase)
+                self.comparisons = [comparisons.of_result(one, self.got) for one in expectations.outputs]
+                self.warnings += expectations.warnings
+                self._warn_if_not_tested(call, expectations)
+                for number in range(2, self.template.repeat + 1):
+                    self._repeat(number, expectations)
+        except CaseStopped as stop:
+            self.findings.append(Finding(stop.status, str(stop)))
+            self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
+        self._judge(limits)
 
     @contextlib.contextmanager
     def _calling(self) -> Iterator[Call]:
-        """The guards are read at the end, however that comes."""
+        """A call of the op, whose guards are read at the end, however that comes."""
         self.set_phase("op")
-        call = Call(self.inputs, self.template.op, self.device, self.guarded, self.wrap)
+        operator = TorchOperator(self.inputs, self.template.op, self.device, self.compile)
+        call = Call(self.inputs, operator, self.device, self.guarded)
         try:
             call.forward()
             yield call
         finally:
             states, evidence = call.guards()
             self.guards = states | {guard: state for guard, state in self.guards.items() if state == "broken"}
-            self.findings += [("fail", text) for text in evidence]
+            self.findings += [Finding("fail", text) for text in evidence]
 
     def _results(self, call: Call) -> dict[str, Array | None]:
         refs = result_refs(self.inputs, len(call.results))
@@ -84,87 +103,83 @@ class CaseRun:
                     raise
         return results | call.mutated()
 
-    def _compare(self, call: Call, stored: Stored | None) -> None:
+    def _expect(self, call: Call) -> ExpectedOutputs:
+        """Runs the golden; and, if the case tests gradients, both backward passes."""
         self.set_phase("golden")
-        expectations = ExpectedOutputs(self.inputs, self.got)
-        results = result_refs(self.inputs, len(call.results))
-        extras = extra_refs(self.inputs)
-        mutated = expectations.placed_after([ref for ref in extras if not ref.is_gradient], len(results))
-        count = expectations.golden.count - sum(
-            ref.position is not None and ref.position >= len(results) for ref in mutated
-        )
-        if not self.template.results and count != len(results):
-            raise CaseStopped(f"the op gave {len(results)} result(s), but the golden gives {count}", "fail")
-        expected = self._expect(expectations, [*results, *mutated])
+        expectations = ExpectedOutputs(self.inputs, self.got, len(call.results))
 
-        if self.template.grad and self._can_differentiate(expected):
-            expectations.differentiate(one for one in expected if not one.ref.source)
+        def backward() -> None:
             self.set_phase("op")
             self.got |= self._backward(call, expectations)
             self.set_phase("golden")
-            expected += self._expect(expectations, [ref for ref in extras if ref.is_gradient])
+
+        if self.template.grad and self._can_differentiate(expectations):
+            expectations.add_gradients(backward)
+        self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
+        return expectations
+
+    def _check_assertions(self, expectations: ExpectedOutputs) -> None:
         for condition in self.template.asserts:
             try:
                 holds = expectations.holds(condition)
-                said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
-                if holds is False:
-                    self.findings.append(("fail", said))
-                elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
-                    self.findings.append(("pass", ""))
             except CaseStopped as stop:
-                self.findings.append((stop.status, str(stop)))
-        comparisons = Comparisons(expectations, expected, self.device, stored, self.set_phase)
-        self.comparisons = [comparisons.of_result(one, self.got) for one in expected]
-        self.warnings += expectations.warnings
-        self._doubt(call, expectations, expected)
-        for number in range(2, self.template.repeat + 1):
-            self._repeat(number, expectations, expected)
+                self.findings.append(Finding(stop.status, str(stop)))
+                continue
+            if holds is False:
+                said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
+                self.findings.append(Finding("fail", said))
+            elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
+                self.findings.append(Finding("pass"))
 
-    def _expect(self, expectations: ExpectedOutputs, refs: list[OutputRef]) -> list[Expected]:
-        expected = []
-        for ref in refs:
-            try:
-                expected += [] if is_ignored(ref, self.inputs) else [expectations.of(ref)]
-            except CaseStopped as stop:  # the other outputs can still be judged
-                self.findings.append((stop.status, str(stop)))
-        return expected
+    def _judge(self, limits: MismatchLimits) -> None:
+        self.set_phase("judge")
+        self.outputs, warnings = judge_outputs(self.comparisons, limits)
+        self.warnings += warnings
+        kinds = {diagnosis["kind"] for output in self.outputs for diagnosis in output.get("diagnosis", ())}
+        if "unwritten" in kinds and self.guarded:
+            self.guards["unwritten"] = "broken"
 
-    def _can_differentiate(self, expected: list[Expected]) -> bool:
-        """Not if a result is already of the wrong kind, which the judge will report."""
-        pairs = [(self.got[one.ref.name], one) for one in expected if not (one.ref.source or one.ref.output.actual)]
+    def _can_differentiate(self, expectations: ExpectedOutputs) -> bool:
+        """Whether a backward pass can run: not if a result is already of the wrong kind."""
+        pairs = [
+            (self.got[one.ref.name], one)
+            for one in expectations.outputs
+            if not (one.ref.source or one.ref.output.actual)
+        ]
         fits = all(got and (got.shape == one.golden.shape or one.dtype.bits == 4) for got, one in pairs)
-        return fits and not self.findings
+        return fits and not expectations.problems
 
     def _backward(self, call: Call, expectations: ExpectedOutputs) -> dict[str, Array | None]:
         for ref in expectations.upstreams:
             smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
             if smooth and not getattr(call.results[ref.position or 0], "requires_grad", False):
                 advice = "name the results that have one under grad.of"
-                self.warnings.append(
-                    ("no-autograd", f"{ref.name} has no gradient on the device; if that is meant, {advice}")
-                )
+                self._warn("no-autograd", f"{ref.name} has no gradient on the device; if that is meant, {advice}")
         return call.backward(expectations.upstreams_by_position)
 
-    def _repeat(self, number: int, expectations: ExpectedOutputs, expected: list[Expected]) -> None:
+    def _repeat(self, number: int, expectations: ExpectedOutputs) -> None:
         with self._calling() as call:
             again = self._results(call) | (self._backward(call, expectations) if expectations.upstreams else {})
         masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
-        for name, valid in (masks | {one.ref.name: one.valid for one in expected}).items():
+        for name, valid in (masks | {one.ref.name: one.valid for one in expectations.outputs}).items():
             if not _identical(self.got.get(name), again.get(name), valid):
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
-                self.findings.append(("fail", said))
+                self.findings.append(Finding("fail", said))
 
-    def _doubt(self, call: Call, expectations: ExpectedOutputs, expected: list[Expected]) -> None:
+    def _warn_if_not_tested(self, call: Call, expectations: ExpectedOutputs) -> None:
         eager = self.inputs.case.mode == "eager"
         if self.device.kind == "cpu":
-            for one in expected:
+            for one in expectations.outputs:
                 if eager and expectations.is_the_op_itself(one):
                     said = f"{one.ref.name}: the golden is this very op in the same precision; write a `golden`"
-                    self.warnings.append(("golden-is-op", said))
+                    self._warn("golden-is-op", said)
             return
         values = [*call.results, *(placed.value for placed in call.placed.values())]
         if eager and not any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values):
-            self.warnings.append(("not-on-device", f"no input and no result of the op is on {self.device.name}"))
+            self._warn("not-on-device", f"no input and no result of the op is on {self.device.name}")
+
+    def _warn(self, code: str, message: str) -> None:
+        self.warnings.append({"code": code, "message": message})
 
     def _expect_error(self, pattern: str) -> None:
         try:
@@ -180,9 +195,9 @@ class CaseRun:
             error: Any = raised.__cause__
             matches = re.search(pattern, str(error)) or re.search(pattern, f"{type(error).__name__}: {error}")
             said = f"the op raised {describe(error)}, which does not match `{pattern}`"
-            self.findings.append(("pass", "") if matches else ("fail", said))
+            self.findings.append(Finding("pass") if matches else Finding("fail", said))
         else:
-            self.findings.append(("fail", f"the op did not raise an error that matches `{pattern}`"))
+            self.findings.append(Finding("fail", f"the op did not raise an error that matches `{pattern}`"))
 
 
 def _identical(first: Array | None, second: Array | None, valid: Array | None) -> bool:

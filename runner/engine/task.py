@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from runner.imports import Import
 from runner.load.options import LoadOptions
+from runner.results.types import CaseRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case
 
 
 @dataclass(frozen=True)
 class EngineOptions:
+    """What holds for every case of a run."""
+
     choices: LoadOptions = field(default_factory=LoadOptions)
     imports: tuple[Import, ...] = ()
     guards: bool = True
@@ -26,7 +28,9 @@ class EngineOptions:
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """One case for a worker."""
+
     case: Case
     inputs: Path | None = None  # a dump whose inputs take the place of drawn ones
     baseline: Path | None = None  # a dump whose results take the place of the case's baseline
-    lost: dict[str, Any] | None = None  # the record of a crash or a hang: only the inputs are wanted, for a dump
+    lost: CaseRecord | None = None  # the record of a crash or a hang: only the inputs are wanted, for a dump

@@ -26,6 +26,8 @@ _WORDS = {ast.Lambda: "a lambda", ast.NamedExpr: "':='", ast.JoinedStr: "an f-st
 
 @dataclass(frozen=True)
 class Expression:
+    """An expression that has been checked against the allow-lists."""
+
     text: str  # as the user wrote it
     code: str  # checked Python, in which each symbol is spelt identifier(symbol)
     variables: tuple[str, ...] = ()
@@ -33,9 +35,21 @@ class Expression:
     got: frozenset[str] = frozenset()  # the op's results that it reads
     line: int = 0
 
+    @property
+    def calls_user_code(self) -> bool:
+        """Whether it calls an imported module, or an operator that one may have registered."""
+        return any(symbol.startswith(("module.", "torch.ops.")) for symbol in self.symbols)
+
+    @property
+    def allocates(self) -> bool:
+        """Whether it asks for memory that is not filled, as torch.empty and new_empty do."""
+        return "empty" in self.code
+
 
 @dataclass(frozen=True)
 class Scope:
+    """What an expression may name."""
+
     place: Place
     variables: frozenset[str]
     modules: frozenset[str] = frozenset()

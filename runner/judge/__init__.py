@@ -1,1 +1,1 @@
-"""Arrays and a standard to a verdict. It knows nothing of operators, devices or torch."""
+"""Comparisons to verdicts, and verdicts to a case's record. It knows nothing of devices or torch."""

@@ -9,15 +9,16 @@ import numpy as np
 from runner.dtypes import DType
 from runner.judge.mismatches import Mismatches
 from runner.measure.comparison import Comparison
+from runner.results.types import Diagnosis
 from runner.tensors.formats import Numbers, round_precision, ulp
 
-Finding = tuple[str, str]  # the kind, and a sentence
+Pattern = tuple[str, str]  # the kind, and a sentence
 
 _PERIODS = (2, 3, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 2048, 4096)
 _CHANCE = 1e-5  # a pattern counts only if scattered errors would show it less often than this
 
 
-def diagnose(comparison: Comparison, found: Mismatches) -> tuple[dict[str, str], ...]:
+def diagnose(comparison: Comparison, found: Mismatches) -> tuple[Diagnosis, ...]:
     if not len(found.wrong):
         return ()
     floats, shape = comparison.judge_as.inexact, comparison.actual.shape
@@ -25,7 +26,7 @@ def diagnose(comparison: Comparison, found: Mismatches) -> tuple[dict[str, str],
     findings = findings or (list(_by_value(comparison.judge_as.real, found)) if floats else [])
     findings = findings or _tail(shape, found) or _periodic(shape, found)
     findings += _baseline(comparison, found.wrong) if floats else ()
-    return tuple({"kind": kind, "text": text} for kind, text in findings)
+    return tuple(Diagnosis(kind=kind, text=text) for kind, text in findings)
 
 
 def _rms(values: Numbers) -> float:
@@ -43,7 +44,7 @@ def _lines(shape: tuple[int, ...], places: Numbers) -> list[tuple[Numbers, int, 
     return [*lines, (places, math.prod(shape), "elements")]
 
 
-def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Finding]:
+def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
     """The errors must start at once. Those that grow along a dimension also end up at its far end."""
     places, share = found.wrong["place"], found.mismatches / math.prod(shape)
     tails = []
@@ -62,7 +63,7 @@ def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Finding]:
     return [("tail", min(tails, key=lambda tail: tail[0])[1])] if tails else []
 
 
-def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Finding]:
+def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
     places, share = found.wrong["place"], found.mismatches / math.prod(shape)
     patterns = []
     for indices, length, noun in _lines(shape, places):
@@ -92,7 +93,7 @@ def _unlikely(count: int, residues: int, period: int, chance: float) -> bool:
     return sets + count * math.log(residues / period) < math.log(chance)
 
 
-def _zeroed(dtype: DType, found: Mismatches) -> Iterator[Finding]:
+def _zeroed(dtype: DType, found: Mismatches) -> Iterator[Pattern]:
     (actual, golden), (wrong_actual, wrong_golden) = _sides(found.finite), _sides(found.wrong)
     if len(actual) < 2 or wrong_actual.any() or not np.isfinite(wrong_golden).all():
         return
@@ -105,7 +106,7 @@ def _zeroed(dtype: DType, found: Mismatches) -> Iterator[Finding]:
         yield "zeros", "the result is all zeros"
 
 
-def _by_value(dtype: DType, found: Mismatches) -> Iterator[Finding]:
+def _by_value(dtype: DType, found: Mismatches) -> Iterator[Pattern]:
     """Kinds that show throughout the tensor. Elements that are tiny beside the rest may hold noise of their own."""
     actual, golden = _sides(found.finite)
     if len(actual) < 3 or not np.isfinite(np.subtract(*_sides(found.wrong))).all() or not golden.any():
@@ -138,7 +139,7 @@ def _bits_kept(actual: Numbers, rounded: Numbers, error: Numbers, dtype: DType) 
     return bits if too_long.sum() >= 12 and close.mean() >= 0.9 else None
 
 
-def _factor(actual: Numbers, golden: Numbers, dtype: DType) -> list[Finding]:
+def _factor(actual: Numbers, golden: Numbers, dtype: DType) -> list[Pattern]:
     """A factor must leave little but rounding, and must explain the errors better than an offset does."""
     scale, error = np.abs(golden).max(), actual - golden
     factor = float(np.dot(actual / scale, golden / scale) / np.dot(golden / scale, golden / scale))
@@ -153,7 +154,7 @@ def _factor(actual: Numbers, golden: Numbers, dtype: DType) -> list[Finding]:
     return []
 
 
-def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> list[Finding]:
+def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> list[Pattern]:
     """Rounding noise is unrelated between neighbours, in value or in place; the error of a wrong formula is not."""
     if len(golden) < 24 or dtype.mantissa < 23:
         return []
@@ -168,7 +169,7 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
     return []
 
 
-def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Finding]:
+def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Pattern]:
     baseline = comparison.baseline.known
     if baseline is None:
         return

@@ -1,4 +1,4 @@
-"""Judges a comparison under some standards."""
+"""Judges one comparison under some standards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +12,9 @@ from runner.judge.diagnose import diagnose
 from runner.judge.mismatches import find_mismatches
 from runner.measure.comparison import Comparison, Lazy, NotJudged, UnusableBaseline
 from runner.measure.planner import Measurement
+from runner.results.types import SEVERITY, Status
 from runner.results.verdict import Check, MismatchLimits, Verdict
 from runner.spec.standard import Standard
-
-SEVERITY = ("fail", "error", "skip", "pass")  # the first that any part has is the whole's
 
 _USUAL_LIMITS = MismatchLimits()
 _EQUAL = Standard("exact", checks={"mismatches": "count(actual != rounded) == 0"})
@@ -24,12 +23,14 @@ _BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
 
 
 class MissingBaseline(NotJudged):
-    pass
+    """A standard requires a baseline, and there is none."""
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    status: str
+    """What one standard says."""
+
+    status: Status
     message: str = ""
     measurement: Measurement | None = None
     checks: tuple[Check, ...] = ()
@@ -103,6 +104,7 @@ def _apply(comparison: Comparison, standard: Standard, numbers: dict[str, float]
 
 def _apply_with_baseline(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> _Outcome:
     advisory = standard.baseline == "advisory"
+    status: Status
     try:
         measurement = Measurement(comparison, standard, numbers)
     except UnusableBaseline as flaw:

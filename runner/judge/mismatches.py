@@ -9,6 +9,7 @@ import numpy as np
 from runner.expr.formula import ALWAYS, BUILTINS, COMPARISONS, Node, apply, node
 from runner.measure.chunk import Chunk, parts_of
 from runner.measure.planner import Measurement
+from runner.results.types import Element, HeatMap
 from runner.results.verdict import ULP_BINS, MismatchLimits
 from runner.tensors.formats import Numbers
 
@@ -47,11 +48,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class Mismatches:
+    """The elements at fault: how many, the worst, and samples from which to diagnose them."""
+
     mismatches: int
-    worst: tuple[dict[str, Any], ...]
-    matches: tuple[dict[str, Any], ...]
+    worst: tuple[Element, ...]
+    matches: tuple[Element, ...]
     histogram: tuple[int, ...]
-    heat_map: dict[str, Any]
+    heat_map: HeatMap
     wrong: Numbers  # a sample of the mismatches, whose places are the tensor's flat indices
     finite: Numbers  # a sample of all the elements that the formulas saw
 
@@ -143,7 +146,7 @@ class _Rows:
         return rows
 
 
-def _element(row: Any, measurement: Measurement, parts: int) -> dict[str, Any]:
+def _element(row: Any, measurement: Measurement, parts: int) -> Element:
     comparison = measurement.comparison
 
     def number(value: Any) -> Any:
@@ -153,19 +156,18 @@ def _element(row: Any, measurement: Measurement, parts: int) -> dict[str, Any]:
         return int(value.real) if whole else float(value.real)
 
     place, part = divmod(int(row["place"]), parts)
-    element = {
-        "index": [int(i) for i in np.unravel_index(place, comparison.actual.shape)],
-        **({"part": ("real", "imag")[part]} if parts == 2 else {}),
-        **{name: number(row[name]) for name in ("actual", "golden")},
-        **({"baseline": number(row["baseline"])} if comparison.baseline.known else {}),
-    }
-    return element | {
-        "error": float(abs(row["actual"] - row["golden"])) if row["ulps"] else 0.0,
-        "ulps": float(row["ulps"]),
-    }
+    element: Element = {"index": [int(i) for i in np.unravel_index(place, comparison.actual.shape)]}
+    if parts == 2:
+        element["part"] = ("real", "imag")[part]
+    element["actual"], element["golden"] = number(row["actual"]), number(row["golden"])
+    if comparison.baseline.known:
+        element["baseline"] = number(row["baseline"])
+    element["error"] = float(abs(row["actual"] - row["golden"])) if row["ulps"] else 0.0
+    element["ulps"] = float(row["ulps"])
+    return element
 
 
-def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> dict[str, Any]:
+def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> HeatMap:
     """The percentage of wrong elements, rounded up, in each cell of a grid over the last axis and all the others."""
     if not len(places):
         return {}

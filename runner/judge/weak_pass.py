@@ -14,6 +14,8 @@ from runner.spec.standard import Standard
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
 
+CODES = frozenset({"little-valid", "golden-nan", "golden-constant", "vacuous", "baseline-poor"})
+
 _SAMPLE = 509
 _ZEROS_FAIL: dict[tuple[object, ...], bool] = {}
 
@@ -21,7 +23,9 @@ _ZEROS_FAIL: dict[tuple[object, ...], bool] = {}
 def weak_pass_warnings(
     comparison: Comparison, standards: Sequence[Standard], verdict: Verdict
 ) -> Iterator[tuple[str, str]]:
-    """Each is a code and a sentence. A small sample clears most outputs; only a suspect is read whole."""
+    """Reasons to doubt a pass, each a code and a sentence.
+
+    A small sample clears most outputs; only a suspect is read whole."""
     size = comparison.actual.size
     if size == 0:
         return
@@ -35,10 +39,11 @@ def weak_pass_warnings(
             yield "golden-nan", "the golden is all NaN"
         elif verdict.n != 1 and size > 1:
             yield "golden-constant", "the golden is constant"
-    if _too_large_for_zeros(sample, size, standards):
-        return
-    if _zeros_pass(sample, standards) and (sample is comparison or _zeros_pass(comparison, standards)):
+    suspect = not _too_large_for_zeros(sample, size, standards) and _zeros_pass(sample, standards)
+    if suspect and (sample is comparison or _zeros_pass(comparison, standards)):
         yield "vacuous", "all zeros would have passed"
+    if any(one.baseline != "advisory" for one in standards) and (share := _baseline_error(comparison)):
+        yield "baseline-poor", f"the baseline is off by {share:.2%} of the golden, so matching it says little"
 
 
 def _sample(comparison: Comparison, step: int, valid: Array | None) -> Comparison:
@@ -86,7 +91,7 @@ def _too_large_for_zeros(sample: Comparison, size: int, standards: Sequence[Stan
 def _zeros_pass(comparison: Comparison, standards: Sequence[Standard]) -> bool:
     """With only the baseline and sensitivity that the verdict itself needed."""
     zeros = Array(np.broadcast_to(np.zeros((), comparison.dtype.carrier), comparison.golden.shape), comparison.dtype)
-    trial = replace(
+    of_zeros = replace(
         comparison,
         actual=zeros,
         baseline=Lazy(known=comparison.baseline.known and replace(comparison.baseline.known, same_kernel=False)),
@@ -95,6 +100,17 @@ def _zeros_pass(comparison: Comparison, standards: Sequence[Standard]) -> bool:
         drift=Lazy(known=comparison.drift.known),
     )
     try:
-        return judge(trial, standards, None).passed
+        return judge(of_zeros, standards, None).passed
     except MissingBaseline:  # zeros failed the part of the standard that needs none
         return False
+
+
+def _baseline_error(comparison: Comparison) -> float:
+    """Its RMS over the golden's in a sample, if that is far beyond rounding; else 0."""
+    baseline, step = comparison.baseline.known, comparison.golden.size // 4093 | 1
+    if baseline is None or comparison.valid is not None or not comparison.judge_as.inexact:
+        return 0
+    golden, other = (array.every(step).values() for array in (comparison.golden, baseline.values))
+    finite = np.isfinite(golden) & np.isfinite(other)
+    share = float(np.linalg.norm((other - golden)[finite]) / np.linalg.norm(golden[finite]))
+    return share if max(8 * comparison.judge_as.eps, 1e-3) < share < np.inf else 0

@@ -39,10 +39,12 @@ def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) ->
         return items[0] if len(items) == 1 else items
 
     template = case.template
-    data = data | {"standard": written(template.standards + template.required)}
+    data = data | {"standard": written(template.standards.chosen)}
+    if template.standards.required:
+        data["require_standard"] = written(template.standards.required)
     for output in template.outputs:
         if output.standards:
-            table = data["outputs"][output.name] | {"standard": written(output.standards + template.required)}
+            table = data["outputs"][output.name] | {"standard": written(output.standards)}
             data["outputs"] = data["outputs"] | {output.name: table}
     return data
 

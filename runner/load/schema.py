@@ -12,16 +12,8 @@ from runner.bundled import bundled
 from runner.dtypes import SPELLINGS
 from runner.errors import suggest
 from runner.load.yaml_io import Document, Keys
+from runner.text import JSON_TYPES
 
-_KINDS = {
-    "object": "a mapping",
-    "array": "a list",
-    "string": "text",
-    "integer": "a whole number",
-    "number": "a number",
-    "boolean": "true or false",
-    "null": "nothing",
-}
 # JSON Schema would let 3.0 pass as an integer.
 _TYPES = jsonschema.Draft7Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
 
@@ -86,7 +78,7 @@ def _explain(error: jsonschema.ValidationError) -> Iterator[tuple[Keys, str]]:
         kinds = [rule] if isinstance(rule, str) else rule
         found = "empty" if value is None else _brief(value)
         hint = _type_hint(kinds, value, keys)
-        yield keys, f"{subject} must be {' or '.join(_KINDS[kind] for kind in kinds)}, but it is {found}{hint}"
+        yield keys, f"{subject} must be {' or '.join(JSON_TYPES[kind] for kind in kinds)}, but it is {found}{hint}"
     elif error.validator == "enum":
         yield keys, f"{subject} cannot be {_brief(value)}; choose from {', '.join(rule)}"
     elif error.validator in ("minimum", "exclusiveMinimum"):

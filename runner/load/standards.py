@@ -14,9 +14,10 @@ from runner.expr.allowlist import Place, Refused
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.formula import COUNTS, SOURCES, Formulas
 from runner.expr.parse import Scope, parse
+from runner.load.options import LoadOptions
 from runner.load.schema import validate
 from runner.load.yaml_io import Document, Keys, parse_documents, read_documents
-from runner.spec.standard import OPTIONS, Parameters, Standard
+from runner.spec.standard import OPTIONS, Parameters, Standard, StandardSet
 
 DEFAULT = "calibrated"
 SUFFIXES = (".yaml", ".yml")
@@ -55,6 +56,13 @@ class Catalogue:
                     if path.suffix in SUFFIXES:
                         found.setdefault(path.stem, []).append(path.resolve())
         return self._names[near]
+
+    def resolve(self, options: LoadOptions, own: StandardSet | None = None, near: Path | None = None) -> StandardSet:
+        """The standards that apply, from a case's `own` and the command line. Every command asks here."""
+        if own is None:
+            own = StandardSet(() if options.standard else self.choose(DEFAULT, near))
+        chosen = self.choose(options.standard, near) or own.chosen
+        return StandardSet(chosen, (*own.required, *self.choose(options.required, near, "--require-standard")))
 
     def choose(self, selection: Any, near: Path | None = None, origin: str = "--standard") -> tuple[Standard, ...]:
         """Resolve a selection that comes from a flag or from Python. Raises on any mistake."""

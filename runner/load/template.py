@@ -20,6 +20,7 @@ from runner.load.standards import DEFAULT, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
 from runner.spec.case import ENVIRONMENT_NAMES, BaselineSpec, Compile, Grad, SkipOrXfail, Template
 from runner.spec.conditions import misreadings
+from runner.spec.standard import StandardSet
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
 _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
@@ -127,8 +128,10 @@ class _Reader:
         if npu and "npu" not in listed(requires.get("device", "npu")):
             fields.add_error(("requires", "device"), "this op runs on an NPU only, so the case could never run")
 
-        folder = document.path.parent
-        standards = self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT))
+        standards = StandardSet(
+            self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT)),
+            self.catalogue.select(document, ("require_standard",), data.get("require_standard", [])),
+        )
         return Template(
             name=str(data.get("name", document.path.stem)),
             path=document.path,
@@ -151,8 +154,7 @@ class _Reader:
             grad=grad,
             mutates=mutates,
             asserts=asserts,
-            standards=self.catalogue.choose(self.choices.standard, folder) or standards,
-            required=self.catalogue.choose(self.choices.required, folder, "--require-standard"),
+            standards=self.catalogue.resolve(self.choices, standards, document.path.parent),
             reduction=fields.optional((), data, "reduction", scope),
             raises=self.raises(),
             skips=self.excuses("skip", constants),

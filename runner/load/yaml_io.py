@@ -1,6 +1,5 @@
-"""Reads YAML by the 1.2 rules into values that remember their lines, within the limits on size."""
+"""Reads YAML by the 1.2 rules into values that remember their lines, within the limits on size; and writes it."""
 
-import codecs
 import math
 import os
 import re
@@ -12,6 +11,7 @@ from typing import Any
 import yaml
 
 from runner.errors import InvalidFiles, Problem
+from runner.text import decode
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 64
@@ -92,7 +92,7 @@ def read_documents(path: Path, problems: list[Problem]) -> list[Document]:
             raise ValueError(
                 f"the file is larger than the limit of {MAX_BYTES >> 20} MiB; put big data in an input's `file`"
             )
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decode(raw)
     except UnicodeDecodeError as error:
         problems.append(
             Problem(file, raw.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save the file as UTF-8")

@@ -20,7 +20,7 @@ def parts_of(comparison: Comparison, standard: Standard) -> int:
 
 
 class Chunk:
-    """Places are counted from the chunk's start, in the elements that the formulas see."""
+    """A run of a comparison's elements. Places are counted from its start, in the elements that the formulas see."""
 
     def __init__(self, comparison: Comparison, standard: Standard, start: int, stop: int) -> None:
         self.comparison, self.policy, self.start, self.stop = comparison, standard.nonfinite, start, stop

@@ -35,6 +35,8 @@ class Lazy(Generic[T]):
 
 @dataclass(frozen=True)
 class Baseline:
+    """Another implementation's result."""
+
     values: Array
     eps: float  # of the coarsest precision in which it is meant to hold intermediate results
     same_kernel: bool = False
@@ -42,6 +44,8 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Comparison:
+    """A result and its golden, with all else that a standard's formulas may read."""
+
     actual: Array
     golden: Array
     dtype: DType  # the format of the output, which decides `rounded` and overflow
@@ -56,6 +60,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class OutputComparison:
+    """A comparison with its output's name and standards."""
+
     name: str
     standards: tuple[Standard, ...]
     comparison: Comparison | CaseStopped  # or why its values cannot be compared

@@ -50,7 +50,12 @@ def _fixed_values(parameters: tuple[tuple[str, float], ...], output: DType, judg
 
 
 class Measurement:
-    """Truths are 1.0 and 0.0. NaN spreads through comparisons and logic too, and a check that is NaN fails."""
+    """The values of one standard's checks on one comparison.
+
+    Evaluating a check stops at each reduction whose value is not known yet. Those are then computed together,
+    in one pass over the elements, and evaluation starts again. So a branch that is not taken costs nothing.
+    Truths are 1.0 and 0.0. NaN spreads through comparisons and logic too, and a check that is NaN fails.
+    """
 
     def __init__(self, comparison: Comparison, standard: Standard, parameters: dict[str, float]) -> None:
         self.comparison, self.standard, self.parameters = comparison, standard, parameters
@@ -161,7 +166,7 @@ class Measurement:
     def _reduction(self, item: Node) -> float | None:
         chosen, settled = self._choose(item) if item.args[0].branches or item.args[1].branches else (item, True)
         if not settled:
-            # A large tensor is dear to read twice, so the pass that settles the conditions also bets on them.
+            # For a large tensor, compute the true branch speculatively, to save a pass.
             if self.comparison.actual.size >= numba_backend.MIN_ELEMENTS and not reads(chosen) & _COSTLY:
                 self._scalar(chosen)
             return None

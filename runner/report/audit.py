@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from runner.audit.types import HELD_OUT, TUNING, CaseAudit, KernelScore
+from runner.audit.corpus.cases import HELD_OUT, TUNING
+from runner.audit.types import CaseAudit, KernelScore
+from runner.spec.case import Case
 from runner.text import at_most, counted, for_log, one_line
 
 _PARTS = {TUNING: "tuning", HELD_OUT: "held out"}
@@ -47,7 +49,7 @@ def _about(runs: Sequence[KernelScore]) -> str:
     lines = []
     for title, part in _parts(runs).items():
         roles = Counter(run.role for run in part)
-        operators, cases = len({run.case.template for run in part}), len({run.case for run in part})
+        operators, cases = len({run.operator for run in part}), len({run.case_id for run in part})
         lines.append(
             f"{title}: {counted(operators, 'operator')}, {counted(cases, 'case')}, {roles['sound']:,} sound and "
             f"{roles['faulty']:,} faulty runs; left out: {roles['identical']:,} faults identical to a sound result, "
@@ -110,18 +112,18 @@ def _wrong_verdicts(runs: Sequence[KernelScore], name: str) -> Iterator[str]:
         status = run.statuses.get(name)
         if run.role in ("sound", "faulty") and status != ("pass" if run.role == "sound" else "fail"):
             what = {"fail": "false alarm", "pass": "miss"}.get(str(status), f"not judged ({status})")
-            yield f"{name}: {what}: {run.kernel} in {run.case.id}"
+            yield f"{name}: {what}: {run.kernel} in {run.case_id}"
 
 
-def print_case_audits(audits: Sequence[CaseAudit], verbose: bool) -> None:
+def print_case_audits(cases: Sequence[Case], audits: Sequence[CaseAudit], verbose: bool) -> None:
     findings: dict[tuple[str, str], list[str]] = {}
-    for audit in audits:
-        place = f"{audit.case.template.file}:{audit.case.template.line}"
+    for case, audit in zip(cases, audits, strict=True):
+        place = f"{case.template.file}:{case.template.line}"
         said = [f"{output}: {standard} lets through: {fault}" for output, standard, fault in audit.missed]
         said += [f"NOT audited: {one_line(reason, 300)}" for reason in audit.unaudited]
         said += [f"nothing to plant a fault in: {audit.no_values}"] if audit.no_values else []
         for text in said:
-            findings.setdefault((place, text), []).append(audit.case.id)
+            findings.setdefault((place, text), []).append(case.id)
     for (place, text), ids in findings.items():
         print(for_log("\n    ".join([f"{place}: {text}", *(ids if verbose else at_most(ids, _LISTED))])))
     missed = sum(len(audit.missed) for audit in audits)

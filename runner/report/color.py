@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from runner.results.jsonl import BAD
+from runner.results.types import BAD
 
 Paint = Callable[[str, str], str]  # text and a tone, which is a status or one of those below
 

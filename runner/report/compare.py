@@ -4,27 +4,28 @@ import math
 import platform
 from pathlib import Path
 
+from runner.results.build import case_record, run_header
 from runner.results.explain import explain_output, facts
-from runner.results.jsonl import VERSION, Record, ResultsWriter
+from runner.results.jsonl import ResultsWriter
+from runner.results.types import (
+    CaseDetails,
+    CaseRecord,
+    CaseWarning,
+)
+from runner.results.verdict import Verdict
 from runner.storage import to_json
 from runner.version import __version__
 
 
-def record_of(output: Record, actual: Path, golden: Path) -> Record:
-    empty = {"code": "empty", "message": "the tensors are empty, so no value was compared"}
-    return {
-        "type": "case",
-        "id": f"{actual.name} against {golden.name}",
-        "file": str(actual),
-        "line": 0,
-        "status": output["status"],
-        "message": output.get("message", ""),
-        "warnings": [empty] if output["passed"] and 0 in output["shape"] else [],
-        "outputs": [{"name": "out", **output}],
-    }
+def comparison_record(verdict: Verdict, actual: Path, golden: Path) -> CaseRecord:
+    warnings: list[CaseWarning] = []
+    if verdict.passed and 0 in verdict.shape:
+        warnings.append({"code": "empty", "message": "the tensors are empty, so no value was compared"})
+    details: CaseDetails = {"warnings": warnings, "outputs": [verdict.as_record("out")]}
+    return case_record(f"{actual.name} against {golden.name}", str(actual), 0, verdict.status, verdict.message, details)
 
 
-def print_comparison(record: Record, as_json: bool) -> None:
+def print_comparison(record: CaseRecord, as_json: bool) -> None:
     if as_json:
         print(to_json(record))
         return
@@ -35,6 +36,6 @@ def print_comparison(record: Record, as_json: bool) -> None:
     print(*lines, *(f"  {label}: {text}" for label, text in facts(record)), sep="\n")
 
 
-def write_comparison(path: Path, record: Record) -> None:
+def write_comparison(path: Path, record: CaseRecord) -> None:
     environment = {"device": "none", "runner_version": __version__, "python_version": platform.python_version()}
-    ResultsWriter(path, {"type": "run", "version": VERSION, "environment": environment}, [record]).close()
+    ResultsWriter(path, run_header(environment, {}), [record]).close()

@@ -10,7 +10,8 @@ from typing import Any
 
 from runner.report.summary import Summary
 from runner.results.explain import status_of
-from runner.results.figures import Fields, usage
+from runner.results.figures import usage
+from runner.results.types import CaseRecord, RunHeader
 from runner.storage import write_text
 from runner.text import one_line
 
@@ -21,7 +22,7 @@ _COLUMNS = (*_OF_CASE, "warnings", *_OF_OUTPUT, *_OF_CHECK)
 _FORMULA = re.compile(r"(^|;)(?=[ \"]*[-=+@＝＋－＠])")  # in some locales a spreadsheet starts a cell at each ';'
 
 
-def write_csv(path: Path, header: Fields, records: Iterable[Fields]) -> None:
+def write_csv(path: Path, header: RunHeader, records: Iterable[CaseRecord]) -> None:
     stream, summary = io.StringIO(), Summary(header)
     writer = csv.DictWriter(stream, _COLUMNS)
     writer.writeheader()
@@ -33,7 +34,7 @@ def write_csv(path: Path, header: Fields, records: Iterable[Fields]) -> None:
     write_text(path, text if text.isascii() else "\ufeff" + text)  # Excel reads UTF-8 only after this mark
 
 
-def _rows(record: Fields) -> Iterator[dict[str, Any]]:
+def _rows(record: CaseRecord) -> Iterator[dict[str, Any]]:
     case = {name: record.get(name) for name in _OF_CASE}
     case["warnings"] = " ".join(str(warning.get("code")) for warning in record.get("warnings") or ())
     if not record.get("outputs"):

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from runner.results.environment import flattened, settings
-from runner.results.figures import Fields, checks_of, extent, percent, told_apart, usage
-from runner.results.jsonl import BAD, key_of
+from runner.results.figures import checks_of, extent, percent, told_apart, usage
 from runner.results.merge import Merged
+from runner.results.types import BAD, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
 from runner.text import at_most, counted, one_line
 
 _LEAST_RISE = 0.01  # of the limit; a smaller rise is noise, however large a multiple it is
@@ -71,17 +71,17 @@ def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str
     return sections or [("No change", [f"{counted(common, 'case')} compared"])]
 
 
-def _outcome(record: Fields) -> _Outcome:
+def _outcome(record: CaseRecord) -> _Outcome:
     standards = {}
     for output in record.get("outputs") or ():
         listed = output.get("standards") or [{"name": output.get("standard"), "digest": output.get("digest")}]
-        if applied := tuple((one["name"], one.get("digest") or "") for one in listed if one.get("name")):
+        if applied := tuple((str(one["name"]), one.get("digest") or "") for one in listed if one.get("name")):
             standards[str(output.get("name"))] = applied
     checks = {_check_key(output, check): (check.get("value"), *extent(check)) for output, check in checks_of(record)}
     return _Outcome(record["status"], record.get("fingerprint"), standards, checks)
 
 
-def _check_key(output: Fields, check: Fields) -> tuple[str, str, str]:
+def _check_key(output: OutputRecord, check: CheckRecord) -> tuple[str, str, str]:
     return str(output.get("name")), str(check.get("standard") or output.get("standard")), str(check.get("name"))
 
 
@@ -93,7 +93,7 @@ def _kind(old: str, new: str) -> str:
     return _UNJUDGED if new == "skip" else _NEW_FAILURES if old == "pass" else _OTHER
 
 
-def _grown(old: _Outcome, record: Fields, growth: float) -> Iterator[tuple[float, str]]:
+def _grown(old: _Outcome, record: CaseRecord, growth: float) -> Iterator[tuple[float, str]]:
     """By the error itself and not by its share of the limit, which a loosened standard would shrink."""
     for output, check in checks_of(record):
         key = _check_key(output, check)
@@ -104,7 +104,7 @@ def _grown(old: _Outcome, record: Fields, growth: float) -> Iterator[tuple[float
             yield usage(check), one_line(f"{key[0]} {key[2]} {values}, now {percent(usage(check))} of its limit")
 
 
-def _swap(before: Fields, after: Fields, old: _Applied, new: _Applied, count: int) -> str:
+def _swap(before: RunHeader, after: RunHeader, old: _Applied, new: _Applied, count: int) -> str:
     old_names, new_names = (" + ".join(name for name, _ in applied) for applied in (old, new))
     details = [f"{old_names} -> {new_names}"] if old_names != new_names else []
     for name, was in (one for one in old if one not in new):
@@ -115,7 +115,7 @@ def _swap(before: Fields, after: Fields, old: _Applied, new: _Applied, count: in
     return one_line(f"{'. '.join(details) or new_names}, in {counted(count, 'case')}", 2000)
 
 
-def _differences(old: Fields, new: Fields) -> list[str]:
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [
         f"{name.removeprefix('params.')} {' -> '.join(told_apart(old.get(name, 'absent'), new.get(name, 'absent')))}"
         for name in {**old, **new}

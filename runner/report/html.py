@@ -10,8 +10,9 @@ from typing import Any
 from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line, settings
 from runner.results.explain import about_output, check_table, element_table, facts, status_of
-from runner.results.figures import Fields, as_float, closest, duration, figure, percent, usage
-from runner.results.jsonl import BAD, STATUSES
+from runner.results.figures import as_float, closest, duration, figure, percent, usage
+from runner.results.types import BAD, STATUSES, CaseRecord, OutputRecord, RunHeader
+from runner.results.verdict import ULP_BINS
 from runner.storage import to_json, write_text
 from runner.text import command_line, one_line, printable
 
@@ -20,7 +21,7 @@ _BLOCK = 256  # cases whose details are packed, and later unpacked, together
 
 
 def write_html(
-    path: Path, header: Fields, records: Iterable[Fields], changes: Sequence[tuple[str, list[str]]] = ()
+    path: Path, header: RunHeader, records: Iterable[CaseRecord], changes: Sequence[tuple[str, list[str]]] = ()
 ) -> None:
     """`changes` are the headed lists that set this run against an earlier one."""
     import jinja2
@@ -59,7 +60,7 @@ def _packed(value: Any) -> str:
     return base64.b64encode(zlib.compress(to_json(value).encode(), 5)).decode()
 
 
-def _row(record: Fields) -> list[Any]:
+def _row(record: CaseRecord) -> list[Any]:
     """In the order in which the page's script names them."""
     share, seconds = closest(record), as_float(record.get("seconds"))
     outputs = record.get("outputs") or [{}]
@@ -81,8 +82,8 @@ def _row(record: Fields) -> list[Any]:
     ]
 
 
-def _details(record: Fields) -> dict[str, Any]:
-    listed = {name: record.get(name) or {} for name in ("guards", "switches")}
+def _details(record: CaseRecord) -> dict[str, Any]:
+    listed = {"guards": record.get("guards") or {}, "switches": record.get("switches") or {}}
     about = [
         *facts(record),
         *((name, str(record[name])) for name in ("op", "device", "graphs") if record.get(name) is not None),
@@ -98,7 +99,7 @@ def _details(record: Fields) -> dict[str, Any]:
     }
 
 
-def _output(output: Fields) -> dict[str, Any]:
+def _output(output: OutputRecord) -> dict[str, Any]:
     shares = [usage(check) for check in output.get("checks") or ()]
     shown = {
         "name": output.get("name") or "output",
@@ -113,13 +114,11 @@ def _output(output: Fields) -> dict[str, Any]:
         **{name: output.get(name) for name in ("message", "mismatches", "heat_map", "histogram")},
     }
     if output.get("histogram"):
-        from runner.results.verdict import ULP_BINS
-
         shown["bins"] = [*(f"{edge:g}" for edge in ULP_BINS[:-1]), "more"]
     return {name: value for name, value in shown.items() if value}
 
 
-def _standards(header: Fields) -> list[dict[str, Any]]:
+def _standards(header: RunHeader) -> list[dict[str, Any]]:
     shown = []
     for digest, standard in (header.get("standards") or {}).items():
         params = standard.get("params") or {}

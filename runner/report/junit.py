@@ -7,9 +7,11 @@ from html import escape
 from pathlib import Path
 
 from runner.report.summary import Summary
+from runner.results.build import case_record
 from runner.results.environment import settings
 from runner.results.explain import explain_case, facts
-from runner.results.figures import Fields, as_float
+from runner.results.figures import as_float
+from runner.results.types import CaseRecord, RunHeader
 from runner.storage import write_atomically, writing
 from runner.text import one_line, printable
 
@@ -26,7 +28,7 @@ class _Suite:
         self.counts: Counter[str] = Counter()
         self.seconds = 0.0
 
-    def add(self, record: Fields) -> None:
+    def add(self, record: CaseRecord) -> None:
         seconds = as_float(record.get("seconds"))
         seconds = seconds if math.isfinite(seconds) else 0.0
         self.cases.append(_case(record, seconds).encode())
@@ -34,21 +36,19 @@ class _Suite:
         self.seconds += seconds
 
 
-def write_junit(path: Path, header: Fields, records: Iterable[Fields]) -> None:
+def write_junit(path: Path, header: RunHeader, records: Iterable[CaseRecord]) -> None:
     suites: dict[str, _Suite] = defaultdict(_Suite)
     summary = Summary(header)
     for record in records:
         summary.add(record)
         suites[record["file"]].add(record)
     if summary.gaps:  # or else a run that was cut short would be green
-        suites["runner"].add(
-            {"file": "runner", "id": "complete", "status": "error", "message": "; ".join(summary.gaps)}
-        )
+        suites["runner"].add(case_record("complete", "runner", 0, "error", "; ".join(summary.gaps), {}))
     with writing(path), write_atomically(path) as stream:
         stream.writelines(_document(header, suites))
 
 
-def _document(header: Fields, suites: dict[str, _Suite]) -> Iterator[bytes]:
+def _document(header: RunHeader, suites: dict[str, _Suite]) -> Iterator[bytes]:
     counts = sum((suite.counts for suite in suites.values()), Counter[str]())
     whole = _totals(counts, sum(suite.seconds for suite in suites.values()))
     yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="runner"{whole}>\n'.encode()
@@ -66,9 +66,11 @@ def _totals(counts: Counter[str], seconds: float) -> str:
     return _attributes(tests=counts.total(), failures=failures, errors=errors, skipped=skipped, time=f"{seconds:.3f}")
 
 
-def _case(record: Fields, seconds: float) -> str:
+def _case(record: CaseRecord, seconds: float) -> str:
     file, status = record["file"], record["status"]
-    about = _attributes(classname=file, name=record["id"], file=file, line=record.get("line"), time=f"{seconds:.3f}")
+    about = _attributes(
+        classname=file, name=record["id"], file=file, line=record.get("line") or None, time=f"{seconds:.3f}"
+    )
     if element := _ELEMENTS.get(status):
         message = _attributes(type=status, message=one_line(record.get("message") or status, 1000))
         text = escape("\n".join(explain_case(record)), quote=False)

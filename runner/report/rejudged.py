@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from runner.results.explain import explain_case
-from runner.results.jsonl import BAD, Record
+from runner.results.types import BAD, CaseRecord
 from runner.text import printable
 
 
-def print_changes(pairs: Sequence[tuple[Record, Record]]) -> None:
+def print_changes(pairs: Sequence[tuple[CaseRecord, CaseRecord]]) -> None:
     """Each pair is a case's stored record and today's."""
     changed = [(then, now) for then, now in pairs if then["status"] != now["status"]]
     for _, now in changed:

@@ -3,15 +3,15 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tabulate import tabulate
 
-from runner.results.jsonl import Record
 from runner.storage import to_json
 from runner.text import printable
 
 
-def print_standards(standards: Sequence[Record], as_json: bool, in_full: bool) -> None:
+def print_standards(standards: Sequence[dict[str, Any]], as_json: bool, in_full: bool) -> None:
     if as_json:
         print(to_json(list(standards)))
     elif in_full:
@@ -32,7 +32,7 @@ def _paragraph(text: str, first: str) -> str:
     return textwrap.fill(text, 120, initial_indent=first, subsequent_indent="    ", break_on_hyphens=False)
 
 
-def _details(standard: Record) -> Iterator[str]:
+def _details(standard: dict[str, Any]) -> Iterator[str]:
     yield f"{standard['name']}  (digest {standard['digest']}, {standard['file'] or 'bundled'})"
     for key in ("description", "source", "extends", "nonfinite", "complex", "baseline"):
         if standard.get(key):

@@ -4,8 +4,14 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from runner.results.figures import Fields, as_float, closest, percent
-from runner.results.jsonl import BAD, STATUSES, exit_code
+from runner.results.figures import as_float, closest, percent
+from runner.results.types import (
+    BAD,
+    STATUSES,
+    CaseRecord,
+    RunHeader,
+    exit_code,
+)
 from runner.text import counted, one_line
 
 _MOST_GROUPS = 2000
@@ -46,21 +52,21 @@ class Remark:
 
 
 class Summary:
-    def __init__(self, header: Fields, records: Iterable[Fields] = (), most_failures: int = 20) -> None:
+    def __init__(self, header: RunHeader, records: Iterable[CaseRecord] = (), most_failures: int = 20) -> None:
         self.header = header
         self.counts: Counter[str] = Counter()
         self.seconds = 0.0
-        self.failures: list[Fields] = []
+        self.failures: list[CaseRecord] = []
         self.files: dict[str, Group] = {}
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
         self._most_failures = most_failures
-        self._failing: dict[tuple[str, object, str], Fields] = {}  # the first of each template and status
+        self._failing: dict[tuple[str, object, str], CaseRecord] = {}  # the first of each template and status
         for record in records:
             self.add(record)
 
-    def add(self, record: Fields) -> None:
+    def add(self, record: CaseRecord) -> None:
         status = record["status"]
         self.counts[status] += 1
         if (seconds := as_float(record.get("seconds", 0))) < float("inf"):
@@ -115,7 +121,7 @@ class Summary:
         parts = [f"{self.counts[status]:,} {_WORDS[status]}" for status in STATUSES if self.counts[status]]
         return ", ".join(parts + [f"{self.not_run:,} not run"] * bool(self.not_run)) or "no cases"
 
-    def shown_failures(self) -> list[Fields]:
+    def shown_failures(self) -> list[CaseRecord]:
         """One of each failing template before a second of any, so that a large template hides no other."""
         chosen = {id(record): record for record in (*self._failing.values(), *self.failures)}
         kept = list(chosen.values())[: self._most_failures]
@@ -151,7 +157,7 @@ class Summary:
         return [(heading, _listed(remarks, most)) for heading, remarks in sections.items() if remarks]
 
 
-def _note(remarks: dict[str, Remark], key: str, text: str, record: Fields) -> None:
+def _note(remarks: dict[str, Remark], key: str, text: str, record: CaseRecord) -> None:
     if key not in remarks and len(remarks) >= _MOST_GROUPS:
         key = text = "other reasons"
     if key not in remarks:

@@ -10,8 +10,8 @@ from runner.report.color import Paint, painter
 from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line
 from runner.results.explain import explain_case, title
-from runner.results.figures import Fields, closest, duration, percent
-from runner.results.jsonl import BAD
+from runner.results.figures import closest, duration, percent
+from runner.results.types import BAD, CaseRecord, RunHeader
 from runner.text import at_most, counted, for_log, one_line
 
 _QUIET_SECONDS = 30  # between lines of progress in a log, where there is no bar
@@ -21,11 +21,11 @@ _MOST_LISTED = 20
 class Terminal:
     """`live` is false for stored results, which have no progress to show."""
 
-    def __init__(self, header: Fields, color: str = "auto", verbose: bool = False, live: bool = True) -> None:
+    def __init__(self, header: RunHeader, color: str = "auto", verbose: bool = False, live: bool = True) -> None:
         self.summary = Summary(header)
         self._paint, self._verbose, self._live = painter(color), verbose, live
         self._started = self._last_heard = time.monotonic()
-        self._listed: list[Fields] = []
+        self._listed: list[CaseRecord] = []
         self._bar: Any = None
         print(self._paint(for_log(device_line(header)), "bold"), *filter(None, [caveat(header)]), sep="\n", flush=True)
         if live and not verbose and sys.stderr.isatty():
@@ -34,7 +34,7 @@ class Terminal:
             tqdm.monitor_interval = 0  # its thread would make it unsafe to fork workers
             self._bar = tqdm(total=header.get("planned"), unit="case", leave=False, dynamic_ncols=True, miniters=1)
 
-    def add(self, record: Fields) -> None:
+    def add(self, record: CaseRecord) -> None:
         self.summary.add(record)
         status = record["status"]
         unlisted = status not in BAD and len(self._listed) < _MOST_LISTED
@@ -78,7 +78,7 @@ class Terminal:
         print("\n" + paint(f"{summary.verdict}: {summary.sentence}{took}", tone), flush=True)
 
 
-def print_case(record: Fields, paint: Paint) -> None:
+def print_case(record: CaseRecord, paint: Paint) -> None:
     first, *rest = explain_case(record)
     print("", paint(first, record["status"]), *rest, sep="\n")
 

@@ -2,34 +2,35 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from runner.results.figures import Fields, figure, told_apart
+from runner.results.figures import figure, told_apart
+from runner.results.types import CaseRecord, Element, OutputRecord
 from runner.text import command_line, for_log, one_line
 
 _LOG_LINES = 20
 
 
-def explain_output(output: Fields) -> list[str]:
+def explain_output(output: OutputRecord) -> list[str]:
     return _lines(_output(output))
 
 
-def explain_case(record: Fields) -> list[str]:
+def explain_case(record: CaseRecord) -> list[str]:
     """The first line names the case, and the rest are indented."""
     return _lines([f"{record['status'].upper()} {title(record)}", *_indented(_case(record))])
 
 
-def place(record: Fields) -> str:
+def place(record: CaseRecord) -> str:
     return f"{record['file']}:{record['line']}" if record.get("line") else str(record["file"])
 
 
-def title(record: Fields) -> str:
+def title(record: CaseRecord) -> str:
     return f"{place(record)}  {record['id']}".replace("\n", "\\n")
 
 
-def status_of(output: Fields) -> str:
+def status_of(output: OutputRecord) -> str:
     return str(output.get("status") or ("pass" if output.get("passed") else "fail"))
 
 
-def element_table(elements: Sequence[Fields]) -> list[list[str]]:
+def element_table(elements: Sequence[Element]) -> list[list[str]]:
     """A row of headings, then a row for each element."""
     names = [name for name in ("baseline", "error", "ulps") if any(name in element for element in elements)]
     rows = [["index", "actual", "golden", *names]]
@@ -40,7 +41,7 @@ def element_table(elements: Sequence[Fields]) -> list[list[str]]:
     return rows
 
 
-def check_table(output: Fields) -> list[list[str]]:
+def check_table(output: OutputRecord) -> list[list[str]]:
     """For each check: its verdict, name, value, relation and limit."""
     checks = output.get("checks") or ()
     several = len({check.get("standard") for check in checks}) > 1
@@ -52,14 +53,14 @@ def check_table(output: Fields) -> list[list[str]]:
     return rows
 
 
-def about_output(output: Fields) -> str:
+def about_output(output: OutputRecord) -> str:
     """Such as `fp16 [4, 8], under torch`."""
     shape = f" {list(output['shape'])}" if output.get("shape") is not None else ""
     kind = output.get("dtype") and f"{output['dtype']}{shape}"
     return ", ".join(filter(None, [kind, output.get("standard") and f"under {output['standard']}"]))
 
 
-def facts(record: Fields) -> list[tuple[str, str]]:
+def facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What else a case's record says about how it ended, each with its label."""
     guards = record.get("guards") or {}
     found = [
@@ -72,7 +73,7 @@ def facts(record: Fields) -> list[tuple[str, str]]:
     return [(label, str(text)) for label, text in found if text]
 
 
-def _case(record: Fields) -> Iterator[str]:
+def _case(record: CaseRecord) -> Iterator[str]:
     if record.get("message"):
         yield str(record["message"])
     for output in record.get("outputs") or ():
@@ -86,7 +87,7 @@ def _case(record: Fields) -> Iterator[str]:
         yield f"rerun: {command_line(record['rerun'])}"
 
 
-def _output(output: Fields, said: str = "") -> Iterator[str]:
+def _output(output: OutputRecord, said: str = "") -> Iterator[str]:
     name, about = f"{output['name']}: " if output.get("name") else "", about_output(output)
     yield f"{name}{status_of(output)}" + (f" ({about})" if about else "")
     body = [str(output["message"])] if output.get("message") and str(output["message"]) not in said else []

@@ -1,10 +1,10 @@
 """The numbers in a record: reading them, writing them, and how near they came to their limits."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-Fields = Mapping[str, Any]
+from runner.results.types import CaseRecord, CheckRecord, OutputRecord
 
 
 def as_float(value: Any) -> float:
@@ -29,14 +29,14 @@ def told_apart(first: Any, second: Any, digits: int = 4) -> tuple[str, str]:
     return figure(first, digits), figure(second, digits)
 
 
-def checks_of(record: Fields) -> Iterator[tuple[Fields, Fields]]:
+def checks_of(record: CaseRecord) -> Iterator[tuple[OutputRecord, CheckRecord]]:
     """Each check of a case, after its output."""
     for output in record.get("outputs") or ():
         for check in output.get("checks") or ():
             yield output, check
 
 
-def extent(check: Fields) -> tuple[float, float]:
+def extent(check: CheckRecord) -> tuple[float, float]:
     """A check as the size of an error and the most that is allowed, whichever way round it was written."""
     value, limit = as_float(check.get("value")), as_float(check.get("limit"))
     relation = check.get("relation") or ("<=" if (value <= limit) == bool(check.get("passed")) else ">=")
@@ -46,7 +46,7 @@ def extent(check: Fields) -> tuple[float, float]:
     return (value, limit) if relation in ("<", "<=") or (relation, limit) == ("==", 0) else (math.nan, math.nan)
 
 
-def usage(check: Fields) -> float:
+def usage(check: CheckRecord) -> float:
     """The share of its limit that a check used: 0 is perfect, and above 1 fails."""
     size, allowed = extent(check)
     share = size / allowed if allowed > 0 else math.nan
@@ -55,7 +55,7 @@ def usage(check: Fields) -> float:
     return max(share, math.nextafter(1, 2)) if share >= 1 else math.inf
 
 
-def closest(record: Fields) -> float | None:
+def closest(record: CaseRecord) -> float | None:
     """The largest usage among a case's checks, or None if it has no check."""
     return max((usage(check) for _, check in checks_of(record)), default=None)
 

@@ -1,28 +1,14 @@
 """The results file: JSON Lines, with the run first and then one line for each case."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from runner.errors import BadInput
+from runner.results.types import STATUSES, VERSION, CaseRecord, RunHeader
+from runner.results.validate import check_line
 from runner.storage import to_json, write_atomically, writing
-
-Record = dict[str, Any]
-
-VERSION = 1
-STATUSES = ("pass", "fail", "error", "crash", "timeout", "xpass", "xfail", "skip")
-BAD = frozenset({"fail", "error", "crash", "timeout", "xpass"})
-
-
-def key_of(record: Mapping[str, Any]) -> tuple[str, str]:
-    return record["file"], record["id"]
-
-
-def exit_code(counts: Counter[str]) -> int:
-    """From the number of cases of each status."""
-    return 1 if any(counts[status] for status in BAD) else 0 if counts["pass"] or counts["xfail"] else 5
 
 
 class Results:
@@ -35,9 +21,11 @@ class Results:
             raise BadInput(f"{path}:1: this is not a results file; write one with --results")
         if not isinstance(header.get("version"), int) or header["version"] > VERSION:
             raise BadInput(f"{path}:1: format version {header.get('version')} is unknown here; upgrade runner")
-        self.header: Record = header
+        check_line(header, f"{path}:1")
+        self.header = cast(RunHeader, header)
+        self._checked = 0  # lines
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[CaseRecord]:
         for number, record in self._lines():
             if record.get("type") == "run" and number > 1:
                 raise BadInput(f"{self.path}:{number}: a second run starts here; give each run a file of its own")
@@ -45,9 +33,12 @@ class Results:
                 named = isinstance(record.get("id"), str) and isinstance(record.get("file"), str)
                 if not named or record.get("status") not in STATUSES:
                     raise BadInput(f"{self.path}:{number}: this case lacks a valid id, file or status")
-                yield record
+                if number > self._checked:
+                    check_line(record, str(self.path))
+                    self._checked = number
+                yield cast(CaseRecord, record)
 
-    def _lines(self) -> Iterator[tuple[int, Record]]:
+    def _lines(self) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             with self.path.open("rb") as stream:
                 for number, line in enumerate(stream, 1):
@@ -67,7 +58,7 @@ class Results:
 class ResultsWriter:
     """Starts the file with the header and any records kept from before, in one step; then adds a line at a time."""
 
-    def __init__(self, path: Path, header: Record, kept: Iterable[Record] = ()) -> None:
+    def __init__(self, path: Path, header: RunHeader, kept: Iterable[CaseRecord] = ()) -> None:
         self.path = path
         with writing(path):
             with write_atomically(path) as stream:
@@ -75,7 +66,7 @@ class ResultsWriter:
                 stream.writelines(map(_line, kept))
             self._stream = path.open("ab", buffering=0)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: CaseRecord) -> None:
         line = _line(record)
         with writing(self.path):
             while line:
@@ -85,5 +76,5 @@ class ResultsWriter:
         self._stream.close()
 
 
-def _line(record: Record) -> bytes:
+def _line(record: RunHeader | CaseRecord) -> bytes:
     return to_json(record).encode() + b"\n"

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.results.environment import settings
-from runner.results.jsonl import BAD, Record, Results, key_of
-from runner.results.validate import check_form
+from runner.results.jsonl import Results
+from runner.results.types import BAD, CaseRecord, Environment, RunHeader, key_of
 from runner.text import at_most, counted
 
 # What the shards of one run have in common. Chips and threads may differ from one machine to the next.
@@ -22,8 +22,6 @@ class Merged:
         self._chosen: dict[tuple[str, str], tuple[int, int, bool]] = {}  # the part, the place in it, and if it is bad
         self._gaps: list[str] = []
         self._repeats: Counter[tuple[int, int]] = Counter()
-        for part in self._parts:
-            check_form(part.header, f"{part.path}:1")
         missing = sum(self._read(index, part) for index, part in enumerate(self._parts))
         self._gaps += [self._repetition(*pair, count) for pair, count in self._repeats.items()]
         shards = [part for part in self._parts if part.header.get("shard")]
@@ -31,7 +29,8 @@ class Merged:
         if shards:
             planned = max(planned, self._check_shards(shards))
         headers = [part.header for part in self._parts]
-        self.header: Record = headers[0] | {
+        self.header: RunHeader = {
+            **headers[0],
             "environment": _united([header["environment"] for header in headers]),
             "standards": {key: one for header in headers for key, one in (header.get("standards") or {}).items()},
             "planned": planned,
@@ -41,7 +40,7 @@ class Merged:
             "gaps": list(dict.fromkeys([gap for header in headers for gap in header.get("gaps") or ()] + self._gaps)),
         }
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[CaseRecord]:
         for index, part in enumerate(self._parts):
             for place, record in enumerate(part):
                 if self._chosen.get(key_of(record), ())[:2] == (index, place):
@@ -51,7 +50,6 @@ class Merged:
         """Notes the part's cases, and gives the number that it lacks."""
         keys = set()
         for place, record in enumerate(part):
-            check_form(record, str(part.path))
             key, bad = key_of(record), record["status"] in BAD
             keys.add(key)
             if earlier := self._chosen.get(key):
@@ -80,19 +78,23 @@ class Merged:
                 self._gaps.append(f"{part.path} is of another run: it is no shard")
             elif other := [f"its {name} is {own[name]}, not {value}" for name, value in usual if own[name] != value]:
                 self._gaps.append(f"{part.path} is of another run: {'; '.join(other)}")
-            elif (first := found.setdefault(part.header["shard"][0], part)) is not part:
-                self._gaps.append(f"shard {part.header['shard'][0]} is given twice: {first.path} and {part.path}")
+            elif (first := found.setdefault(_shard(part.header)[0], part)) is not part:
+                self._gaps.append(f"shard {_shard(part.header)[0]} is given twice: {first.path} and {part.path}")
         header = next(iter(found.values())).header
-        count = header["shard"][1]
+        count = _shard(header)[1]
         if absent := [f"{number}/{count}" for number in range(1, count + 1) if number not in found]:
             self._gaps.append(f"missing {'shards' if absent[1:] else 'shard'} {', '.join(at_most(absent, 12))}")
         return int(header.get("total") or 0)
 
 
-def _identity(header: Record) -> dict[str, Any]:
+def _shard(header: RunHeader) -> list[int]:
+    return header.get("shard") or [1, 1]
+
+
+def _identity(header: RunHeader) -> dict[str, Any]:
     known = settings(header)
     return {
-        "number of shards": header["shard"][1],
+        "number of shards": _shard(header)[1],
         "number of cases": header.get("total"),
         "digest of the cases, imports and standards": header.get("suite"),
         "kind of device": known.get("device", "").partition(":")[0],
@@ -100,9 +102,9 @@ def _identity(header: Record) -> dict[str, Any]:
     }
 
 
-def _united(tables: list[Record]) -> Record:
+def _united(tables: list[Environment]) -> Environment:
     """Where the parts differ, all of their values."""
-    united: Record = {}
+    united: Environment = {}
     for name in {name: None for table in tables for name in table}:
         values = [table[name] for table in tables if name in table]
         if all(isinstance(value, dict) for value in values):

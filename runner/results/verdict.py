@@ -1,12 +1,17 @@
-"""The judge's answer, and the words for it."""
+"""The judge's answer about one output."""
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, cast
+
+from runner.results.explain import explain_output
+from runner.results.types import AppliedStandard, Diagnosis, Element, HeatMap, OutputRecord, Status
 
 
 @dataclass(frozen=True)
 class Check:
+    """One check of a standard: `value relation limit` should hold."""
+
     name: str
     value: float
     limit: float
@@ -25,19 +30,21 @@ class MismatchLimits:
 
 @dataclass(frozen=True)
 class Verdict:
-    status: str  # pass or fail; error or skip if it could not be judged
+    """Whether a result meets its standards, and the evidence. It is true if it passed, and `str()` explains it."""
+
+    status: Status  # pass or fail; error or skip if it could not be judged
     message: str = ""
     standard: str = ""
-    standards: tuple[dict[str, Any], ...] = ()  # each with its name, digest and the numbers that applied
+    standards: tuple[AppliedStandard, ...] = ()
     checks: tuple[Check, ...] = ()
     dtype: str = ""
     shape: tuple[int, ...] = ()
     n: int = 0  # the elements that the formulas saw
     mismatches: int = 0
-    worst: tuple[dict[str, Any], ...] = ()
-    matches: tuple[dict[str, Any], ...] = ()
-    diagnosis: tuple[dict[str, str], ...] = ()
-    heat_map: dict[str, Any] = field(default_factory=dict, repr=False)
+    worst: tuple[Element, ...] = ()
+    matches: tuple[Element, ...] = ()
+    diagnosis: tuple[Diagnosis, ...] = ()
+    heat_map: HeatMap = field(default_factory=HeatMap, repr=False)
     histogram: tuple[int, ...] = ()
 
     @property
@@ -48,19 +55,17 @@ class Verdict:
         return self.passed
 
     def __str__(self) -> str:
-        from runner.results.explain import explain_output
-
         return "\n".join(explain_output(self.as_record()))
 
-    def as_record(self) -> dict[str, Any]:
+    def as_record(self, name: str | None = None) -> OutputRecord:
+        """The verdict as an entry of a record's `outputs`."""
         optional = ("message", "worst", "matches", "diagnosis", "heat_map", "histogram")
-        record = {name: value for name in _FIELDS if (value := getattr(self, name)) or name not in optional}
-        digest = "+".join(standard["digest"] for standard in self.standards)
-        return record | {
-            "passed": self.passed,
-            "digest": digest,
-            "checks": [dict(vars(check)) for check in self.checks],
-        }
+        record: dict[str, Any] = {} if name is None else {"name": name}
+        record |= {key: value for key in _FIELDS if (value := getattr(self, key)) or key not in optional}
+        record["passed"] = self.passed
+        record["digest"] = "+".join(standard["digest"] for standard in self.standards)
+        record["checks"] = [dict(vars(check)) for check in self.checks]
+        return cast(OutputRecord, record)
 
 
 _FIELDS = [item.name for item in fields(Verdict)]

@@ -1,7 +1,6 @@
 """Runs cases on a Dask cluster. Each of its workers drives a local pool, so that a crash means the same everywhere."""
 
 import hashlib
-import io
 import pickle
 import shutil
 import tempfile
@@ -9,7 +8,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,12 @@ from typing import Any
 from runner.engine.task import EngineOptions, Task
 from runner.errors import RunnerError, Unavailable, describe
 from runner.imports import Import
-from runner.judge.case import Record, record_of
+from runner.judge.case import conclude
+from runner.results.types import CaseRecord, Environment, Finding
 from runner.schedule.executor import ExecutorSettings
-from runner.schedule.pool import Pool
+from runner.schedule.local import Local
+from runner.schedule.wire import pack, unpack
+from runner.spec.case import Template
 from runner.storage import write_atomically, writing
 
 _PATIENCE = 60  # seconds for which a cluster may have no worker, and for which an idle pool is kept
@@ -28,38 +30,31 @@ _BATCH_SECONDS = 2
 Parcel = tuple[bytes, dict[str, bytes]]  # a pickle, and the files that it names
 
 
-def _pack(value: Any, places: dict[Path, str]) -> Parcel:
-    """`places` has each file or folder that travels, with its path on the other side."""
+def _pack(value: Any, places: Mapping[Path, str], templates: Mapping[Template, int]) -> Parcel:
+    """`places` has each file or folder that travels, with its path on the other side; `templates` travel apart."""
 
-    class Packer(pickle.Pickler):
-        def persistent_id(self, item: Any) -> str | None:
-            return places.get(item) if isinstance(item, Path) else None
+    def name_of(item: Any) -> str | int | None:
+        if isinstance(item, Path):
+            return places.get(item)
+        return templates.get(item) if type(item) is Template else None
 
-    Packer(stream := io.BytesIO()).dump(value)
     files = {
         str(Path(place, file.relative_to(path))): file.read_bytes()
         for path, place in places.items()
         for file in (path.rglob("*") if path.is_dir() else [path])
         if file.is_file() and "__pycache__" not in file.parts
     }
-    return stream.getvalue(), files
+    return pack(value, name_of), files
+
+
+def _places(folder: str, paths: Iterable[Path | None]) -> dict[Path, str]:
+    return {path: f"{folder}/{hashlib.sha256(bytes(path)).hexdigest()[:16]}/{path.name}" for path in paths if path}
 
 
 def _travelling(module: Import) -> list[Path]:
     if not (module.local and module.path):
         return []
     return [module.path] if module.path.is_dir() else module.files()
-
-
-def _unpack(parcel: Parcel, folder: Path) -> Any:
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, place: str) -> Path:
-            return folder / place
-
-    for place, data in parcel[1].items():
-        with write_atomically(folder / place) as stream:
-            stream.write(data)
-    return Unpacker(io.BytesIO(parcel[0])).load()
 
 
 class _WorkerPool:
@@ -72,15 +67,22 @@ class _WorkerPool:
         from distributed import get_worker
 
         self.folder = Path(tempfile.mkdtemp(prefix="runner-"))
-        settings, options = _unpack(setup, self.folder)
+        self.templates: dict[int, Template] = {}
+        settings, options = self.unpack(setup)
         jobs = settings.jobs or (get_worker().state.nthreads if settings.devices.kind in ("cpu", None) else None)
-        self.pool = Pool(replace(settings, jobs=jobs))
+        self.pool = Local(replace(settings, jobs=jobs))
         self.last_used = time.monotonic()
         try:
             self.environment = self.pool.start(replace(options, dump=options.dump and self.folder / "dumps"))
         except BaseException:
             self.close()
             raise
+
+    def unpack(self, parcel: Parcel) -> Any:
+        for place, data in parcel[1].items():
+            with write_atomically(self.folder / place) as stream:
+                stream.write(data)
+        return unpack(parcel[0], lambda name: self.templates[name] if isinstance(name, int) else self.folder / name)
 
     def close(self) -> None:
         self.pool.close()
@@ -93,11 +95,15 @@ def _release(run: str, idle: float = 0) -> None:
             _WorkerPool.open.pop(run).close()
 
 
-def _work(run: str, setup: Parcel, batch: Parcel) -> tuple[dict[str, Any], list[Record], dict[str, bytes]]:
+def _work(
+    run: str, setup: Parcel, templates: dict[int, Parcel], batch: Parcel
+) -> tuple[Environment, list[CaseRecord], dict[str, bytes]]:
     with _WorkerPool.lock:
         local = _WorkerPool.open[run] = _WorkerPool.open.get(run) or _WorkerPool(setup)
         try:
-            records = list(local.pool.run(_unpack(batch, local.folder)))
+            for number in templates.keys() - local.templates.keys():
+                local.templates[number] = local.unpack(templates[number])
+            records = list(local.pool.run(local.unpack(batch)))
         finally:
             local.last_used = time.monotonic()
             timer = threading.Timer(_PATIENCE + 1, _release, (run, _PATIENCE))
@@ -110,6 +116,8 @@ def _work(run: str, setup: Parcel, batch: Parcel) -> tuple[dict[str, Any], list[
 
 
 class Cluster:
+    """The executor that sends batches of cases to a Dask scheduler."""
+
     def __init__(self, settings: ExecutorSettings) -> None:
         try:
             import distributed
@@ -126,15 +134,14 @@ class Cluster:
     def start(self, options: EngineOptions) -> dict[str, Any]:
         self.options = options
         places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
-        # As a task, it is sent once, and is made again if the worker that holds it is lost.
-        self._setup = self.client.submit(
-            pickle.loads, pickle.dumps(_pack((self.settings, options), places)), pure=False
-        )
+        self._setup = self._send_once(_pack((self.settings, options), places, {}))
+        self._numbers: dict[Template, int] = {}
+        self._templates: list[Any] = []  # a future of each one's parcel, by its number
         (probe,) = self._finished([self._submit([])])
         self.environment: dict[str, Any] = self._result(probe)[0]
         return {**self.environment, "workers": sum(self.client.nthreads().values()), "cluster": self.settings.cluster}
 
-    def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:
+    def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
         queue, pace = deque(units), float(_BATCH_SECONDS)
         flying: dict[Any, list[list[Task]]] = {}
         while queue or flying:
@@ -153,7 +160,8 @@ class Cluster:
                     flying |= {self._submit([unit]): [unit] for unit in batch}
                 else:
                     said = "each Dask worker that was given this case died"
-                    yield from (record_of(task.case, self.environment, "crash", said, seconds=0) for task in batch[0])
+                    for task in batch[0]:
+                        yield conclude(task.case, self.environment, [Finding("crash", said)], {"seconds": 0})
 
     def close(self) -> None:
         try:
@@ -170,12 +178,21 @@ class Cluster:
         finally:
             self.client.close()
 
+    def _send_once(self, parcel: Parcel) -> Any:
+        """As a task of its own, it reaches each worker once, and is made again if the worker that holds it is lost."""
+        return self.client.submit(pickle.loads, pickle.dumps(parcel), pure=False)
+
     def _submit(self, batch: list[list[Task]]) -> Any:
-        paths = {
-            path for unit in batch for task in unit for path in (*task.case.template.files, task.inputs, task.baseline)
-        }
-        places = {path: f"data/{hashlib.sha256(bytes(path)).hexdigest()[:16]}/{path.name}" for path in paths if path}
-        return self.client.submit(_work, self._run, self._setup, _pack(batch, places), pure=False)
+        tasks = [task for unit in batch for task in unit]
+        templates = {}
+        for template in dict.fromkeys(task.case.template for task in tasks):
+            if template not in self._numbers:
+                self._numbers[template] = len(self._templates)
+                self._templates.append(self._send_once(_pack(template, _places("files", template.files), {})))
+            templates[self._numbers[template]] = self._templates[self._numbers[template]]
+        places = _places("data", {path for task in tasks for path in (task.inputs, task.baseline)})
+        parcel = _pack(batch, places, self._numbers)
+        return self.client.submit(_work, self._run, self._setup, templates, parcel, pure=False)
 
     def _finished(self, futures: list[Any]) -> list[Any]:
         staffed = time.monotonic()
@@ -197,7 +214,7 @@ class Cluster:
             advice = "each worker needs this version of runner, and torch"
             raise Unavailable(f"--cluster {self.settings.cluster}: {describe(error, 400)}; {advice}") from None
 
-    def _with_dump(self, record: Record, dumps: dict[str, bytes]) -> Record:
+    def _with_dump(self, record: CaseRecord, dumps: dict[str, bytes]) -> CaseRecord:
         if "dump" in record and self.options.dump:
             path = self.options.dump / Path(record["dump"]).name
             with writing(path), write_atomically(path) as stream:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from runner import machine
 from runner.devices.names import DeviceSelection
 from runner.engine.task import EngineOptions, Task
-from runner.judge.case import Record
+from runner.results.types import CaseRecord, Environment
 
 DEFAULT_TIMEOUT = 600.0
 _MEMORY_FOR_A_WORKER = 2 << 30
@@ -15,6 +15,8 @@ _MEMORY_FOR_A_WORKER = 2 << 30
 
 @dataclass(frozen=True)
 class ExecutorSettings:
+    """The devices, workers and time that a run may use."""
+
     devices: DeviceSelection = field(default_factory=DeviceSelection)
     jobs: int | None = None
     threads: int | None = None
@@ -39,10 +41,12 @@ class ExecutorSettings:
 
 
 class Executor(Protocol):
-    def start(self, options: EngineOptions) -> dict[str, Any]:
+    """Runs cases somewhere: on local workers, on a cluster, or in this process."""
+
+    def start(self, options: EngineOptions) -> Environment:
         """Finds the devices and loads the imports. Gives the environment."""
 
-    def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:
+    def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
         """One record for each task, as they finish. A unit's tasks run in order, in one process."""
 
     def close(self) -> None: ...

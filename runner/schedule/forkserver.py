@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.errors import Unavailable
+from runner.schedule.heartbeat import tail_of
 
 _MESSAGE = 1 << 12
 # malloc's caches of small blocks keep the holes between large tensors from joining, so that the heap grows and grows.
@@ -26,7 +27,7 @@ _START = "import sys; sys.path[:] = sys.argv[2:]; from runner.schedule.forkserve
 
 
 class ForkServer:
-    """The parent's end. Its messages are ("born", name, pid) and ("died", name, exit code)."""
+    """The parent's end of the fork server. Its messages are ("born", name, pid) and ("died", name, exit code)."""
 
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -68,11 +69,6 @@ class ForkServer:
         self._process.kill()
         self._process.wait()
         self._log.close()
-
-
-def tail_of(descriptor: int, size: int = 4000) -> str:
-    end = os.fstat(descriptor).st_size
-    return os.pread(descriptor, size, max(end - size, 0)).decode(errors="replace").strip() if end else ""
 
 
 def kill_group(pid: int) -> None:

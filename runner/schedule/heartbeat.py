@@ -1,4 +1,4 @@
-"""A few shared bytes in which a worker says what it is doing and since when, at no cost to either side."""
+"""What a supervisor can read of a worker without asking it: its phase, and the end of its log."""
 
 import mmap
 import os
@@ -9,6 +9,8 @@ _LAYOUT = struct.Struct("d16s")
 
 
 class Heartbeat:
+    """A few shared bytes in which a worker says what it is doing and since when."""
+
     def __init__(self, descriptor: int) -> None:
         os.ftruncate(descriptor, _LAYOUT.size)
         self._memory = mmap.mmap(descriptor, _LAYOUT.size)
@@ -25,3 +27,9 @@ class Heartbeat:
 
     def close(self) -> None:
         self._memory.close()
+
+
+def tail_of(descriptor: int, size: int = 4000) -> str:
+    """The end of a process's log."""
+    end = os.fstat(descriptor).st_size
+    return os.pread(descriptor, size, max(end - size, 0)).decode(errors="replace").strip() if end else ""

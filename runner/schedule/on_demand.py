@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.engine.task import EngineOptions, Task
-from runner.judge.case import Record
-from runner.results.jsonl import BAD, key_of
+from runner.results.types import BAD, CaseRecord, key_of
 from runner.schedule.executor import ExecutorSettings
-from runner.schedule.run import executing, rerun_command, rerun_target
+from runner.schedule.rerun import rerun_command
+from runner.schedule.run import executing
 from runner.spec.case import Case
 
 
 class OnDemand:
-    """`number` tells processes that work side by side apart, so that they share out the devices that were listed."""
+    """Gives one case's record at a time. Processes that work side by side share out the devices by their `number`."""
 
     def __init__(
         self, settings: ExecutorSettings, options: EngineOptions, flags: Sequence[str], number: int = 0
@@ -21,18 +21,18 @@ class OnDemand:
         if indices := settings.devices.indices:
             settings = replace(settings, devices=replace(settings.devices, indices=(indices[number % len(indices)],)))
         self.flags = flags
-        self._waiting: dict[tuple[str, str], Record] = {}
+        self._waiting: dict[tuple[str, str], CaseRecord] = {}
         with contextlib.ExitStack() as stack:
             self._executor = stack.enter_context(executing(settings))
             self._executor.start(options)
             self.close = stack.pop_all().close
 
-    def record(self, case: Case, unit: Sequence[Case] = ()) -> Record:
+    def record(self, case: Case, unit: Sequence[Case] = ()) -> CaseRecord:
         """The whole of the case's sequence is run, if it has one, and the other records wait for their turn."""
         if case.key not in self._waiting:
             records = self._executor.run([[Task(one) for one in unit or [case]]])
             self._waiting |= {key_of(record): record for record in records}
         record = self._waiting.pop(case.key)
         if record["status"] in BAD:
-            record["rerun"] = rerun_command(rerun_target(case), record, self.flags)
+            record["rerun"] = rerun_command(case, record, self.flags)
         return record

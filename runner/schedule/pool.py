@@ -1,4 +1,9 @@
-"""Supervises worker processes, so that a crash or a hang costs one case."""
+"""Supervises worker processes, so that a crash or a hang costs one task.
+
+A unit is a list of tasks that must run in order in one process; most hold one. Workers take units in batches that last
+about a twentieth of a second. When a worker dies or overruns, the task that it was on is reported as a Loss, and the
+rest of its batch goes back to the queue.
+"""
 
 import contextlib
 import fcntl
@@ -10,23 +15,50 @@ import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from multiprocessing import Pipe
-from typing import Any
+from typing import Any, Generic, Literal
 
-from runner.engine.task import EngineOptions, Task
+from runner.engine.task import Task
 from runner.errors import RunnerError, Unavailable
-from runner.judge.case import Record, record_of
+from runner.results.types import Environment
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
-from runner.schedule.forkserver import ForkServer, kill_group, tail_of
-from runner.schedule.heartbeat import Heartbeat
+from runner.schedule.forkserver import ForkServer, kill_group
+from runner.schedule.heartbeat import Heartbeat, tail_of
+from runner.schedule.job import Job, Result
+from runner.schedule.wire import pack
+from runner.spec.case import Case, Template
 
 _BATCH_SECONDS, _BATCH_UNITS = 0.05, 64
 _FAILED_STARTS = 3  # in a row, after which a device is given up
-_TIMED_PHASES = ("op", "golden", "baseline")  # the others are the runner's own work, and get the default at least
+TIMED_PHASES = ("op", "golden", "baseline")  # the others are the runner's own work, and get the default at least
+
+
+@dataclass(frozen=True)
+class Loss:
+    """How a task cost its worker."""
+
+    status: Literal["crash", "timeout"]
+    what: str  # the worker did, such as "was killed by SIGSEGV"
+    phase: str
+    seconds: float
+    signal: str | None = None
+
+
+@dataclass(frozen=True)
+class Finished(Generic[Result]):
+    """A task that has ended, one way or the other."""
+
+    task: Task
+    result: Result | Loss
+    log: str  # the end of what it printed
+    environment: Environment
+    restarted: bool = False  # it is of a sequence whose process was lost before it
 
 
 class _Worker:
+    """The supervisor's end of one worker."""
+
     def __init__(self, forkserver: ForkServer, name: int, device: int) -> None:
         self.name, self.device = name, device
         self.pid = 0
@@ -34,6 +66,7 @@ class _Worker:
         self.units: deque[list[Task]] = deque()  # sent to it and not finished
         self.done = 0  # of the first unit's tasks
         self.used = False
+        self._templates: dict[Template, int] = {}  # those that it holds, numbered as they were sent
         self.pace = _BATCH_SECONDS  # what its last case took
         self.channel, theirs = Pipe()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -47,12 +80,24 @@ class _Worker:
         with contextlib.suppress(OSError):  # its death will be reported
             self.channel.send(message)
 
+    def send_units(self) -> None:
+        """A template may be large, and shared by thousands of cases, so each is sent once."""
+        held = len(self._templates)
+
+        def number(item: Any) -> int | None:
+            return self._templates.setdefault(item, len(self._templates)) if type(item) is Template else None
+
+        packed = pack(list(self.units), number)
+        self.send((list(itertools.islice(self._templates, held, None)), packed))
+
     def close(self) -> None:
         for end in (self.channel, self.log, self.heartbeat):
             end.close()
 
 
-class Pool:
+class Pool(Generic[Result]):
+    """Workers for one job. Make it early: its fork server imports torch in the background."""
+
     def __init__(self, settings: ExecutorSettings) -> None:
         self.settings = settings
         self._forkserver = ForkServer()
@@ -64,8 +109,9 @@ class Pool:
         self._queue: deque[list[Task]] = deque()
         self._interrupted: set[tuple[str, str]] = set()  # the cases of a sequence that come after a crash in it
 
-    def start(self, options: EngineOptions) -> dict[str, Any]:
-        self.options = options
+    def start(self, job: Job[Result]) -> Environment:
+        """Finds the devices and loads the imports."""
+        self.job = job
         first = self._spawn(0)
         while not first.environment:
             list(self._step())
@@ -78,17 +124,17 @@ class Pool:
             "workers": self.settings.workers(self._devices),
         }
 
-    def run(self, units: Sequence[list[Task]]) -> Iterator[Record]:
+    def run(self, units: Sequence[list[Task]]) -> Iterator[Finished[Result]]:
         self._queue += units
         if self._devices == ["cpu"] and any(unit[0].case.mode == "compile" for unit in units):
             self._forkserver.preload("torch._dynamo")
         while self._queue or any(worker.units for worker in self._workers.values()):
             self._deal()
-            for record in self._step():
-                if (record["file"], record["id"]) in self._interrupted:
-                    text = "an earlier case of this sequence ended its process, so this one ran in a new process"
-                    record["warnings"].append({"code": "sequence-broken", "message": text})
-                yield record
+            yield from self._step()
+
+    def run_next(self, task: Task) -> None:
+        """Puts one more task at the head of the queue, while `run` is being read."""
+        self._queue.appendleft([task])
 
     def close(self) -> None:
         self._forkserver.close()
@@ -98,7 +144,7 @@ class Pool:
     def _spawn(self, device: int) -> _Worker:
         worker = _Worker(self._forkserver, next(self._names), device)
         self._workers[worker.name] = worker
-        worker.send((self.settings, self.options, self._devices, device))
+        worker.send((self.settings, self.job, self._devices, device))
         return worker
 
     def _deal(self) -> None:
@@ -116,18 +162,17 @@ class Pool:
                     worker.units.append(self._queue.popleft())
                 worker.used = True
                 worker.heartbeat.set_phase("between cases")
-                worker.send(list(worker.units))
+                worker.send_units()
         usable = [index for index in range(len(self._devices)) if self._failed_starts[index] < _FAILED_STARTS]
         if not usable and not self._workers:
             raise Unavailable(f"no worker can be started any more: {self._refusal}")
         most = most * len(usable) // len(self._devices)
-        while len(self._workers) < most and sum(not one.environment for one in self._workers.values()) < len(
-            self._queue
-        ):
+        starting = sum(not worker.environment for worker in self._workers.values())
+        for _ in range(min(most - len(self._workers), len(self._queue) - starting)):
             load = Counter(worker.device for worker in self._workers.values())
             self._spawn(min(usable, key=load.__getitem__))
 
-    def _step(self) -> Iterator[Record]:
+    def _step(self) -> Iterator[Finished[Result]]:
         """Waits a moment for news, and acts on it."""
         poll = select.poll()
         listening = {worker.channel.fileno(): worker for worker in self._workers.values() if not worker.channel.closed}
@@ -144,12 +189,12 @@ class Pool:
                 while name in self._workers and not named.channel.closed and named.channel.poll():
                     yield from self._hear(named)
                 if name in self._workers:
-                    yield from self._lose(named, "crash", *_death(number))
+                    yield from self._lose(named, _crash(number, *named.heartbeat.read()))
         for worker in list(self._workers.values()):
             if worker.units or not worker.environment:
                 yield from self._check_clock(worker)
 
-    def _hear(self, worker: _Worker) -> Iterator[Record]:
+    def _hear(self, worker: _Worker) -> Iterator[Finished[Result]]:
         try:
             kind, *body = worker.channel.recv()
         except Exception:  # it has died, or a kernel has written into its channel
@@ -163,48 +208,42 @@ class Pool:
         elif kind == "refused":
             self._failed_to_start(worker, body[0])
         else:
-            record, is_last = body
-            worker.pace, worker.done = record["seconds"], worker.done + 1
+            result, log, worker.pace, is_last = body
+            task = worker.units[0][worker.done]
+            worker.done += 1
             if worker.done == len(worker.units[0]):
                 worker.units.popleft()
                 worker.done = 0
             if is_last:
                 self._dismiss(worker)
-            yield record
+            yield Finished(task, result, log, worker.environment, task.case.key in self._interrupted)
 
-    def _check_clock(self, worker: _Worker) -> Iterator[Record]:
+    def _check_clock(self, worker: _Worker) -> Iterator[Finished[Result]]:
         phase, seconds = worker.heartbeat.read()
         limit = (worker.units and worker.units[0][worker.done].case.template.timeout) or self.settings.timeout
-        limit = limit if phase in _TIMED_PHASES else max(limit, DEFAULT_TIMEOUT)
+        limit = limit if phase in TIMED_PHASES else max(limit, DEFAULT_TIMEOUT)
         if seconds > limit and (worker.channel.closed or not worker.channel.poll()):
             if worker.pid:
                 with contextlib.suppress(OSError):
                     os.kill(worker.pid, signal.SIGUSR1)  # it prints where it stands
                 time.sleep(0.05)
-            yield from self._lose(worker, "timeout", f"did not answer within {limit:g} s", None, phase)
+            yield from self._lose(worker, Loss("timeout", f"did not answer within {limit:g} s", phase, seconds))
 
-    def _lose(self, worker: _Worker, status: str, what: str, name: str | None, phase: str = "") -> Iterator[Record]:
-        phase, seconds = phase or worker.heartbeat.read()[0], worker.heartbeat.read()[1]
+    def _lose(self, worker: _Worker, loss: Loss) -> Iterator[Finished[Result]]:
         log = tail_of(worker.log.fileno())
         if not worker.environment:
-            self._failed_to_start(
-                worker, Unavailable(f"a worker {what} while it loaded the device and the imports\n{log}")
-            )
+            said = f"a worker {loss.what} while it loaded the device and the imports\n{log}"
+            self._failed_to_start(worker, Unavailable(said))
             return
         unit = worker.units.popleft()[worker.done :] if worker.units else []
         self._dismiss(worker)
         if not unit:
             return
-        task, rest = unit[0], unit[1:]
-        self._interrupted.update(later.case.key for later in rest)
-        self._queue.extendleft([rest] if rest else [])
-        more = {"phase": phase, "log": log, "seconds": round(seconds, 6), **({"signal": name} if name else {})}
-        where = f"in the {phase}" if phase in _TIMED_PHASES else f"in the runner's own work ({phase})"
-        record = task.lost or record_of(task.case, worker.environment, status, f"the worker {what} {where}", **more)
-        if self.options.dump and not task.lost and phase != "inputs":
-            self._queue.appendleft([replace(task, lost=record)])
-        else:
-            yield record
+        task, *rest = unit
+        if rest:
+            self._interrupted.update(later.case.key for later in rest)
+            self._queue.appendleft(rest)
+        yield Finished(task, loss, log, worker.environment, task.case.key in self._interrupted)
 
     def _failed_to_start(self, worker: _Worker, error: RunnerError) -> None:
         self._refusal = error
@@ -220,9 +259,20 @@ class Pool:
         worker.close()
 
 
-def _death(code: int) -> tuple[str, str | None]:
+def _crash(code: int, phase: str, seconds: float) -> Loss:
     if code >= 0:
-        return f"exited with code {code}", None
+        return Loss("crash", f"exited with code {code}", phase, seconds)
     name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
     hint = ", which is how the system ends a process when memory runs out," if name == "SIGKILL" else ""
-    return f"was killed by {name}{hint}", name
+    return Loss("crash", f"was killed by {name}{hint}", phase, seconds, name)
+
+
+def run_each(pool: Pool[Result], cases: Sequence[Case]) -> list[Result | Loss]:
+    """A started pool's result for each case, in the cases' order, with a progress bar on a terminal."""
+    from tqdm import tqdm
+
+    finished = tqdm(
+        pool.run([[Task(case)] for case in cases]), total=len(cases), unit="case", leave=False, disable=None, delay=1
+    )
+    results = {one.task.case: one.result for one in finished}
+    return [results[case] for case in cases]

@@ -8,8 +8,8 @@ from typing import Any
 
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
-from runner.judge.case import Record
-from runner.results.jsonl import BAD, Results, key_of
+from runner.results.jsonl import Results
+from runner.results.types import BAD, CaseRecord, key_of
 from runner.spec.case import Case, Template
 from runner.spec.select import where_any
 
@@ -83,7 +83,7 @@ def check_continuable(earlier: Results, environment: Mapping[str, Any], shard: S
             )
 
 
-def still_valid(earlier: Results, suite: Sequence[Case], fingerprint: Callable[[Case], str]) -> Iterator[Record]:
+def still_valid(earlier: Results, suite: Sequence[Case], fingerprint: Callable[[Case], str]) -> Iterator[CaseRecord]:
     """The records of unchanged cases, and those of files that are no part of this run."""
     cases = {case.key: case for case in suite}
     files = {file for file, _ in cases}
@@ -91,7 +91,7 @@ def still_valid(earlier: Results, suite: Sequence[Case], fingerprint: Callable[[
     for record in earlier:
         key = key_of(record)
         if key not in seen and key in cases and record.get("fingerprint") == fingerprint(cases[key]):
-            yield record | {"line": cases[key].template.line}
+            yield {**record, "line": cases[key].template.line}
         elif key not in seen and key[0] not in files:
             yield record
         seen.add(key)

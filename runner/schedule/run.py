@@ -8,10 +8,18 @@ from pathlib import Path
 
 from runner.engine.task import EngineOptions, Task
 from runner.errors import BadInput
-from runner.judge.case import Record
-from runner.results.jsonl import BAD, VERSION, Results, ResultsWriter, key_of
+from runner.results.build import run_header
+from runner.results.jsonl import Results, ResultsWriter
+from runner.results.types import (
+    BAD,
+    CaseRecord,
+    RunDetails,
+    RunHeader,
+    key_of,
+)
 from runner.schedule import resume
 from runner.schedule.executor import Executor, ExecutorSettings
+from runner.schedule.rerun import rerun_command
 from runner.spec.case import Case
 from runner.spec.select import shard, units, where_any
 
@@ -31,15 +39,17 @@ def executing(settings: ExecutorSettings) -> Iterator[Executor]:
 
         executor = InProcess(settings)
     else:
-        from runner.schedule.pool import Pool
+        from runner.schedule.local import Local
 
-        executor = Pool(settings)
+        executor = Local(settings)
     with contextlib.closing(executor):
         yield executor
 
 
 @dataclass(frozen=True)
 class RunRequest:
+    """The cases to run, and what to do with earlier and new results."""
+
     suite: Sequence[Case]  # all that the paths hold
     cases: Sequence[Case]  # those that the filters keep
     options: EngineOptions = field(default_factory=EngineOptions)
@@ -53,7 +63,7 @@ class RunRequest:
 
 
 class Run:
-    """Iterating gives each case's record once, after it has been stored: first those kept from an earlier run."""
+    """A run in progress. Iterating gives each record once it is stored, starting with those kept from before."""
 
     def __init__(self, executor: Executor, request: RunRequest) -> None:
         self.executor, self.request = executor, request
@@ -77,29 +87,27 @@ class Run:
         kept -= {case.key for case in self._todo}
         self.resumed = len(self.cases) - len(self._todo)
         templates = dict.fromkeys(case.template for case in self.cases)
-        standards = dict(pair for template in templates for pair in template.definitions.items())
-        self.header: Record = {
-            "type": "run",
-            "version": VERSION,
+        standards = dict(pair for template in templates for pair in template.standards_by_digest.items())
+        details: RunDetails = {
             "started": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-            "environment": self.environment,
             "flags": list(request.flags),
             "planned": len(self.cases),
             "total": len(chosen),
-            "shard": request.shard and list(request.shard),
+            "shard": list(request.shard) if request.shard else None,
             "suite": resume.suite_digest(chosen, self.fingerprint),
             "standards": (earlier.header.get("standards", {}) if earlier else {}) | standards,
         }
+        self.header = run_header(self.environment, details)
         self._writer = None
         if request.results:
             others = len(kept) - self.resumed
-            header = self.header | {name: self.header[name] + others for name in ("planned", "total")}
+            header: RunHeader = {**self.header, "planned": len(self.cases) + others, "total": len(chosen) + others}
             valid = resume.still_valid(earlier, request.suite, self.fingerprint) if earlier else ()
             self._writer = ResultsWriter(
                 request.results, header, (record for record in valid if key_of(record) in kept)
             )
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[CaseRecord]:
         try:
             if self.resumed and self.request.results:
                 wanted = {case.key for case in self.cases}
@@ -110,8 +118,7 @@ class Run:
                 case = cases[key_of(record)]
                 record["fingerprint"] = self.fingerprint(case)
                 if record["status"] in BAD:
-                    target = rerun_target(case, self.request.inputs.get(case.key))
-                    record["rerun"] = rerun_command(target, record, self.request.flags)
+                    record["rerun"] = rerun_command(case, record, self.request.flags, self.request.inputs.get(case.key))
                 if self._writer:
                     self._writer.add(record)
                 yield record
@@ -128,16 +135,3 @@ class Run:
         from runner.dumps.lookup import baseline_finder
 
         return baseline_finder(self.request.baseline)
-
-
-def rerun_target(case: Case, dump: Path | None = None) -> list[str]:
-    """The words that pick out one case."""
-    path = str(dump or case.template.file)
-    path = f"./{path}" if path.startswith(("-", "@")) or "." not in path else path
-    return (
-        ["replay", path] if dump else [path, *([f"--id={case.id}"] if case.id.startswith("-") else ["--id", case.id])]
-    )
-
-
-def rerun_command(target: Sequence[str], record: Record, flags: Sequence[str]) -> list[str]:
-    return ["runner", *target, "--device", record["device"], *flags]

@@ -1,4 +1,4 @@
-"""What a worker process does. It sends ("ready", ...), ("refused", error) and ("record", record, is_last)."""
+"""What a worker process does. It sends ("ready", ...), ("refused", error) and ("done", ...)."""
 
 import contextlib
 import ctypes
@@ -8,19 +8,23 @@ import os
 import resource
 import signal
 import sys
+import time
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
+import runner.engine.engine  # noqa: F401  # loaded once by the fork server, not by each worker
 from runner import machine
-from runner.devices.discovery import find_devices, open_device
-from runner.engine.engine import Engine
-from runner.engine.task import EngineOptions, Task
+from runner.devices.base import Device
+from runner.devices.discovery import find_devices
+from runner.engine.task import Task
 from runner.errors import RunnerError
-from runner.results.jsonl import BAD
 from runner.schedule.executor import ExecutorSettings
-from runner.schedule.forkserver import tail_of
-from runner.schedule.heartbeat import Heartbeat
+from runner.schedule.heartbeat import Heartbeat, tail_of
+from runner.schedule.job import Handler, Job
+from runner.schedule.wire import unpack
+from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
 
 _PR_SET_PDEATHSIG = 1
@@ -43,17 +47,18 @@ def work(channel: int, log: int, heartbeat: int) -> None:
     os.set_inheritable(channel, False)
     parent = Connection(channel)
     try:
-        _serve(parent, _start(parent, Heartbeat(heartbeat), libc), log)
+        beat = Heartbeat(heartbeat)
+        _serve(parent, *_start(parent, beat, libc), beat, log)
     except RunnerError as error:
         parent.send(("refused", error))
     except BaseException:
         traceback.print_exc()
 
 
-def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> Engine:
+def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> tuple[Device, Handler[Any]]:
     settings: ExecutorSettings
-    options: EngineOptions
-    settings, options, devices, index = parent.recv()
+    job: Job[Any]
+    settings, job, devices, index = parent.recv()
     devices = devices or find_devices(settings.devices)
     torch.set_num_threads(settings.torch_threads(devices))
     os.environ.setdefault(machine.THREADS_VARIABLE, str(settings.spare_cores(devices)))
@@ -66,24 +71,26 @@ def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> Engin
             resource.setrlimit(
                 resource.RLIMIT_DATA, (machine.memory() if soft == resource.RLIM_INFINITY else soft, hard)
             )
-    engine = Engine(open_device(devices[index]), options, heartbeat.set_phase)
-    parent.send(("ready", devices, engine.environment))
-    return engine
+    device, handler = job.start(devices[index], heartbeat.set_phase)
+    parent.send(("ready", devices, handler.environment))
+    return device, handler
 
 
-def _serve(parent: Connection, engine: Engine, log: int) -> None:
+def _serve(parent: Connection, device: Device, handler: Handler[Any], heartbeat: Heartbeat, log: int) -> None:
+    templates: list[Template] = []
     while True:
-        units: list[list[Task]] = parent.recv()
+        new_templates, packed = parent.recv()
+        templates += new_templates
+        units: list[list[Task]] = unpack(packed, templates.__getitem__)
         for unit in units:
             unfit = False
             for task in unit:
                 if os.lseek(log, 0, os.SEEK_END):
                     os.ftruncate(log, 0)
-                record = engine.run(task)
-                if record["status"] in BAD and not task.lost and (text := tail_of(log)):
-                    record["log"] = text
-                unfit |= engine.device.needs_restart
-                engine.set_phase("between cases")
-                parent.send(("record", record, unfit and task is unit[-1]))
+                started, device.needs_restart = time.perf_counter(), False
+                result = handler.run(task)
+                unfit |= device.needs_restart
+                heartbeat.set_phase("between cases")
+                parent.send(("done", result, tail_of(log), time.perf_counter() - started, unfit and task is unit[-1]))
             if unfit:
                 return

@@ -1,13 +1,12 @@
 """What a case is, once it has been read and checked."""
 
-import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression
-from runner.spec.standard import Standard
+from runner.spec.standard import Standard, StandardSet
 
 LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last")
 FORMS = ("tensor", "list", "numpy")
@@ -34,6 +33,8 @@ RESULT = "_result"  # the name of the only step of a plain expression
 
 @dataclass(frozen=True)
 class Input:
+    """How one input is made. With `each`, it is a list of tensors."""
+
     name: str
     line: int = 0
     shape: Expression | None = None
@@ -50,6 +51,8 @@ class Input:
 
 @dataclass(frozen=True)
 class Output:
+    """What a case says about one result, mutated input or gradient."""
+
     name: str
     expect: Expression | None = None
     actual: Expression | None = None
@@ -63,6 +66,8 @@ class Output:
 
 @dataclass(frozen=True)
 class BaselineSpec:
+    """The second implementation, for the standards that read one."""
+
     kind: str = "fp32"  # fp32, native, device, eager or op
     rounded_steps: tuple[str, ...] = ()
     op: Steps = ()
@@ -71,6 +76,8 @@ class BaselineSpec:
 
 @dataclass(frozen=True)
 class Grad:
+    """The gradients to test: `of` some results (or all), with respect to (`wrt`) some inputs."""
+
     wrt: tuple[str, ...]
     of: tuple[str, ...]
     upstream: Input
@@ -87,6 +94,8 @@ class SkipOrXfail:
 
 @dataclass(frozen=True)
 class Compile:
+    """The settings of torch.compile."""
+
     backend: Expression | None = None
     dynamic: Expression | None = None
     graphs: Expression | None = None
@@ -95,17 +104,24 @@ class Compile:
 
 @dataclass(frozen=True, eq=False)
 class Template:
+    """One YAML document, which expands to a case for each combination of its axes."""
+
+    # Where it stands.
     name: str
     path: Path
     file: str
     line: int
     data: dict[str, Any]  # as written
     tags: tuple[str, ...]
+
+    # What it expands to.
     axes: tuple[tuple[dict[str, Any], ...], ...]  # each a list of the bindings that it can take
     modes: tuple[str, ...]
     seeds: int | None
     lets: Steps
     where: tuple[Expression, ...]
+
+    # What is called, and what should come of it.
     inputs: tuple[Input, ...]
     op: Steps
     golden: Steps
@@ -116,10 +132,11 @@ class Template:
     grad: Grad | None
     mutates: tuple[str, ...]
     asserts: tuple[Expression, ...]
-    standards: tuple[Standard, ...]
-    required: tuple[Standard, ...]  # of every float output, as well
+    standards: StandardSet
     reduction: Expression | None
     raises: str | None
+
+    # Where and how it runs.
     skips: tuple[SkipOrXfail, ...]
     xfails: tuple[SkipOrXfail, ...]
     devices: tuple[str, ...]
@@ -137,11 +154,12 @@ class Template:
 
     @property
     def all_standards(self) -> tuple[Standard, ...]:
-        return (*self.standards, *self.required, *(one for output in self.outputs for one in output.standards))
+        own = [one for output in self.outputs for one in output.standards]
+        return (*self.standards.chosen, *self.standards.required, *own)
 
     @property
-    def definitions(self) -> dict[str, dict[str, Any]]:
-        """Its standards by digest, as a run's first line holds them."""
+    def standards_by_digest(self) -> dict[str, dict[str, Any]]:
+        """Its standards' definitions, as a run's first line holds them."""
         return {one.digest: {"name": one.name, **one.definition} for one in self.all_standards}
 
     def reduction_of(self, output: Output) -> Expression | None:
@@ -149,13 +167,9 @@ class Template:
         return output.reduction or (None if output.name.startswith("grad.") else self.reduction)
 
     def standards_of(self, name: str, inexact: bool) -> tuple[Standard, ...]:
-        """All that an output must meet."""
-        own = next((output.standards for output in self.outputs if output.name == name), ()) or self.standards
-        return tuple({one.digest: one for one in (*own, *(self._binding if inexact else ()))}.values())
-
-    @functools.cached_property
-    def _binding(self) -> tuple[Standard, ...]:
-        return tuple(replace(standard, ignores_judge_as=True) for standard in self.required)
+        """All that the output of this name must meet."""
+        own = next((output.standards for output in self.outputs if output.name == name), ())
+        return self.standards.of_output(inexact, own)
 
     @property
     def modules(self) -> frozenset[str]:
@@ -176,6 +190,8 @@ class Template:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Case:
+    """A template with one value on each axis."""
+
     template: Template
     id: str
     data_id: str  # the id less its mode: what the random data depends on

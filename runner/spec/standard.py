@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.dtypes import DType
@@ -15,6 +15,8 @@ OPTIONS = ("nonfinite", "complex", "baseline")
 
 @dataclass(frozen=True)
 class Standard:
+    """A standard with its `extends` and overrides worked in."""
+
     name: str
     description: str = ""
     params: Parameters = field(default_factory=dict)
@@ -62,3 +64,20 @@ def _graph(
 ) -> dict[str, Node]:
     formulas = Formulas(parameters, dict(lets))
     return {name: formulas.check(text) for name, text in checks}
+
+
+@dataclass(frozen=True)
+class StandardSet:
+    """The standards of a case or a comparison: those chosen for it, and those required of it as well."""
+
+    chosen: tuple[Standard, ...]
+    required: tuple[Standard, ...] = ()
+
+    def of_output(self, inexact: bool, own: tuple[Standard, ...] = ()) -> tuple[Standard, ...]:
+        """All that one output must meet. Its `own` replace the chosen ones, and never the required."""
+        required = self._binding if inexact else ()
+        return tuple({one.digest: one for one in (*(own or self.chosen), *required)}.values())
+
+    @functools.cached_property
+    def _binding(self) -> tuple[Standard, ...]:
+        return tuple(replace(standard, ignores_judge_as=True) for standard in self.required)

@@ -1,14 +1,12 @@
 """A tensor as the judge reads it: codes in memory or in a mapped file, decoded a chunk at a time."""
 
 import math
-import sys
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from runner.dtypes import DType, find_dtype
-from runner.errors import BadInput
 from runner.shapes import Shape, contiguous_strides
 from runner.tensors import formats
 from runner.tensors.formats import Numbers
@@ -85,25 +83,6 @@ class Array:
 class Mask(Protocol):
     def read_codes(self, start: int, stop: int) -> Numbers:
         """True for each element that is to be judged."""
-
-
-def as_array(value: Any) -> Array:
-    """A torch tensor on any device, a NumPy array, or plain numbers, without a copy where it can be."""
-    if isinstance(value, Array):
-        return value
-    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        from runner.tensors.torch_bridge import from_tensor
-
-        return from_tensor(value)
-    try:
-        codes = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise BadInput(f"this {type(value).__name__} is not one tensor: {error}") from None
-    name = codes.dtype.name
-    dtype = find_dtype(name)
-    if dtype is None:
-        raise BadInput(f"cannot judge a {type(value).__name__} of dtype {codes.dtype}")
-    return Array(codes if name == dtype.carrier else codes.view(dtype.carrier), dtype)
 
 
 def of_values(values: Numbers, dtype: DType) -> Array:

@@ -14,7 +14,8 @@ import numpy as np
 from runner.dtypes import DType
 from runner.errors import BadInput, describe
 from runner.shapes import Shape
-from runner.tensors.array import Array, as_array
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.formats import Numbers
 from runner.tensors.reinterpret import Layout, as_dtype, from_bytes, laid_out
 

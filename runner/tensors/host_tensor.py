@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class HostTensor:
+    """An input's values on the host, with the layout, form and format in which the op is to get them."""
+
     values: Array
     view: View | None = None  # of the tensor that carries it; None if that is contiguous
     form: str = "tensor"

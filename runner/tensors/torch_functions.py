@@ -16,7 +16,8 @@ from runner.errors import BadInput, suggest
 from runner.expr.evaluate import PLAIN, Steps, as_function, free_variables
 from runner.expr.parse import Expression
 from runner.tensors import formats
-from runner.tensors.array import Array, as_array, of_values, reinterpret
+from runner.tensors.array import Array, of_values, reinterpret
+from runner.tensors.coerce import as_array
 from runner.tensors.torch_bridge import to_tensor, torch, torch_dtype
 
 _LARGE = 1 << 20

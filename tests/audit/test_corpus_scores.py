@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from runner.audit.corpus.arithmetic import FAULTS, SOUND
+from runner.audit.corpus.cases import HELD_OUT, TUNING, corpus_cases
 from runner.audit.detectability import SoundRange
 from runner.audit.faults import GENERIC
-from runner.audit.standards import corpus_cases, score
-from runner.audit.types import HELD_OUT, TUNING
+from runner.audit.standards import score
 from runner.dtypes import FP16, FP64
 from runner.load.standards import Catalogue
 from runner.tensors.array import Array, of_values
@@ -30,7 +30,7 @@ def part(request, runs):
 def test_calibrated_passes_every_sound_kernel(part):
     sound = [run for run in part if run.role == "sound"]
     assert len(sound) > 200
-    assert [(run.case.id, run.kernel) for run in sound if run.statuses["calibrated"] != "pass"] == []
+    assert [(run.case_id, run.kernel) for run in sound if run.statuses["calibrated"] != "pass"] == []
 
 
 def test_calibrated_fails_all_but_two_percent_of_faults(part):
@@ -46,7 +46,7 @@ def test_diagnoses_are_mostly_given_and_seldom_wrong(part):
 
 
 def test_every_kernel_and_fault_takes_part(runs):
-    assert len({run.case.template.name for run in runs if run.part == TUNING}) >= 10
+    assert len({run.operator for run in runs if run.part == TUNING}) >= 10
     assert {run.kernel for run in runs if run.role == "sound"} == {"pytorch", "plain", *SOUND}
     assert {run.kernel for run in runs if run.role == "faulty"} == {*FAULTS, *(fault.name for fault in GENERIC)}
 
@@ -56,7 +56,7 @@ def test_the_corpus_exposes_other_standards():
     cases = [case for case in corpus_cases(0) if case.template.name in ("softmax", "multiply_add")]
     runs = [run for case in cases for run in score(case, standards, 0)]
     assert any(run.role == "sound" and run.statuses["small-value"] == "fail" for run in runs)
-    zeros = [run for run in runs if run.kernel == "zeros" and run.case.template.name == "softmax"]
+    zeros = [run for run in runs if run.kernel == "zeros" and run.operator == "softmax"]
     assert any(run.statuses["cann-mixed"] == "pass" for run in zeros)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.results.jsonl import STATUSES
+from runner.results.types import STATUSES
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 FILES = [path for path in sorted(EXAMPLES.glob("*/*.yaml")) if path.stem in STATUSES]

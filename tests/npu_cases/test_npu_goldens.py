@@ -5,13 +5,13 @@ import pytest
 from npu_suite import FILES, KERNELS, STANDARDS, on_cpu, one_thread  # noqa: F401
 
 from runner.engine.execute import flatten
+from runner.engine.expected import expected_without_op
 from runner.engine.inputs import Inputs
-from runner.engine.rehearsal import rehearse
 from runner.imports import find_import
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
-from runner.tensors.array import as_array
+from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, widened, working_in
@@ -42,15 +42,11 @@ def test_golden_equals_the_loop_version(operator, write):
     for case in (case for case in cases if case.values["dtype"] is first_dtype[case.template]):
         inputs = Inputs(case, seed=1)
         got = loop_results(inputs)
-        rehearsal = rehearse(inputs, got)
-        for expected in (one for one in rehearsal.expected if not one.slot.is_gradient):
-            transform = expected.slot.output.actual
-            actual = (
-                as_array(rehearsal.expectations.golden.evaluate("", transform))
-                if transform
-                else got[expected.slot.name]
-            )
-            where = f"{expected.slot.name} in {case.id}"
+        expectations = expected_without_op(inputs, got)
+        for expected in (one for one in expectations.outputs if not one.ref.is_gradient):
+            transform = expected.ref.output.actual
+            actual = as_array(expectations.golden.evaluate("", transform)) if transform else got[expected.ref.name]
+            where = f"{expected.ref.name} in {case.id}"
             assert actual.shape == expected.golden.shape, where
             valid = expected.valid.codes if expected.valid else ...
             rounding = 0 if actual.dtype.inexact else 0.5  # a quantised output's golden is not rounded

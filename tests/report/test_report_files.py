@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from stored_runs import AWKWARD, awkward, case, header, store, wrong_tail
 
-from runner.results.jsonl import STATUSES
+from runner.results.types import STATUSES
 
 EVERY_FORMAT = (
     "--html",

@@ -76,7 +76,7 @@ def test_memory_does_not_grow_with_the_cases(folder, capsys):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 50_000
-    assert terminal.tally.total == 17000
+    assert terminal.summary.total == 17000
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def limited(limit):
 
 
 def chosen(selection, **options):
-    (standard,) = cases_in(f"{NEGATE}standard: {selection}\n", **options)[0].template.standards
+    (standard,) = cases_in(f"{NEGATE}standard: {selection}\n", **options)[0].template.standards.chosen
     return standard
 
 
@@ -38,7 +38,7 @@ def test_a_path_is_relative_to_the_case_file(write):
 
 
 def test_the_default_is_calibrated():
-    assert [standard.name for standard in cases_in(NEGATE)[0].template.standards] == ["calibrated"]
+    assert [standard.name for standard in cases_in(NEGATE)[0].template.standards.chosen] == ["calibrated"]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_overrides_mean_the_same_in_a_case_and_under_extends(write, overrides, h
 
 def test_an_override_does_not_leak_into_other_cases():
     loose, usual = cases_in(f"name: a\n{NEGATE}standard: {{torch: {{rtol: 9}}}}\n---\n{NEGATE}standard: torch\n")
-    assert [case.template.standards[0].parameters(FP16)["rtol"] for case in (loose, usual)] == [9, 1e-3]
+    assert [case.template.standards.chosen[0].parameters(FP16)["rtol"] for case in (loose, usual)] == [9, 1e-3]
 
 
 def test_extends_adds_replaces_and_removes_checks(write):

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from runner.dtypes import DTYPES, dtype_named
 from runner.errors import BadInput
 from runner.tensors import formats
-from runner.tensors.array import as_array
+from runner.tensors.coerce import as_array
 
 REFERENCES = [
     ("fp16", np.float16),

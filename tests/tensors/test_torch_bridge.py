@@ -4,7 +4,8 @@ from numpy.testing import assert_array_equal
 
 from runner.dtypes import DTYPES
 from runner.errors import BadInput
-from runner.tensors.array import as_array, of_values, reinterpret
+from runner.tensors.array import of_values, reinterpret
+from runner.tensors.coerce import as_array
 from runner.tensors.torch_bridge import from_tensor, to_tensor, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf")

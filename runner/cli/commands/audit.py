@@ -2,18 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
+from runner.audit.corpus.cases import corpus_cases
+from runner.audit.job import audit_cases, score_standards
 from runner.bundled import bundled
 from runner.cli import arguments
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load.options import LoadOptions
 from runner.load.standards import DEFAULT, Catalogue
 from runner.report.audit import print_case_audits, print_scores
-from runner.spec.case import Case
 from runner.spec.select import select
 from runner.spec.standard import Standard
 
@@ -38,21 +37,13 @@ def run(args: argparse.Namespace) -> int:
     return _audit_cases(args) if args.paths else _score_standards(args)
 
 
-def _progress(cases: Sequence[Case]) -> Iterable[Case]:
-    return tqdm(cases, unit="case", leave=False, disable=None, delay=1)
-
-
 def _audit_cases(args: argparse.Namespace) -> int:
     cases = arguments.chosen_cases(args)
     if not cases:
         print("found no case to audit", file=sys.stderr)
         return 5
-    from runner.audit.user_cases import audit_case
-
-    for given in args.imports:
-        find_import(given).load()
-    audits = [audit_case(case, args.seed) for case in _progress(cases)]
-    print_case_audits(audits, args.verbose)
+    audits = audit_cases(cases, args.seed or 0, [find_import(given) for given in args.imports])
+    print_case_audits(cases, audits, args.verbose)
     if not any(audit.caught or audit.missed for audit in audits):
         return 5
     return int(any(audit.missed or audit.unaudited for audit in audits))
@@ -60,13 +51,12 @@ def _audit_cases(args: argparse.Namespace) -> int:
 
 def _score_standards(args: argparse.Namespace) -> int:
     standards = _named_standards(args)
-    from runner.audit.standards import corpus_cases, score
 
-    cases = select(corpus_cases(args.seed), args.keywords, args.tag, args.ids)
+    cases = select(corpus_cases(args.seed or 0), args.keywords, args.tag, args.ids)
     if not cases:
         print("no case of the corpus matches the filters", file=sys.stderr)
         return 5
-    runs = [one for case in _progress(cases) for one in score(case, standards, args.seed, args.as_compare)]
+    runs = score_standards(cases, standards, args.seed or 0, args.as_compare)
     print_scores(runs, list(standards), bool(args.standard), args.verbose)
     return 0
 
@@ -77,6 +67,8 @@ def _named_standards(args: argparse.Namespace) -> dict[str, tuple[Standard, ...]
     everything = sorted(bundled("standards").glob("*.yaml"), key=lambda path: (path.stem != DEFAULT, path.stem))
     selections: dict[str, str | Path] = {given: given for given in args.standard}
     selections = selections or {path.stem: path for path in everything}
-    required = catalogue.choose(args.require_standard, origin="--require-standard") if args.require_standard else ()
-    suffix = "".join(f" + {one.name}" for one in required)
-    return {name + suffix: (*catalogue.choose(selection), *required) for name, selection in selections.items()}
+    named = {}
+    for name, selection in selections.items():
+        standards = catalogue.resolve(LoadOptions(standard=(selection,), required=tuple(args.require_standard)))
+        named[" + ".join([name, *(one.name for one in standards.required)])] = standards.of_output(inexact=True)
+    return named

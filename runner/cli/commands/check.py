@@ -6,10 +6,8 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
-from tqdm import tqdm
-
-from runner.check.findings import Finding, Inspection, calls_npu
-from runner.check.job import DeepCheck
+from runner.check.findings import Inspection, Remark, calls_npu
+from runner.check.job import check_deeply
 from runner.cli import arguments
 from runner.errors import BadInput
 from runner.imports import find_import
@@ -49,8 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_deeply(args: argparse.Namespace, cases: list[Case], found: str) -> int:
-    check = DeepCheck(args.seed, [find_import(given) for given in args.imports], args.timeout)
-    inspections = list(tqdm(check.inspect(cases), total=len(cases), unit="case", leave=False, disable=None, delay=1))
+    check = check_deeply(cases, args.seed or 0, [find_import(given) for given in args.imports], args.timeout)
+    inspections = check.inspections
     kinds = _print_findings(cases, inspections)
     passed = Counter(stage for inspection in inspections for stage in inspection.passed)
     print(f"goldens: {passed['golden']:,} of {sum(case.template.raises is None for case in cases):,} ran")
@@ -63,12 +61,14 @@ def _check_deeply(args: argparse.Namespace, cases: list[Case], found: str) -> in
     errors, unchecked = kinds["invalid"] + kinds["error"], kinds["unchecked"] + bool(check.no_wheel)
     totals = [counted(errors, "error"), counted(kinds["warning"], "warning")]
     print(f"{found}: {', '.join(totals)}" + ("; not everything was checked" if unchecked else ""))
-    return 2 if kinds["invalid"] else int(bool(errors or (args.strict and (kinds["warning"] or unchecked))))
+    if kinds["invalid"]:
+        return 2
+    return 1 if errors or (args.strict and (kinds["warning"] or unchecked)) else 0
 
 
 def _print_findings(cases: Sequence[Case], inspections: Sequence[Inspection]) -> Counter[str]:
     """Those that differ only in their numbers are shown once. Gives the count of each kind."""
-    alike: dict[tuple[str, int, str, str], list[tuple[Case, Finding]]] = {}
+    alike: dict[tuple[str, int, str, str], list[tuple[Case, Remark]]] = {}
     for case, inspection in zip(cases, inspections, strict=True):
         for finding in inspection.findings:
             gist = re.sub(r"\[[\d, ]*\]|\b\d+|(?<=\dx)\d+", "", finding.message)

@@ -11,9 +11,9 @@ from runner.cli import arguments
 from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
 from runner.judge.arrays import judge_arrays
-from runner.load.standards import DEFAULT, Catalogue
-from runner.report.compare import print_comparison, record_of, write_comparison
-from runner.results.jsonl import exit_code
+from runner.load.standards import Catalogue
+from runner.report.compare import comparison_record, print_comparison, write_comparison
+from runner.results.types import exit_code
 from runner.results.verdict import MismatchLimits
 from runner.shapes import Shape
 from runner.tensors import masks
@@ -72,14 +72,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    catalogue = Catalogue(args.standards)
-    standards = catalogue.choose(args.standard or DEFAULT)
-    required = catalogue.choose(args.require_standard, origin="--require-standard")
+    standards = Catalogue(args.standards).resolve(arguments.load_options(args))
     actual, golden, baseline = _read(args)
     verdict = judge_arrays(
         actual,
         golden,
-        [*standards, *(one for one in required if actual.dtype.inexact and one not in standards)],
+        standards.of_output(actual.dtype.inexact),
         MismatchLimits(args.max_mismatches, args.show_matches),
         baseline=baseline,
         baseline_option="--baseline FILE",
@@ -87,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
         valid=_valid(args, actual.shape),
         judge_as=args.judge_as,
     )
-    record = record_of(verdict.as_record(), args.actual, args.golden)
+    record = comparison_record(verdict, args.actual, args.golden)
     print_comparison(record, args.json)
     if args.results:
         write_comparison(args.results, record)

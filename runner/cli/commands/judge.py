@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from runner.cli import arguments
-from runner.results.jsonl import ResultsWriter, exit_code
+from runner.results.jsonl import ResultsWriter
+from runner.results.types import exit_code
 from runner.results.verdict import MismatchLimits
 
 CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS)
@@ -17,7 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, metavar="FILE", help="write today's verdicts as JSON Lines")
     arguments.add_standards(parser)
     arguments.add_listing(parser)
-    parser.set_defaults(imports=[])
 
 
 def run(args: argparse.Namespace) -> int:

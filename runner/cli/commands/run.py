@@ -38,7 +38,9 @@ def run(args: argparse.Namespace) -> int:
         earlier = Results(args.failed)
         args.paths = args.paths or list(dict.fromkeys(record["file"] for record in earlier))
         then = parse(["run", *map(str, earlier.header.get("flags", ()))])[1]
-        for name in ("seed", *arguments.STANDARD_KEYS):
+        if args.seed is None:
+            args.seed = then.seed
+        for name in arguments.STANDARD_KEYS:
             setattr(args, name, getattr(args, name) or getattr(then, name))
     with execution.results_file(args) as results, executing(execution.settings_of(args)) as executor:
         suite = arguments.load_suite(args).cases

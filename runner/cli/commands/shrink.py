@@ -11,10 +11,12 @@ from runner.cli import arguments, execution
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load.options import LoadOptions
 from runner.load.yaml_io import write_document
 from runner.results.explain import explain_case
-from runner.results.jsonl import BAD
+from runner.results.types import BAD
 from runner.schedule.on_demand import OnDemand
+from runner.schedule.rerun import rerun_flags
 from runner.shrink import Shrinker
 from runner.storage import write_text
 from runner.text import printable
@@ -37,9 +39,10 @@ def run(args: argparse.Namespace) -> int:
     if path.exists() and any(path.samefile(source) for source in {case.template.path for case in cases}):
         raise BadInput(f"--output {path}: that is the case's own file; name a new one")
     chosen = EngineOptions(arguments.load_options(args), tuple(map(find_import, args.imports)), not args.no_guards)
-    args.standard = args.require_standard = args.standards = []  # the shrunk case will hold them
-    flags = execution.flags_of(args)
-    with contextlib.closing(OnDemand(replace(execution.settings_of(args), jobs=1), chosen, flags)) as service:
+    settings = replace(execution.settings_of(args), jobs=1)
+    without_standards = replace(chosen, choices=LoadOptions())  # the shrunk case will hold them
+    flags = rerun_flags(settings, without_standards, seed=args.seed)
+    with contextlib.closing(OnDemand(settings, chosen, flags)) as service:
         alone = (replace(case, template=replace(case.template, xfails=(), sequence=False)) for case in cases)
         case = next((case for case in alone if service.record(case)["status"] in BAD), None)
         shrinker = case and Shrinker(case, path, chosen.choices, service.record, args.max_tries)

@@ -2,13 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from runner.bundled import bundled
 from runner.errors import InvalidFiles
 from runner.load.standards import Catalogue, is_path
 from runner.load.yaml_io import read_documents, shown
 from runner.report.standards import print_standards
-from runner.results.jsonl import Record
 from runner.spec.standard import Standard
 
 CONFIGURED = ("standards",)
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _described(standard: Standard, path: Path | None) -> Record:
+def _described(standard: Standard, path: Path | None) -> dict[str, Any]:
     documents = read_documents(path, []) if path else []
     written = documents[0].data if documents else {}
     return {

@@ -1,0 +1,174 @@
+"""The lines of a results file, as types. schemas/results.schema.json says the same for stored files.
+
+Records are plain dicts, because that is what `runner.run` gives its callers. A field outside the required few may be
+absent or None in a file that another release or another tool wrote, so readers use `.get`.
+"""
+
+from collections import Counter
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
+
+VERSION = 1
+
+Status = Literal["pass", "fail", "error", "crash", "timeout", "xpass", "xfail", "skip"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+BAD = frozenset({"fail", "error", "crash", "timeout", "xpass"})
+# The first of these that any part has is the status of the whole.
+SEVERITY: tuple[Status, ...] = ("crash", "timeout", "fail", "error", "skip", "pass")
+
+Environment = dict[str, Any]  # the device, the versions and the switches; each device adds its own
+CaseKey = tuple[str, str]  # a case's file and its id
+
+
+class Finding(NamedTuple):
+    """Something learnt about a case apart from its outputs' values: by a guard, an assertion or an error."""
+
+    status: Status
+    message: str = ""
+
+
+class CaseWarning(TypedDict):
+    """A reason to trust a verdict less."""
+
+    code: str
+    message: str
+
+
+class CheckRecord(TypedDict):
+    """One check of a standard: `value relation limit` should hold."""
+
+    name: str
+    value: float
+    limit: float
+    passed: bool
+    relation: str
+    standard: str
+
+
+class AppliedStandard(TypedDict):
+    name: str
+    digest: str
+    params: dict[str, float] | None  # None if it has no entry for the dtype
+
+
+class Element(TypedDict, total=False):
+    """One listed element. A complex value is text, unless its parts are judged one by one."""
+
+    index: list[int]
+    part: str
+    actual: float | str
+    golden: float | str
+    baseline: float | str
+    error: float
+    ulps: float
+
+
+class Diagnosis(TypedDict):
+    kind: str
+    text: str
+
+
+class HeatMap(TypedDict, total=False):
+    """The share of wrong elements in each cell of a grid over the last axis and all the others."""
+
+    rows: int
+    columns: int
+    percent: list[list[int]]
+
+
+class OutputRecord(TypedDict, total=False):
+    """The verdict on one result, mutated input or gradient."""
+
+    name: str
+    status: Status
+    passed: bool
+    message: str
+    standard: str
+    standards: tuple[AppliedStandard, ...]
+    digest: str
+    checks: list[CheckRecord]
+    dtype: str
+    shape: tuple[int, ...]
+    n: int
+    mismatches: int
+    worst: tuple[Element, ...]
+    matches: tuple[Element, ...]
+    diagnosis: tuple[Diagnosis, ...]
+    heat_map: HeatMap
+    histogram: tuple[int, ...]
+
+
+class InputRecord(TypedDict, total=False):
+    """One input tensor. Of a case that drew no inputs, only what its file says is known."""
+
+    shape: list[int]
+    dtype: str
+    layout: str | dict[str, Any]  # a name, or its strides and offset
+
+
+class CaseDetails(TypedDict, total=False):
+    """The fields of a case's record that it need not have."""
+
+    description: str
+    op: str  # a short name, by which reports group cases
+    call: str  # the text of the op
+    dtype: str
+    tags: list[str]
+    values: dict[str, Any]  # of the lets
+    inputs: dict[str, InputRecord]
+    device: str
+    warnings: list[CaseWarning]
+    outputs: list[OutputRecord]
+    switches: dict[str, Any]
+    guards: dict[str, str]
+    graphs: int
+    excused: str  # how an xfail really ended
+    phase: str
+    signal: str
+    log: str
+    seconds: float
+    dump: str
+    fingerprint: str
+    rerun: list[str]
+
+
+class CaseRecord(CaseDetails):
+    """How one case ended."""
+
+    type: Literal["case"]
+    id: str
+    file: str
+    line: int
+    status: Status
+    message: str
+
+
+class RunDetails(TypedDict, total=False):
+    """The fields of a run's header that it need not have."""
+
+    started: str
+    flags: list[str]  # those that a case needs in order to run again alone
+    planned: int  # the cases that this file should hold
+    total: int  # the cases of all the shards
+    shard: list[int] | None
+    suite: str | None  # a digest of the cases, imports and standards
+    standards: dict[str, dict[str, Any]]  # their definitions, by digest
+    gaps: list[str]  # why merged results are not a whole run
+
+
+class RunHeader(RunDetails):
+    """The first line of a results file."""
+
+    type: Literal["run"]
+    version: int
+    environment: Environment
+
+
+def key_of(record: CaseRecord) -> CaseKey:
+    return record["file"], record["id"]
+
+
+def exit_code(counts: Counter[str]) -> int:
+    """The exit code of a run, from the number of its cases of each status."""
+    if any(counts[status] for status in BAD):
+        return 1
+    return 0 if counts["pass"] or counts["xfail"] else 5
