@@ -6,19 +6,21 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from safetensors.torch import save_file
 
 from runner.dtypes import DTYPES, dtype_named
 from runner.errors import BadInput
 from runner.tensors import formats, masks
 from runner.tensors.array import of_values
-from runner.tensors.files import read_array
+from runner.tensors.files import read_array, saved_strides, split_name
 from runner.tensors.torch_bridge import torch
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
 def read(name, dtype=None, *layout):
-    return read_array(Path(name), dtype and dtype_named(dtype), *layout)
+    file, name = split_name(name)
+    return read_array(Path(file), dtype and dtype_named(dtype), *layout, name=name)
 
 
 def write_raw(name, values, dtype):
@@ -144,6 +146,57 @@ def test_pt_files_hold_one_tensor():
         read("two.pt")
 
 
+@pytest.mark.parametrize("file", ["x.npz", "x.safetensors", "x.pt"])
+def test_a_tensor_is_chosen_by_its_name(file):
+    def save(tensors):
+        if file == "x.npz":
+            np.savez_compressed(file, **{name: tensor.numpy() for name, tensor in tensors.items()})
+        else:
+            (torch.save if file == "x.pt" else save_file)(tensors, file)
+
+    save({"layer.0/weight:0": torch.arange(6.0).reshape(2, 3), "bias": torch.tensor([7, 8])})
+    assert read(f"{file}:layer.0/weight:0").values().tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert (read(f"{file}:bias").values().tolist(), read(f"{file}:bias").dtype.name) == ([7, 8], "int64")
+    with pytest.raises(BadInput, match=rf"2 tensors.* write {file}:NAME with one of .*bias"):
+        read(file)
+    with pytest.raises(BadInput, match="no tensor 'bais'; did you mean 'bias'"):
+        read(f"{file}:bais")
+    save({"only": torch.tensor([3.0])})
+    assert read(file).values().tolist() == [3]
+
+
+def test_named_tensors_in_formats_that_numpy_lacks():
+    values = torch.tensor([1.0, -2.0])
+    save_file({"a": values.bfloat16(), "b": values.to(torch.float8_e4m3fn)}, "x.safetensors")
+    np.savez("x.npz", a=values.numpy().astype(ml_dtypes.bfloat16), b=np.ones(1))
+    for array in (read("x.safetensors:a"), read("x.safetensors:b"), read("x.npz:a", "bf16")):
+        assert (array.values().tolist(), array.dtype.bits < 32) == ([1, -2], True)
+
+
+def test_a_nested_tensor_is_named_by_its_keys_and_indices():
+    torch.save({"step": 3, "model": {"w": torch.ones(1)}, "args": [torch.zeros(1), torch.full([1], 2)]}, "x.pt")
+    assert [read(f"x.pt:{name}").values().item() for name in ("model.w", "args.0", "args.1")] == [1, 0, 2]
+    torch.save({"a.b": torch.ones(1), "a": {"b": torch.zeros(1)}}, "x.pt")
+    with pytest.raises(BadInput, match="2 of its tensors go by the name"):
+        read("x.pt:a.b")
+
+
+def test_a_colon_elsewhere_is_part_of_the_path():
+    for path in ("npu:0/x.npy", "12:30.bin", "old.pt:/x.bin"):
+        assert split_name(path) == (path, None)
+    np.save("x.npy", np.ones(1))
+    with pytest.raises(BadInput, match="leave out ':y'"):
+        read("x.npy:y")
+
+
+def test_the_strides_of_a_pt_file_are_known():
+    dense = torch.arange(24.0).reshape(4, 6).bfloat16()
+    views = {"dense": dense, "transposed": dense.T, "sliced": dense[1:, ::2], "expanded": dense[0].expand(3, 6)}
+    torch.save(views, "x.pt")
+    strides = [saved_strides(Path("x.pt"), read(f"x.pt:{name}")) for name in views]
+    assert strides == [None, (1, 6), (6, 2), (0, 1)]
+
+
 class MakesAFolder:
     def __reduce__(self):
         return os.mkdir, ("unpickled",)
@@ -152,10 +205,11 @@ class MakesAFolder:
 @pytest.mark.filterwarnings("ignore:Detected pickle protocol")
 def test_objects_are_never_unpickled():
     np.save("objects.npy", np.array([MakesAFolder()]), allow_pickle=True)
+    np.savez("objects.npz", np.array([MakesAFolder()]))
     torch.save(MakesAFolder(), "objects.pt")
     for name in ("bare.npy", "bare.pt"):
         Path(name).write_bytes(pickle.dumps(MakesAFolder()))
-    for name in ("objects.npy", "objects.pt", "bare.npy", "bare.pt"):
+    for name in ("objects.npy", "objects.npz", "objects.pt", "bare.npy", "bare.pt"):
         with pytest.raises(BadInput, match=f"{name}: it (cannot be read|.*never unpickled)"):
             read(name)
     assert not Path("unpickled").exists()
@@ -166,7 +220,8 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause():
     os.truncate("short.npy", 150)
     np.save("text.npy", np.array(["a"]))
     np.save("untyped.npy", np.ones(2, ml_dtypes.bfloat16))
-    np.savez("several.npz", np.ones(4))
+    for name in ("damaged.npz", "damaged.safetensors", "x.pkl"):
+        Path(name).write_bytes(b"something else")
     Path("empty.pt").touch()
     os.mkfifo("pipe.bin")
     for name, cause in {
@@ -174,7 +229,9 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause():
         "short.npy": "160 bytes.* 150 bytes",
         "text.npy": "cannot judge",
         "untyped.npy": "give their dtype",
-        "several.npz": "not read",
+        "x.pkl": "not read",
+        "damaged.npz": "cannot be read",
+        "damaged.safetensors": "cannot be read",
         "empty.pt": "cannot be read",
         "pipe.bin": "plain file",
         ".": "plain file",
