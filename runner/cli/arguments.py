@@ -39,7 +39,7 @@ def add_standards(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("standards")
     for flag, metavar, text in (
         ("--standard", "NAME", "use this standard instead of each case's: a name, a file or '{name: {rtol: 1e-3}}'"),
-        ("--require-standard", "NAME", "every float output must meet this one too, whatever its case says"),
+        ("--require-standard", "NAME", "outputs must meet this one too, whatever their cases say"),
         ("--standards", "DIR", "look for standards here first"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)

@@ -70,13 +70,13 @@ class Engine:
             findings.append(Finding("error", f"the runner itself raised {describe(error)}"))
         details["seconds"] = round(time.perf_counter() - started, 6)
         if run is None:
-            return task.lost or conclude(task.case, self.environment, findings, details), 0
+            return task.lost or conclude(task.case, self.environment, findings, details, deny=self.options.deny), 0
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if run.guards:
             details["guards"] = run.guards
         record = task.lost or conclude(
-            task.case, self.environment, findings + run.findings, details, run.inputs.tensors
+            task.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
         )
         if self.options.dump and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)

@@ -123,7 +123,7 @@ class ExpectedOutputs:
         if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:
             self._narrow(ref, golden.dtype, judge_as or dtype, declared is not None or bool(ref.source))
         reduction = self.template.reduction_of(output)
-        standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact)
+        standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact, dtype)
         k = max(inputs.setting(reduction, whole, 1), 1)
         return Expected(ref, golden, dtype, judge_as, self._valid(ref, golden), k, standards)
 

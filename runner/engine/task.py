@@ -20,6 +20,7 @@ class EngineOptions:
     listing: MismatchLimits = field(default_factory=MismatchLimits)
     dump: Path | None = None
     dump_all: bool = False
+    deny: frozenset[str] = frozenset()  # the codes of warnings that turn a pass into an error; or `all`, or `xfail`
 
     @property
     def seed(self) -> int:

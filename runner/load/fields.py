@@ -1,6 +1,7 @@
 """Reads the values of a case's keys as expressions, and complains where they stand."""
 
 import keyword
+import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -76,6 +77,13 @@ class Fields:
             self.add_error(keys, f"expressions read '{name}' as '{read_as}'; write it that way here")
         elif name in taken:
             self.add_error(keys, f"'{name}' is already defined in this case; choose another name")
+
+    def pattern(self, keys: Keys, text: str) -> str:
+        try:
+            re.compile(text)
+        except (re.error, OverflowError, RecursionError) as error:
+            self.add_error(keys, f"not a regular expression: {error}; escape brackets with a backslash")
+        return str(text)
 
     def members(self, keys: Keys, names: Any, known: Collection[str], what: str) -> tuple[str, ...]:
         """The names that are known, after complaining of the others."""

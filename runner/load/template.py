@@ -1,14 +1,14 @@
 """A YAML document to a template, with every mistake reported in one go."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import FP32, FP64, find_dtype
-from runner.errors import Problem, nearest
+from runner.errors import nearest
 from runner.expr.allowlist import CHANCES, Place, needs_npu
-from runner.expr.evaluate import PLAIN, Steps
+from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression, Scope
+from runner.load.conditions import read_devices, read_excuses
 from runner.load.expand import count_combinations, expand
 from runner.load.fields import Fields, listed
 from runner.load.inputs import read_input, read_inputs
@@ -18,8 +18,7 @@ from runner.load.outputs import always_ignored, check_outputs, read_outputs
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
-from runner.spec.case import ENVIRONMENT_NAMES, BaselineSpec, Compile, Grad, SkipOrXfail, Template
-from runner.spec.conditions import misreadings
+from runner.spec.case import BaselineSpec, Compile, Grad, Template
 from runner.spec.standard import StandardSet
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
@@ -125,8 +124,6 @@ class _Reader:
             if npu:
                 fields.add_error(("op",), "an NPU operator cannot be its own golden on the CPU; add `golden`")
         requires = data.get("requires", {})
-        if npu and "npu" not in listed(requires.get("device", "npu")):
-            fields.add_error(("requires", "device"), "this op runs on an NPU only, so the case could never run")
 
         standards = StandardSet(
             self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT)),
@@ -157,9 +154,9 @@ class _Reader:
             standards=self.catalogue.resolve(self.choices, standards, document.path.parent),
             reduction=fields.optional((), data, "reduction", scope),
             raises=self.raises(),
-            skips=self.excuses("skip", constants),
-            xfails=self.excuses("xfail", constants),
-            devices=("npu",) if npu else tuple(map(str, listed(requires.get("device")))),
+            skips=read_excuses(fields, data, "skip", constants),
+            xfails=read_excuses(fields, data, "xfail", constants),
+            devices=read_devices(fields, requires, npu),
             socs=tuple(map(str, listed(requires.get("soc")))),
             switches=self.switches(constants),
             compile=self.compile(constants),
@@ -217,27 +214,7 @@ class _Reader:
             return None
         if self.data.get("assert"):
             self.fields.add_error(("assert",), "an op that raises gives no results, so this would never be checked")
-        try:
-            re.compile(self.data["raises"])
-        except (re.error, OverflowError, RecursionError) as error:
-            self.fields.add_error(("raises",), f"not a regular expression: {error}; escape brackets with a backslash")
-        return str(self.data["raises"])
-
-    def excuses(self, key: str, scope: Scope) -> tuple[SkipOrXfail, ...]:
-        excuses = []
-        for index, entry in enumerate(listed(self.data.get(key))):
-            keys: Keys = (key, index) if isinstance(self.data[key], list) else (key,)
-            table = entry if isinstance(entry, dict) else {"reason": entry}
-            when = self.fields.optional(keys, table, "when", scope.plus([*ENVIRONMENT_NAMES, "mode"]))
-            if when and (others := [symbol for symbol in when.symbols if symbol not in PLAIN]):
-                message = f"`when` is decided without torch, so it cannot use {others[0]}"
-                self.document.problems.append(Problem(self.document.file, when.line, message))
-            for message in misreadings(when, scope.variables) if when else ():
-                self.fields.add_error((*keys, "when"), message)
-            excuses.append(
-                SkipOrXfail(str(table["reason"]), when, tuple(map(str, listed(table.get("status", "fail")))))
-            )
-        return tuple(excuses)
+        return self.fields.pattern(("raises",), self.data["raises"])
 
     def switches(self, scope: Scope) -> Steps:
         return tuple(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from runner.dtypes import DType
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression
 from runner.spec.standard import Standard, StandardSet
@@ -27,7 +28,8 @@ FORMATS = {
     "NCL": 47,
     **{f"FRACTAL_NZ_C0_{size}": 50 + i for i, size in enumerate((16, 32, 2, 4, 8))},
 }
-ENVIRONMENT_NAMES = ("device", "soc", "torch_version", "cann_version", "cpu_capability")
+VERSION_NAMES = ("torch_version", "torch_npu_version", "cann_version")
+ENVIRONMENT_NAMES = ("device", "soc", *VERSION_NAMES, "cpu_capability")
 RESULT = "_result"  # the name of the only step of a plain expression
 
 
@@ -90,6 +92,7 @@ class SkipOrXfail:
     reason: str
     when: Expression | None = None
     statuses: tuple[str, ...] = ("fail",)
+    matches: str = ""  # a regular expression that the failure's message must hold
 
 
 @dataclass(frozen=True)
@@ -166,10 +169,10 @@ class Template:
         """A gradient sums other terms than the results do."""
         return output.reduction or (None if output.name.startswith("grad.") else self.reduction)
 
-    def standards_of(self, name: str, inexact: bool) -> tuple[Standard, ...]:
+    def standards_of(self, name: str, inexact: bool, dtype: DType | None = None) -> tuple[Standard, ...]:
         """All that the output of this name must meet."""
         own = next((output.standards for output in self.outputs if output.name == name), ())
-        return self.standards.of_output(inexact, own)
+        return self.standards.of_output(inexact, own, dtype)
 
     @property
     def modules(self) -> frozenset[str]:

@@ -1,44 +1,73 @@
 """Decides `requires`, `skip` and `xfail` for a case in an environment."""
 
 import ast
+import operator
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from runner.expr.allowlist import Refused
 from runner.expr.evaluate import evaluate_plain, is_plain
-from runner.expr.parse import Expression, parse_tree
-from runner.spec.case import Case, SkipOrXfail
+from runner.expr.parse import Expression, Scope, parse, parse_tree
+from runner.spec.case import VERSION_NAMES, Case, SkipOrXfail
 
-_DEVICES = ("npu", "cuda", "cpu")
-EXAMPLE_ENVIRONMENT = {"device": "cpu", "soc": "", "torch_version": "2", "cann_version": "", "cpu_capability": ""}
+USUAL_DEVICES = ("npu", "cuda", "cpu")
+_MISNOMERS = ("gpu", "nvidia", "rocm", "ascend", "cann", "host", "all", "auto")
+EXAMPLE_ENVIRONMENT = {"device": "cpu", "soc": "", "torch_version": "2", "cpu_capability": ""}
 
 
 class Version(str):
-    """Text that compares by its numbers, to as many places as the other side gives: '2.13.0+cpu' == '2.13' > '2.9'."""
+    """Text that compares by its numbers, to as many places as the other side gives: '2.13.0+cpu' == '2.13' > '2.9'.
 
-    def _against(self, other: object) -> int:
+    An absent version is empty. It equals '', and every comparison of it with a number is false.
+    """
+
+    def _holds(self, relation: Callable[[Any, Any], bool], other: object) -> bool:
         text = ".".join(map(str, other)) if isinstance(other, tuple | list) else str(other)
         mine, theirs = ([int(part) for part in re.findall(r"\d+", side.partition("+")[0])] for side in (self, text))
-        mine = mine[: len(theirs) or None]
-        return (mine > theirs) - (mine < theirs)
+        if theirs and not mine:
+            return False
+        return relation(mine[: len(theirs) or None], theirs)
 
     def __eq__(self, other: object) -> bool:
-        return self._against(other) == 0
+        return self._holds(operator.eq, other)
 
     def __ne__(self, other: object) -> bool:
-        return self._against(other) != 0
+        return self._holds(operator.ne, other)
 
     def __lt__(self, other: object) -> bool:
-        return self._against(other) < 0
+        return self._holds(operator.lt, other)
 
     def __le__(self, other: object) -> bool:
-        return self._against(other) <= 0
+        return self._holds(operator.le, other)
 
     def __gt__(self, other: object) -> bool:
-        return self._against(other) > 0
+        return self._holds(operator.gt, other)
 
     def __ge__(self, other: object) -> bool:
-        return self._against(other) >= 0
+        return self._holds(operator.ge, other)
+
+
+def not_a_device(kind: str) -> str | None:
+    """Why this cannot be a kind of device. An imported back end may have any name, so only clear slips are caught."""
+    transposed = [usual for usual in USUAL_DEVICES if usual != kind and sorted(usual) == sorted(kind)]
+    if re.fullmatch(r"[a-z][a-z0-9_]*", kind) and kind not in _MISNOMERS and not transposed:
+        return None
+    return f"`device` is never '{kind}'; it is one of {', '.join(USUAL_DEVICES)}, or another kind that torch knows"
+
+
+def is_comparison(text: str, scope: Scope) -> bool:
+    """Whether the text is a comparison of known names, or several joined, where a sentence was due."""
+
+    def compares(node: ast.expr) -> bool:
+        if isinstance(node, ast.BoolOp):
+            return any(map(compares, node.values))
+        return compares(node.operand) if isinstance(node, ast.UnaryOp) else isinstance(node, ast.Compare)
+
+    try:
+        return compares(parse_tree(text)) and bool(parse(text, scope.plus(USUAL_DEVICES)).variables)
+    except Refused:
+        return False
 
 
 def misreadings(when: Expression, own: Collection[str]) -> Iterator[str]:
@@ -50,9 +79,9 @@ def misreadings(when: Expression, own: Collection[str]) -> Iterator[str]:
         names = {item.id for item in items if isinstance(item, ast.Name)}.difference(own)
         for item in items:
             value = item.value if isinstance(item, ast.Constant) else None
-            if "device" in names and isinstance(value, str) and value not in _DEVICES:
-                yield f"`device` is never '{value}'; it is one of {', '.join(_DEVICES)}"
-            if names & {"torch_version", "cann_version"} and isinstance(value, float):
+            if "device" in names and isinstance(value, str) and (mistake := not_a_device(value)):
+                yield mistake
+            if names & set(VERSION_NAMES) and isinstance(value, float):
                 written = ast.get_source_segment(f"({when.text}\n)", item)
                 if written != repr(value):
                     yield f"the number {written} is {value}; write a version as text: '{written}'"
@@ -63,7 +92,7 @@ def condition_scope(values: Mapping[str, Any], mode: str, environment: Mapping[s
         "mode": mode,
         "device": environment["device"].partition(":")[0],
         **{name: environment.get(name) or "" for name in ("soc", "cpu_capability")},
-        **{name: Version(environment.get(name) or "") for name in ("torch_version", "cann_version")},
+        **{name: Version(environment.get(name) or "") for name in VERSION_NAMES},
         **values,
     }
 

@@ -73,9 +73,14 @@ class StandardSet:
     chosen: tuple[Standard, ...]
     required: tuple[Standard, ...] = ()
 
-    def of_output(self, inexact: bool, own: tuple[Standard, ...] = ()) -> tuple[Standard, ...]:
-        """All that one output must meet. Its `own` replace the chosen ones, and never the required."""
-        required = self._binding if inexact else ()
+    def of_output(
+        self, inexact: bool, own: tuple[Standard, ...] = (), dtype: DType | None = None
+    ) -> tuple[Standard, ...]:
+        """All that one output must meet. Its `own` replace the chosen ones, and never the required.
+
+        A required standard binds every float output, and any other whose `dtype` it lists.
+        """
+        required = [one for one in self._binding if inexact or (dtype and dtype.name in one.params)]
         return tuple({one.digest: one for one in (*(own or self.chosen), *required)}.values())
 
     @functools.cached_property
