@@ -48,7 +48,7 @@ class Call:
         self.placed: dict[str, Placed] = {}
         self.leaves: dict[str, torch.Tensor] = {}
         self.results: list[Any] = []
-        self._mutable: set[str] = set()
+        self.mutable: set[str] = set()
         self._poisoned = True  # whether every result lies in memory that was filled beforehand
         names = operator.arguments
         needed = {*names, *template.mutates, *(template.grad.wrt if template.grad else ())}
@@ -65,7 +65,7 @@ class Call:
     def _place(self, name: str, label: str, host: HostTensor) -> Any:
         placed = self.placed[label] = Placed(label, host, self.device, self.guarded)
         if name in self.template.mutates:
-            self._mutable.add(label)
+            self.mutable.add(label)
         if self.template.grad and name in self.template.grad.wrt:
             if name in self.template.mutates:  # autograd lets nothing overwrite a leaf
                 self.leaves[label] = placed.value.clone().requires_grad_()
@@ -81,7 +81,7 @@ class Call:
         self._poisoned &= all(map(self._was_filled, self.results))
 
     def mutated(self) -> dict[str, Array | None]:
-        return {label: self.to_host(self.placed[label].contents()) for label in self._mutable}
+        return {label: self.to_host(self.placed[label].contents()) for label in self.mutable}
 
     def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
         """The inputs' gradients, from the upstream gradients of the results at some positions."""
@@ -132,7 +132,7 @@ class Call:
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
-        damage = [found for label, one in self.placed.items() for found in one.damage(label in self._mutable)]
+        damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]
         damage += self._poison.damage()
         self.device.needs_restart |= any(guard == "bounds" for guard, _ in damage)
         return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]

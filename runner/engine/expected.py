@@ -11,14 +11,14 @@ import numpy as np
 
 from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
 from runner.engine.golden import Golden
-from runner.engine.inputs import Inputs, numbers_of
+from runner.engine.inputs import Inputs, LazyDict, numbers_of
 from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
-from runner.errors import CaseStopped
+from runner.errors import BadInput, CaseStopped
 from runner.expr.parse import Expression
 from runner.results.types import CaseWarning
 from runner.spec.standard import Standard
 from runner.spec.validators import whole
-from runner.tensors.array import Array
+from runner.tensors.array import Array, of_values
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch_dtype
@@ -61,6 +61,10 @@ class ExpectedOutputs:
         given = self.golden.count - sum(ref.position is not None and ref.position >= self.count for ref in mutated)
         if not self.template.results and given != self.count:
             raise CaseStopped(f"the op gave {self.count} result(s), but the golden gives {given}", "fail")
+        by_position = any(not self.golden.states(ref.output) for ref in results)
+        if self.template.results and by_position and given > self.count:
+            said = f"the golden gives {given} results, but only {self.count} of them are compared with the op's"
+            self.warnings.append({"code": "golden-unused", "message": said})
         self._add([*results, *mutated])
 
     def add_gradients(self, backward: Callable[[], None] = lambda: None) -> None:
@@ -117,6 +121,10 @@ class ExpectedOutputs:
         with inputs.errors_at(f"the expected value of '{ref.name}'", output.expect.line if output.expect else 0):
             value = self.golden.expected(ref)
             golden = as_array(value)
+        if self._echoes(ref):
+            raise CaseStopped(
+                f"the expected value of '{ref.name}' is just the op's own result; derive it from the inputs"
+            )
         declared = inputs.setting(output.dtype, dtype_named)
         dtype = declared or self._default_dtype(ref, golden.dtype)
         judge_as = inputs.setting(output.judge_as, dtype_named)
@@ -126,6 +134,24 @@ class ExpectedOutputs:
         standards = self.template.standards_of(output.name, (judge_as or dtype).inexact or dtype.inexact, dtype)
         k = max(inputs.setting(reduction, whole, 1), 1)
         return Expected(ref, golden, dtype, judge_as, self._valid(ref, golden), k, standards)
+
+    def _echoes(self, ref: OutputRef) -> bool:
+        """Whether an expected value that reads the op's own result would follow it to quite other values."""
+        readers = [*(step for _, step in self.template.golden), *filter(None, [ref.output.expect])]
+        if ref.output.actual or ref.is_gradient or not any(ref.name in reader.got for reader in readers):
+            return False
+        got = self.golden.got
+        try:
+            own = got[ref.name]
+            if own is None or not own.size:
+                return False
+            other = (
+                of_values(7 - 3 * own.values(), own.dtype) if own.dtype.inexact else Array(own.codes ^ True, own.dtype)
+            )
+            again = Golden(self.inputs, LazyDict({ref.name: other}, got.__getitem__), self.golden.working)
+            return np.array_equal(as_array(again.expected(ref)).values(), other.values(), equal_nan=True)
+        except (CaseStopped, BadInput):
+            return False
 
     def holds(self, condition: Expression) -> bool | None:
         """Whether an assertion is true; None if it is about no element."""

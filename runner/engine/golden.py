@@ -16,7 +16,7 @@ from runner.spec.case import RESULT, Output
 from runner.tensors.array import Array
 from runner.tensors.host_tensor import HostTensor, each, labelled
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_functions import HOST, Library, widened, working_in
+from runner.tensors.torch_functions import HOST, Library, shares_memory, widened, working_in
 
 
 class Golden:
@@ -65,6 +65,17 @@ class Golden:
         if isinstance(own, torch.Tensor):
             return own._version > 0
         return any("helper.setitem" in step.symbols for _, step in self.template.golden)
+
+    def gives_a_view(self, ref: OutputRef) -> bool:
+        """Whether an output's expected value is an input, or a view of one."""
+        scope = LazyDict(self.steps, self._input)
+        if ref.output.expect:
+            with self._errors_at(f"the expected value of '{ref.name}'", ref.output.expect):
+                value = self.library.evaluate(ref.output.expect, scope)
+        else:
+            value = self.expected(ref)
+        given = [*self._own.values(), *(item for name, item in scope.items() if name not in self.steps)]
+        return any(shares_memory(value, tensor) for tensor in flatten(given))
 
     def evaluate(self, what: str, expression: Expression, got: Mapping[str, Array | None] | None = None) -> Any:
         """An expression that sees the steps, and the inputs as they were before any step wrote into them."""

@@ -1,9 +1,7 @@
 """The course of one case: call the op, run the golden, set the two side by side, and judge."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +9,14 @@ from runner.devices.base import Device
 from runner.dtypes import dtype_named
 from runner.engine.baseline import Stored
 from runner.engine.comparisons import Comparisons
+from runner.engine.doubts import doubts
 from runner.engine.execute import Call, OpRaised
 from runner.engine.expected import ExpectedOutputs
 from runner.engine.inputs import Inputs
 from runner.engine.operator import Compile, TorchOperator
 from runner.engine.outputs import is_ignored, result_refs
-from runner.errors import CaseStopped, describe
+from runner.engine.raises import judge_error
+from runner.errors import CaseStopped
 from runner.judge.outputs import judge_outputs
 from runner.measure.comparison import OutputComparison
 from runner.results.types import CaseWarning, Finding, OutputRecord
@@ -25,7 +25,6 @@ from runner.spec.dataflow import reads_results
 from runner.tensors.array import Array, of_values
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import same_bytes
-from runner.tensors.torch_bridge import torch
 
 
 class CaseRun:
@@ -62,7 +61,8 @@ class CaseRun:
                 comparisons = Comparisons(expectations, self.device, stored, self.set_phase)
                 self.comparisons = [comparisons.of_result(one, self.got) for one in expectations.outputs]
                 self.warnings += expectations.warnings
-                self._warn_if_not_tested(call, expectations)
+                for code, message in doubts(call, expectations):
+                    self._warn(code, message)
                 for number in range(2, self.template.repeat + 1):
                     self._repeat(number, expectations)
         except CaseStopped as stop:
@@ -166,18 +166,6 @@ class CaseRun:
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(Finding("fail", said))
 
-    def _warn_if_not_tested(self, call: Call, expectations: ExpectedOutputs) -> None:
-        eager = self.inputs.case.mode == "eager"
-        if self.device.kind == "cpu":
-            for one in expectations.outputs:
-                if eager and expectations.is_the_op_itself(one):
-                    said = f"{one.ref.name}: the golden is this very op in the same precision; write a `golden`"
-                    self._warn("golden-is-op", said)
-            return
-        values = [*call.results, *(placed.value for placed in call.placed.values())]
-        if eager and not any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values):
-            self._warn("not-on-device", f"no input and no result of the op is on {self.device.name}")
-
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append({"code": code, "message": message})
 
@@ -192,10 +180,7 @@ class CaseRun:
                         {i: self.inputs.upstream(f"out{i}", one.shape, one.dtype) for i, one in floats.items()}
                     )
         except OpRaised as raised:
-            error: Any = raised.__cause__
-            matches = re.search(pattern, str(error)) or re.search(pattern, f"{type(error).__name__}: {error}")
-            said = f"the op raised {describe(error)}, which does not match `{pattern}`"
-            self.findings.append(Finding("pass") if matches else Finding("fail", said))
+            self.findings.append(judge_error(raised.__cause__ or raised, pattern))
         else:
             self.findings.append(Finding("fail", f"the op did not raise an error that matches `{pattern}`"))
 

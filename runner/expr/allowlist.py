@@ -120,6 +120,8 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
     if space == "torch.Tensor":
         check_method(name, place)
         return dotted
+    if space == "torch" and re.match(r"_[a-z]", name) and not _OUTSIDE.search(name[1:]):  # such as _foreach_add
+        return _only_in_op(dotted, "writes in place", place) if name.endswith("_") else dotted
     known = NAMESPACES.get(space, frozenset())
     if name in known or name.removesuffix("_") in known:
         return _placed(dotted, place) if name in known else _only_in_op(dotted, "writes in place", place)
@@ -160,10 +162,10 @@ def _only_in_op(symbol: str, reason: str, place: Place) -> str:
 def _vendor_symbol(dotted: str, place: Place) -> str:
     parts = dotted.split(".")
     if parts[0] == "torch_npu":
-        name = parts[1]
-        allowed = len(parts) == (3 if name == "Format" else 2) and name not in _NPU_MODULES
+        name = parts[1].lstrip("_")
+        allowed = len(parts) == (3 if name in ("Format", "atb") else 2) and name not in _NPU_MODULES
     else:
-        name = parts[min(3, len(parts) - 1)]
+        name = parts[min(3, len(parts) - 1)].lstrip("_")
         allowed = len(parts) in (4, 5) and not _OUTSIDE_NAMESPACES.search(parts[2])
         allowed = allowed and not (parts[2] in ("aten", "prims") and _RANDOM.search(name))
     if not allowed or (_OUTSIDE.search(name) and parts[:3:2] in (["torch", "aten"], ["torch_npu"])):

@@ -201,8 +201,11 @@ class _Checker(ast.NodeTransformer):
         return self.symbol(symbol)
 
     def visit_Attribute(self, node: ast.Attribute, called: bool = False) -> ast.expr:
-        dotted = _public(_dotted(node) or node.attr)
+        dotted = _dotted(node) or node.attr
         root, _, rest = dotted.partition(".")
+        in_a_package = rest and not self.defined(root) and allowlist.is_root(root, self.scope.modules)
+        if not (in_a_package and called) or ".__" in dotted:  # an operator's name may start with one '_'
+            _public(dotted)
         if rest and root == "got" and self.defined("got") and rest.count(".") == rest.startswith("grad."):
             self.variables["got"] = None
             self.got.add(rest)

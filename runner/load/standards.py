@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +33,20 @@ def is_path(reference: str) -> bool:
     return reference.endswith(SUFFIXES) or "/" in reference
 
 
+def nearest_folder(near: Path, name: str) -> list[Path]:
+    """The first folder of this name in `near` or above it, if there is one."""
+    above = Path(os.path.abspath(near))
+    return [folder / name for folder in (above, *above.parents) if (folder / name).is_dir()][:1]
+
+
+def _requiring_project(near: Path) -> Path | None:
+    """The folder of the nearest pyproject.toml with settings for runner, if those require a standard."""
+    for path in (folder / "pyproject.toml" for folder in (near, *near.parents)):
+        if os.access(path, os.R_OK) and b"tool.runner" in (text := path.read_bytes()):
+            return path.parent if re.search(rb"^[ \t\"']*require[-_]standard", text, re.MULTILINE) else None
+    return None
+
+
 class Catalogue:
     """The standards as they are on disk now. Each file is read once, and its mistakes go to `problems`."""
 
@@ -41,6 +56,7 @@ class Catalogue:
         self._loaded: dict[Path, Standard | None] = {}
         self._names: dict[Path, dict[str, list[Path]]] = {}
         self._open: list[Path] = []
+        self._places: list[Path] = []  # while a required name is looked up: from where, in order
         for folder in folders:
             if not Path(folder).is_dir():
                 raise BadInput(f"--standards {folder}: no such folder")
@@ -48,10 +64,8 @@ class Catalogue:
     def names(self, near: Path) -> dict[str, list[Path]]:
         """Each name that can be seen from a folder, with its files in order of precedence."""
         if near not in self._names:
-            above = Path(os.path.abspath(near))
-            nearest = [folder / "standards" for folder in (above, *above.parents) if (folder / "standards").is_dir()]
             found = self._names[near] = {}
-            for folder in (*self.folders, *nearest[:1], bundled("standards")):
+            for folder in (*self.folders, *nearest_folder(near, "standards"), bundled("standards")):
                 for path in sorted(folder.iterdir()):
                     if path.suffix in SUFFIXES:
                         found.setdefault(path.stem, []).append(path.resolve())
@@ -62,7 +76,19 @@ class Catalogue:
         if own is None:
             own = StandardSet(() if options.standard else self.choose(DEFAULT, near))
         chosen = self.choose(options.standard, near) or own.chosen
-        return StandardSet(chosen, (*own.required, *self.choose(options.required, near, "--require-standard")))
+        required = [one for selection in options.required for one in self._required(selection, near)]
+        return StandardSet(chosen, (*own.required, *required))
+
+    def _required(self, selection: Any, near: Path | None) -> tuple[Standard, ...]:
+        """The folder of a case is looked at last, so that a case cannot bring a looser standard of the same name."""
+        if isinstance(selection, list | tuple):
+            return tuple(one for item in selection for one in self._required(item, near))
+        home, before = Path.cwd(), self._places
+        self._places = [_requiring_project(home) or home, home, near or home]
+        try:
+            return self.choose(selection, None, "--require-standard")
+        finally:
+            self._places = before
 
     def choose(self, selection: Any, near: Path | None = None, origin: str = "--standard") -> tuple[Standard, ...]:
         """Resolve a selection that comes from a flag or from Python. Raises on any mistake."""
@@ -114,7 +140,7 @@ class Catalogue:
             candidates = [path.resolve() for path in [folder / reference] if os.path.isfile(path)]
             missing = f"there is no standard's file at '{reference}', which is relative to {os.path.relpath(folder)}/"
         else:
-            candidates = self.names(folder).get(reference, [])
+            candidates = self._files_named(reference, folder)
             if self._open and not candidates:  # a standard may extend its neighbour
                 candidates = [path for suffix in SUFFIXES if os.path.isfile(path := folder / f"{reference}{suffix}")]
             missing = "" if candidates else f"unknown standard '{reference}'{suggest(reference, self.names(folder))}"
@@ -127,6 +153,15 @@ class Catalogue:
         else:
             return self.load(candidates[0])
         return None
+
+    def _files_named(self, name: str, folder: Path) -> list[Path]:
+        """In order of precedence."""
+        if self._open or not self._places:
+            return self.names(folder).get(name, [])
+        *trusted, last = self._places
+        files = [path for place in trusted for path in self.names(place).get(name, [])]
+        files.sort(key=lambda path: path.parent == bundled("standards").resolve())
+        return files or self.names(last).get(name, [])
 
     def _overridden(self, document: Document, keys: Keys, reference: str, overrides: Any) -> Standard | None:
         base = self._find(document, keys, reference)

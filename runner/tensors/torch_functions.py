@@ -59,6 +59,17 @@ def widened(array: Array, working: torch.dtype) -> torch.Tensor:
     return memory.view(target).view(array.shape).copy_(to_tensor(array)).detach()
 
 
+def shares_memory(first: Any, second: Any) -> bool:
+    """Whether both are tensors, or both arrays, with elements in one storage."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.may_share_memory(first, second)
+    if not all(
+        isinstance(one, torch.Tensor) and one.layout == torch.strided and one.numel() for one in (first, second)
+    ):
+        return False
+    return bool(first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr())
+
+
 def _result(values: formats.Numbers, like: Any) -> torch.Tensor:
     result = torch.from_numpy(np.array(values, order="C"))
     return result.to(like.device) if isinstance(like, torch.Tensor) else result
@@ -181,6 +192,8 @@ def _walk(dotted: str) -> Any:
         found = getattr(found, name)
         if isinstance(found, types.ModuleType) and not found.__name__.startswith(root):
             raise BadInput(f"{dotted} reaches the module {found.__name__}, which was not given with --import")
+    if root == "torch" and rest[0].startswith("_") and not hasattr(torch._C._VariableFunctions, rest[0]):
+        raise BadInput(f"{dotted} is not an operator")
     return found
 
 

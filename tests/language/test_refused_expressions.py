@@ -27,7 +27,7 @@ def checked(text, place):
         ("x.__class__", "'_'"),
         ("x.sum()._base", "'_'"),
         ("torch._C", "'_'"),
-        ("mine._private(x)", "'_'"),
+        ("mine.__loader__(x)", "'_'"),
         ("__import__('os')", "'_'"),
         ("[_ for _ in x]", "'_'"),
         ("open('a')", "unknown function"),

@@ -1,0 +1,39 @@
+"""Whether the error that an op raised is the one that `raises` waits for."""
+
+import re
+
+from runner.errors import describe
+from runner.results.types import Finding
+
+# Errors that say nothing of the op's own checks, by what their types' names and their text hold.
+_ACCIDENTS = {
+    "the call is written wrongly": (
+        r"unexpected keyword|missing \d+ required|takes (from )?\d+( to \d+)? positional argument|multiple values for"
+        r"|invalid combination of arguments|takes no (keyword )?arguments"
+        r"|takes (exactly|at most|at least) \w+ .*argument|positional-only arguments passed|missing required argument"
+        r"|object is not callable|argument '\w+'( \(position \d+\))? must be|incompatible function arguments"
+        r"|is missing value for argument|expected at most \d+ argument|Unknown keyword argument|specified twice"
+        r"|specified both as positional and keyword|Expected a value of type|failed to match any schema"
+    ),
+    "memory ran out": (
+        r"MemoryError|(?i:out of memory)|can't allocate memory|not enough memory|bad_alloc|ALLOC_FAILED"
+        r"|Cannot allocate memory"
+    ),
+    "the compiler failed": r"BackendCompilerFailed|InductorError|InternalTorchDynamoError",
+    "the op's code is broken or absent": (
+        r"NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|RecursionError|has no attribute"
+        r"|Could not run '[^']+' with arguments from"
+    ),
+}
+
+
+def judge_error(error: BaseException, pattern: str) -> Finding:
+    """An accident meets the pattern only if the pattern spells out that very accident."""
+    named = f"{type(error).__name__}: {error}"
+    if not (re.search(pattern, str(error)) or re.search(pattern, named)):
+        return Finding("fail", f"the op raised {describe(error)}, which does not match `{pattern}`")
+    evidence = " ".join([*(kind.__name__ for kind in type(error).__mro__), named])
+    for accident, signs in _ACCIDENTS.items():
+        if re.search(signs, evidence) and not re.search(signs, pattern.replace("\\", "")):
+            return Finding("error", f"`{pattern}` matches only because {accident}: the op raised {describe(error)}")
+    return Finding("pass")
