@@ -126,7 +126,8 @@ class Shrinker:
             data["compile"].pop("graphs", None)
         for spec in template.inputs:
             if spec.file:
-                data["inputs"][spec.name]["file"] = os.path.relpath(spec.file, folder)
+                name = f":{spec.tensor}" if spec.tensor else ""
+                data["inputs"][spec.name]["file"] = os.path.relpath(spec.file, folder) + name
         return dict(data)
 
 

@@ -22,7 +22,7 @@ from runner.tensors import formats
 from runner.tensors.array import Array, View, of_values
 from runner.tensors.coerce import as_array
 from runner.tensors.draws import Draws
-from runner.tensors.files import is_raw, read_array
+from runner.tensors.files import is_raw, read_array, saved_strides
 from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import HOST, Library, for_torch, widened, working_in
@@ -171,7 +171,9 @@ class Inputs:
         if spec.file:
             is_storage = is_raw(spec.file) and shape is not None and isinstance(layout, list | dict)
             place = as_layout(layout, shape or ()) if is_storage else ()
-            array = read_array(spec.file, dtype if is_raw(spec.file) else stated, shape, *place)
+            array = read_array(spec.file, dtype if is_raw(spec.file) else stated, shape, *place, name=spec.tensor)
+            if layout is None and (strides := saved_strides(spec.file, array)):
+                layout = [strides, 0]
             array = Array(np.array(array.dense()), array.dtype)
             array = array if stated in (None, array.dtype) else of_values(array.values(), dtype)
         elif spec.values and not spec.draw:

@@ -15,9 +15,9 @@ from runner.engine.expected import ExpectedOutputs
 from runner.engine.inputs import Inputs
 from runner.engine.operator import Compile, TorchOperator
 from runner.engine.outputs import is_ignored, result_refs
-from runner.engine.raises import judge_error
 from runner.errors import CaseStopped
 from runner.judge.outputs import judge_outputs
+from runner.judge.raises import judge_error
 from runner.measure.comparison import OutputComparison
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits

@@ -12,8 +12,8 @@ class Place(enum.Enum):
     """Where an expression stands, which decides what it may name."""
 
     DATA = enum.auto()  # let, where, shapes, dtypes
-    VALUES = enum.auto()  # an input's values: also the draws
-    GOLDEN = enum.auto()  # also imported modules
+    VALUES = enum.auto()  # an input's values: also the draws, and imported modules
+    GOLDEN = enum.auto()  # imported modules, but no draws
     OP = enum.auto()  # also vendor operators and anything that writes in place
 
 
@@ -100,8 +100,10 @@ def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]
 def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
     root, _, rest = dotted.partition(".")
     if root in modules and root not in ("torch", "numpy", "torch_npu"):
-        if place not in (Place.OP, Place.GOLDEN):
-            raise Refused(f"'{dotted}': an imported module may be called only in `op` and `golden`")
+        if place is Place.DATA:
+            raise Refused(
+                f"'{dotted}': an imported module may be called only in `op`, `golden` and an input's `values`"
+            )
         return f"module.{dotted}"
     dotted = f"{_ROOT_ALIASES.get(root, root)}.{rest}"
     space, _, name = dotted.rpartition(".")

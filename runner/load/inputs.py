@@ -20,7 +20,7 @@ def read_inputs(fields: Fields, table: dict[str, Any], scope: Scope) -> tuple[In
         keys = ("inputs", name)
         fields.name(keys, name, scope.variables)
         spec = read_input(fields, keys, name, value if isinstance(value, dict) else {"shape": value}, scope)
-        self_shaped = (spec.values and not spec.draw) or (spec.file and spec.file.suffix in (".npy", ".pt", ".pth"))
+        self_shaped = (spec.values and not spec.draw) or (spec.file and not _is_raw(spec.file))
         draws = spec.values and any(
             symbol.startswith("draw.") and "outliers" not in symbol for symbol in spec.values.symbols
         )
@@ -44,6 +44,7 @@ def read_input(fields: Fields, keys: Keys, name: str, table: dict[str, Any], sco
     draw = next((key for key in sources if key in _DRAWS), None)
     if table.get("as") == "list" and (misplaced := {"layout", "format"} & table.keys()):
         fields.add_error(keys, f"a list of host values has no {misplaced.pop()}; remove one of the two keys")
+    file, tensor = _file(fields, (*keys, "file"), table["file"]) if "file" in table else (None, None)
     return Input(
         name,
         fields.document.line_of(keys),
@@ -51,7 +52,8 @@ def read_input(fields: Fields, keys: Keys, name: str, table: dict[str, Any], sco
         dtype=fields.dtype(keys, table, "dtype", scope),
         draw=draw,
         values=fields.optional(keys, table, draw or "values", scope if draw else scope.at(Place.VALUES)),
-        file=_file(fields, (*keys, "file"), table["file"]) if "file" in table else None,
+        file=file,
+        tensor=tensor,
         special=fields.optional(keys, table, "special", scope),
         layout=_layout(fields, keys, table, scope),
         format=fields.word(keys, table, "format", scope, FORMATS),
@@ -60,11 +62,21 @@ def read_input(fields: Fields, keys: Keys, name: str, table: dict[str, Any], sco
     )
 
 
-def _file(fields: Fields, keys: Keys, reference: str) -> Path:
+def _is_raw(path: Path) -> bool:
+    from runner.tensors.files import is_raw
+
+    return is_raw(path)
+
+
+def _file(fields: Fields, keys: Keys, written: str) -> tuple[Path, str | None]:
+    """The file, and the name of the tensor in it, if one is given."""
+    from runner.tensors.files import split_name  # which imports NumPy, and most suites load without it
+
+    reference, tensor = split_name(written)
     path = fields.document.path.parent / reference
     if not fields.document.detached and not os.path.isfile(path):
         fields.add_error(keys, f"there is no file '{reference}'; the path is relative to the case file")
-    return path
+    return path, tensor
 
 
 def _layout(fields: Fields, keys: Keys, table: dict[str, Any], scope: Scope) -> Expression | None:

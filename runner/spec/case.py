@@ -44,6 +44,7 @@ class Input:
     draw: str | None = None  # normal, uniform or integers; `values` then gives its two arguments
     values: Expression | None = None
     file: Path | None = None
+    tensor: str | None = None  # its name in a file that holds several
     special: Expression | None = None
     layout: Expression | None = None  # gives a name, or [strides, offset]
     format: Expression | None = None
@@ -181,6 +182,7 @@ class Template:
             *(step for _, step in (*self.op, *self.golden, *self.baseline.op)),
             *self.asserts,
             self.compile.backend,
+            *(spec.values for spec in self.inputs),
         ]
         parts += [part for output in self.outputs for part in (output.expect, output.actual, output.valid)]
         symbols = [symbol for part in parts if part for symbol in part.symbols]

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import torch
 
 KERNELS = """
 import torch
@@ -128,3 +129,10 @@ def test_a_required_standard_binds_an_integer_output_that_it_lists(write, ending
     case = "op: x + 1\ngolden: x\nstandard: one-step\ndtype: "
     assert ending(f"{case}int32", "--require-standard", "whole")["status"] == "fail"
     assert ending(f"{case}int16", "--require-standard", "whole")["status"] == "pass"
+
+
+def test_a_file_gives_a_named_tensor_with_its_strides(folder, run_cases):
+    torch.save({"a": torch.rand(3, 5).T, "b": torch.rand(2)}, folder / "saved.pt")
+    case = "op: tensor(x.stride())\ngolden: tensor({})\ninputs: {{x: {{file: 'saved.pt:a'{}}}}}\n"
+    for strides, layout in (([1, 5], ""), ([3, 1], ", layout: contiguous")):
+        assert run_cases(case.format(strides, layout))[0]["status"] == "pass"

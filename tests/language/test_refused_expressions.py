@@ -88,7 +88,7 @@ def test_refused_everywhere(text, word, place):
         ("relu(x, inplace=True)", {Place.OP}),
         ("x.numpy()", {Place.OP}),
         ("empty_like(x)", {Place.OP}),
-        ("mine.kernel(x)", {Place.OP, Place.GOLDEN}),
+        ("mine.kernel(x)", {Place.OP, Place.GOLDEN, Place.VALUES}),
         ("normal(0, 1)", {Place.VALUES}),
         ("partition(9)", {Place.VALUES}),
         ("softmax(x, -1) @ np.pi", set(Place)),
