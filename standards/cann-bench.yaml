@@ -4,6 +4,8 @@ source: hicann/cann-bench, src/kernel_eval/utils/compare.py
 departures:
   - A baseline that is not finite leaves the case unjudged. The original calls that a failure of its own kind.
   - A threshold of 0 asks for the same bits, but any two NaNs are equal.
+  - An output need not be contiguous. The original fails one that is not.
+  - hifloat32 has 10 fraction bits here. HF32 on the 910B keeps 11.
 params:
   all: {mare: 5, mere: 1.5, count_ratio: 2}
   fp64: &fp32 {threshold: 2**-13, small_value: 2**-14, small_value_atol: 2**-30, near_zero: 2**-8}

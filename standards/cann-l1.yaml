@@ -1,12 +1,14 @@
 # yaml-language-server: $schema=../schemas/standard.schema.json
 description: CANN's commercial standard at level L1, for one case; error ratios to the baseline, small values counted apart
-source: hicann/opbase, docs/zh/ops_precision_standard/commercial_standard.md; TTK, cross_check.py
+source: hicann/opbase at 3e62966, docs/zh/ops_precision_standard/commercial_standard.md; TTK, cross_check.py
 departures:
+  - The source was deleted upstream in April 2026, so it is cited at an earlier commit.
   - >-
     The baseline counts as having at least one element off by `floor` ulps, which follows the output's scale. The sources
     use a fixed floor, available as fixed_floor: 0, 1e-7 (opbase) or small_value (TTK, which hides fp32 errors).
   - Where only the baseline overflowed, a correctly rounded result passes and any other is not judged.
   - The bootstrap re-check over new seeds is not included.
+  - hifloat32 has 10 fraction bits here. HF32 on the 910B keeps 11.
 params:
   all: {mare: 5, mere: 1.5, rmse: 1.5, small_ratio: 2, floor: 1, fixed_floor: 0}
   fp32: {small_value: 2**-14, small_value_atol: 2**-30}

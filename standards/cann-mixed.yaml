@@ -4,6 +4,7 @@ source: hicann/opbase, docs/zh/ops_precision_standard/experimental_standard.md; 
 departures:
   - The cap is `cap`, or `cap_ulps` ulps of each element's own golden. A fixed cap fails large, correctly rounded values.
   - The fnuz formats take their twins' numbers. Table B is cann-mixed-b; TTK still uses A.
+  - hifloat32 has 10 fraction bits here. HF32 on the 910B keeps 11.
 params:
   all: {share: 0.99, cap_ulps: 32}
   fp64: &fp32 {rtol: 2**-10, atol: 2**-16, cap: 0.01}

@@ -4,6 +4,7 @@ source: hicann/opbase, docs/en/ops_precision_standard/experimental_standard.md; 
 departures:
   - Errors are relative to at least the smallest normal number. The original fails correctly rounded subnormal values.
   - The fnuz formats take their twins' thresholds.
+  - hifloat32 has 10 fraction bits here. HF32 on the 910B keeps 11.
 params:
   all: {max_factor: 10}
   fp64: {threshold: 2**-13}

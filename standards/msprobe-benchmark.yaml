@@ -5,6 +5,9 @@ departures:
   - The atol of fp16 and bf16 is 2**-16. The original's 1e-16 flags correctly rounded small values.
   - NaN and Inf must match the golden. The original dropped them unchecked.
   - The mean square is a plain mean over the normal region.
+  - >-
+    Every operator is held to level L0. msprobe 26.2.0 holds matmul, mm, layer_norm, sum and npu_rms_norm to L2
+    (mare 2, mere 1.2, rmse 1.2) and npu_fusion_attention to L1 (5, 1.5, 1.5); set those parameters for them.
 params:
   all: {mare: 10, mere: 2, rmse: 2, small_ratio: 2}
   fp64: &default {small_value: 2**-20, atol: 2**-30, floor: 2**-14, guard: 2**-52}

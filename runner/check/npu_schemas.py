@@ -21,6 +21,7 @@ from runner.tensors.torch_bridge import torch
 
 _SCHEMAS = "csrc/aten/npu_native_functions_by_codegen.yaml"
 _METAS = "op_plugin/meta/_meta_registrations.py"
+_ATB = "op_plugin/atb/_atb_ops.py"  # names the operators of the ATB library, whose schemas only a binary holds
 
 # torch_npu's dtypes live in its binary. Each is 256 plus ACL's number.
 DTYPE_CODES = {
@@ -32,8 +33,10 @@ DTYPE_CODES = {
 CONSTANTS = DTYPE_CODES | {f"Format.{name}": code for name, code in FORMATS.items()}
 CHIPS = {"Ascend910B": 220, "Ascend910_93": 250, "Ascend950": 260}
 
+_SEVERAL_OUTS = re.compile(r"(?P<outs>(, Tensor\(\w!\) \w+){2,})\) -> .*")
 _ASSIGNED = re.compile(r"^\s*torch_npu\.(\w+) = ", re.MULTILINE)
 _DEFINED = re.compile(r"""\.define\(\s*["'](\w+)""")
+_LISTED = re.compile(r"""^\s+["'](\w+)["'],$""", re.MULTILINE)
 _EXPORTED = re.compile(r"^(?:__all__ \+?= |from \S+ import |def )(\[[^\]]*|\([^)]*|[\w, ]*)", re.MULTILINE)
 
 
@@ -55,7 +58,7 @@ class Wheel:
         self.folder = Path(spec.origin).parent
         try:
             table = yaml.load((self.folder / _SCHEMAS).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-            schemas = [entry["func"] for entry in table["custom"]]
+            schemas = [_as_registered(entry["func"]) for entry in table["custom"]]
         except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
             raise Unavailable(f"the torch_npu in {self.folder} has no list of schemas: {describe(error)}") from None
         self.signatures = {schema.partition("(")[0]: schema for schema in schemas}
@@ -77,7 +80,7 @@ class Wheel:
         names = set(re.findall(r"\w+", " ".join(_EXPORTED.findall(_text(self.folder / "__init__.py")))))
         for text in map(_text, self.folder.rglob("*.py")):
             names.update(_ASSIGNED.findall(text), _DEFINED.findall(text) if 'Library("npu"' in text else ())
-        return frozenset(names)
+        return frozenset(names | set(_LISTED.findall(_text(self.folder / _ATB))))
 
     def _define(self, schemas: list[str]) -> None:
         self._library = torch.library.Library("npu", "FRAGMENT")
@@ -104,6 +107,16 @@ class Wheel:
             self._metas = runpy.run_path(str(self.folder / _METAS))  # its libraries last only while they are held
         except Exception as error:
             self.flaw = f"its meta kernels did not load: {describe(error, 300)}"
+
+
+def _as_registered(schema: str) -> str:
+    """The schema that the wheel's binary has for one in its list: `self` is `input`, and several outs are one list."""
+    schema = re.sub(r"\bself(?=[,)])", "input", schema)
+    found = _SEVERAL_OUTS.search(schema)
+    if found and "*" in schema:  # an out goes by keyword only
+        results = ", ".join(["Tensor"] * found["outs"].count("!"))
+        return f"{schema[: found.start()]}, Tensor[] out) -> ({results})"
+    return schema
 
 
 def _text(path: Path) -> str:

@@ -1,10 +1,12 @@
 """The small interface behind which devices differ. The base class is the CPU."""
 
 import contextlib
+import functools
 import os
 import platform
 import re
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ class Device:
     kind = "cpu"
     backend = "inductor"  # of torch.compile, where a case names none
     can_pad = True  # whether a tensor can lie inside a larger buffer without the kernel seeing a difference
+    allocator_pad = 0  # bytes that its caching allocator may add to a request
 
     def __init__(self, index: int | None = None) -> None:
         self.name = self.kind if index is None else f"{self.kind}:{index}"
@@ -55,6 +58,16 @@ class Device:
             "threads": torch.get_num_threads(),
             "switches": self.switch({}),
         }
+
+    def lacks(self, functions: Iterable[str]) -> str | None:
+        """The reason to skip a case that needs these functions, if one of them is not installed."""
+        for dotted in functions:
+            package, *names = dotted.split(".")
+            module = sys.modules.get(package)
+            if functools.reduce(lambda found, name: getattr(found, name, None), names, module) is None:
+                installed = f"{package} {getattr(module, '__version__', '')}".strip()
+                return f"needs {dotted}, which {installed if module else 'this run'} lacks"
+        return None
 
     def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
         """Set every switch, to its default unless it is wanted otherwise. Gives the state of those that exist here."""
@@ -92,14 +105,33 @@ class Accelerator(Device):
     def __init__(self, index: int) -> None:
         super().__init__(index)
         self.index = index
-        self.runtime.set_device(index)
+        if hasattr(self.runtime, "set_device"):  # a back end's module may leave out most of torch.cuda's functions
+            self.runtime.set_device(index)
         torch.zeros(1).to(self.name).cpu()
+
+    @classmethod
+    def count(cls) -> int:
+        runtime = getattr(torch, cls.kind)
+        if not runtime.is_available():
+            return 0
+        return int(runtime.device_count()) if hasattr(runtime, "device_count") else 1
 
     def synchronize(self) -> None:
         self.runtime.synchronize(self.index)
 
     def environment(self) -> dict[str, Any]:
-        return super().environment() | {"soc": self.runtime.get_device_name(self.index)}
+        has_name = hasattr(self.runtime, "get_device_name")
+        return super().environment() | {"soc": self.runtime.get_device_name(self.index) if has_name else self.kind}
+
+
+class OtherAccelerator(Accelerator):
+    """One that has no class of its own, such as xpu or a PrivateUse1 back end. Discovery gives it its kind."""
+
+    can_pad = False  # a back end need not let a storage be sliced
+
+    def synchronize(self) -> None:
+        if hasattr(self.runtime, "synchronize"):
+            self.runtime.synchronize()  # of the current device; some take no index
 
 
 class Cuda(Accelerator):
@@ -108,10 +140,6 @@ class Cuda(Accelerator):
     def __init__(self, index: int) -> None:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it `deterministic` is refused
         super().__init__(index)
-
-    @classmethod
-    def count(cls) -> int:
-        return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
     def environment(self) -> dict[str, Any]:
         return super().environment() | {"cuda_version": torch.version.cuda}

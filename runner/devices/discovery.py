@@ -1,19 +1,25 @@
 """From what --device says to devices."""
 
-from runner.devices.base import CPU, Accelerator, Cuda, Device
+import importlib.metadata
+from collections.abc import Sequence
+
+from runner.devices.base import CPU, Accelerator, Cuda, Device, OtherAccelerator
 from runner.devices.names import DeviceSelection
 from runner.devices.npu import Npu
-from runner.errors import RunnerError, Unavailable, describe
+from runner.devices.torch_state import settings_kept
+from runner.errors import BadInput, RunnerError, Unavailable, describe, nearest
+from runner.imports import Import
+from runner.tensors.torch_bridge import torch
 
 ACCELERATORS: dict[str, type[Accelerator]] = {"npu": Npu, "cuda": Cuda}  # in order of preference
 
 
-def find_devices(selection: DeviceSelection) -> list[str]:
+def find_devices(selection: DeviceSelection, imports: Sequence[Import] = ()) -> list[str]:
     """The names of the devices asked for. One that is missing is an error, never a reason to take another."""
-    for kind, device in ACCELERATORS.items():
-        if selection.kind not in (kind, None):
-            continue
-        count = device.count()
+    if selection.kind == "cpu":
+        return ["cpu"]
+    for kind in [selection.kind] if selection.kind else ACCELERATORS:
+        count = _accelerator(kind, imports).count()
         if count == 0 and selection.kind is None:
             continue
         indices = selection.indices or range(max(count, 1))
@@ -25,11 +31,45 @@ def find_devices(selection: DeviceSelection) -> list[str]:
     return ["cpu"]
 
 
-def open_device(name: str) -> Device:
+def open_device(name: str, imports: Sequence[Import] = ()) -> Device:
     kind, _, index = name.partition(":")
     try:
-        return CPU if kind == "cpu" else ACCELERATORS[kind](int(index))
+        return CPU if kind == "cpu" else _accelerator(kind, imports)(int(index))
     except RunnerError:
         raise
     except Exception as error:
         raise Unavailable(f"{name} cannot start: {describe(error)}\n--device cpu tests the CPU's kernels") from None
+
+
+def _accelerator(kind: str, imports: Sequence[Import]) -> type[Accelerator]:
+    """The class for a kind of device. One that torch does not know yet may come from an import or a plug-in."""
+    if kind in ACCELERATORS:
+        return ACCELERATORS[kind]
+    with settings_kept():
+        for module in imports:
+            module.load()
+        if not _is_known(kind):
+            _load_plug_in(kind)
+    if not _is_known(kind):
+        meant = nearest(kind, [*ACCELERATORS, "cpu", "xpu"])
+        hint = f" (did you mean '{meant}'?)" if meant else ""
+        raise BadInput(f"--device {kind}: torch has no such accelerator{hint}; --import can load one's back end")
+    return type(kind.title(), (OtherAccelerator,), {"kind": kind})
+
+
+def _is_known(kind: str) -> bool:
+    try:
+        torch.device(kind)
+    except RuntimeError:
+        return False
+    return hasattr(getattr(torch, kind, None), "is_available")
+
+
+def _load_plug_in(kind: str) -> None:
+    """Loads the installed back end that is named for this kind. Workers turn off torch's own loading of them all."""
+    for entry in importlib.metadata.entry_points(group="torch.backends"):
+        if kind in (*entry.name.split("_"), *entry.module.partition(".")[0].split("_")):
+            try:
+                entry.load()()
+            except Exception as error:
+                raise Unavailable(f"{entry.module} is installed but cannot start: {describe(error, 400)}") from None

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.metadata
 import importlib.util
 import os
 import re
@@ -18,6 +19,7 @@ from runner.tensors.torch_bridge import torch
 _REFUSE_FALLBACK = "TORCH_NPU_FALLBACK_CPU_DISABLE"
 _SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")
 _FALLBACK = re.compile(rf"^.*(fall ?back.*CPU|{_REFUSE_FALLBACK}).*$", re.MULTILINE)
+_INSTALL = "Run `pip install torch=={}+cpu --index-url https://download.pytorch.org/whl/cpu`"
 _RECORDED = ("TORCH_NPU_USE_COMPATIBLE_IMPL", "ACL_PRECISION_MODE", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
 _BASE_FORMATS = {FORMATS[name] for name in ("ND", "NCHW", "NCDHW", "NC", "NCL")}  # all row-major
 
@@ -31,14 +33,27 @@ def _torch_npu() -> Any:
     except Exception as error:
         raise Unavailable(
             f"torch_npu is installed but cannot start: {describe(error, 400)}\n"
-            "Source CANN's set_env.sh, or pass --device cpu to test PyTorch's CPU kernels"
+            f"{_remedy()}, or pass --device cpu to test PyTorch's CPU kernels"
         ) from None
+
+
+def _remedy() -> str:
+    """What is most likely to let torch_npu start."""
+    release = str(torch.__version__).partition("+")[0]
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        built_for = ".".join(importlib.metadata.version("torch_npu").split(".")[:3])
+        if built_for.split(".")[:2] != release.split(".")[:2]:
+            return f"It was built for torch {built_for}, not {release}. {_INSTALL.format(built_for)}"
+    if torch.version.cuda:
+        return f"It refuses a CUDA build of torch. {_INSTALL.format(release)}"
+    return "Source CANN's set_env.sh"
 
 
 class Npu(Accelerator):
     kind = "npu"
     backend = "npu"
     can_pad = False  # many kernels copy a tensor that does not fill its storage
+    allocator_pad = 32
 
     def __init__(self, index: int) -> None:
         self.vendor = _torch_npu()

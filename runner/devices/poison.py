@@ -106,12 +106,12 @@ class Poison:
 
     def _fill_cache(self) -> None:
         """The allocator hands out its free blocks first: make sure that it has some, then fill them all."""
-        runtime, name = self.device.runtime, self.device.name
+        runtime, name, pad = self.device.runtime, self.device.name, self.device.allocator_pad
         room = (64 << 20) + 8 * self.elements
         if runtime.memory_reserved() - runtime.memory_allocated() > 4 * room:
             runtime.empty_cache()
         with contextlib.suppress(torch.OutOfMemoryError):
-            held = [torch.empty(size, dtype=torch.uint8, device=name) for size in (room, *[_SMALL] * 4)]
+            held = [torch.empty(size - pad, dtype=torch.uint8, device=name) for size in (room, *[_SMALL] * 4)]
             held.clear()
         sizes: list[int] = []
         for segment in runtime.memory_snapshot():
@@ -122,5 +122,6 @@ class Poison:
         blocks = []
         with contextlib.suppress(torch.OutOfMemoryError):
             for size in sorted(sizes, reverse=True):
-                blocks.append(torch.full((size,), filler(None), dtype=torch.uint8, device=name))
+                # With the allocator's padding, a request of the whole size would not fit the block.
+                blocks.append(torch.full((size - pad,), filler(None), dtype=torch.uint8, device=name))
         self.filled += [(block.data_ptr(), block.numel()) for block in blocks]

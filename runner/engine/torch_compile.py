@@ -1,12 +1,14 @@
 """mode: compile. Counts the graphs, and makes sure that a compiled one is what ran."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from runner.devices.base import Device
+from runner.engine.execute import flatten
 from runner.engine.inputs import Inputs
-from runner.errors import BadInput, CaseStopped, suggest
+from runner.errors import BadInput, CaseStopped, describe, suggest
 from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
 
@@ -27,6 +29,7 @@ class Compiler:
         self.graphs = 0
         self._runs = 0
         self._ran_as_traced = False
+        self._runs_on_host = 0
         self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def compile(self, function: Callable[..., Any], inputs: Inputs) -> Callable[..., Any]:
@@ -34,19 +37,14 @@ class Compiler:
         backend = inputs.setting(settings.backend, self._known, self.device.backend)
         dynamic = inputs.setting(settings.dynamic, lambda value: value)
         if (backend, dynamic) not in self._compiled:
-            counting = self._counting(self.dynamo.lookup_backend(backend))
-            compiled = torch.compile(function, backend=counting, dynamic=dynamic, fullgraph=settings.fullgraph)
-            self._compiled[backend, dynamic] = compiled
-        # Compiled NumPy code runs on the default device.
-        numpy = self.device.kind != "cpu" and any(
-            "numpy." in name for _, step in self.template.op for name in step.symbols
-        )
+            counting = self._counting(self._look_up(backend, dynamic), getattr(backend, "__name__", str(backend)))
+            options = {"backend": counting, "dynamic": dynamic, "fullgraph": settings.fullgraph}
+            self._compiled[backend, dynamic] = self._start(function, options)
 
         def call(*arguments: Any) -> Any:
-            self._runs, self._ran_as_traced = 0, False
+            self._runs, self._ran_as_traced, self._runs_on_host = 0, False, 0
             try:
-                with torch.device(self.device.name) if numpy else contextlib.nullcontext():
-                    result = self._compiled[backend, dynamic](*arguments)
+                result = self._compiled[backend, dynamic](*arguments)
             except (self.dynamo.exc.Unsupported, self.dynamo.exc.UserError) as error:
                 if "Observed exception" in str(error):  # the op raised while it was traced: let it say so itself
                     function(*arguments)
@@ -60,9 +58,19 @@ class Compiler:
                 raise CaseStopped(
                     f"the backend {name} did not compile the graph, but ran it eagerly; is its compiler installed?"
                 )
+            if self._runs_on_host == self._runs:
+                raise CaseStopped(f"the compiled graph ran on the host, so {self.device.name} was not tested")
             return result
 
         return call
+
+    def _start(self, function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+        try:
+            if self.device.kind == "cpu":
+                return torch.compile(function, **options)
+            return _compile_for_device(function, options, self.device.name)
+        except Exception as error:
+            raise CaseStopped(f"the backend {options['backend'].__name__} cannot start: {describe(error)}") from error
 
     def _known(self, backend: Any) -> Any:
         names = self.dynamo.list_backends(exclude_tags=())
@@ -70,8 +78,20 @@ class Compiler:
             raise BadInput(f"torch.compile has no backend {backend!r} here{suggest(str(backend), names)}")
         return backend
 
-    def _counting(self, backend: Callable[..., Any]) -> Callable[..., Any]:
+    def _look_up(self, backend: Any, dynamic: bool | None) -> Any:
+        if backend == "inductor":  # as torch.compile does; a device's package may load its support in this wrapper
+            return torch._TorchCompileInductorWrapper(None, None, dynamic)
+        return self.dynamo.lookup_backend(backend)
+
+    def _is_on_host(self, graph: torch.fx.GraphModule) -> bool:
+        """Whether a graph that is meant for an accelerator computes tensors, and none of them there."""
+        computed = [node.meta.get("example_value") for node in graph.graph.nodes if node.op != "placeholder"]
+        kinds = {value.device.type for value in flatten(computed) if isinstance(value, torch.Tensor)}
+        return self.device.kind != "cpu" and kinds == {"cpu"}
+
+    def _counting(self, backend: Callable[..., Any], name: str) -> Callable[..., Any]:
         def counting(graph: torch.fx.GraphModule, examples: Any) -> Callable[..., Any]:
+            on_host = self._is_on_host(graph)
             compiled = backend(graph, examples)
             self.graphs += 1
             owner = getattr(compiled, "__self__", compiled)
@@ -83,10 +103,45 @@ class Compiler:
 
             def run(*arguments: Any) -> Any:
                 self._runs += 1
+                self._runs_on_host += on_host
                 return traced(*arguments) if unchanged else compiled(*arguments)
 
             graph.forward = traced
             return run
 
-        counting.__name__ = getattr(backend, "__name__", str(backend))  # for dynamo's messages
+        counting.__name__ = name  # for dynamo's messages; and torch_npu starts torchair when it sees "npu"
         return counting
+
+
+def _compile_for_device(function: Callable[..., Any], options: dict[str, Any], device: str) -> Callable[..., Any]:
+    """Compiles a function so that its NumPy code runs on the device too.
+
+    Its arrays travel there as tensors, become arrays again inside the graph, and are copied back in case it wrote to
+    them. A default device would neither copy them back nor let `a * b` be traced.
+    """
+
+    def traced(are_arrays: tuple[bool, ...], *arguments: Any) -> Any:
+        restored = []
+        for is_array, value in zip(are_arrays, arguments):  # noqa: B905  # older versions of dynamo refuse `strict`
+            if is_array:
+                value = [item.numpy() for item in value] if isinstance(value, list) else value.numpy()
+            restored.append(value)
+        return function(*restored)
+
+    compiled = torch.compile(traced, **options)
+
+    def call(*arguments: Any) -> Any:
+        sent: list[tuple[np.ndarray, torch.Tensor]] = []
+
+        def send(array: np.ndarray) -> torch.Tensor:
+            sent.append((array, torch.from_numpy(array).to(device)))
+            return sent[-1][1]
+
+        are_arrays = tuple(any(isinstance(item, np.ndarray) for item in flatten(value)) for value in arguments)
+        moved = torch.utils._pytree.tree_map_only(np.ndarray, send, arguments)
+        result = compiled(are_arrays, *moved)
+        for array, tensor in sent:
+            np.copyto(array, tensor.cpu().numpy())
+        return result
+
+    return call

@@ -1,145 +1,230 @@
-"""The NPU adapter against the stand-in. One run holds most of the cases, because each run imports torch."""
+"""The NPU adapter on the real torch_npu wheel, over the pretend CANN, where only copies, casts and fills work.
 
+Each machine is one process that runs several commands, because importing torch and torch_npu takes seconds.
+"""
+
+import importlib.metadata
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from pretend_cann.build import HERE, build
 
-STAND_IN = Path(__file__).parents[1] / "stand_in"
-NEG = "op: torch.neg\ninputs: {x: [4]}\n"
-CASES = {
-    "fused": "op: torch_npu.npu_swiglu(x)\ndtype: fp16\ninputs: {x: [4, 64]}\ngolden: silu(x[:, :32]) * x[:, 32:]",
-    "gradient": "op: x * x\ninputs: {x: [64]}\ngrad: [x]",
-    "factory": "op: x + ones(4)\ninputs: {x: [4]}",
-    "no-kernel": "op: torch.digamma\ninputs: {x: {shape: [4], uniform: [2, 3]}}",
-    "no-kernel-is-not-the-expected-error": "op: torch.digamma\ninputs: {x: [4]}\nraises: not supported",
-    "own-cpu-path": "op: torch.logit\nmatrix: {n: [4, 5]}\ninputs: {x: {shape: [n], uniform: [0.1, 0.4]}}",
-    "own-cpu-path-in-a-sequence": "op: x.logit()\nsequence: true\nmatrix: {n: [4, 5]}\ninputs: {x: [n]}",
-    "fp64": "op: torch.neg\ndtype: fp64\ninputs: {x: [4]}",
-    "queued-error": "op: torch_npu.npu_fail_later(x)\ninputs: {x: [4]}\ngolden: x",
-    "after-the-error": NEG,
-    "conv": "op: conv1d(x, w)\ninputs: {x: [1, 8, 32], w: [4, 8, 3]}\nstandard: torch",
-    "conv-hf32": "op: conv1d(x, w)\ninputs: {x: [1, 8, 32], w: [4, 8, 3]}\nstandard: torch\nswitches: {hf32: true}",
-    "matmul-hf32": "op: a @ b\ninputs: {a: [8, 64], b: [64, 8]}\nstandard: torch\nswitches: {hf32: true}",
-    "matmul": "op: a @ b\ninputs: {a: [8, 64], b: [64, 8]}\nstandard: torch",
-    "gaps": "op: torch_npu.npu_scribble(x)\ninputs: {x: {shape: [4], layout: strided, values: 0}}\ngolden: x",
-    "nz-view": "op: torch.neg\ninputs: {x: {shape: [16, 16], format: FRACTAL_NZ, layout: strided}}",
-    "saturation-only": NEG + "switches: {inf_nan: false}",
-    "other-chip": NEG + "requires: {soc: Ascend950}",
-    "this-chip": NEG + "requires: {soc: Ascend910B}\nskip: {reason: old, when: cann_version < '8.2'}",
+from runner.devices import npu
+from runner.devices.base import CPU
+from runner.tensors.torch_bridge import torch
+
+WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
+pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
+
+COPY = "op: x.clone()\ninputs: {x: [4]}\n"
+COMPILED = "mode: compile\ncompile: {backend: aot_eager}\n"
+MATMUL = "op: probes.cube_math_type(a @ b)\ninputs: {a: [8, 64], b: [64, 8]}\n"
+CONV = "op: probes.cube_math_type(conv2d(x, w))\ninputs: {x: [1, 8, 4, 4], w: [4, 8, 3, 3]}\n"
+HF32 = "switches: {hf32: true}\n"
+PASSING = {
+    "copy": COPY,
+    "gradient": "op: x.clone()\ninputs: {x: [64]}\ngrad: [x]",
+    "factory": "op: ones(4)",
+    "fp64": COPY + "dtype: fp64",
+    "matmul": MATMUL + "golden: tensor(0)",
+    "matmul-hf32": MATMUL + HF32 + "golden: tensor(3)",
+    "conv": CONV + "golden: tensor(0)",
+    "conv-hf32": CONV + HF32 + "golden: tensor(3)",
+    "nz-copy": "op: x.clone()\ndtype: fp16\ninputs: {x: {shape: [17, 33], format: FRACTAL_NZ}}",
+    "this-chip": COPY + "requires: {soc: Ascend910B}\nskip: {reason: old, when: cann_version < '8.2'}",
+    "wrong-argument": "op: torch_npu.npu_rms_norm(x)\ninputs: {x: [4, 4]}\nraises: missing value",
+    "array-written": COMPILED + "op: setitem(x, slice(2), y)\nmutates: [x]\n"
+    "inputs: {x: {shape: [4], as: numpy}, y: {shape: [2], as: numpy}}",
 }
-SEEN = {  # strides, offset, format, device, JIT
-    "strided": ("layout: strided", "", [12, 2, 0, 2, 0, 0]),
-    "offset": ("layout: offset", "", [6, 1, 3, 2, 0, 0]),
-    "broadcast": ("layout: {strides: [0, 1]}", "", [0, 1, 0, 2, 0, 0]),
-    "nz": ("format: FRACTAL_NZ, layout: transposed", "", [1, 4, 0, 29, 0, 0]),
-    "jit": ("layout: contiguous", "switches: {jit_compile: true}", [6, 1, 0, 2, 0, 1]),
-    "jit-is-off-again": ("layout: contiguous", "", [6, 1, 0, 2, 0, 0]),
+SEEN = {  # strides, offset, format, JIT
+    "strided": ("layout: strided", "", [12, 2, 0, 2, 0]),
+    "offset": ("layout: offset", "", [6, 1, 3, 2, 0]),
+    "broadcast": ("layout: {strides: [0, 1]}", "", [0, 1, 0, 2, 0]),
+    "nz": ("format: FRACTAL_NZ, layout: transposed", "", [1, 4, 0, 29, 0]),
+    "jit": ("layout: contiguous", "switches: {jit_compile: true}", [6, 1, 0, 2, 1]),
+    "jit-is-off-again": ("layout: contiguous", "", [6, 1, 0, 2, 0]),
 }
 for name, (keys, more, seen) in SEEN.items():
-    CASES[name] = (
-        f"op: torch_npu.npu_describe(x)\ninputs: {{x: {{shape: [4, 6], {keys}}}}}\ngolden: tensor({seen})\n{more}"
+    PASSING[name] = f"op: probes.describe(x)\ninputs: {{x: {{shape: [4, 6], {keys}}}}}\ngolden: tensor({seen})\n{more}"
+
+FELL_BACK = "error", "fell back to the CPU"
+UNWRITTEN = "fail", "NaN"
+NOT_PASSING = {  # the case, its status and words of its message
+    "fused": ("op: torch_npu.npu_swiglu(x)\ninputs: {x: [4, 64]}\ngolden: silu(x[:, :32]) * x[:, 32:]", *UNWRITTEN),
+    "no-kernel": ("op: torch.fmin\ninputs: {a: [4], b: [4]}", *FELL_BACK),
+    "no-kernel-is-not-the-expected-error": ("op: torch.fmin\ninputs: {a: [4], b: [4]}\nraises: support", *FELL_BACK),
+    "own-cpu-path": ("op: torch.logit\nmatrix: {n: [4, 5]}\ninputs: {x: [n]}", *FELL_BACK),
+    "own-cpu-path-again": ("op: x.logit()\nsequence: true\nmatrix: {n: [4, 5]}\ninputs: {x: [n]}", *FELL_BACK),
+    "gaps": (
+        "op: probes.scribble(x)\ninputs: {x: {shape: [4], layout: strided, values: 0}}\ngolden: x",
+        "fail",
+        "between the strides",
+    ),
+    "nz-view": (
+        "op: torch.neg\ninputs: {x: {shape: [16, 16], format: FRACTAL_NZ, layout: strided}}",
+        "error",
+        "not FRACTAL_NZ",
+    ),
+    "saturation-only": (COPY + "switches: {inf_nan: false}", "skip", "saturation"),
+    "other-chip": (COPY + "requires: {soc: Ascend950}", "skip", "Ascend950"),
+    "sizes": (
+        "op: x * x\nmatrix: {n: [1000, 150000, 300000]}\ninputs: {x: {shape: [n], values: 1}}\nstandard: exact",
+        *UNWRITTEN,
+    ),
+    "arrays": (
+        COMPILED + "op: a * a\nmatrix: {form: [numpy, tensor]}\ninputs: {a: {shape: [33], as: form}}",
+        *UNWRITTEN,
+    ),
+    "graph-on-the-host": (COMPILED + "op: np.ones(4, dtype=np.float32) * 2", "error", "ran on the host"),
+    "no-torchair": (COPY + "mode: compile\ncompile: {backend: probes.run_eagerly}", "error", "ran it eagerly"),
+}
+
+IN_TURN = """
+import json, os, sys
+from runner.cli import main
+for name, variables, flags in json.loads(sys.argv[1]):
+    os.environ.update(variables)
+    print("command:", name, file=sys.stderr)
+    print("code:", main([f"{name}.yaml", "--results", f"{name}.jsonl", *flags]), file=sys.stderr)
+"""
+HERE_WITH_PROBES = "--in-process", "--import", str(HERE / "probes.py")
+
+
+def run_in_turn(folder, machine, **commands):
+    """Each command is its cases, its flags and the variables to set first. Gives what came of each."""
+    for name, (cases, _, _) in commands.items():
+        (folder / f"{name}.yaml").write_text("\n---\n".join(f"name: {key}\n{text}" for key, text in cases.items()))
+    listed = json.dumps([(name, variables, flags) for name, (_, flags, variables) in commands.items()])
+    path = os.pathsep.join([str(Path(WHEEL).resolve()), str(HERE.parents[1])])
+    variables = os.environ | machine | {"PYTHONPATH": path, "TORCH_NPU_WARNING_DISABLE": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", IN_TURN, listed], cwd=folder, env=variables, capture_output=True, text=True, timeout=600
     )
+    assert done.returncode == 0, done.stderr
+    outcomes = {}
+    for name, said in zip(commands, done.stderr.split("command: ")[1:], strict=True):
+        results = folder / f"{name}.jsonl"
+        lines = [json.loads(line) for line in results.read_text().splitlines()] if results.exists() else []
+        cases = [line for line in lines if line["type"] == "case"]
+        code = int(said.rpartition("code: ")[2].split()[0])
+        outcomes[name] = SimpleNamespace(code=code, said=said, header=lines[:1], cases=cases)
+    return SimpleNamespace(**outcomes)
 
 
-def run(folder, cases, *flags, machine=""):
-    (folder / "cases.yaml").write_text("\n---\n".join(f"name: {name}\n{text}" for name, text in cases.items()))
-    variables = {"PYTHONPATH": str(STAND_IN), "STAND_IN": machine, "TORCH_NPU_WARNING_DISABLE": "1"}
-    command = [sys.executable, "-m", "runner", "cases.yaml", "--results", "results.jsonl", *flags]
-    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=300)
-    results = folder / "results.jsonl"
-    lines = [json.loads(line) for line in results.read_text().splitlines()] if results.exists() else []
-    return done, {line.get("id", "run"): line for line in lines}
+def named(outcome, name):
+    found = [case for case in outcome.cases if case["id"].partition("[")[0] == name]
+    assert found, outcome.said
+    return found
 
 
 @pytest.fixture(scope="module")
-def found(tmp_path_factory):
-    done, records = run(tmp_path_factory.mktemp("npu"), CASES, "-j", "1")
-    assert "npu:0" in done.stdout.splitlines()[0], done.stderr
-    return records
+def cann(tmp_path_factory):
+    if any(Path(sys.prefix).glob("conda-meta/pytorch-*")):
+        pytest.skip("torch_npu crashes on conda-forge's torch, which has another version of pybind11")
+    return build(WHEEL, tmp_path_factory.mktemp("cann"))
 
 
-@pytest.mark.parametrize(
-    "name", ["fused[dtype=fp16]", "gradient", "factory", "after-the-error", "conv", "matmul", "this-chip", *SEEN]
-)
-def test_passes(found, name):
-    assert found[name]["status"] == "pass", found[name]["message"]
+@pytest.fixture(scope="module")
+def a2(cann, tmp_path_factory):
+    cases = PASSING | {name: text for name, (text, _, _) in NOT_PASSING.items()}
+    compilers = {name: COPY + f"mode: compile\ncompile: {{backend: {name}}}" for name in ("inductor", "npu")}
+    compilers["loaded"] = "op: probes.loaded_compilers(x)\ninputs: {x: [1]}\ngolden: tensor([True, True])"
+    return run_in_turn(
+        tmp_path_factory.mktemp("a2"),
+        cann,
+        no_cards=({"one": COPY}, ("--in-process",), {"PRETEND_CARDS": "0"}),
+        fifth_card=({"one": COPY}, ("--in-process", "--device", "npu:4"), {"PRETEND_CARDS": "4"}),
+        main=(cases, HERE_WITH_PROBES, {}),
+        compilers=(compilers, HERE_WITH_PROBES, {}),
+    )
 
 
-@pytest.mark.parametrize(
-    ("name", "status", "words"),
-    [
-        ("no-kernel", "error", "fell back to the CPU"),
-        ("no-kernel-is-not-the-expected-error", "error", "fell back to the CPU"),
-        ("own-cpu-path[n=4]", "error", "fell back to the CPU"),
-        ("own-cpu-path[n=5]", "error", "fell back to the CPU"),
-        ("own-cpu-path-in-a-sequence[n=5]", "error", "fell back to the CPU"),
-        ("fp64[dtype=fp64]", "error", "became fp32"),
-        ("queued-error", "error", "ERR00100"),
-        ("conv-hf32", "fail", "close"),
-        ("matmul-hf32", "fail", "close"),
-        ("gaps", "fail", "between the strides"),
-        ("nz-view", "error", "not FRACTAL_NZ"),
-        ("saturation-only", "skip", "saturation"),
-        ("other-chip", "skip", "Ascend950"),
-    ],
-)
-def test_does_not_pass(found, name, status, words):
-    assert (found[name]["status"], words in found[name]["message"]) == (status, True), found[name]["message"]
+@pytest.mark.parametrize("name", PASSING)
+def test_passes(a2, name):
+    assert [(case["status"], case["message"]) for case in named(a2.main, name)] == [("pass", "")]
 
 
-def test_the_chip_and_its_switches_are_recorded(found):
-    environment = found["run"]["environment"]
-    assert (environment["soc"], environment["cann_version"]) == ("Ascend910B3", "8.5.0")
+@pytest.mark.parametrize("name", NOT_PASSING)
+def test_does_not_pass(a2, name):
+    _, status, words = NOT_PASSING[name]
+    for case in named(a2.main, name):
+        assert (case["status"], words in case["message"]) == (status, True), case["message"]
+
+
+def test_the_chip_and_its_switches_are_recorded(a2):
+    environment = a2.main.header[0]["environment"]
+    assert [environment[key] for key in ("device", "soc", "cann_version")] == ["npu:0", "Ascend910B3", "8.5.0"]
     off = dict.fromkeys(("hf32", "jit_compile", "internal_format", "deterministic"), False)
     assert environment["switches"] == off | {"inf_nan": True}
-    assert found["conv-hf32"]["switches"]["hf32"] is True
+    assert named(a2.main, "conv-hf32")[0]["switches"]["hf32"] is True
 
 
-def test_a_guard_that_cannot_apply_is_recorded_as_skipped(found):
-    guards = found["after-the-error"]["guards"]
-    assert guards["inputs"] == "ok"
-    assert guards["bounds"].startswith("skipped")
-    assert guards["unwritten"].startswith("skipped")
+def test_the_guards_apply_but_for_margins(a2):
+    guards = named(a2.main, "copy")[0]["guards"]
+    assert (guards["inputs"], guards["unwritten"], guards["bounds"][:7]) == ("ok", "ok", "skipped")
 
 
-def test_another_chip_in_this_process(tmp_path):
-    cases = {name: CASES[name] for name in ("nz", "jit", "saturation-only", "own-cpu-path")}
-    cases["graph"] = "op: x + 1\nmode: compile\ninputs: {x: {shape: [4], as: numpy}}"
-    _, found = run(tmp_path, cases, "--in-process", machine="ascend950 keeps-nd saturating")
-    assert [record["status"] for record in list(found.values())[1:]] == [
-        "error",
-        "skip",
-        "pass",
-        "error",
-        "error",
-        "error",
-    ]
-    assert "ran it eagerly" in found["graph"]["message"]
+def test_an_unwritten_result_is_seen_in_both_of_the_allocators_pools(a2):
+    assert [case["guards"]["unwritten"] for case in named(a2.main, "sizes")] == ["broken"] * 3
 
 
-def test_several_devices_share_the_cases(tmp_path):
-    done, found = run(tmp_path, {"many": NEG + "seeds: 400"}, "--device", "npu:1,3", "-j", "2")
-    assert done.returncode == 0
-    assert found.pop("run")["environment"]["device"] == "npu:1,3"
-    assert len(found) == 400
-    assert {record["device"] for record in found.values()} <= {"npu:1", "npu:3"}
+def test_torch_npu_is_let_to_load_its_compilers(a2):
+    """Neither can compile here, and neither may pass without having done so."""
+    assert [case["status"] for case in a2.compilers.cases] == ["error", "error", "pass"], a2.compilers.cases
+
+
+@pytest.mark.parametrize(("name", "words"), [("no_cards", "finds no NPU"), ("fifth_card", "has 4")])
+def test_a_missing_card_never_becomes_a_cpu_run(a2, name, words):
+    outcome = getattr(a2, name)
+    assert (outcome.code, outcome.cases) == (3, [])
+    assert words in outcome.said
+    assert "--device cpu" in outcome.said
+
+
+def test_workers_share_several_cards_and_one_is_replaced_after_a_queued_error(cann, tmp_path):
+    cases = {"queued-error": "op: torch.erfinv\ninputs: {x: [4]}", "many": COPY + "seeds: 20\nguards: false"}
+    machine = cann | {"PRETEND_CARDS": "4", "PRETEND_SOC": "Ascend910A", "INF_NAN_MODE_ENABLE": "0"}
+    cases["saturation-only"] = COPY + "switches: {inf_nan: false}"
+    run = run_in_turn(tmp_path, machine, run=(cases, ("--device", "npu:1,3", "-j", "2"), {})).run
+    assert run.header[0]["environment"]["device"] == "npu:1,3"
+    (failed,) = named(run, "queued-error")
+    assert (failed["status"], "aclnnErfinv" in failed["message"]) == ("error", True), failed["message"]
+    assert [case["status"] for case in run.cases if case is not failed] == ["pass"] * 21
+    assert {case["device"] for case in run.cases} <= {"npu:1", "npu:3"}
+
+
+def test_without_cann_only_the_cpu_works(tmp_path):
+    commands = {kind: ({"one": COPY}, ("--in-process", "--device", kind), {}) for kind in ("auto", "cpu")}
+    found = run_in_turn(tmp_path, {"LD_LIBRARY_PATH": ""}, **commands)
+    assert (found.auto.code, found.auto.cases, found.cpu.code) == (3, [], 0)
+    assert all(words in found.auto.said for words in ("libhccl", "set_env.sh", "--device cpu"))
 
 
 @pytest.mark.parametrize(
-    ("machine", "flags", "words"),
-    [("no-cann", (), "libhccl"), ("no-devices", (), "finds no NPU"), ("", ("--device", "npu:4"), "has 4")],
+    ("wheel", "cuda", "advice"),
+    [
+        ("2.9.0.post2", "12.8", "refuses a CUDA build of torch. Run `pip install torch==2.9.0+cpu --index-url"),
+        ("2.7.1.post8", None, "built for torch 2.7.1, not 2.9.0. Run `pip install torch==2.7.1+cpu --index-url"),
+    ],
 )
-def test_an_npu_that_cannot_start_never_becomes_a_cpu_run(tmp_path, machine, flags, words):
-    done, found = run(tmp_path, {"one": NEG}, *flags, machine=machine)
-    assert (done.returncode, found) == (3, {})
-    assert words in done.stderr
-    assert "--device cpu" in done.stderr
+def test_the_wrong_torch_is_named_as_the_cause(monkeypatch, wheel, cuda, advice):
+    monkeypatch.setitem(sys.modules, "torch_npu", None)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: wheel)
+    monkeypatch.setattr(torch, "__version__", "2.9.0+local")
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    with pytest.raises(npu.Unavailable) as raised:
+        npu.Npu.count()
+    assert advice in str(raised.value)
 
 
-def test_the_cpu_works_beside_a_broken_torch_npu(tmp_path):
-    done, _ = run(tmp_path, {"one": NEG}, "--device", "cpu", machine="no-cann")
-    assert done.returncode == 0
+def test_a_function_that_the_wheel_lacks_is_a_reason_to_skip(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_npu", SimpleNamespace(__version__="2.7.1", npu_old=print))
+    assert CPU.lacks(["torch_npu.npu_old"]) is None
+    said = CPU.lacks(["torch_npu.npu_old", "torch_npu.npu_new"])
+    assert said == "needs torch_npu.npu_new, which torch_npu 2.7.1 lacks"

@@ -1,5 +1,6 @@
 """The bundled NPU cases, pointed at a module of CPU kernels."""
 
+import os
 import re
 from pathlib import Path
 
@@ -26,3 +27,8 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)
+
+
+def with_path(folder):
+    """The environment of a process that finds its torch_npu in this folder."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(CASES.parents[1])])}

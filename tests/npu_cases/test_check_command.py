@@ -1,10 +1,9 @@
-import os
 import subprocess
 import sys
 import textwrap
 
 import pytest
-from npu_suite import CASES
+from npu_suite import CASES, with_path
 
 SOUND = "op: torch.exp\ndtype: [fp16, bf16]\ninputs: {x: [4]}\n"
 STANDARD = "checks:\n  close: max(error) <= 0.1\n"
@@ -100,7 +99,7 @@ SCHEMAS = "torch_npu/csrc/aten/npu_native_functions_by_codegen.yaml"
 
 
 def check_with(shell, site, *flags):
-    return shell("check", "--deep", "a.yaml", *flags, env=os.environ | {"PYTHONPATH": str(site)})
+    return shell("check", "--deep", "a.yaml", *flags, env=with_path(site))
 
 
 def test_without_the_wheel_it_says_so(shell, write, folder):

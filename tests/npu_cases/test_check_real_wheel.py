@@ -6,14 +6,16 @@ import subprocess
 import sys
 
 import pytest
-from npu_suite import CASES, FILES
+from npu_suite import CASES, FILES, with_path
 
 WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
 pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
 
 NORM = "golden: [x, 'x[:, :1]']\noutputs: {y: {}, rstd: {dtype: fp32}}"
+ADAM = "0.4, 0.9, 1e-3, 0.01, 0.9, 0.999, 1e-8, x, None, False, False"
+NO_META = "not checked: torch_npu has no meta"
 BY_META = "warning: by the meta kernel,"
-SIGNATURE = "\n    npu_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)\n"
+SIGNATURE = "\n    npu_rms_norm(Tensor input, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)\n"
 
 # The op, the rest of the case, and how the first line about it starts.
 CALLS = {
@@ -41,13 +43,17 @@ CALLS = {
     "python": ("torch_npu.matmul_checksum(x, x, x)", "golden: x", "not checked: torch_npu defines matmul_checksum in"),
     "no-meta": ("torch_npu.npu_format_cast(x, torch_npu.Format.ND)", "golden: x", "not checked: torch_npu has no meta"),
     "sound": ("torch.ops.npu.npu_rms_norm(x[:int(g.isfinite().sum())], gamma=g)", NORM, None),
+    "self-is-input": ("torch_npu.npu_gelu(input=x)", "golden: x", None),
+    "self": ("torch_npu.npu_gelu(self=x)", "golden: x", "npu_gelu: unknown argument 'self'"),
+    "several-outs": (f"torch_npu.npu_apply_adam_w({ADAM}, out=(x, x, x))", "golden: [x, x, x]", NO_META),
+    "outs-by-name": (f"torch_npu.npu_apply_adam_w({ADAM}, var=x, m=x, v=x)", "golden: x", "npu_apply_adam_w: unknown"),
     "expected-error": ("torch_npu.npu_rms_norm(x)", "raises: missing value", None),
 }  # fmt: skip
 
 
 def check_deeply(folder):
     command = [sys.executable, "-m", "runner", "check", "--deep", "."]
-    return subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": WHEEL}, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, env=with_path(WHEEL), capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")

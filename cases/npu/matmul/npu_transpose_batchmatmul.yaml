@@ -11,6 +11,9 @@ matrix:
     - {B: 3, M: 37, K: 48, N: 80, parts: 1}
     - {B: 4, M: 1, K: 128, N: 128, parts: 1}
     - {B: 4, M: 7, K: 128, N: 128, parts: 2}
+skip:
+  reason: needs CANN 9.0.0 or later, as earlier ones take only multiples of 128 for K and N
+  when: device == 'npu' and cann_version < '9.0' and (K % 128 > 0 or N % 128 > 0)
 inputs:
   x: "[[B, M, K][axis] for axis in perm]"
   weight: [B, K, N]

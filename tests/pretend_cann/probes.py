@@ -1,0 +1,35 @@
+"""Ops that tell what the real torch_npu was given, or that misbehave on it."""
+
+import ctypes
+import sys
+
+import torch
+import torch_npu
+
+
+def describe(x):
+    facts = [*x.stride(), x.storage_offset(), int(torch_npu.get_npu_format(x)), not torch.npu.is_jit_compile_false()]
+    return torch.tensor(facts).to(x.device)
+
+
+def cube_math_type(result):
+    """What the kernel that gave this result was allowed: 0 keeps the dtype, 1 may lower it, 3 is HF32."""
+    torch.npu.synchronize()
+    return torch.tensor(ctypes.c_int8.in_dll(ctypes.CDLL("libopapi.so"), "last_cube_math_type").value).to(result.device)
+
+
+def scribble(x):
+    x.as_strided([2 * len(x) - 1], [1]).zero_()
+    return torch.zeros_like(x)
+
+
+def loaded_compilers(x):
+    """Whether torch_npu has loaded its support for Inductor, and whether it has tried to load torchair."""
+    torchair = vars(sys.modules["torchair"])
+    tried = any(torchair.get(name) is not None for name in ("_torchair", "_exception", "__file__"))
+    return torch.tensor(["torch_npu._inductor" in sys.modules, tried]).to(x.device)
+
+
+def run_eagerly(graph, examples):
+    """The `npu` backend of a torch_npu that was built without torchair."""
+    return torch_npu.dynamo._eager_npu_backend(graph, examples)
