@@ -13,7 +13,6 @@ pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does no
 
 NORM = "golden: [x, 'x[:, :1]']\noutputs: {y: {}, rstd: {dtype: fp32}}"
 ADAM = "0.4, 0.9, 1e-3, 0.01, 0.9, 0.999, 1e-8, x, None, False, False"
-NO_META = "not checked: torch_npu has no meta"
 BY_META = "warning: by the meta kernel,"
 SIGNATURE = "\n    npu_rms_norm(Tensor input, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)\n"
 
@@ -45,7 +44,7 @@ CALLS = {
     "sound": ("torch.ops.npu.npu_rms_norm(x[:int(g.isfinite().sum())], gamma=g)", NORM, None),
     "self-is-input": ("torch_npu.npu_gelu(input=x)", "golden: x", None),
     "self": ("torch_npu.npu_gelu(self=x)", "golden: x", "npu_gelu: unknown argument 'self'"),
-    "several-outs": (f"torch_npu.npu_apply_adam_w({ADAM}, out=(x, x, x))", "golden: [x, x, x]", NO_META),
+    "several-outs": (f"torch_npu.npu_apply_adam_w({ADAM}, out=(x, x, x))", "golden: [x, x, x]", None),
     "outs-by-name": (f"torch_npu.npu_apply_adam_w({ADAM}, var=x, m=x, v=x)", "golden: x", "npu_apply_adam_w: unknown"),
     "expected-error": ("torch_npu.npu_rms_norm(x)", "raises: missing value", None),
 }  # fmt: skip
