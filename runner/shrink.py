@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Shrinker:
         self, case: Case, path: Path, choices: LoadOptions, run: Callable[[Case], CaseRecord], most_tries: int
     ) -> None:
         self.path, self.run, self.most_tries = path, run, most_tries
-        self.choices = LoadOptions(choices.modules, seed=choices.seed)
+        self.choices = replace(choices, standard=(), required=(), goldens=())
         self.catalogue = Catalogue()
         self.names = _size_names(case)
         self.data = self._portable(case)

@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from runner.spec.select import select
 
 # The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
 STANDARD_KEYS = ("standard", "standards", "require_standard")
-SUITE_KEYS = (*STANDARD_KEYS, "paths", "imports", "seed", "tag")
+IMPORT_KEYS = ("imports", "goldens", "map", "program")
+SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "seed", "tag")
 LISTING_KEYS = ("max_mismatches", "show_matches")
 
 
@@ -48,6 +50,11 @@ def add_standards(parser: argparse.ArgumentParser) -> None:
 def add_imports(parser: argparse.ArgumentParser) -> None:
     text = "a module or file of your own kernels, which cases may then call"
     parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE_OR_FILE", help=text)
+    for flag, metavar, text in (
+        ("--goldens", "DIR", "look for definitions here first"),
+        ("--map", "NAMESPACE=MODULE", "run the calls of a namespace, such as torch_npu, on an imported module"),
+    ):
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
@@ -95,7 +102,29 @@ def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable
 
 def load_options(args: argparse.Namespace) -> LoadOptions:
     modules = frozenset(find_import(given).root for given in getattr(args, "imports", ()))
-    return LoadOptions(modules, tuple(args.standard), tuple(args.require_standard), getattr(args, "seed", None) or 0)
+    mapped = _pairs("--map", getattr(args, "map", ()), "torch_npu=my_port")
+    for namespace, module in mapped:
+        if module.partition(".")[0] not in modules:
+            raise BadInput(f"--map {namespace}={module}: add --import for {module}")
+    return LoadOptions(
+        modules,
+        tuple(getattr(args, "standard", ())),
+        tuple(getattr(args, "require_standard", ())),
+        getattr(args, "seed", None) or 0,
+        tuple(getattr(args, "goldens", ())),
+        mapped,
+    )
+
+
+def _pairs(flag: str, given: Iterable[str], example: str) -> tuple[tuple[str, str], ...]:
+    """Each NAME=VALUE. The first of a name holds, as flags come before the team's settings."""
+    pairs: dict[str, str] = {}
+    for text in given:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (re.fullmatch(r"[\w.-]+", name) and value):
+            raise BadInput(f"{flag} {text}: give a name and what stands for it, as in {flag} {example}")
+        pairs.setdefault(name, value)
+    return tuple(pairs.items())
 
 
 def load_suite(args: argparse.Namespace) -> Suite:

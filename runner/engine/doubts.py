@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.engine.execute import Call
 from runner.engine.expected import ExpectedOutputs
+from runner.errors import CaseStopped
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import shares_memory
 
@@ -20,7 +21,10 @@ def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[tuple[str, str
         values: list[Any] = [*call.results, *(placed.value for placed in call.placed.values())]
         on_device = any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values)
         if call.device.kind != "cpu" and not on_device:
-            yield "not-on-device", f"no input and no result of the op is on {call.device.name}"
+            said = f"no input and no result of the op is on {call.device.name}"
+            if not call.operator.calls_user_code:  # which may make its own transfers
+                raise CaseStopped(f"{said}, so it was not tested")
+            yield "not-on-device", said
     yield from _aliases(call, expectations)
 
 

@@ -89,7 +89,7 @@ class Engine:
             reason = reason_to_skip(case, self.environment)
         except Exception as error:
             raise CaseStopped(f"the `when` of a skip raised {describe(error)}") from None
-        if reason:
+        if reason := reason or self.device.lacks(case.template.functions):
             raise CaseStopped(reason, "skip")
         self.set_phase("inputs")
         try:
@@ -154,6 +154,7 @@ class Engine:
             "data_id": case.data_id,
             "standard": choices.standard,
             "require_standard": choices.required,
+            "goldens": choices.goldens,
             "kernel": self._kernel(case),
             "imports": [{"given": one.given, "root": one.root} for one in self.options.imports],
             "findings": run.findings,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType, dtype_named
+from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs, LazyDict, numbers_of
 from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
@@ -17,7 +17,7 @@ from runner.errors import BadInput, CaseStopped
 from runner.expr.parse import Expression
 from runner.results.types import CaseWarning
 from runner.spec.standard import Standard
-from runner.spec.validators import whole
+from runner.spec.validators import as_dtype_or_none, whole
 from runner.tensors.array import Array, of_values
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor
@@ -84,7 +84,7 @@ class ExpectedOutputs:
     def _likely_count(self, mutated: list[OutputRef]) -> int:
         """How many results the op would give: those of the golden, less any at the end that are the mutated inputs."""
         golden = self.golden
-        if not mutated or self.template.golden is self.template.op or not 1 < golden.count == len(golden.results):
+        if not mutated or self.template.golden_from_op or not 1 < golden.count == len(golden.results):
             return golden.count
         last = [getattr(result, "shape", None) for result in golden.results[-len(mutated) :]]
         if last == [self.inputs.tensors[ref.label].values.shape for ref in mutated]:
@@ -94,7 +94,7 @@ class ExpectedOutputs:
     def _placed(self, mutated: list[OutputRef], results: int) -> list[OutputRef]:
         """Finds mutated inputs among the golden's results, from the case alone: never from what the op did."""
         golden = self.golden
-        if not mutated or self.template.golden is self.template.op:
+        if not mutated or self.template.golden_from_op:
             return mutated
         if len(golden.results) == results + len(mutated):
             return [replace(ref, position=results + i) for i, ref in enumerate(mutated)]
@@ -125,9 +125,9 @@ class ExpectedOutputs:
             raise CaseStopped(
                 f"the expected value of '{ref.name}' is just the op's own result; derive it from the inputs"
             )
-        declared = inputs.setting(output.dtype, dtype_named)
+        declared = inputs.setting(output.dtype, as_dtype_or_none)
         dtype = declared or self._default_dtype(ref, golden.dtype)
-        judge_as = inputs.setting(output.judge_as, dtype_named)
+        judge_as = inputs.setting(output.judge_as, as_dtype_or_none)
         if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:
             self._narrow(ref, golden.dtype, judge_as or dtype, declared is not None or bool(ref.source))
         reduction = self.template.reduction_of(output)
@@ -138,7 +138,8 @@ class ExpectedOutputs:
     def _echoes(self, ref: OutputRef) -> bool:
         """Whether an expected value that reads the op's own result would follow it to quite other values."""
         readers = [*(step for _, step in self.template.golden), *filter(None, [ref.output.expect])]
-        if ref.output.actual or ref.is_gradient or not any(ref.name in reader.got for reader in readers):
+        read = [self.template.renamed.get(name, name) for reader in readers for name in reader.got]
+        if ref.output.actual or ref.is_gradient or ref.name not in read:
             return False
         got = self.golden.got
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,11 +13,13 @@ from runner.engine.inputs import Inputs, LazyDict, in_form
 from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
 from runner.expr.parse import Expression
+from runner.expr.steps import Interpreter
 from runner.spec.case import RESULT, Output
 from runner.tensors.array import Array
+from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.host_tensor import HostTensor, each, labelled
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_functions import HOST, Library, shares_memory, widened, working_in
+from runner.tensors.torch_functions import HOST, Library, for_torch, shares_memory, widened, working_in
 
 
 class Golden:
@@ -39,15 +42,16 @@ class Golden:
         self.gradients: dict[str, Any] = {}
         self._expected: dict[str, Any] = {}
         self._own = LazyDict({}, self._input)  # the steps may write into these
-        scope = LazyDict({}, lambda name: self.steps[name] if name in self.steps else self._own[name])
-        for name, step in self.template.golden:
-            scope.clear()
-            with self._errors_at("the golden" if name == RESULT else f"the golden's step '{name}'", step):
-                value = library.evaluate(step, scope)
-                self.steps[name] = after(name, value) if after else value
+        self._after = after
+
+        def errors_at(name: str, step: Expression) -> contextlib.AbstractContextManager[None]:
+            return inputs.errors_at("the golden" if name == RESULT else f"the golden's step '{name}'", step.line)
+
+        with self._working():
+            Interpreter(library.evaluate, errors_at, after).run(self.template.golden, ChainMap(self.steps, self._own))
         last = self.steps[self.template.golden[-1][0]] if self.steps else []
         self.results = [] if last is None and self.template.mutates else flatten(last)
-        self._by_name = {} if self.template.golden is self.template.op else self.steps
+        self._by_name = {} if self.template.golden_from_op else self.steps
 
     @property
     def count(self) -> int:
@@ -70,7 +74,7 @@ class Golden:
         """Whether an output's expected value is an input, or a view of one."""
         scope = LazyDict(self.steps, self._input)
         if ref.output.expect:
-            with self._errors_at(f"the expected value of '{ref.name}'", ref.output.expect):
+            with self._working(), self.inputs.errors_at(f"the expected value of '{ref.name}'", ref.output.expect.line):
                 value = self.library.evaluate(ref.output.expect, scope)
         else:
             value = self.expected(ref)
@@ -83,7 +87,7 @@ class Golden:
         def find(name: str) -> Any:
             return self.steps[name] if name in self.steps else self._input(name, got)
 
-        with self._errors_at(what, expression):
+        with self._working(got), self.inputs.errors_at(what, expression.line):
             return self.library.evaluate(expression, LazyDict({}, find))
 
     def expected(self, ref: OutputRef) -> Any:
@@ -144,7 +148,7 @@ class Golden:
             return self.inputs.constant(name)
         data = self.inputs.data[name]
         labels = iter(label for label, _ in labelled(name, data))
-        return each(data, lambda host: self._tensor(name, next(labels), host))
+        return each(data, lambda host: widened_from(self._tensor(name, next(labels), host), for_torch(host.dtype)))
 
     def _tensor(self, name: str, label: str, host: HostTensor) -> Any:
         if host.form != "tensor":
@@ -156,12 +160,15 @@ class Golden:
         return self.convert(label, host)
 
     @contextlib.contextmanager
-    def _errors_at(self, what: str, expression: Expression) -> Iterator[None]:
+    def _working(self, got: Mapping[str, Array | None] | None = None) -> Iterator[None]:
+        results, renamed = self._input("got", got), self.template.renamed
+        for_definitions = LazyDict({}, lambda name: results[renamed.get(name, name)])
+        caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after)
         switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
         try:
             if switched:
                 torch.use_deterministic_algorithms(False)
-            with self.inputs.errors_at(what, expression.line), working_in(self.working), np.errstate(all="ignore"):
+            with called_by(caller), working_in(self.working), np.errstate(all="ignore"):
                 yield
         finally:
             if switched:

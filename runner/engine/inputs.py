@@ -21,6 +21,7 @@ from runner.spec.validators import as_form, as_format, as_layout, as_shape
 from runner.tensors import formats
 from runner.tensors.array import Array, View, of_values
 from runner.tensors.coerce import as_array
+from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.draws import Draws
 from runner.tensors.files import is_raw, read_array, saved_strides
 from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
@@ -125,7 +126,10 @@ class Inputs:
         """The value of a key that may read the constants and the inputs."""
         if expression is None:
             return default
-        with self.errors_at(f"`{expression.text[:100]}`", expression.line):
+        with (
+            self.errors_at(f"`{expression.text[:100]}`", expression.line),
+            called_by(Caller(for_torch(self.float_dtype))),
+        ):
             return convert(HOST.evaluate(expression, self._scope()))
 
     def upstream(self, output: str, shape: Shape, dtype: DType) -> HostTensor:
@@ -140,7 +144,7 @@ class Inputs:
 
     def _scope(self) -> LazyDict:
         def wide(host: HostTensor) -> Any:
-            return in_form(widened(host.values, torch.float64), host.form)
+            return in_form(widened_from(widened(host.values, torch.float64), for_torch(host.dtype)), host.form)
 
         return LazyDict(self.constants, lambda name: each(self.data[name], wide))
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from runner.devices.base import Device
-from runner.dtypes import dtype_named
 from runner.engine.baseline import Stored
 from runner.engine.comparisons import Comparisons
 from runner.engine.doubts import doubts
 from runner.engine.execute import Call, OpRaised
 from runner.engine.expected import ExpectedOutputs
+from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs
 from runner.engine.operator import Compile, TorchOperator
 from runner.engine.outputs import is_ignored, result_refs
@@ -22,9 +22,12 @@ from runner.measure.comparison import OutputComparison
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
+from runner.spec.validators import as_dtype_or_none
 from runner.tensors.array import Array, of_values
 from runner.tensors.coerce import as_array
+from runner.tensors.definitions import NotCovered
 from runner.tensors.host_tensor import same_bytes
+from runner.tensors.torch_bridge import torch
 
 
 class CaseRun:
@@ -87,6 +90,7 @@ class CaseRun:
     def _results(self, call: Call) -> dict[str, Array | None]:
         refs = result_refs(self.inputs, len(call.results))
         if len(refs) != len(call.results):
+            self._check_covered()
             names = ", ".join(ref.name for ref in refs)
             raise CaseStopped(
                 f"the op gave {len(call.results)} result(s), but the case names {len(refs)}: {names}", "fail"
@@ -96,12 +100,21 @@ class CaseRun:
             try:
                 results[ref.name] = call.to_host(value)
                 if type(value) is float:  # a Python number has no dtype of its own to check
-                    dtype = self.inputs.setting(ref.output.dtype, dtype_named, self.inputs.float_dtype.real)
+                    dtype = self.inputs.setting(ref.output.dtype, as_dtype_or_none) or self.inputs.float_dtype.real
                     results[ref.name] = of_values(np.array(value), dtype)
             except CaseStopped:
                 if not is_ignored(ref, self.inputs):
                     raise
         return results | call.mutated()
+
+    def _check_covered(self) -> None:
+        """Outside what a definition covers, the op may rightly give other results than it names."""
+        try:
+            if any(step.definitions for _, step in self.template.golden):
+                Golden(self.inputs, {}, torch.float64)
+        except CaseStopped as stop:
+            if isinstance(stop.__cause__, NotCovered):
+                raise
 
     def _expect(self, call: Call) -> ExpectedOutputs:
         """Runs the golden; and, if the case tests gradients, both backward passes."""

@@ -2,6 +2,7 @@
 
 import enum
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from runner.dtypes import SPELLINGS, find_dtype
@@ -38,7 +39,7 @@ GENERIC = frozenset(
     | {"sqrt", "rsqrt", "exp", "log", "log2", "log10", "floor", "ceil"}
 )
 PLAIN_HELPERS = frozenset({"len", "range", "zip", "enumerate", "list", "tuple", "slice", "ceil_div", "running_sum"})
-TENSOR_HELPERS = frozenset({"wide", "round_to", "encode", "decode", "pack_int4", "unpack_int4", "setitem"})
+TENSOR_HELPERS = frozenset({"wide", "round_to", "encode", "decode", "pack_int4", "unpack_int4", "setitem", "dtype_of"})
 DRAWS = frozenset({"normal", "uniform", "integers", "bernoulli", "distinct", "partition", "outliers"})
 CHANCES = frozenset({"choice", "between"})
 LITERALS = {"true": True, "false": False, "null": None}
@@ -72,7 +73,18 @@ def is_bare(name: str) -> bool:
     return name in _BARE or find_dtype(name) is not None
 
 
-def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]) -> str:
+def spellings(name: str) -> list[str]:
+    """The names under which a function's definition may stand. The first is that under which it would be filed."""
+    root, _, rest = name.partition(".")
+    if not rest:
+        return [name, _BARE[name]] if _BARE.get(name, "").startswith("torch.") else [name]
+    name = f"{_ROOT_ALIASES.get(root, root)}.{rest}"
+    if name.startswith("torch.ops."):
+        name = name.removesuffix(".default")
+    return list(dict.fromkeys([re.sub(r"^torch\.ops\.npu\.", "torch_npu.", name), name]))
+
+
+def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str], defined: Iterable[str] = ()) -> str:
     if called and name in GENERIC:  # int(x) converts; int alone is a dtype
         return f"generic.{name}"
     if name in DRAWS and place is Place.VALUES:
@@ -90,7 +102,7 @@ def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]
     if called and _RANDOM.search(name):
         raise Refused(f"'{name}' is random; draw seeded data under an input's `values`, such as normal(0, 1)")
     if called:
-        raise Refused(f"unknown function '{name}'{suggest(name, _BARE)}")
+        raise Refused(f"unknown function '{name}'{suggest(name, [*_BARE, *defined])}")
     hint = suggest(name, variables)
     if "did you mean" not in hint:
         hint += f" (text needs inner quotes: \"'{name}'\"; a module needs --import)"

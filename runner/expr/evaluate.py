@@ -9,9 +9,9 @@ from typing import Any
 
 from runner.dtypes import DTYPES, find_dtype
 from runner.expr import limits
-from runner.expr.parse import Expression, identifier
+from runner.expr.types import Expression, identifier
+from runner.expr.types import Steps as Steps
 
-Steps = tuple[tuple[str, Expression], ...]
 Resolver = Callable[[str], Any]
 STEP_FILE = "<case>"  # in a traceback, line N + 2 of this file is step N
 
@@ -64,6 +64,17 @@ def _zip(*columns: Iterable[Any]) -> list[Any]:
     return list(zip(*columns, strict=False))
 
 
+def turns(*columns: Any) -> list[tuple[Any, ...]]:
+    """The items of a loop's names, turn by turn."""
+    for column in columns:
+        if isinstance(column, str) or not hasattr(column, "__len__"):
+            raise ValueError(f"`for` goes through a list or a tensor, such as range(n), not {column!r}")
+        limits.bounded_items(len(column))
+        if len(column) != len(columns[0]):
+            raise ValueError(f"the lists under `for` have different lengths: {[len(one) for one in columns]}")
+    return list(zip(*columns, strict=True))
+
+
 def _prod(values: Sequence[Any]) -> Any:
     return functools.reduce(limits.times, values, 1)
 
@@ -86,7 +97,7 @@ PLAIN: dict[str, Any] = {
     **{f"math.{name}": getattr(math, name) for name in ("inf", "nan", "pi")},
     **{f"generic.{name}": getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil")},
     **{f"generic.{f.__name__}": f for f in (min, max, abs, any, all, int, float, bool)},
-    **{f"helper.{f.__name__}": f for f in (len, enumerate, list, tuple, slice, spelt, running_sum, ceil_div)},
+    **{f"helper.{f.__name__}": f for f in (len, enumerate, list, tuple, slice, spelt, running_sum, ceil_div, turns)},
     "generic.sum": _sum,
     "generic.round": _round,
     "generic.prod": _prod,

@@ -26,7 +26,8 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
         inputs = {spec.name: _declared(spec, case) for spec in template.inputs}
     else:
         inputs = {name: _drawn(host) for name, host in tensors.items()}
-    return {
+    mapped: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
+    return mapped | {
         "description": str(template.data.get("description") or ""),
         "op": operator_of(template),
         "call": "\n".join(step.text if name == RESULT else f"{name}: {step.text}" for name, step in template.op),

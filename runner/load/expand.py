@@ -4,20 +4,21 @@ import functools
 import itertools
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from runner.dtypes import FP32, dtype_named
 from runner.errors import Problem, describe
 from runner.expr.allowlist import CHANCES
-from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.evaluate import Steps, evaluate_plain, is_plain, turns
+from runner.expr.limits import MAX_ITEMS
 from runner.expr.parse import Expression
 from runner.load.matrix import label
 from runner.spec.case import ENVIRONMENT_NAMES, Case, Template
 from runner.spec.conditions import EXAMPLE_ENVIRONMENT, condition_scope
 from runner.spec.dataflow import reads_results
 from runner.spec.seeds import seed_for
-from runner.spec.validators import as_draw, as_flag, as_form, as_format, as_layout, as_shape, whole
+from runner.spec.validators import as_draw, as_dtype_or_none, as_flag, as_form, as_format, as_layout, as_shape, whole
 
 T = TypeVar("T")
 
@@ -136,13 +137,14 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
             )
     ignored = []
     for output in template.outputs:
-        known(output.dtype, dtype_named)
+        known(output.dtype, as_dtype_or_none)
         known(output.judge_as, dtype_named)
         known(output.reduction, whole)
         ignored.append(known(output.ignore, bool))
     if template.results and all(ignored) and not (template.raises or _asserts_results(template)):
         last = template.results[-1].ignore
         mistakes.append(_Mistake(last.line if last else 0, "every output is ignored, which leaves nothing to judge"))
+    mistakes += _long_loops((*template.op, *template.golden), values)
     known(template.reduction, whole)
     known(template.compile.graphs, whole)
     for _, switch in template.switches:
@@ -154,6 +156,28 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
             mistakes.append(_Mistake(excuse.when.line, f"`when` can use only plain numbers and lists, and {names}"))
         known(excuse.when, bool, scope)
     return mistakes
+
+
+def _long_loops(steps: Steps, values: dict[str, Any], repeats: int = 1) -> Iterator[_Mistake]:
+    """Those whose length is known without tensors. The loops around these steps turn `repeats` times."""
+    for name, step in steps:
+        if step.loop:
+            first = step.loop.items[0][1]
+            try:
+                count = _value(first, values, lambda items: len(turns(items))) if is_plain(first, values) else 1
+                if repeats * count > MAX_ITEMS:
+                    raise _Mistake(
+                        step.line, f"this loop would turn {repeats * count:,} times; the limit is {MAX_ITEMS:,}"
+                    )
+            except _Mistake as mistake:
+                yield mistake
+                continue
+            hidden = {*dict(step.loop.items), *step.loop.carried}
+            yield from _long_loops(
+                step.loop.steps, {k: v for k, v in values.items() if k not in hidden}, repeats * count
+            )
+        if name in values:
+            values = {key: value for key, value in values.items() if key != name}
 
 
 def _asserts_results(template: Template) -> bool:

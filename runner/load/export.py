@@ -5,6 +5,7 @@ from typing import Any
 from runner.dtypes import DType
 from runner.expr.allowlist import CHANCES
 from runner.load.matrix import label
+from runner.load.outputs import output_tables
 from runner.load.yaml_io import Quoted
 from runner.spec.case import Case
 from runner.spec.standard import Standard
@@ -44,8 +45,10 @@ def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) ->
         data["require_standard"] = written(template.standards.required)
     for output in template.outputs:
         if output.standards:
-            table = data["outputs"][output.name] | {"standard": written(output.standards)}
-            data["outputs"] = data["outputs"] | {output.name: table}
+            tables: dict[str, Any] = {one.name: {} for one in template.results}  # a definition may have named them
+            tables |= output_tables(data)
+            table = tables.get(output.name, {}) | {"standard": written(output.standards)}
+            data["outputs"] = tables | {output.name: table}
     return data
 
 

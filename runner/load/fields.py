@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import SPELLINGS, find_dtype
-from runner.errors import suggest
-from runner.expr.allowlist import Refused
+from runner.errors import InvalidFiles, suggest
+from runner.expr.allowlist import Place, Refused
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression, Scope, list_of, literal, parse, parse_call
+from runner.expr.steps import loop_of
+from runner.expr.types import Definition
 from runner.load.yaml_io import Document, Keys
 from runner.spec.case import RESULT
 
@@ -27,6 +29,7 @@ class Fields:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.add_error = document.add_error
+        self.called: dict[Definition, None] = {}  # by all that has been read
 
     def expression(self, keys: Keys, value: Any, scope: Scope, call_with: Iterable[str] | None = None) -> Expression:
         try:
@@ -37,7 +40,15 @@ class Fields:
         except Refused as error:
             self.add_error(keys, str(error))
             result = BROKEN
+        except InvalidFiles as in_a_definition:
+            self.document.problems += in_a_definition.problems
+            result = BROKEN
+        self.called |= dict.fromkeys(result.definitions)
         return replace(result, line=self.document.line_of(keys))
+
+    def each(self, data: dict[str, Any], key: str, scope: Scope) -> tuple[Expression, ...]:
+        """A key of the document that holds an expression or a list of them."""
+        return tuple(self.expression((key, i), text, scope) for i, text in enumerate(listed(data.get(key))))
 
     def optional(self, keys: Keys, table: dict[str, Any], key: str, scope: Scope) -> Expression | None:
         return self.expression((*keys, key), table[key], scope) if key in table else None
@@ -60,15 +71,31 @@ class Fields:
             return self.expression((*keys, key), repr(dtype.name), scope)
         return self.word(keys, table, key, scope, SPELLINGS)
 
-    def steps(self, keys: Keys, value: Any, scope: Scope, arguments: Iterable[str] | None = None) -> Steps:
+    def steps(
+        self, keys: Keys, value: Any, scope: Scope, arguments: Iterable[str] | None = None, items: Collection[str] = ()
+    ) -> Steps:
+        """`items` are the names that the loops around these steps go through."""
         if not isinstance(value, dict):
             return ((RESULT, self.expression(keys, value, scope, arguments)),)
         steps = []
         for name, text in value.items():
-            self.name((*keys, name), name, ())
-            steps.append((name, self.expression((*keys, name), text, scope)))
+            self.name((*keys, name), name, items)
+            if isinstance(text, dict) and "for" in text and scope.place is not Place.DATA:
+                steps.append((name, self.loop((*keys, name), text, scope, items)))
+            else:
+                steps.append((name, self.expression((*keys, name), text, scope)))
             scope = scope.plus([name])
         return tuple(steps)
+
+    def loop(self, keys: Keys, table: dict[str, Any], scope: Scope, outer: Collection[str]) -> Expression:
+        if table.keys() != {"for", "do"} or not isinstance(table["for"], dict) or not table["for"] or not table["do"]:
+            self.add_error(keys, "a loop has two keys: `for`, such as {t: range(n)}, and `do`, with its steps")
+            return BROKEN
+        items = tuple((name, self.expression((*keys, "for", name), text, scope)) for name, text in table["for"].items())
+        for name, _ in items:
+            self.name((*keys, "for", name), name, outer)
+        steps = self.steps((*keys, "do"), table["do"], scope.plus(dict(items)), None, [*outer, *dict(items)])
+        return replace(loop_of(items, steps, scope.variables), line=self.document.line_of(keys))
 
     def name(self, keys: Keys, name: str, taken: Collection[str]) -> None:
         if not name.isidentifier() or name.startswith("_") or keyword.iskeyword(name) or name == "got":

@@ -12,3 +12,6 @@ class LoadOptions:
     standard: tuple[Any, ...] = ()
     required: tuple[Any, ...] = ()
     seed: int = 0
+    goldens: tuple[str, ...] = ()  # folders of definitions, looked in first
+    mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
+    programs: tuple[tuple[str, str], ...] = ()  # a name, and the command that it stands for

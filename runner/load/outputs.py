@@ -13,16 +13,21 @@ from runner.spec.case import Output, Template
 from runner.spec.dataflow import reads_results, sources
 
 
+def output_tables(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The `outputs` of a case or a definition, each in its long form."""
+    written = data.get("outputs", {})
+    tables = written if isinstance(written, dict) else dict.fromkeys(written)
+    return {name: {"ignore": True} if table == "ignore" else table or {} for name, table in tables.items()}
+
+
 def read_outputs(
     fields: Fields, data: dict[str, Any], catalogue: Catalogue, extras: tuple[str, ...], scope: Scope, plain: Scope
 ) -> tuple[tuple[Output, ...], dict[str, Output]]:
     """The results by position, and the `extras`: gradients and mutated inputs. `scope` sees the golden's steps."""
-    written = data.get("outputs", {})
     named = {name: Output(name) for name in extras}
     results = []
-    for name, table in (written if isinstance(written, dict) else dict.fromkeys(written)).items():
+    for name, table in output_tables(data).items():
         keys = ("outputs", name)
-        table = {"ignore": True} if table == "ignore" else table or {}
         output = Output(
             str(name),
             standards=catalogue.select(fields.document, (*keys, "standard"), table.get("standard", [])),
@@ -59,7 +64,7 @@ def check_outputs(template: Template, problems: list[Problem]) -> None:
     readers = [step for _, step in steps] + list(template.asserts)
     readers += [part for output in template.outputs for part in (output.expect, output.actual) if part]
     for expression in readers:
-        for name in sorted(expression.got.difference(names)):
+        for name in sorted(expression.got.difference(names, template.renamed)):
             if template.results or not re.fullmatch(r"out\d*", name):
                 add_error(expression, f"got.{name} is not an output{suggest(name, names or ['out'])}")
 

@@ -20,24 +20,29 @@ _TYPES = jsonschema.Draft7Validator.TYPE_CHECKER.redefine("integer", lambda _, v
 
 @functools.cache
 def _validator(name: str) -> Any:
-    schema = json.loads((bundled("schemas") / f"{name}.schema.json").read_text(encoding="utf-8"))
     strict = jsonschema.validators.extend(jsonschema.Draft7Validator, type_checker=_TYPES)  # type: ignore[no-untyped-call]
-    return strict(_inlined(schema, schema.get("definitions", {})))
+    return strict(_inlined(_schema(f"{name}.schema.json"), f"{name}.schema.json"))
+
+
+@functools.cache
+def _schema(file: str) -> Any:
+    return json.loads((bundled("schemas") / file).read_text(encoding="utf-8"))
 
 
 def keys_of(name: str) -> frozenset[str]:
     return frozenset(_validator(name).schema["properties"])
 
 
-def _inlined(part: Any, definitions: dict[str, Any]) -> Any:
+def _inlined(part: Any, file: str) -> Any:
     """The schema without references, which take most of the validator's time."""
     if isinstance(part, list):
-        return [_inlined(item, definitions) for item in part]
+        return [_inlined(item, file) for item in part]
     if not isinstance(part, dict):
         return part
     if "$ref" in part:
-        return _inlined(definitions[part["$ref"].rpartition("/")[2]], definitions)
-    return {key: _inlined(value, definitions) for key, value in part.items() if key != "$schema"}
+        file = part["$ref"].partition("#")[0] or file
+        return _inlined(_schema(file)["definitions"][part["$ref"].rpartition("/")[2]], file)
+    return {key: _inlined(value, file) for key, value in part.items() if key != "$schema"}
 
 
 def validate(name: str, document: Document, at: Keys, data: Any) -> list[Keys]:

@@ -55,6 +55,7 @@ class Catalogue:
         self.problems: list[Problem] = []
         self._loaded: dict[Path, Standard | None] = {}
         self._names: dict[Path, dict[str, list[Path]]] = {}
+        self.definitions: dict[Any, Any] = {}  # what has been learnt of `goldens/` folders, which lasts as long
         self._open: list[Path] = []
         self._places: list[Path] = []  # while a required name is looked up: from where, in order
         for folder in folders:

@@ -2,12 +2,13 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.load.definitions import is_definition
 from runner.load.expand import count_combinations, expand
 from runner.load.options import LoadOptions
 from runner.load.standards import SUFFIXES, Catalogue, is_standard
@@ -22,6 +23,7 @@ MAX_CASES = 1_000_000
 class Suite:
     cases: list[Case]
     standard_files: int = 0
+    definitions: tuple[Document, ...] = ()  # among the paths; each is read only when a case calls it
 
 
 def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
@@ -62,15 +64,20 @@ def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions
             documents += found
         elif len(catalogue.problems) == before:
             catalogue.problems.append(Problem(shown(path), 1, "the file holds no case; a case needs at least `op`"))
-    return Suite(cases_of(documents, catalogue, choices), standard_files)
+    definitions = tuple(document for document in documents if is_definition(document.data))
+    return Suite(cases_of(documents, catalogue, choices), standard_files, definitions)
 
 
-def cases_of(documents: Iterable[Document], catalogue: Catalogue, choices: LoadOptions) -> list[Case]:
+def cases_of(documents: Sequence[Document], catalogue: Catalogue, choices: LoadOptions) -> list[Case]:
     problems = catalogue.problems
     templates: list[Template] = []
     total = 0
+    beside: dict[Path, list[Document]] = {}
     for document in documents:
-        if template := read_template(document, catalogue, choices):
+        if is_definition(document.data):
+            beside.setdefault(document.path, []).append(document)
+    for document in (document for document in documents if not is_definition(document.data)):
+        if template := read_template(document, catalogue, choices, beside.get(document.path, ())):
             total += count_combinations(template)
             if total > MAX_CASES:
                 said = f"this makes {total:,} cases in the run; the limit is {MAX_CASES:,}. Shorten an axis"

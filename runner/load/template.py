@@ -1,20 +1,24 @@
 """A YAML document to a template, with every mistake reported in one go."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import FP32, FP64, find_dtype
 from runner.errors import nearest
-from runner.expr.allowlist import CHANCES, Place, needs_npu
+from runner.expr.allowlist import CHANCES, Place
 from runner.expr.evaluate import Steps
-from runner.expr.parse import Expression, Scope
+from runner.expr.parse import Scope
+from runner.expr.types import all_steps
+from runner.load.calls import Calls
 from runner.load.conditions import read_devices, read_excuses
+from runner.load.definitions import DefinitionFinder, definitions_near
 from runner.load.expand import count_combinations, expand
 from runner.load.fields import Fields, listed
 from runner.load.inputs import read_input, read_inputs
 from runner.load.matrix import read_axes
 from runner.load.options import LoadOptions
-from runner.load.outputs import always_ignored, check_outputs, read_outputs
+from runner.load.outputs import check_outputs
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
@@ -28,15 +32,22 @@ _GIVING_VALUES = ("dtype", "matrix", "let", "where")
 _MOST_TRIED = 10_000
 
 
-def read_template(document: Document, catalogue: Catalogue, choices: LoadOptions) -> Template | None:
-    """The template, or None after complaining."""
+def read_template(
+    document: Document, catalogue: Catalogue, choices: LoadOptions, beside: Sequence[Document] = ()
+) -> Template | None:
+    """The template, or None after complaining. `beside` are the definitions in its own file."""
     before = len(document.problems)
     document = _respelt(document)
     mistakes = validate("case", document, (), document.data)
     data = _salvage(document.data, mistakes)
     if data is None:
         return None
-    reader = _Reader(document, data, catalogue, choices)
+    inside = [
+        replace(document, line=document.line_of(("definitions", i)), data=written)
+        for i, written in enumerate(data.get("definitions", ()))
+    ]
+    definitions = definitions_near(document.path.parent, catalogue, choices, (inside, beside))
+    reader = _Reader(document, data, catalogue, choices, definitions)
     template = reader.template()
     check_outputs(template, document.problems)
     if len(document.problems) == before:
@@ -80,7 +91,15 @@ def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
 
 
 class _Reader:
-    def __init__(self, document: Document, data: dict[str, Any], catalogue: Catalogue, choices: LoadOptions) -> None:
+    def __init__(
+        self,
+        document: Document,
+        data: dict[str, Any],
+        catalogue: Catalogue,
+        choices: LoadOptions,
+        definitions: DefinitionFinder,
+    ) -> None:
+        self.definitions = definitions
         self.document, self.data, self.catalogue, self.choices = document, data, catalogue, choices
         self.fields = Fields(document)
         self.has_values = False  # whether its axes, lets and filters were read with no mistake
@@ -99,31 +118,20 @@ class _Reader:
             fields.name(("let", name), name, bound)
         lets = fields.steps(("let",), data.get("let", {}), constants.plus(CHANCES if "seeds" in data else ()))
         constants = constants.plus(data.get("let", {}))
-        where = self.each("where", constants)
+        where = fields.each(data, "where", constants)
         self.has_values = len(document.problems) == before
 
         inputs = read_inputs(fields, data.get("inputs", {}), constants)
         names = [spec.name for spec in inputs]
         scope = constants.plus(names)
-        op = fields.steps(("op",), data["op"], scope.at(Place.OP), names)
-        golden_scope = scope.at(Place.GOLDEN).plus(["got"])
-        golden = fields.steps(("golden",), data["golden"], golden_scope, names) if "golden" in data else ()
-        golden_scope = golden_scope.plus(name for name, _ in golden)
-
-        mutates = fields.members(("mutates",), data.get("mutates", []), names, "an input")
+        calls = Calls(fields, data, self.catalogue, self.choices, self.definitions, scope, names)
         grad = self.grad(names, scope)
-        extra_names = (*mutates, *(f"grad.{name}" for name in (grad.wrt if grad else ())))
-        results, extras = read_outputs(fields, data, self.catalogue, extra_names, golden_scope, scope)
-        if grad and results:
-            fields.members(("grad", "of"), grad.of, [output.name for output in results], "an output")
-        asserts = self.each("assert", golden_scope)
-        judged = [output for output in (*results, *extras.values()) if not always_ignored(output)]
-        npu = any(needs_npu(symbol) for _, step in op for symbol in step.symbols)
-        if not golden and "raises" not in data and (not results or any(output.expect is None for output in judged)):
-            golden = op
-            if npu:
-                fields.add_error(("op",), "an NPU operator cannot be its own golden on the CPU; add `golden`")
+        judged = calls.judged(grad)
+        if grad and judged.results:
+            fields.members(("grad", "of"), grad.of, [output.name for output in judged.results], "an output")
         requires = data.get("requires", {})
+        if "torch_npu" in calls.mapped:  # which was written of the NPU's own kernels
+            requires = {}
 
         standards = StandardSet(
             self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT)),
@@ -134,7 +142,7 @@ class _Reader:
             path=document.path,
             file=document.file,
             line=document.line,
-            data=data,
+            data=calls.with_definitions(),
             tags=self.tags(),
             axes=axes,
             modes=tuple(map(str, listed(data.get("mode", "eager")))),
@@ -142,22 +150,26 @@ class _Reader:
             lets=lets,
             where=where,
             inputs=inputs,
-            op=op,
-            golden=golden,
+            op=calls.op,
+            golden=calls.golden,
+            golden_from_op=calls.golden_from_op,
             golden_dtype=self.golden_dtype(),
-            baseline=self.baseline(golden, scope.at(Place.OP), names),
-            results=results,
-            extras=extras,
+            baseline=self.baseline(calls.golden, calls.op_scope, names),
+            results=judged.results,
+            extras=judged.extras,
+            renamed=judged.renamed,
             grad=grad,
-            mutates=mutates,
-            asserts=asserts,
+            mutates=judged.mutates,
+            asserts=judged.asserts,
             standards=self.catalogue.resolve(self.choices, standards, document.path.parent),
             reduction=fields.optional((), data, "reduction", scope),
             raises=self.raises(),
             skips=read_excuses(fields, data, "skip", constants),
             xfails=read_excuses(fields, data, "xfail", constants),
-            devices=read_devices(fields, requires, npu),
+            devices=read_devices(fields, requires, calls.needs_npu),
             socs=tuple(map(str, listed(requires.get("soc")))),
+            functions=calls.functions(),
+            mapped=calls.mapped,
             switches=self.switches(constants),
             compile=self.compile(constants),
             sequence=data.get("sequence", False),
@@ -165,9 +177,6 @@ class _Reader:
             guards=data.get("guards", True),
             timeout=data.get("timeout"),
         )
-
-    def each(self, key: str, scope: Scope) -> tuple[Expression, ...]:
-        return tuple(self.fields.expression((key, i), text, scope) for i, text in enumerate(listed(self.data.get(key))))
 
     def tags(self) -> tuple[str, ...]:
         written = self.data.get("tags")
@@ -200,7 +209,8 @@ class _Reader:
         if isinstance(written, str):
             return BaselineSpec(str(written), on_device=written in ("device", "eager"))
         if "op" not in written:
-            steps = [name for name, _ in golden if not name.startswith("_")]
+            defined = [step for _, caller in golden for one in caller.definitions for step in one.steps]
+            steps = [name for name, _ in all_steps((*golden, *defined)) if not name.startswith("_")]
             return BaselineSpec(
                 "fp32", self.fields.members(("baseline", "round"), written["round"], steps, "a golden step")
             )

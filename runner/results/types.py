@@ -111,6 +111,7 @@ class CaseDetails(TypedDict, total=False):
     description: str
     op: str  # a short name, by which reports group cases
     call: str  # the text of the op
+    mapped: dict[str, str]  # each namespace whose calls ran on an imported module instead
     dtype: str
     tags: list[str]
     values: dict[str, Any]  # of the lets
@@ -129,6 +130,7 @@ class CaseDetails(TypedDict, total=False):
     dump: str
     fingerprint: str
     rerun: list[str]
+    watched: dict[str, str]  # as in the header: the files that were first loaded while it ran
 
 
 class CaseRecord(CaseDetails):
@@ -146,6 +148,8 @@ class RunDetails(TypedDict, total=False):
     """The fields of a run's header that it need not have."""
 
     started: str
+    folder: str  # where the run started, relative to the results file's folder
+    watched: dict[str, str]  # files whose change makes --resume start again, each with its digest
     flags: list[str]  # those that a case needs in order to run again alone
     planned: int  # the cases that this file should hold
     total: int  # the cases of all the shards

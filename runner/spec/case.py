@@ -6,7 +6,8 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.expr.evaluate import Steps
-from runner.expr.parse import Expression
+from runner.expr.types import RESULT as RESULT
+from runner.expr.types import Expression
 from runner.spec.standard import Standard, StandardSet
 
 LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last")
@@ -30,7 +31,6 @@ FORMATS = {
 }
 VERSION_NAMES = ("torch_version", "torch_npu_version", "cann_version")
 ENVIRONMENT_NAMES = ("device", "soc", *VERSION_NAMES, "cpu_capability")
-RESULT = "_result"  # the name of the only step of a plain expression
 
 
 @dataclass(frozen=True)
@@ -129,10 +129,12 @@ class Template:
     inputs: tuple[Input, ...]
     op: Steps
     golden: Steps
+    golden_from_op: bool  # whether the golden is the op's text, with any definitions in place of its calls
     golden_dtype: str
     baseline: BaselineSpec
     results: tuple[Output, ...]  # by position; empty if the case does not name them
     extras: dict[str, Output]  # gradients and mutated inputs
+    renamed: dict[str, str]  # its name for each output of the definition that it calls
     grad: Grad | None
     mutates: tuple[str, ...]
     asserts: tuple[Expression, ...]
@@ -145,6 +147,8 @@ class Template:
     xfails: tuple[SkipOrXfail, ...]
     devices: tuple[str, ...]
     socs: tuple[str, ...]
+    functions: tuple[str, ...]  # dotted names, without which it is skipped
+    mapped: dict[str, str]  # each namespace of its op for which an imported module stands
     switches: Steps
     compile: Compile
     sequence: bool

@@ -10,8 +10,22 @@ def sources(expression: Expression, steps: Steps) -> frozenset[str]:
     for name, step in (*steps, ("", expression)):
         parts = [known.get(variable, frozenset([variable])) for variable in step.variables if variable != "got"]
         known[name] = frozenset(f"got.{result}" for result in step.got).union(*parts)
+        known |= dict.fromkeys(step.loop.carried if step.loop else (), known[name])
     return known[""]
 
 
 def reads_results(expression: Expression, steps: Steps) -> bool:
     return any(name.startswith("got.") for name in sources(expression, steps))
+
+
+def needed_steps(expression: Expression, steps: Steps) -> Steps:
+    """Those steps without which the expression after them could have another value."""
+    wanted, kept = set(expression.variables), []
+    for name, step in reversed(steps):
+        changes = {name, *(step.loop.carried if step.loop else ())}
+        if "helper.setitem" in step.symbols or any(one.mutates for one in step.definitions):
+            changes.update(step.variables)
+        if changes & wanted:
+            wanted = (wanted - {name}).union(step.variables)
+            kept.append((name, step))
+    return tuple(reversed(kept))

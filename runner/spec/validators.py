@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from runner.dtypes import DType
+from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput, suggest
 from runner.shapes import Shape, contiguous_strides
 from runner.spec.case import FORMATS, FORMS, LAYOUTS
@@ -41,6 +41,10 @@ as_form = _one_of("form", FORMS)
 
 def as_format(value: Any) -> str:
     return _one_of("format", FORMATS)(next((name for name, code in FORMATS.items() if code == value), value))
+
+
+def as_dtype_or_none(value: Any) -> DType | None:
+    return None if value is None else dtype_named(value)
 
 
 def as_flag(value: Any) -> bool:

@@ -14,10 +14,11 @@ import numpy as np
 from runner.dtypes import DTYPES, DType, dtype_named
 from runner.errors import BadInput, suggest
 from runner.expr.evaluate import PLAIN, Steps, as_function, free_variables
-from runner.expr.parse import Expression
+from runner.expr.types import RESULT, Expression
 from runner.tensors import formats
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
+from runner.tensors.definitions import call_definition, dtype_of
 from runner.tensors.torch_bridge import to_tensor, torch, torch_dtype
 
 _LARGE = 1 << 20
@@ -177,7 +178,7 @@ _HELPERS = {
     **{symbol: _generic(symbol[8:]) for symbol in PLAIN if symbol.startswith("generic.") and symbol[8:] not in DTYPES},
     **{f"generic.{kind.__name__}": kind for kind in (int, float, bool)},
     **{f"generic.{name}": _extreme(name) for name in ("max", "min")},
-    **{f"helper.{f.__name__}": f for f in (wide, round_to, encode, decode, pack_int4, unpack_int4, setitem)},
+    **{f"helper.{f.__name__}": f for f in (wide, round_to, encode, decode, pack_int4, unpack_int4, setitem, dtype_of)},
 }
 
 
@@ -222,11 +223,17 @@ class Library:
         """The steps as a function, and the names of its arguments. The same steps always give the same function."""
         key = tuple((name, expression.code) for name, expression in steps)
         if key not in self._functions:
-            self._functions[key] = as_function(steps, self.resolve), free_variables(steps)
+            defined = {
+                one.symbol: functools.partial(call_definition, one, self.evaluate)
+                for _, step in steps
+                for one in step.definitions
+            }
+            function = as_function(steps, lambda symbol: defined.get(symbol) or self.resolve(symbol))
+            self._functions[key] = function, free_variables(steps)
         return self._functions[key]
 
     def evaluate(self, expression: Expression, scope: Mapping[str, Any]) -> Any:
-        function, names = self.function((("_result", expression),))
+        function, names = self.function(((RESULT, expression),))
         return function(*[scope[name] for name in names])
 
 

@@ -3,12 +3,16 @@ import re
 
 import jsonschema
 import pytest
+from referencing import Registry, Resource
 
 from runner.bundled import bundled
 from runner.dtypes import SPELLINGS
 from runner.load.yaml_io import plain, read_documents
 
-SCHEMAS = {name: json.loads((bundled("schemas") / f"{name}.schema.json").read_text()) for name in ("case", "standard")}
+SCHEMAS = {
+    name: json.loads((bundled("schemas") / f"{name}.schema.json").read_text())
+    for name in ("case", "standard", "definition")
+}
 each_schema = pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
 
 
@@ -51,8 +55,13 @@ def test_every_key_of_a_case_is_in_the_reference():
 
 
 def test_each_bundled_file_points_an_editor_at_a_schema_that_accepts_it():
-    files = [*bundled("cases").rglob("*.yaml"), *bundled("standards").glob("*.yaml")]
-    validators = {name: jsonschema.Draft7Validator(schema) for name, schema in SCHEMAS.items()}
+    files = [
+        *bundled("cases").rglob("*.yaml"),
+        *bundled("standards").glob("*.yaml"),
+        *bundled("goldens").rglob("*.yaml"),
+    ]
+    registry = Registry().with_resource("case.schema.json", Resource.from_contents(SCHEMAS["case"]))
+    validators = {name: jsonschema.Draft7Validator(schema, registry=registry) for name, schema in SCHEMAS.items()}
     assert files
     for path in files:
         header = re.match(r"# yaml-language-server: \$schema=(\S+/(\w+)\.schema\.json)\n", path.read_text())

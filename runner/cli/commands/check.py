@@ -1,16 +1,23 @@
 """runner check"""
 
 import argparse
+import itertools
 import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runner.check.findings import Inspection, Remark, calls_npu
 from runner.check.job import check_deeply
 from runner.cli import arguments
-from runner.errors import BadInput
+from runner.errors import BadInput, InvalidFiles
+from runner.expr.allowlist import spellings
 from runner.imports import find_import
+from runner.load.definitions import definitions_near, name_of
+from runner.load.outputs import output_tables
+from runner.load.standards import Catalogue
+from runner.load.yaml_io import Document
 from runner.spec.case import Case
 from runner.spec.select import select
 from runner.text import counted, for_log
@@ -35,15 +42,36 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput("--strict has no effect without --deep")
     suite = arguments.load_suite(args)
     cases = select(suite.cases, args.keywords, args.tag, args.ids)
-    if not cases and (suite.cases or not suite.standard_files):
+    _check_definitions(args, suite.definitions)
+    if not cases and (suite.cases or not (suite.standard_files or suite.definitions)):
         print("no case matches the filters" if suite.cases else "found no case and no standard", file=sys.stderr)
         return 5
-    counts = {"case": len(cases), "standard": suite.standard_files}
+    counts = {"case": len(cases), "standard": suite.standard_files, "definition": len(suite.definitions)}
     found = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     if args.deep and cases:
         return _check_deeply(args, cases, found)
     print(f"{found}: valid" + ("; --deep also runs the goldens and checks NPU calls" if cases else ""))
     return 0
+
+
+def _check_definitions(args: argparse.Namespace, documents: Sequence[Document]) -> None:
+    """Those among the paths, whether a case calls them or not."""
+    catalogue, choices = Catalogue(args.standards), arguments.load_options(args)
+    for path, group in itertools.groupby(documents, lambda document: document.path):
+        own = list(group)
+        finder = definitions_near(path.parent, catalogue, choices, [own])
+        for document in own:
+            try:
+                for shelf in finder.shelves:  # which refuses a name that it holds twice
+                    shelf.get(spellings(name_of(document))[0])
+                finder.read(document)
+                for name, table in output_tables(document.data).items():
+                    keys = ("outputs", name, "standard")
+                    catalogue.select(replace(document, problems=catalogue.problems), keys, table.get("standard", []))
+            except InvalidFiles as mistakes:
+                catalogue.problems += mistakes.problems
+    if catalogue.problems:
+        raise InvalidFiles(catalogue.problems)
 
 
 def _check_deeply(args: argparse.Namespace, cases: list[Case], found: str) -> int:

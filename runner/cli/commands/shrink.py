@@ -11,7 +11,6 @@ from runner.cli import arguments, execution
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
-from runner.load.options import LoadOptions
 from runner.load.yaml_io import write_document
 from runner.results.explain import explain_case
 from runner.results.types import BAD
@@ -40,7 +39,9 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput(f"--output {path}: that is the case's own file; name a new one")
     chosen = EngineOptions(arguments.load_options(args), tuple(map(find_import, args.imports)), not args.no_guards)
     settings = replace(execution.settings_of(args), jobs=1)
-    without_standards = replace(chosen, choices=LoadOptions())  # the shrunk case will hold them
+    without_standards = replace(
+        chosen, choices=replace(chosen.choices, standard=(), required=(), goldens=())
+    )  # the shrunk case will hold them
     flags = rerun_flags(settings, without_standards, seed=args.seed)
     with contextlib.closing(OnDemand(settings, chosen, flags)) as service:
         alone = (replace(case, template=replace(case.template, xfails=(), sequence=False)) for case in cases)

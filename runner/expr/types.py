@@ -1,0 +1,113 @@
+"""Checked expressions, the loops and definitions among them, and the scope in which they are read."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from runner.expr.allowlist import Place
+
+RESULT = "_result"  # the name of the only step of a plain expression
+
+
+@dataclass(frozen=True)
+class Expression:
+    """An expression that has been checked against the allow-lists."""
+
+    text: str  # as the user wrote it
+    code: str  # checked Python, in which each symbol is spelt identifier(symbol)
+    variables: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()  # with those of the definitions that it calls
+    got: frozenset[str] = frozenset()  # the op's results that it reads
+    line: int = 0
+    definitions: tuple["Definition", ...] = ()  # that it calls, at any depth
+    loop: "Loop | None" = None
+
+    @property
+    def calls_user_code(self) -> bool:
+        """Whether it calls an imported module, or an operator that one may have registered."""
+        return any(symbol.startswith(("module.", "torch.ops.")) for symbol in self.symbols)
+
+    @property
+    def allocates(self) -> bool:
+        """Whether it asks for memory that is not filled, as torch.empty and new_empty do."""
+        return "empty" in self.code
+
+
+Steps = tuple[tuple[str, Expression], ...]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A step that runs steps of its own once for each item."""
+
+    items: Steps  # each name, with the list or tensor that it goes through
+    steps: Steps
+    carried: tuple[str, ...]  # the earlier names that its steps replace
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """A function that is written as steps. Its value is the last of them."""
+
+    name: str
+    symbol: str  # which differs between definitions of one name
+    file: str
+    line: int
+    signature: inspect.Signature  # its defaults are expressions
+    steps: Steps
+    covers: tuple[Expression, ...] = ()
+    mutates: tuple[str, ...] = ()  # the parameters that it overwrites, each with the step of that name
+    got: frozenset[str] = frozenset()
+    needs: tuple["Definition", ...] = ()  # every other definition that its document calls, at any depth
+    written: dict[str, Any] = field(default_factory=dict)
+
+
+class Definitions(Protocol):
+    """The definitions that can be seen from some file."""
+
+    def find(self, names: Sequence[str]) -> Definition | None:
+        """The one for a function, which has several spellings. Raises InvalidFiles if it has mistakes."""
+
+    def names(self) -> Iterable[str]: ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What an expression may name."""
+
+    place: Place
+    variables: frozenset[str]
+    modules: frozenset[str] = frozenset()
+    definitions: Definitions | None = None
+    mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
+    stored_dtypes: bool = False  # whether `x.dtype` is the dtype that the op sees, rather than the widened one
+
+    def plus(self, variables: Iterable[str]) -> "Scope":
+        return replace(self, variables=self.variables.union(variables))
+
+    def at(self, place: Place) -> "Scope":
+        return replace(self, place=place)
+
+
+def identifier(symbol: str) -> str:
+    return "_" + symbol.replace(".", "__")
+
+
+def composed(text: str, code: str, parts: Sequence[Expression]) -> Expression:
+    """An expression whose code is put together from that of its parts."""
+    return Expression(
+        text,
+        code,
+        tuple(dict.fromkeys(name for part in parts for name in part.variables)),
+        tuple(dict.fromkeys(name for part in parts for name in part.symbols)),
+        frozenset(name for part in parts for name in part.got),
+        definitions=tuple(dict.fromkeys(one for part in parts for one in part.definitions)),
+    )
+
+
+def all_steps(steps: Steps) -> Iterator[tuple[str, Expression]]:
+    """The steps, and those inside their loops."""
+    for name, step in steps:
+        yield from all_steps(step.loop.steps) if step.loop else ()
+        yield name, step

@@ -1,0 +1,140 @@
+"""Reads what a case calls, its op and its golden, and from these what it judges."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.errors import suggest
+from runner.expr.allowlist import Place, is_root, needs_npu, spellings
+from runner.expr.types import Expression, Scope, Steps
+from runner.load.defined_outputs import DefinedCall, check_whole_calls, overwritten_inputs
+from runner.load.definitions import DefinitionFinder
+from runner.load.fields import Fields, listed
+from runner.load.options import LoadOptions
+from runner.load.outputs import always_ignored, output_tables, read_outputs
+from runner.load.standards import Catalogue
+from runner.spec.case import Grad, Output
+
+
+@dataclass(frozen=True)
+class Judged:
+    """These fields of a template."""
+
+    results: tuple[Output, ...]
+    extras: dict[str, Output]
+    mutates: tuple[str, ...]
+    asserts: tuple[Expression, ...]
+    renamed: dict[str, str]
+
+
+class Calls:
+    """A case's op and golden. `scope` holds its constants and its `inputs`. The golden is final after `judged`."""
+
+    def __init__(
+        self,
+        fields: Fields,
+        data: dict[str, Any],
+        catalogue: Catalogue,
+        choices: LoadOptions,
+        definitions: DefinitionFinder,
+        scope: Scope,
+        inputs: list[str],
+    ) -> None:
+        self.fields, self.data, self.catalogue, self.definitions = fields, data, catalogue, definitions
+        self.scope, self.inputs = scope, inputs
+        self.op_scope = replace(scope, place=Place.OP, mapped=choices.mapped)
+        before = len(fields.document.problems)
+        self.op = fields.steps(("op",), data["op"], self.op_scope, inputs)
+        self._op_is_sound = len(fields.document.problems) == before
+        self._symbols = [symbol for _, step in self.op for symbol in step.symbols]
+        self.needs_npu = any(map(needs_npu, self._symbols))
+        text = " ".join(step.text for _, step in self.op).replace("torch.ops.npu.", "torch_npu.")
+        self.mapped = {name: module for name, module in choices.mapped if re.search(rf"\b{re.escape(name)}\.", text)}
+
+        self.golden: Steps = ()
+        self.golden_from_op = False
+        self._golden_scope = replace(scope, place=Place.GOLDEN, definitions=definitions).plus(["got"])
+        tables = output_tables(data).values()
+        if "golden" in data:
+            self.golden = fields.steps(("golden",), data["golden"], self._golden_scope, inputs)
+            self._golden_scope = self._golden_scope.plus(dict(self.golden))
+        elif not tables or not all("expect" in table for table in tables):
+            self._take_the_op()
+
+    def _take_the_op(self) -> None:
+        """The default golden: the op, with each defined call replaced by its definition."""
+        if "raises" in self.data or self.golden:
+            return
+        self.golden, self.golden_from_op = self.op, True
+        if self._op_is_sound:
+            scope = replace(self.op_scope, definitions=self.definitions, mapped=())
+            defined = self.fields.steps(("op",), self.data["op"], scope, self.inputs)
+            if [step.code for _, step in defined] != [step.code for _, step in self.op]:
+                self.golden = defined
+
+    def judged(self, grad: Grad | None) -> Judged:
+        fields, data = self.fields, self.data
+        own = fields.members(("mutates",), data.get("mutates", []), self.inputs, "an input")
+        mutates = tuple(dict.fromkeys([*own, *overwritten_inputs(self.golden, self.inputs)]))
+        names = (*mutates, *(f"grad.{name}" for name in (grad.wrt if grad else ())))
+        results, extras = read_outputs(fields, data, self.catalogue, names, self._golden_scope, self.scope)
+        judged = Judged(results, extras, mutates, fields.each(data, "assert", self._golden_scope), {})
+        if not results or any(one.expect is None and not always_ignored(one) for one in (*results, *extras.values())):
+            self._take_the_op()
+        elif self.golden_from_op and not DefinedCall.ending(self.golden, self.definitions):
+            self.golden, self.golden_from_op = (), False
+        undefined = [symbol for _, step in self.golden for symbol in step.symbols if needs_npu(symbol)]
+        if undefined:
+            defined = [name for name in self.definitions.names() if needs_npu(name)]
+            hint = suggest(undefined[0], defined)
+            said = f"an NPU operator cannot be its own golden on the CPU; add `golden`, or define {undefined[0]}"
+            fields.add_error(("op",), said + (hint if "mean" in hint else ""))
+        ending = DefinedCall.ending(self.golden, self.definitions)
+        check_whole_calls(fields, self.golden, ending)
+        return self._completed(judged, ending) if ending else judged
+
+    def _completed(self, own: Judged, ending: DefinedCall) -> Judged:
+        results, renamed = ending.results(own.results, self.golden_from_op)
+        theirs = {mine: name for name, mine in renamed.items()}
+        results = tuple(
+            ending.completed(one, theirs[one.name], position, self.catalogue) if one.name in theirs else one
+            for position, one in enumerate(results)
+        )
+        overwritten = {name: mine for name, mine in ending.overwritten().items() if mine in own.extras}
+        extras = {
+            mine: ending.completed(own.extras[mine], name, None, self.catalogue) for name, mine in overwritten.items()
+        }
+        renamed |= overwritten
+        readable = [one for one in ending.operator.asserts if one.got <= renamed.keys() or not results]
+        asserts = (*own.asserts, *map(ending.outside, readable))
+        return Judged(results, own.extras | extras, own.mutates, asserts, renamed)
+
+    def functions(self) -> tuple[str, ...]:
+        """Those whose absence is no mistake in the case: it asks for them, or a definition vouches for the name."""
+        asked = list(map(str, listed(self.data.get("requires", {}).get("functions"))))
+        for name in asked:
+            root = name.partition(".")[0]
+            if "." not in name or not (is_root(root, self.scope.modules) or root in self.mapped):
+                self.fields.add_error(("requires", "functions"), f"'{name}' is not in torch, torch_npu or an --import")
+        known = set(self.definitions.names()) if self.needs_npu or self.mapped else set()
+        names = [*asked, *(symbol for symbol in self._symbols if needs_npu(symbol) and spellings(symbol)[0] in known)]
+        for namespace, module in self.mapped.items():
+            called = [
+                symbol.removeprefix("module.") for symbol in self._symbols if symbol.startswith(f"module.{module}.")
+            ]
+            names = [
+                module + name.removeprefix(namespace) if name.startswith(f"{namespace}.") else name for name in names
+            ]
+            names += [name for name in called if namespace + name.removeprefix(module) in known]
+        return tuple(dict.fromkeys(names))
+
+    def with_definitions(self) -> dict[str, Any]:
+        """The case's document with the definitions that it calls, so that it needs no `goldens/` folder."""
+        by_name = {spellings(one.name)[0]: one for one in self.fields.called}
+        for one in self.fields.called:
+            if (other := by_name[spellings(one.name)[0]]) is not one:
+                places = f"{one.file}:{one.line} and {other.file}:{other.line}"
+                self.fields.add_error(
+                    ("op",), f"this case needs two definitions of {one.name}, at {places}; rename yours"
+                )
+        return self.data | {"definitions": [one.written for one in by_name.values()]} if by_name else self.data

@@ -1,0 +1,100 @@
+"""Calls a definition on tensors."""
+
+import contextlib
+import contextvars
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runner.errors import BadInput, CaseStopped, describe
+from runner.expr.steps import Interpreter
+from runner.expr.types import RESULT, Definition, Expression
+from runner.tensors.host_tensor import each, items_of
+from runner.tensors.torch_bridge import torch
+
+Evaluate = Callable[[Expression, Mapping[str, Any]], Any]
+
+
+class NotCovered(BadInput):
+    """A call lies outside what its definition covers."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What a definition knows of the case that calls it."""
+
+    dtype: Any  # the case's float dtype
+    got: Mapping[str, Any] | None = None
+    after: Callable[[str, Any], Any] | None = None
+
+
+_CALLER: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
+
+
+@contextlib.contextmanager
+def called_by(caller: Caller) -> Iterator[None]:
+    token = _CALLER.set(caller)
+    try:
+        yield
+    finally:
+        _CALLER.reset(token)
+
+
+def widened_from(tensor: Any, dtype: Any) -> Any:
+    """The tensor, marked with the dtype that `dtype_of` is to give for it."""
+    if isinstance(tensor, torch.Tensor):
+        vars(tensor)["_stored_dtype"] = dtype
+    return tensor
+
+
+def dtype_of(t: Any) -> Any:
+    """The dtype in which the op sees an input, or a view of one. Any other float has the case's."""
+    for holder in (t, getattr(t, "_base", None)):
+        if hasattr(holder, "_stored_dtype"):
+            return vars(holder)["_stored_dtype"]
+    caller = _CALLER.get()
+    return caller.dtype if caller and isinstance(t, torch.Tensor) and t.is_floating_point() else t.dtype
+
+
+def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, **keywords: Any) -> Any:
+    caller = _CALLER.get() or Caller(torch.float32)
+    errors_at = functools.partial(_errors_at, definition)
+    try:
+        bound = definition.signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise BadInput(f"this call does not fit the definition of {definition.name}: {error}") from None
+    bound.apply_defaults()
+    given = {name: evaluate(one, {}) if isinstance(one, Expression) else one for name, one in bound.arguments.items()}
+    scope = ChainMap({}, given, {"dtype": caller.dtype, "got": caller.got})
+    for condition in definition.covers:
+        with errors_at(RESULT, condition):
+            value = evaluate(condition, scope)
+            covered = bool(value.all() if hasattr(value, "all") else value)
+        if not covered:
+            place = f"{definition.file}:{condition.line}"
+            raise NotCovered(f"the definition of {definition.name} covers only calls with `{condition.text}` ({place})")
+    overwritten = [name for name in definition.mutates if given[name] is not None]
+    for name in overwritten:  # autograd may need the old values
+        scope[name] = each(given[name], lambda tensor: widened_from(tensor.clone(), dtype_of(tensor)))
+    value = Interpreter(evaluate, errors_at, caller.after).run(definition.steps, scope)
+    for name in overwritten:
+        for old, new in zip(items_of(given[name]), items_of(scope[name]), strict=True):
+            if old.shape != new.shape:
+                said = f"gives '{name}' the shape {list(new.shape)}, but it has {list(old.shape)}"
+                raise BadInput(f"the definition of {definition.name} ({definition.file}:{definition.line}) {said}")
+            old.copy_(new)
+    return value
+
+
+@contextlib.contextmanager
+def _errors_at(definition: Definition, name: str, step: Expression) -> Iterator[None]:
+    try:
+        yield
+    except (CaseStopped, NotCovered):
+        raise
+    except Exception as error:
+        what = "the definition" if name == RESULT else f"the step '{name}' in the definition"
+        cause = f": {error}" if isinstance(error, BadInput) else f" raised {describe(error)}"
+        raise BadInput(f"{what} of {definition.name} ({definition.file}:{step.line}){cause}") from error
