@@ -1,5 +1,6 @@
 """Whether the error that an op raised is the one that `raises` waits for."""
 
+import itertools
 import re
 
 from runner.errors import describe
@@ -34,6 +35,12 @@ def judge_error(error: BaseException, pattern: str) -> Finding:
         return Finding("fail", f"the op raised {describe(error)}, which does not match `{pattern}`")
     evidence = " ".join([*(kind.__name__ for kind in type(error).__mro__), named])
     for accident, signs in _ACCIDENTS.items():
-        if re.search(signs, evidence) and not re.search(signs, pattern.replace("\\", "")):
+        found = [sign[0] for sign in re.finditer(signs, evidence)]
+        if found and not any(_spells_out(pattern, sign) for sign in found):
             return Finding("error", f"`{pattern}` matches only because {accident}: the op raised {describe(error)}")
     return Finding("pass")
+
+
+def _spells_out(pattern: str, sign: str) -> bool:
+    """Whether the pattern holds the sign, or two of its words in a row."""
+    return sign in pattern or any(" ".join(pair) in pattern for pair in itertools.pairwise(sign.split()))
