@@ -1,0 +1,1 @@
+"""Operators with no torch binding: aclnn operators, C functions and programs."""

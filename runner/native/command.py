@@ -1,0 +1,65 @@
+"""A user's own program, named with --program. Importing this does not import torch."""
+
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from runner.errors import BadInput
+from runner.imports import Import
+from runner.load.native import PROGRAM_NAME, program_root
+
+
+@dataclass(frozen=True)
+class Program(Import):
+    """A command that cases may run. It travels with the imports, as the rest of the user's code does."""
+
+    flag: ClassVar[str] = "--program"
+    command: tuple[str, ...] = ()
+
+    def files(self) -> list[Path]:
+        paths = [Path(word.rpartition("=")[2] if word.startswith("-") else word) for word in self.command]
+        return [path for path in paths if path.is_absolute() and os.path.isfile(path) and os.access(path, os.R_OK)]
+
+    def digest(self) -> str:
+        return f"{self.given} {super().digest()}"
+
+    def load(self) -> None:
+        """There is nothing to load: each call starts it afresh."""
+
+
+def find_program(given: str, folder: Path | None = None) -> Program:
+    """From NAME=COMMAND. It will run in another folder, so each word that names a file here becomes absolute."""
+    name, _, text = given.partition("=")
+    if not re.fullmatch(PROGRAM_NAME, name) or not text.strip():
+        raise BadInput(f"--program {given}: write NAME=COMMAND, as in add=build/add")
+    base = os.path.abspath(folder or ".")
+    try:
+        first, *rest = [text] if os.path.isfile(os.path.join(base, text)) else shlex.split(text)
+    except ValueError as error:
+        raise BadInput(f"--program {given}: {str(error).lower()}") from None
+    command = (_executable(given, first, base), *(_anchored(word, base) for word in rest))
+    if folder:  # so that the same words mean the same on a command line
+        given = f"{name}={shlex.join(command)}"
+    return Program(given, program_root(name), None, command=command)
+
+
+def _executable(given: str, word: str, base: str) -> str:
+    if os.sep not in word and (installed := shutil.which(word)):
+        return os.path.abspath(installed)
+    path = os.path.normpath(os.path.join(base, os.path.expanduser(word)))
+    if not os.path.isfile(path):
+        hint = "; no shell runs it, so set variables with `env`" if "=" in word else ""
+        raise BadInput(f"--program {given}: there is no program '{word}'{hint}")
+    if not os.access(path, os.X_OK):
+        raise BadInput(f"--program {given}: {word} is not executable; chmod +x it, or put its interpreter first")
+    return path
+
+
+def _anchored(word: str, base: str) -> str:
+    option, equals, value = word.rpartition("=") if word.startswith("-") else ("", "", word)
+    path = os.path.join(base, value)
+    return f"{option}{equals}{os.path.normpath(path)}" if os.path.isfile(path) else word

@@ -1,0 +1,156 @@
+"""Runs a program in a fresh folder, on raw row-major files."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import find_dtype
+from runner.errors import BadInput, CaseStopped
+from runner.native.command import Program
+from runner.native.context import Context, Named, as_tensor
+from runner.native.values import plain, shown
+from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
+from runner.tensors.host_tensor import items_of, same_bytes
+from runner.tensors.torch_bridge import torch
+from runner.text import at_most, command_line, decode
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_LAST_WORDS = 1000  # bytes of its output that an error quotes
+
+
+class ProgramError(Exception):
+    """A program ended with an exit code other than 0."""
+
+
+class ProgramCall:
+    """A program as a function of its arguments, and of the tensors that its files hold."""
+
+    def __init__(self, program: Program, context: Context) -> None:
+        self.program, self.context = program, context
+        context.libraries[command_line(program.command)] = None
+        context.guards |= dict.fromkeys(("bounds", "unwritten"), "skipped: a program's memory is its own")
+
+    def __call__(self, arguments: Sequence[Any], files: Mapping[str, Any]) -> None:
+        words = [word for argument in arguments for word in _words(argument)]
+        contents = {path: self._named(path, value) for path, value in files.items()}
+        with tempfile.TemporaryDirectory(prefix="runner-", ignore_cleanup_errors=True) as scratch:
+            folder = Path(scratch)
+            started = folder.stat().st_mtime_ns  # by the file system's own clock
+            try:
+                for path, tensors in contents.items():
+                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    if not _is_output(tensors):
+                        _as_stored(tensors).tofile(folder / path)
+            except OSError as error:
+                raise CaseStopped(f"the program's input files cannot be written: {error}") from None
+            _run([*self.program.command, *words], folder)
+            for path, tensors in contents.items():
+                if _is_output(tensors):
+                    _check_written(folder, path, started, contents)
+                self._read_back(folder, path, tensors)
+
+    def _named(self, path: str, value: Any) -> list[Named]:
+        """A list of tensors lies in its file one after another."""
+        try:
+            found = [self.context.find(as_tensor(item)) for item in items_of(value)]
+        except BadInput as error:
+            raise BadInput(f"{path}: {error}; remove the input's `as`") from None
+        return [one for one in found if one]
+
+    def _read_back(self, folder: Path, path: str, tensors: list[Named]) -> None:
+        """Inputs too: that is how one under `mutates` is judged, and how a change in any other is seen."""
+        file, sizes = folder / path, [_stored_size(one) for one in tensors]
+        if not (file.is_file() or any(one.may_change for one in tensors)):
+            return
+        if not file.is_file():
+            raise CaseStopped(f"the program removed {path}", "fail")
+        if (found := file.stat().st_size) != sum(sizes):
+            held = " and ".join(f"{one.host.dtype} {list(one.host.values.shape)}" for one in tensors[:3])
+            said = f"the program left {found:,} bytes in {path}, but {held or 'nothing'} takes {sum(sizes):,}"
+            raise CaseStopped(said, "fail")
+        data = np.fromfile(file, np.uint8)
+        if _is_output(tensors) or not same_bytes(data, _as_stored(tensors)):
+            for one, part in zip(tensors, np.split(data, np.cumsum(sizes[:-1], dtype=int)), strict=False):
+                _fill(one, part)
+
+
+def _is_output(tensors: list[Named]) -> bool:
+    return any(one.is_output for one in tensors)
+
+
+def _stored_size(one: Named) -> int:
+    return (one.host.values.size * one.host.dtype.bits + 7) // 8
+
+
+def _as_stored(tensors: list[Named]) -> Numbers:
+    """Their bytes. 4-bit codes pair up across the ends of rows."""
+    parts = []
+    for one in tensors:
+        codes = np.ascontiguousarray(one.host.values.dense()).reshape(-1)
+        parts.append(pack_nibbles(codes) if one.host.dtype.bits == 4 else codes.view(np.uint8))
+    return np.concatenate(parts) if parts else np.empty(0, np.uint8)
+
+
+def _fill(one: Named, data: Numbers) -> None:
+    if not data.size:
+        return
+    if one.host.dtype.bits == 4:
+        values = one.host.values
+        data = pack_nibbles(unpack_nibbles(data)[: values.size].reshape(values.shape or (1,)))
+    one.tensor.copy_(torch.from_numpy(np.array(data).reshape(-1)).view(one.tensor.dtype).view(one.tensor.shape))
+
+
+def _words(argument: Any) -> list[str]:
+    """A list gives a word for each item."""
+    value = plain(argument)
+    if isinstance(value, list):
+        return [word for item in value for word in _words(item)]
+    if isinstance(value, bool):
+        return [str(int(value))]
+    if isinstance(value, str | int | float) and "\0" not in str(value):
+        return [str(value)]
+    if dtype := find_dtype(value):
+        return [dtype.name]
+    raise BadInput(f"a program's argument is a number, text or a dtype, not {shown(value)}")
+
+
+def _run(command: list[str], folder: Path) -> None:
+    """Its output goes on to the worker's log as it comes, so that it is there after a timeout."""
+    pipe, last = subprocess.PIPE, b""
+    keeping = [sys.executable, "-I", "-S", str(_KEEPER), str(folder), *command]
+    with subprocess.Popen(keeping, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as keeper:
+        assert keeper.stdout and keeper.stderr
+        while block := os.read(keeper.stderr.fileno(), 1 << 16):
+            os.write(2, block)
+            last = (last + block)[-_LAST_WORDS:]
+        report = keeper.stdout.read()
+    said = decode(last, "utf-8", "replace").strip()
+    said = f": {said}" if said else ""
+    if not report:
+        raise CaseStopped(f"the program could not be run{said}")
+    code = int(report)
+    if code < 0:  # no `raises` may take a crash for a refusal
+        raise CaseStopped(f"the program was killed by signal {-code} ({signal.strsignal(-code)}){said}")
+    if code:
+        raise ProgramError(f"the program ended with the exit code {code}{said}")
+
+
+def _check_written(folder: Path, path: str, started: int, known: Mapping[str, Any]) -> None:
+    try:
+        facts = (folder / path).stat()
+    except OSError:
+        facts = None
+    if facts is None or not stat.S_ISREG(facts.st_mode):
+        files = (str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
+        others = ", ".join(at_most(sorted(name for name in files if name not in known), 5))
+        raise CaseStopped(f"the program did not write {path}" + (f"; it wrote {others}" if others else ""), "fail")
+    if facts.st_mtime_ns < started:
+        raise CaseStopped(f"{path} is stale: it was last written before the program started", "fail")

@@ -1,0 +1,37 @@
+"""Shared libraries, and which file a function really comes from."""
+
+import ctypes
+import os
+from pathlib import Path
+from typing import Any
+
+
+class _Place(ctypes.Structure):
+    """What dladdr fills in."""
+
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("symbol", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+def open_library(path: Path | str, shared: bool = False) -> ctypes.CDLL:
+    """With `shared`, libraries that are opened later can use its symbols. Raises OSError."""
+    return ctypes.CDLL(str(path), os.RTLD_LAZY | (os.RTLD_GLOBAL if shared else os.RTLD_LOCAL))
+
+
+def find_function(library: ctypes.CDLL, name: str) -> Any:
+    """A function of the library, or of one that it depends on; or None."""
+    try:
+        return library[name]
+    except AttributeError:
+        return None
+
+
+def file_of(function: Any) -> Path:
+    """The library that holds a function's code."""
+    place = _Place()
+    ctypes.CDLL(None).dladdr(ctypes.cast(function, ctypes.c_void_p), ctypes.byref(place))
+    return Path(os.fsdecode(place.file or b"")).resolve()
