@@ -26,6 +26,23 @@ _DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache
 _START = "import sys; sys.path[:] = sys.argv[2:]; from runner.schedule.forkserver import serve; serve(int(sys.argv[1]))"
 
 
+def launch(channel: int, log: int) -> "subprocess.Popen[bytes]":
+    """Starts a process that serves on `channel` and prints to `log`."""
+    return subprocess.Popen(
+        [sys.executable, "-c", _START, str(channel), *map(os.path.abspath, sys.path)],
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=[channel],
+        start_new_session=True,
+        env=environment(),
+    )
+
+
+def environment() -> dict[str, str]:
+    return {**_DEFAULTS, **os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+
+
 class ForkServer:
     """The parent's end of the fork server. Its messages are ("born", name, pid) and ("died", name, exit code)."""
 
@@ -33,15 +50,7 @@ class ForkServer:
         self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-                env={**_DEFAULTS, **os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
-            )
+            self._process = launch(theirs.fileno(), self._log.fileno())
         self._forked = False
 
     def preload(self, module: str) -> None:
