@@ -9,12 +9,17 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from runner.errors import BadInput, describe
 
 
 @dataclass(frozen=True)
 class Import:
+    """Code of the user's that cases may call."""
+
+    flag: ClassVar[str] = "--import"  # with which the command line names it
+
     given: str
     module: str  # dotted
     path: Path | None  # of its file or package, where that is known
@@ -23,6 +28,13 @@ class Import:
     @property
     def root(self) -> str:
         return self.module.partition(".")[0]
+
+    @property
+    def is_shared_library(self) -> bool:
+        """Whether it is a .so file that is no Python module."""
+        if not (self.local and self.path and self.path.suffix == ".so"):
+            return False
+        return not self.path.name.endswith(importlib.machinery.EXTENSION_SUFFIXES[0])
 
     def files(self) -> list[Path]:
         if self.path is None or not self.path.is_dir():
@@ -45,7 +57,7 @@ class Import:
             raise BadInput(f"--import {self.given}: {describe(error)}") from None
 
     def _load_local(self, path: Path) -> None:
-        if path.suffix == ".so" and not path.name.endswith(importlib.machinery.EXTENSION_SUFFIXES[0]):
+        if self.is_shared_library:
             sys.modules["torch"].ops.load_library(str(path))
             return
         if str(path.parent) not in sys.path:
@@ -73,7 +85,9 @@ def _with_neighbours(path: Path) -> list[Path]:
     return files
 
 
-def find_import(given: str) -> Import:
+def find_import(given: str | Import) -> Import:
+    if isinstance(given, Import):
+        return given
     path = Path(given)
     if given.endswith((".py", ".so")) or os.sep in given:
         if not path.exists():

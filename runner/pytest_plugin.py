@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from runner.schedule.on_demand import OnDemand
     from runner.spec.case import Case
 
-_FLAGS = ("device", "import", "standard", "standards", "seed")
+_FLAGS = ("device", "import", "standard", "standards", "seed", "deny")
 _CASE_KEY = re.compile(r"(?:^|[{,] *)[\"']?(?:op|inputs|golden)[\"']? *:", re.MULTILINE)
 _WARNING = "runner warning"
 

@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one, and strict JSON."""
+"""Writing files so that a reader never sees half of one and no two writers meet, and strict JSON."""
 
 import contextlib
 import hashlib
@@ -7,11 +7,12 @@ import math
 import os
 import re
 import secrets
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from runner.errors import Unavailable
+from runner.errors import BadInput, Unavailable
 
 
 @contextlib.contextmanager
@@ -38,6 +39,36 @@ def writing(path: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise Unavailable(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuses every other claim to the file meanwhile. The lock is beside it, because writing replaces the file."""
+    if sys.platform == "win32" or (path.exists() and not path.is_file()):
+        yield
+        return
+    import fcntl
+
+    target = path.resolve()
+    lock = target.with_name(f".{file_name(target.name, target.name)}.lock")
+    while True:
+        with writing(path):
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            stream = lock.open("ab")
+        with stream:
+            try:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BadInput(f"{path}: another run is writing this file; wait for it, or give another file") from None
+            except OSError:
+                pass  # this file system has no locks, which is no reason to refuse a run
+            if os.fstat(stream.fileno()).st_nlink == 0:  # its last holder removed it just now
+                continue
+            try:
+                yield
+            finally:
+                lock.unlink(missing_ok=True)
+            return
 
 
 def write_text(path: Path, text: str) -> None:

@@ -26,7 +26,8 @@ COMMANDS = {
     "report": ("report", "Merge, render and compare stored results"),
     "import": ("import_", "Convert TTK's CSV cases to YAML"),
 }
-_ADDITIVE = ("imports", "standards", "require_standard")  # a flag adds to the team's setting; others replace it
+# These flags add to the team's setting; the others replace it.
+_ADDITIVE = ("imports", "standards", "require_standard", "deny", "watch", "goldens", "map")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.errors import BadInput, suggest
 from runner.load.standards import is_path
+from runner.results.warning_codes import denied_codes
 from runner.text import decode
 
 if sys.version_info >= (3, 11):
@@ -16,7 +17,8 @@ else:
     import tomli as tomllib
 
 # Each key is a flag's long name, and holds what that flag takes.
-_LISTS = ("paths", "imports", "standards", "standard", "require-standard", "tag")
+_WORDS = ("tag", "map")  # lists that hold no paths
+_LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny", "watch", "goldens", *_WORDS)
 _FILES = ("results", "junit", "html", "dump", "baseline")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
@@ -53,7 +55,7 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         return BadInput(f"{os.path.relpath(path)}:{line}: [tool.runner] {message}")
 
     def located(item: str) -> str:
-        stays = ("standard" in key.split("-") and (not is_path(item) or item.startswith(("{", "[")))) or key == "tag"
+        stays = ("standard" in key.split("-") and (not is_path(item) or item.startswith(("{", "[")))) or key in _WORDS
         module = key == "imports" and not (item.endswith((".py", ".so")) or (path.parent / item).exists())
         return item if stays or module else os.path.relpath(path.parent / item)
 
@@ -69,5 +71,10 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         raise mistake(f"{written} must be above 0, not {value}")
     if key == "color" and value not in ("auto", "always", "never"):
         raise mistake(f"color is auto, always or never, not {value!r}")
+    if key == "deny":
+        try:
+            return key, [code for item in items for code in denied_codes(item)]
+        except BadInput as error:
+            raise mistake(f"deny: {error}") from None
     value = [located(item) for item in items] if key in _LISTS else Path(located(value)) if key in _FILES else value
     return key.replace("-", "_"), value

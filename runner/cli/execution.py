@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runner.cli import arguments
+from runner.cli.deny import add_deny
 from runner.devices.names import parse_devices
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
@@ -23,9 +24,21 @@ from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, ExecutorSettings
 from runner.schedule.rerun import rerun_flags
 from runner.schedule.run import Run, RunRequest
 from runner.storage import writing
+from runner.text import printable
 
 EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards")
-KEYS = (*EXECUTION_KEYS, *arguments.LISTING_KEYS, "results", "junit", "html", "dump", "dump_all", "verbose", "color")
+KEYS = (
+    *EXECUTION_KEYS,
+    *arguments.LISTING_KEYS,
+    "deny",
+    "results",
+    "junit",
+    "html",
+    "dump",
+    "dump_all",
+    "verbose",
+    "color",
+)
 
 
 def add_execution(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +65,7 @@ def add_outputs(parser: argparse.ArgumentParser) -> None:
     add("--dump", type=Path, metavar="DIR", help="store the tensors of failing cases, for `judge` and `replay`")
     add("--dump-all", action="store_true", help="with --dump, store passing cases too")
     add("-v", "--verbose", action="store_true", help="show every case")
+    add_deny(parser)
     arguments.add_listing(parser)
     arguments.add_color(parser)
 
@@ -67,8 +81,15 @@ def options_of(args: argparse.Namespace) -> EngineOptions:
     if args.dump:
         with writing(args.dump):
             args.dump.mkdir(parents=True, exist_ok=True)
-    imports, listing = tuple(map(find_import, args.imports)), MismatchLimits(args.max_mismatches, args.show_matches)
-    return EngineOptions(arguments.load_options(args), imports, not args.no_guards, listing, args.dump, args.dump_all)
+    return EngineOptions(
+        choices=arguments.load_options(args),
+        imports=tuple(map(find_import, args.imports)),
+        guards=not args.no_guards,
+        listing=MismatchLimits(args.max_mismatches, args.show_matches),
+        dump=args.dump,
+        dump_all=args.dump_all,
+        deny=frozenset(args.deny),
+    )
 
 
 def flags_of(args: argparse.Namespace) -> list[str]:
@@ -93,6 +114,8 @@ def follow(args: argparse.Namespace, executor: Executor, request: RunRequest) ->
         raise BadInput("--resume continues from a results file; name it with --results")
     run = Run(executor, request)
     terminal = Terminal(run.header, args.color, args.verbose)
+    if run.changed:
+        print(f"{printable(run.changed)} is new or has changed, so the earlier results no longer hold", file=sys.stderr)
     if run.resumed:
         print(f"{run.resumed:,} case(s) are kept from {request.results}", file=sys.stderr)
     counts: Counter[str] = Counter()

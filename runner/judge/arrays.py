@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from runner.dtypes import DType
 from runner.errors import BadInput
 from runner.judge.judge import MissingBaseline, judge
+from runner.judge.weak_pass import weak_pass_warnings
 from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.results.types import CaseWarning
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
@@ -22,8 +26,9 @@ def judge_arrays(
     reduction: int = 1,
     valid: Mask | None = None,
     judge_as: DType | None = None,
+    warnings: list[CaseWarning] | None = None,
 ) -> Verdict:
-    """`baseline_option` is how the caller's user would give a baseline."""
+    """`baseline_option` is how the caller's user would give a baseline. Doubts about a pass go to `warnings`."""
     if judge_as and judge_as.inexact != actual.dtype.inexact:
         raise BadInput(f"a result of {actual.dtype} cannot be judged as {judge_as}; only one of them is a float format")
     second: Lazy[Baseline] = Lazy()
@@ -35,6 +40,13 @@ def judge_arrays(
         second = Lazy(known=Baseline(baseline, baseline.dtype.eps if baseline.dtype.inexact else 0.0))
     comparison = Comparison(actual, golden, actual.dtype, judge_as or actual.dtype, reduction, valid, second)
     try:
-        return judge(comparison, standards, listing)
+        verdict = judge(comparison, standards, listing)
     except MissingBaseline as error:
         raise BadInput(f"{error}: give {baseline_option}, another implementation's result in the same dtype") from None
+    if warnings is not None and verdict.passed:
+        if actual.size == 0:
+            warnings.append({"code": "empty", "message": "the tensors are empty, so no value was compared"})
+        with np.errstate(all="ignore"):
+            doubts = weak_pass_warnings(comparison, standards, verdict)
+            warnings += [{"code": code, "message": text} for code, text in doubts]
+    return verdict

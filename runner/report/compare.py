@@ -2,27 +2,26 @@
 
 import math
 import platform
+from collections.abc import Collection
 from pathlib import Path
 
+from runner.judge.case import with_denial
 from runner.results.build import case_record, run_header
 from runner.results.explain import explain_output, facts
 from runner.results.jsonl import ResultsWriter
-from runner.results.types import (
-    CaseDetails,
-    CaseRecord,
-    CaseWarning,
-)
+from runner.results.types import CaseDetails, CaseRecord, CaseWarning, Finding
 from runner.results.verdict import Verdict
 from runner.storage import to_json
+from runner.text import printable
 from runner.version import __version__
 
 
-def comparison_record(verdict: Verdict, actual: Path, golden: Path) -> CaseRecord:
-    warnings: list[CaseWarning] = []
-    if verdict.passed and 0 in verdict.shape:
-        warnings.append({"code": "empty", "message": "the tensors are empty, so no value was compared"})
+def comparison_record(
+    verdict: Verdict, warnings: list[CaseWarning], deny: Collection[str], file: Path, name: str
+) -> CaseRecord:
     details: CaseDetails = {"warnings": warnings, "outputs": [verdict.as_record("out")]}
-    return case_record(f"{actual.name} against {golden.name}", str(actual), 0, verdict.status, verdict.message, details)
+    ending = with_denial(Finding(verdict.status, verdict.message), warnings, deny)
+    return case_record(name, str(file), 0, ending.status, ending.message, details)
 
 
 def print_comparison(record: CaseRecord, as_json: bool) -> None:
@@ -34,6 +33,8 @@ def print_comparison(record: CaseRecord, as_json: bool) -> None:
     if output["checks"] and output["n"] < math.prod(output["shape"]):
         lines.append(f"  the formulas saw {output['n']:,} element(s); the others are not valid, or are NaN or Inf")
     print(*lines, *(f"  {label}: {text}" for label, text in facts(record)), sep="\n")
+    if record["status"] != output["status"]:
+        print(f"{record['status']}: {printable(record['message'])}")
 
 
 def write_comparison(path: Path, record: CaseRecord) -> None:

@@ -1,5 +1,6 @@
 """The results file: JSON Lines, with the run first and then one line for each case."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, cast
 from runner.errors import BadInput
 from runner.results.types import STATUSES, VERSION, CaseRecord, RunHeader
 from runner.results.validate import check_line
-from runner.storage import to_json, write_atomically, writing
+from runner.storage import sole_writer, to_json, write_atomically, writing
 
 
 class Results:
@@ -19,7 +20,7 @@ class Results:
         header = next(self._lines(), (1, None))[1]
         if header is None or header.get("type") != "run" or not isinstance(header.get("environment"), dict):
             raise BadInput(f"{path}:1: this is not a results file; write one with --results")
-        if not isinstance(header.get("version"), int) or header["version"] > VERSION:
+        if isinstance(header.get("version"), int | float) and header["version"] > VERSION:
             raise BadInput(f"{path}:1: format version {header.get('version')} is unknown here; upgrade runner")
         check_line(header, f"{path}:1")
         self.header = cast(RunHeader, header)
@@ -56,15 +57,21 @@ class Results:
 
 
 class ResultsWriter:
-    """Starts the file with the header and any records kept from before, in one step; then adds a line at a time."""
+    """Starts the file with the header and any records kept from before, in one step; then adds a line at a time.
 
-    def __init__(self, path: Path, header: RunHeader, kept: Iterable[CaseRecord] = ()) -> None:
+    It is the file's sole writer until it is closed. `claimed` says that the caller has seen to that.
+    """
+
+    def __init__(self, path: Path, header: RunHeader, kept: Iterable[CaseRecord] = (), claimed: bool = False) -> None:
         self.path = path
-        with writing(path):
+        with contextlib.ExitStack() as stack, writing(path):
+            if not claimed:
+                stack.enter_context(sole_writer(path))
             with write_atomically(path) as stream:
                 stream.write(_line(header))
                 stream.writelines(map(_line, kept))
-            self._stream = path.open("ab", buffering=0)
+            self._stream = stack.enter_context(path.open("ab", buffering=0))
+            self._exit = stack.pop_all()
 
     def add(self, record: CaseRecord) -> None:
         line = _line(record)
@@ -73,7 +80,7 @@ class ResultsWriter:
                 line = line[self._stream.write(line) :]
 
     def close(self) -> None:
-        self._stream.close()
+        self._exit.close()
 
 
 def _line(record: RunHeader | CaseRecord) -> bytes:

@@ -1,15 +1,15 @@
-"""Runs cases on a Dask cluster. Each of its workers drives a local pool, so that a crash means the same everywhere."""
+"""Runs cases on a Dask cluster: the client's side."""
 
+import asyncio
+import concurrent.futures
+import contextlib
 import hashlib
+import logging
 import pickle
-import shutil
-import tempfile
-import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +17,19 @@ from runner.engine.task import EngineOptions, Task
 from runner.errors import RunnerError, Unavailable, describe
 from runner.imports import Import
 from runner.judge.case import conclude
-from runner.results.types import CaseRecord, Environment, Finding
+from runner.results.types import CaseRecord, Finding
+from runner.schedule.dask_worker import Parcel, release, work
 from runner.schedule.executor import ExecutorSettings
-from runner.schedule.local import Local
-from runner.schedule.wire import pack, unpack
+from runner.schedule.wire import pack
 from runner.spec.case import Template
 from runner.storage import write_atomically, writing
+from runner.text import one_line
 
-_PATIENCE = 60  # seconds for which a cluster may have no worker, and for which an idle pool is kept
+_PATIENCE = 60  # seconds for which a cluster may be silent or have no worker
 _BATCH_SECONDS = 2
-
-Parcel = tuple[bytes, dict[str, bytes]]  # a pickle, and the files that it names
+_CONNECT_SECONDS = 15
+_LOGS = ("distributed", "distributed.client")
+_CANCELLED = (asyncio.CancelledError, concurrent.futures.CancelledError)
 
 
 def _pack(value: Any, places: Mapping[Path, str], templates: Mapping[Template, int]) -> Parcel:
@@ -57,62 +59,10 @@ def _travelling(module: Import) -> list[Path]:
     return [module.path] if module.path.is_dir() else module.files()
 
 
-class _WorkerPool:
-    """A run's pool on one Dask worker. It closes itself when idle, in case the client is gone."""
-
-    lock = threading.Lock()
-    open: dict[str, "_WorkerPool"] = {}  # noqa: RUF012
-
-    def __init__(self, setup: Parcel) -> None:
-        from distributed import get_worker
-
-        self.folder = Path(tempfile.mkdtemp(prefix="runner-"))
-        self.templates: dict[int, Template] = {}
-        settings, options = self.unpack(setup)
-        jobs = settings.jobs or (get_worker().state.nthreads if settings.devices.kind in ("cpu", None) else None)
-        self.pool = Local(replace(settings, jobs=jobs))
-        self.last_used = time.monotonic()
-        try:
-            self.environment = self.pool.start(replace(options, dump=options.dump and self.folder / "dumps"))
-        except BaseException:
-            self.close()
-            raise
-
-    def unpack(self, parcel: Parcel) -> Any:
-        for place, data in parcel[1].items():
-            with write_atomically(self.folder / place) as stream:
-                stream.write(data)
-        return unpack(parcel[0], lambda name: self.templates[name] if isinstance(name, int) else self.folder / name)
-
-    def close(self) -> None:
-        self.pool.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def _release(run: str, idle: float = 0) -> None:
-    with _WorkerPool.lock:
-        if run in _WorkerPool.open and time.monotonic() - _WorkerPool.open[run].last_used >= idle:
-            _WorkerPool.open.pop(run).close()
-
-
-def _work(
-    run: str, setup: Parcel, templates: dict[int, Parcel], batch: Parcel
-) -> tuple[Environment, list[CaseRecord], dict[str, bytes]]:
-    with _WorkerPool.lock:
-        local = _WorkerPool.open[run] = _WorkerPool.open.get(run) or _WorkerPool(setup)
-        try:
-            for number in templates.keys() - local.templates.keys():
-                local.templates[number] = local.unpack(templates[number])
-            records = list(local.pool.run(local.unpack(batch)))
-        finally:
-            local.last_used = time.monotonic()
-            timer = threading.Timer(_PATIENCE + 1, _release, (run, _PATIENCE))
-            timer.daemon = True
-            timer.start()
-        dumps = {path.name: path.read_bytes() for path in local.folder.glob("dumps/*")}
-        for name in ("dumps", "data"):
-            shutil.rmtree(local.folder / name, ignore_errors=True)
-        return local.environment, records, dumps
+def _first_cause(error: BaseException) -> BaseException:
+    """Such as the refused connection behind Dask's own errors."""
+    cause = error.__cause__ or getattr(error, "real_error", None)
+    return _first_cause(cause) if cause else error
 
 
 class Cluster:
@@ -124,28 +74,40 @@ class Cluster:
         except ImportError:
             raise Unavailable("--cluster needs Dask: install this package with its extra `cluster`") from None
         self.settings, self.dask, self._run = settings, distributed, uuid.uuid4().hex
-        try:
-            self.client = distributed.Client(settings.cluster, timeout=15)
-        except (OSError, ValueError) as error:
-            raise Unavailable(
-                f"--cluster {settings.cluster}: no Dask scheduler answers: {describe(error, 200)}"
-            ) from None
+        self._lost = False
+        with contextlib.ExitStack() as stack:
+            for log in map(logging.getLogger, _LOGS):  # they tell of a lost connection in tracebacks
+                stack.callback(log.setLevel, log.level)
+                log.setLevel(logging.CRITICAL + 1)
+            try:
+                self.client = distributed.Client(settings.cluster, timeout=_CONNECT_SECONDS)
+            except Exception as error:
+                cause = one_line(describe(_first_cause(error)))
+                raise Unavailable(f"--cluster {settings.cluster}: no Dask scheduler answers: {cause}") from None
+            self._exit = stack.pop_all()
 
     def start(self, options: EngineOptions) -> dict[str, Any]:
         self.options = options
         places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
-        self._setup = self._send_once(_pack((self.settings, options), places, {}))
         self._numbers: dict[Template, int] = {}
         self._templates: list[Any] = []  # a future of each one's parcel, by its number
-        (probe,) = self._finished([self._submit([])])
-        self.environment: dict[str, Any] = self._result(probe)[0]
-        return {**self.environment, "workers": sum(self.client.nthreads().values()), "cluster": self.settings.cluster}
+        setup = _pack((self.settings, options), places, {})
+        with self._talking():
+            self._setup = self._send_once(setup)
+            (probe,) = self._finished([self._submit([])])
+            self.environment: dict[str, Any] = self._result(probe)[0]
+            workers = sum(self._threads().values())
+        return {**self.environment, "workers": workers, "cluster": self.settings.cluster}
 
     def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
+        with self._talking():
+            yield from self._records(units)
+
+    def _records(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
         queue, pace = deque(units), float(_BATCH_SECONDS)
         flying: dict[Any, list[list[Task]]] = {}
         while queue or flying:
-            threads = list(self.client.nthreads().values()) or [1]
+            threads = list(self._threads().values()) or [1]
             while queue and len(flying) < 2 * len(threads):
                 size = min(_BATCH_SECONDS / pace, len(queue) / (4 * sum(threads)), 256)
                 batch = [queue.popleft() for _ in range(min(max(int(size), 1) * max(threads), len(queue)))]
@@ -159,24 +121,54 @@ class Cluster:
                 elif len(batch) > 1:
                     flying |= {self._submit([unit]): [unit] for unit in batch}
                 else:
-                    said = "each Dask worker that was given this case died"
+                    crash = [Finding("crash", "each Dask worker that was given this case died")]
                     for task in batch[0]:
-                        yield conclude(task.case, self.environment, [Finding("crash", said)], {"seconds": 0})
+                        yield conclude(task.case, self.environment, crash, {"seconds": 0}, deny=self.options.deny)
+
+    def newly_loaded(self) -> list[Path]:
+        return []  # what a worker loads lies on another machine
 
     def close(self) -> None:
+        with self._exit:
+            with contextlib.suppress(Exception):  # the pools then close themselves
+                if self.client.status == "running" and not self._lost:
+                    releases = [
+                        self.client.submit(release, self._run, workers=[one], allow_other_workers=True, pure=False)
+                        for one in self._threads()
+                    ]
+                    self.dask.wait(releases, timeout=5)
+            with contextlib.suppress(OSError, self.dask.TimeoutError):
+                self.client.close(timeout=5)
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        """Dask tells of a scheduler that has gone in many ways, according to what the client was doing just then."""
         try:
-            if self.client.status == "running":
-                self.dask.wait(
-                    [
-                        self.client.submit(_release, self._run, workers=[one], allow_other_workers=True, pure=False)
-                        for one in self.client.nthreads()
-                    ],
-                    timeout=5,
-                )
-        except (OSError, self.dask.TimeoutError):
-            pass  # the pools close themselves
-        finally:
-            self.client.close()
+            yield
+        except RunnerError:
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            from distributed.comm.core import CommClosedError
+
+            of_dask = (*_CANCELLED, ConnectionError, CommClosedError, self.dask.TimeoutError)
+            if self.client.status == "running" and not isinstance(error, of_dask):
+                raise
+            raise self._gone() from None
+
+    def _gone(self) -> Unavailable:
+        self._lost = True
+        return Unavailable(
+            f"--cluster {self.settings.cluster}: the Dask scheduler has stopped or no longer answers; "
+            "with --results, --resume goes on from here"
+        )
+
+    def _threads(self) -> dict[str, int]:
+        """Of each worker. Asking is also how a scheduler that has fallen silent is noticed."""
+        try:
+            threads: dict[str, int] = self.client.nthreads(callback_timeout=_PATIENCE)
+        except OSError:
+            raise self._gone() from None
+        return threads
 
     def _send_once(self, parcel: Parcel) -> Any:
         """As a task of its own, it reaches each worker once, and is made again if the worker that holds it is lost."""
@@ -192,7 +184,7 @@ class Cluster:
             templates[self._numbers[template]] = self._templates[self._numbers[template]]
         places = _places("data", {path for task in tasks for path in (task.inputs, task.baseline)})
         parcel = _pack(batch, places, self._numbers)
-        return self.client.submit(_work, self._run, self._setup, templates, parcel, pure=False)
+        return self.client.submit(work, self._run, self._setup, templates, parcel, pure=False)
 
     def _finished(self, futures: list[Any]) -> list[Any]:
         staffed = time.monotonic()
@@ -200,7 +192,8 @@ class Cluster:
             try:
                 self.dask.wait(futures, timeout=1, return_when="FIRST_COMPLETED")
             except self.dask.TimeoutError:
-                staffed = time.monotonic() if self.client.status == "running" and self.client.nthreads() else staffed
+                if self._threads():
+                    staffed = time.monotonic()
                 if time.monotonic() - staffed > _PATIENCE:
                     raise Unavailable(f"--cluster {self.settings.cluster}: no worker for {_PATIENCE} s") from None
         return done
@@ -208,7 +201,7 @@ class Cluster:
     def _result(self, future: Any) -> Any:
         try:
             return future.result()
-        except RunnerError:
+        except (RunnerError, *_CANCELLED):
             raise
         except Exception as error:
             advice = "each worker needs this version of runner, and torch"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from runner import machine
@@ -48,5 +49,8 @@ class Executor(Protocol):
 
     def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
         """One record for each task, as they finish. A unit's tasks run in order, in one process."""
+
+    def newly_loaded(self) -> list[Path]:
+        """The modules and libraries on this machine that the imports have loaded since the last call."""
 
     def close(self) -> None: ...

@@ -2,12 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from runner.devices.discovery import find_devices
 from runner.devices.torch_state import default_settings
 from runner.engine.task import EngineOptions, Task
 from runner.results.types import CaseRecord, Environment
 from runner.schedule.executor import ExecutorSettings
+from runner.schedule.job import StartedJob
+from runner.schedule.loaded import LoadedFiles
 from runner.schedule.local import running_cases
 from runner.tensors.torch_bridge import torch
 
@@ -21,18 +24,19 @@ class InProcess:
 
     def start(self, options: EngineOptions) -> Environment:
         self._exit.enter_context(default_settings())
-        devices = find_devices(self.settings.devices)
+        loaded = LoadedFiles() if options.imports else None
+        devices = find_devices(self.settings.devices, options.imports)
         torch.set_num_threads(self.settings.torch_threads(devices))
-        device, self._engine = running_cases(options).start(devices[0], lambda phase: None)
-        self._device = device
-        self._exit.callback(device.switch, {})
-        return self._engine.environment | {"workers": 0}
+        self._job = StartedJob(running_cases(options), devices[0], lambda phase: None, loaded)
+        self._exit.callback(self._job.device.switch, {})
+        return self._job.environment | {"workers": 0}
 
     def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
         for unit in units:
-            for task in unit:
-                self._device.needs_restart = False
-                yield self._engine.run(task)
+            yield from map(self._job.run, unit)
+
+    def newly_loaded(self) -> list[Path]:
+        return self._job.newly_loaded()
 
     def close(self) -> None:
         self._exit.close()

@@ -1,12 +1,15 @@
 """What a worker does with its tasks: run cases, check them, or audit them. Importing this does not import torch."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from runner.engine.task import Task
 from runner.imports import Import
 from runner.results.types import Environment
+from runner.schedule.loaded import LoadedFiles
 
 if TYPE_CHECKING:
     from runner.devices.base import Device
@@ -31,13 +34,44 @@ class Job(Generic[Result]):
     handler: "Callable[[Device, SetPhase], Handler[Result]]"
     imports: tuple[Import, ...] = ()
 
-    def start(self, device_name: str, set_phase: SetPhase) -> "tuple[Device, Handler[Result]]":
-        """Opens the device and loads the user's modules, in the process that will do the tasks."""
-        from runner.devices.discovery import open_device
+
+class StartedJob(Generic[Result]):
+    """A job in the process that does its tasks, with the device open and the user's modules loaded.
+
+    Make `loaded` before looking for devices: an import may bring its own kind of device, and is then loaded for that.
+    """
+
+    def __init__(self, job: Job[Result], device_name: str, set_phase: SetPhase, loaded: LoadedFiles | None) -> None:
+        from runner.devices.discovery import ACCELERATORS, open_device
         from runner.devices.torch_state import settings_kept
 
-        device = open_device(device_name)
+        self._pid, self._tell_phase, self._loaded = os.getpid(), set_phase, loaded
+        self.device = open_device(device_name, job.imports)
+        if device_name.partition(":")[0] in ACCELERATORS:
+            self.newly_loaded()  # the device's own libraries, whose versions are in the environment
         with settings_kept():
-            for module in self.imports:
+            for module in job.imports:
                 module.load()
-        return device, self.handler(device, set_phase)
+        self._end_if_forked()
+        self._handler = job.handler(self.device, self._set_phase)
+        self.environment = self._handler.environment
+
+    def run(self, task: Task) -> Result:
+        self.device.needs_restart = False
+        try:
+            return self._handler.run(task)
+        finally:
+            self._end_if_forked()
+
+    def newly_loaded(self) -> list[Path]:
+        """The modules and libraries that the user's code has loaded since the last call."""
+        return self._loaded.new() if self._loaded else []
+
+    def _set_phase(self, phase: str) -> None:
+        self._end_if_forked()
+        self._tell_phase(phase)
+
+    def _end_if_forked(self) -> None:
+        """A kernel may fork and return in both processes. Only the original goes on, or cases would be done twice."""
+        if os.getpid() != self._pid:
+            os._exit(0)

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.engine.task import EngineOptions, Task
-from runner.judge.case import conclude
+from runner.judge.case import conclude, with_denial
 from runner.results.types import BAD, CaseDetails, CaseRecord, Environment, Finding
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.job import Handler, Job, SetPhase
@@ -40,7 +41,7 @@ class Local:
         for finished in self._pool.run(units):
             task, result = finished.task, finished.result
             if isinstance(result, Loss):
-                record = task.lost or _record_of_loss(finished, result)
+                record = task.lost or _record_of_loss(finished, result, self.options.deny)
                 if self.options.dump and not task.lost and result.phase != "inputs":
                     self._pool.run_next(replace(task, lost=record))  # a new worker stores its inputs
                     continue
@@ -51,16 +52,23 @@ class Local:
             if finished.restarted:
                 text = "an earlier case of this sequence ended its process, so this one ran in a new process"
                 record["warnings"].append({"code": "sequence-broken", "message": text})
+                ending = Finding(record["status"], record["message"])
+                record["status"], record["message"] = with_denial(ending, record["warnings"], self.options.deny)
             yield record
+
+    def newly_loaded(self) -> list[Path]:
+        loaded = sorted(self._pool.loaded)
+        self._pool.loaded.clear()
+        return loaded
 
     def close(self) -> None:
         self._pool.close()
 
 
-def _record_of_loss(finished: Finished[CaseRecord], loss: Loss) -> CaseRecord:
+def _record_of_loss(finished: Finished[CaseRecord], loss: Loss, deny: frozenset[str]) -> CaseRecord:
     details: CaseDetails = {"phase": loss.phase, "log": finished.log, "seconds": round(loss.seconds, 6)}
     if loss.signal:
         details["signal"] = loss.signal
     where = f"in the {loss.phase}" if loss.phase in TIMED_PHASES else f"in the runner's own work ({loss.phase})"
     finding = Finding(loss.status, f"the worker {loss.what} {where}")
-    return conclude(finished.task.case, finished.environment, [finding], details)
+    return conclude(finished.task.case, finished.environment, [finding], details, deny=deny)

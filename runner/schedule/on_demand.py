@@ -24,7 +24,7 @@ class OnDemand:
         self._waiting: dict[tuple[str, str], CaseRecord] = {}
         with contextlib.ExitStack() as stack:
             self._executor = stack.enter_context(executing(settings))
-            self._executor.start(options)
+            self._environment = self._executor.start(options)
             self.close = stack.pop_all().close
 
     def record(self, case: Case, unit: Sequence[Case] = ()) -> CaseRecord:
@@ -34,5 +34,5 @@ class OnDemand:
             self._waiting |= {key_of(record): record for record in records}
         record = self._waiting.pop(case.key)
         if record["status"] in BAD:
-            record["rerun"] = rerun_command(case, record, self.flags)
+            record["rerun"] = rerun_command(case, record, self._environment, self.flags)
         return record

@@ -17,6 +17,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import Any, Generic, Literal
 
 from runner.engine.task import Task
@@ -100,6 +101,7 @@ class Pool(Generic[Result]):
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self.settings = settings
+        self.loaded: set[Path] = set()  # the modules and libraries that the imports have brought into any worker
         self._forkserver = ForkServer()
         self._names = itertools.count()
         self._workers: dict[int, _Worker] = {}
@@ -201,14 +203,16 @@ class Pool(Generic[Result]):
             worker.channel.close()
             return
         if kind == "ready":
-            self._devices, worker.environment = body
+            loaded, self._devices, worker.environment = body
+            self.loaded.update(loaded)
             self._failed_starts[worker.device] = 0
         elif kind == "refused" and worker.environment:
             raise body[0]
         elif kind == "refused":
             self._failed_to_start(worker, body[0])
         else:
-            result, log, worker.pace, is_last = body
+            loaded, result, log, worker.pace, is_last = body
+            self.loaded.update(loaded)
             task = worker.units[0][worker.done]
             worker.done += 1
             if worker.done == len(worker.units[0]):

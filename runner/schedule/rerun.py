@@ -1,5 +1,6 @@
 """The command that repeats a case, however the run was started."""
 
+import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.engine.task import EngineOptions
-from runner.results.types import CaseRecord
+from runner.results.types import CaseRecord, Environment
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.spec.case import Case
 
@@ -21,12 +22,17 @@ def rerun_flags(
 ) -> list[str]:
     """The flags that can change a verdict. A `seed` of None was never given, so the team's default holds."""
     words = [] if options.guards else ["--no-guards"]
+    if seed is not None:
+        words += _option("--seed", str(seed))
+    for module in options.imports:
+        words += _option(module.flag, module.given)
     values_of: dict[str, Sequence[object]] = {
-        "--seed": [seed],
-        "--import": [module.given for module in options.imports],
         "--standard": list(map(_as_flag, options.choices.standard)),
         "--require-standard": list(map(_as_flag, options.choices.required)),
         "--standards": standard_folders,
+        "--goldens": options.choices.goldens,
+        "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],
+        "--deny": sorted(options.deny),
         "--baseline": [baseline],
         "--threads": [settings.threads],
         "--timeout": [f"{settings.timeout:g}" if settings.timeout != DEFAULT_TIMEOUT else None],
@@ -38,13 +44,22 @@ def rerun_flags(
     return words
 
 
-def rerun_command(case: Case, record: CaseRecord, flags: Sequence[str], dump: Path | None = None) -> list[str]:
-    """`dump` is the one whose inputs the case ran on."""
+def timeout_in(flags: Sequence[str]) -> Sequence[str]:
+    """The value of `--timeout` among a run's flags, in a list that is empty for the default."""
+    return [value for flag, value in itertools.pairwise(flags) if flag == "--timeout"]
+
+
+def rerun_command(
+    case: Case, record: CaseRecord, environment: Environment, flags: Sequence[str], dump: Path | None = None
+) -> list[str]:
+    """`environment` is the run's, and `dump` is the one whose inputs the case ran on."""
     path = str(dump or case.template.file)
     if path.startswith(("-", "@")) or "." not in path:  # which would be read as a flag, a bundled set or a command
         path = f"./{path}"
     target = ["replay", path] if dump else [path, *_option("--id", case.id)]
-    return ["runner", *target, "--device", record["device"], *flags]
+    # A native operator may reach a device by itself, in a run whose tensors are on the host.
+    device = "cpu" if environment["device"] == "cpu" else record["device"]
+    return ["runner", *target, "--device", device, *flags]
 
 
 def _option(flag: str, value: str) -> list[str]:

@@ -8,8 +8,9 @@ from typing import Any
 
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
-from runner.results.jsonl import Results
 from runner.results.types import BAD, CaseRecord, key_of
+from runner.schedule.earlier import EarlierRun
+from runner.schedule.watched import content_digest
 from runner.spec.case import Case, Template
 from runner.spec.select import where_any
 
@@ -21,17 +22,10 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
 
 
-def _file_digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
 def fingerprinter(options: EngineOptions, baseline: Path | None) -> Callable[[Case], str]:
     """A case's fingerprint changes with whatever could change its verdict, but for the environment."""
-    run = [options.guards, baseline, [one.digest() for one in options.imports]]
+    run: list[Any] = [options.guards, baseline and content_digest(baseline), [one.digest() for one in options.imports]]
+    run += [*sorted(options.deny), *options.choices.mapped]
     known: dict[Template, str] = {}
 
     def fingerprint(case: Case) -> str:
@@ -39,7 +33,7 @@ def fingerprinter(options: EngineOptions, baseline: Path | None) -> Callable[[Ca
         if template not in known:
             text = {key: value for key, value in template.data.items() if template.sequence or key not in _AXES}
             standards = [one.digest for one in template.all_standards]
-            known[template] = _digest([run, text, standards, [_file_digest(path) for path in template.files]])
+            known[template] = _digest([run, text, standards, [content_digest(path) for path in template.files]])
         return known[template]
 
     return fingerprint
@@ -51,7 +45,7 @@ def suite_digest(cases: Sequence[Case], fingerprint: Callable[[Case], str]) -> s
     return f"{sum(int.from_bytes(part, 'big') for part in parts) % 2**64:016x}"
 
 
-def not_passed(cases: Sequence[Case], earlier: Results) -> list[Case]:
+def not_passed(cases: Sequence[Case], earlier: EarlierRun) -> list[Case]:
     """Those that went wrong. A case with no record counts if that run was cut short, or if it may be one renamed."""
     bad = {key_of(record): record["status"] in BAD for record in earlier}
     cut_short = len(bad) < earlier.header.get("planned", 0)
@@ -60,16 +54,7 @@ def not_passed(cases: Sequence[Case], earlier: Results) -> list[Case]:
     return where_any(cases, lambda case: bad.get(case.key, cut_short or case.template.file in renamed))
 
 
-def open_unless_new(path: Path) -> Results | None:
-    """None if the run never got as far as a whole first line."""
-    if not path.is_file():
-        return None
-    with path.open("rb") as stream:
-        first = stream.readline()
-    return None if not first.endswith(b"\n") and b'{"type": "run"'.startswith(first[:14]) else Results(path)
-
-
-def check_continuable(earlier: Results, environment: Mapping[str, Any], shard: Sequence[int] | None) -> None:
+def check_continuable(earlier: EarlierRun, environment: Mapping[str, Any], shard: Sequence[int] | None) -> None:
     def facts(place: Mapping[str, Any], part: Any) -> dict[str, Any]:
         kind = str(place.get("device")).partition(":")[0]
         return {"device": kind, **{name: place.get(name) for name in _MUST_STAY}, "shard": part and list(part)}
@@ -83,13 +68,20 @@ def check_continuable(earlier: Results, environment: Mapping[str, Any], shard: S
             )
 
 
-def still_valid(earlier: Results, suite: Sequence[Case], fingerprint: Callable[[Case], str]) -> Iterator[CaseRecord]:
-    """The records of unchanged cases, and those of files that are no part of this run."""
+def still_valid(
+    earlier: EarlierRun, suite: Sequence[Case], fingerprint: Callable[[Case], str], stale: bool
+) -> Iterator[CaseRecord]:
+    """The records of unchanged cases, and those of files that are no part of this run.
+
+    If the results are `stale`, only the latter are given, and in such a way that no later run takes them as valid.
+    """
     cases = {case.key: case for case in suite}
     files = {file for file, _ in cases}
     seen = set()
     for record in earlier:
         key = key_of(record)
+        if stale:
+            record.pop("fingerprint", None)
         if key not in seen and key in cases and record.get("fingerprint") == fingerprint(cases[key]):
             yield {**record, "line": cases[key].template.line}
         elif key not in seen and key[0] not in files:

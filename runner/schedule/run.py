@@ -10,18 +10,15 @@ from runner.engine.task import EngineOptions, Task
 from runner.errors import BadInput
 from runner.results.build import run_header
 from runner.results.jsonl import Results, ResultsWriter
-from runner.results.types import (
-    BAD,
-    CaseRecord,
-    RunDetails,
-    RunHeader,
-    key_of,
-)
+from runner.results.types import BAD, CaseKey, CaseRecord, RunDetails, RunHeader, key_of
 from runner.schedule import resume
+from runner.schedule.earlier import EarlierRun, open_unless_new, start_folder
 from runner.schedule.executor import Executor, ExecutorSettings
-from runner.schedule.rerun import rerun_command
+from runner.schedule.rerun import rerun_command, timeout_in
+from runner.schedule.watched import Watched
 from runner.spec.case import Case
 from runner.spec.select import shard, units, where_any
+from runner.storage import sole_writer
 
 
 @contextlib.contextmanager
@@ -60,6 +57,8 @@ class RunRequest:
     failed: Path | None = None
     baseline: Path | None = None
     inputs: dict[tuple[str, str], Path] = field(default_factory=dict)  # dumps to replay, by case
+    watch: Sequence[Path] = ()  # files and folders whose change makes earlier results stale
+    reports: Sequence[Path] = ()  # that will be written from the results, and so are never watched
 
 
 class Run:
@@ -68,47 +67,68 @@ class Run:
     def __init__(self, executor: Executor, request: RunRequest) -> None:
         self.executor, self.request = executor, request
         self.fingerprint = resume.fingerprinter(request.options, request.baseline)
-        chosen = resume.not_passed(request.cases, Results(request.failed)) if request.failed else request.cases
-        self.cases = shard(chosen, *request.shard) if request.shard else chosen
+        self.changed: str | None = None  # a watched file, on account of which no earlier record is kept
         self._baseline = self._baseline_finder()
-        mends = bool(
-            request.failed and request.results and request.results.exists() and request.results.samefile(request.failed)
-        )
-        earlier = resume.open_unless_new(request.results) if request.results and (request.resume or mends) else None
-        self.environment = executor.start(request.options) | {"seed": request.options.seed}
+        self._watched = Watched([request.results, *request.reports] if request.results else [])
+        self._imported = {file for module in request.options.imports for file in module.files()}
+        self._writer: ResultsWriter | None = None
+        with contextlib.ExitStack() as stack:
+            if request.results:
+                stack.enter_context(sole_writer(request.results))
+            self._start()
+            self._exit = stack.pop_all()
 
-        kept: set[tuple[str, str]] = set()
+    def _start(self) -> None:
+        """Starts the executor, sorts out what is left to do, and writes the first lines of the results."""
+        request, results = self.request, self.request.results
+        chosen = request.cases
+        if request.failed:
+            chosen = resume.not_passed(chosen, EarlierRun(request.failed, request.suite))
+        self.cases = shard(chosen, *request.shard) if request.shard else chosen
+        mends = bool(request.failed and results and results.exists() and results.samefile(request.failed))
+        earlier = open_unless_new(results, request.suite) if results and (request.resume or mends) else None
+        self.environment = self.executor.start(request.options) | {"seed": request.options.seed}
+        if results:
+            self._watched.add(request.watch)
+            self._watch_loaded()
+
+        kept: set[CaseKey] = set()
         if earlier:
             resume.check_continuable(earlier, self.environment, request.shard)
-            waits_alike = earlier.header.get("flags", request.flags) == list(request.flags)
-            records = resume.still_valid(earlier, request.suite, self.fingerprint)
-            kept = {key_of(record) for record in records if waits_alike or record["status"] != "timeout"}
+            self.changed = self._watched.take_over(earlier.watched)
+            waits_alike = timeout_in(earlier.header.get("flags") or ()) == timeout_in(request.flags)
+            kept = {key_of(record) for record in self._valid(earlier) if waits_alike or record["status"] != "timeout"}
         self._todo = where_any(self.cases, lambda case: mends or case.key not in kept)
         kept -= {case.key for case in self._todo}
         self.resumed = len(self.cases) - len(self._todo)
+        self.header = self._header(chosen, earlier)
+        if results:
+            others = len(kept) - self.resumed
+            header: RunHeader = {**self.header, "planned": len(self.cases) + others, "total": len(chosen) + others}
+            header["folder"] = start_folder(results)
+            if self._watched.digests:
+                header["watched"] = self._watched.digests
+            records = (record for record in self._valid(earlier) if key_of(record) in kept) if earlier else ()
+            self._writer = ResultsWriter(results, header, records, claimed=True)
+
+    def _header(self, chosen: Sequence[Case], earlier: EarlierRun | None) -> RunHeader:
         templates = dict.fromkeys(case.template for case in self.cases)
         standards = dict(pair for template in templates for pair in template.standards_by_digest.items())
         details: RunDetails = {
             "started": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-            "flags": list(request.flags),
+            "flags": list(self.request.flags),
             "planned": len(self.cases),
             "total": len(chosen),
-            "shard": list(request.shard) if request.shard else None,
+            "shard": list(self.request.shard) if self.request.shard else None,
             "suite": resume.suite_digest(chosen, self.fingerprint),
-            "standards": (earlier.header.get("standards", {}) if earlier else {}) | standards,
+            "standards": ((earlier and earlier.header.get("standards")) or {}) | standards,
         }
-        self.header = run_header(self.environment, details)
-        self._writer = None
-        if request.results:
-            others = len(kept) - self.resumed
-            header: RunHeader = {**self.header, "planned": len(self.cases) + others, "total": len(chosen) + others}
-            valid = resume.still_valid(earlier, request.suite, self.fingerprint) if earlier else ()
-            self._writer = ResultsWriter(
-                request.results, header, (record for record in valid if key_of(record) in kept)
-            )
+        return run_header(self.environment, details)
 
     def __iter__(self) -> Iterator[CaseRecord]:
-        try:
+        with self._exit:
+            if self._writer:
+                self._exit.callback(self._writer.close)
             if self.resumed and self.request.results:
                 wanted = {case.key for case in self.cases}
                 yield from (record for record in Results(self.request.results) if key_of(record) in wanted)
@@ -117,14 +137,28 @@ class Run:
             for record in self.executor.run(tasks):
                 case = cases[key_of(record)]
                 record["fingerprint"] = self.fingerprint(case)
-                if record["status"] in BAD:
-                    record["rerun"] = rerun_command(case, record, self.request.flags, self.request.inputs.get(case.key))
+                self._add_rerun(case, record)
                 if self._writer:
-                    self._writer.add(record)
+                    loaded = self._watch_loaded()
+                    self._writer.add({**record, "watched": loaded} if loaded else record)
                 yield record
-        finally:
-            if self._writer:
-                self._writer.close()
+
+    def _valid(self, earlier: EarlierRun) -> Iterator[CaseRecord]:
+        """Its records that still hold, with rerun commands that work from the current folder."""
+        cases = {case.key: case for case in self.request.suite}
+        for record in resume.still_valid(earlier, self.request.suite, self.fingerprint, self.changed is not None):
+            if key_of(record) in cases and record.get("device"):
+                self._add_rerun(cases[key_of(record)], record)
+            yield record
+
+    def _add_rerun(self, case: Case, record: CaseRecord) -> None:
+        if record["status"] in BAD:
+            dump = self.request.inputs.get(case.key)
+            record["rerun"] = rerun_command(case, record, self.environment, self.request.flags, dump)
+
+    def _watch_loaded(self) -> dict[str, str]:
+        """Watches the code that the imports have newly loaded, less what each fingerprint covers already."""
+        return self._watched.add(path for path in self.executor.newly_loaded() if path not in self._imported)
 
     def _task(self, case: Case) -> Task:
         return Task(case, self.request.inputs.get(case.key), self._baseline(case))

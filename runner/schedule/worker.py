@@ -16,13 +16,13 @@ from typing import Any
 
 import runner.engine.engine  # noqa: F401  # loaded once by the fork server, not by each worker
 from runner import machine
-from runner.devices.base import Device
 from runner.devices.discovery import find_devices
 from runner.engine.task import Task
 from runner.errors import RunnerError
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.heartbeat import Heartbeat, tail_of
-from runner.schedule.job import Handler, Job
+from runner.schedule.job import Job, StartedJob
+from runner.schedule.loaded import LoadedFiles
 from runner.schedule.wire import unpack
 from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
@@ -48,18 +48,19 @@ def work(channel: int, log: int, heartbeat: int) -> None:
     parent = Connection(channel)
     try:
         beat = Heartbeat(heartbeat)
-        _serve(parent, *_start(parent, beat, libc), beat, log)
+        _serve(parent, _start(parent, beat, libc), beat, log)
     except RunnerError as error:
         parent.send(("refused", error))
     except BaseException:
         traceback.print_exc()
 
 
-def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> tuple[Device, Handler[Any]]:
+def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> StartedJob[Any]:
     settings: ExecutorSettings
     job: Job[Any]
     settings, job, devices, index = parent.recv()
-    devices = devices or find_devices(settings.devices)
+    loaded = LoadedFiles() if job.imports else None
+    devices = devices or find_devices(settings.devices, job.imports)
     torch.set_num_threads(settings.torch_threads(devices))
     os.environ.setdefault(machine.THREADS_VARIABLE, str(settings.spare_cores(devices)))
     if hasattr(libc, "mallopt"):  # keep freed tensors' pages: faulting them in again costs more than most ops
@@ -71,12 +72,12 @@ def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> tuple
             resource.setrlimit(
                 resource.RLIMIT_DATA, (machine.memory() if soft == resource.RLIM_INFINITY else soft, hard)
             )
-    device, handler = job.start(devices[index], heartbeat.set_phase)
-    parent.send(("ready", devices, handler.environment))
-    return device, handler
+    started = StartedJob(job, devices[index], heartbeat.set_phase, loaded)
+    parent.send(("ready", started.newly_loaded(), devices, started.environment))
+    return started
 
 
-def _serve(parent: Connection, device: Device, handler: Handler[Any], heartbeat: Heartbeat, log: int) -> None:
+def _serve(parent: Connection, job: StartedJob[Any], heartbeat: Heartbeat, log: int) -> None:
     templates: list[Template] = []
     while True:
         new_templates, packed = parent.recv()
@@ -87,10 +88,11 @@ def _serve(parent: Connection, device: Device, handler: Handler[Any], heartbeat:
             for task in unit:
                 if os.lseek(log, 0, os.SEEK_END):
                     os.ftruncate(log, 0)
-                started, device.needs_restart = time.perf_counter(), False
-                result = handler.run(task)
-                unfit |= device.needs_restart
+                started = time.perf_counter()
+                result = job.run(task)
+                unfit |= job.device.needs_restart
                 heartbeat.set_phase("between cases")
-                parent.send(("done", result, tail_of(log), time.perf_counter() - started, unfit and task is unit[-1]))
+                seconds, is_last = time.perf_counter() - started, unfit and task is unit[-1]
+                parent.send(("done", job.newly_loaded(), result, tail_of(log), seconds, is_last))
             if unfit:
                 return

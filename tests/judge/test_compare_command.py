@@ -165,3 +165,36 @@ def test_standards_shows_a_teams_files_and_their_mistakes(cli, write):
     write("standards/broken.yaml", "checks: {close: max(eror) < 1}")
     done = cli("standards")
     assert (done.code, "ours" in done.out, "standards/broken.yaml:1" in done.err) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ("empty.npy empty.npz", "empty"),
+        ("nan.npy nan.npz", "golden-nan"),
+        ("g.npy ./link.npy", "same-file"),
+        ("both.npz:a both.npz:a", "same-file"),
+        ("a.bin a.bin --dtype fp16 --golden-offset 0", "same-file"),
+        ("a.bin g.npy --dtype fp16 --standard cann-l1 --baseline a.bin", "same-file"),
+    ],
+)
+def test_a_pass_that_says_nothing_has_a_warning_which_deny_refuses(compare, folder, records, words, code):
+    for name, values in (("empty", np.zeros((0, 3))), ("nan", np.full(4, np.nan))):
+        np.save(f"{name}.npy", values)
+        np.savez(f"{name}.npz", values)
+    np.savez("both.npz", a=GOLDEN, b=GOLDEN)
+    (folder / "link.npy").symlink_to("g.npy")
+    done = compare(f"{words} --deny little-valid")
+    assert (done.code, f"[{code}]" in done.out) == (0, True), done.said
+    for denied in (code, "all"):
+        done = compare(f"{words} --deny {denied} --results results.jsonl")
+        assert (done.code, "error: --deny refuses" in done.out, records()[0]["status"]) == (1, True, "error")
+
+
+def test_two_tensors_of_one_file_are_compared_with_no_warning(compare):
+    np.savez("all.npz", out=GOLDEN.astype("f2"), golden=GOLDEN, wrong=-GOLDEN, groups=[2, 4])
+    np.tile(GOLDEN.reshape(-1), 2).tofile("twice.bin")
+    assert compare("all.npz:out all.npz:golden --deny all --group-list all.npz:groups --split m").code == 0
+    assert compare("twice.bin twice.bin --dtype fp32 --shape 60 --offset 0 --golden-offset 60 --deny all").code == 0
+    done = compare("all.npz:wrong all.npz:golden")
+    assert (done.code, "all.npz:wrong against all.npz:golden" in done.out) == (1, True)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from runner.cli import COMMANDS, parse
@@ -9,6 +12,8 @@ def test_settings_are_relative_to_their_file_and_flags_win(write, folder, monkey
         imports = ["kernels.py", "json"]
         standards = "tolerances"
         standard = "torch"
+        goldens = "formulas"
+        map = "torch_npu=port"
         jobs = 3
         seed = 4
         dump-all = true
@@ -17,6 +22,7 @@ def test_settings_are_relative_to_their_file_and_flags_win(write, folder, monkey
     monkeypatch.chdir(folder / "team/inner")
     args = parse(["a.yaml", "--seed", "0", "--import", "more.py", "--standard", "exact"])[1]
     assert (args.imports, args.standards) == (["more.py", "../kernels.py", "json"], ["../tolerances"])
+    assert (args.goldens, args.map) == (["../formulas"], ["torch_npu=port"])
     assert (args.standard, args.jobs, args.seed, args.dump_all) == (["exact"], 3, 0, True)
 
 
@@ -25,6 +31,7 @@ def test_settings_are_relative_to_their_file_and_flags_win(write, folder, monkey
     [
         ("devise = 'cpu'", "pyproject.toml:2: [tool.runner] has no key 'devise'; did you mean 'device'?"),
         ("jobs = 'many'", "pyproject.toml:2: [tool.runner] jobs takes a whole number"),
+        ("deny = ['vacous']", "pyproject.toml:2: [tool.runner] deny: no warning has the code 'vacous'; did you mean"),
         ("jobs = 0", "above 0"),
         ("imports = [1]", "list of texts"),
         ("jobs = ", "not valid TOML"),
@@ -36,8 +43,26 @@ def test_a_mistake_names_its_place(write, cli, line, words):
     assert (done.code, words in done.err) == (2, True), done.err
 
 
-def test_help_imports_no_torch(write, shell):
+def test_deny_and_watch_add_to_the_teams_settings(write, folder, monkeypatch):
+    write("pyproject.toml", "[tool.runner]\ndeny = ['vacuous', 'xfail']\nwatch = 'build'")
+    monkeypatch.chdir(write("inner/a.yaml", "").parent)
+    args = parse(["a.yaml", "--deny", "empty,same-file", "--watch", "more"])[1]
+    assert (args.deny, args.watch) == (["empty", "same-file", "vacuous", "xfail"], ["more", "../build"])
+    for words in (["replay", "dumps"], ["compare", "a.npy", "b.npy"]):
+        assert parse(words)[1].deny == ["vacuous", "xfail"]
+
+
+def test_help_imports_no_torch(write):
     write("torch.py", "raise SystemExit('torch was imported')")
-    for command in COMMANDS:
-        done = shell(command, "--help")
-        assert (done.code, done.err) == (0, "")
+    write("ask.py", """
+        import sys
+        from runner.cli import main
+
+        for command in sys.argv[1:]:
+            try:
+                main([command, "--help"])
+            except SystemExit as stop:
+                assert stop.code == 0, stop.code
+    """)  # fmt: skip
+    done = subprocess.run([sys.executable, "ask.py", *COMMANDS], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr, done.stdout.count("usage: runner")) == (0, "", len(COMMANDS))

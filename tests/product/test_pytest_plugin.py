@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import warm_start
 
 CASES = """
     name: scaled
@@ -33,8 +35,10 @@ def run_pytest(write):
     )
     write("pyproject.toml", '[tool.runner]\nimports = ["own.py"]\ndevice = "cpu"')
 
+    write("conftest.py", f"import sys\nsys.path.append({str(Path(warm_start.__file__).parent)!r})\nimport warm_start")
+
     def run_pytest(*words):
-        command = [sys.executable, "-m", "pytest", "-q", *words]
+        command = [sys.executable, "-m", "pytest", "-q", "--assert=plain", *words]
         return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
     return run_pytest
@@ -45,7 +49,13 @@ def test_verdicts_under_xdist_and_then_the_last_failures(run_pytest):
     assert "3 failed, 3 passed, 1 skipped, 1 xfailed" in done.stdout
     assert "rerun: runner cases/a.yaml --id 'scaled[scale=2]' --device cpu --import own.py" in done.stdout
     assert "SIGABRT" in done.stdout
-    assert "1 failed, 7 deselected" in run_pytest("cases/a.yaml", "--lf", "-k", "smoke").stdout
+    done = run_pytest("cases/a.yaml", "--lf", "-k", "smoke")
+    assert "1 failed, 7 deselected" in done.stdout
+
+
+def test_deny_takes_away_an_xfails_excuse(run_pytest):
+    done = run_pytest("cases/a.yaml::known", "--runner-deny", "xfail")
+    assert ("1 failed" in done.stdout, "--deny xfail" in done.stdout) == (True, True)
 
 
 def test_other_yaml_is_left_alone_and_torch_is_not_imported(run_pytest, write, folder):

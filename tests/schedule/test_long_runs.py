@@ -68,6 +68,14 @@ def test_resume_refuses_another_seed(again, records):
     assert len(records()) == 4
 
 
+@pytest.mark.parametrize(("version", "said"), [("1", "version should be a whole number"), (2, "upgrade runner")])
+def test_resume_refuses_a_version_that_it_cannot_read(write, cli, version, said):
+    before = json.dumps({"type": "run", "version": version, "environment": {}}) + "\n"
+    results = write("results.jsonl", before)
+    done = cli(write("a.yaml", "op: -x\ninputs: {x: [2]}"), *RESULTS, "--resume")
+    assert (done.code, said in done.err, results.read_text()) == (2, True, before)
+
+
 def test_failed_reruns_what_went_wrong(again, cli, records):
     assert cli("--failed", "results.jsonl", *HERE, "--results", "second.jsonl").code == 1
     assert [record["id"] for record in records("second.jsonl")] == ["scaled[scale=1.01]"]

@@ -3,11 +3,11 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
+import warm_start
 
 import runner
 
@@ -103,12 +103,16 @@ def test_what_a_hung_kernel_started_is_killed_too(found):
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
-def test_a_killed_run_leaves_no_worker_and_can_be_resumed(write, folder, cli, records, how, code):
+def test_a_run_has_its_results_alone_and_can_be_killed_and_resumed(write, folder, cli, records, how, code):
     write("cases.yaml", case("gated", "unruly.waits(x, n == 5)", "golden: x\nmatrix: {n: [1, 2, 3, 4, 5, 6]}"))
     words = ["cases.yaml", "--device", "cpu", "--import", str(UNRULY), "--results", "results.jsonl", "-j", "1"]
-    process = subprocess.Popen([sys.executable, "-m", "runner", *words], stdout=subprocess.DEVNULL)
+    (folder / "link.jsonl").symlink_to("results.jsonl")
+    process = subprocess.Popen([*warm_start.arguments("runner"), *words], stdout=subprocess.DEVNULL)
     try:
         until(lambda: (folder / "pids").exists() and len(records()) == 4)
+        for second in (words, [*words, "--resume"], [*words, "--results", "link.jsonl"]):
+            done = cli(*second)
+            assert (done.code, "another run is writing this file" in done.err) == (2, True), done.said
         process.send_signal(how)
         assert process.wait(60) == code
         until(lambda: all(map(is_gone, (folder / "pids").read_text().split())))
@@ -122,6 +126,7 @@ def test_a_killed_run_leaves_no_worker_and_can_be_resumed(write, folder, cli, re
     assert cli(*words, "--resume", "--in-process").code == 0
     assert records()[:4] == before
     assert [record["id"] for record in records()] == [f"gated[n={n}]" for n in range(1, 7)]
+    assert list(folder.glob(".*")) == []
 
 
 def test_records_do_not_depend_on_the_workers(write):
@@ -132,6 +137,25 @@ def test_records_do_not_depend_on_the_workers(write):
     first, second = (json.dumps([record | {"seconds": 0} for record in run]) for run in runs)
     assert first == second
     assert {record["status"] for record in runs[0]} == {"pass", "fail"}
+
+
+@pytest.mark.parametrize("op", ["forks", "forks_and_goes_on"])
+@pytest.mark.parametrize("where", ["-j1", "--in-process"])
+def test_a_kernel_that_returns_in_two_processes_has_one_record(write, cli, records, op, where):
+    write("a.yaml", case("forks", f"unruly.{op}", "golden: x\nseeds: 4"))
+    done = cli("a.yaml", "--device", "cpu", "--import", UNRULY, "--results", "results.jsonl", "--dump", "dumps", where)
+    assert (done.code, done.err, os.listdir("dumps")) == (0, "", [])
+    assert [(record["id"], record["status"]) for record in records()] == [
+        (f"forks[seed={n}]", "pass") for n in range(4)
+    ]
+
+
+def test_deny_reaches_the_records_of_lost_workers(write, cli, records):
+    known = case("known", "unruly.exits", "golden: x\nxfail: {reason: known, status: crash}")
+    broken = case("broken", "unruly.exits(x) if n else x + 0", "golden: x\nmatrix: {n: [1, 0]}\nsequence: true")
+    words = ["--device", "cpu", "--import", UNRULY, "--results", "results.jsonl", "-j1"]
+    assert cli(write("a.yaml", f"{known}---\n{broken}"), *words, "--deny", "xfail,sequence-broken").code == 1
+    assert [record["status"] for record in records()] == ["crash", "crash", "error"]
 
 
 @pytest.mark.parametrize(

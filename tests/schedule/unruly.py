@@ -55,6 +55,16 @@ def waits(x, gate):
     return hangs(x) if gate and not Path("open").exists() else x.clone()
 
 
+def forks(x):
+    if child := os.fork():
+        os.waitpid(child, 0)
+    return x + (child == 0)
+
+
+def forks_and_goes_on(x):
+    return x + (os.fork() == 0)
+
+
 def dawdles(x):
     time.sleep(0.02)
     return x.clone()

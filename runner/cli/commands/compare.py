@@ -5,22 +5,53 @@ import contextlib
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner.cli import arguments
+from runner.cli.deny import add_deny
 from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
 from runner.judge.arrays import judge_arrays
 from runner.load.standards import Catalogue
 from runner.report.compare import comparison_record, print_comparison, write_comparison
-from runner.results.types import exit_code
+from runner.results.types import CaseWarning, exit_code
 from runner.results.verdict import MismatchLimits
-from runner.shapes import Shape
+from runner.shapes import Shape, contiguous_strides
 from runner.tensors import masks
 from runner.tensors.array import Array
-from runner.tensors.files import TYPED_SUFFIXES, is_raw, read_array
+from runner.tensors.files import is_raw, read_array, split_name
 
-CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS)
+CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny")
+
+
+class _Source(NamedTuple):
+    """A tensor on disk: its file, and its name there if the file holds several."""
+
+    path: Path
+    name: str | None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.name is None else f"{self.path}:{self.name}"
+
+    @property
+    def label(self) -> str:
+        return str(_Source(Path(self.path.name), self.name))
+
+    @property
+    def is_raw(self) -> bool:
+        return is_raw(self.path)
+
+    def read(self, dtype: DType | None, shape: Shape | None = None, *place: Any) -> Array:
+        return read_array(self.path, dtype, shape, *place, name=self.name)
+
+    def is_also(self, other: "_Source") -> bool:
+        """Call it once both have been read: a file that then needed no name holds only one tensor."""
+        return self.path.samefile(other.path) and (self.name == other.name or None in (self.name, other.name))
+
+
+def _source(text: str) -> _Source:
+    file, name = split_name(text)
+    return _Source(Path(file), name)
 
 
 def _sizes(text: str) -> Shape:
@@ -38,16 +69,17 @@ def _dtype(text: str) -> DType:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("actual", type=Path, metavar="ACTUAL", help="the result under test: .npy, .pt or raw bytes")
-    parser.add_argument("golden", type=Path, metavar="GOLDEN", help="what it should be, best in a wider dtype")
-    parser.add_argument("--baseline", type=Path, metavar="FILE", help="another implementation's result")
+    text = "the result under test: raw bytes, .npy, .pt, .npz or .safetensors; FILE:NAME picks one tensor of several"
+    parser.add_argument("actual", type=_source, metavar="ACTUAL", help=text)
+    parser.add_argument("golden", type=_source, metavar="GOLDEN", help="what it should be, best in a wider dtype")
+    parser.add_argument("--baseline", type=_source, metavar="FILE", help="another implementation's result")
     count = arguments.at_least(0)
     for title, flags in {
         "reading the files": (
             ("--dtype", _dtype, "DTYPE", "of ACTUAL, if it is raw or holds another format's codes"),
             ("--golden-dtype", _dtype, "DTYPE", "the same for GOLDEN (default: ACTUAL's)"),
             ("--baseline-dtype", _dtype, "DTYPE", "the same for the baseline (default: ACTUAL's)"),
-            ("--shape", _sizes, "N,N", "of the tensor (default: that of a .npy or .pt file, else flat)"),
+            ("--shape", _sizes, "N,N", "of the tensor (default: that of a typed file, else flat)"),
             ("--strides", _sizes, "N,N", "ACTUAL is a storage, and this is the view of it, in elements"),
             ("--offset", count, "N", "of that view, in elements"),
             ("--golden-strides", _sizes, "N,N", "the same for GOLDEN (default: it is dense)"),
@@ -66,6 +98,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "m: the groups are runs of rows; k: each has an equal share of the tensor (default: as the shape shows)"
     group.add_argument("--split", choices=("m", "k"), help=text)
     arguments.add_standards(parser)
+    add_deny(parser)
     arguments.add_listing(parser)
     parser.add_argument("--json", action="store_true", help="print the record as JSON instead of text")
     parser.add_argument("--results", type=Path, metavar="FILE", help="write a results file that `runner report` reads")
@@ -74,61 +107,83 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     standards = Catalogue(args.standards).resolve(arguments.load_options(args))
     actual, golden, baseline = _read(args)
+    warnings: list[CaseWarning] = []
     verdict = judge_arrays(
         actual,
         golden,
-        standards.of_output(actual.dtype.inexact),
+        standards.of_output(actual.dtype.inexact, dtype=actual.dtype),
         MismatchLimits(args.max_mismatches, args.show_matches),
         baseline=baseline,
         baseline_option="--baseline FILE",
         reduction=args.reduction or 1,
         valid=_valid(args, actual.shape),
         judge_as=args.judge_as,
+        warnings=warnings,
     )
-    record = comparison_record(verdict, args.actual, args.golden)
+    if verdict.passed:
+        warnings += _same_file_warnings(args, actual.shape)
+    name = f"{args.actual.label} against {args.golden.label}"
+    record = comparison_record(verdict, warnings, args.deny, args.actual.path, name)
     print_comparison(record, args.json)
     if args.results:
         write_comparison(args.results, record)
-    return exit_code(Counter([verdict.status]))
+    return exit_code(Counter([record["status"]]))
+
+
+def _same_file_warnings(args: argparse.Namespace, shape: Shape) -> list[CaseWarning]:
+    """Two views of one storage are two tensors, unless they lie in the same place."""
+    dense = contiguous_strides(shape)
+    place = (args.strides or dense, args.offset or 0)
+    others = {
+        "golden": (args.golden, (args.golden_strides or dense, args.golden_offset or 0)),
+        "baseline": (args.baseline, (dense, 0)),
+    }
+    return [
+        {"code": "same-file", "message": f"the result and the {role} are both {args.actual}"}
+        for role, (source, its_place) in others.items()
+        if source and source.is_also(args.actual) and its_place == place
+    ]
 
 
 def _read(args: argparse.Namespace) -> tuple[Array, Array, Array | None]:
-    inputs = [path for path in (args.actual, args.golden, args.baseline) if path and path.exists()]
+    inputs = [one.path for one in (args.actual, args.golden, args.baseline) if one and one.path.exists()]
     if args.results and args.results.exists() and any(map(args.results.samefile, inputs)):
         raise BadInput(f"--results {args.results} would overwrite a file that is being compared")
-    if is_raw(args.actual) and not args.dtype:
+    if args.actual.is_raw and not args.dtype:
         raise BadInput(f"{args.actual}: a raw file does not say its dtype; give --dtype")
 
     shape, place = args.shape, (args.golden_strides, args.golden_offset)
-    if shape is None and is_raw(args.actual) and not is_raw(args.golden):
+    if shape is None and args.actual.is_raw and not args.golden.is_raw:
         shape = _read_other(args.golden, "golden", args.golden_dtype, args.dtype, None, *place).shape
-    actual = read_array(args.actual, args.dtype, shape, args.strides, args.offset)
+    actual = args.actual.read(args.dtype, shape, args.strides, args.offset)
     _as_stated(actual, args.actual, args.dtype, "for another dtype's tolerances give --judge-as")
-    shape = actual.shape if is_raw(args.golden) else args.shape
+    shape = actual.shape if args.golden.is_raw else args.shape
     golden = _read_other(args.golden, "golden", args.golden_dtype, actual.dtype, shape, *place)
     if args.baseline is None:
         return actual, golden, None
-    shape = golden.shape if is_raw(args.baseline) else args.shape
+    shape = golden.shape if args.baseline.is_raw else args.shape
     return actual, golden, _read_other(args.baseline, "baseline", args.baseline_dtype, actual.dtype, shape)
 
 
-def _read_other(path: Path, role: str, stated: DType | None, like: DType, shape: Shape | None, *place: Any) -> Array:
+def _read_other(
+    source: _Source, role: str, stated: DType | None, like: DType, shape: Shape | None, *place: Any
+) -> Array:
     """With no dtype stated, the file is taken to hold the result's codes, unless it says otherwise itself."""
-    if not stated and like.kind == "integer" and not is_raw(path):
+    if not stated and like.kind == "integer" and not source.is_raw:
         with contextlib.suppress(BadInput):
-            if (own := read_array(path, None, shape, *place)).dtype.name != "uint8":
+            if (own := source.read(None, shape, *place)).dtype.name != "uint8":
                 return own
     try:
-        array = read_array(path, stated or like, shape, *place)
+        array = source.read(stated or like, shape, *place)
     except BadInput as error:
-        assumed = not stated and is_raw(path) and path.is_file()
+        assumed = not stated and source.is_raw and source.path.is_file()
         raise BadInput(f"{error}{f'; if it is not {like}, give --{role}-dtype' * assumed}") from None
-    return _as_stated(array, path, stated, f"leave out --{role}-dtype")
+    return _as_stated(array, source, stated, f"leave out --{role}-dtype")
 
 
-def _as_stated(array: Array, path: Path, dtype: DType | None, fix: str) -> Array:
+def _as_stated(array: Array, source: _Source, dtype: DType | None, fix: str) -> Array:
     if dtype and array.dtype is not dtype:
-        raise BadInput(f"{path}: it holds {array.dtype}, not {dtype}; {fix}")
+        raise BadInput(f"{source}: it holds {array.dtype}, not {dtype}; {fix}")
     return array
 
 
@@ -143,8 +198,9 @@ def _valid(args: argparse.Namespace, shape: Shape) -> masks.Spans | None:
 
 
 def _group_list(text: str) -> list[int]:
-    if text.lower().endswith((*TYPED_SUFFIXES, ".bin")):
-        stored = read_array(Path(text), dtype_named("int64"))
+    source = _source(text)
+    if not source.is_raw or text.lower().endswith(".bin"):
+        stored = source.read(dtype_named("int64"))
         if stored.dtype.kind == "integer" and len(stored.shape) == 1:
             return [int(end) for end in stored.values()]
     elif re.fullmatch(r"\[?\s*\d{1,18}([\s,]+\d{1,18})*\s*\]?", text):

@@ -12,7 +12,8 @@ from runner.spec.select import select
 
 CONFIGURED = (
     *arguments.STANDARD_KEYS,
-    "imports",
+    *arguments.IMPORT_KEYS,
+    "deny",
     *execution.EXECUTION_KEYS,
     *arguments.LISTING_KEYS,
     "verbose",

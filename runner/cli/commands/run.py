@@ -1,17 +1,20 @@
 """runner run"""
 
 import argparse
+import glob
+import os
 import re
 import sys
 from pathlib import Path
 
 from runner.cli import arguments, execution, parse
 from runner.errors import BadInput
-from runner.results.jsonl import Results
+from runner.load.standards import is_path
+from runner.schedule.earlier import EarlierRun
 from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
 
-CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "baseline", "cluster")
+CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "baseline", "cluster", "watch")
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -27,6 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     execution.add_outputs(parser)
     group = parser.add_argument_group("large runs")
     group.add_argument("--resume", action="store_true", help="continue the run in the --results file")
+    text = "a file or folder whose change makes --resume run the cases again, such as an operator package"
+    group.add_argument("--watch", action="append", default=[], metavar="PATH", help=text)
     group.add_argument("--failed", type=Path, metavar="RESULTS", help="only the cases that went wrong in that run")
     group.add_argument("--shard", type=_shard, metavar="I/N", help="only part I of N, counted from 1")
     group.add_argument("--cluster", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
@@ -34,14 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.failed:  # as that run was made, where this command does not say otherwise
-        earlier = Results(args.failed)
-        args.paths = args.paths or list(dict.fromkeys(record["file"] for record in earlier))
-        then = parse(["run", *map(str, earlier.header.get("flags", ()))])[1]
-        if args.seed is None:
-            args.seed = then.seed
-        for name in arguments.STANDARD_KEYS:
-            setattr(args, name, getattr(args, name) or getattr(then, name))
+    if args.failed:
+        _take_settings(args, EarlierRun(args.failed))
+    watch = [path for given in args.watch for path in _watched_paths(given)]
     with execution.results_file(args) as results, executing(execution.settings_of(args)) as executor:
         suite = arguments.load_suite(args).cases
         if unknown := set(args.ids).difference(case.id for case in suite):
@@ -60,5 +60,33 @@ def run(args: argparse.Namespace) -> int:
             args.resume,
             args.failed,
             args.baseline,
+            watch=watch,
+            reports=[path for path in (args.junit, args.html) if path],
         )
         return execution.follow(args, executor, request)
+
+
+def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
+    """Runs as that run was made, where this command does not say otherwise."""
+
+    def standard_from_here(choice: str) -> str:
+        return os.path.abspath(earlier.here(choice)) if is_path(choice) and choice[0] not in "{[" else choice
+
+    args.paths = args.paths or list(dict.fromkeys(record["file"] for record in earlier))
+    then = parse(["run", *map(str, earlier.header.get("flags") or ())])[1]
+    if not earlier.folder.samefile("."):
+        then.standards = list(map(earlier.here, then.standards))
+        then.goldens = list(map(earlier.here, then.goldens))
+        then.standard = list(map(standard_from_here, then.standard))
+        then.require_standard = list(map(standard_from_here, then.require_standard))
+    if args.seed is None:
+        args.seed = then.seed
+    for name in (*arguments.STANDARD_KEYS, "goldens", "deny"):
+        setattr(args, name, getattr(args, name) or getattr(then, name))
+
+
+def _watched_paths(given: str) -> list[Path]:
+    found = [given] if os.path.exists(given) else sorted(glob.glob(given, recursive=True))
+    if not found:
+        raise BadInput(f"--watch {given}: no such file or folder")
+    return list(map(Path, found))

@@ -1,0 +1,32 @@
+"""The codes of warnings, by which `--deny` names them. docs/running.md says what each means."""
+
+from runner.errors import BadInput, suggest
+
+WARNING_CODES = (
+    "baseline-poor",
+    "empty",
+    "few-samples",
+    "golden-constant",
+    "golden-is-op",
+    "golden-nan",
+    "golden-narrow",
+    "golden-unused",
+    "little-valid",
+    "mutation-unstated",
+    "no-autograd",
+    "not-on-device",
+    "result-aliases-input",
+    "same-file",
+    "sequence-broken",
+    "vacuous",
+)
+_DENIABLE = (*WARNING_CODES, "all", "xfail")
+
+
+def denied_codes(text: str) -> list[str]:
+    """The codes in one value of `--deny`. An unknown one is refused, since it would deny nothing."""
+    codes = [code.strip() for code in text.split(",")]
+    for code in codes:
+        if code not in _DENIABLE:
+            raise BadInput(f"no warning has the code '{code}'{suggest(code, _DENIABLE)}")
+    return codes

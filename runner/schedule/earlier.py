@@ -1,0 +1,64 @@
+"""An earlier run's results, as seen from the current folder."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from runner.results.jsonl import Results
+from runner.results.types import CaseRecord
+from runner.spec.case import Case
+
+
+class EarlierRun:
+    """Its records name files from where it started; iterating gives them with names that hold here.
+
+    A file of `suite` gets the very name that the suite has for it, whatever links lead there.
+    """
+
+    def __init__(self, path: Path, suite: Sequence[Case] = ()) -> None:
+        self._results = Results(path)
+        self.path, self.header = path, self._results.header
+        watched = dict(self.header.get("watched") or {})
+        files = set()
+        for record in self._results:
+            files.add(record["file"])
+            watched |= record.get("watched") or {}
+        current = {os.path.realpath(file): file for file in {case.template.file for case in suite}}
+
+        def fit(folder: Path) -> tuple[int, int]:
+            found = [os.path.realpath(folder / file) for file in files]
+            return sum(file in current for file in found), sum(map(os.path.exists, found))
+
+        # The file may have been moved or copied since, and the folder that it names is then the wrong one.
+        beside, named = path.resolve().parent, self.header.get("folder")
+        self.folder = max([beside / named, Path.cwd()] if named else [Path.cwd(), beside], key=fit)
+        self.watched = {self.folder / name: digest for name, digest in watched.items()}
+        self._files = {file: current.get(os.path.realpath(self.folder / file)) or self.here(file) for file in files}
+
+    def __iter__(self) -> Iterator[CaseRecord]:
+        for record in self._results:
+            record["file"] = self._files.get(record["file"], record["file"])
+            record.pop("watched", None)
+            if record.get("dump"):
+                record["dump"] = self.here(record["dump"])
+            yield record
+
+    def here(self, path: str) -> str:
+        """A path that the run was given, from the current folder."""
+        return path if os.path.isabs(path) else os.path.relpath(self.folder / path)
+
+
+def start_folder(results: Path) -> str:
+    """The current folder, as the header of this results file names it."""
+    return os.path.relpath(Path.cwd(), results.resolve().parent)
+
+
+def open_unless_new(path: Path, suite: Sequence[Case]) -> EarlierRun | None:
+    """None if the run never got as far as a whole first line."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        first = stream.readline()
+    if not first.endswith(b"\n") and b'{"type": "run"'.startswith(first[:14]):
+        return None
+    return EarlierRun(path, suite)
