@@ -37,8 +37,8 @@ def provided_names(template: Template) -> tuple[str, ...]:
     """The names in the op that the case does not define: its outputs, and the stream."""
     defined = {"dtype", *(spec.name for spec in template.inputs), *dict(template.lets)}
     defined.update(name for axis in template.axes for name in axis[0])
-    candidates = {STREAM, *([output.name for output in template.results] or ["out"])}
-    return tuple(name for name in free_variables(template.op) if name in candidates and name not in defined)
+    defined.update(["seed"] if template.seeds else [])
+    return tuple(name for name in free_variables(template.op) if name not in defined)
 
 
 def op_scope(
@@ -146,6 +146,11 @@ def check_native(fields: Fields, template: Template) -> None:
         return
     if calls_aclnn(template.golden) or [step.code for _, step in template.golden] == [step.code for _, step in steps]:
         fields.add_error((key,), "this op cannot be its own golden; add `golden`")
+    results = [output.name for output in template.results] or ["out"]
+    if strangers := [name for name in outputs if name not in results]:  # as where a definition names the results
+        said = f"the op is given '{strangers[0]}', but its results are named {', '.join(results)}"
+        fields.add_error((key,), f"{said}; pass those, or name yours under `outputs`")
+        return
     if template.grad:
         fields.add_error(("grad",), "this op has no autograd; test its backward operator in a case of its own")
     if "compile" in template.modes or template.baseline.kind == "eager":
