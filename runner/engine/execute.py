@@ -1,6 +1,7 @@
 """One call of an op on a device, with inputs of its own; and then its backward pass."""
 
 import contextlib
+import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.engine.inputs import Inputs
 from runner.engine.operator import Operator
 from runner.errors import BadInput, CaseStopped, describe
+from runner.spec.seeds import seed_for
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, labelled
@@ -74,11 +76,22 @@ class Call:
                 self.leaves[label] = placed.value.requires_grad_()
         return placed.value
 
-    def forward(self) -> None:
+    def forward(self, reseed: bool = True) -> None:
+        if reseed:
+            self._seed(seed_for(self.inputs.seed, self.inputs.case.data_id, "the op") % 2**63)
         with self._running("the op"):
             result = self.operator(self._arguments)
         self.results = [] if result is None and self.template.mutates else flatten(result)
         self._poisoned &= all(map(self._was_filled, self.results))
+
+    def _seed(self, seed: int) -> None:
+        """So that a random op gives the same values in each run. A user's code may draw on the host too."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.kind != "cpu" and hasattr(self.device.runtime, "manual_seed"):
+            self.device.runtime.manual_seed(seed)
+        if self.operator.calls_user_code:
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
 
     def mutated(self) -> dict[str, Array | None]:
         return {label: self.to_host(self.placed[label].contents()) for label in self.mutable}

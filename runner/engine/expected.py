@@ -59,6 +59,9 @@ class ExpectedOutputs:
         self.count = len(results)
         mutated = self._placed(mutated, self.count)
         given = self.golden.count - sum(ref.position is not None and ref.position >= self.count for ref in mutated)
+        if self.template.follows and not self.template.golden:  # only the distribution is judged
+            self._add([ref for ref in (*results, *mutated) if ref.output.expect])
+            return
         if not self.template.results and given != self.count:
             raise CaseStopped(f"the op gave {self.count} result(s), but the golden gives {given}", "fail")
         by_position = any(not self.golden.states(ref.output) for ref in results)
@@ -94,7 +97,7 @@ class ExpectedOutputs:
     def _placed(self, mutated: list[OutputRef], results: int) -> list[OutputRef]:
         """Finds mutated inputs among the golden's results, from the case alone: never from what the op did."""
         golden = self.golden
-        if not mutated or self.template.golden_from_op:
+        if not mutated or self.template.golden_from_op or (self.template.follows and not self.template.golden):
             return mutated
         if len(golden.results) == results + len(mutated):
             return [replace(ref, position=results + i) for i, ref in enumerate(mutated)]

@@ -1,6 +1,7 @@
 """One evaluation of a case's golden: in float64 as the golden itself, or otherwise as a baseline or a probe."""
 
 import contextlib
+import functools
 import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
@@ -8,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from runner.engine.batch import Slicing, cut, joined, plan_slices, recomputed, sliced_results
 from runner.engine.execute import differentiate, flatten
 from runner.engine.inputs import Inputs, LazyDict, in_form
 from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
+from runner.expr.evaluate import ceil_div, free_variables
 from runner.expr.parse import Expression
 from runner.expr.steps import Interpreter
 from runner.spec.case import RESULT, Output
+from runner.spec.dataflow import batch_size_names
 from runner.tensors.array import Array
 from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.host_tensor import HostTensor, each, labelled
@@ -43,15 +47,54 @@ class Golden:
         self._expected: dict[str, Any] = {}
         self._own = LazyDict({}, self._input)  # the steps may write into these
         self._after = after
-
-        def errors_at(name: str, step: Expression) -> contextlib.AbstractContextManager[None]:
-            return inputs.errors_at("the golden" if name == RESULT else f"the golden's step '{name}'", step.line)
-
-        with self._working():
-            Interpreter(library.evaluate, errors_at, after).run(self.template.golden, ChainMap(self.steps, self._own))
+        if self.template.batch and inputs.slicing is ...:
+            inputs.slicing = plan_slices(inputs, got, lambda part, results: Golden(part, results, torch.float64))
+        if self.template.batch and inputs.slicing:
+            self.steps = self._run_in_slices(inputs.slicing)
+        else:
+            self.steps = self._run(self._own)
         last = self.steps[self.template.golden[-1][0]] if self.steps else []
         self.results = [] if last is None and self.template.mutates else flatten(last)
         self._by_name = {} if self.template.golden_from_op else self.steps
+
+    def _run(self, given: LazyDict, got: Mapping[str, Array | None] | None = None) -> dict[str, Any]:
+        def errors_at(name: str, step: Expression) -> contextlib.AbstractContextManager[None]:
+            return self.inputs.errors_at("the golden" if name == RESULT else f"the golden's step '{name}'", step.line)
+
+        steps: dict[str, Any] = {}
+        with self._working(got):
+            Interpreter(self.library.evaluate, errors_at, self._after).run(self.template.golden, ChainMap(steps, given))
+        return steps
+
+    def _run_in_slices(self, slicing: Slicing) -> dict[str, Any]:
+        """Gives only the steps that are read later. For gradients, each slice is computed again in its turn."""
+        count, batch = self.inputs.batch_size, self.template.batch
+        read = [name for name in free_variables(self.template.golden) if name != "got"]
+        whole = {name: self._own[name] for name in read}  # made now, or a slice would not be the same the second time
+        pieces = {
+            name: cut(whole[name], batch[name], slicing, self.inputs.data[name]) for name in read if name in batch
+        }
+
+        def run_slice(index: int) -> dict[str, Any]:
+            start, stop = index * slicing.size, min((index + 1) * slicing.size, count)
+            got = sliced_results(self.inputs, self.got, start, stop)
+            own = {name: parts[index] for name, parts in pieces.items()}
+            own |= dict.fromkeys(batch_size_names(self.template), stop - start)
+            steps = self._run(LazyDict(whole | own, lambda name: self._input(name, got)), got)
+            return {name: steps[name] for name in slicing.axes}
+
+        run = functools.partial(recomputed, run_slice) if self.template.grad else run_slice
+        parts = [run(index) for index in range(ceil_div(count, slicing.size))]
+        return {name: joined([part[name] for part in parts], axis) for name, axis in slicing.axes.items()}
+
+    def written_inputs(self) -> set[str]:
+        """Those that a step wrote into, or may have."""
+        assigns = any("helper.setitem" in step.symbols for _, step in self.template.golden)
+        return {
+            name
+            for name in self._own.keys() & self.inputs.data.keys()
+            if any(item._version if torch.is_tensor(item) else assigns for item in flatten(self._own[name]))
+        }
 
     @property
     def count(self) -> int:
@@ -140,7 +183,7 @@ class Golden:
 
     def _input(self, name: str, got: Mapping[str, Array | None] | None = None) -> Any:
         if name == "got":
-            arrays = got or self.got
+            arrays = self.got if got is None else got
             return LazyDict(
                 {}, lambda key: (array := arrays[key]) and widened(array, self.working).to(self.library.device)
             )

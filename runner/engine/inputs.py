@@ -16,6 +16,7 @@ from runner.errors import BadInput, CaseStopped, Problem, describe
 from runner.expr.parse import Expression
 from runner.shapes import Shape
 from runner.spec.case import Case, Input
+from runner.spec.dataflow import batch_size_names
 from runner.spec.seeds import seed_for
 from runner.spec.validators import as_form, as_format, as_layout, as_shape
 from runner.tensors import formats
@@ -65,6 +66,10 @@ def numbers_of(value: Any) -> formats.Numbers:
     return as_array(value).values() if isinstance(value, torch.Tensor) else np.asarray(value)
 
 
+def items_along(array: Array, axis: int, start: int, stop: int) -> Array:
+    return Array(np.take(array.dense(), np.arange(start, stop), axis), array.dtype)
+
+
 class Inputs:
     """A case's constants and input tensors. `stored` takes the place of drawing, for the names that it has."""
 
@@ -74,6 +79,7 @@ class Inputs:
         self.data: InputValues = {}
         self.upstreams: InputValues = {}
         self.stored = stored or {}
+        self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
         self._bytes = 0
         template = case.template
         self.states_dtype = any(
@@ -104,6 +110,37 @@ class Inputs:
         own: DType = self.case.values["dtype"]
         floats = (host.dtype for host in self.tensors.values() if host.dtype.inexact)
         return own if self.states_dtype and own.inexact else next(floats, FP32)
+
+    @property
+    def batch_size(self) -> int:
+        """How many independent items the inputs under `batch` hold."""
+        sizes = {}
+        for name, axis in self.case.template.batch.items():
+            for label, host in labelled(name, self.data.get(name, [])):
+                shape = host.values.shape
+                if not -len(shape) <= axis < len(shape):
+                    raise CaseStopped(f"`batch`: '{label}' has the shape {list(shape)}, and so no axis {axis}")
+                sizes[label] = shape[axis]
+        if len(set(sizes.values())) > 1:
+            raise CaseStopped(f"`batch`: the inputs hold different counts of items: {sizes}")
+        return next(iter(sizes.values()), 0)
+
+    def sliced(self, start: int, stop: int) -> "Inputs":
+        """The same case with only some items of its batch."""
+
+        def cut(axis: int, host: HostTensor) -> HostTensor:
+            part = replace(host, values=items_along(host.values, axis, start, stop))
+            return replace(part, view=host.view and View(part.carrier_shape, host.view.strides, host.view.offset))
+
+        part, batch = copy.copy(self), self.case.template.batch
+        vars(part).pop("tensors", None)
+        part.slicing = None
+        part.constants = self.constants | dict.fromkeys(batch_size_names(self.case.template), stop - start)
+        part.data = {
+            name: each(item, functools.partial(cut, batch[name])) if name in batch else item
+            for name, item in self.data.items()
+        }
+        return part
 
     def constant(self, name: str) -> Any:
         """A copy, so that neither the op nor the golden can change what the other sees."""
@@ -192,6 +229,8 @@ class Inputs:
             )
             array = Array(codes, array.dtype)
         host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
+        if "torch_npu" in self.case.template.mapped:  # a port gets the same values, in no format of the NPU's
+            host = replace(host, format=None)
         if layout in (None, "contiguous"):
             return host
         view = View(host.carrier_shape, *as_layout(layout, host.carrier_shape))

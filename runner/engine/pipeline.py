@@ -7,6 +7,7 @@ import numpy as np
 
 from runner.devices.base import Device
 from runner.engine.baseline import Stored
+from runner.engine.batch import part_of, slices_to_try
 from runner.engine.comparisons import Comparisons
 from runner.engine.doubts import doubts
 from runner.engine.execute import Call, OpRaised
@@ -15,6 +16,7 @@ from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs
 from runner.engine.operator import Compile, TorchOperator
 from runner.engine.outputs import is_ignored, result_refs
+from runner.engine.randomness import judge_follows
 from runner.errors import CaseStopped
 from runner.judge.outputs import judge_outputs
 from runner.judge.raises import judge_error
@@ -23,7 +25,7 @@ from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
 from runner.spec.validators import as_dtype_or_none
-from runner.tensors.array import Array, of_values
+from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.definitions import NotCovered
 from runner.tensors.host_tensor import same_bytes
@@ -68,19 +70,24 @@ class CaseRun:
                     self._warn(code, message)
                 for number in range(2, self.template.repeat + 1):
                     self._repeat(number, expectations)
+                if self.template.follows:
+                    self._check_distributions(expectations)
+                if self.template.invariant:
+                    self._check_invariance(expectations)
         except CaseStopped as stop:
             self.findings.append(Finding(stop.status, str(stop)))
             self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
         self._judge(limits)
 
     @contextlib.contextmanager
-    def _calling(self) -> Iterator[Call]:
+    def _calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
         """A call of the op, whose guards are read at the end, however that comes."""
         self.set_phase("op")
-        operator = TorchOperator(self.inputs, self.template.op, self.device, self.compile)
-        call = Call(self.inputs, operator, self.device, self.guarded)
+        inputs = inputs or self.inputs
+        operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
+        call = Call(inputs, operator, self.device, self.guarded)
         try:
-            call.forward()
+            call.forward(reseed)
             yield call
         finally:
             states, evidence = call.guards()
@@ -174,10 +181,60 @@ class CaseRun:
         with self._calling() as call:
             again = self._results(call) | (self._backward(call, expectations) if expectations.upstreams else {})
         masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
+        masks |= dict.fromkeys(self.got if self.template.follows and not self.template.golden else ())
         for name, valid in (masks | {one.ref.name: one.valid for one in expectations.outputs}).items():
             if not _identical(self.got.get(name), again.get(name), valid):
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(Finding("fail", said))
+
+    def _check_distributions(self, expectations: ExpectedOutputs) -> None:
+        """Of the first call's values, and of those of one more for which the generator is not seeded again."""
+        for output in self.template.results:
+            stated, result = self.inputs.setting(output.dtype, as_dtype_or_none), self.got.get(output.name)
+            if not self.template.golden and stated and result and reinterpret(result, stated) is None:
+                self.findings.append(
+                    Finding("fail", f"{output.name}: the dtype is {result.dtype}, but should be {stated}")
+                )
+        with self._calling(reseed=False) as call:
+            again = self._results(call)
+        self.set_phase("golden")
+        first = expectations.golden
+        for found in judge_follows([first, Golden(self.inputs, again, first.working)]):
+            if isinstance(found, Finding):
+                self.findings.append(found)
+            else:
+                self.warnings.append(found)
+
+    def _check_invariance(self, expectations: ExpectedOutputs) -> None:
+        count, masks = self.inputs.batch_size, {one.ref.name: one.valid for one in expectations.outputs}
+        ignored = {output.name for output in self.template.outputs if self.inputs.setting(output.ignore, bool)}
+        if (
+            absent := self.template.batch.keys()
+            - self.template.extras.keys()
+            - self.inputs.data.keys()
+            - {name.partition("[")[0] for name in self.got}
+        ):
+            raise CaseStopped(f"`batch` names '{min(absent)}', which the op does not give")
+        if count < 2:
+            self._warn("few-samples", f"the batch holds {count} item(s), so `invariant` compared nothing")
+        for start, stop in slices_to_try(count):
+            items = f"items {start}:{stop} of the {count}"
+            try:
+                with self._calling(self.inputs.sliced(start, stop)) as call:
+                    alone = self._results(call)
+            except OpRaised as raised:
+                raise CaseStopped(f"on {items} alone, {raised}") from raised.__cause__
+            for name, result in alone.items():
+                source = name.partition("[")[0]
+                if source in self.template.batch and source not in ignored:
+                    whole, valid = (
+                        array and part_of(self.inputs, name, array, start, stop)
+                        for array in (self.got[name], masks.get(name))
+                    )
+                    if not _identical(whole, result, valid):
+                        said = f"{name} is not invariant: run alone, {items} give other bits than in the whole batch"
+                        self.findings.append(Finding("fail", said))
+                        return
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append({"code": code, "message": message})

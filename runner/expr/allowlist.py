@@ -32,6 +32,19 @@ ATTRIBUTES = NAMESPACES.pop("attributes")
 METHODS = NAMESPACES.pop("methods") | ATTRIBUTES
 _OP_METHODS = NAMESPACES.pop("op methods")
 _CONSTANTS = NAMESPACES.pop("constants")
+_RANDOM_METHODS = NAMESPACES.pop("random methods")
+_RANDOM_FUNCTIONS = [
+    f"{space}.{name}"
+    for space in ("torch", "torch.nn.functional")
+    for name in sorted(NAMESPACES.pop(f"random {space}"))
+]
+_BARE_RANDOM = {symbol.rpartition(".")[2]: symbol for symbol in _RANDOM_FUNCTIONS}
+_RANDOM_CODE = re.compile(
+    "|".join(
+        [rf"\b_{symbol.replace('.', '__')}\(" for symbol in _RANDOM_FUNCTIONS]
+        + [rf"\.{name}\(" for name in _RANDOM_METHODS]
+    )
+)
 
 # Functions of numbers, lists and tensors alike.
 GENERIC = frozenset(
@@ -76,6 +89,8 @@ def is_bare(name: str) -> bool:
 def spellings(name: str) -> list[str]:
     """The names under which a function's definition may stand. The first is that under which it would be filed."""
     root, _, rest = name.partition(".")
+    if name in _BARE_RANDOM:
+        return [name, _BARE_RANDOM[name]]
     if not rest:
         return [name, _BARE[name]] if _BARE.get(name, "").startswith("torch.") else [name]
     name = f"{_ROOT_ALIASES.get(root, root)}.{rest}"
@@ -89,6 +104,8 @@ def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]
         return f"generic.{name}"
     if name in DRAWS and place is Place.VALUES:
         return f"draw.{name}"
+    if name in _BARE_RANDOM and place is Place.OP:
+        return _BARE_RANDOM[name]
     if name in DRAWS and called:
         raise Refused(f"'{name}' draws random data, so it belongs under an input's `values`")
     if name in CHANCES:
@@ -134,6 +151,8 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
     if space == "torch.Tensor":
         check_method(name, place)
         return dotted
+    if dotted in _RANDOM_FUNCTIONS and place is Place.OP:
+        return dotted
     if space == "torch" and re.match(r"_[a-z]", name) and not _OUTSIDE.search(name[1:]):  # such as _foreach_add
         return _only_in_op(dotted, "writes in place", place) if name.endswith("_") else dotted
     known = NAMESPACES.get(space, frozenset())
@@ -149,7 +168,7 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
 
 
 def check_method(name: str, place: Place) -> None:
-    if name in METHODS:
+    if name in METHODS or (name in _RANDOM_METHODS and place is Place.OP):
         return
     if name in _OP_METHODS or (name.endswith("_") and name[:-1] in METHODS):
         _only_in_op(f".{name}", "writes in place" if name.endswith("_") else "touches the device's memory", place)
@@ -157,6 +176,11 @@ def check_method(name: str, place: Place) -> None:
     if _RANDOM.search(name):
         raise Refused(f"'.{name}' is random; draw seeded data under an input's `values`, such as normal(0, 1)")
     raise Refused(f"'.{name}' is not a tensor method that cases may call{suggest(name, METHODS)}")
+
+
+def is_random(code: str) -> bool:
+    """Whether checked code calls one of torch's random functions."""
+    return _RANDOM_CODE.search(code) is not None
 
 
 def needs_npu(symbol: str) -> bool:
@@ -181,7 +205,6 @@ def _vendor_symbol(dotted: str, place: Place) -> str:
     else:
         name = parts[min(3, len(parts) - 1)].lstrip("_")
         allowed = len(parts) in (4, 5) and not _OUTSIDE_NAMESPACES.search(parts[2])
-        allowed = allowed and not (parts[2] in ("aten", "prims") and _RANDOM.search(name))
     if not allowed or (_OUTSIDE.search(name) and parts[:3:2] in (["torch", "aten"], ["torch_npu"])):
-        raise Refused(f"'{dotted}' is not an operator that cases may call: no files, processes or unseeded randomness")
+        raise Refused(f"'{dotted}' is not an operator that cases may call: no files or processes")
     return _only_in_op(dotted, "is a device operator", place)

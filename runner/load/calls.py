@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from runner.errors import suggest
-from runner.expr.allowlist import Place, is_root, needs_npu, spellings
+from runner.expr.allowlist import Place, is_random, is_root, needs_npu, spellings
 from runner.expr.types import Expression, Scope, Steps
 from runner.load.defined_outputs import DefinedCall, check_whole_calls, overwritten_inputs
 from runner.load.definitions import DefinitionFinder
 from runner.load.fields import Fields, listed
 from runner.load.options import LoadOptions
 from runner.load.outputs import always_ignored, output_tables, read_outputs
+from runner.load.properties import read_follows
 from runner.load.standards import Catalogue
-from runner.spec.case import Grad, Output
+from runner.spec.case import Follows, Grad, Output
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Judged:
     extras: dict[str, Output]
     mutates: tuple[str, ...]
     asserts: tuple[Expression, ...]
+    follows: tuple[Follows, ...]
     renamed: dict[str, str]
 
 
@@ -78,13 +80,24 @@ class Calls:
         mutates = tuple(dict.fromkeys([*own, *overwritten_inputs(self.golden, self.inputs)]))
         names = (*mutates, *(f"grad.{name}" for name in (grad.wrt if grad else ())))
         results, extras = read_outputs(fields, data, self.catalogue, names, self._golden_scope, self.scope)
-        judged = Judged(results, extras, mutates, fields.each(data, "assert", self._golden_scope), {})
+        asserts, follows = (
+            fields.each(data, "assert", self._golden_scope),
+            read_follows(fields, data, self._golden_scope),
+        )
+        judged = Judged(results, extras, mutates, asserts, follows, {})
         if not results or any(one.expect is None and not always_ignored(one) for one in (*results, *extras.values())):
             self._take_the_op()
         elif self.golden_from_op and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
+        if self.golden_from_op and "follows" in data and not DefinedCall.ending(self.golden, self.definitions):
+            self.golden, self.golden_from_op = (), False
+            if grad:
+                fields.add_error(("grad",), "a random op's gradients need a `golden`, which may read got")
+        if self.golden_from_op and any(is_random(step.code) for _, step in self.golden):
+            fields.add_error(("op",), "a random op cannot be its own golden; add `follows` or `golden`")
         undefined = [symbol for _, step in self.golden for symbol in step.symbols if needs_npu(symbol)]
-        if undefined:
+        waits = any(isinstance(skip, dict) and skip.get("when") == "not defined" for skip in listed(data.get("skip")))
+        if undefined and not waits:
             defined = [name for name in self.definitions.names() if needs_npu(name)]
             hint = suggest(undefined[0], defined)
             said = f"an NPU operator cannot be its own golden on the CPU; add `golden`, or define {undefined[0]}"
@@ -107,7 +120,12 @@ class Calls:
         renamed |= overwritten
         readable = [one for one in ending.operator.asserts if one.got <= renamed.keys() or not results]
         asserts = (*own.asserts, *map(ending.outside, readable))
-        return Judged(results, own.extras | extras, own.mutates, asserts, renamed)
+        follows = [
+            replace(one, sample=ending.outside(one.sample), arguments=tuple(map(ending.outside, one.arguments)))
+            for one in ending.operator.follows
+            if one.sample.got <= renamed.keys() or not results
+        ]
+        return Judged(results, own.extras | extras, own.mutates, asserts, own.follows or tuple(follows), renamed)
 
     def functions(self) -> tuple[str, ...]:
         """Those whose absence is no mistake in the case: it asks for them, or a definition vouches for the name."""

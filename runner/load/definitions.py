@@ -17,9 +17,11 @@ from runner.expr.types import RESULT, Definition, Expression, Scope, Steps, comp
 from runner.load.fields import Fields
 from runner.load.options import LoadOptions
 from runner.load.outputs import output_tables
+from runner.load.properties import read_follows
 from runner.load.schema import validate
 from runner.load.standards import SUFFIXES, Catalogue, nearest_folder
 from runner.load.yaml_io import MAX_BYTES, Document, read_documents
+from runner.spec.case import Follows
 from runner.text import decode
 
 _DEFINE = re.compile(r"""\bdefine["']?\s*:[\s>|+-]*["']?\s*([\w.]+)""")
@@ -35,6 +37,7 @@ class DefinedOperator:
     outputs: dict[str, dict[str, Expression]]  # of the results in order, and of the parameters that it overwrites
     values: dict[str, Expression]  # of the results
     asserts: tuple[Expression, ...]
+    follows: tuple[Follows, ...]
 
 
 def is_definition(data: Any) -> bool:
@@ -185,7 +188,7 @@ class _Reader:
         mutates = fields.members(("mutates",), data.get("mutates", []), signature.parameters, "a parameter")
         outputs = dict(self.outputs(scope))
         values = self.values(steps, {name: parts for name, parts in outputs.items() if name not in mutates})
-        asserts = fields.each(data, "assert", scope)
+        asserts, follows = fields.each(data, "assert", scope), read_follows(fields, data, scope)
         for name, text in data["mutates"].items() if isinstance(data.get("mutates"), dict) else ():
             steps += ((name, fields.expression(("mutates", name), text, scope)),)
         stated = {*dict(steps), *(name for _, step in steps if step.loop for name in step.loop.carried)}
@@ -209,7 +212,7 @@ class _Reader:
         definition = Definition(
             name_of(document), symbol, document.file, document.line, signature, steps, covers, mutates, got, needs, data
         )
-        return DefinedOperator(definition, document, outputs, values, asserts)
+        return DefinedOperator(definition, document, outputs, values, asserts, follows)
 
     def signature(self) -> inspect.Signature | None:
         name, bracket, rest = str(self.data["define"]).partition("(")

@@ -141,7 +141,7 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
         known(output.judge_as, dtype_named)
         known(output.reduction, whole)
         ignored.append(known(output.ignore, bool))
-    if template.results and all(ignored) and not (template.raises or _asserts_results(template)):
+    if template.results and all(ignored) and not (template.raises or template.follows or _asserts_results(template)):
         last = template.results[-1].ignore
         mistakes.append(_Mistake(last.line if last else 0, "every output is ignored, which leaves nothing to judge"))
     mistakes += _long_loops((*template.op, *template.golden), values)

@@ -19,6 +19,7 @@ from runner.load.inputs import read_input, read_inputs
 from runner.load.matrix import read_axes
 from runner.load.options import LoadOptions
 from runner.load.outputs import check_outputs
+from runner.load.properties import read_batch
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
@@ -161,6 +162,9 @@ class _Reader:
             grad=grad,
             mutates=judged.mutates,
             asserts=judged.asserts,
+            follows=judged.follows,
+            batch=read_batch(fields, data, names, (*judged.results, *judged.extras.values())),
+            invariant=data.get("invariant", False),
             standards=self.catalogue.resolve(self.choices, standards, document.path.parent),
             reduction=fields.optional((), data, "reduction", scope),
             raises=self.raises(),
@@ -222,8 +226,8 @@ class _Reader:
     def raises(self) -> str | None:
         if "raises" not in self.data:
             return None
-        if self.data.get("assert"):
-            self.fields.add_error(("assert",), "an op that raises gives no results, so this would never be checked")
+        for key in (key for key in ("assert", "follows", "invariant") if self.data.get(key)):
+            self.fields.add_error((key,), "an op that raises gives no results, so this would never be checked")
         return self.fields.pattern(("raises",), self.data["raises"])
 
     def switches(self, scope: Scope) -> Steps:

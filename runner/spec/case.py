@@ -87,6 +87,16 @@ class Grad:
 
 
 @dataclass(frozen=True)
+class Follows:
+    """Values of the op, and the distribution that they should have."""
+
+    sample: Expression
+    text: str  # of the distribution
+    distribution: str
+    arguments: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
 class SkipOrXfail:
     """One entry of `skip` or `xfail`."""
 
@@ -138,6 +148,9 @@ class Template:
     grad: Grad | None
     mutates: tuple[str, ...]
     asserts: tuple[Expression, ...]
+    follows: tuple[Follows, ...]
+    batch: dict[str, int]  # the axis of each input and output along which its items are independent
+    invariant: bool
     standards: StandardSet
     reduction: Expression | None
     raises: str | None
@@ -185,6 +198,7 @@ class Template:
         parts = [
             *(step for _, step in (*self.op, *self.golden, *self.baseline.op)),
             *self.asserts,
+            *(part for one in self.follows for part in (one.sample, *one.arguments)),
             self.compile.backend,
             *(spec.values for spec in self.inputs),
         ]

@@ -87,9 +87,12 @@ def misreadings(when: Expression, own: Collection[str]) -> Iterator[str]:
                     yield f"the number {written} is {value}; write a version as text: '{written}'"
 
 
-def condition_scope(values: Mapping[str, Any], mode: str, environment: Mapping[str, Any]) -> dict[str, Any]:
+def condition_scope(
+    values: Mapping[str, Any], mode: str, environment: Mapping[str, Any], defined: bool = False
+) -> dict[str, Any]:
     return {
         "mode": mode,
+        "defined": defined,
         "device": environment["device"].partition(":")[0],
         **{name: environment.get(name) or "" for name in ("soc", "cpu_capability")},
         **{name: Version(environment.get(name) or "") for name in VERSION_NAMES},
@@ -98,11 +101,11 @@ def condition_scope(values: Mapping[str, Any], mode: str, environment: Mapping[s
 
 
 def applicable(excuses: Iterable[SkipOrXfail], case: Case, environment: Mapping[str, Any]) -> list[SkipOrXfail]:
-    return [
-        excuse
-        for excuse in excuses
-        if excuse.when is None or evaluate_plain(excuse.when, condition_scope(case.values, case.mode, environment))
-    ]
+    def holds(when: Expression) -> Any:
+        defined = any(step.definitions for _, step in case.template.golden)
+        return evaluate_plain(when, condition_scope(case.values, case.mode, environment, defined))
+
+    return [excuse for excuse in excuses if excuse.when is None or holds(excuse.when)]
 
 
 def reason_to_skip(case: Case, environment: Mapping[str, Any]) -> str | None:

@@ -1,7 +1,10 @@
 """What an expression rests on, through the steps before it."""
 
+import ast
+
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression
+from runner.spec.case import Template
 
 
 def sources(expression: Expression, steps: Steps) -> frozenset[str]:
@@ -29,3 +32,18 @@ def needed_steps(expression: Expression, steps: Steps) -> Steps:
             wanted = (wanted - {name}).union(step.variables)
             kept.append((name, step))
     return tuple(reversed(kept))
+
+
+def batch_size_names(template: Template) -> set[str]:
+    """The constants that give the size of the batch in the inputs' shapes, and no other size."""
+    on_the_axis: set[str] = set()
+    elsewhere: set[str] = set()
+    for spec in template.inputs:
+        shape = ast.parse(spec.shape.code if spec.shape else "[]", mode="eval").body
+        sizes, axis = getattr(shape, "elts", [shape]), template.batch.get(spec.name)
+        for index, size in enumerate(sizes):
+            if isinstance(size, ast.Name) and size is not shape and axis in (index, index - len(sizes)):
+                on_the_axis.add(size.id)
+            else:
+                elsewhere.update(node.id for node in ast.walk(size) if isinstance(node, ast.Name))
+    return on_the_axis - elsewhere

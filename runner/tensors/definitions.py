@@ -11,7 +11,6 @@ from typing import Any
 from runner.errors import BadInput, CaseStopped, describe
 from runner.expr.steps import Interpreter
 from runner.expr.types import RESULT, Definition, Expression
-from runner.tensors.host_tensor import each, items_of
 from runner.tensors.torch_bridge import torch
 
 Evaluate = Callable[[Expression, Mapping[str, Any]], Any]
@@ -77,15 +76,20 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
             raise NotCovered(f"the definition of {definition.name} covers only calls with `{condition.text}` ({place})")
     overwritten = [name for name in definition.mutates if given[name] is not None]
     for name in overwritten:  # autograd may need the old values
-        scope[name] = each(given[name], lambda tensor: widened_from(tensor.clone(), dtype_of(tensor)))
+        copies = [widened_from(tensor.clone(), dtype_of(tensor)) for tensor in _tensors(given[name])]
+        scope[name] = copies if isinstance(given[name], list | tuple) else copies[0]
     value = Interpreter(evaluate, errors_at, caller.after).run(definition.steps, scope)
     for name in overwritten:
-        for old, new in zip(items_of(given[name]), items_of(scope[name]), strict=True):
+        for old, new in zip(_tensors(given[name]), _tensors(scope[name]), strict=True):
             if old.shape != new.shape:
                 said = f"gives '{name}' the shape {list(new.shape)}, but it has {list(old.shape)}"
                 raise BadInput(f"the definition of {definition.name} ({definition.file}:{definition.line}) {said}")
             old.copy_(new)
     return value
+
+
+def _tensors(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 @contextlib.contextmanager

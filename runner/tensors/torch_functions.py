@@ -25,6 +25,7 @@ _LARGE = 1 << 20
 _FACTORIES = frozenset(
     {"arange", "linspace", "logspace", "eye", "zeros", "ones", "full", "empty", "empty_strided", "empty_permuted"}
     | {"tensor", "as_tensor", "asarray", "scalar_tensor", "tril_indices", "triu_indices", "fftfreq", "rfftfreq"}
+    | {"rand", "randn", "randint", "randperm"}
     | {f"{name}_window" for name in ("bartlett", "blackman", "hamming", "hann", "kaiser")}
 )
 
@@ -57,7 +58,7 @@ def widened(array: Array, working: torch.dtype) -> torch.Tensor:
         return to_tensor(array).to(target, copy=True)
     # torch asks malloc for a little more than it frees, so its large blocks seldom fit the holes that they leave.
     memory = torch.from_numpy(np.empty(array.size * target.itemsize, np.uint8))
-    return memory.view(target).view(array.shape).copy_(to_tensor(array)).detach()
+    return memory.view(target).view(array.shape).copy_(to_tensor(array)).data  # not yet written into
 
 
 def shares_memory(first: Any, second: Any) -> bool:
