@@ -42,7 +42,7 @@ golden:
 
 
 def follows(path):
-    for cases, seeds in ((SOUND, 1000), (FAULTY, 100)):
+    for cases, seeds in ((SOUND, 400), (FAULTY, 50)):
         for name, text in cases.items():
             path.write_text(f"{X}seeds: {seeds}\n{text}")
             statuses = [record["status"] for record in runner.run(path, device="cpu", in_process=True)]

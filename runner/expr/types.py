@@ -44,6 +44,7 @@ class Loop:
     items: Steps  # each name, with the list or tensor that it goes through
     steps: Steps
     carried: tuple[str, ...]  # the earlier names that its steps replace
+    indexed: tuple[str, ...] = ()  # the unchanging names of which its steps take one row in each turn
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,3 +60,13 @@ def test_an_error_names_the_inner_step(run_cases):
 def test_a_bad_loop_is_refused_when_the_file_loads(write, cli, loop, words):
     done = cli("check", write("c.yaml", f"op: x\ninputs: {{x: [2]}}\ngolden:\n  out: {loop}"))
     assert (done.code, "c.yaml:4" in done.err, words in done.err) == (2, True, True), done.said
+
+
+@pytest.mark.parametrize(
+    "index", ["t", "-t", ":, t", "..., t", "None, 1:, t, None", "..., t, None, :2", "t, t", "[0, 1], t"]
+)
+def test_a_row_and_its_gradient_are_the_same_in_a_loop(run_cases, index):
+    rows = f"[x[{index}] for t in range(3)]"
+    golden = f"  rows:\n    for: {{t: range(3)}}\n    do: x[{index}]\n  out: stack(rows)"
+    (record,) = run_cases(f"inputs: {{x: [3, 4, 5]}}\ngrad: [x]\nop: stack({rows})\ngolden:\n{golden}")
+    assert record["status"] == "pass", record["message"]
