@@ -1,7 +1,8 @@
 """The Python interface: judge tensors, or run cases."""
 
 import os
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 from runner.devices.names import parse_devices
 from runner.dtypes import BOOL, DType, dtype_named
 from runner.engine.task import EngineOptions
-from runner.errors import BadInput
+from runner.errors import BadInput, CaseStopped
 from runner.imports import find_import
 from runner.judge.arrays import judge_arrays
+from runner.judge.outputs import verdict_on, worst_of
 from runner.load.options import LoadOptions
 from runner.load.standard_cache import choose_standards
-from runner.load.standards import DEFAULT, Catalogue
+from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import load
 from runner.results.types import CaseRecord, key_of
 from runner.results.verdict import MismatchLimits, Verdict
@@ -29,7 +31,7 @@ from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.reinterpret import Layout, as_dtype, carries
 
-__all__ = ["Verdict", "assert_close", "compare", "run"]
+__all__ = ["Verdict", "assert_close", "assert_op", "check_op", "compare", "run"]
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -37,7 +39,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 def compare(
     actual: Any,
     golden: Any,
-    standard: Any = DEFAULT,
+    standard: Any = DEFAULT_WITHOUT_NOISE,
     baseline: Any = None,
     reduction: int = 1,
     *,
@@ -72,7 +74,7 @@ def compare(
     return judge_arrays(
         result,
         expected,
-        choose_standards(DEFAULT if standard is None else standard, folders),
+        choose_standards(DEFAULT_WITHOUT_NOISE if standard is None else standard, folders),
         MismatchLimits(whole(max_mismatches, "max_mismatches"), show_matches),
         baseline=second,
         baseline_option="baseline=",
@@ -85,7 +87,7 @@ def compare(
 def assert_close(
     actual: Any,
     golden: Any,
-    standard: Any = DEFAULT,
+    standard: Any = DEFAULT_WITHOUT_NOISE,
     baseline: Any = None,
     reduction: int = 1,
     *,
@@ -99,13 +101,49 @@ def assert_close(
         raise AssertionError(f"{msg}\n{verdict}" if msg else str(verdict))
 
 
+def check_op(
+    kernel: Callable[..., Any], reference: Callable[..., Any], /, *args: Any, standard: Any = DEFAULT, **kwargs: Any
+) -> Verdict:
+    """Call `kernel` with the arguments as they are, and judge its results against `reference` on float64 copies.
+
+    `standard` is as in `compare`. Of several results, the verdict is that of the worst, and its message names it.
+    """
+    from runner.tensors.torch_bridge import torch  # noqa: F401, I001  # before any other module imports torch
+    from runner.devices.torch_state import default_settings
+    from runner.engine.functions import compare_functions
+
+    standards = choose_standards(DEFAULT if standard is None else standard)
+    try:
+        outputs = compare_functions(kernel, reference, args, kwargs, standards)
+    except CaseStopped as stop:
+        return Verdict(stop.status, str(stop))
+    with default_settings():
+        verdicts = [verdict_on(output, MismatchLimits()) for output in outputs]
+    return worst_of(dict(zip((output.name for output in outputs), verdicts, strict=True)))
+
+
+def assert_op(
+    kernel: Callable[..., Any], reference: Callable[..., Any], /, *args: Any, standard: Any = DEFAULT, **kwargs: Any
+) -> None:
+    """As `check_op`, but anything short of a pass raises an AssertionError that explains it. A doubtful pass warns."""
+    __tracebackhide__ = True
+    verdict = check_op(kernel, reference, *args, standard=standard, **kwargs)
+    if not verdict.passed:
+        raise AssertionError(str(verdict))
+    for warning in verdict.warnings:
+        warnings.warn(f"{warning['message']} [{warning['code']}]", stacklevel=2)
+
+
 def run(
     paths: Paths,
     *,
     device: str | None = None,
     standard: Any = None,
     require_standard: Any = None,
+    default_standard: str | None = None,
     standards: Paths = (),
+    goldens: Paths = (),
+    mapped: Mapping[str, str] | None = None,
     imports: Paths = (),
     keyword: str | None = None,
     tags: Sequence[str] = (),
@@ -119,7 +157,15 @@ def run(
     """Run files, folders or globs, and give a record for each case, in the files' order. The rest is as the flags."""
     modules, folders = tuple(map(find_import, _texts(imports))), _texts(standards)
     chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
-    choices = LoadOptions(frozenset(one.root for one in modules), chosen, required, seed)
+    choices = LoadOptions(
+        frozenset(one.root for one in modules),
+        chosen,
+        required,
+        seed,
+        tuple(_texts(goldens)),
+        tuple((mapped or {}).items()),
+        default=default_standard,
+    )
     settings = ExecutorSettings(parse_devices(device), jobs, None, timeout, in_process)
     with executing(settings) as executor:
         suite = load(_texts(paths), Catalogue(folders), choices).cases

@@ -30,9 +30,10 @@ let:
   # Two short cuts. A result that is correctly rounded, or nearly, needs neither the sensitivity nor the baseline.
   plain: max(ratio(error, ulp / 2 + rms_noise * own_units * unit * abs(golden))) <= 1
   golden_middle: 2 ** mean(log2(abs(golden)), where=golden != 0)
-  golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= maximum(8, 16 * golden_middle)))
+  golden_upper: 2 ** mean(log2(abs(golden)), where=abs(golden) >= golden_middle / 2)
+  golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= 16 * golden_upper))
   least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
-  unbroken: max(abs(golden)) <= 8 or any(1 / 1024 < abs(golden) / max(abs(golden)) < 1 / 8)
+  unbroken: max(abs(golden)) <= 16 * golden_middle or any(1 / 1024 < abs(golden) / max(abs(golden)) < 1 / 8)
   calm: plain or unbroken and max(ratio(error, ulp / 2 + rms_noise * least_noise)) <= 1
   calm_noise: own_units * unit * abs(golden) if plain else least_noise
 
@@ -40,8 +41,9 @@ let:
   probed: fan_in < inf
   size: maximum(sensitivity, abs(golden))
   middle: 2 ** mean(log2(size), where=size > 0)
+  upper: 2 ** mean(log2(size), where=size >= middle / 2)  # a long tail of tiny sizes pulls `middle` far down
   filled: not any(1 / 1024 < size / max(size) < 1 / 8) and count(0 < size <= max(size) / 1024) >= 2  # as by a mask
-  typical: rms(size, where=size <= maximum(8, minimum(16 * middle, max(size) / 1024 if filled else inf)))
+  typical: rms(size, where=size <= minimum(16 * upper, max(size) / 1024 if filled else inf))
   scale: maximum(size, typical)
 
   # With no formula, a constant golden may be a sum of equal terms, and a lone element may be small by chance.
@@ -80,7 +82,7 @@ let:
   vote: maximum(abs(mean(side * sign(golden), where=voters)), abs(mean(side, where=voters)))
   few_strays: strays < 16 or count(beyond) < count(actual != rounded, where=scale == size or usual < ulp) / 10
 
-  # Cancellation spoils the smallest elements first. So the floor excuses no gross error among smaller, right elements.
+  # Cancellation spoils the smallest elements first. So fail a gross error if 100 times as many smaller ones are right.
   suspect: error > 3 * ulp + 64 * own_units * unit * abs(golden)
   suspects_are_smallest: 100 * count(suspect) > count(0 < abs(golden) < min(abs(golden), where=suspect))
   own_limit: 3 * ulp + 64 * relative_noise * size

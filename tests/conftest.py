@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import dataclass
 
 import pytest
+import warm_start
 
 from runner.cli import main
 
@@ -18,6 +19,12 @@ class Done:
     @property
     def said(self):
         return self.out + self.err
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_starts():
+    with warm_start.keeping_warm():
+        yield
 
 
 @pytest.fixture

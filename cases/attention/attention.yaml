@@ -16,8 +16,6 @@ golden:
   scores: q @ k.mT * D ** -0.5
   p: softmax(scores.masked_fill(ones(L, S).triu(1) > 0, -inf) if causal else scores, -1)
   out: p @ v
-baseline: {round: [p]}
-reduction: S + D
 ---
 name: padding-mask
 op: scaled_dot_product_attention(q, k, v, attn_mask=live)
@@ -33,8 +31,6 @@ inputs:
 golden:
   p: softmax((q @ k.mT * D ** -0.5).masked_fill(~live, -inf), -1)
   out: p @ v
-baseline: {round: [p]}
-reduction: S + D
 ---
 name: grouped-heads
 description: Heads and positions are swapped in memory, as they are after a projection
@@ -52,8 +48,6 @@ golden:
   values: v.transpose(1, 2).repeat_interleave(heads // shared, 1)
   p: softmax(q.transpose(1, 2) @ keys.mT * 0.2, -1)
   out: p @ values
-baseline: {round: [p]}
-reduction: S + D
 ---
 name: large-scores
 description: Scores near 100 overflow exp; scores near -100 lose to any padding that is scored as 0
@@ -69,8 +63,6 @@ inputs:
 golden:
   p: softmax(q @ k.mT * D ** -0.5, -1)
   out: p @ v
-baseline: {round: [p]}
-reduction: S + D
 ---
 name: gradients
 description: The backward pass also holds the gradient of the scores in the case's dtype
@@ -85,10 +77,4 @@ golden:
   scores: q @ k.mT * D ** -0.5
   p: softmax(scores, -1)
   out: p @ v
-baseline: {round: [scores, p]}
 grad: [q, k, v]
-outputs:
-  out: {reduction: S + D}
-  grad.q: {reduction: S + D}
-  grad.k: {reduction: L + D}
-  grad.v: {reduction: L + D}

@@ -12,7 +12,6 @@ matrix:
 inputs:
   x: {shape: [2, 18, 13, 17], layout: view}
   weight: [36, 18 // groups, side, side]
-reduction: 18 // groups * side * side
 ---
 name: with-bias
 description: A library may add the bias in a second kernel, after the sums have been rounded
@@ -25,8 +24,6 @@ inputs:
 golden:
   sums: conv2d(x, weight, padding=1)
   out: sums + bias[:, None, None]
-baseline: {round: [sums]}
-reduction: 28
 ---
 name: many-channels
 description: Data of one sign stalls a narrow accumulator
@@ -35,7 +32,6 @@ dtype: [fp16, bf16, fp32]
 inputs:
   x: {shape: [1, 1027, 19], uniform: [0, 1]}
   weight: {shape: [9, 1027, 3], uniform: [0, 1]}
-reduction: 1027 * 3
 ---
 name: conv3d
 op: conv3d(x, weight, stride=(1, 2, 1), padding=1)
@@ -43,7 +39,6 @@ dtype: [fp16, bf16, fp32]
 inputs:
   x: [1, 5, 5, 9, 7]
   weight: [7, 5, 3, 3, 3]
-reduction: 5 * 27
 ---
 name: transposed
 op: conv_transpose2d(x, weight, stride=2, padding=1, output_padding=1)
@@ -51,7 +46,6 @@ dtype: [fp16, bf16, fp32]
 inputs:
   x: [2, 9, 7, 11]
   weight: [9, 5, 3, 3]
-reduction: 9 * 4
 skip:
   reason: PyTorch picks a kernel by processor features that a case cannot see; fallback.yaml tests the faulty one
   when: device == 'cpu' and (dtype == fp16 or dtype == bf16 and cpu_capability != 'AVX512')
@@ -63,10 +57,6 @@ inputs:
   x: [3, 5, 11, 13]
   weight: [7, 5, 3, 3]
 grad: [x, weight]
-outputs:
-  out: {reduction: 5 * 9}
-  grad.x: {reduction: 7 * 9}
-  grad.weight: {reduction: 3 * 11 * 13}
 skip:
   reason: PyTorch picks a kernel by processor features that a case cannot see; fallback.yaml tests the faulty one
   when: device == 'cpu' and (dtype == fp16 or dtype == bf16 and cpu_capability != 'AVX512')

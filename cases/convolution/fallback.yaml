@@ -8,7 +8,6 @@ inputs:
   x: [2, 9, 7, 11]
   weight: [9, 5, 3, 3]
 golden: conv_transpose2d(x, weight, stride=2, padding=1, output_padding=1)
-reduction: 9 * 4
 xfail:
   reason: The kernel adds overlapping windows in the input's dtype
   when: dtype != fp32
@@ -22,10 +21,6 @@ inputs:
   weight: [7, 5, 3, 3]
 golden: conv2d(x, weight, padding=1)
 grad: [x, weight]
-outputs:
-  out: {reduction: 5 * 9}
-  grad.x: {reduction: 7 * 9}
-  grad.weight: {reduction: 3 * 11 * 13}
 xfail:
   reason: The backward pass adds overlapping windows, and the items of the batch, in the input's dtype
   when: dtype != fp32

@@ -10,6 +10,9 @@ inputs:
   x: {shape: [5, 413], uniform: [-reach, reach]}
 golden: x / 2 * (1 + (erf(x / sqrt(2)) if form == 'none' else tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))))
 grad: [x]
+skip:
+  reason: Atlas A2 and A3 ignore `approximate` and use tanh, unless TORCH_NPU_USE_COMPATIBLE_IMPL=1; npu_gelu has both forms
+  when: form == 'none' and 'Ascend910' in soc
 ---
 name: silu
 op: silu(x)
@@ -42,7 +45,3 @@ dtype: [fp16, bf16, fp32]
 inputs:
   gate: {shape: [7, 259], normal: [0, 3]}
   up: [7, 259]
-golden:
-  opened: gate * sigmoid(gate)
-  out: opened * up
-baseline: {round: [opened]}

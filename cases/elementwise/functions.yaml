@@ -21,14 +21,11 @@ xfail:
   when: device == 'cpu' and dtype != fp32 and reach < 0.001 and cpu_capability != 'DEFAULT'
 ---
 name: power-of-a-scalar
-description: No half type holds this exponent
+description: No half type holds this exponent. PyTorch rounds it to the tensor's dtype, which is a stored step
 op: x ** 0.7
 dtype: [fp16, bf16, fp32]
 inputs:
   x: {shape: [1031], uniform: [30000, 60000]}
-xfail:
-  reason: PyTorch's CPU kernel rounds the exponent to the tensor's dtype
-  when: device == 'cpu' and dtype != fp32
 ---
 name: of-positive-numbers
 op: (log(x), log2(x), log1p(x), sqrt(x), rsqrt(x), reciprocal(x), x ** 0.75)
@@ -68,14 +65,24 @@ xfail:
 ---
 name: near-overflow
 description: The results are finite, though the squares or exponentials inside them are not
-op: (hypot(a, b), logaddexp(a, b), a / b)
+op: (logaddexp(a, b), a / b)
 dtype: [fp16, bf16, fp32]
 let:
   large: finfo(dtype).max / 2
 inputs:
   a: {shape: [67], values: "large * uniform(0.25, 1)"}
   b: {shape: [67], values: "large * uniform(0.25, 1)"}
-outputs: [hypot, logaddexp, div]
+outputs: [logaddexp, div]
+---
+name: hypot-near-overflow
+op: hypot(a, b)
+dtype: [fp16, bf16, fp32]
+let:
+  large: finfo(dtype).max / 2
+inputs:
+  a: {shape: [67], values: "large * uniform(0.25, 1)"}
+  b: {shape: [67], values: "large * uniform(0.25, 1)"}
+skip: {reason: torch_npu has no kernel for hypot, when: device == 'npu'}
 ---
 name: atan2-gradient
 description: The squares in the denominator leave fp16's range long before the gradient does. Powers of 2 keep them exact
@@ -91,4 +98,4 @@ xfail:
   reason: >-
     PyTorch's autograd formula forms 1 / (x * x + y * y) in fp16, so the gradient is Inf or 0
     (https://github.com/pytorch/pytorch/issues/193040)
-  when: device == 'cpu' and dtype == fp16 and abs(octave) > 8
+  when: device in ('cpu', 'cuda') and dtype == fp16 and abs(octave) > 8

@@ -11,7 +11,6 @@ inputs:
 grad: {wrt: [table], upstream: {values: 1}}
 outputs:
   out: {standard: bitwise}
-  grad.table: {reduction: repeats}
 xfail:
   reason: PyTorch's CPU kernel adds the gradients of a token in the table's dtype
   when: device == 'cpu' and (dtype == bf16 and repeats > 256 or dtype == fp16 and repeats > 2048)
@@ -26,16 +25,17 @@ matrix:
   how: [index_add, index_put, scatter_add]
   row: [[], [32]]
   repeats: [100, 4096]
+let:
+  stalls: dtype == bf16 and repeats > 256 or dtype == fp16 and repeats > 2048
 inputs:
   x: {shape: "[3] + row", values: 0}
   index: {dtype: int64, values: arange(2 * repeats) % 2}
   ones: {shape: "[2 * repeats] + row", values: 1}
-reduction: repeats
 xfail:
-  reason: PyTorch's CPU kernels for index_put, and for index_add on a vector, add in the tensor's dtype
-  when: >-
-    device == 'cpu' and (how == 'index_put' or how == 'index_add' and row == [])
-    and (dtype == bf16 and repeats > 256 or dtype == fp16 and repeats > 2048)
+  - reason: PyTorch's CPU kernels for index_put, and for index_add on a vector, add in the tensor's dtype
+    when: device == 'cpu' and stalls and (how == 'index_put' or how == 'index_add' and row == [])
+  - reason: PyTorch's CUDA kernels for index_add and scatter_add add in the tensor's dtype
+    when: device == 'cuda' and stalls and how != 'index_put'
 ---
 name: index-add
 op: x.index_add(0, index, source, alpha=0.5)
@@ -45,7 +45,6 @@ inputs:
   x: [17, 33]
   index: {shape: [300], dtype: index_type, integers: [0, 16]}
   source: [300, 33]
-reduction: index.bincount().max() + 1
 ---
 name: embedding-bag
 description: Some bags are empty, and must be written as zeros
@@ -58,4 +57,3 @@ inputs:
   token: {shape: [sum(lengths)], dtype: int64, integers: [0, 49]}
   table: {shape: [50, 19], uniform: [0.5, 1.5]}
   starts: {dtype: int64, values: "running_sum([0] + lengths[:-1])"}
-reduction: max(lengths)

@@ -53,5 +53,4 @@ matrix:
 inputs:
   a: {shape: [17, K], integers: [-4, 4]}
   b: {shape: [K, 35], integers: [-4, 4]}
-reduction: K
 standard: exact

@@ -11,7 +11,6 @@ matrix:
 inputs:
   a: [B, M, K]
   b: [B, K, N]
-reduction: K
 ---
 name: broadcast
 op: torch.matmul
@@ -23,4 +22,3 @@ matrix:
 inputs:
   a: left + [9, 65]
   b: right + [65, 15]
-reduction: 65

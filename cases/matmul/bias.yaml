@@ -10,7 +10,6 @@ inputs:
   c: added
   a: [33, 65]
   b: [65, 257]
-reduction: 66
 ---
 name: addmm-ignores-c
 description: With beta = 0, not even a NaN in c may reach the result
@@ -21,7 +20,6 @@ inputs:
   a: [17, 40]
   b: [40, 33]
 golden: a @ b
-reduction: 40
 ---
 name: linear
 op: linear(x, weight, bias)
@@ -35,7 +33,6 @@ inputs:
   x: rows + [K]
   weight: {shape: [N, K], normal: [0, K ** -0.5]}
   bias: [N]
-reduction: K + 1
 ---
 name: linear-gradients
 op: linear(x, weight, bias)
@@ -46,8 +43,3 @@ inputs:
   weight: {shape: [N, K], normal: [0, K ** -0.5]}
   bias: [N]
 grad: [x, weight, bias]
-outputs:
-  out: {reduction: K + 1}
-  grad.x: {reduction: N}
-  grad.weight: {reduction: M}
-  grad.bias: {reduction: M}

@@ -11,7 +11,6 @@ matrix:
 inputs:
   a: [M, K]
   b: [K, N]
-reduction: K
 ---
 name: vectors
 op: torch.matmul
@@ -25,7 +24,6 @@ matrix:
 inputs:
   a: left
   b: right
-reduction: left[-1]
 ---
 name: long-k
 description: With a mean, the sum grows until a narrow accumulator stops taking in terms
@@ -37,7 +35,6 @@ matrix:
 inputs:
   a: {shape: [9, K], normal: [centre, 1]}
   b: {shape: [K, 17], normal: [centre, 1]}
-reduction: K
 ---
 name: empty
 description: With K = 0 the result is not empty, and must be written as zeros
@@ -64,7 +61,6 @@ matrix:
 inputs:
   a: {shape: [33, 70], layout: left}
   b: {shape: [70, 19], layout: right}
-reduction: 70
 ---
 name: nan-stays-in-its-row
 description: A kernel that reads past the end of a row spreads the NaN to the row before
@@ -73,4 +69,3 @@ dtype: [fp16, bf16, fp32]
 inputs:
   a: {shape: [18, 37], values: "setitem(normal(0, 1), (5, 0), nan)"}
   b: [37, 33]
-reduction: 37

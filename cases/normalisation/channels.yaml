@@ -5,12 +5,11 @@ dtype: [fp16, bf16, fp32]
 matrix:
   view: [contiguous, channels_last]
   centre: [0, 300]
-where: centre == 0 or dtype != bf16  # its values near 300 lie further apart than the spread
+where: centre == 0 or dtype == fp32  # a mean near 300 that is stored in 16 bits is off by much of the spread
 inputs:
   x: {shape: [2, 6, 17, 19], normal: [centre, 1], layout: view}
   weight: {shape: [6], uniform: [0.5, 2]}
   bias: [6]
-reduction: 2 * 17 * 19
 xfail:
   reason: PyTorch's channels-last CPU kernel takes the variance as E[x^2] - E[x]^2, which cancels
   when: device == 'cpu' and view == 'channels_last' and centre > 0
@@ -30,7 +29,6 @@ inputs:
   weight: {shape: [C], dtype: fp32, uniform: [0.5, 2]}
   bias: {shape: [C], dtype: fp32}
 mutates: [running_mean, running_var]
-reduction: 4 * 9 * 11
 ---
 name: batch-norm-inference
 op: batch_norm(x, running_mean, running_var, weight, bias)

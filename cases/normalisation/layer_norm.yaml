@@ -8,7 +8,6 @@ inputs:
   x: [9, H]
   weight: {shape: [H], uniform: [0.5, 2]}
   bias: [H]
-reduction: H
 ---
 name: hard-data
 op: layer_norm(x, [H], eps=1e-5)
@@ -21,7 +20,6 @@ matrix:
 let: {H: 1025}
 inputs:
   x: {shape: [9, H], normal: [centre, spread]}
-reduction: H
 ---
 name: constant-rows
 op: layer_norm(x, [H], weight, bias)
@@ -32,7 +30,6 @@ inputs:
   x: {shape: [3, H], values: 3}
   weight: [H]
   bias: {shape: [H], uniform: [1, 2]}
-reduction: H
 ---
 name: gradients
 op: layer_norm(x, cols, weight, bias)
@@ -46,11 +43,6 @@ inputs:
   weight: {shape: cols, uniform: [0.5, 2]}
   bias: cols
 grad: [x, weight, bias]
-outputs:
-  out: {reduction: prod(cols)}
-  grad.x: {reduction: prod(cols)}
-  grad.weight: {reduction: prod(rows)}
-  grad.bias: {reduction: prod(rows)}
 xfail:
   reason: PyTorch's CPU kernel keeps the mean, the rstd and the sums over rows in the input's dtype
   when: device == 'cpu' and dtype != fp32

@@ -15,8 +15,6 @@ inputs:
 golden:
   normed: x * rsqrt(x.square().mean(-1, True) + eps)
   out: normed * weight
-baseline: {round: [normed]}
-reduction: H
 ---
 name: gradients
 op: rms_norm(x, [H], weight, 1e-5)
@@ -28,9 +26,4 @@ inputs:
 golden:
   normed: x * rsqrt(x.square().mean(-1, True) + 1e-5)
   out: normed * weight
-baseline: {round: [normed]}
 grad: [x, weight]
-outputs:
-  out: {reduction: H}
-  grad.x: {reduction: H}
-  grad.weight: {reduction: rows}

@@ -36,7 +36,6 @@ inputs:
       uniform(-0.001, 0.001) if kind == 'tiny' else uniform(-5, 5) if kind == 'uniform'
       else normal(centre, spread) if kind == 'normal' else outliers(uniform(-5, 5), 0.001, 1000)
 outputs: [mean, softmax, layer_norm]
-reduction: n
 ---
 name: matmul
 op: torch.matmul
@@ -56,4 +55,3 @@ inputs:
       uniform(-0.001, 0.001) if kind == 'tiny' else uniform(-5, 5) if kind == 'uniform'
       else normal(centre, spread) if kind == 'normal' else outliers(uniform(-5, 5), 0.001, 1000)
   b: {shape: [K, N], normal: [0, K ** -0.5]}
-reduction: K

@@ -7,7 +7,6 @@ matrix:
   view: [contiguous, channels_last]
 inputs:
   x: {shape: [2, 5, 13, 17], layout: view}
-reduction: 9
 ---
 name: max-pool2d
 op: max_pool2d(x, 3, stride=2, padding=1, ceil_mode=True)
@@ -27,7 +26,6 @@ matrix:
   window: [64, 512, 4096]
 inputs:
   x: {shape: [1, 3, 2, window], values: 1}
-reduction: window
 xfail:
   reason: PyTorch's CPU kernel adds in the input's dtype (https://github.com/pytorch/pytorch/pull/165534)
   when: device == 'cpu' and rank == 3 and (dtype == bf16 and window > 256 or dtype == fp16 and window > 2048)

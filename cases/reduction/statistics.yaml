@@ -9,7 +9,6 @@ matrix:
 inputs:
   x: {shape: [9, n], normal: [centre, 1]}
 outputs: [var, std]
-reduction: n
 ---
 name: variance-of-a-constant
 op: x.var(-1)
@@ -26,7 +25,6 @@ matrix:
   n: [33, 4099]
 inputs:
   x: {shape: [9, n], normal: [0, 8]}
-reduction: n
 ---
 name: norm-of-a-long-constant
 description: Equal terms round the same way each time, so a plain running sum drifts, in float32 too
@@ -51,7 +49,6 @@ dtype: fp16
 inputs:
   x: {shape: [9, 67], normal: [0, 4000]}
 outputs: [norm, std]
-reduction: 67
 ---
 name: logsumexp
 op: x.logsumexp(-1)
@@ -63,10 +60,9 @@ matrix:
     - {n: 70001, centre: 0, spread: 0}
 inputs:
   x: {shape: [3, n], normal: [centre, spread]}
-reduction: n
 xfail:
   reason: PyTorch builds logsumexp from separate ops, so the sum of exponentials is held in fp16, where it overflows
-  when: device == 'cpu' and dtype == fp16 and n > 65504
+  when: device in ('cpu', 'cuda') and dtype == fp16 and n > 65504
 ---
 name: extremes
 description: All values have one sign, so a padding lane of zeros would win

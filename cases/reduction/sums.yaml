@@ -9,7 +9,6 @@ matrix:
 inputs:
   x: "[n, 37] if axis == 0 else [37, n]"
 outputs: [sum, mean]
-reduction: n
 ---
 name: long
 description: Constant or same-sign data stalls a narrow accumulator
@@ -22,14 +21,12 @@ let: {n: 40001}
 inputs:
   x: {shape: "[n, 3] if axis == 0 else [3, n]", normal: [centre, spread]}
 outputs: [sum, mean]
-reduction: n
 ---
 name: mean-of-a-sum-that-overflows
 op: x.mean(-1)
 dtype: fp16
 inputs:
   x: {shape: [5, 4097], uniform: [30000, 60000]}
-reduction: 4097
 ---
 name: several-axes
 op: x.sum(axes, keepdim=True)
@@ -39,7 +36,6 @@ matrix:
   view: [strided, channels_last]
 inputs:
   x: {shape: [3, 5, 17, 9], layout: view}
-reduction: prod([x.shape[axis] for axis in axes])
 ---
 name: empty
 description: A sum of nothing is 0, and a product of nothing is 1
@@ -66,4 +62,6 @@ matrix:
 let: {n: 1027}
 inputs:
   x: {shape: "[n, 5] if axis == 0 else [5, n]", uniform: [0, 1]}
-reduction: n
+xfail:
+  reason: PyTorch's CUDA kernels keep the running sum in the tensor's dtype
+  when: device == 'cuda' and dtype != fp32

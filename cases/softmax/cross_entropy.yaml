@@ -7,7 +7,6 @@ matrix:
 inputs:
   logits: {shape: [67, classes], normal: [0, 2]}
   target: {shape: [67], dtype: int64, values: "where(bernoulli(0.2), -100, integers(0, classes - 1))"}
-reduction: classes
 ---
 name: confident-rows
 description: The loss of a well-predicted row is close to 0, and still has all its digits
@@ -19,7 +18,7 @@ inputs:
 golden:
   shifted: logits - logits.amax(-1, True)
   out: log(exp(shifted).sum(-1)) - shifted.gather(1, target[:, None])[:, 0]
-reduction: 10
+standard: derived-strict
 xfail:
   reason: PyTorch's CPU log_softmax rounds the sum of exponentials to the input's dtype
   when: device == 'cpu' and dtype != fp32
@@ -36,8 +35,6 @@ inputs:
 golden:
   log_p: log_softmax(logits, -1)
   out: -log_p.gather(1, target[:, None]).mean()
-baseline: {round: [log_p]}
-reduction: rows
 xfail:
   reason: PyTorch's CPU kernel adds the losses in fp16, where they overflow (https://github.com/pytorch/pytorch/issues/85791)
   when: device == 'cpu' and dtype == fp16 and rows * log(10) > 65504
@@ -50,7 +47,6 @@ matrix:
 inputs:
   log_p: {shape: [rows, 2], values: -3.625}
   target: {shape: [rows], dtype: int64, integers: [0, 1]}
-reduction: rows
 xfail:
   reason: PyTorch's CPU kernel adds the losses in the input's dtype, which is 7 ulps off in bf16 and overflows in fp16
   when: device == 'cpu' and dtype != fp32 and rows > 4

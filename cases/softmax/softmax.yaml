@@ -7,7 +7,6 @@ matrix:
   axis: [0, 1]
 inputs:
   x: {shape: "[n, 19] if axis == 0 else [19, n]", normal: [0, 2]}
-reduction: n
 ---
 name: large-logits
 description: Without the maximum taken off first, exp overflows or every term vanishes
@@ -17,14 +16,12 @@ matrix:
   centre: [-200, 200]
 inputs:
   x: {shape: [9, 131], normal: [centre, 4]}
-reduction: 131
 ---
 name: masked
 op: softmax(x, -1)
 dtype: [fp16, bf16, fp32]
 inputs:
   x: {shape: [35, 35], values: "normal(0, 2).masked_fill(ones(35, 35).triu(1) > 0, -inf)"}
-reduction: 35
 ---
 name: vocabulary
 description: Nearly equal logits, so that the sum of exponentials is about the row's length
@@ -34,7 +31,6 @@ matrix:
   n: [32000, 151936]
 inputs:
   x: {shape: [n], normal: [0, 0.1]}
-reduction: n
 ---
 name: gradient
 op: softmax(x, -1)
@@ -44,6 +40,3 @@ matrix:
 inputs:
   x: {shape: [9, n], normal: [0, 2]}
 grad: [x]
-outputs:
-  out: {reduction: n}
-  grad.x: {reduction: n}

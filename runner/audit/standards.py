@@ -16,8 +16,10 @@ from runner.devices.base import CPU
 from runner.engine.execute import Call
 from runner.engine.expected import Expected
 from runner.engine.operator import TorchOperator
-from runner.judge.judge import MissingBaseline, judge
-from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.judge.judge import judge
+from runner.judge.outcome import MissingBaseline
+from runner.measure.comparison import Baseline, Comparison
+from runner.measure.lazy import Lazy
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.case import Case
 from runner.spec.standard import Standard

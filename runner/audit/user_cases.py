@@ -10,7 +10,8 @@ from runner.audit.types import CaseAudit
 from runner.engine.actual import dtype_of_actual
 from runner.engine.expected import Expected
 from runner.errors import BadInput, CaseStopped, describe
-from runner.judge.judge import MissingBaseline, judge
+from runner.judge.judge import judge
+from runner.judge.outcome import MissingBaseline
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values
 from runner.tensors.formats import Numbers

@@ -10,13 +10,13 @@ from pathlib import Path
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.load.options import LoadOptions
-from runner.load.standards import Catalogue
+from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import Suite, load
 from runner.spec.case import Case
 from runner.spec.select import select
 
 # The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
-STANDARD_KEYS = ("standard", "standards", "require_standard")
+STANDARD_KEYS = ("standard", "standards", "require_standard", "default_standard")
 IMPORT_KEYS = ("imports", "goldens", "map", "program")
 SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "seed", "tag")
 LISTING_KEYS = ("max_mismatches", "show_matches")
@@ -45,6 +45,7 @@ def add_standards(parser: argparse.ArgumentParser) -> None:
         ("--standards", "DIR", "look for standards here first"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+    group.add_argument("--default-standard", metavar="NAME", help="for the cases that name none (default: derived)")
 
 
 def add_imports(parser: argparse.ArgumentParser) -> None:
@@ -113,6 +114,8 @@ def load_options(args: argparse.Namespace) -> LoadOptions:
         getattr(args, "seed", None) or 0,
         tuple(getattr(args, "goldens", ())),
         mapped,
+        default=getattr(args, "default_standard", None)
+        or (DEFAULT_WITHOUT_NOISE if getattr(args, "baseline", None) else None),
     )
 
 

@@ -22,7 +22,7 @@ _LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny
 _FILES = ("results", "junit", "html", "dump", "baseline")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
-    **dict.fromkeys((*_FILES, "device", "cluster", "color"), ("text", str)),
+    **dict.fromkeys((*_FILES, "default-standard", "device", "cluster", "color"), ("text", str)),
     **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
     **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
     "timeout": ("a number", (int, float)),
@@ -76,5 +76,10 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
             return key, [code for item in items for code in denied_codes(item)]
         except BadInput as error:
             raise mistake(f"deny: {error}") from None
-    value = [located(item) for item in items] if key in _LISTS else Path(located(value)) if key in _FILES else value
+    if key in _LISTS:
+        value = [located(item) for item in items]
+    elif key in _FILES:
+        value = Path(located(value))
+    elif key == "default-standard":
+        value = located(value)
     return key.replace("-", "_"), value

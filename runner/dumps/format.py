@@ -12,9 +12,12 @@ import numpy as np
 
 from runner.dtypes import dtype_named
 from runner.errors import BadInput, CaseStopped, describe
+from runner.judge.allowance import wide_allowance
 from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
-from runner.measure.comparison import Baseline, Comparison, Lazy, OutputComparison, UnusableBaseline
+from runner.measure.comparison import Baseline, Comparison, OutputComparison, UnusableBaseline
+from runner.measure.lazy import Lazy
+from runner.measure.noise import Deviations, Noise, NoNoise
 from runner.results.types import CaseRecord
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
@@ -36,7 +39,7 @@ def write_dump(
     results: Mapping[str, Array | None],
     comparisons: Sequence[OutputComparison],
 ) -> None:
-    """Stores a case. Its baseline and conditioning are computed now if need be, for whatever standard comes later."""
+    """Stores a case. Its baseline, conditioning and noise are computed now, for whatever standard comes later."""
     arrays: dict[str, Any] = {}
     stored: dict[int, tuple[Array, dict[str, Any]]] = {}
 
@@ -53,6 +56,23 @@ def write_dump(
     def input_entry(item: HostTensor) -> dict[str, Any]:
         layout = item.view and {"strides": item.view.strides, "offset": item.view.offset}
         return {"values": put(item.values), "layout": layout, "as": item.form, "format": item.format}
+
+    def noise_entry(comparison: Comparison) -> dict[str, Any] | None:
+        noise = comparison.noise
+        if noise is None:
+            return None
+        try:
+            under = {
+                kind: {
+                    "whole": put(one.whole.get()),
+                    "shared": put(one.shared.get()),
+                    "cause": one.cause.get() if wide_allowance(comparison, kind) else None,
+                }
+                for kind, one in noise.under.items()
+            }
+        except NoNoise as reason:
+            return {"unknown": str(reason)}
+        return {"under": under, "names_steps": noise.names_steps, "no_rule": noise.no_rule.get()}
 
     def output_entry(output: OutputComparison) -> dict[str, Any]:
         comparison = output.comparison
@@ -72,6 +92,7 @@ def write_dump(
             "drift": comparison.drift.get(),
             "sensitivity": put(comparison.sensitivity.get()),
             "baseline": baseline,
+            "noise": noise_entry(comparison),
         }
 
     manifest = {
@@ -154,7 +175,29 @@ class Dump:
             Lazy(lambda: sensitivity),
             Lazy(lambda: entry["fan_in"]),
             Lazy(lambda: entry.get("drift")),
+            self._noise(entry.get("noise")),
         )
+
+    def _noise(self, entry: dict[str, Any] | None) -> Noise | None:
+        if entry is None:
+            return None
+
+        def lazily(stored: dict[str, Any] | None) -> Lazy[Array]:
+            def read() -> Array:
+                if stored is None:
+                    raise NoNoise(entry["unknown"])
+                with self._reading():
+                    return self._array(stored)
+
+            return Lazy(read)
+
+        if "unknown" in entry:
+            return Noise({"wide": Deviations(lazily(None), lazily(None))}, doubtful=True)
+        under = {
+            kind: Deviations(lazily(one["whole"]), lazily(one["shared"]), Lazy(known=one["cause"]))
+            for kind, one in entry["under"].items()
+        }
+        return Noise(under, entry["names_steps"], no_rule=Lazy(known=entry["no_rule"]))
 
     def _bytes(self, key: str) -> Any:
         with zipfile.ZipFile(self.path) as archive, archive.open(f"{key}.npy") as member:

@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.dumps.format import SUFFIX, Dump
 from runner.errors import BadInput, InvalidFiles
 from runner.load.options import LoadOptions
-from runner.load.standards import Catalogue
+from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import cases_of, find_files
 from runner.load.yaml_io import parse_documents
 from runner.spec.case import Case
@@ -46,11 +46,14 @@ def baseline_finder(path: Path) -> Callable[[Case], Path | None]:
 def load_options_for(dump: Dump, given: LoadOptions) -> LoadOptions:
     """Those of the run that made the dump, where the command line does not say otherwise."""
     about = dump.manifest
-    return LoadOptions(
-        given.modules | {one["root"] for one in about["imports"]},
-        given.standard or tuple(about["standard"]),
-        (*given.required, *about["require_standard"]),
-        about["seed"],
+    return replace(
+        given,
+        modules=given.modules | {one["root"] for one in about["imports"]},
+        standard=given.standard or tuple(about["standard"]),
+        required=(*given.required, *about["require_standard"]),
+        seed=about["seed"],
+        goldens=(*given.goldens, *filter(os.path.isdir, about.get("goldens", ()))),
+        default=given.default or about.get("default_standard", DEFAULT_WITHOUT_NOISE),  # a dump with no noise lacks it
     )
 
 

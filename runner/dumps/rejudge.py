@@ -1,14 +1,14 @@
 """Judges dumped outputs again, under today's standards. Needs neither a device nor torch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import dtype_named
 from runner.dumps.format import Dump
 from runner.dumps.lookup import load_options_for, stored_case
-from runner.errors import CaseStopped
+from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
 from runner.judge import weak_pass
@@ -27,7 +27,10 @@ from runner.spec.case import Case, Output
 class Rejudge:
     """Judges dumps. `notes` says where a dump's own standards had to be used."""
 
-    def __init__(self, folders: Sequence[str], given: LoadOptions, listing: MismatchLimits) -> None:
+    def __init__(
+        self, folders: Sequence[str], given: LoadOptions, listing: MismatchLimits, deny: Collection[str] = ()
+    ) -> None:
+        self.deny = deny
         self.folders, self.given, self.listing = folders, given, listing
         self.notes: list[str] = []
         self._files: dict[tuple[str, LoadOptions], dict[str, Case]] = {}
@@ -40,11 +43,22 @@ class Rejudge:
             return dump.record
         case = self._todays_case(dump) or stored_case(dump, self.folders, self.given, self.notes)
         self._standards |= case.template.standards_by_digest
-        outputs, warnings = judge_outputs((_output(case, *pair) for pair in comparisons.items()), self.listing)
+        to_judge = [_output(case, *pair) for pair in comparisons.items()]
+        for output in to_judge:
+            needy = [one.name for one in output.standards if one.reads_noise]
+            if needy and isinstance(output.comparison, Comparison) and output.comparison.noise is None:
+                raise BadInput(
+                    f"{dump.path}: this dump holds no noise, which {needy[0]} needs; `runner replay` works it out"
+                )
+        outputs, warnings = judge_outputs(to_judge, self.listing)
         kept = [warning for warning in dump.record["warnings"] if warning["code"] not in weak_pass.CODES]
         findings = [Finding(*pair) for pair in dump.manifest["findings"]]
         today = conclude(
-            case, dump.manifest["environment"], findings, {"outputs": outputs, "warnings": kept + warnings}
+            case,
+            dump.manifest["environment"],
+            findings,
+            {"outputs": outputs, "warnings": kept + warnings},
+            deny=self.deny,
         )
         then = dump.record.copy()
         then.pop("excused", None)
@@ -69,7 +83,9 @@ def _output(case: Case, label: str, comparison: Comparison | CaseStopped) -> Out
     name = label.partition("[")[0]
     if isinstance(comparison, CaseStopped):
         return OutputComparison(label, case.template.standards_of(name, True), comparison)
-    standards = case.template.standards_of(name, comparison.dtype.inexact or comparison.judge_as.inexact)
+    standards = case.template.standards_of(
+        name, comparison.dtype.inexact or comparison.judge_as.inexact, comparison.dtype
+    )
     return OutputComparison(label, standards, _as_stated(comparison, case, name))
 
 

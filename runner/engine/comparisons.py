@@ -10,8 +10,10 @@ from runner.engine.actual import compared
 from runner.engine.baseline import Baselines, Stored
 from runner.engine.conditioning import Conditioning
 from runner.engine.expected import Expected, ExpectedOutputs
+from runner.engine.noise import Noises
 from runner.errors import CaseStopped
-from runner.measure.comparison import Comparison, Lazy, OutputComparison
+from runner.measure.comparison import Comparison, OutputComparison
+from runner.measure.lazy import Lazy
 from runner.tensors.array import Array
 
 T = TypeVar("T")
@@ -30,6 +32,7 @@ class Comparisons:
         self.expectations, self.set_phase = expectations, set_phase
         self.baselines = Baselines(expectations, device, stored)
         self.conditioning = Conditioning(expectations)
+        self.noises = Noises(expectations, functools.partial(self._lazy, "golden"))
 
     def of_result(self, expectation: Expected, got: Mapping[str, Array | None]) -> OutputComparison:
         try:
@@ -52,6 +55,7 @@ class Comparisons:
             self._lazy("golden", functools.partial(self.conditioning.sensitivity, expectation)),
             self._lazy("golden", functools.partial(self.conditioning.fan_in, expectation)),
             self._lazy("golden", functools.partial(self.conditioning.drift, expectation)),
+            self.noises.of(expectation),
         )
 
     def _lazy(self, phase: str, compute: Callable[[], T | None]) -> Lazy[T]:

@@ -9,7 +9,7 @@ import numpy as np
 from runner.dtypes import FP64
 from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
-from runner.engine.long_sums import drift_of, most_repeated_index
+from runner.engine.long_sums import Scatters, drift_of
 from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
 from runner.spec.seeds import seed_for
@@ -168,10 +168,17 @@ class Conditioning:
                     if base.size and moved[ref].shape == base.shape:
                         changed = np.count_nonzero((moved[ref] != base) & (base == base))
                         found[ref] = max(found[ref], changed * floats[label].size / base.size)
+            scattered = min(self._most_scattered(), floats[labels[0]].size) if labels else 1
         except CaseStopped:
             return {}
-        scattered = min(most_repeated_index(self._data.values()), floats[labels[0]].size) if labels else 1
         return {ref: min(max(terms, scattered), _MOST_TERMS) for ref, terms in found.items()}
+
+    def _most_scattered(self) -> int:
+        if not any(array.dtype.name in ("int32", "int64") for array in self._data.values()):
+            return 1
+        with Scatters() as scatters:  # type: ignore[no-untyped-call]
+            self._values(lambda label, tensor: tensor)
+        return int(scatters.most)
 
 
 def _change_one(probed: str, central: bool, label: str, tensor: torch.Tensor) -> torch.Tensor:

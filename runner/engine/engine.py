@@ -154,6 +154,7 @@ class Engine:
             "data_id": case.data_id,
             "standard": choices.standard,
             "require_standard": choices.required,
+            "default_standard": choices.default,
             "goldens": choices.goldens,
             "kernel": self._kernel(case),
             "imports": [{"given": one.given, "root": one.root} for one in self.options.imports],

@@ -1,23 +1,38 @@
 """What the inputs' own values say about the rounding that a long sum of them gathers."""
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from runner.noise.call import tensors_in
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
+from runner.tensors.torch_bridge import torch
 
 _LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more equal terms than this one after another
 _SAMPLE = 1 << 20
+_SCATTERING = re.compile("index_(add|put|reduce)|scatter|embedding_(bag|dense_backward)|bincount|::put")
 
 
-def most_repeated_index(inputs: Iterable[Array]) -> int:
-    """How many terms may be scattered to one place."""
-    indices = [
-        array.read_codes(0, min(array.size, _SAMPLE)) for array in inputs if array.dtype.name in ("int32", "int64")
-    ]
-    return max((int(np.unique(one, return_counts=True)[1].max()) for one in indices), default=1)
+class Scatters(TorchDispatchMode):
+    """Watches a golden for calls that add at an index. `most` is how many terms any of them sends to one place."""
+
+    most = 1
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # else the first call imports dynamo, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _SCATTERING.search(func._schema.name):
+            for index in tensors_in(args):
+                if index.dtype in (torch.int32, torch.int64) and index.numel():
+                    self.most = max(self.most, int(index.reshape(-1)[:_SAMPLE].unique(return_counts=True)[1].max()))
+        return func(*args, **(kwargs or {}))
 
 
 def drift_of(terms: float, inputs: Sequence[Array]) -> float:

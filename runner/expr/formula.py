@@ -12,6 +12,8 @@ from runner.expr.allowlist import Refused
 from runner.expr.parse import parse_tree
 
 SOURCES = ("actual", "golden", "baseline", "sensitivity")  # read from memory; the other arrays are derived
+# Arrays too. No name in a standard starts as these do, so its own `noise` hides ours and is never taken for it.
+NOISE, SHARED_NOISE = NOISES = "_noise", "_shared_noise"
 COUNTS = ("n", "n_matched", "n_unmatched")
 FORMAT_FACTS = ("eps", "tiny", "largest")
 FACTS = ("k", "fan_in", "drift", "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
@@ -84,6 +86,7 @@ def _builtins() -> dict[str, Node]:
     rounded = apply("round_to", arrays["golden"], value="output")
     return {
         **arrays,
+        **{name.lstrip("_"): node("source", (), name) for name in NOISES},
         **{name: node("name", (), name) for name in (*COUNTS, *FACTS)},
         "error": apply("abs", apply("sub", arrays["actual"], arrays["golden"])),
         "baseline_error": apply("abs", apply("sub", arrays["baseline"], arrays["golden"])),

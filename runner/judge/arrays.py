@@ -6,9 +6,11 @@ import numpy as np
 
 from runner.dtypes import DType
 from runner.errors import BadInput
-from runner.judge.judge import MissingBaseline, judge
+from runner.judge.judge import judge
+from runner.judge.outcome import MissingBaseline
 from runner.judge.weak_pass import weak_pass_warnings
-from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.measure.comparison import Baseline, Comparison
+from runner.measure.lazy import Lazy
 from runner.results.types import CaseWarning
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.standard import Standard
@@ -31,6 +33,11 @@ def judge_arrays(
     """`baseline_option` is how the caller's user would give a baseline. Doubts about a pass go to `warnings`."""
     if judge_as and judge_as.inexact != actual.dtype.inexact:
         raise BadInput(f"a result of {actual.dtype} cannot be judged as {judge_as}; only one of them is a float format")
+    if needy := [one.name for one in standards if one.reads_noise]:
+        raise BadInput(
+            f"the standard {needy[0]} works out the noise from the golden's formula, and here there is none; "
+            "use a case or runner.assert_op, or another standard"
+        )
     second: Lazy[Baseline] = Lazy()
     if baseline is not None:
         if baseline.shape != golden.shape:

@@ -18,9 +18,11 @@ from runner.expr.parse import Scope, parse
 from runner.load.options import LoadOptions
 from runner.load.schema import validate
 from runner.load.yaml_io import Document, Keys, parse_documents, read_documents
+from runner.results.types import ARITHMETIC
 from runner.spec.standard import OPTIONS, Parameters, Standard, StandardSet
 
-DEFAULT = "calibrated"
+DEFAULT = "derived"
+DEFAULT_WITHOUT_NOISE = "calibrated"  # where there is no formula, or a case asks to be measured against a baseline
 SUFFIXES = (".yaml", ".yml")
 _RESERVED = (*SOURCES, *COUNTS, "k")
 
@@ -75,7 +77,7 @@ class Catalogue:
     def resolve(self, options: LoadOptions, own: StandardSet | None = None, near: Path | None = None) -> StandardSet:
         """The standards that apply, from a case's `own` and the command line. Every command asks here."""
         if own is None:
-            own = StandardSet(() if options.standard else self.choose(DEFAULT, near))
+            own = StandardSet(() if options.standard else self.choose(DEFAULT_WITHOUT_NOISE, near))
         chosen = self.choose(options.standard, near) or own.chosen
         required = [one for selection in options.required for one in self._required(selection, near)]
         return StandardSet(chosen, (*own.required, *required))
@@ -112,6 +114,8 @@ class Catalogue:
     def select(self, document: Document, keys: Keys, selection: Any) -> tuple[Standard, ...]:
         """The standards that a `standard:` key asks for, less any with mistakes."""
         found: list[Standard | None]
+        if isinstance(selection, tuple):  # resolved already
+            return selection
         if isinstance(selection, list):
             found = [one for i, item in enumerate(selection) for one in self.select(document, (*keys, i), item)]
         elif is_standard(selection):
@@ -188,6 +192,10 @@ class Catalogue:
             return None
         checks = base.checks | data.get("checks", {})
         options: dict[str, Any] = {option: str(data[option]) for option in OPTIONS if option in data}
+        if "arithmetic" in data and "arithmetic" not in broken:
+            options["arithmetic"] = tuple(kind for kind in ARITHMETIC if kind in data["arithmetic"])
+        if "fallback" in data and "fallback" not in broken:
+            options["fallback"] = next(iter(self.select(document, (*keys, "fallback"), data["fallback"] or [])), None)
         standard = replace(
             base,
             name=name,

@@ -21,7 +21,7 @@ from runner.load.options import LoadOptions
 from runner.load.outputs import check_outputs
 from runner.load.properties import read_batch
 from runner.load.schema import keys_of, validate
-from runner.load.standards import DEFAULT, Catalogue
+from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
 from runner.spec.case import BaselineSpec, Compile, Grad, Template
 from runner.spec.standard import StandardSet
@@ -135,7 +135,7 @@ class _Reader:
             requires = {}
 
         standards = StandardSet(
-            self.catalogue.select(document, ("standard",), data.get("standard", DEFAULT)),
+            self.catalogue.select(document, ("standard",), data.get("standard", self.default_standard())),
             self.catalogue.select(document, ("require_standard",), data.get("require_standard", [])),
         )
         return Template(
@@ -181,6 +181,13 @@ class _Reader:
             guards=data.get("guards", True),
             timeout=data.get("timeout"),
         )
+
+    def default_standard(self) -> Any:
+        if self.choices.default:
+            return self.catalogue.choose(self.choices.default, self.document.path.parent, "--default-standard")
+        baseline = self.data.get("baseline", "fp32")
+        asks_for_baseline = baseline != "fp32" if isinstance(baseline, str) else "op" in baseline
+        return DEFAULT_WITHOUT_NOISE if asks_for_baseline else DEFAULT
 
     def tags(self) -> tuple[str, ...]:
         written = self.data.get("tags")

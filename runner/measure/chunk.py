@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import E8M0, FP64, DType
-from runner.expr.formula import Node
+from runner.expr.formula import NOISES, Node
 from runner.measure.comparison import Comparison, UnusableBaseline
 from runner.spec.standard import Standard
 from runner.tensors.array import Array
@@ -48,7 +48,10 @@ class Chunk:
 
     def source(self, name: str) -> Numbers:
         if name not in self.arrays:
-            self.arrays[name] = self._baseline() if name == "baseline" else self._sensitivity()
+            if name in NOISES:
+                self.arrays[name] = self._per_element(self.comparison.deviations(name))
+            else:
+                self.arrays[name] = self._baseline() if name == "baseline" else self._sensitivity()
         return self.arrays[name]
 
     def _keep(self, values: Numbers) -> Numbers:
@@ -75,7 +78,11 @@ class Chunk:
         sensitivity = self.comparison.sensitivity.get()
         if sensitivity is None:
             return np.abs(self.arrays["golden"])
-        return self._keep(sensitivity.read(self.start, self.stop).repeat(self.parts))
+        return self._per_element(sensitivity)
+
+    def _per_element(self, array: Array) -> Numbers:
+        """Of an array with one real value for each element, which both parts of a complex one share."""
+        return self._keep(array.read(self.start, self.stop).repeat(self.parts))
 
     def _settle(self, valid: Numbers) -> tuple[Numbers, Numbers]:
         actual, golden, dtype = self.all_actual, self.all_golden, self.comparison.dtype.real

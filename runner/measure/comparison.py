@@ -1,36 +1,18 @@
 """What is put before the judge."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from runner.dtypes import DType
 from runner.errors import CaseStopped
+from runner.expr.formula import SHARED_NOISE
+from runner.measure.lazy import Lazy, NotJudged
+from runner.measure.noise import Noise, NoNoise
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
-
-T = TypeVar("T")
-
-
-class NotJudged(Exception):
-    """There can be no verdict, for the reason given."""
 
 
 class UnusableBaseline(NotJudged):
     """The baseline could not be computed, or is not finite where the golden is."""
-
-
-class Lazy(Generic[T]):
-    """A value that costs something, computed when a formula first reads it."""
-
-    def __init__(self, compute: Callable[[], T | None] | None = None, known: T | None = None) -> None:
-        self._compute, self.known = compute, known
-
-    def get(self) -> T | None:
-        if self._compute is not None:
-            self.known = self._compute()
-            self._compute = None
-        return self.known
 
 
 @dataclass(frozen=True)
@@ -56,6 +38,18 @@ class Comparison:
     sensitivity: Lazy[Array] = field(default_factory=Lazy)  # without one, |golden| stands in
     fan_in: Lazy[float] = field(default_factory=Lazy)  # without one, infinite
     drift: Lazy[float] = field(default_factory=Lazy)  # without one, 0
+    noise: Noise | None = None  # None where there is no formula to trace
+    arithmetic: str = "wide"  # whose noise the formulas read
+
+    def deviations(self, source: str) -> Array:
+        """The array that a formula reads as `noise` or `shared_noise`. Raises NoNoise."""
+        found = self.noise.under.get(self.arithmetic) if self.noise else None
+        array = found.shared.get() if found and source == SHARED_NOISE else None
+        if found and array is None:  # which is also the most that can be shared
+            array = found.whole.get()
+        if array is None:
+            raise NoNoise("there is no golden's formula to work the noise out from")
+        return array
 
 
 @dataclass(frozen=True)

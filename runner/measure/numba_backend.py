@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import E8M0, FP64, HIFLOAT8
+from runner.expr.formula import NOISES
 from runner.machine import THREADS_VARIABLE, cores
 from runner.measure import numba_cache
 from runner.measure.comparison import Comparison
@@ -28,7 +29,7 @@ def _arrays(program: Program, comparison: Comparison) -> dict[str, Array]:
         arrays["baseline"] = baseline.values
     if "sensitivity" in program.sources and (sensitivity := comparison.sensitivity.get()):
         arrays["sensitivity"] = sensitivity
-    return arrays
+    return arrays | {name: comparison.deviations(name) for name in NOISES if name in program.sources}
 
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import DType
-from runner.expr.formula import COMPARISONS, COUNTS, REDUCTIONS, SOURCES, Node, reads
+from runner.expr.formula import COMPARISONS, COUNTS, NOISES, REDUCTIONS, SOURCES, Node, reads
 from runner.measure import numba_backend
 from runner.measure.branches import Decisions, choose
 from runner.measure.chunk import Chunk, parts_of
@@ -20,7 +20,7 @@ from runner.spec.standard import Standard
 
 CHUNK = 1 << 14  # elements; a pass's temporaries then stay in the cache
 
-_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift"})
+_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift", *NOISES})
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 

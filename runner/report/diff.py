@@ -9,13 +9,14 @@ from typing import Any
 from runner.results.environment import flattened, settings
 from runner.results.figures import checks_of, extent, percent, told_apart, usage
 from runner.results.merge import Merged
-from runner.results.types import BAD, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
+from runner.results.types import ARITHMETIC, BAD, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
 from runner.text import at_most, counted, one_line
 
 _LEAST_RISE = 0.01  # of the limit; a smaller rise is noise, however large a multiple it is
 _NEW_FAILURES = "New failures"
 _UNJUDGED = "No longer judged"
 _GREW = "Errors that grew while still passing"
+_SLIPPED = "Outputs that need a worse arithmetic to pass"
 _STANDARDS = "Standards that changed"
 _FIXED = "Fixed"
 _OTHER = "Other changes of status"
@@ -23,7 +24,7 @@ _EDITED = "Cases whose definition or imports changed"
 _GONE = "Cases gone"
 _NEW = "New cases"
 _ENVIRONMENT = "Differences of environment"
-_ORDER = (_NEW_FAILURES, _UNJUDGED, _GREW, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _ENVIRONMENT)
+_ORDER = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _ENVIRONMENT)
 
 _Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
 
@@ -34,6 +35,7 @@ class _Outcome:
     fingerprint: Any
     standards: dict[str, _Applied]
     checks: dict[tuple[str, str, str], tuple[Any, float, float]]  # the value, then its extent
+    arithmetic: dict[str, str]  # by output
 
 
 def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str, list[str]]]:
@@ -57,6 +59,8 @@ def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str
         if old.status != now.status:
             caution = ", under a changed standard" if swapped else ""
             found[_kind(old.status, now.status)].append(f"{name}: {old.status} -> {now.status}{caution}{said}")
+        elif now.status == "pass" and (slips := _slips(old, now)):
+            found[_SLIPPED].append(f"{name}: {slips}")
         elif now.status == "pass" and (worst := max(_grown(old, record, growth), default=None)):
             grown.append((worst[0], f"{name}: {worst[1]}"))
         if old.fingerprint and now.fingerprint not in (None, old.fingerprint) and not swapped:
@@ -78,7 +82,15 @@ def _outcome(record: CaseRecord) -> _Outcome:
         if applied := tuple((str(one["name"]), one.get("digest") or "") for one in listed if one.get("name")):
             standards[str(output.get("name"))] = applied
     checks = {_check_key(output, check): (check.get("value"), *extent(check)) for output, check in checks_of(record)}
-    return _Outcome(record["status"], record.get("fingerprint"), standards, checks)
+    outputs = record.get("outputs") or ()
+    arithmetic = {str(one.get("name")): one["arithmetic"] for one in outputs if one.get("arithmetic") in ARITHMETIC}
+    return _Outcome(record["status"], record.get("fingerprint"), standards, checks, arithmetic)
+
+
+def _slips(old: _Outcome, now: _Outcome) -> str:
+    pairs = [(name, was, now.arithmetic.get(name, was)) for name, was in old.arithmetic.items()]
+    slips = [f"{name} {was} -> {kind}" for name, was, kind in pairs if ARITHMETIC.index(kind) > ARITHMETIC.index(was)]
+    return one_line("; ".join(slips), 400)
 
 
 def _check_key(output: OutputRecord, check: CheckRecord) -> tuple[str, str, str]:
@@ -97,6 +109,8 @@ def _grown(old: _Outcome, record: CaseRecord, growth: float) -> Iterator[tuple[f
     """By the error itself and not by its share of the limit, which a loosened standard would shrink."""
     for output, check in checks_of(record):
         key = _check_key(output, check)
+        if old.arithmetic.get(key[0]) != output.get("arithmetic"):  # its errors are counted in another noise
+            continue
         value, was, was_allowed = old.checks.get(key, (None, math.nan, math.nan))
         size, allowed = extent(check)
         if size > was and size >= growth * was and size - was >= _LEAST_RISE * min(allowed, was_allowed):

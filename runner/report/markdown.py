@@ -33,7 +33,7 @@ def render(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> s
     if summary.gaps:
         parts += ["### Incomplete", bullets(summary.gaps)]
     if summary.total:
-        parts.append(_table(summary.table()))
+        parts += [_table(summary.table()), summary.passes_by_arithmetic]
     for heading, lines in changes:
         parts += [f"### {heading}", bullets(at_most(lines, 10))]
     if shown := summary.shown_failures():

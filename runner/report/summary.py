@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from runner.results.figures import as_float, closest, percent
+from runner.results.figures import arithmetic_of, as_float, closest, percent
 from runner.results.types import (
+    ARITHMETIC,
     BAD,
     STATUSES,
     CaseRecord,
@@ -55,6 +56,7 @@ class Summary:
     def __init__(self, header: RunHeader, records: Iterable[CaseRecord] = (), most_failures: int = 20) -> None:
         self.header = header
         self.counts: Counter[str] = Counter()
+        self.arithmetic: Counter[str] = Counter()  # of the passes
         self.seconds = 0.0
         self.failures: list[CaseRecord] = []
         self.files: dict[str, Group] = {}
@@ -69,6 +71,8 @@ class Summary:
     def add(self, record: CaseRecord) -> None:
         status = record["status"]
         self.counts[status] += 1
+        if status == "pass" and (kind := arithmetic_of(record)):
+            self.arithmetic[kind] += 1
         if (seconds := as_float(record.get("seconds", 0))) < float("inf"):
             self.seconds += seconds
         file = record["file"] if record["file"] in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
@@ -120,6 +124,12 @@ class Summary:
     def sentence(self) -> str:
         parts = [f"{self.counts[status]:,} {_WORDS[status]}" for status in STATUSES if self.counts[status]]
         return ", ".join(parts + [f"{self.not_run:,} not run"] * bool(self.not_run)) or "no cases"
+
+    @property
+    def passes_by_arithmetic(self) -> str:
+        """A sentence, or nothing if no pass says which arithmetic explains it."""
+        parts = [f"{self.arithmetic[kind]:,} {kind}" for kind in ARITHMETIC if self.arithmetic[kind]]
+        return f"Passes by arithmetic: {', '.join(parts)}" if parts else ""
 
     def shown_failures(self) -> list[CaseRecord]:
         """One of each failing template before a second of any, so that a large template hides no other."""

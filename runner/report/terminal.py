@@ -66,6 +66,8 @@ class Terminal:
             print(f"\n... and {more} that did not pass. --html or --results keeps them all.")
         if summary.total:
             print(f"\n{_table(summary.table())}")
+        if summary.passes_by_arithmetic:
+            print(f"\n{summary.passes_by_arithmetic}")
         for heading, lines in summary.remarks():
             print_section(paint(heading, "warning"), lines)
         for heading, lines in changes:

@@ -57,7 +57,17 @@ def about_output(output: OutputRecord) -> str:
     """Such as `fp16 [4, 8], under torch`."""
     shape = f" {list(output['shape'])}" if output.get("shape") is not None else ""
     kind = output.get("dtype") and f"{output['dtype']}{shape}"
-    return ", ".join(filter(None, [kind, output.get("standard") and f"under {output['standard']}"]))
+    under = output.get("standard") and f"under {output['standard']}"
+    return ", ".join(filter(None, [kind, under, output.get("arithmetic") and f"{output['arithmetic']} arithmetic"]))
+
+
+def notes_on_noise(output: OutputRecord) -> list[str]:
+    notes = []
+    if output.get("no_noise"):
+        notes.append(f"its noise cannot be followed: {output['no_noise']}")
+    if output.get("no_rule"):
+        notes.append(f"noise was sampled, for want of a rule, in: {', '.join(map(str, output['no_rule']))}")
+    return notes
 
 
 def facts(record: CaseRecord) -> list[tuple[str, str]]:
@@ -97,6 +107,7 @@ def _output(output: OutputRecord, said: str = "") -> Iterator[str]:
             for verdict, check, value, relation, limit in check_table(output)
         ]
     )
+    body += notes_on_noise(output)
     body += [f"diagnosis: {finding.get('text')}" for finding in output.get("diagnosis") or ()]
     wrong = f"{output['mismatches']:,} mismatch(es)" if output.get("mismatches") else ""
     if output.get("worst"):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from runner.results.types import CaseRecord, CheckRecord, OutputRecord
+from runner.results.types import ARITHMETIC, CaseRecord, CheckRecord, OutputRecord
 
 
 def as_float(value: Any) -> float:
@@ -73,3 +73,9 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def arithmetic_of(record: CaseRecord) -> str:
+    """The worst arithmetic among a case's outputs; empty if its standards do not say."""
+    found = {output.get("arithmetic") for output in record.get("outputs") or ()}
+    return next((kind for kind in reversed(ARITHMETIC) if kind in found), "")

@@ -15,6 +15,8 @@ BAD = frozenset({"fail", "error", "crash", "timeout", "xpass"})
 # The first of these that any part has is the status of the whole.
 SEVERITY: tuple[Status, ...] = ("crash", "timeout", "fail", "error", "skip", "pass")
 
+ARITHMETIC = ("rounded", "wide", "steps")  # that may explain a result, from the best to the worst
+
 Environment = dict[str, Any]  # the device, the versions and the switches; each device adds its own
 CaseKey = tuple[str, str]  # a case's file and its id
 
@@ -85,6 +87,9 @@ class OutputRecord(TypedDict, total=False):
     standard: str
     standards: tuple[AppliedStandard, ...]
     digest: str
+    arithmetic: str  # the first that explains it: rounded, wide or steps
+    no_rule: tuple[str, ...]  # the golden's calls whose noise was sampled
+    no_noise: str  # why another standard had to judge it
     checks: list[CheckRecord]
     dtype: str
     shape: tuple[int, ...]

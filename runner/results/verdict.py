@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
 from runner.results.explain import explain_output
-from runner.results.types import AppliedStandard, Diagnosis, Element, HeatMap, OutputRecord, Status
+from runner.results.types import AppliedStandard, CaseWarning, Diagnosis, Element, HeatMap, OutputRecord, Status
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class Verdict:
     diagnosis: tuple[Diagnosis, ...] = ()
     heat_map: HeatMap = field(default_factory=HeatMap, repr=False)
     histogram: tuple[int, ...] = ()
+    arithmetic: str = ""  # rounded, wide or steps: the first that explains the result, under a standard that asks
+    no_rule: tuple[str, ...] = ()  # the golden's calls whose noise was sampled
+    no_noise: str = ""  # why the noise could not be followed, so that a fallback judged
+    warnings: tuple[CaseWarning, ...] = ()  # which a record keeps beside its outputs
 
     @property
     def passed(self) -> bool:
@@ -55,11 +59,22 @@ class Verdict:
         return self.passed
 
     def __str__(self) -> str:
-        return "\n".join(explain_output(self.as_record()))
+        warnings = [f"  warning: {warning['message']} [{warning['code']}]" for warning in self.warnings]
+        return "\n".join([*explain_output(self.as_record()), *warnings])
 
     def as_record(self, name: str | None = None) -> OutputRecord:
         """The verdict as an entry of a record's `outputs`."""
-        optional = ("message", "worst", "matches", "diagnosis", "heat_map", "histogram")
+        optional = (
+            "message",
+            "worst",
+            "matches",
+            "diagnosis",
+            "heat_map",
+            "histogram",
+            "arithmetic",
+            "no_rule",
+            "no_noise",
+        )
         record: dict[str, Any] = {} if name is None else {"name": name}
         record |= {key: value for key in _FIELDS if (value := getattr(self, key)) or key not in optional}
         record["passed"] = self.passed
@@ -68,7 +83,7 @@ class Verdict:
         return cast(OutputRecord, record)
 
 
-_FIELDS = [item.name for item in fields(Verdict)]
+_FIELDS = [item.name for item in fields(Verdict) if item.name != "warnings"]
 
 # The upper ends of the histogram's bins, in ulps. NaN and Inf fall in the last.
 ULP_BINS = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, 4096, math.inf)

@@ -3,7 +3,9 @@
 from runner.errors import BadInput, suggest
 
 WARNING_CODES = (
+    "all-overflow",
     "baseline-poor",
+    "baseline-unusable",
     "empty",
     "few-samples",
     "golden-constant",
@@ -14,11 +16,13 @@ WARNING_CODES = (
     "little-valid",
     "mutation-unstated",
     "no-autograd",
+    "no-noise",
     "not-on-device",
     "result-aliases-input",
     "same-file",
     "sequence-broken",
     "vacuous",
+    "wide-allowance",
 )
 _DENIABLE = (*WARNING_CODES, "all", "xfail")
 

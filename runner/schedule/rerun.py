@@ -29,6 +29,7 @@ def rerun_flags(
     values_of: dict[str, Sequence[object]] = {
         "--standard": list(map(_as_flag, options.choices.standard)),
         "--require-standard": list(map(_as_flag, options.choices.required)),
+        "--default-standard": [options.choices.default],
         "--standards": standard_folders,
         "--goldens": options.choices.goldens,
         "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.dtypes import DType
-from runner.expr.formula import Formulas, Node, reads
+from runner.expr.formula import NOISES, Formulas, Node, reads
 
 Parameters = dict[str, dict[str, float]]  # by a dtype's name, or "all"
 OPTIONS = ("nonfinite", "complex", "baseline")
@@ -25,12 +25,18 @@ class Standard:
     nonfinite: str = "match"
     complex: str = "parts"
     baseline: str = "required"
+    arithmetic: tuple[str, ...] = ()  # the kinds whose noise is tried, in order
+    fallback: "Standard | None" = None  # for a golden with no noise
     ignores_judge_as: bool = False  # imposed on a case, whose `judge_as` therefore does not apply to it
 
     @property
     def definition(self) -> dict[str, Any]:
         """Everything that can change a verdict, as a standard's file would say it."""
-        options = {option: getattr(self, option) for option in OPTIONS}
+        options: dict[str, Any] = {option: getattr(self, option) for option in OPTIONS}
+        if self.arithmetic:
+            options["arithmetic"] = list(self.arithmetic)
+        if self.fallback:
+            options["fallback"] = self.fallback.definition
         return {"params": self.params, "let": self.lets, "checks": self.checks, **options}
 
     @functools.cached_property
@@ -49,10 +55,15 @@ class Standard:
     def reads(self) -> frozenset[str]:
         return frozenset().union(*map(reads, self.graph.values()))
 
+    @property
+    def reads_noise(self) -> bool:
+        return bool(self.arithmetic) or not self.reads.isdisjoint(NOISES)
+
     def parameters(self, dtype: DType) -> dict[str, float] | None:
         """The numbers for one dtype, or None if the standard does not cover it."""
         entry = self.params.get(dtype.name, self.params.get(dtype.real.name))
-        if entry is None and (not dtype.inexact or (self.params and "all" not in self.params)):
+        covered = dtype.inexact or self.arithmetic  # a whole number that was rounded from a float has noise too
+        if entry is None and (not covered or (self.params and "all" not in self.params)):
             return None
         merged = self.params.get("all", {}) | (entry or {})
         return None if (self.reads & self.parameter_names) - merged.keys() else merged

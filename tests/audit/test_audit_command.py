@@ -33,7 +33,7 @@ def test_with_no_standard_every_bundled_one_is_scored(cli):
     assert done.code == 0, done.said
     assert all(row(done.out, path.stem) for path in bundled("standards").glob("*.yaml"))
     assert "held out: false alarms" in done.out
-    assert "diagnoses of the faults that calibrated fails" in done.out
+    assert "diagnoses of the faults that derived fails" in done.out
 
 
 def test_as_compare_hides_the_formula(cli):

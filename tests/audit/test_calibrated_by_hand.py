@@ -10,7 +10,8 @@ import pytest
 from runner.dtypes import BF16, FP16, FP32, FP64
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.measure.comparison import Baseline, Comparison
+from runner.measure.lazy import Lazy
 from runner.tensors.array import Array, of_values
 
 U = 2.0**-24
@@ -52,10 +53,11 @@ def elements_of(subject):
 
 
 def typical_size(sizes):
-    top, ceiling = max(sizes), 16 * 2 ** mean(math.log2(size) for size in sizes if size)
+    top, middle = max(sizes), 2 ** mean(math.log2(size) for size in sizes if size)
+    ceiling = 16 * 2 ** mean(math.log2(size) for size in sizes if size >= middle / 2)
     if sum(0 < size <= top / 1024 for size in sizes) >= 2 and not any(top / 1024 < size < top / 8 for size in sizes):
         ceiling = min(ceiling, top / 1024)
-    return rms(size for size in sizes if size <= max(8, ceiling))
+    return rms(size for size in sizes if size <= ceiling)
 
 
 def baseline_noise(elements, typical, eps, probed, dtype):

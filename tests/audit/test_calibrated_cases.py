@@ -121,6 +121,11 @@ FAULTY = {
         inputs: {x: [16, 1024]}
         golden: layer_norm(x, [1024])
     """,
+    "an int32 mask is no repeated index": """
+        op: x * m * 1.00001
+        inputs: {x: [40000], m: {shape: [40000], dtype: int32, values: bernoulli(0.5)}}
+        golden: x * m
+    """,
     "truncation": """
         op: round_to(a.float() @ b.float(), dtype, 'zero').to(dtype)
         dtype: [fp16, bf16, e4m3]
@@ -134,6 +139,11 @@ FAULTY = {
         golden: a @ b
     """,
 }
+
+
+@pytest.fixture(autouse=True)
+def calibrated_by_default(write):
+    write("pyproject.toml", '[tool.runner]\ndefault-standard = "calibrated"')
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -160,6 +170,25 @@ def test_a_correctly_rounded_result_needs_no_probe_and_no_baseline(run_cases, mo
         monkeypatch.setattr(owner, name, lambda *_, name=name: pytest.fail(f"{name} was computed"))
     records = run_cases("{op: silu(x), dtype: [fp16, bf16, fp32], inputs: {x: [100, 300]}}")
     assert [record["status"] for record in records] == ["pass"] * 3
+
+
+@pytest.mark.parametrize("factor", [1, 1.0001, 1.01])
+def test_the_verdict_does_not_depend_on_the_units(factor):
+    golden = np.random.default_rng(0).normal(size=4000)
+    golden[::400] *= 1000
+    actual = np.where(np.abs(golden) < 1, golden * factor, golden)
+    verdicts = {
+        runner.compare((actual * 2.0**power).astype("f4"), golden * 2.0**power).status for power in (-30, -10, 0, 20)
+    }
+    assert verdicts == {"pass" if factor == 1 else "fail"}
+
+
+def test_a_baseline_that_raises_is_reported(run_cases):
+    (record,) = run_cases(
+        "{op: a @ b, inputs: {a: [8, 2048], b: [2048, 8]}, golden: a @ b * 1.000002, baseline: {op: a.view(3)}}"
+    )
+    (warning,) = [one for one in record["warnings"] if one["code"] == "baseline-unusable"]
+    assert "shape '[3]' is invalid" in warning["message"]
 
 
 def test_any_standard_may_read_the_probes(run_cases):

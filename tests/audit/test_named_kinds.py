@@ -66,6 +66,7 @@ def test_a_baseline_that_is_just_as_wrong(run_cases):
     (record,) = run_cases("""
         op: (x * x).mean(-1) - x.mean(-1) ** 2
         inputs: {x: {shape: [64, 256], normal: [3000, 1]}}
+        standard: calibrated
     """)
     assert record["status"] == "fail"
     assert "baseline" in [found["kind"] for found in record["outputs"][0]["diagnosis"]]

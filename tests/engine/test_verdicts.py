@@ -133,7 +133,10 @@ BASELINES = [
             f"op: x.exp() - 1 | dtype: bf16 | inputs: {{x: [999]}} | golden: {{e: x.exp(), y: e - 1}} | {more}",
             *due,
         )
-        for more, due in (("", ("fail", "largest")), ("baseline: {round: [e]}", ("pass", "")))
+        for more, due in (
+            ("standard: calibrated", ("fail", "largest")),
+            ("standard: calibrated | baseline: {round: [e]}", ("pass", "")),
+        )
     ),
 ]
 COMPILATION = [

@@ -11,7 +11,8 @@ from runner.dtypes import FP32
 from runner.errors import InvalidFiles
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure.comparison import Baseline, Comparison, Lazy
+from runner.measure.comparison import Baseline, Comparison
+from runner.measure.lazy import Lazy
 
 EQUAL = {"checks": {"equal": "count(actual != rounded) == 0"}}
 

@@ -24,6 +24,8 @@ def test_the_examples_run(page, write, cli, records):
     for number, text in enumerate(blocks(page, "yaml")):
         if "op" in next(yaml.safe_load_all(text)):
             cases.append(write(f"example-{number}.yaml", text))
+        elif named := re.match(r"# (goldens/[\w-]+\.yaml)", text):
+            write(named[1], text)
         else:
             named = re.match(r"# (standards/[\w-]+\.yaml)", text)
             path = write(named[1] if named else f"standards/example-{number}.yaml", text)

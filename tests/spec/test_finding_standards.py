@@ -37,8 +37,8 @@ def test_a_path_is_relative_to_the_case_file(write):
     assert chosen("mine.yaml", name="team/c.yaml").parameters(FP16) == {"limit": 2}
 
 
-def test_the_default_is_calibrated():
-    assert [standard.name for standard in cases_in(NEGATE)[0].template.standards.chosen] == ["calibrated"]
+def test_the_default_is_derived():
+    assert [standard.name for standard in cases_in(NEGATE)[0].template.standards.chosen] == ["derived"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,35 @@
+"""Whether the noise that let a result pass is so large that the pass says little."""
+
+import numpy as np
+
+from runner.measure.comparison import Comparison
+from runner.tensors.formats import ulp
+
+_SAMPLE = 2039
+_DEVIATIONS = 3  # an error of this many passes in any element
+_MOST_ELEMENTS = 0.1  # the share that may have a wide allowance, as those near zero do
+
+
+def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
+    """In words, with the step that causes it, if the noise of this arithmetic is a large share of the result."""
+    deviations = comparison.noise.under.get(arithmetic) if comparison.noise else None
+    if deviations is None or deviations.whole.known is None:
+        return None
+    step, dtype = comparison.golden.size // _SAMPLE | 1, comparison.judge_as
+    golden, noise = np.abs(comparison.golden.every(step).values()), deviations.whole.known.every(step).values()
+    judged = np.isfinite(golden) & (noise > 0)
+    if comparison.valid is not None:
+        judged &= comparison.valid.read_codes(0, comparison.golden.size)[::step]
+    if not judged.any():
+        return None
+    sizes = np.maximum(golden[judged], np.median(golden[judged]))
+    allowed = _DEVIATIONS * noise[judged]
+    large = float(np.clip(32 * dtype.eps, 0.005, 0.125))
+    wide = (allowed > large * sizes) & (allowed > 3 * ulp(sizes.astype(np.float64), dtype))
+    if np.count_nonzero(wide) <= _MOST_ELEMENTS * np.count_nonzero(golden == golden):
+        return None
+    share = float(np.median(allowed[wide] / sizes[wide]))
+    amount = f"{share:.1%} of the result" if share < 1 else "more than the result itself"
+    return (
+        f"rounding could explain an error of {amount}; the noise grows most at {deviations.cause.get() or 'the result'}"
+    )

@@ -1,0 +1,85 @@
+"""How a sound kernel may round, and the variance that each kind of rounding adds."""
+
+import math
+from dataclasses import dataclass
+
+from runner.dtypes import FP32, FP64, DType
+from runner.tensors.torch_bridge import torch, torch_dtype
+
+Tensor = torch.Tensor
+Variance = Tensor | None  # None where every element is exact
+
+# One rounding is uniform within half an ulp, and an ulp is between eps / 2 and eps of the value.
+ROUNDING = 1 / 20  # its variance, in squares of eps times the value
+LIBRARY = 1.5**2  # the same for a function such as exp, which good libraries get within about 4 ulps
+
+
+def square(t: Tensor) -> Tensor:
+    """The squared magnitude, as a real float64."""
+    if t.is_complex():
+        return t.real.double().square() + t.imag.double().square()
+    return t.double().square()
+
+
+def total(*terms: Variance) -> Variance:
+    """The variance of a sum of independent errors."""
+    known = [term for term in terms if term is not None]
+    return sum(known[1:], known[0]) if known else None
+
+
+def nearest(t: Tensor, dtype: DType) -> Tensor:
+    """The nearest values that a format holds. For float64, whose roundings cannot be seen, those of float32."""
+    if t.is_complex():
+        return torch.complex(nearest(t.real, dtype), nearest(t.imag, dtype))
+    return t.to(torch_dtype(FP32 if dtype is FP64 else dtype)).to(t.dtype)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """What a kernel is allowed."""
+
+    working: DType = FP32  # in which it computes and adds
+    stored: DType | None = None  # in which it may keep any intermediate value
+    operand_bits: int = 32  # of its narrowest float input, which decides how a matrix unit adds
+    tf32: bool = False  # products may cut their operands to 10 fraction bits
+    split_in: DType | None = None  # a product's partial sums may be kept in this
+    golden_rounds: bool = False  # the golden is no wider than `working`, so its own rounding counts too
+    shared: bool = False  # count only what does not average out over a tensor
+
+    @property
+    def unit(self) -> float:
+        """The largest relative error of one rounding in the working format."""
+        return self.working.eps / 2 * (math.sqrt(2) if self.golden_rounds else 1)
+
+    def random(self, variance: Tensor, count: float) -> Tensor:
+        """An error that is drawn anew for each of `count` values."""
+        return variance / max(count, 1) if self.shared else variance
+
+    def rounding(self, t: Tensor, dtype: DType | None = None) -> Tensor:
+        """Of rounding values like these once, to the working format unless another is given."""
+        eps = 2 * self.unit if dtype in (None, self.working) else dtype.eps
+        squares = square(t)
+        sizes = torch.where(squares > 0, squares.clamp_min((dtype or self.working).tiny ** 2), 0)
+        return self.random(sizes.mul_(ROUNDING * eps**2), t.numel())
+
+    def rounding_of(self, t: Tensor, dtype: DType) -> Tensor:
+        """Of rounding these very values. Those that the format holds lose nothing."""
+        error = nearest(t, dtype) - t
+        variance = self.rounding(t, dtype).masked_fill_(error == 0, 0)
+        if dtype is FP32:  # as exp(-x) in a sigmoid's tail, which then gives 0
+            variance = torch.where(error.isinf(), square(t), variance)
+        if self.shared and t.numel() and dtype is not FP64:  # a small term that is always lost is lost one way
+            relative = (error / t).real.nan_to_num(0, 0, 0)
+            lean = torch.maximum(relative.mean().abs(), (relative * t.real.sign()).mean().abs())
+            variance += square(t) * lean**2
+        return variance
+
+    def inner_step(self, t: Tensor) -> Variance:
+        """Of one stored step inside a call, whose value is a factor of these."""
+        return self.rounding(t, self.stored) if self.stored else None
+
+    def library(self, t: Tensor) -> Tensor:
+        """Of a library function that gave these values. Its error is smooth, so it does not average out."""
+        squares = square(t)
+        sizes = torch.where(squares > 0, squares.clamp_min(self.working.tiny**2 / LIBRARY), 0)
+        return sizes.mul_(LIBRARY * (2 * self.unit) ** 2)

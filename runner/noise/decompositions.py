@@ -1,0 +1,115 @@
+"""Calls spelt as the steps that a kernel takes. They come before torch's own decompositions.
+
+Each is here because torch's is numerically unstable, hides a step that kernels round, or is slow to import. One that
+does not apply gives NotImplemented.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from runner.noise.arithmetic import Tensor
+from runner.noise.call import is_inexact
+from runner.tensors.torch_bridge import torch
+
+aten = torch.ops.aten
+_MOST_DIFFERENCES = 1 << 26  # elements
+
+
+def _scaled(t: Tensor, factor: Any) -> Tensor:
+    return t if factor == 1 else t * factor
+
+
+def _with_bias(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def steps(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+        result = _scaled(product(a, b), alpha)
+        return result if beta == 0 else result + _scaled(bias, beta)
+
+    return steps
+
+
+def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Any:
+    if bias is None:
+        return NotImplemented
+    result = aten.convolution(x, weight, None, *rest)
+    return result + bias.reshape(-1, *[1] * (weight.dim() - 2))
+
+
+def _convolution_backward(upstream: Tensor, *rest: Any) -> Any:
+    *rest_of_call, wanted = rest
+    if not wanted[2]:
+        return NotImplemented
+    of_x, of_weight, _ = aten.convolution_backward(upstream, *rest_of_call, [*wanted[:2], False])
+    return of_x, of_weight, upstream.sum([axis for axis in range(upstream.dim()) if axis != 1])
+
+
+def _mean(x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    sums: Tensor = aten.sum(x, dim, keepdim, dtype=dtype)
+    return sums / (x.numel() // max(sums.numel(), 1))
+
+
+def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """In two passes."""
+    mean = _mean(x, dim, True)
+    centred = x - mean
+    sums: Tensor = aten.sum((centred.abs() if x.is_complex() else centred).square(), dim, keepdim)
+    count = x.numel() // max(sums.numel(), 1) - (1 if correction is None else correction)
+    return sums / max(count, 0), mean.reshape(sums.shape)
+
+
+def _std_mean(*args: Any, **options: Any) -> tuple[Tensor, Tensor]:
+    variance, mean = _var_mean(*args, **options)
+    return variance.sqrt(), mean
+
+
+def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    axes = list(range(x.dim() - len(shape), x.dim()))
+    mean = _mean(x, axes, True)
+    centred = x - mean
+    rstd = (_mean(centred.square(), axes, True) + eps).rsqrt()
+    result = centred * rstd
+    if weight is not None:
+        result = result * weight
+    return (result if bias is None else result + bias), mean, rstd
+
+
+def _softmax_backward(upstream: Tensor, y: Tensor, dim: int, dtype: Any) -> Tensor:
+    weighted = upstream * y
+    return weighted - y * weighted.sum(dim, True)
+
+
+def _distances(a: Tensor, b: Tensor) -> Any:
+    """From the differences. Expanding the square cancels where two points are close."""
+    if a.numel() * b.shape[-2] > _MOST_DIFFERENCES:
+        return NotImplemented
+    return (a.unsqueeze(-2) - b.unsqueeze(-3)).square().sum(-1).sqrt()
+
+
+def _logit(x: Tensor, eps: float | None = None) -> Tensor:
+    clamped = x if eps is None else x.clamp(eps, 1 - eps)
+    return (clamped / (1 - clamped)).log()
+
+
+def _divide(a: Any, b: Any, *, rounding_mode: str | None = None) -> Any:
+    if rounding_mode is None or not (is_inexact(a) or is_inexact(b)):
+        return NotImplemented
+    return (a / b).floor() if rounding_mode == "floor" else (a / b).trunc()
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("addmm", "addmv", "baddbmm"), _with_bias(torch.matmul)),
+    "addbmm": _with_bias(lambda a, b: a.transpose(0, 1).flatten(1) @ b.flatten(0, 1)),
+    "convolution": _convolution,
+    "convolution_backward": _convolution_backward,
+    "mean": _mean,
+    "var_mean": _var_mean,
+    "var": lambda *args, **options: _var_mean(*args, **options)[0],
+    "std_mean": _std_mean,
+    "std": lambda *args, **options: _std_mean(*args, **options)[0],
+    "native_layer_norm": _layer_norm,
+    "_softmax_backward_data": _softmax_backward,
+    "_euclidean_dist": _distances,
+    "logit": _logit,
+    "div": _divide,
+    "floor_divide": lambda a, b: _divide(a, b, rounding_mode="floor"),
+}
+JUMPING = frozenset({"div", "floor_divide"})  # their rounding to a whole number is the result, not a coordinate

@@ -1,0 +1,71 @@
+"""Noise through the expression language's own functions that work in NumPy: round_to, encode, decode and pack_int4."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+from runner.dtypes import dtype_named
+from runner.noise import pointwise
+from runner.noise.arithmetic import Variance, square
+from runner.noise.call import Call, Rule
+from runner.noise.tracer import Tracer
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import Library
+
+
+def _of_rounding(call: Call) -> Variance:
+    """A value near a boundary may round either way."""
+    return pointwise.moved(call, call.args[0], call.read(call.args[0]))
+
+
+def _of_packing(call: Call) -> Variance:
+    """A byte or a word is in doubt if a value in it is. Any other code may then stand there."""
+    values, out = call.args[0], call.out
+    if out.shape == values.shape:
+        return _of_rounding(call)
+    variance = call.read(values)
+    if variance is None:
+        return None
+    step = (6 * variance.sqrt()).nan_to_num(0, 0, 0)
+    others = [call.replacing(values, values + shift).double() for shift in (step, -step)]
+    return torch.maximum(*(square(other - out) for other in others)) / 9
+
+
+def _of_decoding(call: Call) -> Variance:
+    """A code that is in doubt may be one of its neighbours."""
+    codes = call.args[0]
+    variance = call.carried(codes)
+    if variance is None:
+        return None
+    doubtful = (variance > 0).to(torch.uint8)
+    steps = [doubtful] if call.out.shape == codes.shape else [doubtful, 16 * doubtful]
+    as_bytes = codes.view(torch.uint8) if codes.element_size() == 1 else codes
+    others = [call.replacing(codes, other) for step in steps for other in (as_bytes + step, as_bytes - step)]
+    changes = torch.stack([square(other - call.out).nan_to_num(0, 0, 0) for other in others])
+    return changes.amax(0) / 9
+
+
+_RULES: dict[str, Rule] = {
+    "helper.round_to": _of_rounding,
+    "helper.encode": _of_packing,
+    "helper.pack_int4": _of_packing,
+    "helper.decode": _of_decoding,
+}
+
+
+class TracedLibrary(Library):
+    """The library of a golden that runs under a tracer."""
+
+    def __init__(self, tracer: Tracer, device: str = "cpu") -> None:
+        super().__init__(device)
+        self.tracer = tracer
+
+    def resolve(self, symbol: str) -> Any:
+        found = super().resolve(symbol)
+        return functools.partial(self._call, symbol, found) if symbol in _RULES else found
+
+    def _call(self, symbol: str, function: Any, /, values: Any, *args: Any, **options: Any) -> Any:
+        dtype = dtype_named(args[0] if args else options.get("dtype", "int4"))
+        if dtype.inexact and dtype.bits < self.tracer.arithmetic.operand_bits:  # what follows may run on such a unit
+            self.tracer.arithmetic = replace(self.tracer.arithmetic, operand_bits=dtype.bits)
+        return self.tracer.outside(symbol.removeprefix("helper."), function, _RULES[symbol], values, *args, **options)

@@ -1,0 +1,104 @@
+"""Rules for calls that move or pick values and compute nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+from runner.noise.arithmetic import Tensor, Variance, square, total
+from runner.noise.call import Call, is_inexact, tensors_in
+from runner.noise.pointwise import moved
+from runner.tensors.torch_bridge import torch
+
+_ADDRESSES = frozenset(
+    {"index", "indices", "mask", "condition", "offsets", "repeats"}
+)  # the parameters that are no data
+_SAFE_GAP = 5.0  # deviations between two values, beyond which their order is certain
+
+
+def _addresses(call: Call) -> list[Tensor]:
+    return [t for name, value in call.named.items() if name in _ADDRESSES for t in tensors_in(value)]
+
+
+def on_data(call: Call, measure: Callable[[Tensor], Variance]) -> Variance:
+    """The same call on a measure of each data operand, such as its variance. Constants that it fills in count as 0."""
+    addresses = _addresses(call)
+    measures = {id(t): measure(t) for t in call.operands if not any(t is other for other in addresses)}
+    if all(found is None for found in measures.values()):
+        return None
+
+    def replaced(value: Any, known: dict[int, Variance]) -> Any:
+        if isinstance(value, torch.dtype):
+            return torch.float64
+        if not isinstance(value, Tensor) or id(value) not in measures:
+            return value
+        found = known.get(id(value))
+        return value.new_zeros(value.shape, dtype=torch.float64) if found is None else found.expand(value.shape)
+
+    result: Tensor = call.again(lambda value: replaced(value, measures))
+    if not isinstance(call.named.get("value"), Tensor | None):
+        result = result - call.again(lambda value: replaced(value, {}))
+    return result.abs() * abs(call.named["alpha"]) if call.named.get("alpha", 1) != 1 else result
+
+
+def with_doubtful_indices(call: Call, variance: Variance) -> Variance:
+    """Adds what happens if a mask or an index that rounding could change is another one."""
+    out = call.out
+    for address in _addresses(call):
+        doubt = call.carried(address)
+        if doubt is None or not doubt.any():
+            continue
+        if address.dtype == torch.bool:
+            other = call.replacing(address, address ^ (doubt > 0))
+            if other.shape == out.shape:
+                variance = total(variance, square(other - out if is_inexact(out) else other != out) / 4)
+        else:
+            other = call.replacing(address, torch.where(doubt > 0, (address + 1) % (address.max() + 1), address))
+            largest = torch.maximum(square(other), square(out)).nan_to_num(0, 0, 0).max()
+            variance = total(variance, (other != out) * largest / 4)
+    return variance
+
+
+def move(call: Call) -> Variance:
+    return with_doubtful_indices(call, on_data(call, call.carried))
+
+
+def ordered(call: Call) -> tuple[Variance, ...]:
+    """amax, sort, topk, argmax and the like. Each value follows the operand, and an index is in doubt near a tie."""
+    x = call.args[0]
+    if len(call.operands) > 1:
+        return (total(*(moved(call, t, call.carried(t), (3.0,)) for t in call.operands)),)
+    results = list(tensors_in(call.result))
+    gives_values = not call.name.startswith("arg")
+    variances = [_of_picked(call, x)] if gives_values else []
+    if len(results) > len(variances):
+        variances.append(_of_picked(call, x, 1) if call.name == "aminmax" else _of_places(call, x, results[-1]))
+    return tuple(variances)
+
+
+def _of_picked(call: Call, x: Tensor, position: int = 0) -> Variance:
+    variance = call.carried(x)
+    if variance is None:
+        return None
+    step = 3 * variance.sqrt()
+    picked = list(tensors_in(call.result))[position].double()
+    changes = [list(tensors_in(call.replacing(x, x + shift)))[position] - picked for shift in (step, -step)]
+    return torch.maximum(square(changes[0]), square(changes[1])) / 9
+
+
+def _of_places(call: Call, x: Tensor, places: Tensor) -> Variance:
+    variance = call.read(x)
+    if variance is None or not variance.any() or "pool" in call.name or not x.dim():
+        return None
+    dim = call.named.get("dim")
+    if dim is None:
+        x, variance, dim = x.reshape(-1), variance.reshape(-1), 0
+    values, order = x.double().movedim(dim, -1).sort(-1)
+    variance = variance.nan_to_num(0, 0, 0).movedim(dim, -1).gather(-1, order)
+    close = values.diff() < _SAFE_GAP * (variance[..., 1:] + variance[..., :-1]).sqrt()
+    pad = torch.nn.functional.pad
+    doubtful = torch.zeros_like(values, dtype=torch.bool).scatter(-1, order, pad(close, (1, 0)) | pad(close, (0, 1)))
+    index = places if places.dim() == x.dim() else places.reshape(-1) if x.dim() == 1 else places.unsqueeze(dim)
+    return (
+        doubtful.movedim(-1, dim).gather(dim, index).reshape(places.shape)
+        * (x.shape[dim] / 2.0) ** 2
+        * torch.ones((), dtype=torch.float64, device=x.device)
+    )

@@ -1,0 +1,65 @@
+"""What is known about each tensor of a traced golden. It is kept by storage, so that views need no rule."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from runner.noise.arithmetic import Tensor, Variance
+from runner.tensors.torch_bridge import torch
+
+
+@dataclass(slots=True)
+class Facts:
+    """About one storage."""
+
+    variance: Variance = None  # flat, with one entry for each real number in the storage
+    exact: bool = False  # it holds only values of inputs that no allowed rounding changes
+    from_data: bool = True  # false if it is made of constants and positions alone
+    origin: tuple[str, tuple[Any, ...]] | None = None  # the call that made it, for the rules that look one call back
+    untraced: str = ""  # why its noise is unknown
+    no_rule: frozenset[str] = frozenset()  # the calls behind it whose noise had to be sampled
+    cause: tuple[float, str] = (0.0, "")  # the largest growth of relative noise behind it, and where that was
+
+
+class Shadow:
+    """The facts of each storage, for as long as it lives."""
+
+    def __init__(self) -> None:
+        self._facts: weakref.WeakKeyDictionary[Any, Facts] = weakref.WeakKeyDictionary()
+
+    def knows(self, t: Tensor) -> bool:
+        return t.untyped_storage() in self._facts
+
+    def facts(self, t: Tensor) -> Facts:
+        storage = t.untyped_storage()
+        facts = self._facts.get(storage)
+        if facts is None:
+            facts = self._facts[storage] = Facts()
+        return facts
+
+    def variance(self, t: Tensor) -> Variance:
+        """In the tensor's shape. That of a complex number is the sum of its parts'."""
+        flat = self.facts(t).variance
+        if flat is None:
+            return None
+        return _view(flat, t).sum(-1) if t.is_complex() else _view(flat, t)
+
+    def set_variance(self, t: Tensor, variance: Variance) -> None:
+        """Where a value or its variance is not finite, the variance is 0: NaN and Inf must match the golden's."""
+        facts = self.facts(t)
+        if variance is None and facts.variance is None:
+            return
+        size = t.untyped_storage().nbytes() // t.element_size() * (2 if t.is_complex() else 1)
+        clean = t.new_zeros((), dtype=torch.float64) if variance is None else variance.nan_to_num(0, 0, 0)
+        if t.numel() == size and clean.shape == t.shape and t.is_contiguous() and not t.is_complex():
+            facts.variance = clean.reshape(-1)
+            return
+        if facts.variance is None:
+            facts.variance = t.new_zeros(size, dtype=torch.float64)
+        _view(facts.variance, t).copy_(clean.unsqueeze(-1) / 2 if t.is_complex() else clean)
+
+
+def _view(flat: Tensor, t: Tensor) -> Tensor:
+    if t.is_complex():
+        return flat.as_strided((*t.shape, 2), (*(2 * step for step in t.stride()), 1), 2 * t.storage_offset())
+    return flat.as_strided(t.shape, t.stride(), t.storage_offset())

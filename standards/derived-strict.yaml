@@ -1,0 +1,5 @@
+# yaml-language-server: $schema=../schemas/standard.schema.json
+description: As derived, but a kernel may store only the steps that its case names in 16 bits
+source: The project's own
+extends: derived
+arithmetic: [rounded, wide]

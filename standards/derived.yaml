@@ -1,0 +1,27 @@
+# yaml-language-server: $schema=../schemas/standard.schema.json
+description: Rounding explains the error, as worked out from the golden's own steps; needs no tolerance and no hint
+source: The project's own. docs/derived.md explains it and gives its measured rates
+arithmetic: [rounded, wide, steps]  # the checks are tried with the `noise` of each, and the first to pass is recorded
+fallback: calibrated  # for a golden whose noise cannot be followed
+params:
+  all:
+    max_deviations: 7  # chance passes 6 once in 500 million elements
+    max_rms: 1.5  # the usual error is 1 deviation if the noise is estimated just right, and it is an estimate
+    max_bias: 0.3  # rounding to nearest leans neither way; truncation alone leans by 1.7
+    chance: 3  # standard errors, by which a mean over few values may stray
+    nearly_all: 0.98  # of truncated results lie in the one ulp below the golden; a shared factor cannot keep them there
+    evidence: 16  # misrounded values, which all go toward zero by chance once in 65,536 times
+let:
+  deviation: sqrt(noise**2 + ulp**2 / 12)  # with the result's own rounding
+  misrounded: error > ulp / 2
+  usual: rms(ratio(misrounded * error, deviation))
+  signed: ratio(misrounded * (actual - rounded), deviation)
+  lean: maximum(abs(mean(signed)), abs(mean(signed * sign(golden))))
+  few: chance / sqrt(minimum(n_distinct, n))
+  shared: rms(ratio(minimum(shared_noise, noise), deviation))  # what does not average out; asked last, as it costs a trace
+  cut: mean(abs(actual) < abs(golden) and error < ulp, where=rounded != golden) >= nearly_all
+checks:
+  largest: max(ratio(maximum(error - ulp / 2, 0), noise + ulp / 2**16)) <= max_deviations
+  rms: usual <= max_rms + few or usual <= max_rms + few + chance * shared
+  bias: lean <= max_bias + few or lean <= max_bias + few + chance * shared
+  truncation: cut * count(misrounded) * minimum(n_distinct / n, 1) < evidence or lean <= shared
