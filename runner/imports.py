@@ -31,8 +31,8 @@ class Import:
 
     @property
     def is_shared_library(self) -> bool:
-        """Whether it is a .so file that is no Python module."""
-        if not (self.local and self.path and self.path.suffix == ".so"):
+        """Whether it is a .so file that is no Python module. It may be a link to one with a version, libadd.so.1."""
+        if not (self.local and self.path and ".so" in self.path.suffixes):
             return False
         return not self.path.name.endswith(importlib.machinery.EXTENSION_SUFFIXES[0])
 

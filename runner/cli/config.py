@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.errors import BadInput, suggest
 from runner.load.standards import is_path
+from runner.native.command import find_program
 from runner.results.warning_codes import denied_codes
 from runner.text import decode
 
@@ -17,7 +18,7 @@ else:
     import tomli as tomllib
 
 # Each key is a flag's long name, and holds what that flag takes.
-_WORDS = ("tag", "map")  # lists that hold no paths
+_WORDS = ("tag", "map", "program")  # lists whose items are not paths
 _LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny", "watch", "goldens", *_WORDS)
 _FILES = ("results", "junit", "html", "dump", "baseline")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
@@ -44,7 +45,10 @@ def read_config(start: Path | None = None) -> dict[str, Any]:
                 raise BadInput(f"{os.path.relpath(path)}: not valid TOML: {error}") from None
             continue
         if isinstance(table, dict):
-            return dict(_setting(path, text, key, value) for key, value in table.items())
+            settings = dict(_setting(path, text, key, value) for key, value in table.items())
+            if programs := settings.pop("program", None):  # which travel with the imports
+                settings["imports"] = [*settings.get("imports", []), *programs]
+            return settings
     return {}
 
 
@@ -71,6 +75,11 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         raise mistake(f"{written} must be above 0, not {value}")
     if key == "color" and value not in ("auto", "always", "never"):
         raise mistake(f"color is auto, always or never, not {value!r}")
+    if key == "program":
+        try:
+            return key, [find_program(item, path.parent) for item in items]
+        except BadInput as error:
+            raise mistake(str(error).removeprefix("--")) from None
     if key == "deny":
         try:
             return key, [code for item in items for code in denied_codes(item)]

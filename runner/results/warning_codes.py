@@ -18,6 +18,7 @@ WARNING_CODES = (
     "no-autograd",
     "no-noise",
     "not-on-device",
+    "package-skipped",
     "result-aliases-input",
     "same-file",
     "sequence-broken",

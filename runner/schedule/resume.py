@@ -1,5 +1,6 @@
 """What an earlier run's results say about what is still to do."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,6 +9,8 @@ from typing import Any
 
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
+from runner.load.native import calls_aclnn
+from runner.native.packages import packages_digest
 from runner.results.types import BAD, CaseRecord, key_of
 from runner.schedule.earlier import EarlierRun
 from runner.schedule.watched import content_digest
@@ -27,13 +30,17 @@ def fingerprinter(options: EngineOptions, baseline: Path | None) -> Callable[[Ca
     run: list[Any] = [options.guards, baseline and content_digest(baseline), [one.digest() for one in options.imports]]
     run += [*sorted(options.deny), *options.choices.mapped]
     known: dict[Template, str] = {}
+    packages = functools.cache(packages_digest)
 
     def fingerprint(case: Case) -> str:
         template = case.template
         if template not in known:
             text = {key: value for key, value in template.data.items() if template.sequence or key not in _AXES}
             standards = [one.digest for one in template.all_standards]
-            known[template] = _digest([run, text, standards, [content_digest(path) for path in template.files]])
+            files = [content_digest(path) for path in template.files]
+            if calls_aclnn(template.op):
+                files.append(packages())
+            known[template] = _digest([run, text, standards, files])
         return known[template]
 
     return fingerprint

@@ -9,6 +9,7 @@ from runner.cli import arguments, execution
 from runner.errors import BadInput
 from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
+from runner.text import command_line
 
 CONFIGURED = (
     *arguments.STANDARD_KEYS,
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
                 )
             for module in dump.manifest["imports"]:  # a dump never chooses which code runs
                 if module["root"] not in given.choices.modules and module["root"] in case.template.modules:
-                    raise BadInput(f"{dump.path}: this case calls {module['root']}; add --import {module['given']}")
+                    flag = command_line([module.get("flag", "--import"), module["given"]])
+                    raise BadInput(f"{dump.path}: this case calls {module['root']}; add {flag}")
         print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
         given = replace(given, choices=replace(given.choices, seed=dumps[0].manifest["seed"]))
         chosen = select(cases, args.keywords, args.tag, args.ids)
