@@ -48,7 +48,7 @@ def test_deny_and_watch_add_to_the_teams_settings(write, folder, monkeypatch):
     monkeypatch.chdir(write("inner/a.yaml", "").parent)
     args = parse(["a.yaml", "--deny", "empty,same-file", "--watch", "more"])[1]
     assert (args.deny, args.watch) == (["empty", "same-file", "vacuous", "xfail"], ["more", "../build"])
-    for words in (["replay", "dumps"], ["compare", "a.npy", "b.npy"]):
+    for words in (["replay", "dumps"], ["judge", "dumps"], ["compare", "a.npy", "b.npy"]):
         assert parse(words)[1].deny == ["vacuous", "xfail"]
 
 

@@ -22,7 +22,7 @@ def statuses(records):
 
 def test_run_replay_and_judge_agree(write, cli, records):
     assert cli(write("a.yaml", CASES), *HERE, "--dump", "dumps", "--dump-all").code == 0
-    for words in (("a.yaml", *HERE), ("replay", "dumps", *HERE)):
+    for words in (("a.yaml", *HERE), ("replay", "dumps", *HERE), ("judge", "dumps")):
         for code, weak, known in (("all", "error", "xfail"), ("xfail", "pass", "fail"), ("empty", "pass", "xfail")):
             done = cli(*words, "--deny", code, "--results", "results.jsonl")
             assert statuses(records()) == {"weak": weak, "known": known, "sound": "pass"}, words

@@ -6,17 +6,19 @@ from collections import Counter
 from pathlib import Path
 
 from runner.cli import arguments
+from runner.cli.deny import add_deny
 from runner.results.jsonl import ResultsWriter
 from runner.results.types import exit_code
 from runner.results.verdict import MismatchLimits
 
-CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS)
+CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dumps", nargs="+", metavar="DUMP", help="files that --dump wrote, or their folder")
     parser.add_argument("--results", type=Path, metavar="FILE", help="write today's verdicts as JSON Lines")
     arguments.add_standards(parser)
+    add_deny(parser)
     arguments.add_listing(parser)
 
 
@@ -27,9 +29,8 @@ def run(args: argparse.Namespace) -> int:
 
     arguments.protect_files(args, ["results"])
     dumps = open_dumps(args.dumps)
-    rejudge = Rejudge(
-        args.standards, arguments.load_options(args), MismatchLimits(args.max_mismatches, args.show_matches)
-    )
+    listing = MismatchLimits(args.max_mismatches, args.show_matches)
+    rejudge = Rejudge(args.standards, arguments.load_options(args), listing, args.deny)
     records = [rejudge.judge(dump) for dump in dumps]
     print(*rejudge.notes, sep="\n", end="\n" * bool(rejudge.notes), file=sys.stderr)
     if args.results:
