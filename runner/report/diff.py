@@ -9,7 +9,7 @@ from typing import Any
 from runner.results.environment import flattened, settings
 from runner.results.figures import checks_of, extent, percent, told_apart, usage
 from runner.results.merge import Merged
-from runner.results.types import ARITHMETIC, BAD, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
+from runner.results.types import ARITHMETIC, BAD, CaseKey, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
 from runner.text import at_most, counted, one_line
 
 _LEAST_RISE = 0.01  # of the limit; a smaller rise is noise, however large a multiple it is
@@ -30,6 +30,40 @@ _Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard t
 
 
 @dataclass(frozen=True, slots=True)
+class Change:
+    """One difference, in words. It is of a case, or else of the whole run."""
+
+    text: str
+    case: CaseKey | None = None
+
+    def __str__(self) -> str:
+        if self.case is None:
+            return self.text
+        name = one_line(" ".join(self.case), 400)
+        return f"{name}: {self.text}" if self.text else name
+
+
+@dataclass(frozen=True)
+class RunDiff:
+    """A run set against an earlier one."""
+
+    earlier: Merged
+    changes: dict[str, list[Change]]  # by heading, the gravest first
+    common: int  # the cases that both runs have
+
+    def lines(self) -> list[tuple[str, list[str]]]:
+        """Headed lists of text."""
+        sections = [(f"{heading} ({len(some):,})", list(map(str, some))) for heading, some in self.changes.items()]
+        return self.note() + sections
+
+    def note(self) -> list[tuple[str, list[str]]]:
+        """What to say where the changes alone would mislead, or there are none."""
+        if not self.common:
+            return [("No case in common", ["a case is known by its file's relative path and its id"])]
+        return [] if self.changes else [("No change", [f"{counted(self.common, 'case')} compared"])]
+
+
+@dataclass(frozen=True, slots=True)
 class _Outcome:
     status: str
     fingerprint: Any
@@ -39,18 +73,22 @@ class _Outcome:
 
 
 def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str, list[str]]]:
-    """Headed lists, the gravest first. An error has grown if it is at least `growth` times what it was."""
+    return diff_runs(before, after, growth).lines()
+
+
+def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
+    """An error has grown if it is at least `growth` times what it was."""
     earlier = {key_of(record): _outcome(record) for record in before}
-    found: dict[str, list[str]] = defaultdict(list)
-    grown: list[tuple[float, str]] = []
+    found: dict[str, list[Change]] = defaultdict(list)
+    grown: list[tuple[float, Change]] = []
     swaps: Counter[tuple[_Applied, _Applied]] = Counter()
     common = 0
     for record in after:
-        name, now = one_line(f"{record['file']} {record['id']}", 400), _outcome(record)
-        old = earlier.pop(key_of(record), None)
+        key, now = key_of(record), _outcome(record)
+        old = earlier.pop(key, None)
         said = f": {one_line(record['message'])}" if record.get("message") else ""
         if old is None:
-            found[_NEW_FAILURES if now.status in BAD else _NEW].append(f"{name}: new, {now.status}{said}")
+            found[_NEW_FAILURES if now.status in BAD else _NEW].append(Change(f"new, {now.status}{said}", key))
             continue
         common += 1
         swapped = {(was, now.standards.get(output, was)) for output, was in old.standards.items()}
@@ -58,21 +96,18 @@ def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str
         swaps.update(swapped)
         if old.status != now.status:
             caution = ", under a changed standard" if swapped else ""
-            found[_kind(old.status, now.status)].append(f"{name}: {old.status} -> {now.status}{caution}{said}")
+            found[_kind(old.status, now.status)].append(Change(f"{old.status} -> {now.status}{caution}{said}", key))
         elif now.status == "pass" and (slips := _slips(old, now)):
-            found[_SLIPPED].append(f"{name}: {slips}")
+            found[_SLIPPED].append(Change(slips, key))
         elif now.status == "pass" and (worst := max(_grown(old, record, growth), default=None)):
-            grown.append((worst[0], f"{name}: {worst[1]}"))
+            grown.append((worst[0], Change(worst[1], key)))
         if old.fingerprint and now.fingerprint not in (None, old.fingerprint) and not swapped:
-            found[_EDITED].append(name)
-    found[_GREW] = [line for _, line in sorted(grown, key=lambda item: -item[0])]
-    found[_GONE] = [one_line(f"{file} {case}: was {old.status}", 400) for (file, case), old in earlier.items()]
-    found[_STANDARDS] = [_swap(before.header, after.header, *pair, count) for pair, count in swaps.most_common()]
-    found[_ENVIRONMENT] = _differences(settings(before.header), settings(after.header))
-    sections = [(f"{heading} ({len(found[heading]):,})", found[heading]) for heading in _ORDER if found[heading]]
-    if not common:
-        return [("No case in common", ["a case is known by its file's relative path and its id"]), *sections]
-    return sections or [("No change", [f"{counted(common, 'case')} compared"])]
+            found[_EDITED].append(Change("", key))
+    found[_GREW] = [change for _, change in sorted(grown, key=lambda item: -item[0])]
+    found[_GONE] = [Change(f"was {old.status}", key) for key, old in earlier.items()]
+    found[_STANDARDS] = [Change(_swap(before.header, after.header, *pair, n)) for pair, n in swaps.most_common()]
+    found[_ENVIRONMENT] = list(map(Change, _differences(settings(before.header), settings(after.header))))
+    return RunDiff(before, {heading: found[heading] for heading in _ORDER if found[heading]}, common)
 
 
 def _outcome(record: CaseRecord) -> _Outcome:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from runner.report.diff import RunDiff
 from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line, settings
 from runner.results.explain import about_output, check_table, element_table, facts, status_of
@@ -21,7 +22,10 @@ _BLOCK = 256  # cases whose details are packed, and later unpacked, together
 
 
 def write_html(
-    path: Path, header: RunHeader, records: Iterable[CaseRecord], changes: Sequence[tuple[str, list[str]]] = ()
+    path: Path,
+    header: RunHeader,
+    records: Iterable[CaseRecord],
+    changes: RunDiff | Sequence[tuple[str, list[str]]] | None = None,
 ) -> None:
     """`changes` are the headed lists that set this run against an earlier one."""
     import jinja2
@@ -47,7 +51,7 @@ def write_html(
         took=duration(summary.seconds),
         settings=settings(header),
         standards=_standards(header),
-        changes=changes,
+        changes=changes.lines() if isinstance(changes, RunDiff) else changes,
         data=to_json(data),
         style=style,
         script=script,
