@@ -11,6 +11,7 @@ from typing import Any
 from runner.errors import InvalidFiles
 from runner.load.export import standalone, with_standards
 from runner.load.options import LoadOptions
+from runner.load.outputs import output_tables
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
 from runner.load.yaml_io import Keys, parse_documents, write_document
@@ -153,6 +154,9 @@ def _sizes(data: Data, names: set[str]) -> Iterator[tuple[Keys, Any]]:
             yield ("inputs", name), spec
         elif isinstance(spec, dict) and "shape" in spec and "file" not in spec:
             yield ("inputs", name, "shape"), spec["shape"]
+    for name, table in output_tables(data).items():
+        if "shape" in table:
+            yield ("outputs", name, "shape"), table["shape"]
 
 
 def _whole_numbers(keys: Keys, value: Any) -> Iterator[tuple[Keys, int]]:

@@ -12,12 +12,13 @@ from runner.imports import find_import
 from runner.load.options import LoadOptions
 from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import Suite, load
+from runner.native.command import Program, find_program
 from runner.spec.case import Case
 from runner.spec.select import select
 
 # The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
 STANDARD_KEYS = ("standard", "standards", "require_standard", "default_standard")
-IMPORT_KEYS = ("imports", "goldens", "map", "program")
+IMPORT_KEYS = ("imports", "goldens", "map")
 SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "seed", "tag")
 LISTING_KEYS = ("max_mismatches", "show_matches")
 
@@ -48,9 +49,18 @@ def add_standards(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--default-standard", metavar="NAME", help="for the cases that name none (default: derived)")
 
 
+def _program(text: str) -> Program:
+    try:
+        return find_program(text)
+    except BadInput as error:
+        raise argparse.ArgumentTypeError(str(error).removeprefix("--program ")) from None
+
+
 def add_imports(parser: argparse.ArgumentParser) -> None:
     text = "a module or file of your own kernels, which cases may then call"
     parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE_OR_FILE", help=text)
+    text = "a program, with any launcher and arguments, which cases may then run under that name"
+    parser.add_argument("--program", dest="imports", action="append", type=_program, metavar="NAME=COMMAND", help=text)
     for flag, metavar, text in (
         ("--goldens", "DIR", "look for definitions here first"),
         ("--map", "NAMESPACE=MODULE", "run the calls of a namespace, such as torch_npu, on an imported module"),

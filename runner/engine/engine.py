@@ -17,6 +17,7 @@ from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.judge.case import conclude
+from runner.native.host import environment_of
 from runner.results.types import (
     BAD,
     CaseDetails,
@@ -37,7 +38,7 @@ class Engine:
 
     def __init__(self, options: EngineOptions, device: Device, set_phase: Callable[[str], None]) -> None:
         self.device, self.options, self.set_phase = device, options, set_phase
-        self.environment = device.environment()
+        self.environment = self._own_environment = device.environment()
         self._compiler: Compiler | None = None
 
     def run(self, task: Task) -> CaseRecord:
@@ -53,7 +54,9 @@ class Engine:
         run: CaseRun | None = None
         details: CaseDetails = {}
         findings: list[Finding] = []
+        self.environment = self._own_environment
         try:
+            self.environment = self.environment | environment_of(task.case.template, self.device)
             run = self._prepare(task)
             if not task.lost:
                 details["switches"] = self._switch(run.inputs)
@@ -75,6 +78,8 @@ class Engine:
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if run.guards:
             details["guards"] = run.guards
+        if run.native:
+            run.native.complete(details)
         record = task.lost or conclude(
             task.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
         )
@@ -101,7 +106,7 @@ class Engine:
             if not (case.template.sequence and self._compiler and self._compiler.template is case.template):
                 self._compiler = Compiler(case.template, self.device)
             compile = functools.partial(self._compiler.compile, inputs=inputs)
-        return CaseRun(inputs, self.device, self.options.guards, compile, self.set_phase)
+        return CaseRun(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
         formats = [host.format for host in inputs.tensors.values()]
@@ -157,7 +162,7 @@ class Engine:
             "default_standard": choices.default,
             "goldens": choices.goldens,
             "kernel": self._kernel(case),
-            "imports": [{"given": one.given, "root": one.root} for one in self.options.imports],
+            "imports": [{"given": one.given, "root": one.root, "flag": one.flag} for one in self.options.imports],
             "findings": run.findings,
         }
         with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
 from runner.errors import BadInput, CaseStopped, Problem, describe
 from runner.expr.parse import Expression
+from runner.load.native import provided_names
 from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
@@ -82,6 +83,7 @@ class Inputs:
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
         self._bytes = 0
         template = case.template
+        self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
         self.states_dtype = any(
             "dtype" in names for names in (*(axis[0] for axis in template.axes), dict(template.lets))
         )

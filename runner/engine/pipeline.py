@@ -1,7 +1,7 @@
 """The course of one case: call the op, run the golden, set the two side by side, and judge."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from runner.engine.execute import Call, OpRaised
 from runner.engine.expected import ExpectedOutputs
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs
+from runner.engine.native import NativeCalls
 from runner.engine.operator import Compile, TorchOperator
 from runner.engine.outputs import is_ignored, result_refs
 from runner.engine.randomness import judge_follows
 from runner.errors import CaseStopped
+from runner.imports import Import
 from runner.judge.outputs import judge_outputs
 from runner.judge.raises import judge_error
 from runner.measure.comparison import OutputComparison
+from runner.native.operator import is_native
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
@@ -42,9 +45,11 @@ class CaseRun:
         guarded: bool = True,
         compile: Compile | None = None,
         set_phase: Callable[[str], None] = lambda phase: None,
+        imports: Sequence[Import] = (),
     ) -> None:
         self.inputs, self.device, self.compile, self.set_phase = inputs, device, compile, set_phase
         self.template = inputs.case.template
+        self.native = NativeCalls(device, imports) if is_native(self.template, imports) else None
         self.guarded = guarded and self.template.guards
         self.got: dict[str, Array | None] = {}
         self.comparisons: list[OutputComparison] = []
@@ -84,8 +89,11 @@ class CaseRun:
         """A call of the op, whose guards are read at the end, however that comes."""
         self.set_phase("op")
         inputs = inputs or self.inputs
-        operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
-        call = Call(inputs, operator, self.device, self.guarded)
+        if self.native:
+            call = self.native.new(inputs, self.guarded, self.set_phase)
+        else:
+            operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
+            call = Call(inputs, operator, self.device, self.guarded)
         try:
             call.forward(reseed)
             yield call

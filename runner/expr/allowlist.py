@@ -79,7 +79,7 @@ _BARE = {
 
 
 def is_root(name: str, modules: frozenset[str]) -> bool:
-    return name in ("torch", "numpy", "math", "torch_npu", *_ROOT_ALIASES) or name in modules
+    return name in ("torch", "numpy", "math", "torch_npu", "aclnn", *_ROOT_ALIASES) or name in modules
 
 
 def is_bare(name: str) -> bool:
@@ -110,6 +110,8 @@ def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]
         raise Refused(f"'{name}' draws random data, so it belongs under an input's `values`")
     if name in CHANCES:
         raise Refused(f"'{name}' is allowed only under `let`, in a case with `seeds`")
+    if called and place is Place.OP and (typed := SPELLINGS.get(name)):  # int32(n), for a C function
+        return f"typed.{typed.name}"
     if symbol := _BARE.get(name):
         return _placed(symbol, place)
     if dtype := find_dtype(name):
@@ -134,6 +136,10 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
                 f"'{dotted}': an imported module may be called only in `op`, `golden` and an input's `values`"
             )
         return f"module.{dotted}"
+    if root == "aclnn":
+        if "." in rest:
+            raise Refused(f"'{dotted}' is no operator; aclnnAdd is written aclnn.Add")
+        return _only_in_op(dotted, "is a device operator", place)
     dotted = f"{_ROOT_ALIASES.get(root, root)}.{rest}"
     space, _, name = dotted.rpartition(".")
     if root == "torch_npu" or dotted.startswith("torch.ops."):

@@ -45,9 +45,12 @@ def operator_of(template: Template) -> str:
         symbol
         for _, step in template.op
         for symbol in step.symbols
-        if not symbol.startswith(("dtype.", "math.", "helper.")) and f"{symbol.replace('.', '__')}(" in step.code
+        if not symbol.startswith(("dtype.", "math.", "helper.", "typed."))
+        and f"{symbol.replace('.', '__')}(" in step.code
     ]
-    own = [symbol for symbol in called if symbol.startswith(("module.", "torch_npu.", "torch.ops."))]
+    own = [
+        symbol for symbol in called if symbol.startswith(("module.", "torch_npu.", "torch.ops.", "aclnn.", "program."))
+    ]
     if len(set(own or called)) != 1:
         return template.name
     return re.sub(r"^(module|generic|torch_npu|torch\.nn\.functional|torch\.ops|torch)\.", "", (own or called)[0])

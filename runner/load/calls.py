@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner.errors import suggest
+from runner.errors import InvalidFiles, suggest
 from runner.expr.allowlist import Place, is_random, is_root, needs_npu, spellings
 from runner.expr.types import Expression, Scope, Steps
 from runner.load.defined_outputs import DefinedCall, check_whole_calls, overwritten_inputs
 from runner.load.definitions import DefinitionFinder
 from runner.load.fields import Fields, listed
+from runner.load.native import op_scope, read_op
 from runner.load.options import LoadOptions
 from runner.load.outputs import always_ignored, output_tables, read_outputs
 from runner.load.properties import read_follows
@@ -45,8 +46,9 @@ class Calls:
         self.fields, self.data, self.catalogue, self.definitions = fields, data, catalogue, definitions
         self.scope, self.inputs = scope, inputs
         self.op_scope = replace(scope, place=Place.OP, mapped=choices.mapped)
+        self._call_scope = op_scope(fields, data, self.op_scope, inputs, self._defined_outputs)
         before = len(fields.document.problems)
-        self.op = fields.steps(("op",), data["op"], self.op_scope, inputs)
+        self.op = read_op(fields, data, self._call_scope, inputs)
         self._op_is_sound = len(fields.document.problems) == before
         self._symbols = [symbol for _, step in self.op for symbol in step.symbols]
         self.needs_npu = any(map(needs_npu, self._symbols))
@@ -63,13 +65,20 @@ class Calls:
         elif not tables or not all("expect" in table for table in tables):
             self._take_the_op()
 
+    def _defined_outputs(self, function: str) -> list[str]:
+        try:
+            operator = self.definitions.operator(spellings(function))
+        except InvalidFiles:  # which is reported if the golden calls it
+            return []
+        return list(operator.values) if operator else []
+
     def _take_the_op(self) -> None:
         """The default golden: the op, with each defined call replaced by its definition."""
         if "raises" in self.data or self.golden:
             return
         self.golden, self.golden_from_op = self.op, True
-        if self._op_is_sound:
-            scope = replace(self.op_scope, definitions=self.definitions, mapped=())
+        if self._op_is_sound and "op" in self.data:
+            scope = replace(self._call_scope, definitions=self.definitions, mapped=())
             defined = self.fields.steps(("op",), self.data["op"], scope, self.inputs)
             if [step.code for _, step in defined] != [step.code for _, step in self.op]:
                 self.golden = defined

@@ -140,6 +140,7 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
         known(output.dtype, as_dtype_or_none)
         known(output.judge_as, dtype_named)
         known(output.reduction, whole)
+        known(output.shape, as_shape)
         ignored.append(known(output.ignore, bool))
     if template.results and all(ignored) and not (template.raises or template.follows or _asserts_results(template)):
         last = template.results[-1].ignore

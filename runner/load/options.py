@@ -14,5 +14,4 @@ class LoadOptions:
     seed: int = 0
     goldens: tuple[str, ...] = ()  # folders of definitions, looked in first
     mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
-    programs: tuple[tuple[str, str], ...] = ()  # a name, and the command that it stands for
     default: str | None = None  # the standard of a case that names none

@@ -32,7 +32,7 @@ def read_outputs(
             str(name),
             standards=catalogue.select(fields.document, (*keys, "standard"), table.get("standard", [])),
             **{key: fields.optional(keys, table, key, scope) for key in ("expect", "actual", "valid")},
-            **{key: fields.optional(keys, table, key, plain) for key in ("ignore", "reduction")},
+            **{key: fields.optional(keys, table, key, plain) for key in ("ignore", "reduction", "shape")},
             **{key: fields.dtype(keys, table, key, plain) for key in ("dtype", "judge_as")},
         )
         if name in named:

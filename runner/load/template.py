@@ -17,6 +17,7 @@ from runner.load.expand import count_combinations, expand
 from runner.load.fields import Fields, listed
 from runner.load.inputs import read_input, read_inputs
 from runner.load.matrix import read_axes
+from runner.load.native import check_native
 from runner.load.options import LoadOptions
 from runner.load.outputs import check_outputs
 from runner.load.properties import read_batch
@@ -28,7 +29,7 @@ from runner.spec.standard import StandardSet
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
 _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
-_DEFINING = ("op", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds")
+_DEFINING = ("op", "program", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds")
 _GIVING_VALUES = ("dtype", "matrix", "let", "where")
 _MOST_TRIED = 10_000
 
@@ -51,6 +52,7 @@ def read_template(
     reader = _Reader(document, data, catalogue, choices, definitions)
     template = reader.template()
     check_outputs(template, document.problems)
+    check_native(reader.fields, template)
     if len(document.problems) == before:
         return template
     sound = reader.has_values and not any(keys[0] in _GIVING_VALUES for keys in mistakes)

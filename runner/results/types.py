@@ -116,6 +116,7 @@ class CaseDetails(TypedDict, total=False):
     description: str
     op: str  # a short name, by which reports group cases
     call: str  # the text of the op
+    library: str  # the file that supplied a native op's code
     mapped: dict[str, str]  # each namespace whose calls ran on an imported module instead
     dtype: str
     tags: list[str]

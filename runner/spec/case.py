@@ -64,6 +64,7 @@ class Output:
     dtype: Expression | None = None
     judge_as: Expression | None = None
     reduction: Expression | None = None
+    shape: Expression | None = None  # of its buffer, if the op is given one
     standards: tuple[Standard, ...] = ()
 
 
@@ -204,7 +205,8 @@ class Template:
         ]
         parts += [part for output in self.outputs for part in (output.expect, output.actual, output.valid)]
         symbols = [symbol for part in parts if part for symbol in part.symbols]
-        return frozenset(symbol.split(".")[1] for symbol in symbols if symbol.startswith("module."))
+        programs = [symbol.replace(".", ":") for symbol in symbols if symbol.startswith("program.")]
+        return frozenset(symbol.split(".")[1] for symbol in symbols if symbol.startswith("module.")).union(programs)
 
     @property
     def files(self) -> tuple[Path, ...]:

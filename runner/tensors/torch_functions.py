@@ -177,6 +177,7 @@ _HELPERS = {
     **PLAIN,
     **{f"dtype.{name}": for_torch(dtype) for name, dtype in DTYPES.items()},
     **{symbol: _generic(symbol[8:]) for symbol in PLAIN if symbol.startswith("generic.") and symbol[8:] not in DTYPES},
+    **{f"typed.{name}": lambda value: value for name in DTYPES},  # only native code is told a number's type
     **{f"generic.{kind.__name__}": kind for kind in (int, float, bool)},
     **{f"generic.{name}": _extreme(name) for name in ("max", "min")},
     **{f"helper.{f.__name__}": f for f in (wide, round_to, encode, decode, pack_int4, unpack_int4, setitem, dtype_of)},
