@@ -19,6 +19,7 @@ from runner.load.options import LoadOptions
 from runner.load.standard_cache import choose_standards
 from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import load
+from runner.recorder.session import capture
 from runner.results.types import CaseRecord, key_of
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
@@ -31,7 +32,7 @@ from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.reinterpret import Layout, as_dtype, carries
 
-__all__ = ["Verdict", "assert_close", "assert_op", "check_op", "compare", "run"]
+__all__ = ["Verdict", "assert_close", "assert_op", "capture", "check_op", "compare", "run"]
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

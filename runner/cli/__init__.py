@@ -24,6 +24,7 @@ COMMANDS = {
     "audit": ("audit", "Score standards, or your own cases, against planted faults"),
     "shrink": ("shrink", "Find the smallest case that still fails"),
     "report": ("report", "Merge, render and compare stored results"),
+    "capture": ("capture", "Run a model, and write its distinct operator calls as cases"),
     "import": ("import_", "Convert TTK's CSV cases to YAML"),
 }
 # These flags add to the team's setting; the others replace it.
@@ -69,6 +70,9 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     parser.add_argument("--version", action="version", version=f"runner {__version__}")
     command = importlib.import_module(f"runner.cli.commands.{module}")
     command.add_arguments(parser)
+    program: list[str] = []
+    if getattr(command, "TAKES_A_COMMAND", False) and "--" in words:  # whose own flags argparse would read
+        words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     given = parser.parse_intermixed_args(words)
 
     config = {key: value for key, value in read_config().items() if key in getattr(command, "CONFIGURED", ())}
@@ -77,4 +81,6 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     args = parser.parse_intermixed_args(words) if config else given
     for key, value in lists.items():
         setattr(args, key, [*getattr(given, key), *value] if key in _ADDITIVE else getattr(given, key) or value)
+    if program:
+        args.command += program
     return command, args

@@ -1,0 +1,44 @@
+"""runner capture"""
+
+import argparse
+import signal
+import sys
+
+from runner.cli import arguments
+from runner.errors import BadInput
+from runner.recorder.options import DEFAULT_CAP_MIB
+from runner.recorder.session import capture_program, prepare, summary
+
+CONFIGURED = ("goldens",)
+TAKES_A_COMMAND = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("command", nargs="*", metavar="-- COMMAND", help="what runs the model, such as `python model.py`")
+    add("-o", "--output", required=True, metavar="DIR", help="a new folder for the cases")
+    add(
+        "--store-floats", action="store_true", help="keep float inputs' real values; by default they are drawn to match"
+    )
+    text = f"the cap on the tensors that each process stores (default: {DEFAULT_CAP_MIB})"
+    add("--max-size", type=arguments.at_least(0), default=DEFAULT_CAP_MIB, metavar="MIB", help=text)
+    add("--goldens", action="append", default=[], metavar="DIR", help="look for definitions here first")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.command:
+        raise BadInput("name the program to capture, as in `runner capture -o cases -- python model.py`")
+    options = prepare(args.output, args.store_floats, args.max_size, args.goldens)
+    code = capture_program(args.command, options)
+    if code < 0:
+        print(f"the model was killed by signal {-code} ({signal.strsignal(-code)})", file=sys.stderr)
+    elif code:
+        print(f"the model exited with code {code}", file=sys.stderr)
+    captured = summary(options)
+    if captured:
+        print(captured)
+    else:
+        print("no operator call was captured: the command must run torch in Python, without -I or -E", file=sys.stderr)
+    if code:
+        return 128 - code if code < 0 else code
+    return 0 if captured else 5

@@ -1,0 +1,127 @@
+"""A tensor that a model gave to an operator, as an input of a case."""
+
+import decimal
+import math
+from typing import Any
+
+import torch
+
+from runner.dtypes import DType, find_dtype
+from runner.recorder.store import TensorStore
+from runner.shapes import contiguous_strides
+
+_ALIGNMENT = 32  # bytes; kernels choose their paths by an address's remainder
+_INLINE_INTEGERS, _INLINE_FLOATS = 32, 4  # the most elements that are written out
+_SAMPLE = 1 << 14
+_OUTLIER = 6  # standard deviations
+_DIGITS = {1: 4, 2: 5, 4: 9, 8: 17}  # that give a float of so many bytes back exactly
+
+
+class NotACase(Exception):
+    """Why a call cannot be written as a case."""
+
+
+def dtype_of(dtype: torch.dtype) -> DType:
+    found = find_dtype(dtype)
+    if found is None:
+        raise NotACase(f"cases have no dtype {dtype}")
+    return found
+
+
+def misalignment(tensor: torch.Tensor) -> int:
+    """In elements."""
+    return int(tensor.storage_offset()) % max(_ALIGNMENT // tensor.element_size(), 1)
+
+
+def layout_of(tensor: torch.Tensor) -> str | dict[str, Any] | None:
+    """By its name, where it has one. None for a contiguous one."""
+    offset = misalignment(tensor)
+    if tensor.numel() == 0 or (tensor.is_contiguous() and not offset):
+        return None
+    strides = list(tensor.stride())
+    if not offset and tensor.dim() >= 2 and tensor.mT.is_contiguous():
+        return "transposed"
+    if not offset and tensor.dim() >= 3 and tensor.movedim(1, -1).is_contiguous():
+        return "channels_last"
+    layout: dict[str, Any] = {} if tuple(strides) == contiguous_strides(tuple(tensor.shape)) else {"strides": strides}
+    return layout | ({"offset": offset} if offset else {})
+
+
+def count_constant(tensors: list[torch.Tensor]) -> int:
+    """How many of them have several elements and only one value, like those of a warm-up run or a new layer."""
+    several = [one for one in tensors if one.numel() > 1 and any(one.stride())]
+    return sum(bool((one == one[(0,) * one.dim()]).all()) for one in several)
+
+
+def values_of(tensor: torch.Tensor, store: TensorStore, store_floats: bool) -> dict[str, Any]:
+    """The keys that give the input its values: the real ones, or a draw that is like them."""
+    if tensor.numel() == 0:
+        return {}
+    if tensor.is_complex():
+        file = store.keep(tensor, compress=False) if store_floats else None
+        return {"file": file} if file else {}
+    unrepeated = tensor[tuple(slice(1) if stride == 0 else slice(None) for stride in tensor.stride())]
+    if tensor.is_floating_point():
+        return _floats(tensor, unrepeated, store, store_floats)
+    if tensor.numel() <= _INLINE_INTEGERS:
+        return {"values": tensor.tolist()}
+    host = unrepeated.cpu().numpy()
+    low, high = host.min().item(), host.max().item()
+    if low == high:
+        return {"values": low}
+    file = store.keep(tensor, compress=True)
+    return {"file": file} if file else {"integers": [int(low), int(high)]}
+
+
+def _floats(tensor: torch.Tensor, unrepeated: torch.Tensor, store: TensorStore, store_floats: bool) -> dict[str, Any]:
+    digits = _DIGITS[tensor.element_size()]
+    if tensor.numel() <= _INLINE_FLOATS:
+        return {"values": _shortened(tensor.tolist(), digits)}
+    flat = (unrepeated.bfloat16() if tensor.element_size() == 1 else unrepeated).reshape(-1)
+    low, high = (bound.item() for bound in flat.aminmax())
+    if low == high:
+        return {"values": _shortened(low, digits)}
+    sample = flat[:: flat.numel() // _SAMPLE | 1].cpu().double()
+    # A draw would lose the pattern of a mask, and of whatever else holds only two values, or NaN or Inf.
+    has_pattern = not math.isfinite(high - low) or bool(((sample == low) | (sample == high)).all())
+    file = store.keep(tensor, compress=has_pattern) if has_pattern or store_floats else None
+    if file:
+        return {"file": file}
+    if math.isfinite(high - low):
+        return _draw(sample, low, high)
+    finite = sample[sample.isfinite()]
+    special = [value for value in dict.fromkeys(map(str, (low, high))) if not math.isfinite(float(value))]
+    drawn = _draw(finite, finite.min().item(), finite.max().item()) if finite.numel() else {"values": 0}
+    return drawn | {"special": special}
+
+
+def _draw(sample: torch.Tensor, low: float, high: float) -> dict[str, Any]:
+    """A normal with the sample's mean and spread, or a log-normal if it has one sign and a long tail; within bounds."""
+    scale = max(abs(low), abs(high)) or 1.0  # so that no square overflows
+    sample = sample / scale
+    bulk = sample[(sample - sample.mean()).abs() <= _OUTLIER * sample.std(correction=0)]  # `special` has the outliers
+    spread, mean = (value.item() * scale for value in torch.std_mean(bulk if bulk.numel() else sample, correction=0))
+    if low == high:
+        return {"values": low}
+    spread = spread or (high - low) / _OUTLIER
+    lowest, highest = _rounded(low, spread, decimal.ROUND_CEILING), _rounded(high, spread, decimal.ROUND_FLOOR)
+    if low >= 0 and 0 < mean < 2 * spread:
+        variance = math.log1p((spread / mean) ** 2)
+        draw = f"exp(normal({math.log(mean) - variance / 2:.3g}, {math.sqrt(variance):.3g}))"
+    else:
+        draw = f"normal({_rounded(mean, spread, decimal.ROUND_HALF_EVEN):g}, {spread:.3g})"
+    table: dict[str, Any] = {"values": f"{draw}.clamp({lowest:g}, {highest:g})"}
+    outliers = [float(bound) for bound in (lowest, highest) if abs(float(bound) - mean) > _OUTLIER * spread]
+    return table | ({"special": outliers} if outliers else {})
+
+
+def _rounded(value: float, spread: float, direction: str) -> decimal.Decimal:
+    """To three digits, and more where the value is large beside the spread."""
+    digits = 3 + max(math.floor(math.log10(abs(value) / spread or 1)), 0)
+    return decimal.Context(digits, direction).create_decimal_from_float(value)
+
+
+def _shortened(values: Any, digits: int) -> Any:
+    if isinstance(values, list):
+        return [_shortened(item, digits) for item in values]
+    return float(f"{values:.{digits}g}") if math.isfinite(values) else str(values)

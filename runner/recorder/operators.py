@@ -1,0 +1,135 @@
+"""What the dispatcher knows of an operator: whether it computes, what it overwrites, and whether it has a golden."""
+
+import functools
+import keyword
+import re
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from runner.recorder.origin import TORCH_FOLDER, shown
+
+# These allocate, or give a view or a number, though their schemas do not show it.
+_NO_WORK = re.compile(
+    r"(profiler|prim|inductor)::|aten::((new_)?empty|_unsafe_view|unsafe_(split|chunk)|_local_scalar_dense|record_stream"
+    r"|resize_|set_$|_pin_memory|_efficientzerotensor)"
+)
+_COLLECTIVE = re.compile(r"\w*(c10d|symm_mem)\w*::")
+_OF_ONE_LIBRARY = re.compile(r"aten::_?(mkldnn|cudnn|miopen)_")  # which have no float64 kernels
+_OVERWRITES_SELF = ("aten::copy_", "aten::fill_", "aten::zero_")
+_DROPOUT_RATES = ("dropout_p", "dropout")
+_COMPOSITES = ("CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """One overload of an operator. Its `parameters` are those of its schema."""
+
+    function: Any
+    name: str  # such as aten.add
+    symbol: str  # by which a case calls it, such as torch.ops.aten.add.Tensor
+    parameters: tuple[Any, ...]
+    computes: bool
+    is_opened: bool  # it arrives whole under inference_mode, and what it calls makes the better case
+    is_collective: bool
+    written: frozenset[str]  # the parameters that it writes into
+    unread: frozenset[str]  # those of them whose old values do not matter
+
+    @property
+    def short_name(self) -> str:
+        return self.name.partition(".")[2]
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The given arguments by name."""
+        return {parameter.name: value for parameter, value in zip(self.parameters, args, strict=False)} | kwargs
+
+    def value_of(self, name: str, given: dict[str, Any]) -> Any:
+        """With the schema's default; None if there is no such parameter."""
+        default = next((one.default_value for one in self.parameters if one.name == name), None)
+        return given.get(name, default)
+
+    def overwritten(self, given: dict[str, Any]) -> frozenset[str]:
+        """The schemas of batch norm do not say that it updates its running statistics."""
+        trains = given.get("training") or given.get("use_input_stats")
+        if trains and self.name.startswith("aten.") and "backward" not in self.name:
+            return self.written | {"running_mean", "running_var"}
+        return self.written
+
+    def is_random(self, given: dict[str, Any]) -> bool:
+        """Attention, dropout and the like are tagged as random even when their arguments turn that off."""
+        if torch.Tag.nondeterministic_seeded not in self.function.tags:
+            return False
+        rates = (*_DROPOUT_RATES, "p") if "dropout" in self.name else _DROPOUT_RATES
+        off = any(self.value_of(name, given) == 0 for name in rates)
+        return not off and self.value_of("train", given) is not False and self.value_of("training", given) is not False
+
+    def is_its_own_golden(self, device: str) -> bool:
+        """Whether its CPU kernel, in float64, is a second opinion on a call on this kind of device."""
+        if _OF_ONE_LIBRARY.match(self.function.name()):
+            return False
+        if self.function.namespace in ("aten", "prims"):
+            return any(map(self._has_kernel, ("CPU", *_COMPOSITES)))
+        return device != "cpu" and self._has_kernel("CPU")
+
+    def _has_kernel(self, key: str) -> bool:
+        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(self.function.name(), key))
+
+    def definition(self) -> list[str]:
+        """The lines of the definition that a user would write, less its formula."""
+        words = []
+        for parameter in self.parameters:
+            if parameter.kwarg_only and "*" not in words:
+                words.append("*")
+            default = f"={parameter.default_value!r}" if parameter.has_default_value() else ""
+            words.append(variable_name(parameter.name) + default)
+        lines = [f"define: {self.symbol}({', '.join(words)})"]
+        if not self.written:
+            return [*lines, "golden: FORMULA"]
+        names = [variable_name(one.name) for one in self.parameters if one.name in self.written]
+        return [*lines, "golden:", *(f"  {name}: FORMULA" for name in names), f"mutates: [{', '.join(names)}]"]
+
+    def imports(self, start: str) -> list[str]:
+        """What `--import` needs so that a worker has the kernels that this process has for it."""
+        name = self.function.name()
+        files = set(re.findall(r"registered at (.+\.py):\d+", torch._C._dispatch_dump(name)))
+        declared = torch._library.custom_ops.OPDEFS.get(name)
+        for function in (declared._init_fn,) if declared else ():
+            files.add(getattr(sys.modules.get(function.__module__), "__file__", ""))
+        files = {file for file in files if not file.startswith(TORCH_FOLDER)}
+        found = []
+        for module_name, module in list(sys.modules.items()) if files else ():
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            if file in files and module_name.partition(".")[0] != "torch_npu":
+                by_name = module_name != "__main__" and (module.__package__ or "-packages" in file)
+                found.append(module_name if by_name else shown(file, start))
+        if self.function.namespace not in ("aten", "prims", "npu") and not found:
+            found = [shown(library, start) for library in torch.ops.loaded_libraries]
+        return found
+
+
+@functools.cache
+def operator_of(function: Any) -> Operator:
+    schema = function._schema
+    name = schema.name.replace("::", ".")
+    symbol = f"torch.ops.{name}.{schema.overload_name}".removesuffix(".")
+    if function.namespace == "npu" and hasattr(sys.modules.get("torch_npu"), name[4:]) and not schema.overload_name:
+        symbol = f"torch_npu.{name[4:]}"
+    parameters = tuple(schema.arguments)
+    written = frozenset(one.name for one in parameters if one.alias_info and one.alias_info.is_write)
+    unread = frozenset(one.name for one in parameters if one.is_out)
+    if schema.name in _OVERWRITES_SELF:
+        unread |= {"self"}
+    is_view = function.is_view or torch.Tag.inplace_view in function.tags
+    gives_tensors = bool(written) or any("Tensor" in str(one.type) for one in schema.returns)
+    computes = gives_tensors and not is_view and not _NO_WORK.match(schema.name)
+    is_opened = name in ("aten.to", "aten.argsort") and function._can_decompose()
+    is_collective = bool(_COLLECTIVE.match(schema.name))
+    return Operator(function, name, symbol, parameters, computes, is_opened, is_collective, written, unread)
+
+
+def variable_name(parameter: str) -> str:
+    """One that an expression may use."""
+    name = parameter.lstrip("_") or "argument"
+    return f"{name}_" if keyword.iskeyword(name) else name

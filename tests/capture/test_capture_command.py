@@ -1,0 +1,74 @@
+"""`runner capture`, on programs that know nothing of it."""
+
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import transformer
+
+HERE = ("--device", "cpu", "--results", "results.jsonl")
+
+
+def test_the_planted_operator_of_a_transformer_is_the_one_named(write, folder, cli, records):
+    for name in ("transformer.py", "planted.py"):
+        shutil.copy(Path(__file__).with_name(name), folder)
+    write("model.py", "import transformer\nprint(transformer.step())\nimport planted\ntransformer.step()")
+    done = cli("capture", "-o", "cases", "--", sys.executable, "-W", "ignore", "model.py")
+    assert (done.code, done.out.split()[0]) == (0, transformer.step()), done.said
+
+    assert cli("cases", *HERE, "--import", "planted.py", "-j1").code == 1
+    assert len(records()) > 40
+    wrong = [record for record in records() if record["status"] != "pass"]
+    # On a CPU these add up their gradients in bf16, which is a fault of their own.
+    stock_faults = ("embedding_dense_backward", "native_layer_norm_backward")
+    (named,) = [record for record in wrong if not record["id"].startswith(stock_faults)]
+    assert (named["id"], named["status"]) == ("gelu_backward-1[dtype=bf16]", "fail")
+    assert named["description"] == "4 calls, the first from the backward pass of transformer.py:20"
+    assert cli(named["file"], *HERE, "--in-process").code == 0
+
+
+def test_what_was_captured_survives_a_crash_and_each_process_has_its_folder(write, folder, cli, monkeypatch):
+    write("runner.py", "MINE = True")
+    write("site/sitecustomize.py", "import builtins\nbuiltins.CUSTOMISED = True")
+    monkeypatch.setenv("PYTHONPATH", f"{folder / 'site'}{os.pathsep}{os.environ.get('PYTHONPATH', '')}")
+    write("model.py", """
+        import ctypes, os, torch, runner
+        from torch import sigmoid
+
+        assert runner.MINE and CUSTOMISED
+        library = torch.library.Library("mine", "DEF")
+        library.define("crash(Tensor x) -> Tensor")
+        library.impl("crash", lambda x: ctypes.string_at(0), "CPU")
+        os.chdir("site")
+        x = sigmoid(torch.arange(8.0))
+        if os.fork() == 0:
+            x.cos()
+            os._exit(0)
+        os.wait()
+        torch.ops.mine.crash(x)
+    """)  # fmt: skip
+    done = cli("capture", "-o", "cases", "--", sys.executable, "model.py", "-o", "--help")
+    assert (done.code, "killed by signal 11" in done.err) == (128 + signal.SIGSEGV, True), done.said
+    assert "The model ended inside the call in cases/unfinished.yaml" in done.out
+    assert "torch.ops.mine.crash(x)" in (folder / "cases/unfinished.yaml").read_text()
+    assert "at least 1 call, the first from model.py:9" in (folder / "cases/aten.sigmoid.yaml").read_text()
+    assert len(list(folder.glob("cases/process-*/aten.cos.yaml"))) == 1
+    done = cli("cases", *HERE, "--in-process")
+    assert (done.code, "3 passed, 1 skipped" in done.out) == (0, True), done.said
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [
+        ((), 2, "name the program"),
+        (("--", "model.py"), 2, "write `-- python model.py`"),
+        (("--", sys.executable, "-c", "pass"), 5, "no operator call was captured"),
+        (("--", sys.executable, "-c", "raise SystemExit(7)"), 7, "exited with code 7"),
+    ],
+)
+def test_a_command_that_gives_nothing(cli, words, code, said):
+    done = cli("capture", "-o", "cases", *words)
+    assert (done.code, said in done.err) == (code, True), done.said
