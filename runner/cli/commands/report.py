@@ -9,7 +9,7 @@ from runner.errors import BadInput
 from runner.load.suite import find_files
 from runner.report import markdown
 from runner.report.csv import write_csv
-from runner.report.diff import compare_runs
+from runner.report.diff import diff_runs
 from runner.report.html import write_html
 from runner.report.junit import write_junit
 from runner.report.summary import Summary
@@ -44,18 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     paths, earlier_paths = _found(args.paths), _found(args.against)
     arguments.protect_files(args, _FORMATS, [*paths, *earlier_paths])
-    merged, changes = Merged(paths), []
+    merged, diff = Merged(paths), None
     header = merged.header
     if earlier_paths:
         earlier = Merged(earlier_paths)
-        changes = compare_runs(earlier, merged, args.growth)
+        diff = diff_runs(earlier, merged, args.growth)
         header = header | {"gaps": header["gaps"] + [f"in the earlier run, {gap}" for gap in earlier.header["gaps"]]}
+    changes = diff.lines() if diff else []
 
     # The files come first, so that a pipe that closes early, as into `head`, loses none.
     if args.results:
         ResultsWriter(args.results, merged.header, merged).close()
     if args.html:
-        write_html(args.html, header, merged, changes)
+        write_html(args.html, header, merged, diff)
     if args.junit:
         write_junit(args.junit, header, merged)
     if args.csv:
