@@ -33,7 +33,8 @@ let:
   golden_upper: 2 ** mean(log2(abs(golden)), where=abs(golden) >= golden_middle / 2)
   golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= 16 * golden_upper))
   least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
-  unbroken: max(abs(golden)) <= 16 * golden_middle or any(1 / 1024 < abs(golden) / max(abs(golden)) < 1 / 8)
+  share_of_top: abs(golden) / max(abs(golden))
+  unbroken: any(1 / 1024 < share_of_top < 1 / 8) or not any(0 < share_of_top <= 1 / 1024)
   calm: plain or unbroken and max(ratio(error, ulp / 2 + rms_noise * least_noise)) <= 1
   calm_noise: own_units * unit * abs(golden) if plain else least_noise
 

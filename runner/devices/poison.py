@@ -83,7 +83,7 @@ class Poison:
             self._fill_cache()
         with _Allocations(self) if self.python_allocates else contextlib.nullcontext():
             if switch:
-                switch(_FILL_WITH_ONES)
+                switch(_FILL_WITH_ONES | (0xFF ^ filler(None)))
             try:
                 yield
             finally:

@@ -93,6 +93,7 @@ def write_dump(
             "sensitivity": put(comparison.sensitivity.get()),
             "baseline": baseline,
             "noise": noise_entry(comparison),
+            "unwritten": comparison.unwritten.known,
         }
 
     manifest = {
@@ -176,6 +177,7 @@ class Dump:
             Lazy(lambda: entry["fan_in"]),
             Lazy(lambda: entry.get("drift")),
             self._noise(entry.get("noise")),
+            unwritten=Lazy(known=entry.get("unwritten")),
         )
 
     def _noise(self, entry: dict[str, Any] | None) -> Noise | None:

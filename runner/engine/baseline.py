@@ -20,12 +20,15 @@ from runner.engine.operator import TorchOperator
 from runner.engine.outputs import result_refs
 from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import Steps
+from runner.expr.parse import identifier
 from runner.measure.comparison import Baseline, UnusableBaseline
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, to_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import round_to, widened
+
+_PRODUCTS = frozenset({"mm", "bmm", "mv", "einsum", "linear", "tensordot"})  # which all end in one kernel
 
 
 @dataclass(frozen=True)
@@ -139,29 +142,33 @@ class Baselines:
         return rounded
 
     def _is_same_kernel(self, values: Array, actual: Array) -> bool:
+        """It is if it makes the same calls in the same precision. Equal bits only confirm that: they prove nothing."""
+
         def identical() -> bool:
             return values.dtype is actual.dtype and same_bytes(np.asarray(values.codes), np.asarray(actual.codes))
 
         if self.stored:
             return self.stored.same_kernel and identical()
-        kind, eager = self.spec.kind, self.inputs.case.mode == "eager"
-        if self.place.kind != self.device.kind or (kind == "eager" and not eager):
+        kind, op = self.spec.kind, self.template.op
+        if self.place.kind != self.device.kind or self.inputs.case.mode != "eager":
             return False
-        steps = self.template.op if kind == "eager" else self.spec.op or self.template.golden
-        same_text = eager and [step.code for _, step in steps] == [step.code for _, step in self.template.op]
-        if kind in ("eager", "op"):
-            return same_text or (eager and _vocabulary(steps) == _vocabulary(self.template.op) and identical())
         floats = {one.dtype.real for one in self.inputs.tensors.values() if one.dtype.inexact}
-        same_precision = kind != "fp32" or (floats <= {FP32} and actual.dtype.real is FP32)
-        return same_precision and (same_text or identical())
+        if kind == "fp32" and not (floats <= {FP32} and actual.dtype.real is FP32):
+            return False
+        steps = op if kind == "eager" else self.spec.op or self.template.golden
+        if [step.code for _, step in steps] == [step.code for _, step in op]:
+            return True
+        return _vocabulary(steps) == _vocabulary(op) and identical()
 
 
 def _vocabulary(steps: Steps) -> set[str]:
-    """What the steps call and compute with, however that is spelt."""
+    """What the steps call and compute with, however torch's own functions are spelt."""
+    own = {identifier(symbol) for _, step in steps if step.calls_user_code for symbol in step.symbols}
     words = set()
     for node in (node for _, step in steps for node in ast.walk(ast.parse(step.code))):
         if isinstance(node, ast.Call):
-            words.add(re.split(r"\.|__", ast.unparse(node.func))[-1])
+            name = ast.unparse(node.func)
+            words.add(name if name in own else re.split(r"\.|__", name)[-1])
         elif isinstance(node, ast.BinOp):
             words.add({ast.MatMult: "matmul", ast.Mult: "mul"}.get(type(node.op), type(node.op).__name__.lower()))
-    return words
+    return {"matmul" if word in _PRODUCTS else word for word in words}

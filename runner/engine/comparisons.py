@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from runner.devices.base import Device
@@ -34,13 +35,17 @@ class Comparisons:
         self.conditioning = Conditioning(expectations)
         self.noises = Noises(expectations, functools.partial(self._lazy, "golden"))
 
-    def of_result(self, expectation: Expected, got: Mapping[str, Array | None]) -> OutputComparison:
+    def of_result(
+        self, expectation: Expected, got: Mapping[str, Array | None], unwritten: Lazy[int] | None = None
+    ) -> OutputComparison:
         try:
             comparison: Comparison | CaseStopped = self.comparison(
                 expectation, *compared(self.expectations, expectation, got)
             )
         except CaseStopped as stop:
             comparison = stop
+        if unwritten and isinstance(comparison, Comparison):
+            comparison = replace(comparison, unwritten=unwritten)
         return OutputComparison(expectation.ref.name, expectation.standards, comparison)
 
     def comparison(self, expectation: Expected, actual: Array, dtype: DType) -> Comparison:

@@ -145,7 +145,9 @@ class Engine:
         return Stored(results, same and dump.manifest["kernel"] == self._kernel(task.case))
 
     def _kernel(self, case: Case) -> list[str]:
-        return [case.mode, *(step.code for _, step in case.template.op)]
+        """What tells one kernel from another: its text, and the contents of any module that it calls."""
+        modules = [one.digest() for one in self.options.imports if one.root in case.template.modules]
+        return [case.mode, *(step.code for _, step in case.template.op), *modules]
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
         assert self.options.dump

@@ -1,6 +1,7 @@
 """The course of one case: call the op, run the golden, set the two side by side, and judge."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from runner.engine.batch import part_of, slices_to_try
 from runner.engine.comparisons import Comparisons
 from runner.engine.doubts import doubts
 from runner.engine.execute import Call, OpRaised
-from runner.engine.expected import ExpectedOutputs
+from runner.engine.expected import Expected, ExpectedOutputs
 from runner.engine.golden import Golden
 from runner.engine.inputs import Inputs
 from runner.engine.native import NativeCalls
@@ -24,6 +25,7 @@ from runner.judge.outputs import judge_outputs
 from runner.judge.raises import judge_error
 from runner.measure.comparison import OutputComparison
 from runner.native.operator import is_native
+from runner.measure.lazy import Lazy
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
@@ -31,7 +33,7 @@ from runner.spec.validators import as_dtype_or_none
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.definitions import NotCovered
-from runner.tensors.host_tensor import same_bytes
+from runner.tensors.host_tensor import holds_filler, other_filler, same_bytes
 from runner.tensors.torch_bridge import torch
 
 
@@ -69,7 +71,9 @@ class CaseRun:
                 expectations = self._expect(call)
                 self._check_assertions(expectations)
                 comparisons = Comparisons(expectations, self.device, stored, self.set_phase)
-                self.comparisons = [comparisons.of_result(one, self.got) for one in expectations.outputs]
+                for one in expectations.outputs:
+                    unwritten = Lazy(functools.partial(self._count_unwritten, expectations, one))
+                    self.comparisons.append(comparisons.of_result(one, self.got, unwritten))
                 self.warnings += expectations.warnings
                 for code, message in doubts(call, expectations):
                     self._warn(code, message)
@@ -166,6 +170,31 @@ class CaseRun:
         kinds = {diagnosis["kind"] for output in self.outputs for diagnosis in output.get("diagnosis", ())}
         if "unwritten" in kinds and self.guarded:
             self.guards["unwritten"] = "broken"
+
+    def _count_unwritten(self, expectations: ExpectedOutputs, expected: Expected) -> int:
+        """A computed NaN may have the filler's bits, so the op is called again on memory filled in another way."""
+        name = expected.ref.name
+        result = self.got.get(name)
+        if not self.guarded or result is None or result.shape != expected.golden.shape:
+            return 0
+        marked = holds_filler(result)
+        if expected.valid:
+            marked &= expected.valid.codes.reshape(-1)
+        if not marked.any():
+            return 0
+        try:
+            with other_filler(), self._calling() as call:
+                again = self._results(call) | (self._backward(call, expectations) if expected.ref.is_gradient else {})
+                second = again.get(name)
+                return (
+                    int(np.count_nonzero(marked & holds_filler(second)))
+                    if second and second.shape == result.shape
+                    else 0
+                )
+        except CaseStopped:
+            return 0
+        finally:
+            self.set_phase("judge")
 
     def _can_differentiate(self, expectations: ExpectedOutputs) -> bool:
         """Whether a backward pass can run: not if a result is already of the wrong kind."""

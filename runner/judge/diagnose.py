@@ -170,11 +170,18 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
 
 
 def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Pattern]:
+    """Its errors must be as large as the result's in most of the wrong elements, on the whole, and at the worst."""
     baseline = comparison.baseline.known
     if baseline is None:
         return
     error, other = np.abs(wrong["actual"] - wrong["golden"]), np.abs(wrong["baseline"] - wrong["golden"])
+    if not np.isfinite(error).all():
+        return
     beyond_rounding = other > 2 * ulp(np.abs(wrong["golden"]).astype(np.float64), comparison.judge_as)
-    if np.mean(beyond_rounding & (other >= 0.5 * error)) >= 0.6:
-        reason = "it is this very kernel" if baseline.same_kernel else "the formula may be too hard for this precision"
-        yield "baseline", f"the baseline is just as wrong: {reason}"
+    mostly = np.mean(beyond_rounding & (other >= 0.5 * error)) >= 0.6
+    if not (mostly and _rms(other) >= 0.7 * _rms(error) and other.max() >= 0.5 * error.max()):
+        return
+    if baseline.same_kernel:
+        yield "baseline", "the baseline is just as wrong: it is this very kernel"
+    elif _rms(other) <= 4 * _rms(error):  # one that is far worse says nothing about the formula
+        yield "baseline", "the baseline is just as wrong: the formula may be too hard for this precision"

@@ -9,7 +9,7 @@ from runner.errors import CaseStopped
 from runner.judge.judge import judge
 from runner.judge.outcome import MissingBaseline
 from runner.judge.weak_pass import weak_pass_warnings
-from runner.measure.comparison import Comparison, OutputComparison
+from runner.measure.comparison import OutputComparison
 from runner.results.types import ARITHMETIC, SEVERITY, CaseWarning, OutputRecord
 from runner.results.verdict import MismatchLimits, Verdict
 
@@ -27,8 +27,8 @@ def verdict_on(output: OutputComparison, limits: MismatchLimits) -> Verdict:
     if verdict.passed:
         with np.errstate(all="ignore"):
             doubts += weak_pass_warnings(comparison, output.standards, verdict)
-    elif verdict.mismatches and (count := _unwritten(comparison)):
-        text = f"{count} wrong element(s) hold the pattern of fresh memory, so they may never have been written"
+    elif verdict.mismatches and (count := comparison.unwritten.get()):
+        text = f"{count} wrong element(s) hold what their memory was filled with, so they were never written"
         verdict = replace(verdict, diagnosis=(*verdict.diagnosis, {"kind": "unwritten", "text": text}))
     if comparison.baseline.failure and verdict.status != "error":
         doubts.append(("baseline-unusable", f"judged without the baseline: {comparison.baseline.failure}"))
@@ -62,12 +62,3 @@ def judge_outputs(
     verdicts = {output.name: verdict_on(output, limits) for output in outputs}
     records = [verdict.as_record(name) for name, verdict in verdicts.items()]
     return records, [warning for verdict in verdicts.values() for warning in verdict.warnings]
-
-
-def _unwritten(comparison: Comparison) -> int:
-    actual = comparison.actual
-    if actual.dtype.name not in ("fp16", "bf16", "fp32", "fp64") or comparison.valid is not None:
-        return 0
-    codes = actual.dense()
-    marked = np.flatnonzero(codes.view(f"i{codes.itemsize}") == -1)
-    return int(np.count_nonzero(np.isfinite(comparison.golden.values().reshape(-1)[marked]))) if len(marked) else 0

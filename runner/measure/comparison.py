@@ -40,6 +40,7 @@ class Comparison:
     drift: Lazy[float] = field(default_factory=Lazy)  # without one, 0
     noise: Noise | None = None  # None where there is no formula to trace
     arithmetic: str = "wide"  # whose noise the formulas read
+    unwritten: Lazy[int] = field(default_factory=Lazy)  # how many elements the op is known not to have written
 
     def deviations(self, source: str) -> Array:
         """The array that a formula reads as `noise` or `shared_noise`. Raises NoNoise."""

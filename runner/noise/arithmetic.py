@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 from runner.dtypes import FP32, FP64, DType
 from runner.tensors.torch_bridge import torch, torch_dtype
 
 Tensor = torch.Tensor
+Number = TypeVar("Number", float, Tensor)
 Variance = Tensor | None  # None where every element is exact
 
 # One rounding is uniform within half an ulp, and an ulp is between eps / 2 and eps of the value.
@@ -14,17 +16,35 @@ ROUNDING = 1 / 20  # its variance, in squares of eps times the value
 LIBRARY = 1.5**2  # the same for a function such as exp, which good libraries get within about 4 ulps
 
 
+_LARGE = 1 << 15  # elements
+
+
 def square(t: Tensor) -> Tensor:
     """The squared magnitude, as a real float64."""
     if t.is_complex():
         return t.real.double().square() + t.imag.double().square()
-    return t.double().square()
+    wide = t.double()
+    return wide * wide
+
+
+def sample_of(t: Tensor, size: int = 512) -> Tensor:
+    """Some elements from all over a tensor, the same ones each time; all of a small one."""
+    if t.numel() <= size:
+        return t.reshape(-1)
+    return t.take(torch.arange(size, device=t.device) * 2654435761 % t.numel())
 
 
 def total(*terms: Variance) -> Variance:
     """The variance of a sum of independent errors."""
     known = [term for term in terms if term is not None]
     return sum(known[1:], known[0]) if known else None
+
+
+def at_least(squares: Tensor, least: float) -> Tensor:
+    """Raises those that are not 0, in place: below the smallest normal number, an ulp shrinks no further."""
+    if not squares.numel() or squares.min() >= least:
+        return squares
+    return torch.maximum(squares, squares.sign().mul_(least), out=squares)
 
 
 def nearest(t: Tensor, dtype: DType) -> Tensor:
@@ -51,22 +71,29 @@ class Arithmetic:
         """The largest relative error of one rounding in the working format."""
         return self.working.eps / 2 * (math.sqrt(2) if self.golden_rounds else 1)
 
-    def random(self, variance: Tensor, count: float) -> Tensor:
+    def random(self, variance: Number, count: float) -> Number:
         """An error that is drawn anew for each of `count` values."""
         return variance / max(count, 1) if self.shared else variance
 
+    def eps_of(self, dtype: DType | None) -> float:
+        return 2 * self.unit if dtype is None or dtype is self.working else dtype.eps
+
     def rounding(self, t: Tensor, dtype: DType | None = None) -> Tensor:
         """Of rounding values like these once, to the working format unless another is given."""
-        eps = 2 * self.unit if dtype in (None, self.working) else dtype.eps
-        squares = square(t)
-        sizes = torch.where(squares > 0, squares.clamp_min((dtype or self.working).tiny ** 2), 0)
-        return self.random(sizes.mul_(ROUNDING * eps**2), t.numel())
+        factor = self.random(ROUNDING * self.eps_of(dtype) ** 2, t.numel())
+        return at_least(square(t), (dtype or self.working).tiny ** 2).mul_(factor)
 
     def rounding_of(self, t: Tensor, dtype: DType) -> Tensor:
         """Of rounding these very values. Those that the format holds lose nothing."""
+        variance = self.rounding(t, dtype)
+        if t.numel() > _LARGE and not self.shared:  # nearly always no value is exact, and a sample shows that
+            sample = sample_of(t)
+            error = nearest(sample, dtype) - sample
+            if not (((error == 0) & (sample != 0)).sum() > len(sample) / 64 or error.isinf().any()):
+                return variance
         error = nearest(t, dtype) - t
-        variance = self.rounding(t, dtype).masked_fill_(error == 0, 0)
-        if dtype is FP32:  # as exp(-x) in a sigmoid's tail, which then gives 0
+        variance.masked_fill_(error == 0, 0)
+        if dtype is FP32:  # an overflow, as of exp(-x) in a sigmoid's tail, which then gives 0
             variance = torch.where(error.isinf(), square(t), variance)
         if self.shared and t.numel() and dtype is not FP64:  # a small term that is always lost is lost one way
             relative = (error / t).real.nan_to_num(0, 0, 0)
@@ -80,6 +107,4 @@ class Arithmetic:
 
     def library(self, t: Tensor) -> Tensor:
         """Of a library function that gave these values. Its error is smooth, so it does not average out."""
-        squares = square(t)
-        sizes = torch.where(squares > 0, squares.clamp_min(self.working.tiny**2 / LIBRARY), 0)
-        return sizes.mul_(LIBRARY * (2 * self.unit) ** 2)
+        return at_least(square(t), self.working.tiny**2 / LIBRARY).mul_(LIBRARY * (2 * self.unit) ** 2)

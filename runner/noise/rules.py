@@ -4,7 +4,7 @@ A call that is not here is treated as a library function if torch tags it pointw
 `decompositions` or by torch; failing that it is sampled, and the record names it.
 """
 
-from runner.noise import moves, pointwise, sums
+from runner.noise import moves, pointwise, softmax, sums
 from runner.noise.call import Rule
 
 
@@ -54,7 +54,7 @@ _ROWS: list[tuple[Rule, str]] = [
     (sums.convolution, "convolution"),
     (sums.convolution_backward, "convolution_backward"),
     (sums.running_product, "prod cumprod"),
-    (sums.softmax, "_softmax _safe_softmax _log_softmax"),
+    (softmax.softmax, "_softmax _safe_softmax _log_softmax"),
     (pointwise.add, "add sub rsub"),
     (pointwise.multiply, "mul"),
     (pointwise.divide, "div"),

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, square, total
+from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, sample_of, square, total
 from runner.noise.call import Call, is_inexact
 from runner.noise.moves import on_data, with_doubtful_indices
 from runner.tensors.torch_bridge import torch
@@ -12,35 +13,54 @@ from runner.tensors.torch_bridge import torch
 _LONGEST_RUN = 1 << 14  # of equal terms that a sound kernel adds one after another; it makes a longer sum in blocks
 _DRIFT = 0.2  # units of the result, for each term of such a run
 _COHERENT = 1 / 4  # the share of the terms' relative variance that they are taken to have in common
-_SAMPLE = 512
 
 # A matrix unit cuts its running sum toward zero. These are twice an H100's, in units for each term, to cover an A100.
-_CUT_OF_RESULT, _CUT_OF_TERMS = 0.2, 0.04
+_CUT_OF_RESULT, _CUT_OF_TERMS = 0.22, 0.07
 _FP8_UNIT = 2.0**-13  # an H100 keeps this much of a sum of 8-bit floats
 _TF32_UNIT = 2.0**-10
 _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
 _SPLITS = 8  # partial sums, where a case lets them be stored
 
 
-def of_sum(arithmetic: Arithmetic, count: Any, squares: Tensor, result: Tensor, alike: Any, groups: float) -> Tensor:
-    """The variance of adding `count` terms in any order. `squares` is the sum of theirs, and `result` is squared.
+@dataclass(frozen=True)
+class Weights:
+    """A sum's own variance, as multiples of the sum of its terms' squares and of its own square."""
 
-    Each addition rounds a partial sum. Those errors are independent, but for the share `alike` of pairs of terms that
-    are equal, and so round the same way. `groups` is how many such sums there are that share no addition.
-    """
-    count = torch.as_tensor(count, dtype=torch.float64, device=result.device)
-    additions = torch.where(count > 1, count + 8, 0)
-    partial_sums = squares / 2 + result / 3
-    partial_sums = torch.where(squares > 0, partial_sums.clamp_min(arithmetic.working.tiny**2), 0)
-    variance = arithmetic.random(partial_sums * (additions * arithmetic.unit**2 / 4), groups)
-    if alike is None:
-        return variance
-    run = count.clamp_max(_LONGEST_RUN)
-    # Terms that differ by less than the rounding of their sum are as good as equal.
-    spread = count * squares / result - 1
-    alike = torch.where(spread < (4 * arithmetic.unit * run) ** 2 + 1e-6, 1.0, alike)
-    drift: Tensor = result * alike * (_DRIFT * arithmetic.unit * run) ** 2
-    return variance + drift
+    of_terms: Any = 0.0
+    of_result: Any = 0.0
+
+    def __add__(self, other: "Weights") -> "Weights":
+        return Weights(self.of_terms + other.of_terms, self.of_result + other.of_result)
+
+
+def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
+    """Adding `count` terms in any order rounds each partial sum. `groups` of such sums share no addition."""
+    each = arithmetic.random((count > 1) * (count + 8.0) * arithmetic.unit**2 / 4, groups)
+    return Weights(each / 2, each / 3)
+
+
+def of_drift(arithmetic: Arithmetic, count: Any, alike: Any) -> Any:
+    """The relative variance from the share `alike` of pairs of terms that are equal, and so round the same way."""
+    run = count.clamp_max(_LONGEST_RUN) if isinstance(count, Tensor) else min(count, _LONGEST_RUN)
+    return alike * (_DRIFT * arithmetic.unit * run) ** 2
+
+
+def of_sum(
+    arithmetic: Arithmetic, count: Any, squares: Tensor, result: Tensor, alike: float | None, weights: Weights
+) -> Tensor:
+    """A sum's own variance. `squares` is the sum of its terms' squares, and `result` its own square."""
+    of_result = weights.of_result + of_drift(arithmetic, count, alike or 0.0)
+    variance: Tensor = at_least(squares * 1, 2 * arithmetic.working.tiny**2).mul_(weights.of_terms)
+    variance = (
+        variance.addcmul_(result, of_result)
+        if isinstance(of_result, Tensor)
+        else variance.add_(result, alpha=of_result)
+    )
+    if alike is not None:  # terms that differ by less than the rounding of their sum are as good as equal
+        equal = squares * (count / (1 + 1e-6 + of_drift(arithmetic, count, 400))) < result
+        if equal.any():
+            variance += result * equal * of_drift(arithmetic, count, 1.0)
+    return variance
 
 
 def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float | None:
@@ -51,8 +71,7 @@ def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float
     for factor in factors:
         if not factor.numel():
             return None
-        places = torch.arange(min(factor.numel(), _SAMPLE), device=factor.device) * 2654435761 % factor.numel()
-        sample = factor.take(places).abs().double().cpu()
+        sample = sample_of(factor).abs().double().cpu()
         sample = sample[(sample > 0) & sample.isfinite()]
         counts = sample.unique(return_counts=True)[1]
         chance *= float((counts * (counts - 1)).sum()) / max(len(sample) * (len(sample) - 1), 1)
@@ -61,29 +80,34 @@ def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float
     return None if bits <= arithmetic.working.mantissa + 1 else chance
 
 
-def _of_terms(arithmetic: Arithmetic, carried: Variance, squares: Tensor, result: Tensor) -> Variance:
+def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     """The terms' own errors, added up. Terms that share a factor, such as a normaliser, err together."""
     if carried is None:
         return None
-    together = (result / squares).nan_to_num_(0, 0, 0).sub_(1).clamp_min_(0)
-    return carried * together.mul_(_COHERENT).add_(1)
+    together = (result / squares).nan_to_num_(0, 0, 0).clamp_min_(1)
+    return together.mul_(_COHERENT).add_(1 - _COHERENT).mul_(carried)
 
 
-def _of_matrix_unit(arithmetic: Arithmetic, count: Any, squares: Tensor, result: Tensor) -> Variance:
+def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weights:
     """What hardware may add to a sum of products, beyond the rounding of its additions."""
-    terms: list[Variance] = []
+    weights = Weights()
     if arithmetic.working.bits == 32 and (arithmetic.operand_bits <= 16 or arithmetic.tf32):
-        cut = (result.sqrt() * _CUT_OF_RESULT).add_(squares.sqrt(), alpha=_CUT_OF_TERMS)
-        terms.append(cut.mul_(count * 2.0**-24).square_())
-    if arithmetic.operand_bits <= 8:  # each term is cut too, and those cuts add up as far as the terms have one sign
-        one_sign = (result / (count * squares)).nan_to_num(0, 0, 0)
-        terms.append(_FP8_UNIT**2 * ((1 + count / 32) * (squares + result) + (count / 4) ** 2 * one_sign * result))
+        weights += Weights((count * 2.0**-24 * _CUT_OF_TERMS) ** 2, (count * 2.0**-24 * _CUT_OF_RESULT) ** 2)
+    if arithmetic.operand_bits <= 8:
+        weights += Weights(_FP8_UNIT**2 * (1 + count / 32), _FP8_UNIT**2 * (1 + count / 32))
     if arithmetic.tf32:  # cut, not rounded, so both operands shrink
-        terms.append(_TF32_UNIT**2 * (squares / 4 + result / 2))
+        weights += Weights(_TF32_UNIT**2 / 4, _TF32_UNIT**2 / 2)
     if arithmetic.split_in:
-        stored = ROUNDING * arithmetic.split_in.eps**2 * (squares + _SPLITS * (squares / 2 + result / 3))
-        terms.append(arithmetic.random(stored, result.numel()))
-    return total(*terms)
+        each = arithmetic.random(ROUNDING * arithmetic.split_in.eps**2, groups)
+        weights += Weights(each * (1 + _SPLITS / 2), each * _SPLITS / 3)
+    return weights
+
+
+def _of_fp8_terms(arithmetic: Arithmetic, count: float, squares: Tensor, result: Tensor) -> Variance:
+    """A unit for 8-bit floats cuts each term too, and those cuts add up as far as the terms have one sign."""
+    if arithmetic.operand_bits > 8:
+        return None
+    return (result / squares).nan_to_num_(0, 0, 0).mul_(result).mul_(_FP8_UNIT**2 * count / 16)
 
 
 def summed(call: Call) -> Variance:
@@ -108,11 +132,13 @@ def summed(call: Call) -> Variance:
     is_product = (
         call.name == "sum" and origin == "mul" and all(map(is_inexact, factors)) and factors[0] is not factors[1]
     )
-    return total(
-        _of_terms(arithmetic, carried, squares, result),
-        of_sum(arithmetic, count, squares, result, alike, groups),
-        _of_matrix_unit(arithmetic, count, squares, result) if is_product else None,
-    )
+    weights, cuts = of_additions(arithmetic, count, groups), None
+    if is_product:
+        weights, cuts = (
+            weights + of_matrix_unit(arithmetic, count, groups),
+            _of_fp8_terms(arithmetic, count, squares, result),
+        )
+    return total(_of_terms(carried, squares, result), of_sum(arithmetic, count, squares, result, alike, weights), cuts)
 
 
 def weighted(call: Call) -> Variance:
@@ -134,8 +160,15 @@ def weighted(call: Call) -> Variance:
     carried = call.read(data)
     carried = None if carried is None else of(carried.expand(data.shape)) * weights / count
     stored = arithmetic.inner_step(squares.sqrt() if call.name.endswith("_backward") else out)
-    own = of_sum(arithmetic, count + 1, squares, result, share_alike(arithmetic, count, data), out.numel())
-    return total(_of_terms(arithmetic, carried, squares, result), own, stored)
+    own = of_sum(
+        arithmetic,
+        count + 1,
+        squares,
+        result,
+        share_alike(arithmetic, count, data),
+        of_additions(arithmetic, count + 1, out.numel()),
+    )
+    return total(_of_terms(carried, squares, result), own, stored)
 
 
 def _bilinear(
@@ -156,12 +189,11 @@ def _bilinear(
     squares, result = product(a_squares, b_squares), square(out)
     if out.is_complex():
         count *= 2
-    own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), out.numel())
+    weights = of_additions(arithmetic, count, out.numel()) + of_matrix_unit(arithmetic, count, out.numel())
     if call.name.startswith("convolution") and count > 1:
-        own += arithmetic.random(squares * (_TRANSFORMS * arithmetic.unit) ** 2, out.numel())
-    return total(
-        _of_terms(arithmetic, carried, squares, result), own, _of_matrix_unit(arithmetic, count, squares, result)
-    )
+        weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
+    own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
+    return total(_of_terms(carried, squares, result), own, _of_fp8_terms(arithmetic, count, squares, result))
 
 
 def matrix_product(call: Call) -> Variance:
@@ -233,42 +265,3 @@ def running_product(call: Call) -> Variance:
     if call.name == "cumprod":
         return square(out) * relative.cumsum(call.named["dim"])
     return square(out) * (relative.sum() if dim is None else relative.sum(dim, call.named["keepdim"]))
-
-
-def softmax(call: Call) -> Variance:
-    """softmax and log_softmax. An error in the largest score cancels, which steps taken one by one would not see."""
-    x, dim = call.args[:2]
-    arithmetic, out = call.arithmetic, call.out
-    if not out.numel():
-        return None
-    is_log = call.name == "_log_softmax"
-    weights = out.exp() if is_log else out
-    top = x.amax(dim, True)
-    largest = weights.amax(dim, True)
-    shifted = (x - top).nan_to_num_(0, 0, 0)
-    one = torch.ones_like(top, dtype=torch.float64)
-    # The relative variance of each exponential: from its score, from the subtraction and the scaling, and its own.
-    relative = arithmetic.rounding(shifted).mul_(5)
-    of_scores = call.read(x)
-    if of_scores is not None:
-        relative += of_scores.nan_to_num(0, 0, 0)
-    per_element = x.numel() / top.numel() if arithmetic.shared else 1
-    if arithmetic.stored:
-        relative += arithmetic.rounding_of(shifted, arithmetic.stored)
-        exponentials = weights / largest
-        relative += (arithmetic.rounding(exponentials, arithmetic.stored) / square(exponentials)).nan_to_num_(0, 0, 0)
-    relative += arithmetic.library(one)
-    squares = square(weights)
-    count = x.numel() / top.numel()
-    of_total = of_sum(
-        arithmetic, count, squares.sum(dim, True), one, share_alike(arithmetic, count, weights), top.numel()
-    )
-    of_total = of_total + (squares * relative).sum(dim, True) * per_element
-    # The total is rounded, and then its reciprocal or its logarithm.
-    of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
-    relative = relative.mul_(1 - 2 * weights).add_(of_total).clamp_min_(0)
-    if is_log:  # it may be made as x - logsumexp(x)
-        sums = (top - largest.log(), largest.log(), shifted)
-        return total(relative, *(arithmetic.rounding(value, arithmetic.stored) for value in sums))
-    underflow = (weights > 0).double() * (arithmetic.working.tiny * arithmetic.unit) ** 2
-    return relative.mul_(squares).add_(underflow)

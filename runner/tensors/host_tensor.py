@@ -1,5 +1,7 @@
 """One input tensor as it was drawn: its values, and how they are to lie in memory. Needs no torch."""
 
+import contextlib
+import contextvars
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -12,6 +14,8 @@ from runner.tensors.array import Array, View
 from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
 
 T = TypeVar("T")
+
+_FLOAT_FILLER = contextvars.ContextVar("filler", default=0xFF)  # NaN in every format of 16 bits or more
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +77,26 @@ def same_bytes(first: Numbers, second: Numbers) -> bool:
 
 def filler(dtype: DType | None) -> int:
     """The byte that marks memory which a kernel should not use."""
-    return 0x5A if dtype and not dtype.inexact else 0xFF
+    return 0x5A if dtype and not dtype.inexact else _FLOAT_FILLER.get()
+
+
+@contextlib.contextmanager
+def other_filler() -> Iterator[None]:
+    """Inside, floats are marked by another byte, to tell a NaN that was computed from one that was left."""
+    token = _FLOAT_FILLER.set(0x7B)
+    try:
+        yield
+    finally:
+        _FLOAT_FILLER.reset(token)
+
+
+def holds_filler(array: Array) -> Numbers:
+    """A flat mask of the float elements whose every byte is the filler."""
+    codes = np.ascontiguousarray(array.dense()).reshape(-1)
+    if array.dtype.kind != "float" or array.dtype.bits < 16:
+        return np.zeros(codes.shape, bool)
+    pattern = int.from_bytes(bytes([filler(None)]) * codes.itemsize, "big")
+    return np.asarray(codes.view(f"u{codes.itemsize}") == pattern)
 
 
 def items_of(value: T | list[T]) -> list[T]:
