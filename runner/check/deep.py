@@ -1,7 +1,7 @@
 """All that can be learnt about a case with no device."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,14 @@ from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
 from runner.engine.actual import compared
 from runner.engine.expected import Expected, ExpectedOutputs, expected_without_op
 from runner.engine.inputs import Inputs, LazyDict
+from runner.engine.native import provided_outputs
 from runner.engine.outputs import result_refs
 from runner.engine.task import Task
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.expr.allowlist import needs_npu
+from runner.imports import Import
+from runner.native.checks import is_native_symbol, native_remarks
+from runner.native.operator import is_native
 from runner.spec.case import ENVIRONMENT_NAMES, Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.spec.dataflow import reads_results
@@ -34,8 +38,10 @@ class _NoResult(CaseStopped):
 class Checker:
     """A worker's side of `check --deep`."""
 
-    def __init__(self, seed: int, needs_wheel: bool, set_phase: Callable[[str], None]) -> None:
-        self.seed, self.set_phase = seed, set_phase
+    def __init__(
+        self, seed: int, needs_wheel: bool, imports: Sequence[Import], set_phase: Callable[[str], None]
+    ) -> None:
+        self.seed, self.imports, self.set_phase = seed, imports, set_phase
         self.wheel: Wheel | None = None
         self.environment = {"wheel": "", "no_wheel": ""}
         if needs_wheel:
@@ -48,7 +54,7 @@ class Checker:
     def run(self, task: Task) -> Inspection:
         self.set_phase("golden")
         try:
-            return Inspector(task.case, self.seed, self.wheel).inspect()
+            return Inspector(task.case, self.seed, self.wheel, self.imports).inspect()
         except Exception as error:
             return Inspection([Remark("error", task.case.template.line, f"checking it raised {describe(error)}")])
 
@@ -56,8 +62,8 @@ class Checker:
 class Inspector:
     """Checks one case."""
 
-    def __init__(self, case: Case, seed: int, wheel: Wheel | None) -> None:
-        self.case, self.seed, self.wheel = case, seed, wheel
+    def __init__(self, case: Case, seed: int, wheel: Wheel | None, imports: Sequence[Import] = ()) -> None:
+        self.case, self.seed, self.wheel, self.imports = case, seed, wheel, imports
         self.template = template = case.template
         self.inspection = Inspection()
         self.on_npu = calls_npu(template.op)
@@ -73,7 +79,8 @@ class Inspector:
         sound = self._names_are_sound()
         try:
             inputs = Inputs(self.case, self.seed)
-            results = self._dry_runs(inputs) if sound else None
+            provided_outputs(inputs)
+            results = self._dry_runs(inputs) if sound and not is_native(self.template, self.imports) else None
             if self.template.raises is None:
                 self._run_golden(inputs, results)
         except CaseStopped as stop:
@@ -99,7 +106,10 @@ class Inspector:
         for _, step in (*self.template.op, *self.template.baseline.op):
             for symbol in step.symbols:
                 try:
-                    if not needs_npu(symbol):
+                    if is_native_symbol(symbol, self.imports):
+                        for kind, message in native_remarks(symbol, step, self.imports):
+                            self._note(kind, step.line, message)
+                    elif not needs_npu(symbol):
                         HOST.resolve(symbol)
                 except BadInput as error:  # a device's own package may yet register an operator
                     self._note("unchecked" if symbol.startswith("torch.ops.") else "invalid", step.line, str(error))

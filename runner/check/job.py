@@ -31,7 +31,7 @@ def check_deeply(cases: Sequence[Case], seed: int, imports: Sequence[Import], ti
     needs_wheel = any(calls_npu((*case.template.op, *case.template.baseline.op)) for case in cases)
     pool: Pool[Inspection] = Pool(ExecutorSettings(DeviceSelection("cpu"), timeout=timeout))
     with contextlib.closing(pool):
-        environment = pool.start(Job(functools.partial(_checker, seed, needs_wheel), tuple(imports)))
+        environment = pool.start(Job(functools.partial(_checker, seed, needs_wheel, tuple(imports)), tuple(imports)))
         results = run_each(pool, cases)
     inspections = [
         _lost(case, result, timeout) if isinstance(result, Loss) else result
@@ -40,10 +40,12 @@ def check_deeply(cases: Sequence[Case], seed: int, imports: Sequence[Import], ti
     return DeepCheck(inspections, environment["wheel"], environment["no_wheel"])
 
 
-def _checker(seed: int, needs_wheel: bool, device: "Device", set_phase: SetPhase) -> Handler[Inspection]:
+def _checker(
+    seed: int, needs_wheel: bool, imports: Sequence[Import], device: "Device", set_phase: SetPhase
+) -> Handler[Inspection]:
     from runner.check.deep import Checker
 
-    return Checker(seed, needs_wheel, set_phase)
+    return Checker(seed, needs_wheel, imports, set_phase)
 
 
 def _lost(case: Case, loss: Loss, timeout: float) -> Inspection:

@@ -29,6 +29,7 @@ HF32 = "switches: {hf32: true}\n"
 PASSING = {
     "copy": COPY,
     "gradient": "op: x.clone()\ninputs: {x: [64]}\ngrad: [x]",
+    "aclnn": "op: aclnn.InplaceCopy(out, x.clone().T)\ninputs: {x: [5, 7]}\ngolden: x.T",
     "factory": "op: ones(4)",
     "fp64": COPY + "dtype: fp64",
     "matmul": MATMUL + "golden: tensor(0)",
@@ -56,6 +57,10 @@ FELL_BACK = "error", "fell back to the CPU"
 UNWRITTEN = "fail", "NaN"
 NOT_PASSING = {  # the case, its status and words of its message
     "fused": ("op: torch_npu.npu_swiglu(x)\ninputs: {x: [4, 64]}\ngolden: silu(x[:, :32]) * x[:, 32:]", *UNWRITTEN),
+    "aclnn-nz": (
+        "op: aclnn.Abs(x, out)\ninputs: {x: {shape: [17, 33], format: FRACTAL_NZ}}\ngolden: x.abs()",
+        *UNWRITTEN,
+    ),
     "no-kernel": ("op: torch.fmin\ninputs: {a: [4], b: [4]}", *FELL_BACK),
     "no-kernel-is-not-the-expected-error": ("op: torch.fmin\ninputs: {a: [4], b: [4]}\nraises: support", *FELL_BACK),
     "own-cpu-path": ("op: torch.logit\nmatrix: {n: [4, 5]}\ninputs: {x: [n]}", *FELL_BACK),

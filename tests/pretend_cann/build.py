@@ -21,12 +21,16 @@ LOOKED_UP_BY_NAME = """
 """
 # Logit is missing as from an old CANN, so that its operator takes a CPU path of its own. The others must give answers.
 ABSENT_KERNELS = re.compile("aclnnLogit$|CalculateSize|Reselect")
+HEADER = """
+int aclnnInplaceCopyGetWorkspaceSize(aclTensor *selfRef, aclTensor *src, uint64_t *size, aclOpExecutor **executor);
+int aclnnAbsGetWorkspaceSize(aclTensor *self, aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+"""
 
 
 def build(wheel, folder):
     """Builds into the folder, for the wheel that is unpacked in another. Gives the variables that put both to use."""
     wheel, folder = Path(wheel).resolve(), Path(folder).resolve()
-    for name in ("lib64", "opp/vendors", "runtime", "compiler"):
+    for name in ("lib64", "include/aclnnop", "opp/vendors", "runtime", "compiler"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     libraries, package = folder / "lib64", wheel / "torch_npu"
 
@@ -35,6 +39,7 @@ def build(wheel, folder):
     _compile(libraries / "libopapi.so", _succeeding(_kernels_named_in(package)), HERE / "kernels.c")
     for name in LINKED_BUT_EMPTY:
         _compile(libraries / f"lib{name}.so", "", "-Wl,--no-as-needed", f"-L{libraries}", "-lascendcl")
+    (folder / "include/aclnnop/aclnn_some.h").write_text(HEADER)
     return {
         "ASCEND_HOME_PATH": str(folder),
         "ASCEND_OPP_PATH": str(folder / "opp"),

@@ -15,7 +15,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")], **name_of)
+# The examples of native.md need C code, so tests/native runs them.
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml") and page.stem != "native"], **name_of)
 def test_the_examples_run(page, write, cli, records):
     imports, cases = [], []
     for text in blocks(page, "python"):
