@@ -17,11 +17,11 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from runner.audit.faults import planted
-from runner.engine.execute import flatten
 from runner.engine.functions import compare_functions
 from runner.errors import CaseStopped
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
+from runner.reference.outputs import flatten
 
 DTYPES = {
     "fp32": torch.float32,

@@ -8,11 +8,11 @@ import numpy as np
 from runner.devices.base import CPU
 from runner.dtypes import DType
 from runner.engine.comparisons import Comparisons
-from runner.engine.expected import Expected, expected_without_op
-from runner.engine.inputs import Inputs, LazyDict
 from runner.errors import CaseStopped
 from runner.measure.comparison import Baseline, Comparison
 from runner.measure.lazy import Lazy
+from runner.reference.expected import Expected, expected_without_op
+from runner.reference.inputs import Inputs, LazyDict
 from runner.spec.case import Case
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers

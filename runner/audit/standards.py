@@ -14,12 +14,12 @@ from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import KernelScore
 from runner.devices.base import CPU
 from runner.engine.execute import Call
-from runner.engine.expected import Expected
 from runner.engine.operator import TorchOperator
 from runner.judge.judge import judge
 from runner.judge.outcome import MissingBaseline
 from runner.measure.comparison import Baseline, Comparison
 from runner.measure.lazy import Lazy
+from runner.reference.expected import Expected
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.case import Case
 from runner.spec.standard import Standard

@@ -7,11 +7,11 @@ import numpy as np
 from runner.audit.faults import planted
 from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
-from runner.engine.actual import dtype_of_actual
-from runner.engine.expected import Expected
 from runner.errors import BadInput, CaseStopped, describe
 from runner.judge.judge import judge
 from runner.judge.outcome import MissingBaseline
+from runner.reference.actual import dtype_of_actual
+from runner.reference.expected import Expected
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values
 from runner.tensors.formats import Numbers

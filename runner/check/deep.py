@@ -10,17 +10,17 @@ from runner.check.findings import Inspection, Remark, calls_npu
 from runner.check.npu_meta import DryRun, MetaRefused
 from runner.check.npu_schemas import Wheel
 from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
-from runner.engine.actual import compared
-from runner.engine.expected import Expected, ExpectedOutputs, expected_without_op
-from runner.engine.inputs import Inputs, LazyDict
 from runner.engine.native import provided_outputs
-from runner.engine.outputs import result_refs
 from runner.engine.task import Task
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.expr.allowlist import needs_npu
 from runner.imports import Import
 from runner.native.checks import is_native_symbol, native_remarks
 from runner.native.operator import is_native
+from runner.reference.actual import compared
+from runner.reference.expected import Expected, ExpectedOutputs, expected_without_op
+from runner.reference.inputs import Inputs, LazyDict
+from runner.reference.outputs import result_refs
 from runner.spec.case import ENVIRONMENT_NAMES, Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.spec.dataflow import reads_results

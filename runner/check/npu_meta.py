@@ -10,11 +10,11 @@ from runner.check.npu_schemas import CHIPS, CONSTANTS, Wheel
 from runner.check.npu_signatures import Mismatch, Unchecked, accepting, is_constant, name_in, overloads_of
 from runner.devices.base import CPU
 from runner.devices.placement import Placed
-from runner.engine.execute import flatten
-from runner.engine.inputs import Inputs, LazyDict
 from runner.errors import describe
 from runner.expr.allowlist import needs_npu
 from runner.expr.evaluate import Steps
+from runner.reference.inputs import Inputs, LazyDict
+from runner.reference.outputs import flatten
 from runner.tensors.host_tensor import HostTensor, each
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, working_in

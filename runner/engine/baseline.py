@@ -12,16 +12,16 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import BF16, FP16, FP32, DType
-from runner.engine.actual import compared
 from runner.engine.execute import Call
-from runner.engine.expected import Expected, ExpectedOutputs
-from runner.engine.golden import Golden
 from runner.engine.operator import TorchOperator
-from runner.engine.outputs import result_refs
 from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import Steps
 from runner.expr.parse import identifier
 from runner.measure.comparison import Baseline, UnusableBaseline
+from runner.reference.actual import compared
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.outputs import result_refs
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes

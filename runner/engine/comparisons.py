@@ -7,14 +7,14 @@ from typing import TypeVar
 
 from runner.devices.base import Device
 from runner.dtypes import DType
-from runner.engine.actual import compared
 from runner.engine.baseline import Baselines, Stored
-from runner.engine.conditioning import Conditioning
-from runner.engine.expected import Expected, ExpectedOutputs
-from runner.engine.noise import Noises
 from runner.errors import CaseStopped
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.lazy import Lazy
+from runner.reference.actual import compared
+from runner.reference.conditioning import Conditioning
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.noise import Noises
 from runner.tensors.array import Array
 
 T = TypeVar("T")

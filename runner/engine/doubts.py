@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from runner.engine.execute import Call
-from runner.engine.expected import ExpectedOutputs
 from runner.errors import CaseStopped
+from runner.reference.expected import ExpectedOutputs
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import shares_memory
 

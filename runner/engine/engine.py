@@ -11,13 +11,13 @@ import numpy as np
 from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
-from runner.engine.inputs import Inputs
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.judge.case import conclude
 from runner.native.host import environment_of
+from runner.reference.inputs import Inputs
 from runner.results.types import (
     BAD,
     CaseDetails,

@@ -10,9 +10,10 @@ import numpy as np
 from runner.devices.base import Device
 from runner.devices.placement import Placed
 from runner.devices.poison import NUMPY_CACHE, Poison
-from runner.engine.inputs import Inputs
 from runner.engine.operator import Operator
 from runner.errors import BadInput, CaseStopped, describe
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import differentiate, flatten
 from runner.spec.seeds import seed_for
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
@@ -25,20 +26,6 @@ _GUARDS = ("inputs", "bounds", "unwritten")
 
 class OpRaised(CaseStopped):
     """The op raised an error, which is the `__cause__`, and which `raises` may be waiting for."""
-
-
-def flatten(value: Any) -> list[Any]:
-    """Results by position, through tuples and lists."""
-    if isinstance(value, list | tuple | dict):
-        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in flatten(item)]
-    return [value]
-
-
-def differentiate(pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-    """Each leaf's gradient, or None, from pairs of a result and its upstream gradient."""
-    results, upstreams = zip(*pairs, strict=True)
-    gradients = torch.autograd.grad(results, list(leaves.values()), upstreams, allow_unused=True)
-    return dict(zip(leaves, gradients, strict=True))
 
 
 class Call:

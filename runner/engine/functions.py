@@ -12,9 +12,6 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from runner.devices.base import CPU
 from runner.devices.torch_state import default_settings
 from runner.engine.comparisons import Comparisons
-from runner.engine.execute import flatten
-from runner.engine.expected import ExpectedOutputs
-from runner.engine.inputs import Inputs
 from runner.errors import CaseStopped
 from runner.expr.parse import Expression
 from runner.load.options import LoadOptions
@@ -22,6 +19,9 @@ from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
 from runner.load.yaml_io import parse_documents
 from runner.measure.comparison import OutputComparison
+from runner.reference.expected import ExpectedOutputs
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import flatten
 from runner.spec.case import RESULT, Case, Input, Output
 from runner.spec.standard import Standard, StandardSet
 from runner.tensors.array import Array

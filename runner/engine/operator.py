@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from runner.devices.base import Device
-from runner.engine.inputs import Inputs
 from runner.expr.evaluate import STEP_FILE, Steps
+from runner.reference.inputs import Inputs
 from runner.spec.case import RESULT
 
 Compile = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -8,24 +8,24 @@ import numpy as np
 
 from runner.devices.base import Device
 from runner.engine.baseline import Stored
-from runner.engine.batch import part_of, slices_to_try
 from runner.engine.comparisons import Comparisons
 from runner.engine.doubts import doubts
 from runner.engine.execute import Call, OpRaised
-from runner.engine.expected import Expected, ExpectedOutputs
-from runner.engine.golden import Golden
-from runner.engine.inputs import Inputs
 from runner.engine.native import NativeCalls
 from runner.engine.operator import Compile, TorchOperator
-from runner.engine.outputs import is_ignored, result_refs
 from runner.engine.randomness import judge_follows
 from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.judge.outputs import judge_outputs
 from runner.judge.raises import judge_error
 from runner.measure.comparison import OutputComparison
-from runner.native.operator import is_native
 from runner.measure.lazy import Lazy
+from runner.native.operator import is_native
+from runner.reference.batch import part_of, slices_to_try
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import is_ignored, result_refs
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results

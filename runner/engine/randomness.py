@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import FP32, FP64, DType
-from runner.engine.golden import Golden
-from runner.engine.inputs import numbers_of
 from runner.errors import BadInput
 from runner.judge.distribution import FALSE_ALARMS, Sample, departure
+from runner.reference.golden import Golden
+from runner.reference.inputs import numbers_of
 from runner.results.types import CaseWarning, Finding
 from runner.spec.case import Follows
 from runner.spec.dataflow import sources

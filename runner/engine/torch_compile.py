@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Device
-from runner.engine.execute import flatten
-from runner.engine.inputs import Inputs
 from runner.errors import BadInput, CaseStopped, describe, suggest
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import flatten
 from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
 

@@ -8,7 +8,7 @@ import torch
 
 import runner
 from runner.engine.baseline import Baselines
-from runner.engine.conditioning import Conditioning
+from runner.reference.conditioning import Conditioning
 
 SOUND = {
     "long sums in order": """

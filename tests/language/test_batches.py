@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.engine import batch
+from runner.reference import batch
 
 X = "let: {B: 10}\ninputs: {x: [B, 6], w: [6]}\n"
 BATCH = "\nbatch: {x: 0, out: 0}"
@@ -19,7 +19,7 @@ def sizes(monkeypatch):
         return slicing
 
     monkeypatch.setattr(batch, "SLICE_ELEMENTS", 60)
-    monkeypatch.setattr("runner.engine.golden.plan_slices", noting)
+    monkeypatch.setattr("runner.reference.golden.plan_slices", noting)
     return sizes
 
 

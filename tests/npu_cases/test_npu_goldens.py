@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from npu_suite import FILES, KERNELS, STANDARDS, on_cpu, one_thread  # noqa: F401
 
-from runner.engine.execute import flatten
-from runner.engine.expected import expected_without_op
-from runner.engine.inputs import Inputs
 from runner.imports import find_import
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
+from runner.reference.expected import expected_without_op
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import flatten
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch

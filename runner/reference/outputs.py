@@ -1,10 +1,13 @@
 """The tensors that a case judges, by name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from runner.engine.inputs import Inputs
+from runner.reference.inputs import Inputs
 from runner.spec.case import Output
 from runner.tensors.host_tensor import labelled
+from runner.tensors.torch_bridge import torch
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +48,17 @@ def extra_refs(inputs: Inputs) -> list[OutputRef]:
 
 def is_ignored(ref: OutputRef, inputs: Inputs) -> bool:
     return bool(inputs.setting(ref.output.ignore, bool, False))
+
+
+def flatten(value: Any) -> list[Any]:
+    """Results by position, through tuples and lists."""
+    if isinstance(value, list | tuple | dict):
+        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in flatten(item)]
+    return [value]
+
+
+def differentiate(pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    """Each leaf's gradient, or None, from pairs of a result and its upstream gradient."""
+    results, upstreams = zip(*pairs, strict=True)
+    gradients = torch.autograd.grad(results, list(leaves.values()), upstreams, allow_unused=True)
+    return dict(zip(leaves, gradients, strict=True))

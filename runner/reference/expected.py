@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType
-from runner.engine.golden import Golden
-from runner.engine.inputs import Inputs, LazyDict, numbers_of
-from runner.engine.outputs import OutputRef, extra_refs, is_ignored, result_refs
 from runner.errors import BadInput, CaseStopped
 from runner.expr.parse import Expression
+from runner.reference.golden import Golden
+from runner.reference.inputs import Inputs, LazyDict, numbers_of
+from runner.reference.outputs import OutputRef, extra_refs, is_ignored, result_refs
 from runner.results.types import CaseWarning
 from runner.spec.standard import Standard
 from runner.spec.validators import as_dtype_or_none, whole

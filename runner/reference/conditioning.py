@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from runner.dtypes import FP64
-from runner.engine.expected import Expected, ExpectedOutputs
-from runner.engine.golden import Golden
-from runner.engine.long_sums import Scatters, drift_of
-from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.long_sums import Scatters, drift_of
+from runner.reference.outputs import OutputRef
 from runner.spec.seeds import seed_for
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array

@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from runner.dtypes import BF16, FP16, FP32, FP64, DType
-from runner.engine.expected import Expected, ExpectedOutputs
-from runner.engine.golden import Golden
-from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
 from runner.expr.evaluate import free_variables
 from runner.measure.lazy import Lazy
@@ -16,6 +13,9 @@ from runner.measure.noise import Deviations, Noise, NoNoise
 from runner.noise.arithmetic import Arithmetic, total
 from runner.noise.helpers import TracedLibrary
 from runner.noise.tracer import Tracer
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.outputs import OutputRef
 from runner.spec.case import RESULT
 from runner.spec.validators import as_flag
 from runner.tensors.array import Array

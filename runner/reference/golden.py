@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from runner.engine.batch import Slicing, cut, joined, plan_slices, recomputed, sliced_results
-from runner.engine.execute import differentiate, flatten
-from runner.engine.inputs import Inputs, LazyDict, in_form
-from runner.engine.outputs import OutputRef
 from runner.errors import CaseStopped
 from runner.expr.evaluate import ceil_div, free_variables
 from runner.expr.parse import Expression
 from runner.expr.steps import Interpreter
+from runner.reference.batch import Slicing, cut, joined, plan_slices, recomputed, sliced_results
+from runner.reference.inputs import Inputs, LazyDict, in_form
+from runner.reference.outputs import OutputRef, differentiate, flatten
 from runner.spec.case import RESULT, Output
 from runner.spec.dataflow import batch_size_names
 from runner.tensors.array import Array

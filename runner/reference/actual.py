@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from runner.dtypes import DType
-from runner.engine.expected import Expected, ExpectedOutputs
 from runner.errors import CaseStopped
+from runner.reference.expected import Expected, ExpectedOutputs
 from runner.tensors.array import Array, find_carrier, reinterpret
 from runner.tensors.coerce import as_array
 

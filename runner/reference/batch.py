@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from runner.engine.execute import flatten
-from runner.engine.inputs import Inputs, LazyDict, items_along
 from runner.errors import CaseStopped
+from runner.reference.inputs import Inputs, LazyDict, items_along
+from runner.reference.outputs import flatten
 from runner.spec.case import Template
 from runner.tensors.array import Array
 from runner.tensors.definitions import dtype_of, widened_from
