@@ -27,7 +27,8 @@ def _of_packing(call: Call) -> Variance:
     if variance is None:
         return None
     step = (6 * variance.sqrt()).nan_to_num(0, 0, 0)
-    others = [call.replacing(values, values + shift).double() for shift in (step, -step)]
+    low, high = (-torch.inf, torch.inf) if values.is_floating_point() else (-8, 7)  # whole numbers are int4's
+    others = [call.replacing(values, (values + shift).clamp(low, high)).double() for shift in (step, -step)]
     return torch.maximum(*(square(other - out) for other in others)) / 9
 
 
