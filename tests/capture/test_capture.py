@@ -9,10 +9,10 @@ import torch
 import yaml
 
 import runner
-from runner.engine.inputs import Inputs
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
+from runner.reference.inputs import Inputs
 
 pytestmark = pytest.mark.usefixtures("folder")
 THIS = Path(__file__).name
