@@ -73,8 +73,11 @@ class Inspector:
         self.result_lines = {one.line for one in expressions if reads_results(one, template.golden)}
 
     def inspect(self) -> Inspection:
-        if skips := self._anywhere(self.template.skips):
-            self._note("unchecked", self.template.line, f"the case is skipped: {skips[0].reason}")
+        skips = [one.reason for one in self._anywhere(self.template.skips)]
+        if self.wheel and (lack := self.wheel.lacks(self.template.functions)):
+            skips.append(lack)
+        if skips:
+            self._note("unchecked", self.template.line, f"the case is skipped: {skips[0]}")
             return self.inspection
         sound = self._names_are_sound()
         try:

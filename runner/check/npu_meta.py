@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,8 @@ from runner.devices.placement import Placed
 from runner.errors import describe
 from runner.expr.allowlist import needs_npu
 from runner.expr.evaluate import Steps
+from runner.expr.steps import Interpreter
+from runner.expr.types import Expression
 from runner.reference.inputs import Inputs, LazyDict
 from runner.reference.outputs import flatten
 from runner.tensors.host_tensor import HostTensor, each
@@ -40,18 +43,20 @@ class DryRun(Library):
 
     def evaluate_all(self) -> None:
         """Raises Mismatch, Unchecked or MetaRefused."""
-        scope = LazyDict({}, self.given.__getitem__)
-        for name, step in self.steps:
-            self.line = step.line
-            try:
-                with working_in(torch.float32):
-                    result = scope[name] = self.evaluate(step, scope)
-            except (Mismatch, Unchecked, MetaRefused):
-                raise
-            except Exception as error:
-                raise Unchecked(f"on the CPU, the op raised {describe(error, 300)}") from error
+        with working_in(torch.float32):
+            result = Interpreter(self.evaluate, self._errors_at).run(self.steps, ChainMap({}, self.given))
         self.results = [] if result is None and self.inputs.case.template.mutates else flatten(result)
         self.finished = True
+
+    @contextlib.contextmanager
+    def _errors_at(self, name: str, step: Expression) -> Iterator[None]:
+        self.line = step.line
+        try:
+            yield
+        except (Mismatch, Unchecked, MetaRefused):
+            raise
+        except Exception as error:
+            raise Unchecked(f"on the CPU, the op raised {describe(error, 300)}") from error
 
     def resolve(self, symbol: str) -> Any:
         if is_constant(symbol):
@@ -67,6 +72,8 @@ class DryRun(Library):
         self._unseen.add(symbol)
         overload = accepting(overloads_of(symbol, self.wheel), args, keywords, self.wheel)
         self._unseen.remove(symbol)
+        if not overload._schema.returns:  # it only overwrites its arguments
+            return None
         socs = self.inputs.case.template.socs
         chips = [number for name, number in CHIPS.items() if any(soc.startswith(name) for soc in socs)]
         errors = []
@@ -79,6 +86,8 @@ class DryRun(Library):
                 why = f": {self.wheel.flaw}" if self.wheel.flaw else ""
                 raise Unchecked(f"torch_npu has no meta kernel for {name_in(symbol)}{why}") from None
             except Exception as error:
+                if isinstance(error, TypeError) and "required positional" in str(error):  # torch omits defaults
+                    raise Unchecked(f"the meta kernel of {name_in(symbol)} lacks a default of its schema") from None
                 errors.append(error)
         raise MetaRefused(f"the meta kernel of {name_in(symbol)} raised {describe(errors[0], 500)}")
 

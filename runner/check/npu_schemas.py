@@ -10,12 +10,15 @@ import importlib.util
 import re
 import runpy
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from runner.devices.base import is_installed
 from runner.errors import Unavailable, describe
+from runner.expr.allowlist import needs_npu
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
 
@@ -56,11 +59,7 @@ class Wheel:
             )
             raise Unavailable(f"torch_npu is not installed; {advice}")
         self.folder = Path(spec.origin).parent
-        try:
-            table = yaml.load((self.folder / _SCHEMAS).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-            schemas = [_as_registered(entry["func"]) for entry in table["custom"]]
-        except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
-            raise Unavailable(f"the torch_npu in {self.folder} has no list of schemas: {describe(error)}") from None
+        schemas = listed_schemas(self.folder)
         self.signatures = {schema.partition("(")[0]: schema for schema in schemas}
         self.names = frozenset(name.partition(".")[0] for name in self.signatures)
         self.chip = CHIPS["Ascend910B"]  # as the meta kernels see it
@@ -80,7 +79,19 @@ class Wheel:
         names = set(re.findall(r"\w+", " ".join(_EXPORTED.findall(_text(self.folder / "__init__.py")))))
         for text in map(_text, self.folder.rglob("*.py")):
             names.update(_ASSIGNED.findall(text), _DEFINED.findall(text) if 'Library("npu"' in text else ())
-        return frozenset(names | set(_LISTED.findall(_text(self.folder / _ATB))))
+        return frozenset(names)
+
+    @functools.cached_property
+    def atb_names(self) -> frozenset[str]:
+        return frozenset(_LISTED.findall(_text(self.folder / _ATB)))
+
+    def lacks(self, functions: Iterable[str]) -> str | None:
+        """The reason why a run would skip a case that needs these functions, if there is one."""
+        for symbol in filter(needs_npu, functions):
+            name = symbol.removeprefix("torch_npu.").removeprefix("torch.ops.npu.")
+            if not is_installed(f"torch.ops.npu.{name}") and name not in self.atb_names | self.python_names:
+                return f"needs {symbol}, which torch_npu {self.version} lacks"
+        return None
 
     def _define(self, schemas: list[str]) -> None:
         self._library = torch.library.Library("npu", "FRAGMENT")
@@ -107,6 +118,15 @@ class Wheel:
             self._metas = runpy.run_path(str(self.folder / _METAS))  # its libraries last only while they are held
         except Exception as error:
             self.flaw = f"its meta kernels did not load: {describe(error, 300)}"
+
+
+def listed_schemas(package: Path) -> list[str]:
+    """Those of the torch_npu package in a folder. Raises Unavailable if it has no list of them."""
+    try:
+        table = yaml.load((package / _SCHEMAS).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return [_as_registered(entry["func"]) for entry in table["custom"]]
+    except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
+        raise Unavailable(f"the torch_npu in {package} has no list of schemas: {describe(error)}") from None
 
 
 def _as_registered(schema: str) -> str:

@@ -34,6 +34,8 @@ def overloads_of(symbol: str, wheel: Wheel) -> list[Any]:
     if not hasattr(packet, "overloads"):
         if name in wheel.names:
             raise Unchecked(f"this version of torch cannot read the schema of {name}")
+        if name in wheel.atb_names and symbol.startswith("torch_npu."):
+            raise Unchecked(f"{name} belongs to the ATB library, whose schemas cannot be read without it")
         if name in wheel.python_names and (not overload or symbol.startswith("torch.")):
             raise Unchecked(f"torch_npu defines {name} in Python, so it has no schema")
         known = [*wheel.names, *(CONSTANTS if symbol.startswith("torch_npu.") else ())]

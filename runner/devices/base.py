@@ -1,7 +1,7 @@
 """The small interface behind which devices differ. The base class is the CPU."""
 
 import contextlib
-import functools
+import inspect
 import os
 import platform
 import re
@@ -62,9 +62,9 @@ class Device:
     def lacks(self, functions: Iterable[str]) -> str | None:
         """The reason to skip a case that needs these functions, if one of them is not installed."""
         for dotted in functions:
-            package, *names = dotted.split(".")
+            package = dotted.partition(".")[0]
             module = sys.modules.get(package)
-            if functools.reduce(lambda found, name: getattr(found, name, None), names, module) is None:
+            if not is_installed(dotted):
                 installed = f"{package} {getattr(module, '__version__', '')}".strip()
                 return f"needs {dotted}, which {installed if module else 'this run'} lacks"
         return None
@@ -152,6 +152,19 @@ class Cuda(Accelerator):
         if matmul.allow_tf32 != hf32:
             raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
         return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
+
+
+def is_installed(dotted: str) -> bool:
+    """Whether a loaded package has this name. After an operator's name may come that of one of its parameters."""
+    package, *names = dotted.split(".")
+    found: Any = sys.modules.get(package)
+    for name in names:
+        if isinstance(found, torch._ops.OpOverloadPacket) and not hasattr(found, name):
+            return any(name == one.name for key in found.overloads() for one in getattr(found, key)._schema.arguments)
+        if inspect.isfunction(found):  # a port, which may take its options in any way
+            return True
+        found = getattr(found, name, None)
+    return found is not None
 
 
 def _processor() -> str:

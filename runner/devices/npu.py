@@ -19,6 +19,7 @@ from runner.tensors.torch_bridge import torch
 _REFUSE_FALLBACK = "TORCH_NPU_FALLBACK_CPU_DISABLE"
 _SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")
 _FALLBACK = re.compile(rf"^.*(fall ?back.*CPU|{_REFUSE_FALLBACK}).*$", re.MULTILINE)
+_MISSING_KERNEL = re.compile(r"(aclnn\w+) or \1GetWorkspaceSize not in libopapi")
 _INSTALL = "Run `pip install torch=={}+cpu --index-url https://download.pytorch.org/whl/cpu`"
 _RECORDED = ("TORCH_NPU_USE_COMPATIBLE_IMPL", "ACL_PRECISION_MODE", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
 _BASE_FORMATS = {FORMATS[name] for name in ("ND", "NCHW", "NCDHW", "NC", "NCL")}  # all row-major
@@ -123,6 +124,9 @@ class Npu(Accelerator):
                 yield
         except Exception as error:
             heard.append(str(error))
+            missing = _MISSING_KERNEL.search(str(error))
+            if missing and "torch_npu" in code and not user_code:  # a user's own kernel that is missing is an error
+                raise CaseStopped(f"needs a newer CANN: this one has no {missing[1]}", "skip") from error
             raise
         finally:
             if notice := _FALLBACK.search("\n".join(heard)):

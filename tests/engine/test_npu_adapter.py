@@ -14,9 +14,12 @@ from types import SimpleNamespace
 import pytest
 from pretend_cann.build import HERE, build
 
+from runner.check.npu_schemas import listed_schemas
 from runner.devices import npu
 from runner.devices.base import CPU
+from runner.load.definitions import bundled_definitions
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import HOST
 
 WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
 pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
@@ -30,6 +33,8 @@ PASSING = {
     "copy": COPY,
     "gradient": "op: x.clone()\ninputs: {x: [64]}\ngrad: [x]",
     "aclnn": "op: aclnn.InplaceCopy(out, x.clone().T)\ninputs: {x: [5, 7]}\ngolden: x.T",
+    "schemas": "op: probes.write_schemas(x)\ninputs: {x: [4]}\ngolden: x",
+    "has-the-parameter": COPY + "requires: {functions: torch_npu.npu_swiglu.dim}",
     "factory": "op: ones(4)",
     "fp64": COPY + "dtype: fp64",
     "matmul": MATMUL + "golden: tensor(0)",
@@ -76,6 +81,12 @@ NOT_PASSING = {  # the case, its status and words of its message
         "not FRACTAL_NZ",
     ),
     "saturation-only": (COPY + "switches: {inf_nan: false}", "skip", "saturation"),
+    "old-cann": ("op: torch_npu.npu_gelu_quant(x)\ninputs: {x: [4, 4]}\ngolden: x", "skip", "has no aclnnGeluQuant"),
+    "old-wheel": (
+        COPY + "requires: {functions: torch_npu.npu_swiglu.new}",
+        "skip",
+        "npu_swiglu.new, which torch_npu 2",
+    ),
     "other-chip": (COPY + "requires: {soc: Ascend950}", "skip", "Ascend950"),
     "sizes": (
         "op: x * x\nmatrix: {n: [1000, 150000, 300000]}\ninputs: {x: {shape: [n], values: 1}}\nstandard: exact",
@@ -118,7 +129,7 @@ def run_in_turn(folder, machine, **commands):
         cases = [line for line in lines if line["type"] == "case"]
         code = int(said.rpartition("code: ")[2].split()[0])
         outcomes[name] = SimpleNamespace(code=code, said=said, header=lines[:1], cases=cases)
-    return SimpleNamespace(**outcomes)
+    return SimpleNamespace(folder=folder, **outcomes)
 
 
 def named(outcome, name):
@@ -178,6 +189,36 @@ def test_an_unwritten_result_is_seen_in_both_of_the_allocators_pools(a2):
     assert [case["guards"]["unwritten"] for case in named(a2.main, "sizes")] == ["broken"] * 3
 
 
+@pytest.fixture(scope="module")
+def registered(a2):
+    """The schemas in the wheel's binaries, by name and overload."""
+    schemas = map(torch._C.parse_schema, (a2.folder / "schemas.txt").read_text().splitlines())
+    return {(schema.name.partition("::")[2], schema.overload_name): schema for schema in schemas}
+
+
+def test_check_deep_reads_each_schema_as_the_wheel_registers_it(registered):
+    for text in listed_schemas(Path(WHEEL, "torch_npu")):
+        schema = torch._C.parse_schema(f"npu::{text}")
+        assert str(schema) == str(registered[schema.name.removeprefix("npu::"), schema.overload_name])
+
+
+def test_each_definition_has_its_operators_parameters_and_defaults(registered):
+    finder = bundled_definitions()
+    names = [name for name in finder.names() if name.startswith("torch_npu.")]
+    assert len(names) >= 60
+    for name in names:
+        parameters = finder.find([name]).signature.parameters
+        short = name.removeprefix("torch_npu.")
+        schema = registered.get((short, "out")) if "out" in parameters else None
+        arguments = {one.name: one for one in (schema or registered[short, ""]).arguments}
+        by_position = [key for key, one in parameters.items() if one.kind is not one.KEYWORD_ONLY]
+        assert by_position == [key for key, one in arguments.items() if not one.kwarg_only][: len(by_position)], name
+        for key, one in parameters.items():
+            default = "no default" if one.default is one.empty else HOST.evaluate(one.default, {})
+            real = arguments[key].default_value if arguments[key].has_default_value() else "no default"
+            assert default == real, (name, key)
+
+
 def test_torch_npu_is_let_to_load_its_compilers(a2):
     """Neither can compile here, and neither may pass without having done so."""
     assert [case["status"] for case in a2.compilers.cases] == ["error", "error", "pass"], a2.compilers.cases
@@ -203,11 +244,13 @@ def test_workers_share_several_cards_and_one_is_replaced_after_a_queued_error(ca
     assert {case["device"] for case in run.cases} <= {"npu:1", "npu:3"}
 
 
-def test_without_cann_only_the_cpu_works(tmp_path):
-    commands = {kind: ({"one": COPY}, ("--in-process", "--device", kind), {}) for kind in ("auto", "cpu")}
-    found = run_in_turn(tmp_path, {"LD_LIBRARY_PATH": ""}, **commands)
-    assert (found.auto.code, found.auto.cases, found.cpu.code) == (3, [], 0)
-    assert all(words in found.auto.said for words in ("libhccl", "set_env.sh", "--device cpu"))
+def test_without_cann_only_the_cpu_works(write, cli, monkeypatch):
+    write("a.yaml", COPY)
+    monkeypatch.setattr(sys, "path", [str(Path(WHEEL).resolve()), *sys.path])  # only workers import it
+    done = cli("a.yaml")
+    assert done.code == 3
+    assert all(words in done.err for words in ("libhccl", "set_env.sh", "--device cpu")), done.err
+    assert cli("a.yaml", "--device", "cpu").code == 0
 
 
 @pytest.mark.parametrize(

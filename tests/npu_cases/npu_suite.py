@@ -1,23 +1,61 @@
-"""The bundled NPU cases, pointed at a module of CPU kernels."""
+"""The bundled NPU cases, mapped onto the CPU kernels in port/."""
 
+import functools
+import itertools
 import os
-import re
 from pathlib import Path
 
 import pytest
 
+from runner.devices.base import CPU
+from runner.engine.engine import Engine
+from runner.engine.task import EngineOptions, Task
+from runner.imports import find_import
+from runner.load.options import LoadOptions
+from runner.load.standards import Catalogue
+from runner.load.suite import load
 from runner.tensors.torch_bridge import torch
 
 CASES = Path(__file__).parents[2] / "cases" / "npu"
-STANDARDS = CASES / "standards"
-KERNELS = Path(__file__).with_name("loop_kernels.py")
-FILES = {path.stem: path for path in sorted(CASES.glob("*/npu_*.yaml"))}
+FILES = {path.stem: path for path in sorted(CASES.glob("*/*.yaml"))}
+ON_THE_PORT = LoadOptions(modules=frozenset(["port"]), mapped=(("torch_npu", "port"),))
 
 
-def on_cpu(operator, module=KERNELS.stem):
-    """The file as it stands, less what only an NPU has."""
-    text = re.sub(r"^requires: .*$|, format: FRACTAL_NZ", "", FILES[operator].read_text(), flags=re.MULTILINE)
-    return text.replace("torch_npu.", f"{module}.")
+@functools.cache
+def cases_by_operator():
+    find_import(str(Path(__file__).with_name("port"))).load()
+    cases = load([CASES], Catalogue([]), ON_THE_PORT).cases
+    return {name: [case for case in cases if Path(case.template.file).stem == name] for name in FILES}
+
+
+def sample(operator):
+    """Cases that hold each value of each axis of each template. A template's own list of dtypes gives just one."""
+    chosen = []
+    templates = itertools.groupby(cases_by_operator()[operator], lambda case: case.template)
+    for turn, (_, group) in enumerate(templates, len(operator)):
+        left = {case: _axes(case) for case in group}
+        dtypes = list(dict.fromkeys(case.values.get("dtype") for case in left))
+        same_dtype = [case for case in left if case.values.get("dtype") is dtypes[turn % len(dtypes)]]
+        unseen = set().union(*left.values())
+        if not unseen:
+            chosen.append(same_dtype[0])
+        while unseen:
+            chosen.append(max([*same_dtype, *left], key=lambda case, unseen=unseen: len(left[case] & unseen)))
+            unseen -= left[chosen[-1]]
+    return chosen
+
+
+def one_of_each_template(operator):
+    """The last of each in the sample, as the first is usually the largest."""
+    return list({case.template: case for case in sample(operator)}.values())
+
+
+def _axes(case):
+    return {(name, str(value)) for name, value in case.values.items() if name != "dtype" and f"{name}=" in case.id}
+
+
+def run(case):
+    return Engine(EngineOptions(ON_THE_PORT), CPU, lambda phase: None).run(Task(case))
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,8 @@ STANDARD = "checks:\n  close: max(error) <= 0.1\n"
 
 
 def test_check_imports_no_torch():
-    script = f"from runner.cli import main; import sys; print(main(['check', {str(CASES)!r}]), 'torch' in sys.modules)"
+    words = ["check", str(CASES / "attention")]
+    script = f"from runner.cli import main; import sys; print(main({words}), 'torch' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "0 False", done.stderr
 
@@ -98,30 +99,37 @@ NPU_CASE = "op: torch_npu.npu_twice(x)\ninputs: {x: [4]}\ngolden: 2 * x\n"
 SCHEMAS = "torch_npu/csrc/aten/npu_native_functions_by_codegen.yaml"
 
 
-def check_with(shell, site, *flags):
-    return shell("check", "--deep", "a.yaml", *flags, env=with_path(site))
+@pytest.fixture
+def check_with_site(cli, folder, monkeypatch):
+    """Only a worker loads what is in `site`."""
+
+    def check(*flags):
+        monkeypatch.syspath_prepend(folder / "site")
+        return cli("check", "--deep", "a.yaml", *flags)
+
+    return check
 
 
 def test_without_the_wheel_it_says_so(shell, write, folder):
     write("a.yaml", NPU_CASE)
     write("site/sitecustomize.py", "import sys; sys.modules['torch_npu'] = None")
-    done = check_with(shell, folder / "site", "--strict")
+    done = shell("check", "--deep", "a.yaml", "--strict", env=with_path(folder / "site"))
     assert done.code == 1
     assert "goldens: 1 of 1 ran\nNPU signatures were NOT checked, in 1 case: torch_npu is not installed" in done.out
     assert done.out.endswith("0 errors, 0 warnings; not everything was checked\n")
 
 
-def test_schemas_are_checked_though_the_package_and_its_metas_cannot_load(shell, write, folder):
+def test_schemas_are_checked_though_the_package_and_its_metas_cannot_load(check_with_site, write):
     write("a.yaml", NPU_CASE)
     write("site/torch_npu/__init__.py", "import os; os._exit(7)")
     write(f"site/{SCHEMAS}", "custom:\n- func: npu_twice(Tensor x) -> Tensor\n")
-    done = check_with(shell, folder / "site")
+    done = check_with_site()
     assert done.code == 0
     assert "not checked: torch_npu has no meta kernel for npu_twice: its meta kernels did not load" in done.err
     assert "1 match the schemas and 0 the meta kernels" in done.out
 
 
-def test_a_torch_npu_that_a_module_has_imported_is_used_as_it_is(shell, write, folder):
+def test_a_torch_npu_that_a_module_has_imported_is_used_as_it_is(check_with_site, write):
     package = """
         import torch
         library = torch.library.Library("npu", "DEF")
@@ -133,7 +141,7 @@ def test_a_torch_npu_that_a_module_has_imported_is_used_as_it_is(shell, write, f
     write("site/torch_npu/__init__.py", textwrap.dedent(package))
     write("site/torch_npu/op_plugin/meta/_meta_registrations.py", "import os; os._exit(7)")
     write(f"site/{SCHEMAS}", "custom:\n- func: npu_twice(Tensor x) -> Tensor\n")
-    done = check_with(shell, folder / "site", "--import", "mine.py", "--strict")
+    done = check_with_site("--import", "mine.py", "--strict")
     assert (done.code, done.err) == (0, "")
     assert "1 match the schemas and 1 the meta kernels" in done.out
 

@@ -3,16 +3,18 @@
 import os
 import re
 import subprocess
-import sys
+from pathlib import Path
 
 import pytest
-from npu_suite import CASES, FILES, with_path
+import warm_start
+from npu_suite import CASES, FILES, one_of_each_template, with_path
 
 WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
 pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
 
 NORM = "golden: [x, 'x[:, :1]']\noutputs: {y: {}, rstd: {dtype: fp32}}"
 ADAM = "0.4, 0.9, 1e-3, 0.01, 0.9, 0.999, 1e-8, x, None, False, False"
+NEWER = "golden: x\nrequires: {functions: torch_npu.npu_gelu.new}"
 BY_META = "warning: by the meta kernel,"
 SIGNATURE = "\n    npu_rms_norm(Tensor input, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)\n"
 
@@ -46,12 +48,13 @@ CALLS = {
     "self": ("torch_npu.npu_gelu(self=x)", "golden: x", "npu_gelu: unknown argument 'self'"),
     "several-outs": (f"torch_npu.npu_apply_adam_w({ADAM}, out=(x, x, x))", "golden: [x, x, x]", None),
     "outs-by-name": (f"torch_npu.npu_apply_adam_w({ADAM}, var=x, m=x, v=x)", "golden: x", "npu_apply_adam_w: unknown"),
+    "old-wheel": ("torch_npu.npu_gelu(x, new=1)", NEWER, "not checked: the case is skipped: needs torch_npu."),
     "expected-error": ("torch_npu.npu_rms_norm(x)", "raises: missing value", None),
 }  # fmt: skip
 
 
-def check_deeply(folder):
-    command = [sys.executable, "-m", "runner", "check", "--deep", "."]
+def check_deeply(folder, *flags):
+    command = [*warm_start.arguments("runner"), "check", "--deep", ".", *flags]
     return subprocess.run(command, cwd=folder, env=with_path(WHEEL), capture_output=True, text=True)
 
 
@@ -66,6 +69,7 @@ def checked(tmp_path_factory):
 @pytest.mark.parametrize("name", CALLS)
 def test_what_is_said_about_a_call(name, checked):
     text = re.sub(r"torch_npu \d\S*", "torch_npu X", checked.stderr)
+    text = re.sub(".*no meta kernel for npu_apply_adam_w.*", "", text)  # in older wheels
     said, start = re.findall(rf"^{name}\.yaml:[12]: (.*)", text, re.MULTILINE), CALLS[name][2]
     assert [line[: len(start or "")] for line in said] == ([start] if start else []), said
 
@@ -77,11 +81,17 @@ def test_a_wrong_call_makes_the_file_invalid_and_shows_the_real_signature(checke
 
 
 def test_the_bundled_cases_agree_with_the_wheel():
-    done = check_deeply(CASES)
+    chosen = [word for operator in FILES for case in one_of_each_template(operator) for word in ("--id", case.id)]
+    done = check_deeply(CASES, *chosen)
     assert done.returncode == 0, done.stderr
+    if not any(Path(WHEEL).glob("torch_npu-2.13.*")):  # older ones lack operators, and their meta kernels have faults
+        return
     assert re.match(r"goldens: (\S+) of \1 ran\nNPU calls: of \1 cases, ", done.stdout), done.stdout
     # The wheel's own gaps, which docs/npu-operators.md lists.
-    gaps = ("npu_top_k_top_p_meta() missing", "filters=p,", "no meta kernel for npu_convert_weight_to_int4pack")
-    assert [line for line in done.stderr.splitlines() if not any(gap in line for gap in gaps)] == []
+    gaps = ("npu_top_k_top_p", "npu_convert_weight_to_int4pack", "the ATB library")
+    for line in done.stderr.splitlines():
+        assert ": not checked: " in line
+        assert any(gap in line for gap in gaps), line
     for name, path in FILES.items():
         assert f"torch_npu.{name}(" in path.read_text()
+        assert not re.search("^(golden|outputs|baseline|reduction|standard):", path.read_text(), re.MULTILINE)

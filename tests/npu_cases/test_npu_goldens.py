@@ -1,56 +1,52 @@
-"""The goldens in the files against the loop kernels, both in float64, where no tolerance can hide a difference."""
+"""The definitions against the port's kernels, both in float64, where no tolerance can hide a difference."""
 
 import numpy as np
 import pytest
-from npu_suite import FILES, KERNELS, STANDARDS, on_cpu, one_thread  # noqa: F401
+from npu_suite import FILES, one_thread, sample  # noqa: F401
 
-from runner.imports import find_import
-from runner.load.options import LoadOptions
-from runner.load.standards import Catalogue
-from runner.load.suite import load
 from runner.reference.expected import expected_without_op
 from runner.reference.inputs import Inputs
-from runner.reference.outputs import flatten
+from runner.reference.outputs import flatten, result_refs
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, widened, working_in
 
-HARD = [name for name, path in FILES.items() if path.parent.name in ("attention", "matmul", "moe", "quant", "rotary")]
+NARROW_BY_NATURE = ("npu_dynamic_mx_quant",)  # its result is fp8 or fp4, and is judged exactly anyway
 
 
-def loop_results(inputs):
+def in_float64(inputs):
+    """The op's results and overwritten inputs, by name."""
+    template = inputs.case.template
     scope = {name: each(data, lambda datum: widened(datum.values, torch.float64)) for name, data in inputs.data.items()}
     scope |= inputs.constants | {"dtype": torch.float64}
     with working_in(torch.float64):
-        for name, step in inputs.case.template.op:
+        for name, step in template.op:
             result = scope[name] = HOST.evaluate(step, scope)
-    results = flatten(result)
-    names = [output.name for output in inputs.case.template.results]
-    names = names or (["out"] if len(results) == 1 else [f"out{i}" for i in range(len(results))])
-    values = dict(zip(names, results, strict=True)) | {name: scope[name] for name in inputs.case.template.mutates}
+    results = [] if result is None else flatten(result)
+    names = [ref.name for ref in result_refs(inputs, len(results))]
+    values = dict(zip(names, results, strict=True)) | {name: scope[name] for name in template.mutates}
     return {name: as_array(value) for name, value in values.items()}
 
 
-@pytest.mark.parametrize("operator", HARD)
-def test_golden_equals_the_loop_version(operator, write):
-    find_import(str(KERNELS)).load()
-    path = write("case.yaml", on_cpu(operator))
-    cases = load([path], Catalogue([str(STANDARDS)]), LoadOptions(frozenset([KERNELS.stem]))).cases
-    first_dtype = {case.template: case.values["dtype"] for case in reversed(cases)}
+@pytest.mark.parametrize("operator", sorted(set(FILES).difference(NARROW_BY_NATURE)))
+def test_a_definition_equals_its_kernel(operator):
     compared = 0
-    for case in (case for case in cases if case.values["dtype"] is first_dtype[case.template]):
+    for case in sample(operator):
         inputs = Inputs(case, seed=1)
-        got = loop_results(inputs)
+        got = in_float64(inputs)
         expectations = expected_without_op(inputs, got)
         for expected in (one for one in expectations.outputs if not one.ref.is_gradient):
             transform = expected.ref.output.actual
             actual = as_array(expectations.golden.evaluate("", transform)) if transform else got[expected.ref.name]
             where = f"{expected.ref.name} in {case.id}"
             assert actual.shape == expected.golden.shape, where
-            valid = expected.valid.codes if expected.valid else ...
-            rounding = 0 if actual.dtype.inexact else 0.5  # a quantised output's golden is not rounded
-            difference = np.abs(actual.values().astype(float) - expected.golden.values())[valid]
-            assert difference.max() <= rounding + 1e-9, where
+            valid = np.broadcast_to(expected.valid.codes, actual.shape) if expected.valid else ...
+            mine, theirs = actual.values()[valid], expected.golden.values()[valid]
+            if actual.dtype.name == "int8":  # a value that lies on a half may round either way
+                assert np.abs(mine.astype(int) - theirs).max() <= 1, where
+                assert (mine != theirs).mean() < 0.005, where
+            else:
+                np.testing.assert_allclose(mine, theirs, rtol=1e-9, atol=1e-9, err_msg=where)
             compared += 1
     assert compared

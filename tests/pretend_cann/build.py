@@ -14,13 +14,14 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 LINKED_BUT_EMPTY = ("hccl", "acl_op_compiler", "ge_runner", "graph", "acl_tdt_channel")
+RUNTIME_NAME, ATB_NAME = re.compile("acl|Msprof|Hccl|rt[A-Z]"), re.compile("_ZN3atb")
 LOOKED_UP_BY_NAME = """
     aclrtCtxSetSysParamOpt aclrtDestroyStreamForce aclrtGetLastError aclrtPeekAtLastError aclrtSetDeviceSatMode
     aclrtSetOpExecuteTimeOut aclrtSetOpWaitTimeout aclrtSetStreamFailureMode aclrtSetStreamOverflowSwitch
     aclrtSynchronizeDevice aclrtSynchronizeDeviceWithTimeout aclrtSynchronizeStreamWithTimeout
 """
-# Logit is missing as from an old CANN, so that its operator takes a CPU path of its own. The others must give answers.
-ABSENT_KERNELS = re.compile("aclnnLogit$|CalculateSize|Reselect")
+# The first two are missing as from an old CANN: logit then takes a CPU path of its own. The others must give answers.
+ABSENT_KERNELS = re.compile("aclnnLogit$|aclnnGeluQuant$|CalculateSize|Reselect")
 HEADER = """
 int aclnnInplaceCopyGetWorkspaceSize(aclTensor *selfRef, aclTensor *src, uint64_t *size, aclOpExecutor **executor);
 int aclnnAbsGetWorkspaceSize(aclTensor *self, aclTensor *out, uint64_t *size, aclOpExecutor **executor);
@@ -34,9 +35,11 @@ def build(wheel, folder):
         (folder / name).mkdir(parents=True, exist_ok=True)
     libraries, package = folder / "lib64", wheel / "torch_npu"
 
-    runtime = [*_imported_from_cann(package), *LOOKED_UP_BY_NAME.split()]
+    imported = _imported_by(package)
+    runtime = [*filter(RUNTIME_NAME.match, imported), *LOOKED_UP_BY_NAME.split()]
     _compile(libraries / "libascendcl.so", _succeeding(runtime), HERE / "runtime.c")
     _compile(libraries / "libopapi.so", _succeeding(_kernels_named_in(package)), HERE / "kernels.c")
+    _compile(libraries / "libatb.so", _succeeding(filter(ATB_NAME.match, imported)))  # enough to register its schemas
     for name in LINKED_BUT_EMPTY:
         _compile(libraries / f"lib{name}.so", "", "-Wl,--no-as-needed", f"-L{libraries}", "-lascendcl")
     (folder / "include/aclnnop/aclnn_some.h").write_text(HEADER)
@@ -49,10 +52,10 @@ def build(wheel, folder):
     }
 
 
-def _imported_from_cann(package):
+def _imported_by(package):
     binaries = [*package.glob("lib/*.so"), *package.glob("_C*.so")]
     listed = subprocess.run(["nm", "--dynamic", "--undefined-only", *binaries], capture_output=True, check=True)
-    return re.findall(r" U ((?:acl|Msprof|Hccl|rt[A-Z])\w+)", listed.stdout.decode())
+    return re.findall(r" U (\w+)", listed.stdout.decode())
 
 
 def _kernels_named_in(package):

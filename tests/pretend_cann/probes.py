@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from pathlib import Path
 
 import torch
 import torch_npu
@@ -28,6 +29,13 @@ def loaded_compilers(x):
     torchair = vars(sys.modules["torchair"])
     tried = any(torchair.get(name) is not None for name in ("_torchair", "_exception", "__file__"))
     return torch.tensor(["torch_npu._inductor" in sys.modules, tried]).to(x.device)
+
+
+def write_schemas(x):
+    """Writes down the schemas that the wheel's binaries have registered."""
+    schemas = [str(schema) for schema in torch._C._jit_get_all_schemas() if schema.name.startswith(("npu::", "atb::"))]
+    Path("schemas.txt").write_text("\n".join(schemas))
+    return x.clone()
 
 
 def run_eagerly(graph, examples):

@@ -10,5 +10,4 @@ matrix:
     - {shape: [1001], reach: 100, view: offset}  # the cube overflows fp16
 inputs:
   x: {shape: shape, uniform: [-reach, reach], special: [0], layout: view}
-golden: gelu(x, approximate=form)
 grad: [x]

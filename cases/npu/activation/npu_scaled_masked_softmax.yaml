@@ -12,9 +12,4 @@ inputs:
   x: {shape: shape, normal: [0, std]}
   # Each row keeps its first place: what a fully masked row gives is not documented.
   mask: {shape: mask_shape, dtype: bool, values: "bernoulli(hidden) & (arange(shape[-1]) > 0)"}
-golden: softmax((x * scale).masked_fill(mask, -10000), -1)
-reduction: shape[-1]
 grad: [x]
-outputs:
-  out:
-  grad.x: {reduction: "shape[-1]"}

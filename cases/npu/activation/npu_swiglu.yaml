@@ -11,7 +11,4 @@ matrix:
   std: [1, 30]  # at 30, exp overflows float32
 inputs:
   x: {shape: shape, normal: [0, std]}
-golden:
-  halves: x.chunk(2, dim)
-  out: silu(halves[0]) * halves[1]
 grad: [x]

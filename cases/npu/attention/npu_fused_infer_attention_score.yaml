@@ -19,19 +19,6 @@ inputs:
   k_cache: [pages, Nkv, page, D]
   v_cache: [pages, Nkv, page, D]
   table: {shape: [B, per_seq], dtype: int32, values: "distinct(0, pages - 1)"}
-golden:
-  keys: k_cache[table].transpose(1, 2).flatten(2, 3).repeat_interleave(Nq // Nkv, 1)
-  values: v_cache[table].transpose(1, 2).flatten(2, 3).repeat_interleave(Nq // Nkv, 1)
-  past_end: arange(per_seq * page) >= tensor(lens).view(B, 1, 1, 1)
-  scores: (q @ keys.mT * D ** -0.5).masked_fill(past_end, -inf)
-  weights: softmax(scores, -1)
-  out: weights @ values
-  lse: logsumexp(scores, -1, True)
-baseline: {round: [weights]}
-reduction: max(lens)
-outputs:
-  out:
-  lse: {dtype: fp32, judge_as: dtype}
 ---
 name: prefill
 op: >-
@@ -50,18 +37,6 @@ inputs:
   k: {shape: [2, Skv, Nkv, D], normal: [0, std]}
   v: [2, Skv, Nkv, D]
   mask: {dtype: bool, values: "arange(2048) > arange(2048)[:, None]"}
-golden:
-  keys: k.transpose(1, 2).repeat_interleave(Nq // Nkv, 1)
-  values: v.transpose(1, 2).repeat_interleave(Nq // Nkv, 1)
-  lead: Skv if sparse_mode == 0 else 0 if sparse_mode == 2 else Skv - Sq
-  scores: (q.transpose(1, 2) @ keys.mT * D ** -0.5).masked_fill(arange(Skv) > arange(Sq)[:, None] + lead, -inf)
-  weights: softmax(scores, -1)
-  out: (weights @ values).transpose(1, 2)
-baseline: {round: [weights]}
-reduction: Skv
-outputs:
-  out:
-  lse: ignore
 ---
 name: packed-prefill
 op: >-
@@ -78,16 +53,3 @@ inputs:
   k: [sum(kv_lens), Nkv, D]
   v: [sum(kv_lens), Nkv, D]
   mask: {dtype: bool, values: "arange(2048) > arange(2048)[:, None]"}
-golden:
-  keys: k.transpose(0, 1).repeat_interleave(Nq // Nkv, 0)
-  values: v.transpose(0, 1).repeat_interleave(Nq // Nkv, 0)
-  seen: block_diag(*[ones(m, n).tril(n - m) for m, n in zip(q_lens, kv_lens)])
-  scores: (q.transpose(0, 1) @ keys.mT * D ** -0.5).masked_fill(seen == 0, -inf)
-  weights: softmax(scores, -1)
-  out: (weights @ values).transpose(0, 1)
-  lse: logsumexp(scores, -1, True).transpose(0, 1)
-baseline: {round: [weights]}
-reduction: max(kv_lens)
-outputs:
-  out:
-  lse: {dtype: fp32, judge_as: dtype}

@@ -30,36 +30,7 @@ inputs:
     shape: "[2048, 2048] if sparse_mode > 1 else [B, 1, Sq, Skv]"
     dtype: bool
     values: "arange(2048) > arange(2048)[:, None] if sparse_mode > 1 else bernoulli(0.5) & (arange(Skv) > 0)"
-golden:
-  keys: k.view(kv_axes).permute(order).repeat_interleave(Nq // Nkv, 1)
-  values: v.view(kv_axes).permute(order).repeat_interleave(Nq // Nkv, 1)
-  ahead: arange(Skv) - arange(Sq)[:, None] - (0 if masking == 'top-left' else Skv - Sq)
-  hidden: "[zeros(1) > 0, mask, ahead > 0, ahead > 0, (ahead > 0) | (ahead < -window)][sparse_mode]"
-  products: q.view(q_axes).permute(order) @ keys.mT + (bias if masking == 'random' else 0)
-  scores: (products * D ** -0.5).masked_fill(hidden, -inf)
-  # This is softmax(scores) @ values, written so that the baseline's backward pass is FlashAttention's: it takes the
-  # softmax's row sums from the rounded result.
-  weights: exp(scores - logsumexp(scores, -1, True).detach())
-  stored: (weights @ values).detach()
-  out: (weights @ values - (weights - weights.detach()).sum(-1, True) * stored).permute(back).reshape(q.shape)
-baseline: {round: [weights, stored]}
-reduction: Skv
 grad: {wrt: [q, k, v], of: out}
-outputs:
-  out:
-  row_max:  # only the two statistics together have one right value
-    actual: (got.row_max + log(got.row_sum))[..., 0]
-    expect: logsumexp(scores, -1)
-    dtype: fp32
-    judge_as: dtype
-  row_sum: ignore
-  reserved: ignore
-  seed: ignore
-  offset: ignore
-  mask_length: ignore
-  # A row with two or three keys carries the whole rounding of `stored`, so the worst element stands out further.
-  grad.q: &long_tailed {standard: {calibrated: {max_noise: 16}}}
-  grad.k: *long_tailed
 ---
 name: packed
 op: >-
@@ -78,24 +49,4 @@ inputs:
   k: [sum(kv_lens), Nkv, D]
   v: [sum(kv_lens), Nkv, D]
   mask: {dtype: bool, values: "arange(2048) > arange(2048)[:, None]"}
-golden:
-  keys: k.transpose(0, 1).repeat_interleave(Nq // Nkv, 0)
-  values: v.transpose(0, 1).repeat_interleave(Nq // Nkv, 0)
-  seen: block_diag(*[ones(m, n).tril(n - m if causal else n) for m, n in zip(q_lens, kv_lens)])
-  scores: (q.transpose(0, 1) @ keys.mT * D ** -0.5).masked_fill(seen == 0, -inf)
-  weights: exp(scores - logsumexp(scores, -1, True).detach())  # as above
-  stored: (weights @ values).detach()
-  out: (weights @ values - (weights - weights.detach()).sum(-1, True) * stored).transpose(0, 1)
-baseline: {round: [weights, stored]}
-reduction: max(kv_lens)
 grad: {wrt: [q, k, v], of: out}
-outputs:
-  out:
-  row_max: ignore
-  row_sum: ignore
-  reserved: ignore
-  seed: ignore
-  offset: ignore
-  mask_length: ignore
-  grad.q: &long_tailed {standard: {calibrated: {max_noise: 16}}}
-  grad.k: *long_tailed

@@ -1,5 +1,4 @@
 # yaml-language-server: $schema=../../../schemas/case.schema.json
-# inner_precise=0 asks for the exact mode; the default trades precision for speed by no stated amount.
 name: padded
 op: >-
   torch_npu.npu_incre_flash_attention(q, k, v, actual_seq_lengths=lens, num_heads=Nq, num_key_value_heads=Nkv,
@@ -22,14 +21,6 @@ inputs:
   v: *cache
   scale: {shape: [2, Nkv, 1, D], uniform: [0.005, 0.02]}
   shift: {shape: [2, Nkv, 1, D], integers: [-5, 5]}
-golden:
-  keys: ((k + shift[0]) * scale[0] if quantised else k).repeat_interleave(Nq // Nkv, 1)
-  values: ((v + shift[1]) * scale[1] if quantised else v).repeat_interleave(Nq // Nkv, 1)
-  scores: (q @ keys.mT * D ** -0.5).masked_fill(arange(S) >= tensor(lens).view(B, 1, 1, 1), -inf)
-  weights: softmax(scores, -1)
-  out: weights @ values
-baseline: {round: [keys, values, weights]}
-reduction: max(lens)
 ---
 name: paged
 op: >-
@@ -52,12 +43,3 @@ inputs:
   k_cache: [pages, page, Nkv * D]
   v_cache: [pages, page, Nkv * D]
   table: {shape: [B, per_seq], dtype: int32, values: "distinct(0, pages - 1)"}
-golden:
-  keys: k_cache[table].view(B, -1, Nkv, D).transpose(1, 2).repeat_interleave(Nq // Nkv, 1)
-  values: v_cache[table].view(B, -1, Nkv, D).transpose(1, 2).repeat_interleave(Nq // Nkv, 1)
-  past_end: arange(per_seq * page) >= tensor(lens).view(B, 1, 1, 1)
-  scores: (q.view(B, Nq, 1, D) @ keys.mT * D ** -0.5).masked_fill(past_end, -inf)
-  weights: softmax(scores, -1)
-  out: (weights @ values).view(q.shape)
-baseline: {round: [weights]}
-reduction: max(lens)

@@ -16,8 +16,6 @@ inputs:
   x: [M, K]
   weight: {shape: [E, K, N], layout: view}
   bias: {shape: [E, N], dtype: fp16 if dtype == fp16 else fp32}
-golden: cat([a @ w + b for a, w, b in zip(x.split(rows.tolist()), weight, bias)])
-reduction: K
 ---
 name: lists
 op: torch_npu.npu_grouped_matmul(x, weight, group_type=-1, split_item=0)
@@ -30,8 +28,6 @@ let:
 inputs:
   x: {for: {m: Ms, k: Ks}, shape: [m, k]}
   weight: {for: {k: Ks, n: Ns}, shape: [k, n]}
-golden: "[a @ w for a, w in zip(x, weight)]"
-reduction: max(Ks)
 ---
 name: int8
 op: >-
@@ -49,11 +45,6 @@ inputs:
   bias: {shape: [E, N], dtype: int32, integers: [-50000, 50000]}
   scale: {shape: [E, N], dtype: bf16 if dtype == bf16 else fp32, uniform: [0.001, 0.004]}
   token_scale: {shape: [M], dtype: fp32, uniform: [0.002, 0.008]}
-golden:
-  parts: "[(a @ w + b) * s for a, w, b, s in zip(wide(x).split(rows.tolist()), wide(weight), bias, scale)]"
-  y: cat(parts) * token_scale[:, None]
-  out: relu(y) if act_type == 1 else silu(y) if act_type == 5 else y
-reduction: K
 ---
 name: quantised-weights
 op: >-
@@ -77,9 +68,3 @@ inputs:
   scale: {shape: scales, uniform: [0.05 / limit, 0.2 / limit]}
   shift: {shape: scales, uniform: [-1, 1]}
   bias: {shape: [E, N], dtype: fp16 if dtype == fp16 else fp32}
-golden:
-  shifted: weight + shift.view(E, -1, N).repeat_interleave(G, 1)
-  restored: shifted * scale.view(E, -1, N).repeat_interleave(G, 1)
-  out: cat([a @ w + b for a, w, b in zip(x.split(rows.tolist()), restored, bias)])
-baseline: {round: [shifted, restored]}
-reduction: K

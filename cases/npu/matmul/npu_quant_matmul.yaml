@@ -21,11 +21,6 @@ inputs:
   scale: {shape: [scales], dtype: scale_dtype, values: "round_to(uniform(0.001, 0.004), hifloat32)"}
   token_scale: {shape: [M], dtype: fp32, uniform: [0.5, 2]}
   bias: {shape: [N], dtype: bias_dtype, values: "integers(-50000, 50000) if bias_dtype == int32 else normal(0, 100)"}
-golden:
-  products: wide(x1) @ wide(x2)
-  factor: scale * token_scale[:, None] if per_token else scale
-  out: (products + bias) * factor if bias_dtype == int32 else products * factor + bias
-reduction: K
 ---
 name: to-integer
 op: torch_npu.npu_quant_matmul(x1, x2, scale, offset=shift if target == int8 else None, bias=bias, output_dtype=target)
@@ -39,11 +34,6 @@ inputs:
   scale: {shape: [N], values: "round_to(uniform(1e-4, 3e-4), hifloat32) if target == int8 else 1"}
   shift: {shape: [N], integers: [-10, 10]}
   bias: {shape: [N], dtype: int32, integers: [-50000, 50000]}
-golden:
-  sums: wide(x1) @ wide(x2) + bias
-  out: (sums * scale + shift).clamp(-128, 127) if target == int8 else sums
-outputs:
-  out: {dtype: target, standard: {quantised: {int32: {max_steps: 0}}}}
 ---
 name: int4
 op: torch_npu.npu_quant_matmul(packed1, packed2, scale, output_dtype=dtype)
@@ -57,8 +47,6 @@ inputs:
   packed1: {dtype: int32, values: pack_int4(x1)}
   packed2: {dtype: int32, values: pack_int4(x2)}
   scale: {shape: [N], dtype: fp32, values: "round_to(uniform(0.01, 0.04), hifloat32)"}
-golden: wide(x1) @ wide(x2) * scale
-reduction: K
 ---
 name: nz-weight
 op: torch_npu.npu_quant_matmul(x1, x2, scale, pertoken_scale=token_scale, output_dtype=dtype)
@@ -71,5 +59,3 @@ inputs:
   x2: {shape: [K, N], dtype: int8, integers: [-128, 127], format: FRACTAL_NZ}
   scale: {shape: [N], dtype: fp32, uniform: [0.001, 0.004]}
   token_scale: {shape: [M], dtype: fp32, uniform: [0.5, 2]}
-golden: wide(x1) @ wide(x2) * scale * token_scale[:, None]
-reduction: K

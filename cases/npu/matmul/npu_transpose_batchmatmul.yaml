@@ -17,7 +17,3 @@ skip:
 inputs:
   x: "[[B, M, K][axis] for axis in perm]"
   weight: [B, K, N]
-golden:
-  whole: (x.permute(perm) @ weight).transpose(0, 1)
-  out: whole if parts == 1 else whole.reshape(M, parts, -1).transpose(0, 1)
-reduction: K

@@ -22,10 +22,3 @@ inputs:
   scale: {shape: scales, uniform: [0.05 / limit, 0.2 / limit]}
   shift: {shape: scales, uniform: [-2, 2]}
   bias: {shape: [1, N], dtype: fp16 if dtype == fp16 else fp32}
-golden:
-  group: arange(K) // (G or K)
-  moved: wide(weight) + (shift.view(-1, columns)[group] if shifted else 0)
-  restored: moved * scale.view(-1, columns)[group]
-  out: x @ restored + (bias if shifted else 0)
-baseline: {round: [moved, restored]}
-reduction: K

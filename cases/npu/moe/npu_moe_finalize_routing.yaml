@@ -19,12 +19,6 @@ inputs:
   weight: {shape: [T, K], uniform: [0, 1]}
   place: {shape: [T * K], dtype: int32, values: "distinct(0, T * K - 1)"}
   expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
-golden:
-  biased: rows[place.view(T, K) if by_row else place.view(K, T).T] + (bias[expert] if skips else 0)
-  weighted: weight[..., None] * biased
-  out: weighted.sum(1) + sum([skip1, skip2][:skips])
-baseline: {round: [biased, weighted]}
-reduction: K + skips
 ---
 name: dropped
 op: torch_npu.npu_moe_finalize_routing(rows, skip, None, None, weight, place, None, drop_pad_mode=3 if by_row else 1)
@@ -38,9 +32,3 @@ inputs:
   skip: [T, H]
   weight: {shape: [T, K], uniform: [0, 1]}
   place: {shape: [T * K], dtype: int32, values: "where(bernoulli(0.3), -1, distinct(0, E * C - 1))"}
-golden:
-  source: place.view(T, K) if by_row else place.view(K, T).T
-  weighted: (weight * (source >= 0))[..., None] * rows.view(-1, H)[source]
-  out: weighted.sum(1) + skip
-baseline: {round: [weighted]}
-reduction: K + 1

@@ -1,5 +1,4 @@
 # yaml-language-server: $schema=../../../schemas/case.schema.json
-# No order is promised among equal scores, so the picks are judged by their probabilities, not their numbers.
 op: torch_npu.npu_moe_gating_top_k_softmax(x, finished if some_finished else None, k)
 requires: {soc: [Ascend910B, Ascend910_93]}
 dtype: [fp16, bf16, fp32]
@@ -12,21 +11,3 @@ matrix:
 inputs:
   x: {shape: "rows + [E]", values: "integers(0, levels) / 4 if levels else uniform(-2, 2)"}
   finished: {shape: rows, dtype: bool, values: "bernoulli(0.3) & (arange(rows[-1]) > 0) & some_finished"}
-golden:
-  p: softmax(x, -1)
-  weight: p.topk(k).values
-  live: ~finished[..., None]
-  row: arange(prod(rows) * k).view(k, -1).T.reshape(weight.shape)
-reduction: E
-outputs:
-  weight: {valid: live}
-  expert:
-    actual: p.gather(-1, got.expert.long().clamp(0, E - 1))
-    expect: weight
-    valid: live
-    dtype: int32
-    judge_as: dtype
-  row: {dtype: int32}
-assert:
-  - where(live, (got.expert >= 0) & (got.expert < E), got.expert == E).all()
-  - ((got.expert.sort(-1).values.diff() > 0) | ~live).all()

@@ -12,11 +12,3 @@ inputs:
   x: [T, H]
   row_idx: {dtype: int32, values: "arange(T * K).view(K, T).T"}
   expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
-golden:
-  order: expert.flatten().argsort(stable=True)
-  source: row_idx.flatten()[order]
-outputs:
-  rows: {expect: "x[source[:active * K] % T]"}
-  place: {expect: source.argsort(), dtype: int32}
-  sorted_expert: {expect: "expert.flatten()[order]"}
-standard: bitwise

@@ -15,21 +15,6 @@ inputs:
   x: {shape: [T, H], values: "integers(-128, 127) if dtype == int8 else normal(0, 1)"}
   expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
   token_scale: {shape: [T], dtype: fp32, uniform: [0.5, 2]}
-golden:
-  flat: expert.flatten().long()
-  mine: (flat >= lo) & (flat < hi)
-  order: where(mine, flat, E).argsort(stable=True)
-  live: arange(T * K) < mine.sum()
-  counts: bincount(flat[mine] - lo, minlength=hi - lo)
-outputs:
-  rows: {expect: "x[order // K]", valid: "live[:, None]"}
-  place:
-    expect: order if scatter else where(mine, order.argsort(), -1)
-    valid: live | (not scatter)
-    dtype: int32
-  tokens: {expect: counts if as_counts else counts.cumsum(0)}
-  scale: {expect: "token_scale[order // K]", valid: live, dtype: fp32}
-standard: bitwise
 ---
 name: quantise
 op: >-
@@ -45,18 +30,6 @@ inputs:
   x: [T, H]
   expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
   smooth: {shape: [hi - lo, H], dtype: fp32, uniform: [0.5, 2]}
-golden:
-  flat: expert.flatten().long()
-  mine: (flat >= lo) & (flat < hi)
-  order: where(mine, flat, E).argsort(stable=True)
-  live: arange(T * K) < mine.sum()
-  sent: x[order // K] * (smooth[(flat[order] - lo).clamp(0, hi - lo - 1)] if smoothed else 1)
-  scale: sent.abs().amax(1) / 127
-outputs:
-  rows: {expect: "sent / scale[:, None]", valid: "live[:, None]", dtype: int8, standard: quantised}
-  place: {expect: "where(mine, order.argsort(), -1)", dtype: int32}
-  tokens: {expect: "bincount(flat[mine] - lo, minlength=hi - lo)"}
-  scale: {valid: live, dtype: fp32}
 ---
 name: drop-and-pad
 op: >-
@@ -70,15 +43,3 @@ let: {T: 37, H: 200, K: 4, E: 16}
 inputs:
   x: [T, H]
   expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
-golden:
-  flat: expert.flatten().long()
-  rank: (flat[:, None] == flat).tril(-1).sum(1)
-  kept: rank < C
-  place: where(kept, flat * C + rank, -1)
-  rows: zeros(E * C, H).index_copy(0, place[kept], x.repeat_interleave(K, 0)[kept]).view(E, C, H)
-outputs:
-  rows:
-  place: {dtype: int32}
-  tokens: {expect: "bincount(flat, minlength=E)"}
-  scale: ignore
-standard: exact

@@ -9,22 +9,8 @@ matrix:
     - {rows: [17], cols: [4, 33], std: 1, view: contiguous}
     - {rows: [19], cols: [257], std: 0.003, view: contiguous}  # epsilon matters
     - {rows: [19], cols: [257], std: 300, view: contiguous}  # squares overflow fp16
-let:
-  eps: 1e-5
-  dims: range(-len(cols), 0)
+let: {eps: 1e-5}
 inputs:
   x1: {shape: rows + cols, normal: [0, std], layout: view}
   x2: {shape: rows + cols, normal: [0, std]}
   gamma: {shape: cols, uniform: [0.5, 2]}
-golden:
-  total: x1 + x2
-  rstd: rsqrt(total.square().mean(dims, True) + eps)
-  normed: total * rstd
-  y: normed * gamma
-# The documentation leaves open whether the sum is rounded before it is normalised.
-baseline: {round: [total, normed]}
-reduction: prod(cols)
-outputs:
-  y:
-  rstd: {dtype: fp32}
-  total: {standard: exact}

@@ -16,20 +16,3 @@ inputs:
   beta: [H]
   smooth1: {shape: [H], uniform: [0.5, 2]}
   smooth2: {shape: [H], uniform: [0.5, 2]}
-golden:
-  total: x1 + x2
-  normed: total * rsqrt(total.square().mean(-1, True) + eps) * gamma + (beta if shifted else 0)
-  first: normed * smooth1 if smoothed else normed
-  second: normed * smooth2
-  scale1: first.abs().amax(-1) / 127
-  scale2: second.abs().amax(-1) / 127
-  y1: first / scale1[..., None]
-  y2: second / scale2[..., None]
-baseline: {round: [total]}
-reduction: H
-outputs:
-  y1: {dtype: int8, standard: &steps {quantised: {share: 0.12}}}  # the sum may be rounded to bf16 first
-  y2: {dtype: int8, standard: *steps, ignore: smoothed < 2}
-  total: {standard: exact}
-  scale1: {dtype: fp32}
-  scale2: {dtype: fp32, ignore: smoothed < 2}

@@ -17,11 +17,3 @@ inputs:
   beta: [H]
   scales: {shape: [H], dtype: scale_dtype, uniform: [0.03, 0.1]}  # a few results saturate
   zero: {shape: [H], dtype: zero_dtype, integers: [-10, 10]}
-golden:
-  total: x1 + x2
-  normed: total * rsqrt(total.square().mean(-1, True) + eps) * gamma
-  y1: ((normed + beta) / scales + zero if shifted else normed / scales).clamp(-128, 127)
-outputs:
-  y1: {dtype: int8, standard: {quantised: {share: 0.1}}}  # the sum may be rounded to bf16 first
-  y2: ignore
-  total: {standard: exact}

@@ -15,21 +15,10 @@ matrix:
     - {rows: [3], cols: [4, 33], std: 1, view: contiguous}
     - {rows: [9], cols: [257], std: 0.003, view: contiguous}  # epsilon matters
     - {rows: [9], cols: [257], std: 300, view: contiguous}  # squares overflow fp16
-let:
-  eps: 1e-5
-  dims: range(-len(cols), 0)
+let: {eps: 1e-5}
 inputs:
   x: {shape: rows + cols, normal: [0, std], layout: view}
   gamma: {shape: cols, dtype: gamma_dtype, uniform: [0.5, 2]}
-golden:
-  rstd: rsqrt(x.square().mean(dims, True) + eps)
-  normed: x * rstd
-  y: normed * gamma
-baseline: {round: [normed]}
-reduction: prod(cols)
-outputs:
-  y:
-  rstd: {dtype: fp32}
 ---
 name: backward
 op: torch_npu.npu_rms_norm(x, gamma)
@@ -40,14 +29,4 @@ matrix:
 inputs:
   x: [T, H]
   gamma: {shape: [H], uniform: [0.5, 2]}
-golden:
-  rstd: rsqrt(x.square().mean(-1, True) + 1e-6)
-  normed: x * rstd
-  y: normed * gamma
-baseline: {round: [normed]}
-reduction: H
 grad: {wrt: [x, gamma], of: y}
-outputs:
-  y:
-  rstd: {dtype: fp32}
-  grad.gamma: {reduction: T}

@@ -16,15 +16,6 @@ inputs:
   token_scale: {shape: [T, 1], uniform: [0.005, 0.02]}
   smooth: {shape: [E, H], uniform: [0.5, 2]}
   counts: {shape: [E], dtype: int64, values: partition(used)}
-golden:
-  group: pad(arange(E).repeat_interleave(counts), [0, T - used])
-  halves: (wide(x) * weight_scale[group] * token_scale).chunk(2, -1)
-  gated: (silu(halves[0]) * halves[1] if left else silu(halves[1]) * halves[0]) * smooth[group]
-  scale: gated.abs().amax(-1) / 127
-  y: gated / scale[:, None]
-outputs:
-  y: {dtype: int8, standard: quantised, valid: "arange(T)[:, None] < used"}
-  scale: {dtype: fp32, valid: arange(T) < used}
 ---
 name: float-input
 op: torch_npu.npu_dequant_swiglu_quant(x, activate_left=left, quant_mode=1)
@@ -35,11 +26,3 @@ matrix:
   left: [false, true]
 inputs:
   x: [T, 2 * H]
-golden:
-  halves: x.chunk(2, -1)
-  gated: silu(halves[0]) * halves[1] if left else silu(halves[1]) * halves[0]
-  scale: gated.abs().amax(-1) / 127
-  y: gated / scale[:, None]
-outputs:
-  y: {dtype: int8, standard: quantised}
-  scale: {dtype: fp32}

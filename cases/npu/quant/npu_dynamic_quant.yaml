@@ -12,29 +12,13 @@ matrix:
 inputs:
   x: {shape: shape, values: "outliers(normal(0, 1), 0.0002, 20)", layout: view}
   smooth: {shape: "shape[-1:]", uniform: [0.5, 2]}
-golden:
-  rows: x * smooth if smoothed else x
-  scale: rows.abs().amax(-1) / 127
-  y: rows / scale[..., None]
-outputs:
-  y: {dtype: int8, standard: quantised}
-  scale: {dtype: fp32}
 ---
 name: zero-rows
-description: A row of zeros divides 0 by 0. Whatever it gives must dequantise to zero and leave its neighbours alone
 op: torch_npu.npu_dynamic_quant(x)
 requires: {soc: [Ascend910B, Ascend910_93]}
 dtype: [fp16, bf16]
 inputs:
   x: {shape: [9, 200], values: "normal(0, 1) * (arange(9) % 4 > 0)[:, None]"}
-golden:
-  scale: x.abs().amax(-1) / 127
-  y: x / scale[:, None]
-outputs:
-  y: {dtype: int8, standard: quantised, valid: "scale[:, None] > 0"}
-  scale: {dtype: fp32, valid: scale > 0}
-assert:
-  - ((got.y * got.scale[:, None])[scale == 0] == 0).all()
 ---
 name: per-expert
 op: torch_npu.npu_dynamic_quant(x, smooth_scales=smooth, group_index=ends)
@@ -46,13 +30,6 @@ inputs:
   x: [T, H]
   smooth: {shape: [E, H], uniform: [0.5, 2]}
   ends: {shape: [E], dtype: int32, values: running_sum(partition(T - E) + 1)}  # documented as increasing
-golden:
-  rows: x * smooth[(arange(T)[:, None] >= ends).sum(1)]
-  scale: rows.abs().amax(-1) / 127
-  y: rows / scale[:, None]
-outputs:
-  y: {dtype: int8, standard: quantised}
-  scale: {dtype: fp32}
 ---
 name: int4
 op: torch_npu.npu_dynamic_quant(x, dst_type=torch.quint4x2)
@@ -62,9 +39,3 @@ matrix:
   shape: [[33, 1024], [2, 5, 72]]
 inputs:
   x: shape
-golden:
-  scale: x.abs().amax(-1) / 7
-  y: x / scale[..., None]
-outputs:
-  y: {dtype: int32, actual: unpack_int4(got.y), standard: quantised}
-  scale: {dtype: fp32}

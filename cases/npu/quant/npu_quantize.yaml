@@ -11,14 +11,10 @@ matrix:
   target: [{signed: true, shifted: false}, {signed: true, shifted: true}, {signed: false, shifted: true}]
 let:
   lowest: -128 if signed else 0
-  along: "[-1] + [1] * (len(shape) - axis - 1)"
 inputs:
   x: shape
   scales: {shape: ["shape[axis]"], dtype: scale_dtype, uniform: [0.015, 0.05]}  # a few results saturate
   zero: {shape: ["shape[axis]"], dtype: zero_dtype, integers: [lowest + 118, lowest + 138]}
-golden: (x / scales.view(along) + (zero.view(along) if shifted else 0)).clamp(lowest, lowest + 255)
-outputs:
-  y: {dtype: int8 if signed else uint8, standard: quantised}
 ---
 name: multiply
 op: torch_npu.npu_quantize(x, scales, zero, torch.quint4x2 if bits == 4 else torch.qint8, -1, div_mode=False)
@@ -32,9 +28,3 @@ inputs:
   x: shape
   scales: {shape: "shape[-1:]", uniform: [limit / 6, limit / 2]}
   zero: {shape: "shape[-1:]", uniform: [-2, 2]}
-golden: (x * scales + zero).clamp(-limit, limit - 1)
-outputs:
-  y:
-    dtype: int32 if bits == 4 else int8
-    actual: unpack_int4(got.y) if bits == 4 else got.y
-    standard: quantised

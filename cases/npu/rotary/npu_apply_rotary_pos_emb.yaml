@@ -13,12 +13,3 @@ inputs:
   angle: {shape: "tokens + [1, D]", dtype: fp32, uniform: [-pi, pi]}
   cos: {values: angle.cos()}
   sin: {values: angle.sin()}
-golden:
-  heads: cat([q, k], -2)
-  straight: heads * cos
-  crossed: cat([-heads[..., D // 2:], heads[..., :D // 2]], -1) * sin
-  q_out: (straight + crossed)[..., :Nq, :]
-  k_out: (straight + crossed)[..., Nq:, :]
-baseline: {round: [straight, crossed]}
-mutates: {q: q_out, k: k_out}  # the schema does not say so
-outputs: [q_out, k_out]

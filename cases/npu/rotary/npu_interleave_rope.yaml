@@ -12,10 +12,3 @@ inputs:
   angle: {shape: [B, 1, positions, 64], dtype: fp32, uniform: [-pi, pi]}
   cos: {values: angle.cos()}
   sin: {values: angle.sin()}
-golden:
-  even: x[..., 0::2]
-  odd: x[..., 1::2]
-  straight: cat([even, odd], -1) * cos
-  crossed: cat([-odd, even], -1) * sin
-  out: straight + crossed
-baseline: {round: [straight, crossed]}

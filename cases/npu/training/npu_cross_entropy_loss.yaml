@@ -13,15 +13,6 @@ inputs:
   x: {shape: [N, C], normal: [mean, 2]}
   target: {shape: [N], dtype: int64, integers: [0, C - 1], special: [3, 0, C - 1]}
   weight: {shape: [C], dtype: fp32, uniform: [0.1, 1]}
-golden:
-  log_prob: log_softmax(x, -1)
-  loss: cross_entropy(x, target, weight, ignore_index=3, reduction=how, label_smoothing=smoothing).view(-1)
-reduction: C
-outputs:
-  loss: {reduction: C if how == 'none' else C + N}
-  log_prob:
-  z_loss: ignore
-  z_lse: ignore
 ---
 name: backward
 description: With a gradient, the documentation allows the other options only at their defaults
@@ -34,16 +25,4 @@ matrix:
 inputs:
   x: {shape: [N, C], normal: [0, 2]}
   target: {shape: [N], dtype: int64, integers: [0, C - 1]}
-golden:
-  # `change` is zero. It carries log_softmax's gradient, so that the baseline's starts from the rounded log_prob.
-  log_prob: log_softmax(x, -1).detach()
-  change: x - x.detach()
-  loss: nll_loss(log_prob + change - (exp(log_prob) * change).sum(-1, True), target, reduction=how).view(-1)
-baseline: {round: [log_prob]}
-reduction: C
 grad: {wrt: [x], of: loss}
-outputs:
-  loss: {reduction: C if how == 'none' else C + N}
-  log_prob:
-  z_loss: ignore
-  z_lse: ignore

@@ -18,7 +18,3 @@ inputs:
   flat: {shape: count, dtype: int64, values: "distinct(0, prod(outer) - 1)"}
   indices: {dtype: index_dtype, values: "stack(unravel_index(flat, outer), -1)"}
   updates: {shape: count + inner, values: *data}
-golden:
-  out: x.index_put(indices.unbind(-1), updates)
-mutates: {x: out}
-standard: bitwise
