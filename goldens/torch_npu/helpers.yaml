@@ -16,8 +16,7 @@ golden:
 ---
 define: as_stored(codes, kind)
 description: Quantised values as torch_npu holds them; eight int4 go into an int32
-golden: >-
-  ((codes.long() & 15).unflatten(-1, [-1, 8]) << arange(0, 32, 4)).sum(-1).int() if kind == torch.quint4x2 else codes
+golden: pack_int4(codes) if kind == torch.quint4x2 else codes
 ---
 define: as_codes(stored, kind)
 description: The reverse of as_stored
