@@ -17,6 +17,7 @@ from runner.load.suite import cases_of
 from runner.load.yaml_io import Keys, parse_documents, write_document
 from runner.results.types import CaseRecord
 from runner.spec.case import Case
+from runner.spec.dataflow import names_behind_shapes
 
 Data = dict[str, Any]
 
@@ -43,9 +44,9 @@ class Shrinker:
         self, case: Case, path: Path, choices: LoadOptions, run: Callable[[Case], CaseRecord], most_tries: int
     ) -> None:
         self.path, self.run, self.most_tries = path, run, most_tries
-        self.choices = replace(choices, standard=(), required=(), goldens=())
+        self.choices = replace(choices, standard=(), required=(), goldens=(), plan=None)
         self.catalogue = Catalogue()
-        self.names = _size_names(case)
+        self.names = names_behind_shapes(case.template)
         self.data = self._portable(case)
         self.tries = 0
         self._tried: set[str] = set()
@@ -131,17 +132,6 @@ class Shrinker:
                 name = f":{spec.tensor}" if spec.tensor else ""
                 data["inputs"][spec.name]["file"] = os.path.relpath(spec.file, folder) + name
         return dict(data)
-
-
-def _size_names(case: Case) -> set[str]:
-    """The variables that some input's shape rests on."""
-    template = case.template
-    parts = [part for spec in template.inputs for part in (spec.shape, *dict(spec.each).values()) if part]
-    parts += [spec.values for spec in template.inputs if spec.values and not spec.shape]
-    names = {name for part in parts for name in part.variables}
-    for name, let in reversed(template.lets):
-        names.update(let.variables if name in names else ())
-    return names
 
 
 def _sizes(data: Data, names: set[str]) -> Iterator[tuple[Keys, Any]]:

@@ -11,15 +11,16 @@ from runner.errors import BadInput
 from runner.imports import find_import
 from runner.load.options import LoadOptions
 from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
-from runner.load.suite import Suite, load
+from runner.load.suite import Suite
 from runner.native.command import Program, find_program
+from runner.plans.expand import load_with_plan
 from runner.spec.case import Case
 from runner.spec.select import select
 
 # The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
 STANDARD_KEYS = ("standard", "standards", "require_standard", "default_standard")
 IMPORT_KEYS = ("imports", "goldens", "map")
-SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "seed", "tag")
+SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "plan", "seed", "tag")
 LISTING_KEYS = ("max_mismatches", "show_matches")
 
 
@@ -84,6 +85,9 @@ def add_suite(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="*", metavar="PATH", help="case files, folders or globs; @matmul is a bundled set"
     )
     parser.add_argument("--seed", type=int, help="of all random data (default: 0)")
+    parser.add_argument(
+        "--plan", metavar="NAME", help="turn each case into many: stress, cann-l0 to cann-l2, or a file"
+    )
     add_imports(parser)
     add_filters(parser)
     add_standards(parser)
@@ -124,6 +128,7 @@ def load_options(args: argparse.Namespace) -> LoadOptions:
         getattr(args, "seed", None) or 0,
         tuple(getattr(args, "goldens", ())),
         mapped,
+        plan=getattr(args, "plan", None),
         default=getattr(args, "default_standard", None)
         or (DEFAULT_WITHOUT_NOISE if getattr(args, "baseline", None) else None),
     )
@@ -143,7 +148,7 @@ def _pairs(flag: str, given: Iterable[str], example: str) -> tuple[tuple[str, st
 def load_suite(args: argparse.Namespace) -> Suite:
     if not args.paths:
         raise BadInput("name the cases, as in `runner cases/matmul/*.yaml`; `runner --help` lists the commands")
-    return load(args.paths, Catalogue(args.standards), load_options(args))
+    return load_with_plan(args.paths, Catalogue(args.standards), load_options(args))
 
 
 def chosen_cases(args: argparse.Namespace) -> list[Case]:

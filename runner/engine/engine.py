@@ -4,6 +4,7 @@ import functools
 import gc
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
+from runner.engine.checks.variants import drawn
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
@@ -27,6 +29,7 @@ from runner.results.types import (
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
 from runner.spec.validators import as_flag
+from runner.spec.variant import LeftOut
 from runner.tensors.host_tensor import labelled
 
 _MANY_ELEMENTS = 1 << 21
@@ -44,6 +47,9 @@ class Engine:
     def run(self, task: Task) -> CaseRecord:
         """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
         record, elements = self._run(task)
+        while record.get("left_out") == "range" and (variant := task.case.variant) and variant.retries:
+            task = replace(task, case=replace(task.case, variant=variant.lowered()))
+            record, elements = self._run(task)
         if elements > _MANY_ELEMENTS:  # lazy values form cycles, which would keep large tensors for many more cases
             gc.collect()
         return record
@@ -62,6 +68,10 @@ class Engine:
                 details["switches"] = self._switch(run.inputs)
                 run.run(self.options.listing, self._stored(task, run.inputs))
                 self._count_graphs(run, details)
+        except LeftOut as left_out:
+            if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
+                details["left_out"], run = left_out.kind, None
+            findings.append(Finding("skip", str(left_out)))
         except CaseStopped as stop:
             findings.append(Finding(stop.status, str(stop)))
             if run is None and stop.status != "skip":
@@ -76,6 +86,9 @@ class Engine:
             return task.lost or conclude(task.case, self.environment, findings, details, deny=self.options.deny), 0
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
+        if variant := run.inputs.case.variant:
+            tied = f"; {', '.join(run.tied)} not judged, as ties decide it" if run.tied else ""
+            details["variant"] = variant.words + tied
         if run.guards:
             details["guards"] = run.guards
         if run.native:
@@ -98,7 +111,11 @@ class Engine:
             raise CaseStopped(reason, "skip")
         self.set_phase("inputs")
         try:
-            inputs = Inputs(case, self.options.seed, Dump(task.inputs).inputs() if task.inputs else None)
+            inputs = (
+                Inputs(case, self.options.seed, Dump(task.inputs).inputs())
+                if task.inputs
+                else drawn(case, self.options.seed)
+            )
         except BadInput as error:
             raise CaseStopped(str(error)) from None
         compile = None

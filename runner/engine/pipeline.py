@@ -8,20 +8,21 @@ import numpy as np
 
 from runner.devices.base import Device
 from runner.engine.baseline import Stored
+from runner.engine.checks.doubts import doubts
+from runner.engine.checks.invariance import first_variance, identical
+from runner.engine.checks.randomness import judge_follows
+from runner.engine.checks.variants import is_screened, screen, screen_without_op, unfair_if_it_stops
 from runner.engine.comparisons import Comparisons
-from runner.engine.doubts import doubts
 from runner.engine.execute import Call, OpRaised
 from runner.engine.native import NativeCalls
 from runner.engine.operator import Compile, TorchOperator
-from runner.engine.randomness import judge_follows
 from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.judge.outputs import judge_outputs
-from runner.judge.raises import judge_error
+from runner.judge.raises import is_lack_of_memory, judge_error
 from runner.measure.comparison import OutputComparison
 from runner.measure.lazy import Lazy
 from runner.native.operator import is_native
-from runner.reference.batch import part_of, slices_to_try
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs
@@ -30,10 +31,11 @@ from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
 from runner.spec.validators import as_dtype_or_none
+from runner.spec.variant import LeftOut
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.definitions import NotCovered
-from runner.tensors.host_tensor import holds_filler, other_filler, same_bytes
+from runner.tensors.host_tensor import holds_filler, other_filler
 from runner.tensors.torch_bridge import torch
 
 
@@ -59,6 +61,8 @@ class CaseRun:
         self.warnings: list[CaseWarning] = []
         self.outputs: list[OutputRecord] = []
         self.guards: dict[str, str] = {}
+        self.tied: list[str] = []  # the outputs of a variant that have more than one right value
+        self._screened = is_screened(inputs.case.variant)
 
     def run(self, limits: MismatchLimits, stored: Stored | None = None) -> None:
         try:
@@ -83,10 +87,26 @@ class CaseRun:
                     self._check_distributions(expectations)
                 if self.template.invariant:
                     self._check_invariance(expectations)
+        except LeftOut:
+            raise
         except CaseStopped as stop:
+            if self.inputs.case.variant and stop.status == "error":
+                self._leave_out_if_unfair(stop)
             self.findings.append(Finding(stop.status, str(stop)))
             self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
         self._judge(limits)
+
+    def _leave_out_if_unfair(self, stop: CaseStopped) -> None:
+        """An op may refuse a layout, and data that its golden cannot take either."""
+        assert self.inputs.case.variant
+        variant = self.inputs.case.variant
+        if is_lack_of_memory(stop.__cause__):
+            raise LeftOut(str(stop), "memory")
+        if isinstance(stop, OpRaised) and any(change.layout for change in variant.changes.values()):
+            raise LeftOut(str(stop), "refused")
+        if self._screened or variant.sizes:
+            self.set_phase("golden")
+            screen_without_op(self.inputs)
 
     @contextlib.contextmanager
     def _calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
@@ -147,6 +167,9 @@ class CaseRun:
 
         if self.template.grad and self._can_differentiate(expectations):
             expectations.add_gradients(backward)
+        if self._screened and not any(stop.status == "fail" for stop in expectations.problems):
+            with unfair_if_it_stops():
+                self.tied = screen(expectations)
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
         return expectations
 
@@ -159,6 +182,8 @@ class CaseRun:
                 continue
             if holds is False:
                 said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
+                if self.inputs.case.variant and not reads_results(condition, self.template.golden):
+                    raise LeftOut(said, "range")
                 self.findings.append(Finding("fail", said))
             elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
                 self.findings.append(Finding("pass"))
@@ -220,7 +245,7 @@ class CaseRun:
         masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
         masks |= dict.fromkeys(self.got if self.template.follows and not self.template.golden else ())
         for name, valid in (masks | {one.ref.name: one.valid for one in expectations.outputs}).items():
-            if not _identical(self.got.get(name), again.get(name), valid):
+            if not identical(self.got.get(name), again.get(name), valid):
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(Finding("fail", said))
 
@@ -243,35 +268,13 @@ class CaseRun:
                 self.warnings.append(found)
 
     def _check_invariance(self, expectations: ExpectedOutputs) -> None:
-        count, masks = self.inputs.batch_size, {one.ref.name: one.valid for one in expectations.outputs}
-        ignored = {output.name for output in self.template.outputs if self.inputs.setting(output.ignore, bool)}
-        if (
-            absent := self.template.batch.keys()
-            - self.template.extras.keys()
-            - self.inputs.data.keys()
-            - {name.partition("[")[0] for name in self.got}
-        ):
-            raise CaseStopped(f"`batch` names '{min(absent)}', which the op does not give")
-        if count < 2:
-            self._warn("few-samples", f"the batch holds {count} item(s), so `invariant` compared nothing")
-        for start, stop in slices_to_try(count):
-            items = f"items {start}:{stop} of the {count}"
-            try:
-                with self._calling(self.inputs.sliced(start, stop)) as call:
-                    alone = self._results(call)
-            except OpRaised as raised:
-                raise CaseStopped(f"on {items} alone, {raised}") from raised.__cause__
-            for name, result in alone.items():
-                source = name.partition("[")[0]
-                if source in self.template.batch and source not in ignored:
-                    whole, valid = (
-                        array and part_of(self.inputs, name, array, start, stop)
-                        for array in (self.got[name], masks.get(name))
-                    )
-                    if not _identical(whole, result, valid):
-                        said = f"{name} is not invariant: run alone, {items} give other bits than in the whole batch"
-                        self.findings.append(Finding("fail", said))
-                        return
+        def results_of(inputs: Inputs) -> dict[str, Array | None]:
+            with self._calling(inputs) as call:
+                return self._results(call)
+
+        if self.inputs.batch_size < 2:
+            self._warn("few-samples", "the batch has fewer than two items, so `invariant` compared nothing")
+        self.findings += [Finding("fail", said) for said in first_variance(expectations, self.got, results_of)]
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append({"code": code, "message": message})
@@ -290,10 +293,3 @@ class CaseRun:
             self.findings.append(judge_error(raised.__cause__ or raised, pattern))
         else:
             self.findings.append(Finding("fail", f"the op did not raise an error that matches `{pattern}`"))
-
-
-def _identical(first: Array | None, second: Array | None, valid: Array | None) -> bool:
-    if first is None or second is None or (first.shape, first.dtype) != (second.shape, second.dtype):
-        return first is second
-    where = valid.codes if valid and valid.shape == first.shape else ...
-    return same_bytes(np.asarray(first.codes[where]), np.asarray(second.codes[where]))

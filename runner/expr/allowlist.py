@@ -54,7 +54,7 @@ GENERIC = frozenset(
 PLAIN_HELPERS = frozenset({"len", "range", "zip", "enumerate", "list", "tuple", "slice", "ceil_div", "running_sum"})
 TENSOR_HELPERS = frozenset({"wide", "round_to", "encode", "decode", "pack_int4", "unpack_int4", "setitem", "dtype_of"})
 DRAWS = frozenset({"normal", "uniform", "integers", "bernoulli", "distinct", "partition", "outliers"})
-CHANCES = frozenset({"choice", "between"})
+CHANCES = frozenset({"choice", "between", "any_shape"})
 LITERALS = {"true": True, "false": False, "null": None}
 
 _MATH = ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil", "prod")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from runner.errors import describe
 from runner.judge.describe import describe_case
 from runner.results.build import case_record, overall
-from runner.results.types import CaseDetails, CaseRecord, CaseWarning, Environment, Finding
+from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding
 from runner.spec.case import Case
 from runner.spec.conditions import applicable
 from runner.tensors.host_tensor import HostTensor
@@ -35,6 +35,8 @@ def conclude(
         if expected.status == "xfail":
             details["excused"] = f"{ending.status}: {ending.message}"
             ending = expected
+    if case.variant and ending.status in BAD:
+        ending = Finding(ending.status, f"{details['variant']}: {ending.message}")
     ending = with_denial(ending, details.get("warnings", ()), deny)
     return case_record(case.id, case.template.file, case.template.line, ending.status, ending.message, details)
 
@@ -55,6 +57,6 @@ def _with_xfail(case: Case, environment: Environment, ending: Finding) -> Findin
     for xfail in xfails:
         if ending.status in xfail.statuses and re.search(xfail.matches, ending.message):
             return Finding("xfail", xfail.reason)
-    if xfails and ending.status == "pass":
+    if xfails and ending.status == "pass" and not case.variant:  # a known fault need not show on other data
         return Finding("xpass", f"this passes, but is marked xfail: {xfails[0].reason}")
     return ending

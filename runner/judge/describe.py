@@ -1,5 +1,6 @@
 """What a case's record says about the case itself: its op, its lets and its inputs."""
 
+import ast
 import contextlib
 import functools
 import re
@@ -9,7 +10,7 @@ from typing import Any
 from runner.dtypes import dtype_named
 from runner.errors import BadInput
 from runner.expr.evaluate import evaluate_plain, is_plain
-from runner.expr.parse import Expression
+from runner.expr.parse import Expression, identifier
 from runner.results.types import CaseDetails, InputRecord
 from runner.spec.case import LAYOUTS, RESULT, Case, Input, Template
 from runner.spec.validators import as_layout
@@ -26,34 +27,52 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
         inputs = {spec.name: _declared(spec, case) for spec in template.inputs}
     else:
         inputs = {name: _drawn(host) for name, host in tensors.items()}
-    mapped: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
-    return mapped | {
+    optional: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
+    if variant := case.variant:
+        optional |= {"variant": variant.words, "group": variant.group, "base": variant.base, "repeat": template.repeat}
+    return optional | {
         "description": str(template.data.get("description") or ""),
         "op": operator_of(template),
         "call": "\n".join(step.text if name == RESULT else f"{name}: {step.text}" for name, step in template.op),
-        "dtype": str(case.values["dtype"]),
+        "dtype": _dtype_used(case, inputs),
         "tags": list(template.tags),
         "values": {name: _as_json(case.values[name]) for name, _ in template.lets if name in case.values},
         "inputs": inputs,
     }
 
 
+def _dtype_used(case: Case, inputs: Mapping[str, InputRecord]) -> str:
+    """The case's own if an input has it; else that of the first float input, or of the first of all."""
+    own, used = str(case.values["dtype"]), [one["dtype"] for one in inputs.values() if "dtype" in one]
+    if own in used or "dtype" in case.template.data:
+        return own
+    return next(iter([name for name in used if dtype_named(name).inexact] or used), own)
+
+
 @functools.lru_cache(maxsize=64)
 def operator_of(template: Template) -> str:
     """A short name by which reports group cases: the one function that the op is about, else the template's name."""
-    called = [
-        symbol
-        for _, step in template.op
-        for symbol in step.symbols
-        if not symbol.startswith(("dtype.", "math.", "helper.", "typed."))
-        and f"{symbol.replace('.', '__')}(" in step.code
+    trees = [ast.parse(step.code, mode="eval").body for _, step in template.op]
+    symbols = {identifier(symbol): symbol for _, step in template.op for symbol in step.symbols}
+    names = [
+        node.func.id
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
     ]
-    own = [
+    called = {symbols[name] for name in names if name in symbols}
+    own = {
         symbol for symbol in called if symbol.startswith(("module.", "torch_npu.", "torch.ops.", "aclnn.", "program."))
-    ]
-    if len(set(own or called)) != 1:
+    }
+    if not own and len(trees) == 1 and isinstance(call := trees[0], ast.Call):
+        inputs = {spec.name for spec in template.inputs}
+        inside = [node for node in ast.walk(call) if node is not call and isinstance(node, ast.Call | ast.BinOp)]
+        if not any(isinstance(node, ast.Name) and node.id in inputs for work in inside for node in ast.walk(work)):
+            method = f"torch.{call.func.attr}" if isinstance(call.func, ast.Attribute) else ""
+            own = {symbols.get(ast.unparse(call.func), method)} - {"", "torch.to"}
+    if len(own) != 1:
         return template.name
-    return re.sub(r"^(module|generic|torch_npu|torch\.nn\.functional|torch\.ops|torch)\.", "", (own or called)[0])
+    return re.sub(r"^(module|generic|helper|torch_npu|torch\.nn\.functional|torch\.ops|torch)\.", "", own.pop())
 
 
 def _as_json(value: Any) -> Any:

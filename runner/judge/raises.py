@@ -44,3 +44,7 @@ def judge_error(error: BaseException, pattern: str) -> Finding:
 def _spells_out(pattern: str, sign: str) -> bool:
     """Whether the pattern holds the sign, or two of its words in a row."""
     return sign in pattern or any(" ".join(pair) in pattern for pair in itertools.pairwise(sign.split()))
+
+
+def is_lack_of_memory(error: BaseException | None) -> bool:
+    return error is not None and re.search(_ACCIDENTS["memory ran out"], describe(error)) is not None

@@ -5,6 +5,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from runner.dtypes import FP32, dtype_named
@@ -12,12 +13,12 @@ from runner.errors import Problem, describe
 from runner.expr.allowlist import CHANCES
 from runner.expr.evaluate import Steps, evaluate_plain, is_plain, turns
 from runner.expr.limits import MAX_ITEMS
-from runner.expr.parse import Expression
+from runner.expr.parse import Expression, literal
 from runner.load.matrix import label
 from runner.spec.case import ENVIRONMENT_NAMES, Case, Template
 from runner.spec.conditions import EXAMPLE_ENVIRONMENT, condition_scope
 from runner.spec.dataflow import reads_results
-from runner.spec.seeds import seed_for
+from runner.spec.seeds import draw_shape, seed_for
 from runner.spec.validators import as_draw, as_dtype_or_none, as_flag, as_form, as_format, as_layout, as_shape, whole
 
 T = TypeVar("T")
@@ -53,11 +54,24 @@ def expand(template: Template, seed: int, problems: list[Problem]) -> list[Case]
             mistakes.setdefault(mistake.line, mistake.message + (f" (in {data_id})" if labels else ""))
         for mode in template.modes if found == [] else ():
             case_id = _id(template.name, [*labels, f"mode={mode}"]) if mode_axis else data_id
-            cases.append(Case(template, case_id, data_id, mode, values))
+            cases.append(Case(template, case_id, data_id, mode, values, template.variant))
     if not cases and not mistakes:
         mistakes[template.where[0].line] = "`where` keeps no combination, so this template expands to nothing"
     problems += [Problem(template.file, line, message) for line, message in mistakes.items()]
     return cases
+
+
+def with_sizes(case: Case, sizes: dict[str, Any], seed: int) -> Case | None:
+    """The case with other values for some of its names; None if its filters or its other keys do not allow them."""
+    template = case.template
+    values = {name: value for name, value in case.values.items() if name not in dict(template.lets)}
+    lets = tuple((name, literal(sizes[name]) if name in sizes else let) for name, let in template.lets)
+    values = {"dtype": FP32} | values | {name: size for name, size in sizes.items() if name in values}
+    try:
+        sound = _bind(replace(template, lets=lets), values, seed, case.data_id) and not _check(template, values)
+    except _Mistake:
+        return None
+    return replace(case, values=values) if sound else None
 
 
 def _id(name: str, labels: list[str]) -> str:
@@ -90,7 +104,9 @@ def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -
         if is_plain(expression, scope):
             values[name] = _value(expression, scope, dtype_named if name == "dtype" else lambda value: value)
         elif chance:
-            raise _Mistake(expression.line, "choice() and between() work on plain numbers and lists, not on tensors")
+            raise _Mistake(
+                expression.line, "choice(), between() and any_shape() work on plain numbers and lists, not on tensors"
+            )
     if waiting and not kept():
         return False
     if waiting:
@@ -109,7 +125,10 @@ def _chances(source: random.Random) -> dict[str, Any]:
             return lo + int(source.random() * (hi - lo + 1))
         return source.uniform(lo, hi)
 
-    return {"choice": choice, "between": between}
+    def any_shape(ranks: int | Sequence[int], elements: int | Sequence[int]) -> list[int]:
+        return draw_shape(source, ranks, elements)
+
+    return {"choice": choice, "between": between, "any_shape": any_shape}
 
 
 def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:

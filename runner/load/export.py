@@ -15,7 +15,7 @@ def standalone(case: Case) -> dict[str, Any]:
     """A document with one case, which has the same id, less any mode, and so the same random data."""
     template = case.template
     data: dict[str, Any] = {"name": template.name} | {
-        key: value for key, value in template.data.items() if key not in ("where", "seeds")
+        key: value for key, value in template.data.items() if key not in ("where", "seeds", "plan")
     }
     axes = list(template.axes)
     if "dtype" in data:
@@ -27,6 +27,9 @@ def standalone(case: Case) -> dict[str, Any]:
         matrix["seed"] = [case.values["seed"]]
         drawn = [name for name, let in template.lets if CHANCES.intersection(let.variables) - case.values.keys()]
         data["let"] = {**data.get("let", {}), **{name: _literal(case.values[name]) for name in drawn}}
+    if case.variant:
+        data["variant"] = case.variant.written
+        data["let"] = {name: case.variant.sizes.get(name, let) for name, let in data.get("let", {}).items()}
     data |= {"matrix": matrix, "mode": case.mode}
     unused = ("matrix", "let") if case.mode == "compile" else ("matrix", "let", "mode", "compile")
     return {key: value for key, value in data.items() if key not in unused or (value and key in ("matrix", "let"))}

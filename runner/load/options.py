@@ -14,4 +14,5 @@ class LoadOptions:
     seed: int = 0
     goldens: tuple[str, ...] = ()  # folders of definitions, looked in first
     mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
+    plan: str | None = None  # a name or a path; see runner.plans
     default: str | None = None  # the standard of a case that names none

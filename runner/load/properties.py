@@ -1,4 +1,4 @@
-"""Reads what a case says of its op beside the values: `follows`, `batch` and `invariant`."""
+"""Reads what a case says of its op beside the values: `follows`, `batch` and `invariant`; and its `variant`."""
 
 import ast
 import inspect
@@ -11,6 +11,7 @@ from runner.expr.allowlist import Refused
 from runner.expr.parse import Scope, parse_tree
 from runner.load.fields import Fields
 from runner.spec.case import Follows, Output
+from runner.spec.variant import UPSTREAM, Change, Variant
 
 # Each gives its arguments in order.
 _DISTRIBUTIONS: dict[str, Any] = {
@@ -65,3 +66,12 @@ def read_batch(
     if data.get("invariant") and "batch" not in fields.document.data:
         fields.add_error(("invariant",), "`invariant` needs `batch`, which says how to cut the inputs and the outputs")
     return batch
+
+
+def read_variant(fields: Fields, data: dict[str, Any], inputs: Collection[str]) -> Variant | None:
+    if "variant" not in data:
+        return None
+    table = data["variant"]
+    names = fields.members(("variant", "inputs"), table.get("inputs", {}), [*inputs, UPSTREAM], "an input")
+    changes = {name: Change.of(table["inputs"][name] or {}) for name in names}
+    return Variant(str(table.get("name", "")), changes, str(table.get("salt", "")))

@@ -20,7 +20,7 @@ from runner.load.matrix import read_axes
 from runner.load.native import check_native
 from runner.load.options import LoadOptions
 from runner.load.outputs import check_outputs
-from runner.load.properties import read_batch
+from runner.load.properties import read_batch, read_variant
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
@@ -178,6 +178,7 @@ class _Reader:
             mapped=calls.mapped,
             switches=self.switches(constants),
             compile=self.compile(constants),
+            variant=read_variant(fields, data, names),
             sequence=data.get("sequence", False),
             repeat=data.get("repeat", 1),
             guards=data.get("guards", True),

@@ -1,6 +1,6 @@
-"""`batch`: a golden in slices, and an op's slices against the whole."""
+"""`batch`: computes a large golden in slices."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -151,12 +151,3 @@ def part_of(inputs: Inputs, name: str, array: Array, start: int, stop: int) -> A
         )
     each = array.shape[axis] // count
     return items_along(array, axis, start * each, stop * each)
-
-
-def slices_to_try(count: int) -> Iterator[tuple[int, int]]:
-    """Single items at both ends, and several sizes between, as a kernel may choose its tiling by the size."""
-    middle = count // 3
-    bounds = [(0, 1), (count - 1, count), (middle, middle + 3), (middle, middle + count // 8), (count // 2, count)]
-    for start, stop in dict.fromkeys([*bounds, (1, count)]):
-        if start < stop <= count and stop - start < count:
-            yield start, stop

@@ -20,6 +20,7 @@ from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
 from runner.spec.seeds import seed_for
 from runner.spec.validators import as_form, as_format, as_layout, as_shape
+from runner.spec.variant import LeftOut
 from runner.tensors import formats
 from runner.tensors.array import Array, View, of_values
 from runner.tensors.coerce import as_array
@@ -29,6 +30,7 @@ from runner.tensors.files import is_raw, read_array, saved_strides
 from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import HOST, Library, for_torch, widened, working_in
+from runner.tensors.varied_draws import VariedDraws
 
 
 class LazyDict(dict[str, Any]):
@@ -57,6 +59,7 @@ class _Drawing(Library):
 
 
 _DRAWING = _Drawing()
+_FOR_JUDGING = 4  # times the inputs' memory is taken to be needed for a golden, its noise and the results
 
 
 def in_form(tensor: torch.Tensor, form: str) -> Any:
@@ -144,6 +147,10 @@ class Inputs:
         }
         return part
 
+    def replace_input(self, name: str, value: HostTensor | list[HostTensor]) -> None:
+        self.data[name] = value
+        vars(self).pop("tensors", None)
+
     def constant(self, name: str) -> Any:
         """A copy, so that neither the op nor the golden can change what the other sees."""
         value = self.constants[name]
@@ -210,7 +217,10 @@ class Inputs:
         dtype = stated or FP32
         layout = value(spec.layout, lambda given: given, None)
         self._reserve(math.prod(shape or ()) * (3 * dtype.itemsize + 8))
-        draws = Draws(seed_for(self.seed, self.case.data_id, name), shape or (), dtype)
+        variant = self.case.variant
+        seed = seed_for(self.seed, self.case.data_id, name + (variant.salt if variant else ""))
+        change = variant.changes.get(spec.name) if variant else None
+        draws = VariedDraws(seed, shape or (), dtype, change) if change else Draws(seed, shape or (), dtype)
         if spec.file:
             is_storage = is_raw(spec.file) and shape is not None and isinstance(layout, list | dict)
             place = as_layout(layout, shape or ()) if is_storage else ()
@@ -233,6 +243,8 @@ class Inputs:
         host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
         if "torch_npu" in self.case.template.mapped:  # a port gets the same values, in no format of the NPU's
             host = replace(host, format=None)
+        if change and change.layout:
+            layout = _if_possible(change.layout, host.carrier_shape)
         if layout in (None, "contiguous"):
             return host
         view = View(host.carrier_shape, *as_layout(layout, host.carrier_shape))
@@ -242,9 +254,19 @@ class Inputs:
 
     def _reserve(self, size: int) -> None:
         self._bytes += size
+        if self.case.variant and self._bytes * _FOR_JUDGING > machine.memory():
+            raise LeftOut(f"it is too large for this machine's {machine.memory() / 2**30:,.1f} GiB", "memory")
         if self._bytes > machine.memory():
             needed, there = (f"{count / 2**30:,.1f} GiB" for count in (self._bytes, machine.memory()))
             raise BadInput(f"the inputs and their copies need {needed} of memory, and this machine has {there}")
+
+
+def _if_possible(layout: str, shape: Shape) -> str:
+    try:
+        as_layout(layout, shape)
+    except BadInput as error:
+        raise LeftOut(str(error), "nothing") from None
+    return layout
 
 
 def _broadcast(values: formats.Numbers, shape: Shape | None, dtype: DType) -> Array:

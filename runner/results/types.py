@@ -118,6 +118,11 @@ class CaseDetails(TypedDict, total=False):
     call: str  # the text of the op
     library: str  # the file that supplied a native op's code
     mapped: dict[str, str]  # each namespace whose calls ran on an imported module instead
+    variant: str  # under a plan, how it differs from the case that it varies
+    group: str  # the plan's entry from which it comes
+    base: str  # the id of that case
+    repeat: int  # the calls of a variant that had to agree
+    left_out: str  # why a variant was skipped: range, ties, memory, refused or nothing
     dtype: str
     tags: list[str]
     values: dict[str, Any]  # of the lets
@@ -135,6 +140,8 @@ class CaseDetails(TypedDict, total=False):
     seconds: float
     dump: str
     fingerprint: str
+    definition: str  # a digest of the case's own text, definitions and files
+    recheck: dict[str, Any]  # how a failure fared on new data
     rerun: list[str]
     watched: dict[str, str]  # as in the header: the files that were first loaded while it ran
 
@@ -154,6 +161,9 @@ class RunDetails(TypedDict, total=False):
     """The fields of a run's header that it need not have."""
 
     started: str
+    imports: dict[str, str]  # each one's digest, by the name that it was given
+    baseline: str  # a digest of the --baseline dumps
+    plan: dict[str, Any]  # the plan, and the cases that it made of each template; a certificate rests on it
     folder: str  # where the run started, relative to the results file's folder
     watched: dict[str, str]  # files whose change makes --resume start again, each with its digest
     flags: list[str]  # those that a case needs in order to run again alone

@@ -9,8 +9,9 @@ from runner.expr.evaluate import Steps
 from runner.expr.types import RESULT as RESULT
 from runner.expr.types import Expression
 from runner.spec.standard import Standard, StandardSet
+from runner.spec.variant import Variant
 
-LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last")
+LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted")
 FORMS = ("tensor", "list", "numpy")
 FORMATS = {
     "NCHW": 0,
@@ -165,6 +166,7 @@ class Template:
     mapped: dict[str, str]  # each namespace of its op for which an imported module stands
     switches: Steps
     compile: Compile
+    variant: Variant | None  # of each of its cases
     sequence: bool
     repeat: int
     guards: bool
@@ -222,6 +224,7 @@ class Case:
     data_id: str  # the id less its mode: what the random data depends on
     mode: str
     values: dict[str, Any]  # the matrix values, and each let that needs no torch
+    variant: Variant | None = None
 
     @property
     def key(self) -> tuple[str, str]:

@@ -1,7 +1,9 @@
 """What an expression rests on, through the steps before it."""
 
 import ast
+from typing import Any
 
+from runner.expr.allowlist import CHANCES
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression
 from runner.spec.case import Template
@@ -47,3 +49,34 @@ def batch_size_names(template: Template) -> set[str]:
             else:
                 elsewhere.update(node.id for node in ast.walk(size) if isinstance(node, ast.Name))
     return on_the_axis - elsewhere
+
+
+def names_behind_shapes(template: Template) -> set[str]:
+    """The variables that some input's shape rests on."""
+    parts = [part for spec in template.inputs for part in (spec.shape, *dict(spec.each).values()) if part]
+    parts += [spec.values for spec in template.inputs if spec.values and not spec.shape]
+    names = {name for part in parts for name in part.variables}
+    for name, let in reversed(template.lets):
+        names.update(let.variables if name in names else ())
+    return names
+
+
+def size_names(template: Template, values: dict[str, Any]) -> list[str]:
+    """The names behind the shapes that hold a size or a list of sizes, and are not worked out from other sizes."""
+    behind, lets = names_behind_shapes(template), dict(template.lets)
+    in_shapes = {name for spec in template.inputs if spec.shape for name in spec.shape.variables}
+    names = []
+    for name, value in values.items():
+        whole = all(type(size) is int for size in (value if isinstance(value, list) else [value]))
+        reads = set(lets[name].variables) if name in lets else set()
+        drawn = not CHANCES.isdisjoint(reads)
+        if (
+            whole
+            and name in behind
+            and name != "seed"
+            and (drawn or not reads)
+            and (name in in_shapes or not isinstance(value, list))
+        ):
+            names.append(name)
+    arguments = {name for let in lets.values() if not CHANCES.isdisjoint(let.variables) for name in let.variables}
+    return [name for name in names if name in in_shapes or name not in arguments]

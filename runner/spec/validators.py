@@ -67,7 +67,9 @@ def as_layout(value: Any, shape: Shape) -> tuple[Shape, int]:
         order[-2:] = rank - 1, rank - 2
     elif name == "channels_last" and rank >= 3:
         order = [0, *order[2:], 1]
-    elif name in ("transposed", "channels_last"):
+    elif name == "permuted" and rank >= 3:
+        order[-3:-1] = rank - 2, rank - 3
+    elif name in ("transposed", "channels_last", "permuted"):
         raise BadInput(f"the shape {list(shape)} has too few dimensions to be {name}")
     dense = contiguous_strides(tuple(shape[axis] for axis in order))
     step = 2 if name == "strided" else 1

@@ -11,7 +11,7 @@ from runner.load.yaml_io import plain, read_documents
 
 SCHEMAS = {
     name: json.loads((bundled("schemas") / f"{name}.schema.json").read_text())
-    for name in ("case", "standard", "definition")
+    for name in ("case", "standard", "definition", "plan")
 }
 each_schema = pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
 
@@ -57,7 +57,7 @@ def test_every_key_of_a_case_is_in_the_reference():
 def test_each_bundled_file_points_an_editor_at_a_schema_that_accepts_it():
     files = [
         *bundled("cases").rglob("*.yaml"),
-        *bundled("standards").glob("*.yaml"),
+        *bundled("standards").rglob("*.yaml"),
         *bundled("goldens").rglob("*.yaml"),
     ]
     registry = Registry().with_resource("case.schema.json", Resource.from_contents(SCHEMAS["case"]))

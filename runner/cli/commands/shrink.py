@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     chosen = EngineOptions(arguments.load_options(args), tuple(map(find_import, args.imports)), not args.no_guards)
     settings = replace(execution.settings_of(args), jobs=1)
     without_standards = replace(
-        chosen, choices=replace(chosen.choices, standard=(), required=(), goldens=())
+        chosen, choices=replace(chosen.choices, standard=(), required=(), goldens=(), plan=None)
     )  # the shrunk case will hold them
     flags = rerun_flags(settings, without_standards, seed=args.seed)
     with contextlib.closing(OnDemand(settings, chosen, flags)) as service:

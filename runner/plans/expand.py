@@ -1,0 +1,197 @@
+"""Cases to their variants under a plan."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.errors import BadInput, InvalidFiles, Problem
+from runner.expr.evaluate import ceil_div
+from runner.load.expand import count_combinations, expand, with_sizes
+from runner.load.options import LoadOptions
+from runner.load.standards import Catalogue
+from runner.load.suite import MAX_CASES, Suite, load
+from runner.plans.plan import Plan, find_plan
+from runner.plans.targets import draws_anything, targets
+from runner.spec.case import Case, Template
+from runner.spec.dataflow import size_names
+from runner.spec.seeds import seed_for
+from runner.spec.variant import Change, Variant
+
+_RETRIES = 4
+_MOST_ROUNDS, _MOST_DRAWN = 3, 8  # of drawing more cases, and how many for each that is wanted
+
+
+def load_with_plan(paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions) -> Suite:
+    """As `load`, with the plan of `choices` applied, if there is one."""
+    if choices.plan is None:
+        return load(paths, catalogue, choices)
+    plan = find_plan(choices.plan, catalogue)
+    if "standard" in plan.data:
+        standard = plan.data["standard"]
+        choices = replace(choices, standard=choices.standard or (standard,), required=(*choices.required, standard))
+    suite, cases = load(paths, catalogue, choices), list[Case]()
+    for template, group in itertools.groupby(suite.cases, lambda case: case.template):
+        if template.raises is not None or template.sequence or template.variant:
+            cases += group
+        else:
+            cases += itertools.islice(_Expansion(plan, template, list(group), choices.seed).cases(), MAX_CASES + 1)
+        if len(cases) > MAX_CASES:
+            raise BadInput(f"--plan {choices.plan} makes more than the limit of {MAX_CASES:,} cases; name fewer files")
+    return replace(suite, cases=cases)
+
+
+def redrawn(case: Case, number: int) -> Case:
+    """The same shapes, attributes and distributions, on new data."""
+    variant = case.variant or Variant("plain", base=case.id)
+    salted = replace(variant, salt=f"{variant.salt} redraw {number}")
+    return replace(case, id=_with_axis(case.id, "redraw", number), variant=salted)
+
+
+def _with_axis(case_id: str, axis: str, value: object) -> str:
+    return f"{case_id[:-1]},{axis}={value}]" if case_id.endswith("]") else f"{case_id}[{axis}={value}]"
+
+
+def _varied(case: Case, variant: Variant) -> Case:
+    return replace(case, id=_with_axis(case.id, "variant", variant.name), variant=replace(variant, base=case.id))
+
+
+class _Expansion:
+    """The variants of one template's cases."""
+
+    def __init__(self, plan: Plan, template: Template, own: Sequence[Case], seed: int) -> None:
+        repeat = max(template.repeat, plan.data.get("repeat", 1))
+        data = template.data | {"plan": plan.digest} | ({"repeat": repeat} if repeat > 1 else {})
+        self.plan, self.seed = plan, seed
+        self.template = replace(template, repeat=repeat, data=data)
+        self.own = [replace(case, template=self.template) for case in own]
+
+    def cases(self) -> Iterator[Case]:
+        plan = self.plan
+        for case in self.own:
+            yield from () if plan.entries("mix") else [case]
+            for group, entry in plan.entries("each_input").items():
+                change = Change.of(entry)
+                for name in targets(case, change):
+                    yield _varied(case, Variant(f"{name}-{group}", {name: change}, group=group))
+            for group, entry in plan.entries("all_inputs").items():
+                if changes := dict.fromkeys(targets(case, Change.of(entry)), Change.of(entry)):
+                    yield _varied(case, Variant(group, changes, group=group))
+        if plan.entries("mix") and not draws_anything(self.own[0]):  # as with a model's real inputs
+            yield from self.own
+            return
+        by_dtype = self._enough_of_each_dtype()
+        for cases in by_dtype:
+            yield from self._mix(cases, self._count(len(by_dtype)))
+            for group, entry in plan.entries("scenarios").items():
+                yield from self._scenario(group, entry, cases)
+
+    def _count(self, dtypes: int) -> int:
+        """Of the mix, for each dtype."""
+        least = max(ceil_div(self.plan.data.get("cases", 0), dtypes), self.plan.data.get("per_dtype", 0))
+        return math.ceil(round(float(least * (1 + self.plan.data.get("spare", 0))), 6))
+
+    def _enough_of_each_dtype(self) -> list[list[Case]]:
+        """A template that draws its values gets more seeds, so that as far as can be each variant has its own."""
+        template, groups = self.template, _by_dtype(self.own)
+        count, seeds = self._count(len(groups)), template.seeds
+        if not seeds or not count:
+            return groups
+        groups = list(map(_distinct, groups))
+        for _ in range(_MOST_ROUNDS):
+            fewest = min(map(len, groups))
+            seeds = math.ceil(1.25 * seeds * count / fewest)
+            if fewest >= count or count_combinations(replace(template, seeds=seeds)) > _MOST_DRAWN * count * len(
+                groups
+            ):
+                break
+            problems: list[Problem] = []
+            more = expand(replace(template, seeds=seeds), self.seed, problems)
+            if problems:
+                raise InvalidFiles(problems)
+            groups = [
+                _distinct(group)[:count] for group in _by_dtype(replace(case, template=template) for case in more)
+            ]
+        return groups
+
+    def _mix(self, cases: list[Case], count: int) -> Iterator[Case]:
+        """Each entry gets its share exactly, in an order that has nothing to do with that of the cases."""
+        mix = self.plan.entries("mix")
+        if not mix:
+            return
+        count, total = max(count, len(cases)), sum(entry["share"] for entry in mix.values())
+        ends = [
+            round(count * share / total) for share in itertools.accumulate(entry["share"] for entry in mix.values())
+        ]
+        groups = [group for group, start, end in zip(mix, [0, *ends], ends, strict=False) for _ in range(start, end)]
+        source = random.Random(seed_for(self.seed, cases[0].data_id, "the mix"))
+        groups.sort(key=lambda _: source.random())
+        for number, (group, case) in enumerate(zip(groups, itertools.cycle(cases), strict=False)):
+            entry = {key: value for key, value in mix[group].items() if key != "share"}
+            changes = {name: _drawn_change(entry, source) for name in targets(case, _drawn_change(entry, source))}
+            name = f"{group}-{number}"
+            yield _varied(case, Variant(name, changes, name, _RETRIES if changes else 0, group))
+
+    def _scenario(self, group: str, entry: dict[str, Any], cases: list[Case]) -> Iterator[Case]:
+        change = Change.of(entry)
+        if "each_size" in entry or "all_sizes" in entry:
+            chosen = list(_resized(cases, entry, self.seed))
+        else:
+            step = max(len(cases) // entry.get("shapes", 1), 1)
+            chosen = [(case, {}) for case in cases[::step][: entry.get("shapes", 1)]]
+        for number, (case, sizes) in enumerate(chosen):
+            changes = dict.fromkeys(targets(case, change), change) if change != Change() else {}
+            yield _varied(case, Variant(f"{group}-{number}", changes, group=group, sizes=sizes))
+
+
+def _by_dtype(cases: Iterable[Case]) -> list[list[Case]]:
+    groups: dict[Any, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(case.values["dtype"], []).append(case)
+    return list(groups.values())
+
+
+def _distinct(cases: list[Case]) -> list[Case]:
+    """Seed by seed, less those that differ from an earlier one in their seed alone."""
+    first: dict[str, Case] = {}
+    for case in sorted(cases, key=lambda case: case.values["seed"]):
+        first.setdefault(repr((case.mode, case.values | {"seed": 0})), case)
+    return list(first.values())
+
+
+def _drawn_change(entry: dict[str, Any], source: random.Random) -> Change:
+    """A parameter that is written as two numbers lies anywhere between them."""
+    drawn = {
+        key: [float(f"{source.uniform(*one):.4g}") if isinstance(one, list) else one for one in entry[key]]
+        for key in ("normal", "uniform")
+        if key in entry
+    }
+    return Change.of(entry | drawn)
+
+
+def _resized(cases: list[Case], entry: dict[str, Any], seed: int) -> Iterator[tuple[Case, dict[str, Any]]]:
+    """For one case of each rank: all its sizes set to `all_sizes`, and each in turn to `each_size`."""
+    names = size_names(cases[0].template, cases[0].values)
+    by_rank: dict[tuple[int, ...], Case] = {}
+    for case in cases:
+        by_rank.setdefault(tuple(len(_listed(case.values[name])) for name in names), case)
+    for _, case in sorted(by_rank.items(), key=lambda pair: pair[0]):
+        rows = {name: [entry.get("all_sizes", size) for size in _listed(case.values[name])] for name in names}
+        changed: list[dict[str, list[int]]] = [{}] if names else []
+        if "each_size" in entry:
+            changed = [
+                {name: [*row[:i], entry["each_size"], *row[i + 1 :]]}
+                for name, row in rows.items()
+                for i in range(len(row))
+            ]
+        for one in changed:
+            sizes = {name: row if isinstance(case.values[name], list) else row[0] for name, row in (rows | one).items()}
+            if resized := with_sizes(case, sizes, seed):
+                yield resized, sizes
+
+
+def _listed(value: Any) -> list[int]:
+    return value if isinstance(value, list) else [value]

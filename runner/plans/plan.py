@@ -1,0 +1,87 @@
+"""Finds a plan by its name or its path, and works in what it extends."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner.bundled import bundled
+from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.load.schema import validate
+from runner.load.standards import SUFFIXES, Catalogue, is_path, nearest_folder
+from runner.load.suite import MAX_CASES
+from runner.load.yaml_io import plain, read_documents, shown
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A plan, with its `extends` worked in."""
+
+    name: str
+    file: Path
+    data: dict[str, Any]
+    bundled: bool  # as opposed to a team's own
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.data).encode()).hexdigest()[:16]
+
+    def entries(self, section: str) -> dict[str, dict[str, Any]]:
+        """Less those that it removes from the plan that it extends."""
+        return {name: entry for name, entry in self.data.get(section, {}).items() if entry is not None}
+
+
+def find_plan(reference: str, catalogue: Catalogue) -> Plan:
+    """In the `plans/` of --standards, of the nearest `standards/`, and of the bundled set. Raises on any mistake."""
+    return read_plan(_files(reference, Path.cwd(), catalogue, ())[0], catalogue)
+
+
+def _files(reference: str, near: Path, catalogue: Catalogue, opened: tuple[Path, ...]) -> list[Path]:
+    folders = [
+        folder / "plans" for folder in (*catalogue.folders, *nearest_folder(near, "standards"), bundled("standards"))
+    ]
+    if is_path(reference):
+        files, known = [near / reference], []
+    else:
+        folders = [near, *folders] if opened else folders  # a plan may extend its neighbour
+        files = [folder / f"{reference}{suffix}" for folder in folders for suffix in SUFFIXES]
+        known = [path.stem for folder in folders for path in folder.glob("*.y*ml")]
+    found = [path.resolve() for path in files if os.path.isfile(path)]
+    if not found:
+        raise BadInput(f"there is no plan '{reference}'{suggest(reference, set(known))}")
+    if not (others := [path for path in found if path not in opened]):  # or the plan that it hides
+        raise BadInput(f"the plan '{reference}' extends itself")
+    return others
+
+
+def read_plan(path: Path, catalogue: Catalogue, opened: tuple[Path, ...] = ()) -> Plan:
+    problems: list[Problem] = []
+    documents = read_documents(path, problems)
+    if len(documents) != 1:
+        raise InvalidFiles(problems or [Problem(shown(path), 1, "a plan's file holds exactly one document")])
+    (document,) = documents
+    if validate("plan", document, (), document.data) or problems:
+        raise InvalidFiles(problems)
+    data = plain(document.data)
+    if "extends" in data:
+        try:
+            file = _files(data.pop("extends"), path.parent, catalogue, (*opened, path))[0]
+        except BadInput as error:
+            raise InvalidFiles([Problem(document.file, document.line_of(("extends",)), str(error))]) from None
+        base = read_plan(file, catalogue, (*opened, path)).data
+        data = base | {
+            key: base[key] | value if isinstance(value, dict) and key != "standard" and key in base else value
+            for key, value in data.items()
+        }
+    plan = Plan(path.stem, path, data, path.parent == (bundled("standards") / "plans").resolve())
+    if bool(plan.entries("mix")) != ("cases" in data):
+        document.add_error(("cases",), "`cases` says how many variants `mix` makes; give both or neither")
+    if max(data.get("cases", 0), data.get("per_dtype", 0)) > MAX_CASES:
+        document.add_error(("cases",), f"a run has at most {MAX_CASES:,} cases")
+    if not any(map(plan.entries, ("each_input", "all_inputs", "mix", "scenarios"))):
+        document.add_error((), "this plan makes no variant; add `each_input`, `all_inputs`, `mix` or `scenarios`")
+    if problems:
+        raise InvalidFiles(problems)
+    return plan

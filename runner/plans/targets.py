@@ -1,0 +1,101 @@
+"""Which of a case's inputs a change can touch, as far as its file tells."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from runner.dtypes import DType, dtype_named
+from runner.errors import BadInput
+from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.parse import Expression
+from runner.load.native import calls_aclnn, is_program, provided_names
+from runner.spec.case import Case, Input
+from runner.spec.validators import as_layout
+from runner.spec.variant import NONFINITE_FILLS, Change
+
+_DRAWS_OF_FILL = {
+    "zero": {"normal", "uniform", "integers"},
+    "constant": {"normal", "uniform", "integers"},
+    "ends": {"uniform", "integers"},
+    "low": {"uniform", "integers", "bernoulli", "partition"},
+    "high": {"uniform", "integers", "bernoulli", "partition"},
+}
+
+
+def targets(case: Case, change: Change) -> Iterator[str]:
+    """The names of the inputs that the change would make different."""
+    template = case.template
+    for spec in (*template.inputs, *([template.grad.upstream] if template.grad else [])):
+        upstream = template.grad is not None and spec is template.grad.upstream
+        if change.layout:
+            touched = _takes_layout(case, spec, change.layout, upstream)
+        elif template.follows:  # whose golden may rest on the data, as dropout's does on there being no zero
+            touched = False
+        elif change.unread:
+            touched = not upstream and _is_float(case, spec) and _is_passed(case, spec) and bool(template.golden)
+        else:
+            touched = _changes_draws(case, spec, change)
+        if touched:
+            yield spec.name
+
+
+def draws_anything(case: Case) -> bool:
+    return any(_draws(case, spec) for spec in case.template.inputs)
+
+
+def _known(case: Case, expression: Expression | None, default: Any = None) -> Any:
+    if expression is None:
+        return default
+    return evaluate_plain(expression, case.values) if is_plain(expression, case.values) else None
+
+
+def _dtype(case: Case, spec: Input) -> DType | None:
+    known = _known(case, spec.dtype, case.values["dtype"])
+    return known and dtype_named(known)
+
+
+def _is_float(case: Case, spec: Input) -> bool:
+    dtype = _dtype(case, spec)
+    return dtype is None or dtype.inexact
+
+
+def _is_passed(case: Case, spec: Input) -> bool:
+    return any(spec.name in step.variables for _, step in case.template.op)
+
+
+def _draws(case: Case, spec: Input) -> set[str]:
+    if spec.draw or spec.file:
+        return {spec.draw} if spec.draw else set()
+    if spec.values:
+        return {symbol.removeprefix("draw.") for symbol in spec.values.symbols if symbol.startswith("draw.")}
+    dtype = _dtype(case, spec)
+    if dtype and not dtype.inexact:
+        return {"integers"}
+    return {"uniform"} if dtype and dtype.lowest >= 0 else {"normal"}
+
+
+def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
+    draws = _draws(case, spec)
+    if change.fill in NONFINITE_FILLS:
+        return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
+    bounds = _known(case, spec.values) if spec.draw in ("uniform", "integers") else None
+    if change.fill == "zero" and bounds and not bounds[0] <= 0 <= bounds[1]:
+        return False
+    if change.fill:
+        return not draws.isdisjoint(_DRAWS_OF_FILL[change.fill])
+    if change.normal or change.uniform or change.outliers:
+        return "normal" in draws and _is_float(case, spec)
+    return "normal" in draws or ("uniform" in draws and (change.scale < 1 or change.shift != 0))
+
+
+def _takes_layout(case: Case, spec: Input, layout: str, upstream: bool) -> bool:
+    template, dtype = case.template, _dtype(case, spec)
+    takes_bytes = is_program(template.op) or (provided_names(template) and not calls_aclnn(template.op))
+    if takes_bytes or spec.format or _known(case, spec.form, "tensor") == "list" or (dtype and dtype.bits == 4):
+        return False
+    if not (upstream or _is_passed(case, spec)) or _known(case, spec.layout, "contiguous") != "contiguous":
+        return False
+    shape = _known(case, spec.shape)
+    try:
+        return shape is None or as_layout(layout, tuple(shape)) != as_layout("contiguous", tuple(shape))
+    except BadInput:  # too few dimensions
+        return False

@@ -1,0 +1,113 @@
+"""One of the cases into which a plan turns a case."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from runner.errors import CaseStopped
+
+UPSTREAM = "upstream"  # stands for the upstream gradients among the names of the inputs
+
+_FILLS = {
+    "zero": "zero",
+    "constant": "constant",
+    "low": "at the low end of its range",
+    "high": "at the high end of its range",
+    "ends": "at both ends of its range",
+    "nan": "NaN",
+    "inf": "inf",
+    "-inf": "-inf",
+    "both-infs": "inf and -inf",
+}
+NONFINITE_FILLS = ("nan", "inf", "-inf", "both-infs")
+
+
+@dataclass(frozen=True)
+class Change:
+    """What is done to the draws of one input, or to its layout. The fields are the keys that a plan may write."""
+
+    normal: tuple[float, float] | None = None  # takes the place of each normal draw
+    uniform: tuple[float, float] | None = None  # likewise
+    outliers: tuple[float, float] | None = None  # a share of the elements, and their factor
+    shift: float = 0  # in standard deviations
+    scale: float = 1
+    fill: str | None = None
+    share: float = 1  # of the elements that are filled
+    layout: str | None = None
+    unread: bool = False  # NaN in each element that the golden does not read
+
+    @staticmethod
+    def of(table: dict[str, Any]) -> "Change":
+        """From YAML, whose other keys are left out."""
+        known = {item.name: table[item.name] for item in fields(Change) if item.name in table}
+        plain = {key: str(value) if isinstance(value, str) else value for key, value in known.items()}
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in plain.items()
+        }
+        return Change(**values)
+
+    @property
+    def written(self) -> dict[str, Any]:
+        changed = {
+            item.name: getattr(self, item.name) for item in fields(self) if getattr(self, item.name) != item.default
+        }
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in changed.items()}
+
+    @property
+    def words(self) -> str:
+        """As they follow an input's name."""
+        parts = [
+            f"from {name}({pair[0]:g}, {pair[1]:g})" for name in ("normal", "uniform") if (pair := getattr(self, name))
+        ]
+        if self.outliers:
+            parts.append(f"with {100 * self.outliers[0]:g}% of its draws {self.outliers[1]:g} times as large")
+        if self.shift:
+            parts.append(f"with its draws shifted by {self.shift:g} times their spread")
+        if self.scale != 1:
+            parts.append(f"with its draws scaled by {self.scale:g}")
+        if self.fill:
+            parts.append(f"with {'its' if self.share == 1 else f'{self.share:.0%} of its'} draws {_FILLS[self.fill]}")
+        if self.layout:
+            parts.append(f"in the layout {self.layout}")
+        if self.unread:
+            parts.append("with NaN wherever the golden does not read it")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a case differs from the one that it varies."""
+
+    name: str  # as in the id
+    changes: dict[str, Change] = field(default_factory=dict)  # by input
+    salt: str = ""  # makes the draws new ones
+    retries: int = 0  # with smaller draws, if the golden leaves its range
+    group: str = ""  # the plan's entry from which it comes
+    base: str = ""  # the id of the case that it varies
+    sizes: dict[str, Any] = field(default_factory=dict)  # names that have other values than the case gives them
+
+    @property
+    def words(self) -> str:
+        inputs: dict[str, list[str]] = {}
+        for name, change in self.changes.items():
+            inputs.setdefault(change.words, []).append("the upstream gradient" if name == UPSTREAM else name)
+        parts = [f"{', '.join(names)} {words}" for words, names in inputs.items()]
+        return "; ".join([*(f"{name} = {size}" for name, size in self.sizes.items()), *parts]) or "new draws"
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """As the key `variant` of a case."""
+        inputs = {name: change.written for name, change in self.changes.items()}
+        return {"name": self.name, "inputs": inputs} | ({"salt": self.salt} if self.salt else {})
+
+    def lowered(self) -> "Variant":
+        """For the next try."""
+        changes = {name: replace(change, scale=change.scale / 8) for name, change in self.changes.items()}
+        return replace(self, changes=changes, retries=self.retries - 1)
+
+
+class LeftOut(CaseStopped):
+    """A variant is no fair test of the op. `kind` is the record's `left_out`."""
+
+    def __init__(self, message: str, kind: str) -> None:
+        super().__init__(f"left out: {message}", "skip")
+        self.kind = kind

@@ -1,0 +1,84 @@
+"""Draws as a plan changes them. Each stays within what the case's own draw could have given."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from runner.dtypes import DType
+from runner.shapes import Shape
+from runner.spec.validators import as_draw
+from runner.spec.variant import NONFINITE_FILLS, Change
+from runner.tensors.draws import Draws
+from runner.tensors.formats import Numbers
+
+
+class VariedDraws(Draws):
+    def __init__(self, seed: int, shape: Shape, dtype: DType, change: Change) -> None:
+        super().__init__(seed, shape, dtype)
+        self.change = change
+        self.choices = np.random.Generator(np.random.SFC64(seed + 1))  # apart, so that the draws stay the same
+
+    def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
+        first, second = as_draw(draw, (first, second))
+        if self.size:
+            with np.errstate(all="ignore"):
+                values = self._normal_like(first, second) if draw == "normal" else self._within(first, second)
+            yield values
+
+    def _drawn(self, draw: str, first: float, second: float) -> Numbers:
+        return np.concatenate(list(super().blocks(draw, first, second)))
+
+    def _normal_like(self, mean: float, std: float) -> Numbers:
+        change = self.change
+        if change.uniform:
+            values = self._drawn("uniform", *change.uniform)
+        else:
+            values = self._drawn("normal", *(change.normal or (mean, std)))
+        if change.outliers:
+            share, factor = change.outliers
+            values[self.choices.choice(self.size, max(1, int(share * self.size)), replace=False)] *= factor
+        values = (values + change.shift * std) * change.scale
+        return self._filled(values, None)
+
+    def _within(self, lo: float, hi: float) -> Numbers:
+        """A smaller scale draws toward the point nearest to 0, and a shift toward one end."""
+        change, values = self.change, self._drawn("uniform", lo, hi)
+        if change.shift:
+            end = hi if change.shift > 0 else lo
+            values = end + (values - end) / max(abs(change.shift), 1)
+        if change.scale < 1:
+            nearest = min(max(0, lo), hi)
+            values = nearest + (values - nearest) * change.scale
+        return self._filled(values, (lo, hi))
+
+    def _filled(self, values: Numbers, bounds: tuple[Any, Any] | None) -> Numbers:
+        fill, value = self.change.fill, None
+        if fill == "constant":
+            value = values.reshape(-1)[:1]
+        elif fill == "zero" and (bounds is None or bounds[0] <= 0 <= bounds[1]):
+            value = np.zeros(1)
+        elif fill in ("low", "high", "ends") and bounds:
+            value = np.array({"low": bounds[:1], "high": bounds[1:], "ends": bounds}[fill], values.dtype)
+        elif fill in NONFINITE_FILLS and values.dtype.kind in "fc" and self.dtype.inexact:
+            value = np.array([math.inf, -math.inf] if fill == "both-infs" else [float(fill)])
+        if value is None or not values.size:
+            return values
+        filling = self.choices.choice(value, values.shape).astype(values.dtype)
+        return np.where(self.choices.random(values.shape) < self.change.share, filling, values)
+
+    def integers(self, lo: int, hi: int) -> Numbers:
+        return self._filled(super().integers(lo, hi), (int(lo), int(hi)))
+
+    def bernoulli(self, p: float = 0.5) -> Numbers:
+        values = super().bernoulli(p)
+        return self._filled(values, (False, True)) if 0 < p < 1 and self.change.fill in ("low", "high") else values
+
+    def partition(self, total: int) -> Numbers:
+        """At an end of its range, the first part or the last takes all."""
+        counts = super().partition(total)
+        if self.change.fill in ("low", "high"):
+            counts[...] = 0
+            counts[..., 0 if self.change.fill == "low" else -1] = int(total)
+        return counts

@@ -1,0 +1,147 @@
+"""What plans make of a case, and which variants are left out."""
+
+import math
+import random
+from collections import Counter
+
+import pytest
+
+from runner.load.options import LoadOptions
+from runner.load.standards import Catalogue
+from runner.plans.expand import load_with_plan, redrawn
+from runner.reference.inputs import Inputs
+from runner.spec.seeds import draw_shape
+
+HERE = ("--device", "cpu", "--in-process")
+ANY_SHAPE = (
+    "op: x * 3\ndtype: [fp16, bf16]\nseeds: 2\nlet:\n  shape: any_shape([1, 8], [1, 4096])\ninputs: {x: shape}\n"
+)
+
+
+@pytest.fixture
+def planned(write):
+    return lambda text, plan: load_with_plan([write("c.yaml", text)], Catalogue(), LoadOptions(plan=plan)).cases
+
+
+@pytest.fixture
+def under(write, run_cases):
+    """The record of the one variant that a change makes of the input x."""
+
+    def under(change, text, *flags):
+        write("standards/plans/one.yaml", f"each_input: {{it: {change}}}")
+        (record,) = run_cases(text, "--plan", "one", "-k", "x-it", *flags)
+        return record
+
+    return under
+
+
+def test_the_count_of_variants_grows_with_the_inputs(planned):
+    def count(inputs):
+        shapes = ", ".join(f"x{i}: [3, 4, 5]" for i in range(inputs))
+        return len(planned(f"op: torch.broadcast_tensors\ninputs: {{{shapes}}}", "stress"))
+
+    assert count(3) - count(2) == count(2) - count(1) == 13
+
+
+def test_what_a_case_derives_from_its_draws_still_holds(planned):
+    text = """
+    op: g + u + i + m
+    inputs:
+      g: {shape: [40], values: logsigmoid(normal())}
+      u: {shape: [40], uniform: [2, 3]}
+      i: {shape: [40], dtype: int64, integers: [1, 7]}
+      m: {shape: [40], dtype: int64, values: partition(9)}
+    """
+    seen = []
+    cases = [
+        case
+        for case in planned(text, "stress")
+        if not {"strided", "offset", "unread"} & {case.variant and case.variant.group}
+    ]
+    for case in cases:
+        g, u, i, m = (host.values.values() for host in Inputs(case, 0).tensors.values())
+        assert (g <= 0).all() and 2 <= u.min() <= u.max() <= 3 and 1 <= i.min() <= i.max() <= 7 and m.sum() == 9
+        seen.append(b"".join(one.tobytes() for one in (g, u, i, m)))
+    assert seen.count(seen[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "text", "left_out"),
+    [
+        ("{scale: 1024}", "op: exp(x)\ndtype: fp16", "range"),
+        ("{scale: 1024}", "op: {s: x * x, y: s / 1024}\ndtype: fp16", "range"),
+        ("{shift: -100}", "op: x.abs() * 2\nassert: x.max() > 0", "range"),
+        ("{fill: zero}", "op: torch.linalg.inv(x)", "range"),
+        ("{fill: constant}", "op: x.argmax(1)", "ties"),
+        ("{layout: transposed}", "op: x.view(-1) * 2", "refused"),
+        ("{unread: true}", "op: where(x > 0, x, 0)", "nothing"),
+    ],
+)
+def test_an_unfair_variant_is_left_out(under, change, text, left_out):
+    record = under(change, f"{text}\ninputs: {{x: [8, 8]}}")
+    assert (record["status"], record["left_out"]) == ("skip", left_out), record["message"]
+
+
+def test_only_the_output_that_ties_decide_goes_unjudged(under):
+    record = under("{fill: constant}", "op: x.topk(2)\noutputs: [values, index]\ninputs: {x: [8, 8]}")
+    assert ([one["name"] for one in record["outputs"]], "index not judged" in record["variant"]) == (["values"], True)
+
+
+def test_a_known_fault_need_not_show_in_every_variant(under):
+    assert (
+        under("{scale: 0.001}", "op: x.clamp(max=1)\ngolden: x\nxfail: clamps\ninputs: {x: [99]}")["status"] == "pass"
+    )
+
+
+def test_a_failure_is_named_in_words_and_can_be_rerun_replayed_and_shrunk(under, cli, folder):
+    text = "op: exp(x) / exp(x).sum()\ngolden: softmax(x, 0)\ninputs: {x: [64]}"
+    record = under("{shift: 100}", text, "--dump", "dumps")
+    assert record["message"].startswith("x with its draws shifted by 100 times their spread: out:")
+    assert (record["id"], record["base"]) == ("cases[variant=x-it]", "cases")
+    assert cli("shrink", "cases.yaml", "--plan", "one", *HERE, "--max-tries", "2").code == 0
+    (folder / "standards/plans/one.yaml").unlink()
+    assert [cli(*words, *HERE).code for words in (["shrunk.yaml"], ["replay", record["dump"]])] == [1, 1]
+
+
+def test_the_counts_and_the_mix_of_an_acceptance_plan(write, planned):
+    write("tenth.yaml", "extends: cann-l1\ncases: 1000\nper_dtype: 70")
+    cases = planned(ANY_SHAPE, "tenth.yaml")
+    groups = Counter(case.variant.group for case in cases)
+    assert [groups[name] for name in ("tiny", "uniform", "normal", "outliers", "nan")] == [102, 306, 408, 204, 8]
+    assert (groups["lower-bound"], groups["empty"], groups["upper-bound"]) == (2 * 8, 2 * 36, 2 * 36)
+    assert len({repr((case.values["dtype"], case.values["shape"])) for case in cases if case.variant.salt}) == 1020
+    assert len({case.id for case in cases}) == len(cases)
+    assert {(case.template.repeat, case.template.standards.required[0].name) for case in cases} == {(50, "cann-l1")}
+    first, again = (Inputs(case, 0).tensors["x"] for case in (cases[0], redrawn(cases[0], 1)))
+    assert first.values.shape == again.values.shape and not first.has_values_of(again)
+
+
+def test_a_small_acceptance_run(write, run_cases):
+    write("small.yaml", "extends: cann-l0\ncases: 6\nper_dtype: 1\nrepeat: 2\nscenarios: {inf: null, both-infs: null}")
+    text = "op: exp(x)\ndtype: fp16\nmatrix: {n: [33]}\nlet: {m: 2 * n}\ninputs: {x: [m, 1000000000 if n > 99 else 1]}"
+    records = run_cases(text, "--plan", "small.yaml")
+    endings = {(record["group"], record.get("left_out") or record["status"]) for record in records}
+    passes = {(group, "pass") for group in ("uniform", "normal", "empty", "lower-bound", "nan", "minus-inf")}
+    assert endings == {*passes, ("upper-bound", "memory")}
+    assert any("scaled by" in record["variant"] for record in records)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("each_input:\n  big: {scael: 3}", "p.yaml:2: unknown key 'scael'"),
+        ("extends: stres", "did you mean 'stress'"),
+        ("extends: p", "extends itself"),
+        ("repeat: 2", "makes no variant"),
+        ("mix: {a: {share: 1}}", "give both"),
+    ],
+)
+def test_a_mistake_in_a_plan(write, cli, text, words):
+    done = cli("list", write("c.yaml", ANY_SHAPE), "--plan", write("p.yaml", text))
+    assert (done.code, words in done.err) == (2, True), done.said
+
+
+@pytest.mark.parametrize(("ranks", "elements"), [([1, 8], [1, 5000]), ([0, 2], [900, 901]), ([3, 3], [2**30, 2**31])])
+def test_any_shape_stays_within_its_bounds(ranks, elements):
+    for shape in (draw_shape(random.Random(seed), ranks, elements) for seed in range(200)):
+        assert ranks[0] <= len(shape) <= ranks[1] and elements[0] <= math.prod(shape) <= elements[1]
