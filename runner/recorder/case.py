@@ -9,7 +9,7 @@ from runner.dtypes import FP32, find_dtype
 from runner.expr.allowlist import NAMESPACES, Place, Refused
 from runner.expr.parse import parse
 from runner.expr.types import Scope
-from runner.recorder.inputs import NotACase, dtype_of, layout_of, values_of
+from runner.recorder.inputs import NotACase, dtype_of, format_of, layout_of, values_of
 from runner.recorder.operators import Operator, variable_name
 from runner.recorder.store import TensorStore
 
@@ -40,10 +40,8 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 class CaseDraft:
     """Make it before the call, while the inputs hold their old values. Raises NotACase."""
 
-    def __init__(
-        self, operator: Operator, given: dict[str, Any], device: str, store: TensorStore, store_floats: bool
-    ) -> None:
-        self._operator, self._given, self._device = operator, given, device
+    def __init__(self, operator: Operator, given: dict[str, Any], store: TensorStore, store_floats: bool) -> None:
+        self._operator, self._given = operator, given
         self._tensors: dict[str, torch.Tensor] = {}
         self._names: dict[int, str] = {}
         for parameter, value in given.items():
@@ -54,6 +52,7 @@ class CaseDraft:
         self._inputs = {}
         for name, tensor in self._tensors.items():
             table = {"shape": list(tensor.shape), "dtype": dtype_of(tensor.dtype).name, "layout": layout_of(tensor)}
+            table["format"] = format_of(tensor)
             values = values_of(tensor.detach(), store, store_floats) if id(tensor) in read else {}
             self._inputs[name] = {key: value for key, value in table.items() if value is not None} | values
 
@@ -101,7 +100,8 @@ class CaseDraft:
 
     def _text(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            return self._names[id(value)] + (".cpu()" if value.device.type != self._device else "")
+            stays_on_host = value.is_cpu and not all(one.is_cpu for one in self._tensors.values())
+            return self._names[id(value)] + (".cpu()" if stays_on_host else "")
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self._text, value))}]"
         if isinstance(value, torch.dtype):

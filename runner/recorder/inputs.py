@@ -1,7 +1,11 @@
-"""A tensor that a model gave to an operator, as an input of a case."""
+"""A tensor that a model gave to an operator, as an input of a case.
+
+Its values are examined on the host, because the device's own operators are the ones in doubt.
+"""
 
 import decimal
 import math
+import sys
 from typing import Any
 
 import torch
@@ -9,9 +13,11 @@ import torch
 from runner.dtypes import DType, find_dtype
 from runner.recorder.store import TensorStore
 from runner.shapes import contiguous_strides
+from runner.spec.case import FORMATS
 
 _ALIGNMENT = 32  # bytes; kernels choose their paths by an address's remainder
 _INLINE_INTEGERS, _INLINE_FLOATS = 32, 4  # the most elements that are written out
+_PLAIN_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW")
 _SAMPLE = 1 << 14
 _OUTLIER = 6  # standard deviations
 _DIGITS = {1: 4, 2: 5, 4: 9, 8: 17}  # that give a float of so many bytes back exactly
@@ -47,9 +53,17 @@ def layout_of(tensor: torch.Tensor) -> str | dict[str, Any] | None:
     return layout | ({"offset": offset} if offset else {})
 
 
+def format_of(tensor: torch.Tensor) -> str | None:
+    """Its Ascend format, unless that is a plain one."""
+    if not getattr(tensor, "is_npu", False):
+        return None
+    code = sys.modules["torch_npu"].get_npu_format(tensor)
+    return next((name for name, known in FORMATS.items() if known == code and name not in _PLAIN_FORMATS), None)
+
+
 def count_constant(tensors: list[torch.Tensor]) -> int:
     """How many of them have several elements and only one value, like those of a warm-up run or a new layer."""
-    several = [one for one in tensors if one.numel() > 1 and any(one.stride())]
+    several = (one.cpu() for one in tensors if one.numel() > 1 and any(one.stride()))
     return sum(bool((one == one[(0,) * one.dim()]).all()) for one in several)
 
 
@@ -60,12 +74,13 @@ def values_of(tensor: torch.Tensor, store: TensorStore, store_floats: bool) -> d
     if tensor.is_complex():
         file = store.keep(tensor, compress=False) if store_floats else None
         return {"file": file} if file else {}
-    unrepeated = tensor[tuple(slice(1) if stride == 0 else slice(None) for stride in tensor.stride())]
+    unrepeated = tensor[tuple(slice(1) if stride == 0 else slice(None) for stride in tensor.stride())].cpu()
+    tensor = unrepeated.expand(tensor.shape)
     if tensor.is_floating_point():
         return _floats(tensor, unrepeated, store, store_floats)
     if tensor.numel() <= _INLINE_INTEGERS:
         return {"values": tensor.tolist()}
-    host = unrepeated.cpu().numpy()
+    host = unrepeated.numpy()
     low, high = host.min().item(), host.max().item()
     if low == high:
         return {"values": low}
@@ -81,7 +96,7 @@ def _floats(tensor: torch.Tensor, unrepeated: torch.Tensor, store: TensorStore, 
     low, high = (bound.item() for bound in flat.aminmax())
     if low == high:
         return {"values": _shortened(low, digits)}
-    sample = flat[:: flat.numel() // _SAMPLE | 1].cpu().double()
+    sample = flat[:: flat.numel() // _SAMPLE | 1].double()
     # A draw would lose the pattern of a mask, and of whatever else holds only two values, or NaN or Inf.
     has_pattern = not math.isfinite(high - low) or bool(((sample == low) | (sample == high)).all())
     file = store.keep(tensor, compress=has_pattern) if has_pattern or store_floats else None

@@ -46,6 +46,6 @@ def _kinds(values: list[Any]) -> set[str]:
         if isinstance(value, float):
             value = torch.tensor(value, dtype=torch.float64, device="cpu")
         if isinstance(value, torch.Tensor) and _holds_floats(value):
-            value = value.bfloat16() if value.element_size() == 1 else value
+            value = value.cpu().bfloat16() if value.element_size() == 1 else value.cpu()
             kinds |= {name for name, test in (("NaN", torch.isnan), ("Inf", torch.isinf)) if test(value).any()}
     return kinds

@@ -11,10 +11,10 @@ import torch
 
 from runner.recorder.origin import TORCH_FOLDER, shown
 
-# These allocate, or give a view or a number, though their schemas do not show it.
+# These allocate, give a view or a number, or change only a format, though their schemas do not show it.
 _NO_WORK = re.compile(
     r"(profiler|prim|inductor)::|aten::((new_)?empty|_unsafe_view|unsafe_(split|chunk)|_local_scalar_dense|record_stream"
-    r"|resize_|set_$|_pin_memory|_efficientzerotensor)"
+    r"|resize_|set_$|_pin_memory|_efficientzerotensor)|npu::_?npu_format_cast"
 )
 _COLLECTIVE = re.compile(r"\w*(c10d|symm_mem)\w*::")
 _OF_ONE_LIBRARY = re.compile(r"aten::_?(mkldnn|cudnn|miopen)_")  # which have no float64 kernels
@@ -56,6 +56,11 @@ class Operator:
         if trains and self.name.startswith("aten.") and "backward" not in self.name:
             return self.written | {"running_mean", "running_var"}
         return self.written
+
+    def is_transfer(self, given: dict[str, Any]) -> bool:
+        """Whether it makes a copy on another kind of device, as every case does with its inputs."""
+        target = given.get("device") if self.name == "aten._to_copy" else None
+        return target is not None and target.type != given["self"].device.type
 
     def is_random(self, given: dict[str, Any]) -> bool:
         """Attention, dropout and the like are tagged as random even when their arguments turn that off."""

@@ -11,7 +11,7 @@ from runner.errors import describe
 from runner.expr.allowlist import spellings
 from runner.recorder.case import CaseDraft, leaves, tensors_in
 from runner.recorder.folder import NO_GOLDEN, Call, CaptureFolder, case_text
-from runner.recorder.inputs import NotACase, count_constant, misalignment
+from runner.recorder.inputs import NotACase, count_constant, format_of, misalignment
 from runner.recorder.non_finite import made_non_finite
 from runner.recorder.operators import Operator
 from runner.recorder.options import CaptureOptions
@@ -59,7 +59,7 @@ class Recorder:
             self._has_accelerator = True
             self._seen.clear()
             self._folder.forget_calls()
-        if device == "cpu" and self._has_accelerator:
+        if (device == "cpu" and self._has_accelerator) or operator.is_transfer(given):
             return started
 
         numbers: list[float] = []
@@ -121,7 +121,7 @@ class Recorder:
             call.untested = NO_GOLDEN
         store = self._folder.whole if whole else self._folder.store
         try:
-            draft = CaseDraft(operator, given, started.device, store, whole or self._options.store_floats)
+            draft = CaseDraft(operator, given, store, whole or self._options.store_floats)
             return replace(call, constant_inputs=_constant_inputs(operator, given)), draft
         except NotACase as reason:
             return replace(call, untested=str(reason)), None
@@ -146,7 +146,8 @@ def _signature(value: Any, floats: list[float], positions: dict[int, int]) -> An
         if value.layout != torch.strided or value.is_nested:
             return value.layout, value.dtype
         same_as = positions.setdefault(id(value), len(positions))
-        return value.dtype, value.shape, value.stride(), misalignment(value), value.is_cpu, same_as
+        place = "host" if value.is_cpu else format_of(value)
+        return value.dtype, value.shape, value.stride(), misalignment(value), place, same_as
     if isinstance(value, list | tuple):
         return tuple([_signature(item, floats, positions) for item in value])
     if isinstance(value, float):

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 import transformer
+import yaml
+from pretend_cann.build import build
 
 HERE = ("--device", "cpu", "--results", "results.jsonl")
+WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
 
 
 def test_the_planted_operator_of_a_transformer_is_the_one_named(write, folder, cli, records):
@@ -58,6 +61,27 @@ def test_what_was_captured_survives_a_crash_and_each_process_has_its_folder(writ
     assert len(list(folder.glob("cases/process-*/aten.cos.yaml"))) == 1
     done = cli("cases", *HERE, "--in-process")
     assert (done.code, "3 passed, 1 skipped" in done.out) == (0, True), done.said
+
+
+@pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
+@pytest.mark.skipif(any(Path(sys.prefix).glob("conda-meta/pytorch-*")), reason="torch_npu crashes on conda's torch")
+def test_on_an_npu_that_cannot_add_only_its_calls_are_written_and_truly(write, folder, cli, monkeypatch):
+    for name, value in build(WHEEL, folder / "cann").items():
+        monkeypatch.setenv(name, value)
+    write("model.py", """
+        import torch, torch_npu
+
+        torch_npu.npu.config.allow_internal_format = True
+        x = torch.linspace(3, 5, 512).reshape(16, 32).half().npu()
+        x * torch.tensor(2.0)
+        torch_npu.npu_format_cast(x, 29).clone().cpu().neg()
+    """)  # fmt: skip
+    done = cli("capture", "-o", "cases", "--", sys.executable, "model.py")
+    cases = {path.stem: yaml.safe_load(path.read_text()) for path in folder.glob("cases/*.yaml")}
+    assert (done.code, sorted(cases)) == (0, ["aten.clone", "aten.mul"]), done.said
+    assert cases["aten.mul"]["op"] == "torch.ops.aten.mul.Tensor(self, other.cpu())"
+    assert cases["aten.mul"]["inputs"]["self"]["values"].endswith(".clamp(3, 5)")
+    assert cases["aten.clone"]["inputs"]["self"]["format"] == "FRACTAL_NZ"
 
 
 @pytest.mark.parametrize(
