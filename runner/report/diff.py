@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from runner.report.setup_diff import changed_flags, edited_files, names_code, shared_files
 from runner.results.environment import flattened, settings
-from runner.results.figures import checks_of, extent, percent, told_apart, usage
+from runner.results.figures import checks_of, extent, nearest_element, percent, told_apart, usage
 from runner.results.merge import Merged
 from runner.results.types import ARITHMETIC, BAD, CaseKey, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
 from runner.text import at_most, counted, one_line
@@ -20,13 +21,17 @@ _SLIPPED = "Outputs that need a worse arithmetic to pass"
 _STANDARDS = "Standards that changed"
 _FIXED = "Fixed"
 _OTHER = "Other changes of status"
-_EDITED = "Cases whose definition or imports changed"
+_EDITED = "Cases whose definition changed"
 _GONE = "Cases gone"
 _NEW = "New cases"
+_SETUP = "Differences of imports and flags"
 _ENVIRONMENT = "Differences of environment"
-_ORDER = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _ENVIRONMENT)
+_WORSE = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW)
+_ORDER = (*_WORSE, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _SETUP, _ENVIRONMENT)
 
 _Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
+_CheckKey = tuple[str, str, str]  # the output, the standard and the check
+_Size = tuple[Any, float, float]  # a check's value, then its extent
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +56,11 @@ class RunDiff:
     changes: dict[str, list[Change]]  # by heading, the gravest first
     common: int  # the cases that both runs have
 
+    @property
+    def gone(self) -> set[CaseKey]:
+        """The cases that only the earlier run has."""
+        return {change.case for change in self.changes.get(_GONE, ()) if change.case}
+
     def lines(self) -> list[tuple[str, list[str]]]:
         """Headed lists of text."""
         sections = [(f"{heading} ({len(some):,})", list(map(str, some))) for heading, some in self.changes.items()]
@@ -67,18 +77,56 @@ class RunDiff:
 class _Outcome:
     status: str
     fingerprint: Any
+    definition: Any
+    watched: dict[str, str] | None
     standards: dict[str, _Applied]
-    checks: dict[tuple[str, str, str], tuple[Any, float, float]]  # the value, then its extent
+    checks: dict[_CheckKey, _Size]
     arithmetic: dict[str, str]  # by output
 
 
-def compare_runs(before: Merged, after: Merged, growth: float) -> list[tuple[str, list[str]]]:
-    return diff_runs(before, after, growth).lines()
+class _Edits:
+    """Tells the cases that were edited from those whose fingerprint changed with an import or a flag."""
+
+    def __init__(self, before: RunHeader, after: RunHeader) -> None:
+        self._before, self._after = before, after
+        self._old_files, self._new_files = shared_files(before), shared_files(after)
+        self._edited: list[CaseKey] = []
+        self._unsure: list[CaseKey] = []  # a record with no `definition` does not say why its fingerprint changed
+        self._untouched = 0  # have the same fingerprint
+        self._affected = 0  # have the same definition, and another fingerprint
+
+    def add(self, key: CaseKey, old: _Outcome, now: _Outcome, other_standard: bool) -> None:
+        self._old_files |= old.watched or {}
+        self._new_files |= now.watched or {}
+        if not (old.fingerprint and now.fingerprint):
+            return
+        if old.fingerprint == now.fingerprint:
+            self._untouched += 1
+        elif not (old.definition and now.definition):
+            if not other_standard:
+                self._unsure.append(key)
+        elif old.definition != now.definition:
+            self._edited.append(key)
+        else:
+            self._affected += 1
+
+    def sorted_out(self, standards_changed: bool) -> tuple[list[Change], list[Change]]:
+        """The edited cases, and what changed for the whole run."""
+        setup = edited_files(self._old_files, self._new_files) + changed_flags(self._before, self._after)
+        edited = self._edited
+        if self._untouched or not (setup or names_code(self._after)):
+            edited = edited + self._unsure
+        elif self._unsure and not setup:
+            setup.append("an imported file changed, or else every case did: results this old do not say which")
+        if self._affected and not setup and not standards_changed:
+            setup.append(f"an aclnn package or a standard changed, for {counted(self._affected, 'case')}")
+        return [Change("", key) for key in edited], list(map(Change, setup))
 
 
 def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
     """An error has grown if it is at least `growth` times what it was."""
     earlier = {key_of(record): _outcome(record) for record in before}
+    edits = _Edits(before.header, after.header)
     found: dict[str, list[Change]] = defaultdict(list)
     grown: list[tuple[float, Change]] = []
     swaps: Counter[tuple[_Applied, _Applied]] = Counter()
@@ -101,8 +149,8 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
             found[_SLIPPED].append(Change(slips, key))
         elif now.status == "pass" and (worst := max(_grown(old, record, growth), default=None)):
             grown.append((worst[0], Change(worst[1], key)))
-        if old.fingerprint and now.fingerprint not in (None, old.fingerprint) and not swapped:
-            found[_EDITED].append(Change("", key))
+        edits.add(key, old, now, bool(swapped))
+    found[_EDITED], found[_SETUP] = edits.sorted_out(bool(swaps))
     found[_GREW] = [change for _, change in sorted(grown, key=lambda item: -item[0])]
     found[_GONE] = [Change(f"was {old.status}", key) for key, old in earlier.items()]
     found[_STANDARDS] = [Change(_swap(before.header, after.header, *pair, n)) for pair, n in swaps.most_common()]
@@ -116,10 +164,11 @@ def _outcome(record: CaseRecord) -> _Outcome:
         listed = output.get("standards") or [{"name": output.get("standard"), "digest": output.get("digest")}]
         if applied := tuple((str(one["name"]), one.get("digest") or "") for one in listed if one.get("name")):
             standards[str(output.get("name"))] = applied
-    checks = {_check_key(output, check): (check.get("value"), *extent(check)) for output, check in checks_of(record)}
+    checks = {key: size for output, check in checks_of(record) for key, size in _sizes(output, check)}
     outputs = record.get("outputs") or ()
     arithmetic = {str(one.get("name")): one["arithmetic"] for one in outputs if one.get("arithmetic") in ARITHMETIC}
-    return _Outcome(record["status"], record.get("fingerprint"), standards, checks, arithmetic)
+    origin = record.get("fingerprint"), record.get("definition"), record.get("watched")
+    return _Outcome(record["status"], *origin, standards, checks, arithmetic)
 
 
 def _slips(old: _Outcome, now: _Outcome) -> str:
@@ -128,8 +177,12 @@ def _slips(old: _Outcome, now: _Outcome) -> str:
     return one_line("; ".join(slips), 400)
 
 
-def _check_key(output: OutputRecord, check: CheckRecord) -> tuple[str, str, str]:
-    return str(output.get("name")), str(check.get("standard") or output.get("standard")), str(check.get("name"))
+def _sizes(output: OutputRecord, check: CheckRecord) -> Iterator[tuple[_CheckKey, _Size]]:
+    """What a check measured: its own value and, if it counts mismatches, how near an element came to being one."""
+    where, name = (str(output.get("name")), str(check.get("standard") or output.get("standard"))), check.get("name")
+    yield (*where, str(name)), (check.get("value"), *extent(check))
+    if (share := nearest_element(check)) is not None:
+        yield (*where, f"{name} (nearest element)"), (share, share, 1.0)
 
 
 def _kind(old: str, new: str) -> str:
@@ -143,14 +196,13 @@ def _kind(old: str, new: str) -> str:
 def _grown(old: _Outcome, record: CaseRecord, growth: float) -> Iterator[tuple[float, str]]:
     """By the error itself and not by its share of the limit, which a loosened standard would shrink."""
     for output, check in checks_of(record):
-        key = _check_key(output, check)
-        if old.arithmetic.get(key[0]) != output.get("arithmetic"):  # its errors are counted in another noise
+        if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):  # counted in another noise
             continue
-        value, was, was_allowed = old.checks.get(key, (None, math.nan, math.nan))
-        size, allowed = extent(check)
-        if size > was and size >= growth * was and size - was >= _LEAST_RISE * min(allowed, was_allowed):
-            values = " -> ".join(told_apart(value, check.get("value")))
-            yield usage(check), one_line(f"{key[0]} {key[2]} {values}, now {percent(usage(check))} of its limit")
+        for key, (value, size, allowed) in _sizes(output, check):
+            old_value, was, was_allowed = old.checks.get(key, (None, math.nan, math.nan))
+            if size > was and size >= growth * was and size - was >= _LEAST_RISE * min(allowed, was_allowed):
+                values = " -> ".join(told_apart(old_value, value))
+                yield usage(check), one_line(f"{key[0]} {key[2]} {values}, now {percent(usage(check))} of its limit")
 
 
 def _swap(before: RunHeader, after: RunHeader, old: _Applied, new: _Applied, count: int) -> str:

@@ -1,12 +1,12 @@
 """Standards and their numbers, as text."""
 
-import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tabulate import tabulate
 
+from runner.results.figures import exact_figure
 from runner.storage import to_json
 from runner.text import printable
 
@@ -22,12 +22,6 @@ def print_standards(standards: Sequence[dict[str, Any]], as_json: bool, in_full:
         print("\n`runner standards NAME` shows one with its numbers and formulas; `runner standards --all` shows each.")
 
 
-def _number(value: float) -> str:
-    """A small power of two is shown as one, as the sources write it. Nothing is rounded."""
-    mantissa, exponent = math.frexp(value)
-    return f"2**{exponent - 1}" if mantissa == 0.5 and exponent < -1 else repr(value).removesuffix(".0")
-
-
 def _paragraph(text: str, first: str) -> str:
     return textwrap.fill(text, 120, initial_indent=first, subsequent_indent="    ", break_on_hyphens=False)
 
@@ -41,7 +35,7 @@ def _details(standard: dict[str, Any]) -> Iterator[str]:
         names = list(dict.fromkeys(name for entry in params.values() for name in entry))
         merged = {dtype: params.get("all", {}) | entry for dtype, entry in params.items()}
         rows = [
-            [dtype, *(_number(entry[name]) if name in entry else "-" for name in names)]
+            [dtype, *(exact_figure(entry[name]) if name in entry else "-" for name in names)]
             for dtype, entry in merged.items()
         ]
         yield f"\n{tabulate(rows, ['dtype', *names], disable_numparse=True)}\n"

@@ -83,6 +83,8 @@ class Summary:
                 self.failures.append(record)
             if len(self._failing) < self._most_failures:
                 self._failing.setdefault((record["file"], record.get("line"), status), record)
+        elif why := record.get("left_out"):
+            _note(self.reasons, f"left out: {why}", f"[left out: {why}] {record.get('message') or ''}", record)
         elif status != "pass":
             text = f"{status}: {one_line(record.get('message') or 'no reason given', 300)}"
             _note(self.reasons, text, text, record)

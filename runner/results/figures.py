@@ -22,6 +22,14 @@ def figure(value: Any, digits: int = 4) -> str:
     return "-" if value is None else str(value)
 
 
+def exact_figure(value: Any) -> str:
+    """A standard's number, never rounded. A small power of two is shown as one, as the sources write it."""
+    if not isinstance(value, int | float) or isinstance(value, bool):
+        return str(value)
+    mantissa, exponent = math.frexp(as_float(value))
+    return f"2**{exponent - 1}" if mantissa == 0.5 and exponent < -1 else repr(value).removesuffix(".0")
+
+
 def told_apart(first: Any, second: Any, digits: int = 4) -> tuple[str, str]:
     """Both numbers, with as many digits as it takes to see that they differ."""
     while digits < 17 and first != second and figure(first, digits) == figure(second, digits):
@@ -46,12 +54,18 @@ def extent(check: CheckRecord) -> tuple[float, float]:
     return (value, limit) if relation in ("<", "<=") or (relation, limit) == ("==", 0) else (math.nan, math.nan)
 
 
+def nearest_element(check: CheckRecord) -> float | None:
+    """For a check that counts mismatches and found none: the share of its own limit that the nearest element used."""
+    share = check.get("closest")
+    return share if isinstance(share, int | float) and check.get("passed") and 0 <= share <= 1 else None
+
+
 def usage(check: CheckRecord) -> float:
     """The share of its limit that a check used: 0 is perfect, and above 1 fails."""
     size, allowed = extent(check)
     share = size / allowed if allowed > 0 else math.nan
     if check.get("passed"):
-        return min(share, 1.0) if share >= 0 else 0.0
+        return max(min(share, 1.0) if share >= 0 else 0.0, nearest_element(check) or 0.0)
     return max(share, math.nextafter(1, 2)) if share >= 1 else math.inf
 
 

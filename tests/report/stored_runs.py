@@ -23,6 +23,13 @@ def case(name, status="pass", value=0.5, limit=1.0, digest="d1", relation="<=", 
     return named | {"message": "", "warnings": [], "outputs": outputs} | fields
 
 
+def counting(name, closest):
+    """A pass under a standard that counts mismatches."""
+    record = case(name, value=0, limit=0, relation="==")
+    record["outputs"][0]["checks"][0]["closest"] = closest
+    return record
+
+
 def wrong_tail():
     """A real verdict on a result whose last three columns are wrong."""
     golden = np.random.default_rng(0).uniform(1, 2, (16, 35))

@@ -1,5 +1,5 @@
 import pytest
-from stored_runs import case, header, store
+from stored_runs import case, counting, header, store
 
 
 @pytest.fixture
@@ -75,6 +75,39 @@ def test_a_loosened_standard_hides_nothing(compare, folder):
     assert found["Errors that grew while still passing (1)"] == ["b: out largest 0.5 -> 2, now 20% of its limit"]
     assert found["Differences of environment (1)"] == ["cann_version 8.0 -> 8.1"]
     assert all("fp16.rtol 1 -" in (folder / name).read_text(encoding="utf-8") for name in ("r.md", "r.html"))
+
+
+def test_an_element_that_came_nearer_to_a_mismatch_has_grown(compare):
+    _, found = compare([counting("a", 0.2)], [counting("a", 0.9)])
+    assert found["Errors that grew while still passing (1)"] == [
+        "a: out largest (nearest element) 0.2 -> 0.9, now 90% of its limit"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fingerprints", "old_flags", "new_flags", "heading", "lines"),
+    [
+        ("xy", [], ["--no-guards"], "Differences of imports and flags (1)", ["only this run has --no-guards"]),
+        ("xy", ["--import", "k.py"], ["--import", "k.py"], "Differences of imports and flags (1)", ["an imported"]),
+        ("ay", ["--import", "k.py"], ["--import", "k.py"], "Cases whose definition changed (1)", ["b"]),
+        ("xy", [], [], "Cases whose definition changed (2)", ["a", "b"]),
+    ],
+)
+def test_results_that_hold_only_a_fingerprint(compare, fingerprints, old_flags, new_flags, heading, lines):
+    old = [case(name, fingerprint=name) for name in "ab"]
+    new = [case(name, fingerprint=one) for name, one in zip("ab", fingerprints, strict=True)]
+    _, found = compare(old, new, old_head=header(flags=old_flags), new_head=header(flags=new_flags))
+    assert [name for name in found if name.endswith(("(1)", "(2)"))] == [heading]
+    assert all(line.startswith(start) for line, start in zip(found[heading], lines, strict=True))
+
+
+def test_a_change_outside_the_case_is_never_left_unsaid(compare):
+    old, new = ([case("a", fingerprint=one, definition="same")] for one in "xy")
+    assert compare(old, new)[1]["Differences of imports and flags (1)"] == [
+        "an aclnn package or a standard changed, for 1 case"
+    ]
+    old[0]["watched"], new[0]["watched"] = {"libk.so": "1"}, {"libk.so": "2"}
+    assert compare(old, new)[1]["Differences of imports and flags (1)"] == ["libk.so changed"]
 
 
 def test_no_change_is_not_the_same_as_nothing_compared(compare):

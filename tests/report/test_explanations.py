@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from stored_runs import awkward, case, wrong_tail
 
+from runner.report.axes import Axis, wrong_slice
 from runner.results.explain import explain_case, explain_output
 from runner.results.figures import percent, usage
 from runner.text import command_line
@@ -71,6 +72,24 @@ def test_a_printed_command_gives_the_shell_the_same_words():
 )
 def test_the_share_of_a_limit(value, relation, limit, passed, share):
     assert usage({"value": value, "relation": relation, "limit": limit, "passed": passed}) == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    ("size", "percent_wrong", "words", "subscript"),
+    [
+        (4, [0, 0, 90, 0], "only 2", "[2]"),
+        (100, [0] * 47 + [100], "only 98 to 99", "[98:100]"),
+        (6, [0, 5, 0, 5, 5, 0], "only 1, 3 to 4", "[1:5]"),
+        (4, [9, 0, 0, 9], "only 0, 3", ""),
+        (4, [1, 1, 80, 2], "mostly 2", ""),
+        (3, [30, 20, 40], "throughout", ""),
+        (12, [1, 0] * 6, "scattered", ""),
+        (1, [50], "throughout", ""),
+    ],
+)
+def test_the_wrong_part_of_an_axis(size, percent_wrong, words, subscript):
+    axis = Axis(size, percent_wrong)
+    assert (axis.in_words(), wrong_slice([axis])) == (words, subscript)
 
 
 def test_a_failed_check_is_never_shown_as_within_its_limit():

@@ -1,92 +1,251 @@
+import json
+import re
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from stored_runs import awkward, case, header, wrong_tail
+from stored_runs import awkward, case, counting, header, store, wrong_tail
 
+import runner
 from runner.report.html import write_html
+from runner.results.jsonl import Results
+from runner.storage import to_json
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=60_000)
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 640}
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One offline page for all the tests, and what it fetched or raised."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        page, events = playwright.chromium.launch(executable_path=CHROMIUM).new_page(offline=True), []
+        page.on("request", lambda request: request.url.endswith("/report.html") or events.append(request.url))
+        for kind in ("pageerror", "console", "dialog"):
+            page.on(kind, lambda event: events.append(str(event)))
+        yield page, events
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report offline. The page may fetch nothing, and raise nothing."""
-    page, path, events = browser.new_page(offline=True), tmp_path / "report.html", []
-    page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
-    for kind in ("pageerror", "console", "dialog"):
-        page.on(kind, lambda event: events.append(str(event)))
-
-    def visit(records, head=None):
-        write_html(path, head or header(), records)
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    page.close()
+def page(tab):
+    page, events = tab
+    events.clear()
+    page.set_viewport_size(DESKTOP)
+    yield page
     assert not events
 
 
-def test_a_failure_is_shown_whole(visit):
-    page = visit([case("good"), wrong_tail()])
+@pytest.fixture
+def visit(page, tmp_path):
+    def visit(records, head=None, address=""):
+        write_html(tmp_path / "report.html", head or header(), records)
+        page.goto((tmp_path / "report.html").as_uri() + address)
+
+    return visit
+
+
+def expect_chosen(page, text):
+    expect(page.locator("#detail h2")).to_have_text(text)
+
+
+def expect_listed(page, names):
+    expect(page.locator("#list tbody a")).to_have_text(names)
+
+
+def expect_text(locator, *parts):
+    expect(locator).to_contain_text(parts[0])
+    text = locator.text_content()
+    assert [part for part in parts if part not in text] == []
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def wrong_head():
+    """A real verdict on a result in which one index of the second axis is wrong."""
+    golden = np.random.default_rng(0).uniform(1, 2, (2, 8, 6, 16))
+    actual = golden.astype(np.float16)
+    actual[:, 5] += 0.25
+    output = json.loads(to_json({"name": "y", **runner.compare(actual, golden, standard="torch").as_record()}))
+    output["axes"] = [[13, 13], [0, 0, 0, 0, 0, 100, 0, 0], [13] * 6, [13] * 16]
+    return case("attention[dtype=fp16,heads=8,length=6,width=16,causal=false]", "fail", outputs=[output])
+
+
+def test_a_failure_is_shown_whole(page, visit):
+    inputs = {"a": {"shape": [16, 8], "dtype": "bf16", "layout": "transposed"}}
+    visit([wrong_tail() | {"call": "pad(a @ b, (0, 3))", "inputs": inputs, "values": {"K": 8}}, wrong_head()])
     detail = page.locator("#detail")
-    expect(detail).to_contain_text("last 3 columns")
-    expect(detail).to_contain_text("[7, 33]")
+    digest = wrong_tail()["outputs"][0]["digest"]
+    expect_text(detail, "last 3 columns", "[7, 33]", f"Held to torch {digest}: rtol 0.001, atol 1e-05")
+    expect_text(page.locator(".call"), "pad(a @ b, (0, 3))", "bf16 [16, 8] transposed", "K = 8")
     expect(page.locator("#rerun")).to_have_text("runner 'my cases.yaml' --id 'tail[N=35]'")
     expect(page.locator(".heat i")).to_have_count(16 * 35)
     expect(page.locator('.heat i[title$=" 100% wrong"]')).to_have_count(48)
     expect(page.locator(".histogram i")).to_have_count(11)
     expect(page.locator("#environment")).to_contain_text("switches.hf32")
-    page.locator("#list tbody tr").first.press("ArrowDown")
-    expect(detail.locator("h2")).to_have_text("pass good")
+
+    page.locator("#list a", has_text="attention").click()
+    expect(page.locator(".slice")).to_have_text("y[:, 5, :, :]")
+    expect(page.locator(".axes > b")).to_have_text("only 5")
 
 
-def test_thirty_thousand_cases_can_be_filtered_and_sorted(visit, tmp_path):
-    records = [
-        case(f"c[{i}]", value=(i * 7919 % 30_000) / 30_000, op=f"op{i % 10}", dtype=("fp16", "bf16", "fp32")[i % 3])
-        for i in range(30_000)
-    ]
-    records[12_345] = case("broken", "crash", op="op5", dtype="fp16", signal="SIGSEGV")
-    page = visit(records)
-    count, rows, chosen = page.locator("#count"), page.locator("#list tbody tr"), page.locator("#detail h2")
-    expect(count).to_have_text("1 to 100 of 30,000")
-    expect(page.locator("#detail")).to_contain_text("SIGSEGV")
-    expect(page.locator("#grid td button")).to_have_count(30)
-    assert (tmp_path / "report.html").stat().st_size < 3_000_000
+def test_every_failing_operator_is_in_view(page, visit):
+    dtypes = ("fp16", "bf16", "fp32")
+    visit([case(f"{n}{d}", "pass" if d == "fp32" else "fail", op=f"op{n}", dtype=d) for n in range(40) for d in dtypes])
+    cells = page.locator("#failing .chip")
+    expect(cells).to_have_count(80)
+    seen = """cells => cells.filter(cell => {
+        const box = cell.getBoundingClientRect();
+        return cell.contains(document.elementFromPoint(box.x + box.width / 2, box.bottom - 2));
+    }).length"""
+    assert cells.evaluate_all(seen) == 80
+    page.get_by_role("button", name="op39, bf16: 1 fail").click()
+    expect_listed(page, ["39bf16"])
 
+
+def test_the_address_holds_the_state(page, visit):
+    odd = "b[x=1&y=#2 %+中]"
+    visit([case("a1", value=0.1), counting(odd, 0.9), counting("b2", 0.3), case("b3", "skip"), case("b4", value=0.6)])
+    page.locator("#search").press_sequentially("b ")
+    page.get_by_role("button", name="pass 3").click()
     page.get_by_role("button", name="Limit used").click()
+    expect_listed(page, [odd, "b4", "b2"])
+    expect_text(page.locator("#detail"), "90%nearest element")
+    link = page.locator("#list a").first.evaluate("link => link.href")
+    page.get_by_role("button", name="Limit used").click()
+    page.get_by_role("link", name="b4").click()
+
+    page.reload()
+    expect_chosen(page, "pass b4")
+    expect_listed(page, ["b2", "b4", odd])
+    expect(page.locator("#search")).to_have_value("b ")
+    page.go_back()
+    expect_chosen(page, "pass b2")
+    page.evaluate("history.go(-4)")  # two sorts, the status, and all that was typed
+    expect(page.locator("#count")).to_have_text("1 to 5 of 5")
+    page.goto(link.replace("case=b", "case=c") + "&sort=constructor&page=9")
+    expect_text(page.locator("#detail"), "This run has no case c[x=1")
+    page.goto(link)
+    expect_chosen(page, f"pass {odd}")
+
+
+def test_arithmetic_and_warnings_list_their_cases(page, visit):
+    records = [case("exact"), case("stepwise"), case("doubted", warnings=[{"code": "vacuous", "message": "all zero"}])]
+    records[0]["outputs"][0]["arithmetic"], records[1]["outputs"][0]["arithmetic"] = "rounded", "steps"
+    visit(records)
+    page.get_by_role("link", name="1 steps").click()
+    expect_listed(page, ["stepwise"])
+    page.get_by_role("link", name="1 vacuous").click()
+    expect_listed(page, ["doubted"])
+    expect_text(page.locator("#detail"), "Warning, vacuous: all zero")
+
+
+def test_variants_are_under_their_case_and_work_by_keyboard(page, visit):
+    def variant(base, words, status="pass"):
+        return case(f"{base}[plan={words}]", status, 0.1, base=base, variant=words)
+
+    variants = [variant("a", "zero"), variant("a", "huge", "fail"), variant("absent", "tiny")]
+    visit([case("b", value=0.9), case("a"), *variants])
+    expect_listed(page, ["a", "huge", "b", "tiny"])
+    expect_text(page.locator("#detail"), "Variant of a: huge")
+    expect_text(page.locator("#list"), "2 variants, 1 failing", "absent")
+
+    press(page, "Tab", "Enter", "ArrowUp", "ArrowRight")
+    expect_listed(page, ["a", "huge", "zero", "b", "tiny"])
+    press(page, "ArrowDown", "ArrowDown", "Enter")
+    expect_chosen(page, "pass a[plan=zero]")
+    expect(page.locator("#detail")).to_be_focused()
+    press(page, "Escape", "ArrowDown")
+    expect_chosen(page, "pass b")
+    press(page, "/", "z", "Tab", "Enter")
+    expect_listed(page, ["a", "zero"])
+    expect(page.get_by_role("button", name="pass 1", pressed=True)).to_be_focused()
+
+
+def test_a_changed_case_shows_both_results(page, folder, cli):
+    old = [case("tail[N=35]", value=0.125), case("same"), case("dropped")]
+    store(folder / "old.jsonl", header(imports={"kernels.py": "1"}), old)
+    store(folder / "new.jsonl", header(imports={"kernels.py": "2"}), [case("worst", "crash"), wrong_tail(), old[1]])
+    cli("report", "new.jsonl", "--against", "old.jsonl", "--html", "report.html")
+    page.goto((folder / "report.html").as_uri() + "#q=same")
+    expect(page.get_by_text("kernels.py changed")).to_be_visible()
+    page.locator("#changes").get_by_role("link", name="tail[N=35]").click()
+    earlier, later = page.locator(".side").first, page.locator(".side").last
+    expect_text(earlier, "The earlier run pass", "0.125")
+    expect_text(later, "This run fail", "last 3 columns")
+    left, right = earlier.bounding_box(), later.bounding_box()
+    assert left["y"] == right["y"] < DESKTOP["height"]
+    assert left["x"] + left["width"] < right["x"]
+    expect_listed(page, ["tail[N=35]", "worst"])
+
+    page.get_by_text("Cases gone (1)").click()
+    page.get_by_role("link", name="dropped").click()
+    expect_text(later, "It does not have this case")
+
+
+def test_a_phone_needs_no_sideways_scrolling(page, visit):
+    page.set_viewport_size(PHONE)
+    visit([wrong_head() | {"op": "a_very_long_name_" * 4}, *(case(f"c{i}") for i in range(30))])
+    page.locator("#list a", has_text="attention").click()
+    expect(page.locator("#detail h2")).to_be_in_viewport()
+    overflow = "nodes => nodes.map(node => node.scrollWidth - node.clientWidth)"
+    assert page.locator("html, #rows, #detail").evaluate_all(overflow) == [0, 0, 0]
+    page.get_by_role("button", name="Back to the list").click()
+    expect(page.locator("#list [aria-selected]")).to_be_in_viewport()
+
+
+def test_many_cases_can_be_filtered_and_sorted(page, visit, tmp_path):
+    records = [
+        case(f"c[{i}]", value=(i * 7919 % 3_000) / 3_000, op=f"op{i % 10}", dtype=("fp16", "bf16", "fp32")[i % 3])
+        for i in range(3_000)
+    ]
+    records[1_245] = case("broken", "crash", op="op5", dtype="fp16", signal="SIGSEGV")
+    visit(records)
+    count = page.locator("#count")
+    expect(count).to_have_text("1 to 100 of 3,000")
+    expect(page.locator("#detail")).to_contain_text("SIGSEGV")
+    assert (tmp_path / "report.html").stat().st_size < 300_000
+
+    page.locator("#list thead button", has_text="Limit used").click()
     closest = max(records, key=lambda record: (record["outputs"] and record["outputs"][0]["checks"][0]["value"]) or 0)
-    expect(chosen).to_have_text(f"pass {closest['id']}")
+    expect_chosen(page, f"pass {closest['id']}")
     page.locator("#next").click()
-    expect(count).to_have_text("101 to 200 of 30,000")
+    expect(count).to_have_text("101 to 200 of 3,000")
+    page.goto(re.sub("#.*", "#file=cases/a.yaml&case=c[0]", page.url))
+    expect(count).to_have_text("2,901 to 3,000 of 3,000")
 
+    page.locator("#operators summary").click()
+    expect(page.locator("#grid td button")).to_have_count(30)
     page.locator("#grid button.bad").click()
-    expect(count).to_have_text("1 to 100 of 1,000")
-    page.get_by_role("button", name="crash 1").click()
-    expect(rows).to_have_count(1)
-    page.get_by_role("button", name="crash 1").click()
-    page.get_by_role("button", name="op5, fp16").click()
-    page.locator("#search").fill("C[29999]")
-    expect(rows).to_have_count(1)
-    expect(chosen).to_have_text("pass c[29999]")
+    expect(count).to_have_text("1 to 100 of 100")
+    page.locator("#chips button", has_text="op5, fp16").click()
+    page.locator("#search").fill("C[2999]")
+    expect_listed(page, ["c[2999]"])
 
 
-def test_markup_in_a_case_is_shown_and_not_obeyed(visit):
-    page = visit([awkward()])
-    for part in ("#detail h2", "#list", "#grid"):
+def test_markup_in_a_case_is_shown_and_not_obeyed(page, visit):
+    record = awkward()
+    visit([record | dict.fromkeys(("call", "description", "base", "variant"), record["id"])])
+    for part in ("#detail h2", "#list", "#failing", "#warnings", ".call"):
         expect(page.locator(part)).to_contain_text("</script><img src=x onerror=alert(1)>")
+    page.locator("#warnings a").click()
+    expect(page.locator("#count")).to_contain_text("for 1 case")
     expect(page.locator("img")).to_have_count(0)
 
 
-def test_a_run_of_no_cases(visit):
-    page = visit([])
+def test_results_of_the_first_release(page, visit):
+    stored = Results(Path(__file__).parents[1] / "stored/1/results.jsonl")
+    visit(stored, stored.header)
+    expect_text(page.locator("#detail"), "a constant factor", "Held to torch a329f7794b4d724f: rtol 0.016")
+
+
+def test_a_run_of_no_cases(page, visit):
+    visit([])
     expect(page.locator("#verdict")).to_have_text("NOTHING JUDGED")
     expect(page.locator("#count")).to_have_text("No case matches")

@@ -3,7 +3,7 @@ import sys
 import tracemalloc
 
 import pytest
-from stored_runs import awkward, case, header
+from stored_runs import awkward, case, header, store
 
 from runner.report.terminal import Terminal
 
@@ -129,3 +129,9 @@ def test_importing_the_reports_is_cheap():
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "numpy", "tqdm", "jinja2"} & set(loaded)
+
+
+def test_variants_that_a_plan_left_out_are_counted_by_kind(folder, cli):
+    left_out = [case(f"v{i}", "skip", left_out="range", message=f"step {i} overflows") for i in range(3)]
+    done = cli("report", store(folder / "run.jsonl", header(), [case("a"), *left_out]))
+    assert "3 cases: [left out: range] step 0 overflows (first: cases/a.yaml v0)" in done.out
