@@ -1,10 +1,11 @@
 """Reads a table as spreadsheets save it and as people type it."""
 
 import csv
+import functools
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from runner.text import decode
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 200  # lines
+_ERROR_VALUE = re.compile(r"#(?:REF!|N/A|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)|^Err:\d{3}$|^#{3,}$")
+_QUOTED = re.compile("'[^']*'")
+_FREE_TEXT = ("remark", "note")
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,11 @@ class Row:
     flaw: str = ""  # why it could not be read
 
 
-def read_text(path: Path, encoding: str | None) -> str:
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror or error}") from None
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise BadInput(f"{path}: this is a workbook or an archive; save the sheet as CSV")
+class NoTable(BadInput):
+    """The file holds no table of cases."""
+
+
+def as_text(raw: bytes, path: Path, encoding: str | None) -> str:
     line = 1
     for name in [encoding] if encoding else [None, "gb18030"]:  # as Excel saves it in China
         try:
@@ -56,16 +58,31 @@ def read_rows(text: str, file: str, marks: Collection[str], bracketed: Collectio
         (number, delimiter)
         for number, line in enumerate(lines[:_HEADER_WITHIN])
         for delimiter in _DELIMITERS
-        if _is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), marks)
+        if is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), marks)
     )
     start, delimiter = next(headers, (0, ""))
     if not delimiter:
-        raise BadInput(f"{file}:1: found no header; it needs at least two of the columns {', '.join(marks)}")
+        raise no_header(file, marks)
+    return rows_of(_split(lines, start, delimiter), file, marks, bracketed, delimiter)
+
+
+def no_header(file: str, marks: Collection[str]) -> NoTable:
+    return NoTable(f"{file}:1: found no header; it needs at least two of the columns {', '.join(marks)}")
+
+
+def rows_of(
+    records: Iterable[tuple[int, list[str] | None]],
+    file: str,
+    marks: Collection[str],
+    bracketed: Collection[str] = (),
+    delimiter: str = ",",
+) -> Iterator[Row]:
+    """The rows of a table whose first record is its header."""
     columns: list[str] = []
-    for line, cells in _split(lines, start, delimiter):
+    for line, cells in records:
         if cells is None:
             yield Row(line, flaw='a double quote is not closed; inside a quoted cell, write "" or \' for a quote')
-        elif _is_header(cells, marks):  # tables may be joined end to end
+        elif is_header(cells, marks):  # tables may be joined end to end
             columns = [_column(cell) for cell in cells]
             if twice := [name for name in columns if name and columns.count(name) > 1 and name.isascii()]:
                 raise BadInput(f"{file}:{line}: the column {twice[0]} appears twice; keep one")
@@ -73,11 +90,12 @@ def read_rows(text: str, file: str, marks: Collection[str], bracketed: Collectio
             yield _row(line, columns, cells, delimiter, bracketed)
 
 
+@functools.lru_cache(maxsize=4096)
 def _column(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", heading).strip().strip("\ufeff\u200b'").lower())
 
 
-def _is_header(cells: list[str], marks: Collection[str]) -> bool:
+def is_header(cells: list[str], marks: Collection[str]) -> bool:
     return sum(_column(cell) in marks for cell in cells if len(cell) < 40) >= 2
 
 
@@ -106,9 +124,17 @@ def _row(line: int, columns: list[str], cells: list[str], delimiter: str, bracke
         return Row(
             line, found, f"'{beyond[0][:40]}' lies beyond the last column; quote any cell that holds '{delimiter}'"
         )
+    errors = [
+        f"{column} holds {error[0]}"
+        for column, text in found.items()
+        if column not in _FREE_TEXT and (error := _ERROR_VALUE.search(text))
+    ]
+    if errors:
+        return Row(line, found, f"a spreadsheet's error in place of a value: {', '.join(errors)}")
     return Row(line, found)
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_open(cell: str) -> bool:
-    bare = re.sub("'[^']*'", "", unicodedata.normalize("NFKC", cell))
+    bare = _QUOTED.sub("", unicodedata.normalize("NFKC", cell))
     return sum(map(bare.count, "([{")) > sum(map(bare.count, ")]}"))

@@ -32,19 +32,28 @@ class Parameter:
     optional: bool = False
     keyword_only: bool = False
 
-    @property
+    @functools.cached_property
     def is_tensor(self) -> bool:
         return "Tensor" in self.kind and "Callable" not in self.kind
 
-    @property
+    @functools.cached_property
     def is_list(self) -> bool:
         return bool(re.search(r"\[\d*\]|[Ll]ist|Sequence|tuple", self.kind))
+
+    @functools.cached_property
+    def takes_none(self) -> bool:
+        return self.kind.endswith("?") or bool(re.search("None|Optional", self.kind))
 
 
 @dataclass(frozen=True)
 class Signature:
     parameters: tuple[Parameter, ...]
     promotes: bool = False  # works element by element, so its result has the widest of its inputs' dtypes
+    takes_any_keyword: bool = False
+
+    @property
+    def names(self) -> set[str]:
+        return {parameter.name for parameter in self.parameters}
 
 
 @functools.cache
@@ -83,15 +92,21 @@ def _shipped(package: str, name: str) -> str:
 def _schemas(library: str) -> dict[str, dict[str, Signature]]:
     found: dict[str, dict[str, Signature]] = defaultdict(dict)
     for name, overload, listed, about in _ENTRY.findall(_shipped(*_SCHEMAS[library]) + "\n"):
-        parameters, keyword_only, writes_out = [], False, False
-        for star, kind, parameter, default in _PARAMETER.findall(listed):
-            keyword_only |= bool(star)
-            writes_out |= keyword_only and "!" in kind and library == "torch"
-            if not star:
-                parameters.append(Parameter(parameter, kind, bool(default), keyword_only))
+        parameters = schema_parameters(listed)
+        writes_out = library == "torch" and any(one.keyword_only and "!" in one.kind for one in parameters)
         if not writes_out:
-            found[name][overload] = Signature(tuple(parameters), bool(re.search("tags:.*pointwise", about)))
+            found[name][overload] = Signature(parameters, bool(re.search("tags:.*pointwise", about)))
     return found
+
+
+def schema_parameters(listed: str) -> tuple[Parameter, ...]:
+    """Those between the brackets of a schema in torch's notation."""
+    parameters, keyword_only = [], False
+    for star, kind, name, default in _PARAMETER.findall(listed):
+        keyword_only |= bool(star)
+        if not star:
+            parameters.append(Parameter(name, kind, bool(default), keyword_only))
+    return tuple(parameters)
 
 
 @functools.cache
@@ -99,12 +114,27 @@ def _python_functions(module: str) -> dict[str, Signature]:
     found = {}
     for node in ast.parse(_shipped("torch", module)).body:
         if isinstance(node, ast.FunctionDef) and not node.args.vararg:
-            required = len(node.args.args) - len(node.args.defaults)
-            parameters = [Parameter(arg.arg, _kind(arg, i), i >= required) for i, arg in enumerate(node.args.args)]
-            parameters += [Parameter(arg.arg, _kind(arg, -1), True, True) for arg in node.args.kwonlyargs]
-            found[node.name] = Signature(tuple(parameter for parameter in parameters if parameter.name != "out"))
+            parameters = [one for one in signature_of_def(node).parameters if one.name != "out"]
+            if parameters and not parameters[0].kind:
+                parameters[0] = replace(parameters[0], kind="Tensor")
+            found[node.name] = Signature(tuple(parameters))
     return found
 
 
-def _kind(argument: ast.arg, position: int) -> str:
-    return ast.unparse(argument.annotation) if argument.annotation else "Tensor" if position == 0 else ""
+def signature_of_def(node: ast.FunctionDef) -> Signature:
+    """A parameter with no annotation has the type of its default, if that is a plain value; else no type."""
+
+    def parameter(argument: ast.arg, default: ast.expr | None, keyword_only: bool) -> Parameter:
+        kind = ""
+        if argument.annotation:
+            kind = ast.unparse(argument.annotation)
+        elif isinstance(default, ast.Constant) and default.value is not None:
+            kind = type(default.value).__name__
+        return Parameter(argument.arg, kind, default is not None, keyword_only)
+
+    given = node.args
+    positional = [*given.posonlyargs, *given.args]
+    defaults = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
+    parameters = [parameter(*pair, False) for pair in zip(positional, defaults, strict=True)]
+    parameters += [parameter(*pair, True) for pair in zip(given.kwonlyargs, given.kw_defaults, strict=True)]
+    return Signature(tuple(parameters), takes_any_keyword=given.kwarg is not None)

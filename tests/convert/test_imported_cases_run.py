@@ -27,3 +27,21 @@ def test_a_wrong_golden_fails_in_place_and_into_a_buffer(write, cli, run_cases):
     records = run_cases(cli("import", write("t.csv", table)).out)
     assert [record["status"] for record in records] == ["pass", "fail", "pass", "fail"]
     assert all(output["passed"] == (record["status"] == "pass") for record in records for output in record["outputs"])
+
+
+def test_a_tolerance_finer_than_the_format_passes_rounding_and_nothing_worse(convert, run_cases):
+    table = """testcase_name;api_name;tensor_view_shapes;tensor_dtypes;input_data_ranges;precision_tolerances
+        bf16;torch.matmul;((24,70),(70,40));bf16;(-3,3);(0.001,0.001)
+        subnormal;torch.mul;((500,),(500,));fp16;(-0.005,0.005);(0.005,0)
+    """
+    assert [record["status"] for record in run_cases(convert(table).out)] == ["pass", "pass"]
+    one_step_up = convert(table, "--op", "(input @ other) * 1.008", "--golden", "input @ other").out
+    assert run_cases(one_step_up, "-k", "not subnormal")[0]["status"] == "fail"
+
+
+def test_a_convolution_with_plain_formats_and_a_shorter_golden(convert, run_cases):
+    attributes = "{'stride':[1],'padding':[0],'dilation':[1],'transposed':False,'output_padding':[0],'groups':1}"
+    table = f"""api_name;tensor_view_shapes;tensor_dtypes;tensor_formats;attributes;output_tensor_indexes;golden_api
+        torch.ops.aten.convolution;((1,2,6),(4,2,3),(4,),(1,4,4));fp32;NCW;{attributes};(-1,);torch.conv1d
+    """
+    assert [record["status"] for record in run_cases(convert(table).out)] == ["pass"]

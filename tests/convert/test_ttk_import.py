@@ -1,38 +1,20 @@
+import ast
 import csv
 import io
 from pathlib import Path
 
 import pytest
+from imported import ODD_CELLS, documents, saved
 
-from runner.convert import torch_signatures
-from runner.convert.ttk import table
-from runner.load.yaml_io import parse_documents, plain
+from runner.convert import conversion, torch_signatures
+from runner.convert.cells import read_cell
+from runner.convert.ttk import end_to_end
+from runner.convert.ttk.row import TEXT_COLUMNS
 
 HERE = Path(__file__).parent
 SAMPLE = (HERE / "sample.csv").read_text(encoding="utf-8")
 ADD = {"api_name": "torch.add", "tensor_view_shapes": "((4,5),(4,5))", "tensor_dtypes": "('float16',)"}
 HEADER, GOOD = "testcase_name,api_name,tensor_view_shapes,tensor_dtypes,attributes\n", 'good,torch.abs,"((3,),)",fp16\n'
-
-
-def documents(text):
-    return [plain(document.data) for document in parse_documents(text, Path("x.yaml"), "x.yaml", [])]
-
-
-def saved(rows, **dialect):
-    stream = io.StringIO()
-    csv.writer(stream, **dialect).writerows(rows)
-    return stream.getvalue()
-
-
-@pytest.fixture
-def convert(folder, cli):
-    def convert(content, *flags):
-        (folder / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        done = cli("import", "t.csv", *flags)
-        assert "Traceback" not in done.said
-        return done
-
-    return convert
 
 
 @pytest.fixture
@@ -140,7 +122,7 @@ def test_however_the_table_was_saved(convert, way):
 @pytest.mark.parametrize(
     ("cells", "said"),
     [
-        ({"api_name": "aclnnAdd"}, "ACLNN"),
+        ({"api_name": "aclnnAdd"}, "define aclnn.Add"),
         ({"api_name": "tf.math.add"}, "TensorFlow"),
         ({"api_name": "torch.ad"}, "did you mean 'add'"),
         ({"api_name": "torch.add(x)"}, "dotted name"),
@@ -166,6 +148,10 @@ def test_however_the_table_was_saved(convert, way):
         ({"precision_tolerances": "((0.1,1),)"}, "nothing could fail"),
         ({"precision_tolerances": "((0.1,),)"}, "pairs of numbers"),
         ({"is_enabled": "maybe"}, "True or False"),
+        ({"attributes": "#REF!", "precision_tolerances": "#N/A"}, "attributes holds #REF!, precision_tolerances holds"),
+        ({"input_data_ranges": "(0,1),#DIV/0!"}, "input_data_ranges holds #DIV/0!"),
+        ({"attributes": "#BEZUG!"}, "attributes: cannot read"),
+        ({"api_name": "torch.ops.mine.pick", "attributes": "{'lens_values': [1]}"}, "which tensor is lens"),
     ],
 )
 def test_a_bad_row_is_listed_and_costs_no_other(convert, cli, folder, cells, said):
@@ -182,14 +168,10 @@ def test_a_bad_row_is_listed_and_costs_no_other(convert, cli, folder, cells, sai
 
 
 def test_no_cell_ends_in_a_traceback(convert):
-    odd = ["()", "((),)", "(((),),)", "None", "(None,)", "5", "-0", "1.5", "'a'", "{}", "{1:2}", "((((1,),),),)", "1j"]
-    odd += ["(True,)", "((1,2),{})", "(nan,nan)", "((inf,inf),)", "{'other':{}}", "{'other':'a'}", "{[1]:2}", "1" * 400]
-    odd += ["{'class':1}", "[[1,2],[[3]]]", "range(3)", "fp16*2", "int", "(({},),)", "b'a'", "...", "{'out':1}"]
-    columns = [*ADD, *(name for name in table._COLUMNS if name not in ADD)]
+    columns = [*ADD, *(name for name in (*TEXT_COLUMNS, *end_to_end.LITERALS) if name not in ADD)]
     bases = ADD, ADD | {"tensor_dtypes": "int8"}
-    rows = [
-        [(base | {column: cell}).get(name) for name in columns] for base in bases for column in columns for cell in odd
-    ]
+    changed = [base | {column: cell} for base in bases for column in columns for cell in ODD_CELLS]
+    rows = [[cells.get(name) for name in columns] for cells in changed]
     assert f" of {len(rows):,} rows" in convert(saved([columns, *rows])).err
 
 
@@ -201,8 +183,8 @@ def test_a_stray_quote_swallows_no_row(convert):
 
 
 def test_whatever_is_left_out_or_renamed_is_said(convert):
-    row = 'a,torch.ops.mine.scale,"((3,),)",fp16,,"(100,)",team\n'
-    done = convert(HEADER.replace("\n", ",batch_seed,owner\n") + row * 2)
+    line = 'a,torch.ops.mine.scale,"((3,),)",fp16,,"(100,)",team\n'
+    done = convert(HEADER.replace("\n", ",batch_seed,owner\n") + line * 2)
     assert [case["name"] for case in documents(done.out)] == ["a", "a-line3"]
     for said in ("batch_seed is not converted", "'owner' is not one of", "name is repeated", "against itself"):
         assert said in done.err
@@ -213,7 +195,7 @@ def test_whatever_is_left_out_or_renamed_is_said(convert):
     [
         ("", "t.csv:1: found no header"),
         (HEADER, "no row under the header"),
-        (b"PK\x03\x04", "save the sheet as CSV"),
+        (b"PK\x03\x04", "cannot read this workbook"),
         (HEADER.encode() + b"\xff,\n", "t.csv:2: this is not UTF-8 or GBK"),
         (HEADER.replace("attributes", "api_name") + GOOD, "appears twice"),
         (HEADER.replace("attributes", "atributes") + GOOD.replace("\n", ",{'a':1}\n"), "to 'attributes'"),
@@ -237,8 +219,41 @@ def test_no_file_is_replaced_unasked(convert, write):
 
 
 def test_a_table_too_long_for_one_file_is_split(convert, cli, folder, monkeypatch):
-    monkeypatch.setattr(table, "_LONGEST_PART", 1000)
+    monkeypatch.setattr(conversion, "_MOST_BYTES", 1000)
     assert convert(SAMPLE).code == 2
     assert convert(SAMPLE, "-o", "parts/out.yaml").code == 0
     assert len(list(folder.glob("parts/out-*.yaml"))) > 1
     assert cli("list", "parts").out.endswith("11 case(s)\n")
+
+
+def test_a_format_that_only_names_the_dimensions_needs_no_npu(case_of):
+    for name in ("NCHW", "ncw", "NHWC", 0, 47):
+        assert "format" not in case_of(tensor_formats=repr(name))["inputs"]["input"]
+
+
+def test_a_wrapper_places_tensors_and_their_contents_by_its_own_signature(case_of, write):
+    write("wrap.py", "raise SystemExit\ndef pick(x, axis, lens, scale=2.0): ...")
+    attributes = "{'axis': 1, 'lens_values': [1, 2, 3, 4]}"
+    shapes = "((4,5),(2,2))"
+    case = case_of("--import", "wrap.py", api_name="wrap.pick", tensor_view_shapes=shapes, attributes=attributes)
+    assert case["op"] == "wrap.pick(x, 1, lens)"
+    assert case["inputs"]["lens"] == {"shape": [2, 2], "values": [[1, 2], [3, 4]]}
+
+
+def test_a_golden_with_fewer_parameters_goes_without_and_says_so(convert):
+    cells = ADD | {"attributes": "{'alpha': 1}", "golden_api": "torch.maximum"}
+    done = convert(saved([cells.keys(), cells.values()]))
+    assert documents(done.out)[0]["golden"] == "torch.maximum(input, other)"
+    assert "torch.maximum has no parameter alpha" in done.err
+
+
+def test_rows_keep_their_names_until_five_are_alike(convert):
+    rows = [f'n{size},torch.abs,"(({size},),)",fp16\n' for size in range(1, 6)]
+    assert [case["name"] for case in documents(convert(HEADER + "".join(rows[:4])).out)] == ["n1", "n2", "n3", "n4"]
+    [case] = documents(convert(HEADER + "".join(rows)).out)
+    assert case["matrix"]["case"] == [{"case": f"n{size}", "input_shape": [size]} for size in range(1, 6)]
+
+
+@pytest.mark.parametrize("text", ["(1,)", "((1,2))", "(5)", "((),(3, ),)", "(-0,0.0,-0.0,1e-3)", "(1,2),(3,)", "-7"])
+def test_a_cell_of_numbers_reads_as_in_python(text):
+    assert repr(read_cell("", text)) == repr(ast.literal_eval(text.replace("-0,", "-0.0,")))

@@ -4,24 +4,38 @@ import argparse
 import io
 import os
 import sys
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from runner.cli import arguments
-from runner.convert.csv_reader import read_text
-from runner.convert.ttk.table import Converted, convert_table
+from runner.convert.choices import Choices
+from runner.convert.conversion import Converted
+from runner.convert.csv_reader import NoTable
+from runner.convert.formats import files_in, read_sources
+from runner.convert.source import Source
 from runner.errors import BadInput
 from runner.imports import find_import
-from runner.load.options import LoadOptions
+from runner.load.standards import SUFFIXES
 from runner.storage import write_text
-from runner.text import at_most, counted, for_log
+from runner.text import counted, for_log
 
-CONFIGURED = ("imports",)
+CONFIGURED = arguments.IMPORT_KEYS
+
+_GOLDEN = "golden.py"
+_PLACES_SHOWN = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="TTK's end-to-end cases, as CSV")
-    parser.add_argument("-o", "--output", type=Path, metavar="YAML", help="write here (default: standard output)")
+    text = "cases of ATK, TTK or cann-bench, or msprobe's dump.json; or a folder that holds some"
+    parser.add_argument("file", type=Path, metavar="FILE_OR_FOLDER", help=text)
+    text = "write to this file, or to a file for each source in this folder (default: standard output)"
+    parser.add_argument("-o", "--output", type=Path, metavar="YAML_OR_FOLDER", help=text)
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
+    text = (
+        "a function, called with each row's arguments, or an expression over their names; {name} is the row's operator"
+    )
+    parser.add_argument("--op", metavar="CALL", help=f"what to test: {text}")
+    parser.add_argument("--golden", metavar="CALL", help="what it should give, written as for --op")
     parser.add_argument("--encoding", metavar="NAME", help="default: UTF-8, UTF-16 after its mark, or else GBK")
     text = "what a pair in precision_tolerances is; ptol is the share of elements that may miss (default: rtol,ptol)"
     pairs = ("rtol,ptol", "rtol,atol")
@@ -30,47 +44,116 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from_folder = args.file.is_dir()
+    files = files_in(args.file) if from_folder else [args.file]
     output = None if args.output in (None, Path("-")) else args.output
-    if output and output.is_dir():
-        output /= f"{args.file.stem}.yaml"
-    choices = LoadOptions(frozenset(find_import(given).root for given in args.imports))
-    text = read_text(args.file, args.encoding)
-    converted = convert_table(text, str(args.file), output or Path("cases.yaml"), choices, args.tolerances[-4:])
-    if not converted.documents and not converted.refusals:
-        raise BadInput(f"{args.file}: there is no row under the header")
-    written = _write(converted.parts(), output, args) if converted.documents else []
-    _account(converted, args.file, written)
-    return 2 if not converted.documents else 1 if converted.refusals else 0
+    choices = _choices(args)
+    targets: dict[Path, Converted] = {}
+    unread, read = [], []
+    for file in files:
+        target = _target(file, args.file, output, targets)
+        try:
+            sources = read_sources(file, args.encoding, choices)
+            converted = targets.setdefault(target, Converted(target, choices))
+            for source in sources:
+                converted.add(source)
+            read.append(file)
+        except BadInput as error:
+            if not from_folder:
+                raise
+            if not isinstance(error, NoTable):
+                unread.append(str(error))
+    results = list(targets.values())
+    if not any(converted.rows or converted.refusals for converted in results) and not unread:
+        cause = "no file in it holds cases in a known format" if from_folder else "there is no row under the header"
+        raise BadInput(f"{args.file}: {cause}")
+    written = _write([converted for converted in results if converted.rows], output is None, read, args)
+    lines = [*_notes(results), *(str(refusal) for converted in results for refusal in converted.refusals), *unread]
+    if from_folder:
+        others = len(files) - len(read) - len(unread)
+        lines.append(f"read {counted(len(read), 'file')}; {len(unread):,} could not be read, {others:,} held no cases")
+    print(for_log("\n".join([*lines, *_totals(results, written)])), file=sys.stderr)
+    if not any(converted.rows for converted in results):
+        return 2
+    return 1 if unread or any(converted.refusals for converted in results) else 0
 
 
-def _write(parts: list[str], output: Path | None, args: argparse.Namespace) -> list[Path]:
+def _choices(args: argparse.Namespace) -> Choices:
+    """`--import golden.py` names the file of that name beside each source, if there is none in this folder."""
+    beside = _GOLDEN in args.imports and not os.path.exists(_GOLDEN)
+    args.imports = [given for given in args.imports if not (beside and given == _GOLDEN)]
+    imports = tuple(map(find_import, args.imports))
+    return Choices(args.op, args.golden, imports, beside, args.tolerances[-4:], options=arguments.load_options(args))
+
+
+def _target(file: Path, given: Path, output: Path | None, taken: dict[Path, Converted]) -> Path:
     if output is None:
-        if len(parts) > 1:
+        return Path("cases.yaml")
+    if file == given:
+        return output / f"{file.stem}.yaml" if output.is_dir() else output
+    if output.suffix in SUFFIXES and not output.is_dir():
+        return output
+    mirrored = output / file.relative_to(given)
+    target = mirrored.with_suffix(".yaml")
+    return mirrored.with_name(f"{mirrored.name}.yaml") if target in taken else target
+
+
+def _write(results: list[Converted], to_terminal: bool, sources: list[Path], args: argparse.Namespace) -> list[Path]:
+    """Writes nothing unless all can be written."""
+    texts: dict[Path, str] = {}
+    for converted in results:
+        parts, target = converted.parts(), converted.target
+        numbered = [target.with_stem(f"{target.stem}-{n}") for n in range(1, len(parts) + 1)]
+        texts |= zip(numbered if parts[1:] else [target], parts, strict=True)
+    if to_terminal:
+        if len(texts) > 1:
             raise BadInput(
-                f"{args.file}: these cases need {len(parts)} files; give -o NAME.yaml, and each gets a number"
+                f"{args.file}: these cases need {len(texts)} files; give -o NAME.yaml, and each gets a number"
             )
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
-        print(parts[0], end="", flush=True)
+        print(*texts.values(), end="", flush=True)
         return []
-    paths = [output.with_stem(f"{output.stem}-{n}") for n in range(1, len(parts) + 1)] if parts[1:] else [output]
-    for path in paths:
-        if os.path.realpath(path) == os.path.realpath(args.file):
+    originals = {os.path.realpath(source) for source in sources}
+    for path in texts:
+        if os.path.realpath(path) in originals:
             raise BadInput(f"{path} is the table itself; choose another file")
         if os.path.isfile(path) and not args.force:
             raise BadInput(f"{path} exists; choose another file, or replace it with --force")
-    for path, part in zip(paths, parts, strict=True):
-        write_text(path, part)
-    return paths
+    for path, text in texts.items():
+        write_text(path, text)
+    return list(texts)
 
 
-def _account(converted: Converted, file: Path, written: list[Path]) -> None:
+def _notes(results: list[Converted]) -> list[str]:
+    """Each note once, at the first row that it is about."""
+    notes: dict[str, list[tuple[Source, int]]] = defaultdict(list)
+    for converted in results:
+        for note, rows in converted.notes.items():
+            notes[note] += rows
     lines = []
-    for note, (first, *others) in converted.notes.items():
-        also = f" (also line {', '.join(at_most(list(map(str, others)), 5))})" if others else ""
-        lines.append(f"{file}:{first}: note: {note}{also}")
-    lines += map(str, converted.refusals)
-    rows = counted(len(converted.documents) + len(converted.refusals), "row")
-    where = f", into {', '.join(map(str, written))}" if written else ""
-    lines.append(f"converted {len(converted.documents):,} of {rows}{where}")
-    print(for_log("\n".join(lines)), file=sys.stderr)
+    for note, rows in notes.items():
+        source = rows[0][0]
+        first, *here = sorted(number for other, number in rows if other is source)
+        also = ""
+        if len(rows) > _PLACES_SHOWN or len(rows) > len(here) + 1:
+            also = f" (also {counted(len(rows) - 1, 'more row')})"
+        elif here:
+            also = f" (also {source.listed(here)})"
+        lines.append(f"{source.place(first)}: note: {note}{also}")
+    return lines
+
+
+def _totals(results: list[Converted], written: list[Path]) -> list[str]:
+    kinds: Counter[str] = Counter()
+    for converted in results:
+        for refusal in converted.refusals:
+            kinds[refusal.kind.value] += len(refusal.numbers)
+    lines = [f"not converted, {kind}: {counted(count, 'row')}" for kind, count in kinds.most_common()]
+    rows = sum(converted.rows for converted in results)
+    where = ""
+    if len(written) > _PLACES_SHOWN:
+        where = f", into {counted(len(written), 'file')} under {os.path.commonpath(written) or '.'}"
+    elif written:
+        where = f", into {', '.join(map(str, written))}"
+    return [*lines, f"converted {rows:,} of {counted(rows + kinds.total(), 'row')}{where}"]

@@ -1,121 +1,113 @@
-"""The tensors of one of TTK's rows, whose description is spread over several columns, as inputs."""
+"""The tensors of one of TTK's rows, whose description is spread over several columns."""
 
+import functools
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from runner.convert.ttk.cells import Unconvertible, as_code, as_number
+from runner.convert.cells import as_number, checked, depth_of, is_real
+from runner.convert.refusal import Unconvertible
+from runner.convert.tensors import Formula, Note, Tensor, TensorArgument, drawn_between, given_values, held_by
 from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
 from runner.shapes import Shape, contiguous_strides
 from runner.spec.validators import as_format, as_layout, as_shape, whole
 
-_DEFAULT_RANGE = (-2, 2)
-# Each column, with how deeply one tensor's entry is nested.
-_DEPTHS = {
-    "tensor_dtypes": 0,
-    "tensor_formats": 0,
-    "tensor_view_offsets": 0,
-    "tensor_view_strides": 1,
-    "tensor_storage_shapes": 1,
-    "input_data_ranges": 1,
-}
-COLUMNS = ("tensor_view_shapes", *_DEPTHS)
+Range = tuple[tuple[float, float], list[float]]  # its ends, and other values that must appear
+
+_DEFAULT_ENDS = (-2, 2)
+_NO_RANGE: Range = (_DEFAULT_ENDS, [])
+# Row-major formats, which only say what the dimensions mean. torch's operators take the first kind for granted.
+_CHANNELS_FIRST = ("ND", "NC", "NCL", "NCW", "NCHW", "NCDHW")
+_OTHER_ORDERS = ("NLC", "NWC", "NHWC", "NDHWC", "HWCN", "DHWCN", "CHWN")
+# How deeply one tensor's entry is nested, for each kind of column.
+_DEPTHS = {"dtypes": 0, "formats": 0, "offsets": 0, "strides": 1, "storage": 1, "ranges": 1, "logical": 1}
 
 
 @dataclass(frozen=True)
-class Tensor:
-    shape: Shape
-    dtype: DType
-    span: tuple[Any, ...]  # the least and the greatest value, then others that must appear; empty for the default
-    placement: dict[str, Any]  # its `layout` and `format`
+class Columns:
+    """What one kind of table calls the columns that describe tensors."""
 
-    def as_input(self, default: DType | None, values: Any, note: Callable[[str], None]) -> dict[str, Any]:
-        dtype = {} if self.dtype is default else {"dtype": self.dtype.name}
-        data = self._data(note) if values is None else {"values": _constant(values)}
-        return {"shape": list(self.shape), **dtype, **data, **self.placement}
+    shapes: str
+    dtypes: str
+    formats: str = ""
+    ranges: str = ""
+    offsets: str = ""
+    strides: str = ""
+    storage: str = ""
+    logical: str = ""  # the shape before conversion to the format
 
-    def _data(self, note: Callable[[str], None]) -> dict[str, Any]:
-        dtype, given = self.dtype.real, self.span or (None, None)
-        ends = [usual if end is None else end for end, usual in zip(given[:2], _DEFAULT_RANGE, strict=True)]
-        extras = [value for value in given[2:] if value is not None]
-        low, high = (0 if math.isnan(end) else min(max(end, dtype.lowest), dtype.largest) for end in ends)
-        if low > high:
-            raise Unconvertible(f"input_data_ranges: {ends[0]} is above {ends[1]}; swap them")
-        if not dtype.inexact:
-            if any(end is not None and math.isfinite(end) and end not in (low, high) for end in given[:2]):
-                note(f"input_data_ranges: a range was cut to what {dtype} holds")
-            if unfit := [value for value in extras if not dtype.lowest <= value <= dtype.largest]:
-                raise Unconvertible(f"input_data_ranges: {dtype} cannot hold {unfit[0]}")
-            ends = [low, high] = [int(low), int(high)]
-        data: dict[str, Any]
-        if repr(float(ends[0])) == repr(float(ends[1])):
-            data, bounds = {"values": _constant(ends[0])}, []
-        else:
-            data, bounds = _draw(self.dtype, low, high), ends if self.span else []
-        size = math.prod(self.shape)
-        if 0 < size < len(extras):
-            note("input_data_ranges: a tensor is too small for all the values that must appear, and takes the first")
-        # A tensor of a few elements would hold nothing but the ends of its range.
-        special = list({repr(value): value for value in extras + bounds * (size >= 8)}.values())[:size]
-        return data | ({"special": list(map(_constant, special))} if special else {})
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for name in vars(self).values() if name)
 
 
-Argument = Tensor | list[Tensor | None] | None
+VIEWS = Columns(
+    "tensor_view_shapes",
+    "tensor_dtypes",
+    "tensor_formats",
+    "input_data_ranges",
+    "tensor_view_offsets",
+    "tensor_view_strides",
+    "tensor_storage_shapes",
+)
 
 
-def _draw(dtype: DType, low: float, high: float) -> dict[str, Any]:
-    if not dtype.inexact:
-        return {"integers": [low, high]}
-    if low <= -0.99 * dtype.largest and high >= 0.99 * dtype.largest:  # all the format's values: draw exponents too
-        least, most = math.ceil(math.log10(dtype.tiny)), math.floor(math.log10(dtype.largest))
-        return {"values": f"uniform(-1, 1) * 10 ** wide(integers({least}, {most}))"}
-    return {"uniform": [low, high]}
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_constant(item) for item in value]
-    number = as_number(value)
-    if not isinstance(number, int | float | complex):
-        raise Unconvertible(f"attributes: a tensor's values must be numbers, not {value!r}")
-    return as_code(number) if isinstance(number, complex) or not math.isfinite(number) else number
-
-
-def read_tensors(cells: Mapping[str, Any], outputs: Collection[int]) -> list[Argument]:
-    shapes = _entries(cells["tensor_view_shapes"], 1)
-    sizes = [len(shape) if _depth(shape) > 1 else None for shape in shapes]
+def read_tensors(
+    cells: Mapping[str, Any], columns: Columns, outputs: Collection[int], note: Note, keep_order: bool = False
+) -> list[TensorArgument]:
+    """With `keep_order`, a format such as NHWC stays, for an operator that reads it."""
+    shapes = entries_of(cells[columns.shapes], 1)
+    sizes = [len(shape) if depth_of(shape) > 1 else None for shape in shapes]
     spare = {index for index, shape in enumerate(shapes) if shape is None or index in outputs}
-    columns = {name: _spread(name, cells.get(name), sizes, spare) for name in _DEPTHS}
-    arguments: list[Argument] = []
+    spread: dict[str, list[list[Any]]] = {}
+
+    def entry(index: int, item: int, role: str) -> Any:
+        column = getattr(columns, role)
+        if cells.get(column) is None:
+            return None
+        if role not in spread:
+            spread[role] = _spread(column, _DEPTHS[role], cells[column], sizes, spare)
+        return spread[role][index][item]
+
+    arguments: list[TensorArgument] = []
     for index, (shape, size) in enumerate(zip(shapes, sizes, strict=True)):
-        items = [
-            None if one is None else _tensor(one, {name: column[index][item] for name, column in columns.items()})
-            for item, one in enumerate([shape] if size is None else shape)
-        ]
+        items = []
+        for item, one in enumerate([shape] if size is None else shape):
+            entries = functools.partial(entry, index, item)
+            items.append(None if one is None else _tensor(one, entries, columns, note, keep_order))
         arguments.append(items[0] if size is None else items)
     return arguments
 
 
-def _depth(value: Any) -> int:
-    return 1 + max(map(_depth, value), default=0) if isinstance(value, tuple) else 0
+def with_values(argument: TensorArgument, values: Any, name: str) -> TensorArgument:
+    """The tensor, or each of a list, holding the values that an attribute gives it."""
+    if argument is None or values is None:
+        return argument
+    if isinstance(argument, Tensor):
+        return replace(argument, data=given_values(values, argument.shape))
+    each = list(values) if isinstance(values, tuple) else [values]
+    if len(each) not in (1, len(argument)):
+        raise Unconvertible(f"attributes: {len(each)} values for the {len(argument)} tensors of {name}")
+    pairs = zip(argument, each * len(argument), strict=False)
+    return [tensor and replace(tensor, data=given_values(value, tensor.shape)) for tensor, value in pairs]
 
 
-def _entries(value: Any, depth: int) -> tuple[Any, ...]:
+def entries_of(value: Any, depth: int) -> tuple[Any, ...]:
     """A cell may give one entry without the brackets of a list around it."""
-    return value if _depth(value) > depth or value == () else (value,)
+    return value if depth_of(value) > depth or value == () else (value,)
 
 
-def _spread(column: str, value: Any, sizes: list[int | None], spare: set[int]) -> list[list[Any]]:
+def _spread(column: str, depth: int, value: Any, sizes: list[int | None], spare: set[int]) -> list[list[Any]]:
     """For each argument, the entries of its tensors. One entry serves for all; `spare` arguments need none."""
-    depth, counts = _DEPTHS[column], [1 if size is None else size for size in sizes]
-    entries = list(_entries(value, depth)) or [None]
-    if _depth(value) == 1 and all(item is None for item in value):
+    counts = [1 if size is None else size for size in sizes]
+    entries = list(entries_of(value, depth)) or [None]
+    if isinstance(value, tuple) and all(item is None for item in value):
         entries = [None]
     if len(entries) == 1:
         entries *= len(sizes)
-    elif len(entries) == sum(counts) != len(sizes) and all(_depth(entry) <= depth for entry in entries):
+    elif len(entries) == sum(counts) != len(sizes) and all(depth_of(entry) <= depth for entry in entries):
         flat = iter(entries)
         return [[next(flat) for _ in range(count)] for count in counts]
     elif len(entries) > len(sizes) or not spare.issuperset(range(len(entries), len(sizes))):
@@ -124,43 +116,89 @@ def _spread(column: str, value: Any, sizes: list[int | None], spare: set[int]) -
         )
     spread = []
     for entry, count in zip(entries + [None] * len(sizes), counts, strict=False):
-        items = list(entry) if _depth(entry) > depth else [entry]
+        items = list(entry) if depth_of(entry) > depth else [entry]
         if len(items) not in (1, count):
             raise Unconvertible(f"{column} has {len(items)} entries for a list of {count} tensor(s)")
         spread.append(items if len(items) == count else items * count)
     return spread
 
 
-def _tensor(shape: Any, entries: dict[str, Any]) -> Tensor:
-    def read(column: str, convert: Callable[[Any], Any], default: Any = None) -> Any:
-        try:
-            return default if entries[column] in (None, "") else convert(entries[column])
-        except (BadInput, TypeError) as error:
-            cause = error if isinstance(error, BadInput) else f"cannot use {entries[column]!r}"
-            raise Unconvertible(f"{column}: {cause}") from None
+def _tensor(shape: Any, entry: Callable[[str], Any], columns: Columns, note: Note, keep_order: bool) -> Tensor:
+    def read(role: str, convert: Callable[[Any], Any], default: Any = None) -> Any:
+        given = entry(role)
+        return default if given in (None, "") else checked(getattr(columns, role), given, convert)
 
-    entries["tensor_view_shapes"] = shape
-    shape, dtype = read("tensor_view_shapes", as_shape), read("tensor_dtypes", dtype_named)
-    if shape is None or dtype is None:
-        raise Unconvertible("a tensor needs both a shape in tensor_view_shapes and a dtype in tensor_dtypes")
-    dense = contiguous_strides(shape)
-    strides = read("tensor_view_strides", lambda given: as_layout([given or None, 0], shape)[0], dense)
-    offset = read("tensor_view_offsets", lambda given: whole(given, "an offset"), 0)
-    storage = read("tensor_storage_shapes", as_shape)
+    shape, dtype = checked(columns.shapes, shape, as_shape), read("dtypes", dtype_named)
+    if dtype is None:
+        raise Unconvertible(f"a tensor needs both a shape in {columns.shapes} and a dtype in {columns.dtypes}")
+    placement: dict[str, Any] = {}
+    if any(entry(role) for role in ("strides", "offsets", "storage")):
+        strides = read("strides", lambda given: as_layout([given or None, 0], shape)[0], contiguous_strides(shape))
+        offset = read("offsets", lambda given: whole(given, "an offset"), 0)
+        placement = _layout(shape, strides, offset, read("storage", as_shape))
+    form = read("formats", _format_name, "ND")
+    if form in _OTHER_ORDERS and not keep_order:
+        note(f"{columns.formats}: {form} is row-major and only names the dimensions, so the op is not told of it")
+    elif form not in _CHANNELS_FIRST:
+        placement["format"] = form
+        shape = read("logical", as_shape, shape)
+    return Tensor(shape, dtype, _data(read("ranges", read_range, _NO_RANGE), shape, dtype, note), placement)
+
+
+def _format_name(given: Any) -> str:
+    name = str(given).upper()
+    return name if name in (*_CHANNELS_FIRST, *_OTHER_ORDERS) else as_format(as_number(name))
+
+
+def _layout(shape: Shape, strides: Shape, offset: int, storage: Shape | None) -> dict[str, Any]:
     reach = offset + 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
     if storage and all(shape) and reach > math.prod(storage):
         raise Unconvertible(f"the view {list(shape)} needs {reach} elements, and its storage {list(storage)} has fewer")
-    layout = ({"strides": list(strides)} if strides != dense else {}) | ({"offset": offset} if offset else {})
-    form = read("tensor_formats", lambda given: as_format(as_number(str(given).upper())), "ND")
-    placement = ({"layout": layout} if layout else {}) | ({"format": form} if form != "ND" else {})
-    return Tensor(shape, dtype, read("input_data_ranges", _range, ()), placement)
+    layout: dict[str, Any] = {}
+    if strides != contiguous_strides(shape):
+        layout["strides"] = list(strides)
+    if offset:
+        layout["offset"] = offset
+    return {"layout": layout} if layout else {}
 
 
-def _range(given: Any) -> tuple[Any, ...]:
+def read_range(given: Any) -> Range:
     numbers = tuple(map(as_number, given))
-    if not all(
-        number is None or isinstance(number, float) or (isinstance(number, int) and abs(number) < 2**1023)
-        for number in numbers
-    ):
+    if not all(number is None or is_real(number) for number in numbers):
         raise BadInput(f"a range is (lo, hi) and any values that must appear, not {given!r}")
-    return () if set(numbers) <= {None} else numbers * 2 if len(numbers) == 1 else numbers
+    if set(numbers) <= {None}:
+        return _NO_RANGE
+    low, high, *extras = numbers * 2 if len(numbers) == 1 else numbers
+    ends = (_DEFAULT_ENDS[0] if low is None else low, _DEFAULT_ENDS[1] if high is None else high)
+    return ends, [value for value in extras if value is not None]
+
+
+def _data(span: Range, shape: Shape, dtype: DType, note: Note) -> dict[str, Any]:
+    (ends, extras), is_stated = span, span is not _NO_RANGE
+    low, high = held_by(dtype, ends, "input_data_ranges", note if is_stated else lambda _: None)
+    if not dtype.inexact:
+        if not all(map(math.isfinite, extras)):
+            note("input_data_ranges: inf and nan are left out of a tensor of integers")
+            extras = list(filter(math.isfinite, extras))
+        if unfit := [value for value in extras if not dtype.lowest <= value <= dtype.largest]:
+            raise Unconvertible(f"input_data_ranges: {dtype} cannot hold {unfit[0]}")
+        ends = low, high
+    data: dict[str, Any]
+    if repr(float(ends[0])) == repr(float(ends[1])):
+        data, bounds = {"values": ends[0]}, []
+    else:
+        data, bounds = _draw(dtype, low, high), list(ends) if is_stated else []
+    size = math.prod(shape)
+    if 0 < size < len(extras):
+        note("input_data_ranges: a tensor is too small for all the values that must appear, and takes the first")
+    # A tensor of a few elements would hold nothing but the ends of its range.
+    special = list({repr(value): value for value in extras + bounds * (size >= 8)}.values())[:size]
+    return data | {"special": special}
+
+
+def _draw(dtype: DType, low: float, high: float) -> dict[str, Any]:
+    largest = dtype.real.largest
+    if dtype.inexact and low <= -0.99 * largest and high >= 0.99 * largest:  # all the format's values: exponents too
+        exponents = {"least": math.ceil(math.log10(dtype.tiny)), "most": math.floor(math.log10(largest))}
+        return {"values": Formula("uniform(-1, 1) * 10 ** wide(integers({least}, {most}))", exponents)}
+    return drawn_between(dtype, low, high)

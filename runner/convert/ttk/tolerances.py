@@ -1,20 +1,29 @@
 """TTK's tolerances, as the standard that restates its `close` comparison."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from runner.convert.ttk.cells import Unconvertible, as_number, as_tuple
+from runner.convert.cells import as_number, as_tuple, read_cell
+from runner.convert.refusal import Unconvertible
 from runner.dtypes import DType
 
 _STANDARD = "isclose"
 _DEFAULT_ATOL = 1e-8
+_LEAST_DEFAULT_RTOL = 1e-4
+# TTK compares with a golden in the result's dtype. Near a tie either neighbour is such a golden.
+_AGAINST_ROUNDED = (
+    "count(abs(actual - rounded) > atol + rtol * abs(rounded) and error > ulp / 2 + atol + rtol * abs(golden))"
+    " <= ptol * (n + n_matched)"
+)
 
 
-def standards_of(cells: Mapping[str, Any], second: str, dtype: DType | None, note: Callable[[str], None]) -> list[Any]:
-    """One choice of standard for each output that the row speaks of. `second` names a pair's second number."""
-    pairs = list(_pairs(cells.get("precision_tolerances")))
-    floors = list(_leaves(cells.get("absolute_precision")))
+@functools.lru_cache(maxsize=1024)
+def standards_of(pairs_cell: str, floors_cell: str, second: str, dtypes: tuple[DType | None, ...]) -> list[Any]:
+    """One choice of standard for each output that the cells speak of. `second` names a pair's second number."""
+    pairs = list(_pairs(read_cell("precision_tolerances", pairs_cell)))
+    floors = list(_leaves(read_cell("absolute_precision", floors_cell)))
     if not any(pairs) and all(floor in (_DEFAULT_ATOL, None) for floor in floors):
         return []
     count = max(len(pairs), len(floors))
@@ -22,11 +31,21 @@ def standards_of(cells: Mapping[str, Any], second: str, dtype: DType | None, not
         raise Unconvertible("precision_tolerances and absolute_precision are for different numbers of outputs")
     pairs, floors = (pairs or [()]) * count, (floors or [None]) * count
     found = [_numbers(pairs[index], floors[index], second) for index in range(count)]
-    if any(pairs) and second == "ptol":
-        note("precision_tolerances is read as (rtol, share of elements that may miss); see --tolerances")
-    if dtype and found[0].get("rtol", math.inf) < dtype.eps / 2:
-        note(f"an rtol is finer than the rounding of {dtype}, so a right kernel may fail")
-    return [{_STANDARD: numbers} if numbers else _STANDARD for numbers in found]
+    floats = [dtype for dtype in dtypes if dtype and dtype.inexact]
+    return [_standard(numbers, floats) for numbers in found]
+
+
+def _standard(numbers: dict[str, float], dtypes: list[DType]) -> Any:
+    """The plain standard, where the rounding of the golden is lost in the tolerance."""
+    if any(_rounding_counts(numbers, dtype) for dtype in dtypes):
+        params = {"params": {"all": numbers}} if numbers else {}
+        return {"extends": _STANDARD, **params, "checks": {"mismatches": _AGAINST_ROUNDED}}
+    return {_STANDARD: numbers} if numbers else _STANDARD
+
+
+def _rounding_counts(numbers: dict[str, float], dtype: DType) -> bool:
+    rtol, atol = numbers.get("rtol", _LEAST_DEFAULT_RTOL), numbers.get("atol", _DEFAULT_ATOL)
+    return rtol < 2 * dtype.eps or atol < 2 * dtype.eps * dtype.tiny
 
 
 def _numbers(pair: tuple[Any, ...], floor: Any, second: str) -> dict[str, float]:

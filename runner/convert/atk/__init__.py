@@ -1,0 +1,1 @@
+"""ATK's case files."""

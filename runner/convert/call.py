@@ -1,0 +1,242 @@
+"""A row's arguments put together as a call, by the function's signature where that is known."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.convert.cells import Code, as_code, as_number
+from runner.convert.draft import Draft
+from runner.convert.tensors import tensors_in
+from runner.convert.torch_signatures import Parameter, Signature
+from runner.dtypes import DTYPES, FP64, DType, find_dtype
+
+_NUMERIC = re.compile(r"\b(int|SymInt|float|Scalar|bool|Tensor)\b")
+
+
+def call_text(function: str, positional: Iterable[Any], keywords: Mapping[str, Any]) -> str:
+    words = [*map(as_code, positional), *(f"{name}={as_code(value)}" for name, value in keywords.items())]
+    return f"{function}({', '.join(words)})"
+
+
+def names_in(code: Any) -> list[str]:
+    """The inputs in what `Draft.add_input` gave."""
+    return [str(name) for name in (code if isinstance(code, list) else [code]) if isinstance(name, Code)]
+
+
+def writes_in_place(function: str) -> bool:
+    return function.removesuffix(".default").endswith("_") or function.startswith("aclnn.Inplace")
+
+
+def widened(value: Any) -> Any:
+    """An argument for the golden. One that cast as the op does would be no more precise than the op."""
+    if isinstance(value, DType) and value.inexact:
+        return DTYPES["complex128"] if value.is_complex else FP64
+    return value
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Which parameter takes each of some tensors without names. With no signature they go before the attributes."""
+
+    function: str
+    signature: Signature | None
+    takers: tuple[Parameter, ...]
+    attributes: dict[str, Any]
+
+    @property
+    def promotes(self) -> bool:
+        return bool(self.signature and self.signature.promotes)
+
+    def as_golden(self) -> "Binding":
+        return replace(self, attributes={name: widened(value) for name, value in self.attributes.items()})
+
+    def call(self, draft: Draft, tensors: Sequence[Any], **more: Any) -> str:
+        taken = {taker.name: tensor for taker, tensor in zip(self.takers, tensors, strict=True)}
+        given = {name: draft.attribute(name, value) for name, value in self.attributes.items() if name not in taken}
+        given |= taken
+        parameters = self.signature.parameters if self.signature else self.takers
+        last = max((index for index, parameter in enumerate(parameters) if parameter.name in taken), default=0)
+        positional = []
+        for parameter in parameters[: last + 1]:
+            if parameter.keyword_only or parameter.name not in given:
+                break
+            positional.append(given.pop(parameter.name))
+        return call_text(self.function, positional, given | more)
+
+
+def bind(
+    function: str, signatures: Iterable[Signature], tensors: Sequence[Any], attributes: Mapping[str, Any]
+) -> Binding:
+    """`tensors` has a list for each list of tensors, and None for each absent one."""
+    for signature in signatures:
+        if (takers := _takers(signature, tensors, attributes)) is not None:
+            kinds = {parameter.name: parameter.kind for parameter in signature.parameters}
+            absent = {one.name: None for one in signature.parameters if _needs_none(one) and one not in takers}
+            coerced = {name: _coerced(name, value, kinds.get(name, "")) for name, value in attributes.items()}
+            return Binding(function, signature, takers, absent | coerced)
+    takers = tuple(Parameter(f"x{index}", "Tensor") for index in range(len(tensors)))
+    return Binding(function, None, takers, {name: _coerced(name, value, "") for name, value in attributes.items()})
+
+
+def bind_fewer(
+    function: str, signatures: Sequence[Signature], tensors: Sequence[Any], attributes: Mapping[str, Any]
+) -> Binding:
+    """As `bind`, for a function that may lack some of the attributes. The overload that takes most of them wins."""
+    for signature in sorted(signatures, key=lambda one: len(attributes.keys() - one.names)):
+        known = attributes.keys() if signature.takes_any_keyword else signature.names
+        kept = {name: value for name, value in attributes.items() if name in known}
+        if (binding := bind(function, [signature], tensors, kept)).signature:
+            return binding
+    return bind(function, (), tensors, attributes)
+
+
+def _needs_none(parameter: Parameter) -> bool:
+    """Whether it must be passed, but None will do."""
+    return not parameter.optional and parameter.takes_none
+
+
+def _takers(
+    signature: Signature, tensors: Sequence[Any], attributes: Mapping[str, Any]
+) -> tuple[Parameter, ...] | None:
+    """A parameter with no type takes a tensor, unless an attribute names it and the others are enough."""
+    possible = [one for one in signature.parameters if one.is_tensor or not (one.kind or one.keyword_only)]
+    unnamed = [one for one in possible if one.is_tensor or one.name not in attributes]
+    takers = tuple(unnamed if len(unnamed) >= len(tensors) else possible)[: len(tensors)]
+    if len(takers) < len(tensors) or (attributes.keys() - signature.names and not signature.takes_any_keyword):
+        return None
+    for taker, tensor in zip(takers, tensors, strict=True):
+        if tensor is not None and taker.kind and isinstance(tensor, list) != taker.is_list:
+            return None
+    unfilled = [one for one in signature.parameters if one not in takers and one.name not in attributes]
+    return takers if all(one.optional or one.takes_none for one in unfilled) else None
+
+
+def _coerced(name: str, value: Any, kind: str) -> Any:
+    """TTK lets text stand for a number, a dtype or one of torch's constants."""
+    if isinstance(value, tuple):
+        return tuple(_coerced(name, item, kind) for item in value)
+    if not isinstance(value, str):
+        return value
+    if value == "None":
+        return None
+    if (dtype := find_dtype(value)) and (
+        value.startswith("torch.") or re.search("ScalarType|dtype|_type$", kind + name)
+    ):
+        return dtype
+    if re.fullmatch(r"torch\.\w+", value) or (name == "memory_format" and value.isidentifier()):
+        return Code(f"torch.{value.removeprefix('torch.')}")
+    return as_number(value) if _NUMERIC.search(kind) and "str" not in kind else value
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One of a call's arguments, from a source that lists them in order."""
+
+    name: str  # may be empty
+    value: Any  # a Tensor, a list that holds tensors, or a plain value with tuples for its sequences
+    by_keyword: bool = False
+    has_gradient: bool = False
+
+    @functools.cached_property
+    def is_tensor(self) -> bool:
+        return any(tensors_in([self.value]))
+
+
+class OrderedCall:
+    """Arguments in order, entered in a draft. Those with no name take it from the first signature that fits."""
+
+    def __init__(self, draft: Draft, arguments: Sequence[Argument], signatures: Iterable[Signature]) -> None:
+        self._draft, self.arguments = draft, arguments
+        self.signature, self.parameters = _fitted(arguments, signatures)
+        self.names: list[str] = []
+        self.codes: list[Any] = []
+        for index, (argument, parameter) in enumerate(zip(arguments, self.parameters, strict=True)):
+            name = argument.name or (parameter.name if parameter else f"x{index}")
+            self.names.append(name)
+            if argument.is_tensor:
+                self.codes.append(draft.add_input(draft.new_name(name, f"x{index}"), argument.value))
+            else:
+                self.codes.append(draft.attribute(name, argument.value))
+
+    @property
+    def values(self) -> list[Any]:
+        return [argument.value for argument in self.arguments]
+
+    def input_names(self, index: int) -> list[str]:
+        """Of the inputs that stand for one argument."""
+        return names_in(self.codes[index]) if self.arguments[index].is_tensor else []
+
+    @property
+    def mutated(self) -> list[str]:
+        """The inputs that the call writes into: its first, if it is marked `inplace`, and those given as `out`."""
+        named = {name: index for index, name in enumerate(self.names)}
+        if "inplace" in named and self.arguments[named["inplace"]].value:
+            return self.input_names(0)
+        return self.input_names(named["out"]) if "out" in named else []
+
+    @property
+    def differentiated(self) -> list[str]:
+        """The inputs whose gradients the source asks for, as far as they can have one."""
+        wanted = [
+            index
+            for index, argument in enumerate(self.arguments)
+            if argument.has_gradient and all(tensor.dtype.inexact for tensor in tensors_in([argument.value]))
+        ]
+        return [name for index in wanted for name in self.input_names(index)]
+
+    @property
+    def casts(self) -> bool:
+        """Whether an argument asks for a float dtype."""
+        return any(widened(value) is not value for value in self.values)
+
+    def as_listed(self, function: str, golden: bool = False) -> str:
+        """The call that the source makes. A keyword that stands at its own position is left out, for a tensor."""
+        positional, keywords = [], {}
+        in_place = [one.name for one in self.signature.parameters if not one.keyword_only] if self.signature else []
+        leading = all(argument.by_keyword for argument in self.arguments)
+        for index, (argument, code) in enumerate(zip(self.arguments, self._codes(golden), strict=True)):
+            leading = leading and argument.is_tensor and in_place[index : index + 1] == [argument.name]
+            if argument.by_keyword and not leading:
+                keywords[argument.name] = code
+            else:
+                positional.append(code)
+        return call_text(function, positional, keywords)
+
+    def by_position(self, function: str, signatures: Iterable[Signature], golden: bool = False) -> str:
+        """A call of another function, whose parameters have other names. Those that need a keyword get their own."""
+        _, parameters = _fitted([replace(one, by_keyword=False) for one in self.arguments], signatures, True)
+        positional, keywords = [], {}
+        for parameter, code in zip(parameters, self._codes(golden), strict=True):
+            if parameter and parameter.keyword_only:
+                keywords[parameter.name] = code
+            else:
+                positional.append(code)
+        return call_text(function, positional, keywords)
+
+    def _codes(self, golden: bool) -> list[Any]:
+        if not golden:
+            return self.codes
+        pairs = zip(self.values, self.codes, strict=True)
+        return [code if widened(value) is value else widened(value) for value, code in pairs]
+
+
+def _fitted(
+    arguments: Sequence[Argument], signatures: Iterable[Signature], keywords_in_order: bool = False
+) -> tuple[Signature | None, Sequence[Parameter | None]]:
+    """The first signature that takes the arguments, and the parameter of each."""
+    for signature in signatures:
+        by_name = {parameter.name: parameter for parameter in signature.parameters}
+        in_order = (one for one in signature.parameters if keywords_in_order or not one.keyword_only)
+        found = [by_name.get(one.name) if one.by_keyword else next(in_order, None) for one in arguments]
+        missing = [one for one in signature.parameters if not (one.optional or one.takes_none or one in found)]
+        if not missing and all(map(_takes, found, arguments)):
+            return signature, found
+    return None, [None] * len(arguments)
+
+
+def _takes(parameter: Parameter | None, argument: Argument) -> bool:
+    if parameter is None:
+        return False
+    return parameter.is_tensor or not parameter.kind or not argument.is_tensor

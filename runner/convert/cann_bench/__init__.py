@@ -1,0 +1,1 @@
+"""cann-bench's tasks."""
