@@ -101,6 +101,11 @@ def _text(value: Any) -> str:
     return printable(str(value)) if value else ""
 
 
+def _message(record: CaseRecord) -> str:
+    """Less the words of its variant, which the page shows apart."""
+    return _text(record.get("message")).removeprefix(f"{record.get('variant')}: " if record.get("variant") else "")
+
+
 def _stated(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
@@ -121,7 +126,7 @@ def _row(record: CaseRecord) -> dict[str, Any]:
         "usage": -1 if share is None else min(share, 1e300),
         "used": percent(share),
         "seconds": round(seconds, 4) if seconds < 1e300 else None,
-        "message": one_line(record.get("message") or ""),
+        "message": one_line(_message(record)),
         "diagnosis": one_line(next(diagnoses, None) or ""),
         "words": one_line(" ".join(str(word) for word in words if word), 300),
         "warnings": list(dict.fromkeys(_text(warning.get("code")) for warning in record.get("warnings") or ())),
@@ -135,7 +140,8 @@ def _details(record: CaseRecord) -> dict[str, Any]:
     outputs = sorted(record.get("outputs") or (), key=lambda output: status_of(output) == "pass")
     return _stated(
         {
-            **{name: _text(record.get(name)) for name in ("status", "message", "description", "call", "log")},
+            **{name: _text(record.get(name)) for name in ("status", "description", "call", "log")},
+            "message": _message(record),
             "inputs": [(_text(name), _input(one)) for name, one in (record.get("inputs") or {}).items()],
             "values": _text(", ".join(f"{name} = {value}" for name, value in (record.get("values") or {}).items())),
             "warnings": [(_text(one.get("code")), _text(one.get("message"))) for one in record.get("warnings") or ()],
@@ -148,7 +154,7 @@ def _details(record: CaseRecord) -> dict[str, Any]:
 
 def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What has no other place in a case's view, each with its label."""
-    found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] not in ("warning", "variant")]
+    found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] != "warning"]
     found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "graphs", "repeat")]
     for name in ("mapped", "guards", "switches"):
         if isinstance(table := record.get(name), dict):

@@ -84,7 +84,7 @@ class Summary:
             if len(self._failing) < self._most_failures:
                 self._failing.setdefault((record["file"], record.get("line"), status), record)
         elif why := record.get("left_out"):
-            _note(self.reasons, f"left out: {why}", f"[left out: {why}] {record.get('message') or ''}", record)
+            _note(self.reasons, f"left out: {why}", f"[{why}] {record.get('message') or ''}", record)
         elif status != "pass":
             text = f"{status}: {one_line(record.get('message') or 'no reason given', 300)}"
             _note(self.reasons, text, text, record)

@@ -74,7 +74,6 @@ def facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What else a case's record says about how it ended, each with its label."""
     guards = record.get("guards") or {}
     found = [
-        ("variant", record.get("variant")),
         ("phase", record.get("phase")),
         ("signal", record.get("signal")),
         ("broken guards", ", ".join(name for name, state in guards.items() if state == "broken")),

@@ -134,4 +134,4 @@ def test_importing_the_reports_is_cheap():
 def test_variants_that_a_plan_left_out_are_counted_by_kind(folder, cli):
     left_out = [case(f"v{i}", "skip", left_out="range", message=f"step {i} overflows") for i in range(3)]
     done = cli("report", store(folder / "run.jsonl", header(), [case("a"), *left_out]))
-    assert "3 cases: [left out: range] step 0 overflows (first: cases/a.yaml v0)" in done.out
+    assert "3 cases: [range] step 0 overflows (first: cases/a.yaml v0)" in done.out

@@ -22,11 +22,8 @@ function heatMap({ rows, columns, percent, shape }) {
   const rowsAt = (y) => span(y, percent.length, rows).map((row) => rowIndex(row, shape));
   const cells = percent.map((line, y) => line.map((share, x) =>
     shaded(share, `rows ${spanText(rowsAt(y))}, columns ${spanText(span(x, line.length, columns))}`)));
-  const wrong = percent.flatMap((line, y) => (line.some(Boolean) ? [y] : []));
-  const some = wrong.length > 0 && wrong.length < percent.length;
-  const where = some && `; errors within rows ${spanText([rowsAt(wrong[0])[0], rowsAt(wrong.at(-1))[1]])}`;
   return el("div", {}, el("h4", {}, "Where the errors lie"), strip("heat", percent[0].length, cells),
-    el("small", {}, `${counted(rows, "row")} by ${counted(columns, "column")} (the last axis)`, where));
+    el("small", {}, `${counted(rows, "row")} by ${counted(columns, "column")} (the last axis)`));
 }
 
 function axesView({ name, axes, slice }) {

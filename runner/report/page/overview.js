@@ -41,7 +41,7 @@ function drawFailing(cases) {
     el("li", {}, cellButton(op, "", items, { class: "name mono" }, op), failingCells(op, items, dtypes)));
   fill("#failing",
     el("h2", {}, `Failing: ${number(failing.length)} of ${counted(ops.length, "operator")} `, el("small", {}, "failed of all cases, by dtype")),
-    el("ul", {}, entries));
+    el("ul", { class: entries.length > 6 ? "" : "few" }, entries));
   oneTabStop($("#failing"), "button");
 }
 
