@@ -12,7 +12,8 @@ inputs:
 outputs: [add, sub, mul, div, neg, pow, at_least]
 ---
 name: integers
-op: (a // b, a % b, a & b, a | b, ~a, a >> 1, a > b)
+# The shift is an array, because a number would become a tensor on the host, which torch_npu's shifts refuse.
+op: (a // b, a % b, a & b, a | b, ~a, a >> b, a > b)
 dtype: [int32, int64]
 mode: compile
 compile: {backend: aot_eager, graphs: 1}
