@@ -15,6 +15,8 @@ from runner.errors import BadInput
 from runner.expr.allowlist import Place, Refused
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Scope, parse, parse_tree
+from runner.shapes import Shape
+from runner.spec.validators import as_shape
 
 T = TypeVar("T")
 
@@ -116,6 +118,12 @@ def as_number(value: Any) -> Any:
     return value
 
 
+def as_whole(value: Any) -> Any:
+    """The whole number that `3.0` or `'3'` stands for; any other value as it is."""
+    number = as_number(value)
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
 def is_real(value: Any) -> bool:
     """Whether it is a number that a float can stand for."""
     return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1023)
@@ -141,6 +149,11 @@ def field_of(record: Any, key: str, kind: type[T], default: T | None = None) -> 
     if not isinstance(value, kind):
         raise Unconvertible(f"`{key}` cannot be {str(value)[:40]}")
     return value
+
+
+def shape_of(record: Any) -> Shape:
+    """The field `shape` of a JSON object."""
+    return checked("shape", list(map(as_whole, field_of(record, "shape", list))), as_shape)
 
 
 def as_code(value: Any) -> str:

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from runner.convert.call import Argument, OrderedCall, writes_in_place
-from runner.convert.cells import Code, as_code, as_number, checked, field_of, is_real, with_tuples
+from runner.convert.cells import Code, as_code, as_number, as_whole, checked, field_of, is_real, shape_of, with_tuples
 from runner.convert.choices import Choices, given_call, require_golden
 from runner.convert.draft import Draft, is_name
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.source import Entry, Source
 from runner.convert.tensors import Formula, Note, Tensor, drawn_between, held_by, result_dtype, tensors_in
 from runner.dtypes import DType, dtype_named
-from runner.spec.validators import as_shape
 
 _NAMESPACES = {
     "Tensor": "torch.Tensor",
@@ -171,12 +170,14 @@ class _Values:
             return Code(f"slice({', '.join(map(as_code, value))})")
         if kind == "ellipsis":
             return Code("...")
-        if kind in ("str", "bool", "torch.Size") or (re.match("u?int|float", kind) and value is not None):
-            return value if kind == "str" else as_number(value)
+        if kind in ("str", "torch.Size"):
+            return value
+        if re.match("u?int|float|bool", kind) and isinstance(as_number(value), int | float):
+            return as_whole(value) if "int" in kind else as_number(value)
         raise Unconvertible(f"an argument of the type {kind[:40]} cannot be written in a case", Kind.UNSUPPORTED)
 
     def _tensor(self, item: Mapping[str, Any]) -> Tensor:
-        shape = checked("shape", field_of(item, "shape", list), as_shape)
+        shape = shape_of(item)
         dtype = checked("dtype", item.get("dtype"), dtype_named)
         if name := field_of(item, "data_name", str, "").removeprefix("-1"):  # which stands for no file
             if (path := self.folder / Path(name).name).is_file():
@@ -193,17 +194,24 @@ class _Values:
             return {}
         self.note("values are drawn to match a tensor's recorded statistics; they are not the model's own")
         special = list({repr(end): end for end in ends if not math.isfinite(end)}.values())[:size]
-        if special:
-            finite = [as_number(item.get(f"{key}_except_inf_nan")) for key in ("Min", "Max")]
-            ends = finite if all(is_real(end) and math.isfinite(end) for end in finite) else [-1, 1]
+        if special and dtype.inexact:
+            ends += [as_number(item.get(f"{key}_except_inf_nan")) for key in ("Min", "Max")]
+            finite = [end for end in ends if is_real(end) and math.isfinite(end)]
+            if len(finite) < 2:
+                self.note("a tensor with inf or nan has no recorded finite range, so one that holds -1 and 1 is drawn")
+                finite += [-1, 1]
+            ends = [min(finite), max(finite)]
         low, high = held_by(dtype, ends, "Min and Max", self.note)
+        if not dtype.inexact:
+            return drawn_between(dtype, low, high)
         mean, norm = as_number(item.get("Mean")), as_number(item.get("Norm"))
         if dtype.kind != "float" or not all(is_real(number) and abs(number) < 1e150 for number in (mean, norm)):
             return drawn_between(dtype, low, high) | {"special": special}
         std = float(f"{math.sqrt(max(norm * norm / size - mean * mean, 0)):.4g}")
         if std == 0 and low < high:  # lost in the rounding of the norm
             return drawn_between(dtype, low, high) | {"special": special}
-        return {"values": Formula(_CUT_NORMAL, {"mean": mean, "std": std, "low": low, "high": high})}
+        numbers = {"mean": mean, "std": std, "low": low, "high": high}
+        return {"values": Formula(_CUT_NORMAL, numbers), "special": special}
 
 
 def _word(value: Any) -> str:

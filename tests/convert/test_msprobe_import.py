@@ -83,3 +83,9 @@ def test_no_field_ends_in_a_traceback_or_an_invalid_case(dump, cli):
     done = dump({f"Torch.sum.{n}.forward": one for n, one in enumerate(calls)}, "-o", "out.yaml")
     assert done.code == 1
     assert cli("check", "out.yaml").code == 0
+
+
+def test_recorded_infinities_appear_beside_the_finite_range(dump):
+    recorded = tensor(shape=[4.0, "16"], Max=float("inf"), Max_except_inf_nan=5.0, Mean=float("inf"))
+    [document] = documents(dump({"Torch.abs.0.forward": call(recorded)}).out)
+    assert document["inputs"]["input"] == {"shape": [4, 16], "uniform": [-1, 5], "special": ["inf"]}

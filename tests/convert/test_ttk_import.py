@@ -257,3 +257,8 @@ def test_rows_keep_their_names_until_five_are_alike(convert):
 @pytest.mark.parametrize("text", ["(1,)", "((1,2))", "(5)", "((),(3, ),)", "(-0,0.0,-0.0,1e-3)", "(1,2),(3,)", "-7"])
 def test_a_cell_of_numbers_reads_as_in_python(text):
     assert repr(read_cell("", text)) == repr(ast.literal_eval(text.replace("-0,", "-0.0,")))
+
+
+@pytest.mark.parametrize(("cell", "atol"), [("0,5", 0.5), ("0,001", 0.001), ("1,50E-05", 1.5e-5)])
+def test_a_decimal_comma_is_one_number(case_of, cell, atol):
+    assert case_of(tensor_dtypes="fp32", absolute_precision=cell)["standard"] == {"isclose": {"atol": atol}}

@@ -5,11 +5,10 @@ import random
 from collections.abc import Mapping
 from typing import Any
 
-from runner.convert.cells import as_number, checked, field_of, is_real, with_tuples
+from runner.convert.cells import as_number, checked, field_of, is_real, shape_of, with_tuples
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.tensors import Formula, Note, Tensor, drawn_between, drawn_number, held_by, shortened
 from runner.dtypes import BOOL, DTYPES, FP64, DType, dtype_named
-from runner.spec.validators import as_shape
 
 LEFT_OUT = object()  # an argument that keeps its default
 
@@ -24,7 +23,7 @@ _INFINITIES = (-math.inf, math.inf)
 
 def read_value(item: Any, chance: random.Random, note: Note) -> Any:
     """What ATK would draw for each run, such as a scalar from a range, is drawn once from `chance`."""
-    kind, spelling = field_of(item, "type", str), field_of(item, "dtype", str)
+    kind, spelling = (field_of(item, key, str).strip().lower() for key in ("type", "dtype"))
     if kind not in (*_TENSORS, *_NUMBERS):
         raise Unconvertible(f"an input of the type '{kind[:40]}' is not known", Kind.UNSUPPORTED)
     given = with_tuples(item.get(_COLUMN))
@@ -96,7 +95,7 @@ def _number(given: Any, dtype: DType, chance: random.Random, note: Note) -> Any:
 
 
 def _tensor(item: Mapping[str, Any], given: Any, dtype: DType, chance: random.Random, note: Note) -> Tensor:
-    shape = checked("shape", field_of(item, "shape", list), as_shape)
+    shape = shape_of(item)
     if item.get("outlier_values"):
         note("outlier_values is not converted")
     for form in [name for key in ("format", "formate") for name in field_of(item, key, list, [])]:

@@ -22,6 +22,7 @@ TEXT_COLUMNS = ("testcase_name", "api_name", "op_name", "golden_api", "network_n
 BATCH_COLUMNS = ("batch_seed", "batch_axis", "batch_slice_info")
 
 _EMPTY = ("None", "()", "{}", "[]")
+_DECIMAL_COMMA = re.compile(r"\d+,\d+([eE][-+]?\d+)?")  # one number as much of Europe saves it, not a pair
 _PLUGIN = Path("assets", "golden.py")
 
 
@@ -37,6 +38,8 @@ class TableRow:
     ) -> None:
         self.draft = draft
         self.text = {column: cell for column, cell in text.items() if cell != "None"}
+        if _DECIMAL_COMMA.fullmatch(floor := self.text.get("absolute_precision", "")):
+            self.text["absolute_precision"] = floor.replace(",", ".")
         self.cells = {column: read_cell(column, self.text[column]) for column in literals if column in self.text}
         self.attributes = self.mapping("attributes")
         for column, cell in self.text.items():
