@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.devices.names import parse_devices
 from runner.dtypes import BOOL, DType, dtype_named
-from runner.engine.task import EngineOptions
+from runner.engine.task import GOLDEN_DEVICES, EngineOptions
 from runner.errors import BadInput, CaseStopped
 from runner.imports import find_import
 from runner.judge.arrays import judge_arrays
@@ -139,6 +139,7 @@ def run(
     paths: Paths,
     *,
     device: str | None = None,
+    golden_device: str = "auto",
     standard: Any = None,
     require_standard: Any = None,
     default_standard: str | None = None,
@@ -156,6 +157,8 @@ def run(
     dump: str | os.PathLike[str] | None = None,
 ) -> list[CaseRecord]:
     """Run files, folders or globs, and give a record for each case, in the files' order. The rest is as the flags."""
+    if golden_device not in GOLDEN_DEVICES:
+        raise BadInput(f"golden_device must be one of {', '.join(GOLDEN_DEVICES)}, not {golden_device!r}")
     modules, folders = tuple(map(find_import, _texts(imports))), _texts(standards)
     chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
     choices = LoadOptions(
@@ -171,7 +174,7 @@ def run(
     with executing(settings) as executor:
         suite = load(_texts(paths), Catalogue(folders), choices).cases
         cases = select(suite, [keyword] if keyword else [], _texts(tags), [])
-        options = EngineOptions(choices, modules, dump=Path(dump) if dump else None)
+        options = EngineOptions(choices, modules, golden_device=golden_device, dump=Path(dump) if dump else None)
         flags = rerun_flags(settings, options, folders, seed)
         request = RunRequest(suite, cases, options, flags, results=Path(results) if results else None)
         records = {key_of(record): record for record in Run(executor, request)}

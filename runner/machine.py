@@ -4,9 +4,23 @@ import contextlib
 import functools
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 THREADS_VARIABLE = "RUNNER_JUDGE_THREADS"
+_MOST_THREADS = 16
+_shares: list[Callable[[], int]] = []
+
+
+def share_cores(count: Callable[[], int]) -> None:
+    """In a worker: `count` tells how many cores the other workers leave it at the moment."""
+    _shares[:] = [count]
+
+
+def threads() -> int:
+    """For the runner's own work on a large tensor."""
+    free = _shares[0]() if _shares else cores()
+    return max(int(os.environ.get(THREADS_VARIABLE) or min(free, _MOST_THREADS)), 1)
 
 
 @functools.cache

@@ -23,7 +23,7 @@ _LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny
 _FILES = ("results", "junit", "html", "dump", "baseline")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
-    **dict.fromkeys((*_FILES, "default-standard", "device", "cluster", "color"), ("text", str)),
+    **dict.fromkeys((*_FILES, "default-standard", "device", "golden-device", "cluster", "color"), ("text", str)),
     **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
     **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
     "timeout": ("a number", (int, float)),

@@ -13,7 +13,7 @@ from pathlib import Path
 from runner.cli import arguments
 from runner.cli.deny import add_deny
 from runner.devices.names import parse_devices
-from runner.engine.task import EngineOptions
+from runner.engine.task import GOLDEN_DEVICES, EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.report.terminal import Terminal
@@ -26,7 +26,7 @@ from runner.schedule.run import Run, RunRequest
 from runner.storage import writing
 from runner.text import printable
 
-EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards")
+EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards", "golden_device")
 KEYS = (
     *EXECUTION_KEYS,
     *arguments.LISTING_KEYS,
@@ -55,6 +55,8 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=arguments.seconds, default=DEFAULT_TIMEOUT, metavar="SECONDS", help=text)
     add("--in-process", action="store_true", help="use no workers, for a debugger; a crash then ends the run")
     add("--no-guards", action="store_true", help="do not check for changed inputs, stray writes or unwritten outputs")
+    text = "where goldens, noise and judging run (default: auto, the device if it has float64 and the case is large)"
+    add("--golden-device", choices=GOLDEN_DEVICES, default="auto", help=text)
 
 
 def add_outputs(parser: argparse.ArgumentParser) -> None:
@@ -85,6 +87,7 @@ def options_of(args: argparse.Namespace) -> EngineOptions:
         choices=arguments.load_options(args),
         imports=tuple(map(find_import, args.imports)),
         guards=not args.no_guards,
+        golden_device=args.golden_device,
         listing=MismatchLimits(args.max_mismatches, args.show_matches),
         dump=args.dump,
         dump_all=args.dump_all,

@@ -25,6 +25,7 @@ class Device:
     kind = "cpu"
     backend = "inductor"  # of torch.compile, where a case names none
     can_pad = True  # whether a tensor can lie inside a larger buffer without the kernel seeing a difference
+    has_float64 = True  # arithmetic, without which no golden can run on it
     allocator_pad = 0  # bytes that its caching allocator may add to a request
 
     def __init__(self, index: int | None = None) -> None:
@@ -128,6 +129,14 @@ class OtherAccelerator(Accelerator):
     """One that has no class of its own, such as xpu or a PrivateUse1 back end. Discovery gives it its kind."""
 
     can_pad = False  # a back end need not let a storage be sliced
+
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        try:
+            one = torch.ones(1, dtype=torch.float64).to(self.name)
+            self.has_float64 = (one + one * 2**-50).cpu().item() == 1 + 2**-50
+        except (RuntimeError, TypeError):
+            self.has_float64 = False
 
     def synchronize(self) -> None:
         if hasattr(self.runtime, "synchronize"):

@@ -52,6 +52,7 @@ def _remedy() -> str:
 
 class Npu(Accelerator):
     kind = "npu"
+    has_float64 = False
     backend = "npu"
     can_pad = False  # many kernels copy a tensor that does not fill its storage
     allocator_pad = 32

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from runner import machine
 from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
@@ -20,6 +21,8 @@ from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.judge.case import conclude
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
+from runner.reference.site import site_for
+from runner.reference.slicing import LARGE
 from runner.results.types import (
     BAD,
     CaseDetails,
@@ -31,6 +34,7 @@ from runner.spec.conditions import reason_to_skip
 from runner.spec.validators import as_flag
 from runner.spec.variant import LeftOut
 from runner.tensors.host_tensor import labelled
+from runner.tensors.torch_bridge import torch
 
 _MANY_ELEMENTS = 1 << 21
 _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version", "cuda_version", "cpu_capability")
@@ -40,19 +44,40 @@ class Engine:
     """Runs cases. `set_phase` is told each phase as it starts: inputs, op, golden, baseline, judge or dump."""
 
     def __init__(self, options: EngineOptions, device: Device, set_phase: Callable[[str], None]) -> None:
-        self.device, self.options, self.set_phase = device, options, set_phase
+        if options.golden_device == "device" and not device.has_float64:
+            raise Unavailable(f"--golden-device device: {device.name} has no float64 arithmetic; use auto or cpu")
+        self.device, self.options, self._tell_phase = device, options, set_phase
+        self._op_threads: int | None = None  # torch's threads for the op, while a large case has changed them
+        self._is_large = False
         self.environment = self._own_environment = device.environment()
         self._compiler: Compiler | None = None
 
     def run(self, task: Task) -> CaseRecord:
         """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
-        record, elements = self._run(task)
-        while record.get("left_out") == "range" and (variant := task.case.variant) and variant.retries:
-            task = replace(task, case=replace(task.case, variant=variant.lowered()))
+        try:
             record, elements = self._run(task)
+            while record.get("left_out") == "range" and (variant := task.case.variant) and variant.retries:
+                task = replace(task, case=replace(task.case, variant=variant.lowered()))
+                record, elements = self._run(task)
+        finally:
+            self._is_large = False
+            self._set_threads(False)
         if elements > _MANY_ELEMENTS:  # lazy values form cycles, which would keep large tensors for many more cases
             gc.collect()
         return record
+
+    def set_phase(self, phase: str) -> None:
+        self._tell_phase(phase)
+        self._set_threads(self._is_large and phase in ("golden", "judge"))
+
+    def _set_threads(self, borrows: bool) -> None:
+        """A large case's golden takes the cores that are idle. Its op does not, as that could change its result."""
+        if borrows:
+            self._op_threads = self._op_threads or torch.get_num_threads()
+            torch.set_num_threads(machine.threads())
+        elif self._op_threads:
+            torch.set_num_threads(self._op_threads)
+            self._op_threads = None
 
     def _run(self, task: Task) -> tuple[CaseRecord, int]:
         """The record, and how many elements the case held."""
@@ -89,6 +114,8 @@ class Engine:
         if variant := run.inputs.case.variant:
             tied = f"; {', '.join(run.tied)} not judged, as ties decide it" if run.tied else ""
             details["variant"] = variant.words + tied
+        if run.comparisons:
+            details["golden_device"] = run.site.name
         if run.guards:
             details["guards"] = run.guards
         if run.native:
@@ -123,7 +150,9 @@ class Engine:
             if not (case.template.sequence and self._compiler and self._compiler.template is case.template):
                 self._compiler = Compiler(case.template, self.device)
             compile = functools.partial(self._compiler.compile, inputs=inputs)
-        return CaseRun(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
+        self._is_large = inputs.elements >= LARGE
+        site = site_for(self.options.golden_device, self.device, inputs)
+        return CaseRun(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports, site)
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
         formats = [host.format for host in inputs.tensors.values()]

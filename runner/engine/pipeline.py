@@ -27,6 +27,7 @@ from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import is_ignored, result_refs
+from runner.reference.site import ON_HOST, Site
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
@@ -50,9 +51,10 @@ class CaseRun:
         compile: Compile | None = None,
         set_phase: Callable[[str], None] = lambda phase: None,
         imports: Sequence[Import] = (),
+        site: Site = ON_HOST,
     ) -> None:
         self.inputs, self.device, self.compile, self.set_phase = inputs, device, compile, set_phase
-        self.template = inputs.case.template
+        self.template, self.site = inputs.case.template, site
         self.native = NativeCalls(device, imports) if is_native(self.template, imports) else None
         self.guarded = guarded and self.template.guards
         self.got: dict[str, Array | None] = {}
@@ -156,21 +158,48 @@ class CaseRun:
                 raise
 
     def _expect(self, call: Call) -> ExpectedOutputs:
-        """Runs the golden; and, if the case tests gradients, both backward passes."""
-        self.set_phase("golden")
-        expectations = ExpectedOutputs(self.inputs, self.got, len(call.results))
-
-        def backward() -> None:
-            self.set_phase("op")
-            self.got |= self._backward(call, expectations)
-            self.set_phase("golden")
-
-        if self.template.grad and self._can_differentiate(expectations):
-            expectations.add_gradients(backward)
+        expectations = self._run_golden(call)
         if self._screened and not any(stop.status == "fail" for stop in expectations.problems):
             with unfair_if_it_stops():
                 self.tied = screen(expectations)
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
+        return expectations
+
+    def _run_golden(self, call: Call) -> ExpectedOutputs:
+        """Runs the golden, on the host if it cannot on the device; and, for gradients, both backward passes."""
+        self.set_phase("golden")
+        differentiated: list[bool] = []  # set once the op's own pass has begun, and again once it has ended
+
+        def backward(expectations: ExpectedOutputs) -> None:
+            if not differentiated:
+                differentiated.append(False)
+                self.set_phase("op")
+                self.got |= self._backward(call, expectations)
+                self.set_phase("golden")
+                differentiated.append(True)
+
+        def expect() -> ExpectedOutputs:
+            expectations = ExpectedOutputs(self.inputs, self.got, len(call.results), self.site)
+            if self.template.grad and self._can_differentiate(expectations):
+                expectations.add_gradients(functools.partial(backward, expectations))
+            return expectations
+
+        reason = ""
+        if self.site is not ON_HOST:
+            try:
+                expectations = expect()
+                if not expectations.problems:
+                    return expectations
+                reason = str(expectations.problems[0])
+                del expectations
+            except CaseStopped as stop:
+                if differentiated == [False]:
+                    raise
+                reason = str(stop)
+            self.site = ON_HOST
+        expectations = expect()
+        if reason and not expectations.problems:
+            self._warn("golden-fallback", f"the golden ran on the host, since on {self.device.name} {reason}")
         return expectations
 
     def _check_assertions(self, expectations: ExpectedOutputs) -> None:

@@ -9,6 +9,8 @@ from runner.results.types import CaseRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case
 
+GOLDEN_DEVICES = ("auto", "cpu", "device")
+
 
 @dataclass(frozen=True)
 class EngineOptions:
@@ -17,6 +19,7 @@ class EngineOptions:
     choices: LoadOptions = field(default_factory=LoadOptions)
     imports: tuple[Import, ...] = ()
     guards: bool = True
+    golden_device: str = "auto"  # one of GOLDEN_DEVICES
     listing: MismatchLimits = field(default_factory=MismatchLimits)
     dump: Path | None = None
     dump_all: bool = False

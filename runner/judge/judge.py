@@ -60,8 +60,8 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
         worst = min(outcomes, key=lambda outcome: SEVERITY.index(outcome.status))
         about["checks"] = tuple(check for outcome in outcomes for check in outcome.checks)
         about["arithmetic"] = next((outcome.arithmetic for outcome in outcomes if outcome.arithmetic), "")
-        wide = comparison.noise and comparison.noise.under.get("wide")
-        if comparison.noise and wide and wide.whole.known and any(one.reads_noise for one in standards):
+        traced = comparison.noise and any(one.whole.known for one in comparison.noise.under.values())
+        if comparison.noise and traced and any(one.reads_noise for one in standards):
             about["no_rule"] = tuple(comparison.noise.no_rule.get() or ())
         if worst.measurement is None:
             return Verdict(worst.status, worst.message, **about)

@@ -89,6 +89,8 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
             return replace(outcome, checks=checks, arithmetic="rounded")
     for kind in kinds:
         under = replace(comparison, arithmetic=kind)
+        if kind != kinds[-1] and _head_fails(under, standard, numbers):
+            continue
         if not (comparison.judge_as.inexact or comparison.golden.dtype.inexact or under.deviations(NOISE).codes.any()):
             outcome = _apply_with_baseline(under, _exactly(standard), {})
         else:
@@ -108,6 +110,21 @@ def _apply_with_noise(comparison: Comparison, standard: Standard, numbers: dict[
         replace(comparison, noise=Noise({comparison.arithmetic: generous})), standard, numbers
     )
     return _apply_with_baseline(comparison, standard, numbers) if asked and outcome.status == "pass" else outcome
+
+
+def _head_fails(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> bool:
+    """Whether a large result's first elements already rule out its arithmetic, which spares the rest of the trace."""
+    assert comparison.noise
+    deviations = comparison.noise.under[comparison.arithmetic]
+    reads_more = any(reads(check) & {*_BASELINE_NAMES, "sensitivity"} for check in standard.graph.values())
+    if reads_more or comparison.valid is not None or not comparison.judge_as.inexact:
+        return False
+    head = deviations.head.get()
+    if head is None or head.size == comparison.actual.size:
+        return False
+    noise = Noise({comparison.arithmetic: Deviations(Lazy(known=head), Lazy())})
+    part = replace(comparison, actual=comparison.actual.head(head.size), golden=comparison.golden.head(head.size))
+    return _outcome(Measurement(replace(part, noise=noise), standard, numbers)).status == "fail"
 
 
 def _may_be_rounded(comparison: Comparison) -> bool:

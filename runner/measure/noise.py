@@ -18,6 +18,7 @@ class Deviations:
     whole: Lazy[Array]
     shared: Lazy[Array]  # the part that does not average out over the tensor
     cause: Lazy[str] = field(default_factory=Lazy)  # the step at which the noise grows most
+    head: Lazy[Array] = field(default_factory=Lazy)  # of a large output's first elements, which costs less
 
 
 @dataclass(frozen=True)

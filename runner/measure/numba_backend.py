@@ -3,17 +3,16 @@
 import ctypes
 import importlib.util
 import itertools
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from runner import machine
 from runner.dtypes import E8M0, FP64, HIFLOAT8
-from runner.expr.formula import NOISES
-from runner.machine import THREADS_VARIABLE, cores
 from runner.measure import numba_cache
+from runner.measure.backend import Partials, arrays_of
 from runner.measure.comparison import Comparison
 from runner.measure.numba_source import BLOCK, NEUTRALS, kernel_source
 from runner.measure.program import Program, fold, format_of
@@ -21,15 +20,6 @@ from runner.tensors import formats
 from runner.tensors.array import Array
 
 MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldom won back
-
-
-def _arrays(program: Program, comparison: Comparison) -> dict[str, Array]:
-    arrays = {"actual": comparison.actual, "golden": comparison.golden}
-    if "baseline" in program.sources and (baseline := comparison.baseline.get()):
-        arrays["baseline"] = baseline.values
-    if "sensitivity" in program.sources and (sensitivity := comparison.sensitivity.get()):
-        arrays["sensitivity"] = sensitivity
-    return arrays | {name: comparison.deviations(name) for name in NOISES if name in program.sources}
 
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
@@ -46,14 +36,12 @@ def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) ->
     )
 
 
-def run(
-    program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparison: Comparison
-) -> tuple[list[list[tuple[Any, int]]], int, list[tuple[int, int]]] | None:
-    """Each reduction's partial results, the elements that they cover, and the ranges that are left; or None."""
+def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparison: Comparison) -> Partials | None:
+    """None if it does not apply."""
     size = comparison.actual.size
     if size < MIN_ELEMENTS or importlib.util.find_spec("numba") is None:
         return None
-    arrays = _arrays(program, comparison)
+    arrays = arrays_of(program, comparison)
     if not _fits(program, comparison, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
@@ -67,7 +55,7 @@ def run(
     tables = [formats.table(dtype) if dtype.inexact and dtype.bits <= 8 else numbers for dtype in dtypes.values()]
     buffers = [rows, numbers, *(array.codes for array in arrays.values()), *tables]
     addresses = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
-    threads = max(1, min(int(os.environ.get(THREADS_VARIABLE) or min(cores(), 16)), blocks))
+    threads = min(machine.threads(), blocks)
     cuts = [blocks * i // threads for i in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(lambda first, last: kernel(addresses, first, last, size), cuts, cuts[1:]))
@@ -85,4 +73,4 @@ def run(
     done = rows[whole]
     partials = [[(fold(kind, done[:, 1 + 2 * i]), int(done[:, 2 + 2 * i].sum()))] for i, kind in enumerate(kinds)]
     rest = [(int(spans[i]), int(spans[i + 1])) for i in np.flatnonzero(~whole & (valid > 0))]
-    return partials, int(sizes[whole].sum()), rest
+    return Partials(partials, int(sizes[whole].sum()), rest)

@@ -1,4 +1,4 @@
-"""Machine code for the fused pass, compiled once and kept on disk."""
+"""Machine code for a fused pass, compiled once and kept on disk."""
 
 import contextlib
 import ctypes
@@ -43,7 +43,7 @@ def target_machine() -> Any:
 
 @functools.cache
 def load(source: str) -> Callable[..., None] | None:
-    """The kernel, or None with a warning if it cannot be had; the reference evaluator then does the work."""
+    """The kernel, or None with a warning if it cannot be had; NumPy then does the work."""
     try:
         import llvmlite.binding as llvm
 
@@ -55,7 +55,7 @@ def load(source: str) -> Callable[..., None] | None:
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
     except (ImportError, OSError, RuntimeError) as error:
-        warnings.warn(f"judging without the fused pass, which could not be built: {error}", stacklevel=2)
+        warnings.warn(f"going on without a fused pass, which could not be built: {error}", stacklevel=2)
         return None
     kernel: Any = _SIGNATURE(engine.get_function_address(SYMBOL))
     kernel.engine = engine  # it owns the code

@@ -11,6 +11,7 @@ import numpy as np
 from runner.dtypes import DType
 from runner.expr.formula import COMPARISONS, COUNTS, NOISES, REDUCTIONS, SOURCES, Node, reads
 from runner.measure import numba_backend
+from runner.measure.backend import Partials
 from runner.measure.branches import Decisions, choose
 from runner.measure.chunk import Chunk, parts_of
 from runner.measure.comparison import Comparison
@@ -190,6 +191,14 @@ class Measurement:
                 return chosen, not conditions
             self._decided |= {(one, None if math.isnan(value) else bool(value)) for one, value in known}
 
+    def _by_a_backend(self, program: Program, kinds: list[str], scalars: list[Any]) -> Partials | None:
+        if self.comparison.golden.is_resident:
+            from runner.measure import torch_backend  # only now, as judging stored arrays needs no torch
+
+            if done := torch_backend.run(program, kinds, scalars, self.comparison):
+                return done
+        return numba_backend.run(program, kinds, scalars, self.comparison)
+
     def _pass(self) -> None:
         wanted, self._wanted, self._waiting = self._wanted, [], set()
         kinds = [reduction.op for reduction in wanted]
@@ -198,10 +207,8 @@ class Measurement:
         partials: list[list[tuple[Any, int]]] = [[] for _ in kinds]
         counts = dict.fromkeys(COUNTS, 0)
         left = [(0, self.comparison.actual.size)]
-        if parts_of(self.comparison, self.standard) == 1 and (
-            done := numba_backend.run(program, kinds, scalars, self.comparison)
-        ):
-            partials, counts["n"], left = done
+        if parts_of(self.comparison, self.standard) == 1 and (done := self._by_a_backend(program, kinds, scalars)):
+            partials, counts["n"], left = done.shares, done.count, done.left
         for chunk in (chunk for span in left for chunk in self.chunks(*span)):
             for name, count in zip(COUNTS, (chunk.n, len(chunk.matched), len(chunk.unmatched)), strict=True):
                 counts[name] += count

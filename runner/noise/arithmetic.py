@@ -19,11 +19,16 @@ LIBRARY = 1.5**2  # the same for a function such as exp, which good libraries ge
 _LARGE = 1 << 15  # elements
 
 
+def widest(t: Tensor) -> Tensor:
+    """In the dtype of the variances, which is torch's default: float64, or float32 for a large golden."""
+    return t.to(torch.get_default_dtype())
+
+
 def square(t: Tensor) -> Tensor:
-    """The squared magnitude, as a real float64."""
+    """The squared magnitude, as a real number."""
     if t.is_complex():
-        return t.real.double().square() + t.imag.double().square()
-    wide = t.double()
+        return widest(t.real).square() + widest(t.imag).square()
+    wide = widest(t)
     return wide * wide
 
 
@@ -40,9 +45,14 @@ def total(*terms: Variance) -> Variance:
     return sum(known[1:], known[0]) if known else None
 
 
+def finite(t: Tensor) -> Tensor:
+    """With 0 for NaN and Inf; the tensor itself if a large one has none, which its sum shows sooner than a copy."""
+    return t if t.numel() > _LARGE and t.sum().isfinite() else t.nan_to_num(0, 0, 0)
+
+
 def at_least(squares: Tensor, least: float) -> Tensor:
     """Raises those that are not 0, in place: below the smallest normal number, an ulp shrinks no further."""
-    if not squares.numel() or squares.min() >= least:
+    if not squares.numel() or squares.amin() >= least:
         return squares
     return torch.maximum(squares, squares.sign().mul_(least), out=squares)
 
@@ -86,6 +96,8 @@ class Arithmetic:
     def rounding_of(self, t: Tensor, dtype: DType) -> Tensor:
         """Of rounding these very values. Those that the format holds lose nothing."""
         variance = self.rounding(t, dtype)
+        if dtype is FP32 and torch.get_default_dtype() is torch.float32:  # which no longer shows what it has lost
+            return variance
         if t.numel() > _LARGE and not self.shared:  # nearly always no value is exact, and a sample shows that
             sample = sample_of(t)
             error = nearest(sample, dtype) - sample

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runner.dtypes import FP64
-from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest, total
+from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest
 from runner.noise.shadow import Shadow
 from runner.tensors.torch_bridge import torch
 
@@ -72,7 +72,7 @@ class Call:
         """
         if not isinstance(operand, Tensor):
             error = abs(self.rounded_number(operand) - operand)
-            return self.out.new_full((), error**2, dtype=torch.float64) if error > 0 else None
+            return self.out.new_full((), error**2, dtype=torch.get_default_dtype()) if error > 0 else None
         if not is_inexact(operand) or self.shadow.facts(operand).exact:
             return self.carried(operand)
         arithmetic = self.arithmetic
@@ -80,7 +80,8 @@ class Call:
         rounding = arithmetic.rounding_of(operand, dtype)
         if arithmetic.shared and operand.numel() > self.out.numel() > 0:
             rounding *= operand.numel() / self.out.numel()
-        return total(self.carried(operand), rounding)
+        carried = self.carried(operand)
+        return rounding if carried is None else rounding.add_(carried)
 
     def rounded_number(self, number: Any) -> Any:
         """A Python number as the kernel may hold it; but as it is, where the format's range does not reach it."""

@@ -27,11 +27,15 @@ def on_data(call: Call, measure: Callable[[Tensor], Variance]) -> Variance:
 
     def replaced(value: Any, known: dict[int, Variance]) -> Any:
         if isinstance(value, torch.dtype):
-            return torch.float64
+            return torch.get_default_dtype()
         if not isinstance(value, Tensor) or id(value) not in measures:
             return value
         found = known.get(id(value))
-        return value.new_zeros(value.shape, dtype=torch.float64) if found is None else found.expand(value.shape)
+        return (
+            value.new_zeros(value.shape, dtype=torch.get_default_dtype())
+            if found is None
+            else found.expand(value.shape)
+        )
 
     result: Tensor = call.again(lambda value: replaced(value, measures))
     if not isinstance(call.named.get("value"), Tensor | None):
@@ -100,5 +104,5 @@ def _of_places(call: Call, x: Tensor, places: Tensor) -> Variance:
     return (
         doubtful.movedim(-1, dim).gather(dim, index).reshape(places.shape)
         * (x.shape[dim] / 2.0) ** 2
-        * torch.ones((), dtype=torch.float64, device=x.device)
+        * torch.ones((), dtype=torch.get_default_dtype(), device=x.device)
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from runner.noise.arithmetic import ROUNDING, Tensor, Variance, square, total
+from runner.noise.arithmetic import ROUNDING, Tensor, Variance, square, total, widest
 from runner.noise.call import Call, is_inexact
 from runner.tensors.torch_bridge import torch
 
@@ -25,10 +25,10 @@ def moved(call: Call, operand: Tensor, variance: Variance, reaches: tuple[float,
         step = doubtful.to(operand.dtype)
         return torch.maximum(_change(call, operand, operand + step), _change(call, operand, operand - step)) * variance
     deviation = variance.sqrt()
-    # A step that float64 cannot take is made longer, and its effect is scaled back.
+    # A step that is too short to take is made longer, and its effect is scaled back.
     least = operand.abs() * (torch.finfo(operand.dtype).eps * 64)
     step = torch.where(deviation > 0, torch.maximum(deviation, least), 0)
-    largest = torch.zeros((), dtype=torch.float64, device=operand.device)
+    largest = torch.zeros((), dtype=torch.get_default_dtype(), device=operand.device)
     for reach in reaches:
         for sign in (reach, -reach):
             largest = torch.maximum(
@@ -165,7 +165,7 @@ def divide(call: Call) -> Variance:
     top, bottom = call.args[:2]
     arithmetic, squares = call.arithmetic, square(call.out)
     if isinstance(bottom, Tensor):
-        inverse = 1 / (bottom if is_inexact(bottom) else bottom.double())
+        inverse = 1 / (bottom if is_inexact(bottom) else widest(bottom))
         relative = total(
             arithmetic.rounding_of(inverse, arithmetic.working) * 4,
             arithmetic.rounding_of(inverse, arithmetic.stored) if arithmetic.stored else None,
@@ -176,7 +176,7 @@ def divide(call: Call) -> Variance:
         if call.inside and math.frexp(abs(bottom))[0] != 0.5:
             relative = arithmetic.rounding(squares.new_ones(()))
     of_bottom, of_top = call.read(bottom), call.read(top)
-    inverse_square = 1 / torch.as_tensor(_squared(bottom), dtype=torch.float64, device=squares.device)
+    inverse_square = 1 / torch.as_tensor(_squared(bottom), dtype=torch.get_default_dtype(), device=squares.device)
     relative = total(relative, _times(of_bottom, inverse_square))
     own = arithmetic.library(call.out) if call.out.is_complex() else None
     return total(_times(relative, squares), _times(of_top, inverse_square), own)

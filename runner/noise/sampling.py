@@ -1,13 +1,19 @@
-"""The rule of last resort, for a call that has no other and no decomposition."""
+"""Noise found by trying random errors: for a call that has no rule and no decomposition, and for a long loop."""
 
+import math
 from typing import Any
 
-from runner.noise.arithmetic import Tensor, Variance, square, total
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from runner.dtypes import DType
+from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Variance, square, total
 from runner.noise.call import Call, is_inexact, tensors_in
+from runner.noise.rules import MOVING
 from runner.tensors.torch_bridge import torch
 
 _DRAWS = 8
 _BACKWARD_UNITS = 4  # a stable algorithm gives the exact result of inputs that are off by about this many roundings
+_SUMS = frozenset({"sum", "mm", "bmm", "mv", "addmm", "baddbmm", "dot"})
 _LEAST_STEP = 2.0**-45  # relative; a shorter one is lost in float64
 
 
@@ -21,7 +27,7 @@ def sampled(call: Call) -> tuple[Variance, ...]:
     stretch = max(_LEAST_STEP / relative, 1)
     deviations = {}
     for t in filter(is_inexact, call.operands):
-        variance = total(call.read(t), square(t) * relative**2)
+        variance = total(call.read(t), square(t) * relative**2, arithmetic.inner_step(t))
         assert variance is not None
         deviations[id(t)] = variance.nan_to_num(0, 0, 0).sqrt() * stretch
     generator = torch.Generator().manual_seed(0)
@@ -52,3 +58,41 @@ def sampled(call: Call) -> tuple[Variance, ...]:
         else None
         for one, result in zip(sums, results, strict=True)
     )
+
+
+class Disturbing(TorchDispatchMode):
+    """Gives the result of each call that computes a random error, the size of the roundings that it may make."""
+
+    def __init__(self, arithmetic: Arithmetic, named: DType | None, seed: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.arithmetic = arithmetic
+        self.eps = arithmetic.eps_of(arithmetic.stored or named)
+        self.generator = torch.Generator().manual_seed(seed)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # else the first call imports dynamo, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), func._schema.name.removeprefix("aten::").rstrip("_")
+        operands = list(filter(is_inexact, tensors_in(args)))
+        if func.is_view or name in MOVING or name in ("copy", "_to_copy", "_unsafe_view") or not operands:
+            return result
+        for t in filter(Tensor.is_floating_point, tensors_in(result)):
+            if t.numel():
+                variance = ROUNDING * self.eps**2 + LIBRARY * (2 * self.arithmetic.unit) ** 2
+                size = t.abs()
+                if name in _SUMS:  # whose partial sums are as large where the total is small
+                    terms = operands[-2].shape[-1] if name != "sum" else operands[0].numel() / t.numel()
+                    size += size.nan_to_num(0, 0, 0).mean(-1, True) * math.sqrt(
+                        terms * self.arithmetic.unit**2 / variance
+                    )
+                draw = torch.randn(t.shape, generator=self.generator, dtype=torch.float32, device="cpu").to(t.device)
+                t.addcmul_(size.nan_to_num_(0, 0, 0), draw.to(t.dtype), value=math.sqrt(variance))
+        return result
+
+
+def spread_of(errors: list[Tensor]) -> Tensor:
+    """Each element's deviation from a few of its errors, and from those of its row, since a few may miss it."""
+    squares = torch.stack([square(error).nan_to_num_(0, 0, 0) for error in errors]).mean(0)
+    return ((squares + squares.mean(-1, True)) / 2).sqrt_()

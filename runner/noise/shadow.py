@@ -4,7 +4,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from runner.noise.arithmetic import Tensor, Variance
+from runner.noise.arithmetic import Tensor, Variance, finite, widest
 from runner.tensors.torch_bridge import torch
 
 
@@ -50,12 +50,12 @@ class Shadow:
         if variance is None and facts.variance is None:
             return
         size = t.untyped_storage().nbytes() // t.element_size() * (2 if t.is_complex() else 1)
-        clean = t.new_zeros((), dtype=torch.float64) if variance is None else variance.nan_to_num(0, 0, 0)
+        clean = t.new_zeros((), dtype=torch.get_default_dtype()) if variance is None else finite(widest(variance))
         if t.numel() == size and clean.shape == t.shape and t.is_contiguous() and not t.is_complex():
-            facts.variance = clean.reshape(-1)
+            facts.variance = (clean if clean._base is None else clean.clone()).reshape(-1)  # never that of another
             return
         if facts.variance is None:
-            facts.variance = t.new_zeros(size, dtype=torch.float64)
+            facts.variance = t.new_zeros(size, dtype=torch.get_default_dtype())
         _view(facts.variance, t).copy_(clean.unsqueeze(-1) / 2 if t.is_complex() else clean)
 
 

@@ -1,12 +1,11 @@
 """Rules for softmax and attention. An error in the largest score cancels, which steps taken one by one do not show."""
 
-from runner.noise.arithmetic import Variance, at_least, square, total
+from runner.noise.arithmetic import Variance, at_least, finite, square, total
 from runner.noise.call import Call
 from runner.noise.sums import of_additions, of_sum, share_alike
 from runner.tensors.torch_bridge import torch
 
 _SCALINGS = 5  # roundings of a score between the subtraction of the largest and its exponential
-_BLOCK = 1 << 17  # scores at a time, so that they stay in the cache
 
 
 def softmax(call: Call) -> Variance:
@@ -18,17 +17,19 @@ def softmax(call: Call) -> Variance:
     is_log = call.name == "_log_softmax"
     weights = out.exp() if is_log else out
     top, largest = x.amax(dim, True), weights.amax(dim, True)
-    shifted = (x - top).nan_to_num_(0, 0, 0)
-    one, count = torch.ones_like(top, dtype=torch.float64), x.numel() / top.numel()
+    shifted = finite(x - top)
+    one, count = torch.ones_like(top, dtype=torch.get_default_dtype()), x.numel() / top.numel()
 
     # The relative variance of each exponential.
-    relative = arithmetic.rounding(shifted).mul_(_SCALINGS).add_(arithmetic.library(one))
+    each = _SCALINGS * arithmetic.rounding(one.new_ones(()))
+    of_stored = arithmetic.rounding(one.new_ones(()), arithmetic.stored) if arithmetic.stored else 0.0
+    averaged = arithmetic.random(1.0, x.numel())
+    relative = square(shifted).mul_((each + of_stored) * averaged).add_(arithmetic.library(one) + of_stored * averaged)
     if (of_scores := call.read(x)) is not None:
-        relative += of_scores.nan_to_num(0, 0, 0)
-    if arithmetic.stored:
-        relative += arithmetic.rounding_of(shifted, arithmetic.stored)
-        subnormal = (largest * arithmetic.stored.tiny / weights).nan_to_num_(0, 0, 0).clamp_min_(1)
-        relative += arithmetic.rounding(subnormal, arithmetic.stored)
+        relative += finite(of_scores)
+    if arithmetic.stored and not weights.amin() >= arithmetic.stored.tiny:  # a subnormal one keeps fewer bits
+        subnormal = finite(largest * arithmetic.stored.tiny / weights).clamp_min_(1)
+        relative += (square(subnormal) - 1) * (of_stored * averaged)
 
     # That of their total, which is rounded, and then its reciprocal or its logarithm.
     squares = square(weights)

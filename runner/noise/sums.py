@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, sample_of, square, total
+from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, finite, sample_of, square, total
 from runner.noise.call import Call, is_inexact
 from runner.noise.moves import on_data, with_doubtful_indices
 from runner.tensors.torch_bridge import torch
@@ -50,16 +50,17 @@ def of_sum(
 ) -> Tensor:
     """A sum's own variance. `squares` is the sum of its terms' squares, and `result` its own square."""
     of_result = weights.of_result + of_drift(arithmetic, count, alike or 0.0)
-    variance: Tensor = at_least(squares * 1, 2 * arithmetic.working.tiny**2).mul_(weights.of_terms)
+    least = 2 * arithmetic.working.tiny**2
+    variance: Tensor = (squares if squares.amin() >= least else at_least(squares.clone(), least)) * weights.of_terms
     variance = (
         variance.addcmul_(result, of_result)
         if isinstance(of_result, Tensor)
         else variance.add_(result, alpha=of_result)
     )
     if alike is not None:  # terms that differ by less than the rounding of their sum are as good as equal
-        equal = squares * (count / (1 + 1e-6 + of_drift(arithmetic, count, 400))) < result
-        if equal.any():
-            variance += result * equal * of_drift(arithmetic, count, 1.0)
+        spread = (squares * (count / (1 + 1e-6 + of_drift(arithmetic, count, 400)))).sub_(result)
+        if not spread.amin() >= 0:
+            variance += result * (spread < 0) * of_drift(arithmetic, count, 1.0)
     return variance
 
 
@@ -84,7 +85,7 @@ def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     """The terms' own errors, added up. Terms that share a factor, such as a normaliser, err together."""
     if carried is None:
         return None
-    together = (result / squares).nan_to_num_(0, 0, 0).clamp_min_(1)
+    together = finite(result / squares).clamp_min_(1)
     return together.mul_(_COHERENT).add_(1 - _COHERENT).mul_(carried)
 
 
@@ -124,7 +125,7 @@ def summed(call: Call) -> Variance:
     count: Any = data.numel() / out.numel()
     groups: float = out.numel()
     if call.name != "sum":
-        count = on_data(call, lambda t: torch.ones_like(t, dtype=torch.float64))
+        count = on_data(call, lambda t: torch.ones_like(t, dtype=torch.get_default_dtype()))
         if call.name == "cumsum":
             groups /= float(count.max())
     alike = share_alike(arithmetic, float(torch.as_tensor(count).max()), data)
@@ -155,7 +156,7 @@ def weighted(call: Call) -> Variance:
     window = call.named.get("kernel_size")
     if window and not call.name.endswith("_backward"):
         count = max(count, math.prod(window) if len(window) > 1 else window[0] ** int(call.name[-2]))
-    weights = of(torch.ones_like(data, dtype=torch.float64))
+    weights = of(torch.ones_like(data, dtype=torch.get_default_dtype()))
     squares, result = of(square(data)) * weights / count, square(out)
     carried = call.read(data)
     carried = None if carried is None else of(carried.expand(data.shape)) * weights / count
@@ -178,11 +179,11 @@ def _bilinear(
     arithmetic = call.arithmetic
     if not out.numel() or not a.numel() or not b.numel():
         return None
-    a_squares, b_squares = square(a).nan_to_num_(0, 0, 0), square(b).nan_to_num_(0, 0, 0)
+    a_squares, b_squares = finite(square(a)), finite(square(b))
     of_a, of_b = call.read(a), call.read(b)
     carried = total(
-        None if of_a is None else product(of_a.nan_to_num(0, 0, 0), b_squares),
-        None if of_b is None else product(a_squares, of_b.nan_to_num(0, 0, 0)),
+        None if of_a is None else product(finite(of_a), b_squares),
+        None if of_b is None else product(a_squares, finite(of_b)),
     )
     if not is_inexact(out):
         return carried
@@ -193,7 +194,9 @@ def _bilinear(
     if call.name.startswith("convolution") and count > 1:
         weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
-    return total(_of_terms(carried, squares, result), own, _of_fp8_terms(arithmetic, count, squares, result))
+    for term in (_of_terms(carried, squares, result), _of_fp8_terms(arithmetic, count, squares, result)):
+        own = own if term is None else own.add_(term)
+    return own
 
 
 def matrix_product(call: Call) -> Variance:
@@ -252,7 +255,7 @@ def running_product(call: Call) -> Variance:
     x, out, arithmetic = call.args[0], call.out, call.arithmetic
     if not is_inexact(out) or not x.numel():
         return None
-    ones = torch.ones_like(x, dtype=torch.float64)
+    ones = torch.ones_like(x, dtype=torch.get_default_dtype())
     variance = call.read(x)
     relative = (
         arithmetic.rounding(ones, arithmetic.stored)

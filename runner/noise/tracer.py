@@ -35,6 +35,21 @@ def _about(function: Any) -> tuple[str, bool, bool]:
     return name, is_view or name in ("_local_scalar_dense", "resize_", "set_"), in_place
 
 
+def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
+    columns = [arg if isinstance(arg, list | tuple) else [arg] * len(args[0]) for arg in args]
+    if function in (aten.addcmul, aten.addcdiv) and len(columns) == 4:
+        return [function(*row, value=value) for *row, value in zip(*columns, strict=True)]
+    return [function(*row, **kwargs) for row in zip(*columns, strict=True)]
+
+
+def _is_extreme(t: Tensor) -> bool:
+    """Whether float32 may not hold the variances of these values. A mask's large negative ones need none."""
+    if not t.is_floating_point() or not t.numel():
+        return t.is_complex()
+    high = float(t.amax())
+    return not high < 1e15 or (high < 1e-9 and 0 < max(high, -float(t.amin())) < 1e-9)
+
+
 class Tracer(TorchDispatchMode):
     """One run of a golden under one arithmetic. With `explains`, it also finds the call at which noise grew most."""
 
@@ -44,6 +59,7 @@ class Tracer(TorchDispatchMode):
         self.shadow = Shadow()
         self.place = ""  # the golden's step that is running, in words
         self.calls = 0
+        self.left_float32 = False  # the trace runs in float32, and has met something that needs float64
         self._inside = ""  # the call that is being decomposed
         self._left_torch = ""  # how values have left torch, once they have
         self._numbers_left = 0
@@ -116,6 +132,16 @@ class Tracer(TorchDispatchMode):
         if func.namespace == "prims":
             with self:
                 return func.impl_aten(*args, **kwargs)
+        if in_place and name.startswith("_foreach_") and hasattr(aten, name[:-1]):
+            with self:
+                results = getattr(aten, name[:-1])(*args, **kwargs)
+            for target, result in zip(args[0], results, strict=True):
+                self._overwrite(target, result)
+            return None
+        if name.startswith("_foreach_") and hasattr(aten, one := name.removeprefix("_foreach_")):
+            by_item = functools.partial(_for_each, getattr(aten, one))
+            if (result := self._decomposed(one, by_item, args, kwargs)) is not NotImplemented:
+                return result
         if "out" in kwargs or (in_place and hasattr(aten, name[:-1])):
             target = kwargs.get("out", args[0] if args else None)
             with self:
@@ -178,7 +204,9 @@ class Tracer(TorchDispatchMode):
         no_rule = frozenset[str]().union(*(facts.no_rule for facts in before))
         variances: Any = None
         if any(map(is_inexact, (*call.operands, *results))) or any(facts.variance is not None for facts in before):
-            if any(t.dtype in (torch.float32, torch.complex64) for t in results):
+            if torch.get_default_dtype() is torch.float32:
+                self.left_float32 |= rule is None or any(map(_is_extreme, results))
+            elif any(t.dtype in (torch.float32, torch.complex64) for t in results):
                 call.arithmetic = replace(call.arithmetic, golden_rounds=True)
             try:
                 variances = (rule or sampled)(call)

@@ -15,6 +15,7 @@ from runner.expr.parse import Expression
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs, LazyDict, numbers_of
 from runner.reference.outputs import OutputRef, extra_refs, is_ignored, result_refs
+from runner.reference.site import ON_HOST, Site
 from runner.results.types import CaseWarning
 from runner.spec.standard import Standard
 from runner.spec.validators import as_dtype_or_none, whole
@@ -44,10 +45,13 @@ class ExpectedOutputs:
     An output whose expected value cannot be had goes to `problems`, so that the others can still be judged.
     """
 
-    def __init__(self, inputs: Inputs, got: Mapping[str, Array | None], count: int | None = None) -> None:
-        self.inputs, self.template = inputs, inputs.case.template
+    def __init__(
+        self, inputs: Inputs, got: Mapping[str, Array | None], count: int | None = None, site: Site = ON_HOST
+    ) -> None:
+        self.inputs, self.template, self.site = inputs, inputs.case.template, site
         self.working = DTYPES[self.template.golden_dtype]
-        self.golden = Golden(inputs, got, torch_dtype(self.working))
+        with site.running():
+            self.golden = Golden(inputs, got, torch_dtype(self.working), library=site.library)
         self.upstreams: dict[OutputRef, HostTensor] = {}
         self.warnings: list[CaseWarning] = []
         self.outputs: list[Expected] = []
@@ -122,8 +126,9 @@ class ExpectedOutputs:
     def _expected(self, ref: OutputRef) -> Expected:
         output, inputs = ref.output, self.inputs
         with inputs.errors_at(f"the expected value of '{ref.name}'", output.expect.line if output.expect else 0):
-            value = self.golden.expected(ref)
-            golden = as_array(value)
+            with self.site.running():
+                value = self.golden.expected(ref)
+            golden = self.site.array(value)
         if self._echoes(ref):
             raise CaseStopped(
                 f"the expected value of '{ref.name}' is just the op's own result; derive it from the inputs"
@@ -183,7 +188,8 @@ class ExpectedOutputs:
                     codes = host.values.codes
                     host = replace(host, values=Array(np.where(expectation.valid.codes, codes, 0), host.dtype))
                 self.upstreams[ref] = host
-        self.golden.backward(self.upstreams)
+        with self.site.running():
+            self.golden.backward(self.upstreams)
 
     def _default_dtype(self, ref: OutputRef, golden: DType) -> DType:
         if ref.source:

@@ -39,7 +39,7 @@ class Golden:
     ) -> None:
         self.inputs, self.got, self.working, self.library = inputs, got, working, library
         self.template = inputs.case.template
-        self.convert = convert or (lambda _, host: widened(host.values, working))
+        self.convert = convert or (lambda _, host: widened(host.values, working, library.device))
         self.leaves: dict[str, torch.Tensor] = {}
         self.steps: dict[str, Any] = {}
         self.gradients: dict[str, Any] = {}
@@ -184,7 +184,7 @@ class Golden:
         if name == "got":
             arrays = self.got if got is None else got
             return LazyDict(
-                {}, lambda key: (array := arrays[key]) and widened(array, self.working).to(self.library.device)
+                {}, lambda key: (array := arrays[key]) and widened(array, self.working, self.library.device)
             )
         if name not in self.inputs.data:
             return self.inputs.constant(name)

@@ -15,11 +15,12 @@ from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
 from runner.errors import BadInput, CaseStopped, Problem, describe
 from runner.expr.parse import Expression
 from runner.load.native import provided_names
+from runner.reference.fused_draw import fill_normal
 from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
 from runner.spec.seeds import seed_for
-from runner.spec.validators import as_form, as_format, as_layout, as_shape
+from runner.spec.validators import as_draw, as_form, as_format, as_layout, as_shape
 from runner.spec.variant import LeftOut
 from runner.tensors import formats
 from runner.tensors.array import Array, View, of_values
@@ -130,14 +131,14 @@ class Inputs:
             raise CaseStopped(f"`batch`: the inputs hold different counts of items: {sizes}")
         return next(iter(sizes.values()), 0)
 
-    def sliced(self, start: int, stop: int) -> "Inputs":
-        """The same case with only some items of its batch."""
+    def sliced(self, start: int, stop: int, axes: Mapping[str, int] | None = None) -> "Inputs":
+        """The same case with only some items along these axes of its inputs, or else of its batch."""
 
         def cut(axis: int, host: HostTensor) -> HostTensor:
             part = replace(host, values=items_along(host.values, axis, start, stop))
             return replace(part, view=host.view and View(part.carrier_shape, host.view.strides, host.view.offset))
 
-        part, batch = copy.copy(self), self.case.template.batch
+        part, batch = copy.copy(self), axes or self.case.template.batch
         vars(part).pop("tensors", None)
         part.slicing = None
         part.constants = self.constants | dict.fromkeys(batch_size_names(self.case.template), stop - start)
@@ -291,7 +292,9 @@ def _drawn(draws: Draws, draw: str | None, arguments: tuple[Any, Any] | None) ->
         rounds = not dtype.inexact and draw != "integers"
         return of_values(np.rint(values).clip(dtype.lowest, dtype.largest) if rounds else values, dtype)
     tensor, start = torch.empty(draws.size, dtype=torch_dtype(dtype)), 0
-    for block in draws.blocks(draw, *arguments):  # in float32, from which torch rounds once
+    if draw == "normal" and max(map(abs, numbers := as_draw(draw, arguments))) <= FP32.largest:
+        start = fill_normal(tensor, draws, *numbers)
+    for block in draws.blocks(draw, arguments[0], arguments[1], start):  # in float32, from which torch rounds once
         tensor[start : start + len(block)] = torch.from_numpy(block)
         start += len(block)
     return from_tensor(tensor.view(draws.shape))

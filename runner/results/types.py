@@ -132,6 +132,7 @@ class CaseDetails(TypedDict, total=False):
     outputs: list[OutputRecord]
     switches: dict[str, Any]
     guards: dict[str, str]
+    golden_device: str
     graphs: int
     excused: str  # how an xfail really ended
     phase: str

@@ -9,6 +9,7 @@ WARNING_CODES = (
     "empty",
     "few-samples",
     "golden-constant",
+    "golden-fallback",
     "golden-is-op",
     "golden-nan",
     "golden-narrow",

@@ -35,10 +35,7 @@ class ExecutorSettings:
 
     def torch_threads(self, devices: Sequence[str]) -> int:
         """A CPU kernel's result can change with its threads, so there they do not follow the number of workers."""
-        return self.threads or (1 if devices[0] == "cpu" else min(self.spare_cores(devices), 4))
-
-    def spare_cores(self, devices: Sequence[str]) -> int:
-        return max(machine.cores() // self.workers(devices), 1)
+        return self.threads or (1 if devices[0] == "cpu" else min(max(machine.cores() // self.workers(devices), 1), 4))
 
 
 class Executor(Protocol):

@@ -5,25 +5,33 @@ import os
 import struct
 import time
 
-_LAYOUT = struct.Struct("d16s")
+_LAYOUT = struct.Struct("d16s")  # one more byte follows, for the cores
 
 
 class Heartbeat:
-    """A few shared bytes in which a worker says what it is doing and since when."""
+    """A few shared bytes in which a worker says what it is doing and since when, and is told its share of cores."""
 
     def __init__(self, descriptor: int) -> None:
-        os.ftruncate(descriptor, _LAYOUT.size)
-        self._memory = mmap.mmap(descriptor, _LAYOUT.size)
+        os.ftruncate(descriptor, _LAYOUT.size + 1)
+        self._memory = mmap.mmap(descriptor, _LAYOUT.size + 1)
 
     def set_phase(self, phase: str) -> None:
-        self._memory[:] = _LAYOUT.pack(time.monotonic(), phase.encode())
+        self._memory[:-1] = _LAYOUT.pack(time.monotonic(), phase.encode())
 
     def read(self) -> tuple[str, float]:
         """The phase, and the seconds spent in it."""
-        while (seen := self._memory[:]) != self._memory[:]:
+        while (seen := self._memory[:-1]) != self._memory[:-1]:
             pass
         since, phase = _LAYOUT.unpack(seen)
         return phase.rstrip(b"\0").decode(errors="replace"), time.monotonic() - since
+
+    @property
+    def cores(self) -> int:
+        return self._memory[-1]
+
+    @cores.setter
+    def cores(self, count: int) -> None:
+        self._memory[-1] = min(count, 255)
 
     def close(self) -> None:
         self._memory.close()

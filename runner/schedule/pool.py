@@ -20,6 +20,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Generic, Literal
 
+from runner import machine
 from runner.engine.task import Task
 from runner.errors import RunnerError, Unavailable
 from runner.results.types import Environment
@@ -132,6 +133,7 @@ class Pool(Generic[Result]):
             self._forkserver.preload("torch._dynamo")
         while self._queue or any(worker.units for worker in self._workers.values()):
             self._deal()
+            self._share_cores()
             yield from self._step()
 
     def run_next(self, task: Task) -> None:
@@ -173,6 +175,12 @@ class Pool(Generic[Result]):
         for _ in range(min(most - len(self._workers), len(self._queue) - starting)):
             load = Counter(worker.device for worker in self._workers.values())
             self._spawn(min(usable, key=load.__getitem__))
+
+    def _share_cores(self) -> None:
+        """The cores of idle workers go to the busy ones."""
+        busy = sum(bool(worker.units or (self._queue and not worker.environment)) for worker in self._workers.values())
+        for worker in self._workers.values():
+            worker.heartbeat.cores = machine.cores() // max(busy, 1)
 
     def _step(self) -> Iterator[Finished[Result]]:
         """Waits a moment for news, and acts on it."""

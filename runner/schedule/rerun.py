@@ -35,6 +35,7 @@ def rerun_flags(
         "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],
         "--deny": sorted(options.deny),
         "--baseline": [baseline],
+        "--golden-device": [None if options.golden_device == "auto" else options.golden_device],
         "--threads": [settings.threads],
         "--timeout": [f"{settings.timeout:g}" if settings.timeout != DEFAULT_TIMEOUT else None],
     }

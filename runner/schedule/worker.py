@@ -62,7 +62,7 @@ def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> Start
     loaded = LoadedFiles() if job.imports else None
     devices = devices or find_devices(settings.devices, job.imports)
     torch.set_num_threads(settings.torch_threads(devices))
-    os.environ.setdefault(machine.THREADS_VARIABLE, str(settings.spare_cores(devices)))
+    machine.share_cores(lambda: settings.threads or heartbeat.cores)
     if hasattr(libc, "mallopt"):  # keep freed tensors' pages: faulting them in again costs more than most ops
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, min(machine.memory() // (4 * settings.workers(devices)), 2**31 - 1))

@@ -47,6 +47,7 @@ class Array:
     codes: Numbers  # in the tensor's shape; or, with `packed`, the bytes that hold two codes each
     dtype: DType
     packed: View | None = None
+    is_resident = False  # see ResidentArray
 
     @property
     def shape(self) -> Shape:
@@ -74,6 +75,10 @@ class Array:
     def values(self) -> Numbers:
         with np.errstate(invalid="ignore"):
             return self.read(0, self.size).reshape(self.shape)
+
+    def head(self, count: int) -> "Array":
+        """The first elements, flat."""
+        return Array(self.read_codes(0, count), self.dtype)
 
     def every(self, step: int) -> "Array":
         """A flat sample."""

@@ -14,19 +14,19 @@ from runner.shapes import Shape
 from runner.spec.validators import as_draw, whole
 from runner.tensors.formats import Numbers
 
-_BLOCK = 1 << 15
-_CELLS = 1 << 16  # of equal probability
+BLOCK = 1 << 15
+CELLS = 1 << 16  # of equal probability
 _TAIL = 8  # the cells at each end, which are too wide for a table
-_FINE = np.float32(math.sqrt(2 * math.pi) / _CELLS**2)  # the narrowest cell's width, in as many steps again
+FINE = np.float32(math.sqrt(2 * math.pi) / CELLS**2)  # the narrowest cell's width, in as many steps again
 _QUANTILE = statistics.NormalDist().inv_cdf
 
 
 @functools.cache
-def _cell_starts() -> Numbers:
+def cell_starts() -> Numbers:
     """The normal quantile at which each cell begins, or NaN in the tails. The middle is interpolated, for speed."""
-    coarse = np.array([_QUANTILE(i / _CELLS) for i in range(2048, _CELLS // 2 + 1, 32)])
+    coarse = np.array([_QUANTILE(i / CELLS) for i in range(2048, CELLS // 2 + 1, 32)])
     middle = coarse[:-1, None] + np.diff(coarse)[:, None] * (np.arange(32) / 32)
-    lower = np.concatenate([[_QUANTILE(i / _CELLS) for i in range(_TAIL, 2048)], middle.reshape(-1)])
+    lower = np.concatenate([[_QUANTILE(i / CELLS) for i in range(_TAIL, 2048)], middle.reshape(-1)])
     tail = np.full(_TAIL, np.nan)
     return np.concatenate([tail, lower, [0], -lower[:0:-1], tail]).astype(np.float32)
 
@@ -39,15 +39,15 @@ class Draws:
         self.shape, self.dtype = shape, dtype
         self.size = math.prod(shape)
 
-    def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
-        """`normal` or `uniform`, flat and in pieces that stay in the cache."""
+    def blocks(self, draw: str, first: Any, second: Any, done: int = 0) -> Iterator[Numbers]:
+        """`normal` or `uniform`, flat and in pieces that stay in the cache; without the first `done` elements."""
         first, second = as_draw(draw, (first, second))
         wide = self.dtype.real is FP64 or not self.dtype.inexact
         if not wide and max(abs(first), abs(second)) > FP32.largest:
             raise BadInput(f"{draw}({first}, {second}) is beyond the range of {self.dtype}")
         parts = 2 if self.dtype.kind == "complex" else 1
-        for start in range(0, self.size, _BLOCK):
-            count = parts * min(_BLOCK, self.size - start)
+        for start in range(done, self.size, BLOCK):
+            count = parts * min(BLOCK, self.size - start)
             if draw == "normal":
                 block = self.random.standard_normal(count) if wide else self._normal(count)
                 block = block if (first, second) == (0, 1) else block * second + first
@@ -65,11 +65,11 @@ class Draws:
         # A cell is drawn, and then a small step into it that fills the low bits.
         cells, steps = self._bits(count).view(np.uint16).reshape(2, count)
         values: Numbers = steps.astype(np.float32)
-        values *= _FINE
-        values += _cell_starts().take(cells.astype(np.intp), mode="wrap")
+        values *= FINE
+        values += cell_starts().take(cells.astype(np.intp), mode="wrap")
         tails = np.isnan(values).nonzero()[0]
         if len(tails):
-            values[tails] = list(map(_QUANTILE, ((cells[tails] + (steps[tails] + 0.5) / _CELLS) / _CELLS).tolist()))
+            values[tails] = list(map(_QUANTILE, ((cells[tails] + (steps[tails] + 0.5) / CELLS) / CELLS).tolist()))
         return values
 
     def _whole(self, draw: str, first: Any, second: Any) -> Numbers:

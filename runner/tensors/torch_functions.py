@@ -48,14 +48,14 @@ def for_torch(value: Any) -> Any:
     return type(value)(map(for_torch, value)) if isinstance(value, list | tuple) else value
 
 
-def widened(array: Array, working: torch.dtype) -> torch.Tensor:
+def widened(array: Array, working: torch.dtype, device: str = "cpu") -> torch.Tensor:
     """A copy with floats in the working dtype, and integers in their own."""
     dtype = array.dtype
     if dtype.torch is None:
-        return torch.from_numpy(array.values()).to(working if dtype.inexact else torch.int8, copy=True)
+        return torch.from_numpy(array.values()).to(device, working if dtype.inexact else torch.int8, copy=True)
     target = torch_dtype(dtype) if not dtype.inexact else working.to_complex() if dtype.is_complex else working
-    if array.size < _LARGE or not dtype.inexact:
-        return to_tensor(array).to(target, copy=True)
+    if array.size < _LARGE or not dtype.inexact or device != "cpu":
+        return to_tensor(array).to(device).to(target, copy=True)
     # torch asks malloc for a little more than it frees, so its large blocks seldom fit the holes that they leave.
     memory = torch.from_numpy(np.empty(array.size * target.itemsize, np.uint8))
     return memory.view(target).view(array.shape).copy_(to_tensor(array)).data  # not yet written into

@@ -1,0 +1,119 @@
+"""Holds a golden that runs on a device against the host, call by call, so that it cannot share the kernel's fault.
+
+A small call is made again whole. Of a large one only a sample is: a few places along each axis that it works along
+independently, the first and the last among them.
+"""
+
+from typing import Any
+
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_map
+
+from runner.tensors.torch_bridge import torch
+
+Tensor = torch.Tensor
+Axes = dict[
+    int, int
+]  # for a tensor's axes that are sampled: the result's axis, counted from its end, that each runs along
+
+_SMALL = 1 << 16  # elements in all
+_PLACES = 5  # along each axis
+_UNWRITTEN = ("empty", "new_empty", "resize_", "set_", "_local_scalar_dense")
+_COPYING = frozenset({"clone", "_to_copy", "copy_", "masked_fill", "masked_fill_", "fill_", "zero_"})
+_PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm"})
+_ALONG_DIM = frozenset(
+    {"sum", "mean", "amax", "amin", "var", "std", "logsumexp", "linalg_vector_norm", "any", "all", "cumsum"}
+    | {"_softmax", "_safe_softmax", "_log_softmax", "_softmax_backward_data", "_log_softmax_backward_data"}
+)
+
+
+class DeviceDisagrees(Exception):
+    """The device and the host give different results for one of the golden's calls."""
+
+
+class SpotCheck(TorchDispatchMode):
+    """`checked` counts the calls that have been held against the host."""
+
+    checked = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # else the first call imports dynamo, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, func._schema.name.removeprefix("aten::")
+        tensors = [leaf for leaf in tree_flatten((args, kwargs))[0] if isinstance(leaf, Tensor)]
+        is_view = func.is_view or torch.Tag.inplace_view in func.tags or name == "_unsafe_view"
+        if is_view or name.startswith(_UNWRITTEN):
+            return func(*args, **kwargs)
+        axes = _axes_of(func, name, args, kwargs, tensors) if sum(t.numel() for t in tensors) > _SMALL else None
+        sampled = axes or {}
+
+        def on_host(value: Any) -> Any:
+            if isinstance(value, torch.device):
+                return torch.device("cpu")
+            return (
+                _sample(value, sampled.get(id(value), {})).to("cpu", copy=True) if isinstance(value, Tensor) else value
+            )
+
+        host_args, host_kwargs = tree_map(on_host, (args, kwargs))  # before a call in place changes them
+        result = func(*args, **kwargs)
+        expected = func(*host_args, **host_kwargs)
+        for got, wanted in zip(tree_flatten(result)[0], tree_flatten(expected)[0], strict=True):
+            if isinstance(got, Tensor):
+                got = _sample(got, _axes_of_result(got, wanted) if axes else {}).cpu()
+                if not _agree(got, wanted):
+                    raise DeviceDisagrees(f"the device and the host disagree on {name}")
+        self.checked += 1
+        return result
+
+
+def _places(size: int, device: torch.device) -> Tensor:
+    inner = [size * step // (_PLACES - 1) + step for step in range(1, _PLACES - 1)]
+    return torch.tensor([0, *(min(place, size - 1) for place in inner), size - 1], device=device)
+
+
+def _sample(t: Tensor, axes: Axes) -> Tensor:
+    for axis in axes:
+        if t.shape[axis] > _PLACES:
+            t = t.index_select(axis, _places(t.shape[axis], t.device))
+    return t
+
+
+def _axes_of_result(got: Tensor, wanted: Tensor) -> Axes:
+    return {
+        axis: axis for axis in range(got.dim()) if got.dim() == wanted.dim() and got.shape[axis] != wanted.shape[axis]
+    }
+
+
+def _axes_of(func: Any, name: str, args: Any, kwargs: Any, tensors: list[Tensor]) -> dict[int, Axes] | None:
+    """For each operand, by its id, the axes along which it can be sampled. None if the call has to be made whole."""
+
+    def but(t: Tensor, *kept: int) -> Axes:
+        return {axis: axis for axis in range(t.dim()) if axis not in {one % t.dim() for one in kept}}
+
+    named = dict(zip((one.name for one in func._schema.arguments), args, strict=False)) | kwargs
+    if torch.Tag.pointwise in func.tags or name in _COPYING:
+        return {id(t): but(t) for t in tensors}
+    if name in _PRODUCTS and len({id(t) for t in tensors}) == len(tensors):
+        *bias, left, right = tensors
+        return {id(left): but(left, -1), id(right): but(right, -2), **{id(t): but(t) for t in bias}}
+    if name in _ALONG_DIM and named.get("dim") not in (None, [], ()):
+        dims = named["dim"] if isinstance(named["dim"], list | tuple) else [named["dim"]]
+        return {id(t): but(t, *dims) for t in tensors}
+    if name in ("convolution", "native_layer_norm", "_fused_rms_norm") and (
+        name == "convolution" or len(args[1]) < args[0].dim()
+    ):
+        return {id(args[0]): {0: 0}}
+    return None
+
+
+def _agree(got: Tensor, wanted: Tensor) -> bool:
+    if got.shape != wanted.shape or got.dtype != wanted.dtype:
+        return False
+    if not (wanted.is_floating_point() or wanted.is_complex()) or not wanted.numel():
+        return torch.equal(got, wanted)
+    tolerance = min(torch.finfo(wanted.dtype).eps * 2**16, 2**-12)
+    got, wanted = (side.to(torch.complex128 if side.is_complex() else torch.float64) for side in (got, wanted))
+    typical = float(wanted.abs().nan_to_num(0, 0).mean())
+    return torch.allclose(got, wanted, tolerance, tolerance * typical, equal_nan=True)

@@ -1,0 +1,28 @@
+"""What a faster back end gives the planner. The chunked NumPy evaluator is the reference, and does what they leave."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from runner.expr.formula import NOISES
+from runner.measure.comparison import Comparison
+from runner.measure.program import Program
+from runner.tensors.array import Array
+
+
+@dataclass
+class Partials:
+    """The part of a pass that a back end has made."""
+
+    shares: list[list[tuple[Any, int]]]  # for each reduction: partial results, each with its count of elements
+    count: int  # of the elements that they cover
+    left: list[tuple[int, int]]  # the ranges of elements that they do not
+
+
+def arrays_of(program: Program, comparison: Comparison) -> dict[str, Array]:
+    """The stored arrays that a program reads, by their names in it."""
+    arrays = {"actual": comparison.actual, "golden": comparison.golden}
+    if "baseline" in program.sources and (baseline := comparison.baseline.get()):
+        arrays["baseline"] = baseline.values
+    if "sensitivity" in program.sources and (sensitivity := comparison.sensitivity.get()):
+        arrays["sensitivity"] = sensitivity
+    return arrays | {name: comparison.deviations(name) for name in NOISES if name in program.sources}

@@ -1,0 +1,63 @@
+"""Where a case's golden runs: on the host, or on the device under test."""
+
+import contextlib
+from collections.abc import Iterator
+
+from runner.devices.base import Device
+from runner.devices.spot_check import SpotCheck
+from runner.reference.inputs import Inputs
+from runner.spec.validators import as_flag
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
+from runner.tensors.resident import resident
+from runner.tensors.torch_functions import HOST, Library
+
+_WORTH_MOVING = 1 << 21  # input elements
+
+
+class Site:
+    """The host."""
+
+    name = "cpu"
+    library = HOST
+
+    def running(self) -> contextlib.AbstractContextManager[None]:
+        """Around the golden's own calls."""
+        return contextlib.nullcontext()
+
+    def array(self, value: object) -> Array:
+        """A value of the golden, or of its noise, for the judge."""
+        return as_array(value)
+
+
+class OnDevice(Site):
+    """The device. Its switches are off meanwhile, each call is sampled on the host, and the values stay there."""
+
+    def __init__(self, device: Device, inputs: Inputs) -> None:
+        self.device, self.name, self.library = device, device.name, Library(device.name)
+        self._switches = {name: inputs.setting(value, as_flag) for name, value in inputs.case.template.switches}
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self.device.switch({})
+        try:
+            with SpotCheck():  # type: ignore[no-untyped-call]
+                yield
+        finally:
+            self.device.switch(self._switches)
+
+    def array(self, value: object) -> Array:
+        return resident(value)
+
+
+ON_HOST = Site()
+
+
+def site_for(choice: str, device: Device, inputs: Inputs) -> Site:
+    """By the value of `--golden-device`."""
+    template = inputs.case.template
+    if choice == "auto":
+        in_torch = not any(step.calls_user_code or "numpy" in "".join(step.symbols) for _, step in template.golden)
+        suits = in_torch and template.golden_dtype == "fp64" and inputs.elements >= _WORTH_MOVING
+        choice = "device" if suits and device.kind != "cpu" and device.has_float64 else "cpu"
+    return OnDevice(device, inputs) if choice == "device" and not template.follows else ON_HOST

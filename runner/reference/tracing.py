@@ -1,0 +1,200 @@
+"""One run of a case's golden under the tracer."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.dtypes import FP64, DType
+from runner.errors import CaseStopped
+from runner.expr.evaluate import free_variables
+from runner.noise.arithmetic import Arithmetic, total
+from runner.noise.helpers import TracedLibrary
+from runner.noise.sampling import Disturbing, spread_of
+from runner.noise.tracer import Tracer
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import OutputRef
+from runner.spec.case import RESULT, Template
+from runner.tensors.host_tensor import HostTensor
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import Library, widened, working_in
+
+_LARGEST, _SMALLEST = 1e140, 1e-120  # of the float64 values whose variances float64 can hold
+_LONG = 1000  # calls; in a recurrence this long, errors that are taken as independent may grow without bound
+_FAR_APART = 8  # the factor between two estimates of the noise at which the traced one is given up
+
+
+@dataclass(frozen=True)
+class Trace:
+    """How to run the tracer."""
+
+    arithmetic: Arithmetic
+    named: bool = False  # the steps that the case names are stored
+    explains: bool = False  # find the step at which noise grows most
+    working: torch.dtype = torch.float64  # of the values and of their variances
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Traced:
+    """What a run found about one output."""
+
+    value: torch.Tensor | None = None
+    deviations: torch.Tensor | None = None
+    untraced: str = ""
+    no_rule: frozenset[str] = frozenset()
+    cause: str = ""
+
+
+def unread_files(template: Template) -> set[str]:
+    """The inputs from files that the op does not take, and which therefore only bring the golden its values."""
+    written = template.data.get("inputs", {})
+    files = {name for name, entry in written.items() if isinstance(entry, dict) and "file" in entry}
+    return files - {*free_variables(template.op), *template.mutates}
+
+
+def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[OutputRef, Traced]:
+    """`inputs` are the case's, or a slice of them. Raises CaseStopped if the golden raises."""
+    run = _Run(expectations, inputs, how)
+    with working_in(how.working), _subnormals_flushed() if how.working is torch.float32 else contextlib.nullcontext():
+        found = run.outputs()
+        if run.tracer.left_float32:
+            raise CaseStopped("float32 cannot follow the golden")
+        if run.tracer.calls > _LONG and not how.explains:
+            return _checked_by_sampling(run, found)
+    return found
+
+
+@contextlib.contextmanager
+def _subnormals_flushed() -> Iterator[None]:
+    """Float32 variances often underflow, and arithmetic on subnormals is many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+class _Run:
+    def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> None:
+        self.expectations, self.inputs, self.how = expectations, inputs, how
+        self.template = inputs.case.template
+        self.tracer = Tracer(how.arithmetic, how.explains)
+        self._unread = unread_files(self.template)
+        self._steps = iter(self.template.golden)
+        self._running: str | None = None  # the name of the golden's step
+
+    def outputs(self) -> dict[OutputRef, Traced]:
+        expectations, tracer = self.expectations, self.tracer
+        self._next_step()
+        with tracer.running():
+            library = TracedLibrary(tracer, self.how.device)
+            golden = Golden(self.inputs, expectations.golden.got, self.how.working, self._input, self._after, library)
+            found = {one.ref: self._read(golden, one) for one in expectations.outputs if not one.ref.is_gradient}
+            if expectations.upstreams:
+                tracer.place = "the golden's backward pass"
+                for ref, host in expectations.upstreams.items():  # it starts from the results as they were returned
+                    result = golden.expected(ref)
+                    if host.dtype.real is not tracer.arithmetic.stored and isinstance(result, torch.Tensor):
+                        tracer.store(result, host.dtype.real)
+                golden.backward(expectations.upstreams)
+            return found | {one.ref: self._read(golden, one) for one in expectations.outputs if one.ref.is_gradient}
+
+    def _input(self, label: str, host: HostTensor) -> torch.Tensor:
+        with self.tracer.paused():
+            tensor = widened(host.values, self.how.working, self.how.device)
+            untraced = _out_of_range(tensor) if host.dtype.real is FP64 else ""
+            if host.dtype.inexact and label.partition("[")[0] in self._unread:
+                untraced = f"its values are read from the file of '{label}'"
+            self.tracer.add_input(tensor, host.dtype, untraced)
+        return tensor
+
+    def _next_step(self) -> None:
+        self._running, step = next(self._steps, (None, None))
+        what = "the golden" if self._running in (RESULT, None) else f"the golden's step '{self._running}'"
+        self.tracer.place = f"{what} ({self.template.file}:{step.line if step else self.template.line})"
+
+    def _after(self, name: str, value: Any) -> Any:
+        if name == self._running:  # not a step inside a loop or a definition
+            self._next_step()
+        if self.how.named and name in self.template.baseline.rounded_steps:
+            return self._stored(value, self.inputs.float_dtype.real)
+        return value
+
+    def _stored(self, value: Any, dtype: DType) -> Any:
+        """A step that the case says is stored in its dtype, as that step's gradient is."""
+        if isinstance(value, list | tuple):
+            return [self._stored(item, dtype) for item in value]
+        if not isinstance(value, torch.Tensor):
+            return value
+        copy = value.clone()
+        self.tracer.store(copy, dtype)
+        if copy.requires_grad:
+            copy.register_hook(lambda gradient: self._stored(gradient, dtype))
+        return copy
+
+    def _read(self, golden: Golden, expected: Expected) -> Traced:
+        value, tracer = golden.expected(expected.ref), self.tracer
+        if not isinstance(value, torch.Tensor):
+            return Traced(untraced=f"the golden gives a {type(value).__name__}, not a tensor")
+        with tracer.paused():
+            value, arithmetic, facts = value.detach(), tracer.arithmetic, tracer.facts(value)
+            if untraced := facts.untraced or (_out_of_range(value) if arithmetic.working is FP64 else ""):
+                return Traced(untraced=untraced)
+            terms = [tracer.shadow.variance(value)]
+            if expected.golden.dtype.inexact and not facts.exact:
+                terms.append(arithmetic.rounding_of(value, arithmetic.working))
+                is_narrowed = not expected.dtype.inexact or expected.dtype.bits < 16
+                if self.how.named:  # the result may be rounded twice
+                    terms.append(arithmetic.rounding(value, self.inputs.float_dtype.real))
+                elif arithmetic.stored and is_narrowed:
+                    terms.append(arithmetic.rounding_of(value, arithmetic.stored))
+            variance = total(*terms)
+            if variance is None:
+                variance = value.new_zeros(value.shape, dtype=self.how.working)
+            deviations = variance.nan_to_num(0, 0, 0).sqrt_().contiguous()
+            return Traced(value, deviations, "", facts.no_rule, facts.cause[1])
+
+
+def _out_of_range(values: torch.Tensor) -> str:
+    if not (values.is_floating_point() or values.is_complex()):
+        return ""
+    sizes = values.abs()
+    beyond = (sizes > _LARGEST) & sizes.isfinite() | (sizes > 0) & (sizes < _SMALLEST)
+    return "it has values whose squares float64 cannot hold" if beyond.any() else ""
+
+
+def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[OutputRef, Traced]:
+    """A recurrence that corrects itself, such as the delta rule, damps errors that the tracer only ever adds up.
+
+    So the golden is run with a random error in every call. If the outputs move far less than the tracer says, or its
+    variances have overflowed, the spread of a few such runs is the noise.
+    """
+    expectations, how = run.expectations, run.how
+    floats = {ref: one for ref, one in found.items() if one.value is not None and one.value.is_floating_point()}
+
+    def errors(seed: int) -> dict[OutputRef, torch.Tensor]:
+        with Disturbing(how.arithmetic, run.inputs.float_dtype.real if how.named else None, seed):
+            golden = Golden(run.inputs, expectations.golden.got, how.working, library=Library(how.device))
+            if expectations.upstreams:
+                golden.backward(expectations.upstreams)
+            values = {ref: golden.expected(ref).detach() for ref in floats}
+        return {ref: values[ref] - one.value for ref, one in floats.items()}
+
+    def is_far(traced: Traced, error: torch.Tensor) -> bool:
+        assert traced.deviations is not None
+        spread = spread_of([error])
+        lost = ((traced.deviations == 0) & (spread > 0) & (error != 0)).double().mean()
+        return bool(((traced.deviations > _FAR_APART * spread) & (spread > 0)).double().mean() + lost > 0.1)
+
+    if not floats or how.arithmetic.shared:
+        return found
+    draws = [errors(0)]
+    far = [
+        ref for ref, one in floats.items() if one.value is not None and one.value.numel() and is_far(one, draws[0][ref])
+    ]
+    if far:
+        draws += [errors(seed) for seed in (1, 2, 3)]
+    return found | {ref: replace(found[ref], deviations=2 * spread_of([draw[ref] for draw in draws])) for ref in far}
