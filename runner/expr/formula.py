@@ -17,7 +17,7 @@ NOISE, SHARED_NOISE = NOISES = "_noise", "_shared_noise"
 COUNTS = ("n", "n_matched", "n_unmatched")
 FORMAT_FACTS = ("eps", "tiny", "largest")
 FACTS = ("k", "fan_in", "drift", "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
-REDUCTIONS = ("max", "min", "mean", "sum", "rms", "count", "any", "all")
+REDUCTIONS = ("max", "min", "mean", "sum", "rms", "count", "any", "all", "median", "quantile")
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 _ARITIES = {
@@ -171,6 +171,8 @@ class Formulas:
         if name not in _ARITIES and name not in REDUCTIONS:
             raise Refused(f"unknown function '{name}'{suggest(name, [*_ARITIES, *REDUCTIONS])}")
         options = {keyword.arg: self._visit(keyword.value) for keyword in keywords}
+        if name in ("median", "quantile"):
+            return _quantile(name, [self._visit(tree) for tree in trees], options)
         if name in REDUCTIONS and len(trees) == 1 and set(options) <= {"where"}:
             return _reduce(name, self._visit(trees[0]), truth(options.get("where", ALWAYS)))
         if name == "clamp" and len(trees) == 1 and set(options) <= {"min", "max"}:
@@ -199,6 +201,17 @@ def _format_name(text: str) -> str:
 
 def _fold(op: str, items: Iterable[Node]) -> Node:
     return functools.reduce(lambda left, right: apply(op, left, right), items)
+
+
+def _quantile(name: str, args: list[Node], options: Mapping[str | None, Node]) -> Node:
+    args += [constant(0.5)] * (name == "median")
+    if len(args) != 2 or not args[1].scalar or set(options) - {"where"}:
+        takes = "values" if name == "median" else "values, one share from 0 to 1,"
+        raise Refused(f"{name}() takes {takes} and an optional where=")
+    if args[1].op == "constant" and not 0 <= float(args[1].value) <= 1:
+        raise Refused(f"quantile() takes a share from 0 to 1, not {float(args[1].value):g}")
+    values, share = (apply("number", arg) for arg in args)
+    return node("quantile", (values, truth(options.get("where", ALWAYS)), share), "")
 
 
 def _reduce(name: str, item: Node, where: Node) -> Node:

@@ -75,6 +75,7 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
                     "worst": found.worst,
                     "diagnosis": diagnose(comparison, found),
                     "heat_map": found.heat_map,
+                    "axes": found.axes,
                     "histogram": found.histogram,
                 }
     return Verdict(worst.status, worst.message, **about)

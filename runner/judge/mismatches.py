@@ -55,6 +55,7 @@ class Mismatches:
     matches: tuple[Element, ...]
     histogram: tuple[int, ...]
     heat_map: HeatMap
+    axes: tuple[list[int], ...]
     wrong: Numbers  # a sample of the mismatches, whose places are the tensor's flat indices
     finite: Numbers  # a sample of all the elements that the formulas saw
 
@@ -128,7 +129,10 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
     sample["place"] //= parts
     listed = [tuple(_element(row, measurement, parts) for row in rows) for rows in (worst, matches)]
     heat_map = _heat_map(sample["place"], mismatches / parts, comparison.actual.shape)
-    return Mismatches(mismatches, listed[0], listed[1], tuple(histogram.tolist()), heat_map, sample, finite.rows())
+    axes = _along_axes(sample["place"], mismatches / parts, comparison.actual.shape)
+    return Mismatches(
+        mismatches, listed[0], listed[1], tuple(histogram.tolist()), heat_map, axes, sample, finite.rows()
+    )
 
 
 class _Rows:
@@ -176,6 +180,25 @@ def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> HeatMap:
     height, width = min(rows, _GRID[0]), min(columns, _GRID[1])
     cells = (places // columns * height // rows) * width + places % columns * width // columns
     counts = np.bincount(cells, minlength=height * width).reshape(height, width) * total / len(places)
-    sizes = [np.diff(-(-np.arange(bins + 1) * size // bins)) for size, bins in ((rows, height), (columns, width))]
-    shares = np.minimum(np.ceil(100 * counts / np.outer(*sizes)), 100).astype(int)
-    return {"rows": rows, "columns": columns, "percent": shares.tolist()}
+    sizes = np.outer(_stretches(rows, height), _stretches(columns, width))
+    return {"rows": rows, "columns": columns, "percent": _percent(counts / sizes)}
+
+
+def _along_axes(places: Numbers, total: float, shape: tuple[int, ...]) -> tuple[list[int], ...]:
+    """The same in stretches of each axis, where the grid alone does not show which slice is wrong."""
+    if len(shape) < 3 or not len(places):
+        return ()
+    axes = []
+    for indices, size in zip(np.unravel_index(places, shape), shape, strict=True):
+        bins = min(size, _GRID[1])
+        counts = np.bincount(indices * bins // size, minlength=bins) * total / len(places)
+        axes.append(_percent(counts / (_stretches(size, bins) * (math.prod(shape) // size))))
+    return tuple(axes)
+
+
+def _stretches(size: int, bins: int) -> Numbers:
+    return np.diff(-(-np.arange(bins + 1) * size // bins))
+
+
+def _percent(shares: Numbers) -> Any:
+    return np.minimum(np.ceil(100 * shares - 1e-9 * (shares > 1e-9)), 100).astype(int).tolist()

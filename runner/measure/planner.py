@@ -15,7 +15,8 @@ from runner.measure.backend import Partials
 from runner.measure.branches import Decisions, choose
 from runner.measure.chunk import Chunk, parts_of
 from runner.measure.comparison import Comparison
-from runner.measure.program import Program, combine, function_of, partial, program_for
+from runner.measure.nearness import nearest_share
+from runner.measure.program import Program, combine, function_of, partial, program_for, quantile
 from runner.results.verdict import Check
 from runner.spec.standard import Standard
 
@@ -69,9 +70,12 @@ class Measurement:
         self._waiting: set[Node] = set()
         self._only_chunk: Chunk | None = None
         graph = standard.graph
-        while None in [self._scalar(check) for check in graph.values()] or not self.counts:
-            self._pass()
+        self._settle([*graph.values(), *filter(None, map(nearest_share, graph.values()))])
         self.checks = {name: self._report(name, check) for name, check in graph.items()}
+
+    def _settle(self, items: list[Node]) -> None:
+        while None in [self._scalar(item) for item in items] or not self.counts:
+            self._pass()
 
     def chunk(self, start: int, stop: int) -> Chunk:
         if stop - start < self.comparison.actual.size:
@@ -110,7 +114,11 @@ class Measurement:
             relation = COMPARISONS[test.op]
         nothing_to_check = not self.counts["n"] and (not self.comparison.actual.size or reads(check) & set(SOURCES))
         passed = self._values[check] == 1 or bool(nothing_to_check)
-        return Check(name, value, limit, passed, _NEGATED[relation] if negated else relation, self.standard.name)
+        relation, closest = _NEGATED[relation] if negated else relation, None
+        if passed and not negated and (share := nearest_share(test)):
+            self._settle([share])
+            closest = self._values[share] if 0 <= self._values[share] <= 1 else None
+        return Check(name, value, limit, passed, relation, self.standard.name, closest)
 
     def _scalar(self, item: Node) -> float | None:
         """None means that a pass is needed first; the reductions that it can compute are then in `_wanted`."""
@@ -192,6 +200,8 @@ class Measurement:
             self._decided |= {(one, None if math.isnan(value) else bool(value)) for one, value in known}
 
     def _by_a_backend(self, program: Program, kinds: list[str], scalars: list[Any]) -> Partials | None:
+        if "quantile" in kinds:  # which keeps every value
+            return None
         if self.comparison.golden.is_resident:
             from runner.measure import torch_backend  # only now, as judging stored arrays needs no torch
 
@@ -202,7 +212,7 @@ class Measurement:
     def _pass(self) -> None:
         wanted, self._wanted, self._waiting = self._wanted, [], set()
         kinds = [reduction.op for reduction in wanted]
-        program, scalars = self.program(tuple(array for reduction in wanted for array in reduction.args))
+        program, scalars = self.program(tuple(array for reduction in wanted for array in reduction.args[:2]))
         self.read_baseline |= "baseline" in program.sources
         partials: list[list[tuple[Any, int]]] = [[] for _ in kinds]
         counts = dict.fromkeys(COUNTS, 0)
@@ -216,4 +226,8 @@ class Measurement:
             for index, kind in enumerate(kinds):
                 partials[index].append(partial(kind, arrays[2 * index], arrays[2 * index + 1]))
         self.counts = counts
-        self._values |= {item: combine(item.op, shares) for item, shares in zip(wanted, partials, strict=True)}
+        for item, shares in zip(wanted, partials, strict=True):
+            is_quantile = item.op == "quantile"
+            self._values[item] = (
+                quantile(shares, self._values[item.args[2]]) if is_quantile else combine(item.op, shares)
+            )

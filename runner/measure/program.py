@@ -1,6 +1,7 @@
 """Formulas over elements as a straight list of steps, and the reference way to run one: NumPy, a chunk at a time."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -99,6 +100,8 @@ def partial(kind: str, values: Numbers, where: Numbers | None) -> tuple[Any, int
     values = values if where is None else values[where]
     if values.dtype.kind == "c":
         raise TypeError(f"{kind}() of complex numbers; take abs() first")
+    if kind == "quantile":
+        return values, values.size
     if not values.size:
         return {"max": -np.inf, "min": np.inf}.get(kind, 0.0), 0
     if kind == "rms":
@@ -125,3 +128,17 @@ def combine(kind: str, partials: Sequence[tuple[Any, int]]) -> float:
     if not count:
         return 0.0
     return float(np.sqrt(total / count) if kind == "rms" else total / count if kind == "mean" else total)
+
+
+def quantile(partials: Sequence[tuple[Any, int]], share: float) -> float:
+    """Between the two nearest values, as NumPy's is; but an infinite one spreads no NaN."""
+    if not 0 <= share <= 1:
+        raise ValueError(f"quantile() takes a share from 0 to 1, not {share:g}")
+    values = np.concatenate([np.zeros(0), *(values for values, _ in partials)])
+    if not values.size or np.isnan(values).any():
+        return math.nan if values.size else 0.0
+    place = share * (values.size - 1)
+    nearest = [math.floor(place), math.ceil(place)]
+    values.partition(nearest)
+    low, high = map(float, values[nearest])
+    return low if low == high else low * (nearest[1] - place) + high * (place - nearest[0])

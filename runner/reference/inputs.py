@@ -292,9 +292,11 @@ def _drawn(draws: Draws, draw: str | None, arguments: tuple[Any, Any] | None) ->
         rounds = not dtype.inexact and draw != "integers"
         return of_values(np.rint(values).clip(dtype.lowest, dtype.largest) if rounds else values, dtype)
     tensor, start = torch.empty(draws.size, dtype=torch_dtype(dtype)), 0
-    if draw == "normal" and max(map(abs, numbers := as_draw(draw, arguments))) <= FP32.largest:
+    if type(draws) is Draws and draw == "normal" and max(map(abs, numbers := as_draw(draw, arguments))) <= FP32.largest:
         start = fill_normal(tensor, draws, *numbers)
-    for block in draws.blocks(draw, arguments[0], arguments[1], start):  # in float32, from which torch rounds once
+    rest = copy.copy(draws)  # with the same generator
+    rest.size -= start
+    for block in rest.blocks(draw, *arguments):  # in float32, from which torch rounds once
         tensor[start : start + len(block)] = torch.from_numpy(block)
         start += len(block)
     return from_tensor(tensor.view(draws.shape))

@@ -5,6 +5,7 @@ absent or None in a file that another release or another tool wrote, so readers 
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 VERSION = 1
@@ -35,7 +36,11 @@ class CaseWarning(TypedDict):
     message: str
 
 
-class CheckRecord(TypedDict):
+class _Nearness(TypedDict, total=False):
+    closest: float
+
+
+class CheckRecord(_Nearness):
     """One check of a standard: `value relation limit` should hold."""
 
     name: str
@@ -99,6 +104,7 @@ class OutputRecord(TypedDict, total=False):
     matches: tuple[Element, ...]
     diagnosis: tuple[Diagnosis, ...]
     heat_map: HeatMap
+    axes: Sequence[list[int]]
     histogram: tuple[int, ...]
 
 

@@ -18,6 +18,7 @@ class Check:
     passed: bool
     relation: str = "<="
     standard: str = ""
+    closest: float | None = None  # if it counts elements: the largest share of its own limit that one of them used
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Verdict:
     matches: tuple[Element, ...] = ()
     diagnosis: tuple[Diagnosis, ...] = ()
     heat_map: HeatMap = field(default_factory=HeatMap, repr=False)
+    axes: tuple[list[int], ...] = field(default=(), repr=False)  # the percentage that is wrong, along each axis
     histogram: tuple[int, ...] = ()
     arithmetic: str = ""  # rounded, wide or steps: the first that explains the result, under a standard that asks
     no_rule: tuple[str, ...] = ()  # the golden's calls whose noise was sampled
@@ -70,6 +72,7 @@ class Verdict:
             "matches",
             "diagnosis",
             "heat_map",
+            "axes",
             "histogram",
             "arithmetic",
             "no_rule",
@@ -79,7 +82,9 @@ class Verdict:
         record |= {key: value for key in _FIELDS if (value := getattr(self, key)) or key not in optional}
         record["passed"] = self.passed
         record["digest"] = "+".join(standard["digest"] for standard in self.standards)
-        record["checks"] = [dict(vars(check)) for check in self.checks]
+        record["checks"] = [
+            {key: value for key, value in vars(one).items() if value is not None} for one in self.checks
+        ]
         return cast(OutputRecord, record)
 
 

@@ -39,14 +39,14 @@ class Draws:
         self.shape, self.dtype = shape, dtype
         self.size = math.prod(shape)
 
-    def blocks(self, draw: str, first: Any, second: Any, done: int = 0) -> Iterator[Numbers]:
-        """`normal` or `uniform`, flat and in pieces that stay in the cache; without the first `done` elements."""
+    def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
+        """`normal` or `uniform`, flat and in pieces that stay in the cache."""
         first, second = as_draw(draw, (first, second))
         wide = self.dtype.real is FP64 or not self.dtype.inexact
         if not wide and max(abs(first), abs(second)) > FP32.largest:
             raise BadInput(f"{draw}({first}, {second}) is beyond the range of {self.dtype}")
         parts = 2 if self.dtype.kind == "complex" else 1
-        for start in range(done, self.size, BLOCK):
+        for start in range(0, self.size, BLOCK):
             count = parts * min(BLOCK, self.size - start)
             if draw == "normal":
                 block = self.random.standard_normal(count) if wide else self._normal(count)
