@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.audit.corpus import held_out, tuning
-from runner.audit.corpus.arithmetic import FAULTS, SOUND, Arithmetic
+from runner.audit.corpus.arithmetic import FAULTS, SOUND, STEPS, Arithmetic
 from runner.audit.corpus.cases import HELD_OUT, TUNING
 from runner.audit.detectability import SoundRange
 from runner.audit.faults import planted
@@ -50,7 +50,8 @@ def score(
     expectation = reference.expected.outputs[-1]  # the gradient, where there is one
     with np.errstate(all="ignore"):
         results = [_own_op(reference, expectation), *_results(reference, expectation, part)]
-        sound = SoundRange(expectation.golden, [result.values for result in results if not result.faulty])
+        wide = [result.values for result in results if not result.faulty and result.kernel != STEPS]
+        sound = SoundRange(expectation.golden, wide)  # with 16-bit steps it would excuse far more faults
         roles = [sound.role_of(result.values) if result.faulty else "sound" for result in results]
     varied = len(np.unique(of_values(expectation.golden.values(), expectation.dtype).codes)) >= _SHOWS_A_KIND
     runs = []

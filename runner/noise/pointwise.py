@@ -134,10 +134,10 @@ def _squared(value: Any) -> Any:
 
 def multiply(call: Call) -> Variance:
     first, second = call.args[:2]
-    of_first = total(call.read(first), _as_gate(call, first))
+    of_first = total(call.read(first), _as_gate(call, first), _distributed(call, first))
     if first is second:
         return _square_of(first, of_first)
-    of_second = total(call.read(second), _as_gate(call, second))
+    of_second = total(call.read(second), _as_gate(call, second), _distributed(call, second))
     if not is_inexact(call.out):
         of_first, of_second = (call.carried(t) if isinstance(t, Tensor) else None for t in (first, second))
     variance = total(
@@ -151,6 +151,16 @@ def multiply(call: Call) -> Variance:
 
 def _square_of(t: Tensor, variance: Variance) -> Variance:
     return None if variance is None else variance * (4 * square(t) + 3 * variance)
+
+
+def _distributed(call: Call, operand: Any) -> Variance:
+    """Where m is shared, (x - m) * s may be made as x * s - m * s, which rounds two values as large as m * s."""
+    name, terms = call.origin(operand)
+    if name not in ("add", "sub") or len(call.operands) < 2 or not all(map(is_inexact, terms[:2])):
+        return None
+    shared = min(terms[:2], key=Tensor.numel)
+    fits = shared.numel() < operand.numel() and torch.broadcast_shapes(terms[0].shape, terms[1].shape) == operand.shape
+    return 2 * call.arithmetic.rounding(shared) if fits else None
 
 
 def _as_gate(call: Call, operand: Any) -> Variance:
@@ -175,7 +185,7 @@ def divide(call: Call) -> Variance:
         relative = _times(call.read(1 / bottom), abs(bottom) ** 2) if bottom and not call.inside else None
         if call.inside and math.frexp(abs(bottom))[0] != 0.5:
             relative = arithmetic.rounding(squares.new_ones(()))
-    of_bottom, of_top = call.read(bottom), call.read(top)
+    of_bottom, of_top = call.read(bottom), total(call.read(top), _distributed(call, top))
     inverse_square = 1 / torch.as_tensor(_squared(bottom), dtype=torch.get_default_dtype(), device=squares.device)
     relative = total(relative, _times(of_bottom, inverse_square))
     own = arithmetic.library(call.out) if call.out.is_complex() else None

@@ -194,9 +194,16 @@ def _bilinear(
     if call.name.startswith("convolution") and count > 1:
         weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
+    plain = arithmetic.operand_bits > 8 and not (arithmetic.split_in or arithmetic.tf32 or "conv" in call.name)
+    if plain and _is_whole(a) and _is_whole(b):  # then no partial sum rounds, as long as the format holds it
+        own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
     for term in (_of_terms(carried, squares, result), _of_fp8_terms(arithmetic, count, squares, result)):
         own = own if term is None else own.add_(term)
     return own
+
+
+def _is_whole(t: Tensor) -> bool:
+    return not t.is_complex() and all(bool((part == part.round()).all()) for part in (sample_of(t, 8), t))
 
 
 def matrix_product(call: Call) -> Variance:

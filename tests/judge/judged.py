@@ -7,7 +7,8 @@ from runner.bundled import bundled
 from runner.dtypes import dtype_named
 from runner.tensors.array import of_values
 
-PUBLISHED = sorted(path.stem for path in bundled("standards").glob("*.yaml") if path.stem != "calibrated")
+_OWN = ("calibrated", "derived", "derived-strict")
+PUBLISHED = sorted(path.stem for path in bundled("standards").glob("*.yaml") if path.stem not in _OWN)
 
 
 def held(values, dtype):

@@ -1,17 +1,25 @@
-"""Neither the listing, nor the size of a chunk, nor the fused pass changes a verdict or a count."""
+"""Neither the listing, nor the size of a chunk, nor a faster back end changes a verdict or a count."""
 
 import tracemalloc
+from dataclasses import replace
 from math import inf, nan
 
 import numpy as np
 import pytest
+import torch
 from judged import PUBLISHED, held, judged, ones_but
 
 import runner
 from runner.dtypes import DTYPES
-from runner.measure import numba_backend, numba_cache, planner
+from runner.judge.judge import judge
+from runner.load.standards import Catalogue
+from runner.measure import numba_backend, numba_cache, planner, torch_backend
+from runner.measure.comparison import Baseline, Comparison
+from runner.measure.lazy import Lazy
 from runner.measure.numba_source import BLOCK
+from runner.tensors.coerce import as_array
 from runner.tensors.formats import ulp
+from runner.tensors.resident import resident
 
 # Between them these use each operation, and each kind of reduction with and without a mask.
 EVERY_OPERATION = [
@@ -74,6 +82,30 @@ def test_no_listing_option_and_no_chunk_size_changes_a_verdict_or_a_count(dtype,
     assert statuses >= {"pass", "fail"}
 
 
+@pytest.mark.parametrize("name", ["fp64", "fp32", "fp16", "bf16", "float8_e4m3fn", "int8", "int64", "complex64"])
+def test_the_torch_back_end_gives_the_reference_s_figures(name, monkeypatch):
+    monkeypatch.setattr(torch_backend, "BLOCK", 64)
+    monkeypatch.setattr(torch_backend, "_AT_ONCE", 256)
+    dtype, random, statuses = DTYPES[name], np.random.default_rng(len(name)), set()
+    for seed, chosen in enumerate([PROBE, "calibrated", "exact", *random.choice(PUBLISHED, 9).tolist()]):
+        if chosen is PROBE and dtype.is_complex:
+            continue
+        actual, golden, baseline = data(dtype, 701, seed, spread=3 * (seed % 2), special=seed % 3 == 0)
+        on_host = Comparison(
+            held(actual, name),
+            as_array(golden),
+            dtype,
+            dtype,
+            valid=as_array(random.random(701) < 0.7) if seed % 4 == 3 else None,
+            baseline=Lazy(known=Baseline(held(baseline, name), dtype.eps if dtype.inexact else 0)),
+        )
+        standards = Catalogue().choose(chosen)
+        verdict = judge(replace(on_host, golden=resident(torch.from_numpy(golden))), standards)
+        assert_alike(verdict, judge(on_host, standards))
+        statuses.add(verdict.status)
+    assert "fail" in statuses
+
+
 def test_the_listing_has_the_worst_first_and_only_good_elements_as_matches():
     actual = np.ones((2, 3))
     actual[0, 0], actual[1, 0], actual[1, 2] = 2, nan, 9
@@ -87,6 +119,12 @@ def test_a_tolerated_bad_element_is_not_listed_as_a_match(wrong):
     verdict = judged("isclose", "fp16", ones_but(1000, 1, wrong), np.ones(1000), max_mismatches=2, show_matches=True)
     assert (verdict.passed, verdict.mismatches) == (True, 0)
     assert [element["index"] for element in verdict.matches] == [[1], [2]]
+
+
+def test_the_errors_are_counted_along_each_axis():
+    actual = np.ones((2, 4, 96))
+    actual[:, 2, 48:] = 2
+    assert judged("torch", "fp16", actual, np.ones((2, 4, 96))).axes == ([13, 13], [0, 0, 50, 0], [0] * 24 + [25] * 24)
 
 
 def test_large_integers_are_listed_exactly():
@@ -124,7 +162,7 @@ def both_ways(fresh_kernels, monkeypatch):
 
     def watched(*arguments):
         done = run(*arguments)
-        covered.append(done[1] if done else 0)
+        covered.append(done.count if done else 0)
         return done
 
     monkeypatch.setattr(numba_backend, "run", watched)
@@ -189,5 +227,5 @@ def test_a_kernel_is_compiled_once_kept_on_disk_and_replaced_if_damaged(fresh_ke
 
 def test_a_kernel_that_cannot_be_built_leaves_the_work_to_the_reference(fresh_kernels, monkeypatch):
     monkeypatch.setattr("sys.executable", str(fresh_kernels / "no-python"))
-    with pytest.warns(UserWarning, match="without the fused pass"):
+    with pytest.warns(UserWarning, match="without a fused pass"):
         assert judged("exact", "fp32", [1, 2], [1, 3]).mismatches == 1

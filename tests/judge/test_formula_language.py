@@ -8,7 +8,7 @@ from judged import failed, held, judged
 
 import runner
 from runner.dtypes import FP32
-from runner.errors import InvalidFiles
+from runner.errors import BadInput, InvalidFiles
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
 from runner.measure.comparison import Baseline, Comparison
@@ -216,7 +216,7 @@ def test_the_kernel_under_test_is_no_baseline_for_itself(actual, status):
         ("error < 1", "one truth"),
         ("max(error)", "compare a value with a limit"),
         ("max(eror) < 1", "did you mean 'error'"),
-        ("median(error) < 1", "unknown function"),
+        ("mode(error) < 1", "unknown function"),
         ("max(error, axis=0) < 1", "optional where="),
         ("error[0] < 1", "not allowed in a standard"),
         ("max(round_to(error, fp17)) < 1", "fp17"),
@@ -225,3 +225,44 @@ def test_the_kernel_under_test_is_no_baseline_for_itself(actual, status):
 def test_a_faulty_formula_is_refused_when_it_is_read(check, message):
     with pytest.raises(InvalidFiles, match=message):
         runner.compare([1.0], [1.0], checking(check))
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("median(actual)", 24_999.5),
+        ("quantile(actual, 0.99)", np.quantile(np.arange(50_000), 0.99)),
+        ("quantile(actual, share, where=actual < 101)", 25),
+        ("median(abs(actual - median(actual)))", 12_500),
+        ("median(1 / actual, where=actual < 2)", np.inf),
+        ("quantile(1 / actual, 0, where=actual < 2)", 1),
+        ("median(actual, where=actual < 0)", 0),
+    ],
+)
+def test_median_and_quantile_see_every_chunk(formula, expected):
+    values = np.random.default_rng(0).permutation(50_000).astype(float)
+    standard = {"params": {"all": {"share": 0.25}}, "let": {"median": "1"}, "checks": {"it": f"{formula} <= median"}}
+    assert runner.compare(values, values, standard).checks[0].value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "formula", ["quantile(error)", "quantile(error, 99)", "quantile(error, error)", "median(error, 1)"]
+)
+def test_a_quantile_needs_one_share(formula):
+    with pytest.raises(BadInput, match="takes"):
+        runner.compare(np.ones(3), np.ones(3), {"params": {"all": {}}, "checks": {"it": f"{formula} <= 1"}})
+
+
+@pytest.mark.parametrize(
+    ("check", "closest"),
+    [
+        ("count(error > 4) == 0", 0.5),
+        ("count(error <= 8) >= n", 0.25),
+        ("count(error > 1 and error > 4) == 0", 0.5),
+        ("count(error > 1) <= 2", None),
+        ("max(error) <= 4", None),
+    ],
+)
+def test_a_count_of_mismatches_says_how_near_the_nearest_element_came(check, closest):
+    verdict = runner.compare(np.array([1.0, 2, 3]), np.ones(3), {"params": {"all": {}}, "checks": {"it": check}})
+    assert (verdict.passed, verdict.as_record()["checks"][0].get("closest")) == (True, closest)

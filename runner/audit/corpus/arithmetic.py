@@ -8,7 +8,8 @@ from runner.tensors.torch_bridge import torch
 
 Tensor = torch.Tensor
 
-SOUND = ("sequential", "blocked", "pairwise", "loose functions", "other formula", "rounded twice")
+STEPS = "16-bit steps"
+SOUND = ("sequential", "blocked", "pairwise", "loose functions", "other formula", "rounded twice", "matrix unit", STEPS)
 
 # Each fault, the diagnosis that it should get if it has one, and the others that may be true of it.
 FAULTS: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -57,12 +58,15 @@ class Arithmetic:
         return terms.sum(-1, True)
 
     def mean(self, terms: Tensor) -> Tensor:
-        return self.sum(terms) / terms.shape[-1]
+        return self.stored(self.sum(terms) / terms.shape[-1])
 
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         if self.dtype is torch.float32 and self.has("tf32"):
             left, right = (((side.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for side in (left, right))
-        return self.sum(left.unsqueeze(-2) * right.mT.unsqueeze(-3))[..., 0]
+        terms = self.stored(left).unsqueeze(-2) * self.stored(right).mT.unsqueeze(-3)
+        if self.dtype.itemsize < 4 and self.has("matrix unit"):
+            return _cut_sum(terms)
+        return self.stored(self.sum(terms)[..., 0])
 
     def call(self, function: Callable[[Tensor], Tensor], argument: Tensor) -> Tensor:
         """A transcendental function, whose error is a fixed but erratic function of its argument."""
@@ -72,7 +76,7 @@ class Arithmetic:
             return (result * (1 + 2.0**-22 * wobble)).float()
         if self.has("coarse function"):
             return (result * (1 + max(2.0**-12, 4 * torch.finfo(self.dtype).eps) * wobble)).float()
-        return result
+        return self.stored(result)
 
     def constant(self, value: float) -> float:
         return float(f"{value:.2g}") if self.has("wrong constant") else value
@@ -84,6 +88,10 @@ class Arithmetic:
         """A factor of the result, which a kernel may store in the output's dtype before it multiplies."""
         return value.to(self.dtype).float() if self.dtype.itemsize < 4 and self.has("rounded twice") else value
 
+    def stored(self, value: Tensor) -> Tensor:
+        """Any step, as eager code stores each one."""
+        return value.to(self.dtype).float() if self.dtype.itemsize < 4 and self.has(STEPS) else value
+
     def narrow(self, value: Tensor) -> Tensor:
         return value.to(torch.float16 if self.dtype is torch.float32 else self.dtype).float()
 
@@ -91,6 +99,14 @@ class Arithmetic:
 def running(terms: Tensor) -> Tensor:
     """Every partial sum, in float32. torch's own cumsum works in float64 on a CPU."""
     return torch.from_numpy(np.cumsum(terms.numpy(), -1, dtype=np.float32))
+
+
+def _cut_sum(terms: Tensor) -> Tensor:
+    """As a matrix unit adds: 16 terms at a time, and each running sum is cut toward zero."""
+    total = torch.zeros(terms.shape[:-1], dtype=torch.float64)
+    for block in _padded(terms, 16).double().unflatten(-1, (-1, 16)).sum(-1).unbind(-1):
+        total = ((total + block).view(torch.int64) & -(1 << 29)).view(torch.float64)
+    return total.float()
 
 
 def _padded(terms: Tensor, multiple: int) -> Tensor:

@@ -1,0 +1,87 @@
+name: a matrix unit with a fault
+op: accelerator_kernels.matrix_unit(a, b, result, fault)
+dtype: fp16
+matrix: {lo: [0, -1], result: [fp16, fp32], fault: [last block, narrow sum]}
+inputs: {a: {shape: [16, 2048], uniform: [lo, 1]}, b: {shape: [2048, 16], uniform: [lo, 1]}}
+golden: a @ b
+outputs: {out: {dtype: result}}
+---
+name: flash attention with a fault
+op: accelerator_kernels.flash_attention(q, k, v, fault=fault)
+dtype: [fp16, bf16]
+matrix: {fault: [scale, last key]}
+inputs: {q: [1, 1, 96, 64], k: [1, 1, 96, 64], v: [1, 1, 96, 64]}
+golden: scaled_dot_product_attention(q, k, v)
+---
+name: a quantiser that truncates
+op: accelerator_kernels.quantise_rows(x, 'truncates')
+dtype: [bf16, fp32]
+inputs: {x: [64, 1027]}
+golden:
+  y: rms_norm(x, [1027], eps=1e-6)
+  scale: y.abs().amax(-1, True) / 127
+  q: round(y / scale).to(int8)
+outputs: {q: {dtype: int8}, scale: {dtype: fp32}}
+---
+name: a product that truncates
+op: accelerator_kernels.truncated(a.float() @ b.float(), dtype)
+dtype: [fp16, bf16]
+inputs: {a: [32, 512], b: [512, 32]}
+golden: a @ b
+---
+name: TF32 that is not asked for
+op: round_to(a, hifloat32) @ round_to(b, hifloat32)
+inputs: {a: [32, 512], b: [512, 32]}
+golden: a @ b
+---
+name: split sums that are not asked for
+op: (a.float().view(32, 4, 256).transpose(0, 1) @ b.float().view(4, 256, 32)).to(dtype).float().sum(0).to(dtype)
+dtype: bf16
+inputs: {a: [32, 1024], b: [1024, 32]}
+golden: a @ b
+---
+name: float64 that goes by way of float32
+op: (a.float() @ b.float()).double()
+dtype: fp64
+inputs: {a: [16, 300], b: [300, 16]}
+golden: a @ b
+---
+name: a complex product that loses a little of one part
+op: a * b + 1e-5j * a.real * b.imag
+dtype: complex64
+inputs: {a: [512], b: [512]}
+golden: a * b
+---
+name: small probabilities set to zero
+op: threshold(softmax(x.float(), -1), 1e-7, 0).to(dtype)
+dtype: [fp32, bf16]
+inputs: {x: {shape: [8, 1024], normal: [0, 5]}}
+golden: softmax(x, -1)
+---
+name: the data's units hide nothing
+op: x * 1.0001
+matrix: {std: [0.001, 1000000]}
+inputs: {x: {shape: [1024], normal: [0, std]}}
+golden: x * 1
+---
+name: a recurrence that skips a step
+op: accelerator_kernels.delta_rule(q, k, v, beta, 'skips a step')
+dtype: [bf16, fp32]
+inputs:
+  q: [160, 8]
+  k: {shape: [160, 8], values: "normalize(normal(), dim=-1)"}
+  v: [160, 8]
+  beta: {shape: [160], uniform: [0, 1]}
+golden:
+  state: zeros(8, 8)
+  outputs:
+    for: {t: range(160)}
+    do:
+      state: state + outer(k[t], beta[t] * (v[t] - k[t] @ state))
+      read: q[t] @ state
+  out: stack(outputs)
+---
+name: a sum of whole numbers that is off by one
+op: a.int() @ b.int() + (a.int() @ b.int() % 97 == 0)
+inputs: {a: {shape: [16, 2048], dtype: int8, integers: [-128, 127]}, b: {shape: [2048, 64], dtype: int8, integers: [-128, 127]}}
+golden: (wide(a) @ wide(b)).to(int32)

@@ -1,0 +1,97 @@
+name: a matrix unit cuts its sums toward zero
+op: accelerator_kernels.matrix_unit(a, b, result)
+dtype: fp16
+matrix: {K: [256, 4096], lo: [0, -1], result: [fp16, fp32]}
+inputs: {a: {shape: [16, K], uniform: [lo, 1]}, b: {shape: [K, 16], uniform: [lo, 1]}}
+golden: a @ b
+outputs: {out: {dtype: result}}
+---
+name: one for 8-bit floats keeps 13 bits
+op: accelerator_kernels.matrix_unit(a, b, bf16)
+inputs: {a: {shape: [16, 2048], dtype: float8_e4m3fn}, b: {shape: [2048, 16], dtype: float8_e4m3fn}}
+golden: a @ b
+outputs: {out: {dtype: bf16}}
+---
+name: flash attention and its gradients
+op: accelerator_kernels.flash_attention(q, k, v, causal)
+dtype: [fp16, bf16]
+matrix: {causal: [false, true]}
+inputs: {q: [1, 1, 96, 32], k: [1, 1, 96, 32], v: [1, 1, 96, 32]}
+golden: scaled_dot_product_attention(q, k, v, is_causal=causal)
+grad: [q, k, v]
+---
+name: a quantiser lands on either side of a boundary
+op: accelerator_kernels.quantise_rows(x)
+dtype: [bf16, fp32]
+inputs: {x: [256, 1027]}
+golden:
+  y: rms_norm(x, [1027], eps=1e-6)
+  scale: y.abs().amax(-1, True) / 127
+  q: round(y / scale).to(int8)
+outputs: {q: {dtype: int8}, scale: {dtype: fp32}}
+---
+name: eager code in 16 bits
+op: linear(silu(linear(x, g)) * linear(x, u), d)
+dtype: [fp16, bf16]
+inputs:
+  x: [16, 128]
+  g: {shape: [256, 128], normal: [0, 0.06]}
+  u: {shape: [256, 128], normal: [0, 0.06]}
+  d: {shape: [128, 256], normal: [0, 0.04]}
+grad: [x, g]
+---
+name: TF32 that is asked for
+op: round_to(a, hifloat32) @ round_to(b, hifloat32)
+switches: {tf32: true}
+inputs: {a: [32, 512], b: [512, 32]}
+golden: a @ b
+---
+name: split sums that are asked for
+op: (a.float().view(32, 4, 256).transpose(0, 1) @ b.float().view(4, 256, 32)).to(dtype).float().sum(0).to(dtype)
+dtype: bf16
+switches: {reduced_accumulation: true}
+inputs: {a: [32, 1024], b: [1024, 32]}
+golden: a @ b
+standard: derived-strict
+---
+name: float64 and complex
+op: (a.flip(1) @ b.flip(0)).tanh()
+dtype: [fp64, complex64]
+inputs: {a: {shape: [16, 300], normal: [0, 0.02]}, b: [300, 16]}
+golden: (a @ b).tanh()
+---
+name: a result in 8 bits
+op: (x.float() * 3).to(float8_e4m3fn)
+inputs: {x: [4096]}
+golden: x * 3
+outputs: {out: {dtype: float8_e4m3fn}}
+---
+name: a recurrence that corrects itself
+op: accelerator_kernels.delta_rule(q, k, v, beta)
+dtype: [bf16, fp32]
+inputs:
+  q: [160, 8]
+  k: {shape: [160, 8], values: "normalize(normal(), dim=-1)"}
+  v: [160, 8]
+  beta: {shape: [160], uniform: [0, 1]}
+golden:
+  state: zeros(8, 8)
+  outputs:
+    for: {t: range(160)}
+    do:
+      state: state + outer(k[t], beta[t] * (v[t] - k[t] @ state))
+      read: q[t] @ state
+  out: stack(outputs)
+---
+name: a norm that is folded into one multiply-add
+op: batch_norm(x, mean, variance)
+dtype: [bf16, fp32]
+inputs:
+  x: {shape: [4, 8, 12, 12], normal: [0, 0.02]}
+  mean: {shape: [8], normal: [0, 0.02]}
+  variance: {shape: [8], uniform: [0.9, 1]}
+---
+name: a list of tensors in place
+op: torch.ops.aten._foreach_add_.List([a, b], [c, d], alpha=3)
+inputs: {a: [30, 16], b: [16], c: [30, 16], d: [16]}
+mutates: [a, b]

@@ -1,0 +1,42 @@
+"""`runner.check_op` and `runner.assert_op`, as an existing pytest calls them."""
+
+import pytest
+import torch
+from accelerator_kernels import flash_attention
+from torch.nn.functional import scaled_dot_product_attention
+
+import runner
+
+
+@pytest.fixture
+def qkv():
+    return torch.randn(3, 1, 2, 64, 32, generator=torch.Generator().manual_seed(0)).bfloat16().unbind()
+
+
+def test_a_sound_kernel_passes_and_says_how_it_rounds(qkv):
+    runner.assert_op(flash_attention, scaled_dot_product_attention, *qkv)
+    assert runner.check_op(flash_attention, scaled_dot_product_attention, *qkv).arithmetic == "steps"
+    assert not runner.check_op(flash_attention, scaled_dot_product_attention, *qkv, standard="derived-strict")
+
+
+def test_a_faulty_one_raises_with_the_evidence(qkv):
+    with pytest.raises(AssertionError, match=r"largest is .* but must be <= 7"):
+        runner.assert_op(lambda *args: flash_attention(*args, fault="last key"), scaled_dot_product_attention, *qkv)
+
+
+def test_keywords_reach_both_and_each_result_is_judged(qkv):
+    def both(x, *, dim):
+        return x.sum(dim), x.amax(dim)
+
+    assert runner.check_op(both, both, qkv[0], dim=-1)
+    verdict = runner.check_op(lambda x, dim: (x.sum(dim), x.amin(dim)), both, qkv[0], dim=-1)
+    assert verdict.message.startswith("out1: ")
+
+
+def test_the_reference_sees_the_inputs_as_they_were_before_the_kernel(qkv):
+    assert runner.check_op(lambda x: x.mul_(3), lambda x: x * 3, qkv[0].clone())
+
+
+def test_a_kernel_that_gives_nothing_does_not_pass(qkv):
+    with pytest.raises(AssertionError, match="nothing was judged"):
+        runner.assert_op(lambda x: None, torch.exp, qkv[0])

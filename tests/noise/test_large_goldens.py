@@ -1,0 +1,166 @@
+"""What makes a large case quick changes no verdict and no value: slices, float32 traces, the device, the fused draw."""
+
+import numpy as np
+import pytest
+
+from runner import machine
+from runner.devices import base, spot_check
+from runner.dtypes import BF16, FP16, FP32
+from runner.load.options import LoadOptions
+from runner.load.standards import Catalogue
+from runner.load.suite import load
+from runner.measure import torch_backend
+from runner.reference import fused_draw, inputs, site, slicing
+from runner.tensors.draws import Draws
+from runner.tensors.torch_bridge import torch
+
+CASES = """
+name: attention
+op: scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)
+golden: scaled_dot_product_attention(q, k, v, is_causal=True)
+dtype: bf16
+matrix: {scale: [0.25, 0.27]}
+inputs: {q: [1, 4, 64, 16], k: [1, 4, 64, 16], v: [1, 4, 64, 16]}
+---
+name: square product, whose second operand must stay whole
+op: a @ b * factor
+golden: a @ b
+matrix: {factor: [1, 1.0001]}
+inputs: {a: [96, 96], b: [96, 96]}
+---
+name: rows that are not independent
+op: softmax(x, 0) * factor
+golden: softmax(x, 0)
+matrix: {factor: [1, 1.0001]}
+inputs: {x: [64, 64]}
+---
+name: values whose variances float32 cannot hold
+op: exp(x) / exp(x - 1) * factor
+golden: exp(x) / exp(x - 1)
+matrix: {lo: [50, -80], factor: [1, 1.001]}
+inputs: {x: {shape: [64, 64], uniform: [lo, lo + 9]}}
+---
+name: gradients, a mask and infinities
+op: log(x * x) * factor
+golden: log(x * x)
+matrix: {factor: [1, 1.0001]}
+inputs: {x: {shape: [64, 600], special: [0]}}
+outputs: {out: {valid: x < 1}}
+grad: [x]
+"""
+VERDICTS = ["pass", "fail"] * 6
+ON_DEVICE = ("--golden-device", "device")
+
+
+def figures(records):
+    return [check["value"] for record in records for output in record["outputs"] for check in output["checks"][:2]]
+
+
+@pytest.mark.parametrize("flags", [(), ON_DEVICE], ids=["host", "device"])
+def test_slices_and_float32_give_the_noise_of_the_whole(flags, run_cases, monkeypatch):
+    whole, traced, trace = run_cases(CASES), [], slicing.trace
+    monkeypatch.setattr(slicing, "LARGE", 1)
+    monkeypatch.setattr(slicing, "_SLICE", 1 << 12)
+    monkeypatch.setattr(slicing, "trace", lambda *args: traced.append(args) or trace(*args))
+    sliced = run_cases(CASES, *flags)
+    assert [one["status"] for one in sliced] == [one["status"] for one in whole] == VERDICTS
+    assert figures(sliced) == pytest.approx(figures(whole), rel=0.1, nan_ok=True)
+    assert any(part.elements < case.inputs.elements and how.working is torch.float32 for case, part, how in traced)
+
+
+@pytest.mark.parametrize("standard", ["derived", "calibrated", "torch", "benchmark"])
+def test_a_golden_on_the_device_gives_the_host_s_figures(standard, run_cases, monkeypatch):
+    passes, run = [], torch_backend.run
+    monkeypatch.setattr(torch_backend, "run", lambda *args: passes.append(run(*args)) or passes[-1])
+    host = run_cases(CASES, "--standard", standard, "--golden-device", "cpu")
+    assert not passes
+    device = run_cases(CASES, "--standard", standard, *ON_DEVICE)
+    assert all(passes)
+    assert sum(done.count for done in passes) > 50_000
+    assert [(one["status"], one["warnings"]) for one in device] == [(one["status"], one["warnings"]) for one in host]
+    assert figures(device) == pytest.approx(figures(host), rel=1e-6, nan_ok=True)
+
+
+def calls_on_the_device(monkeypatch, change):
+    """Passes the device's result of each product, but not the host's, through `change`."""
+    dispatch = spot_check.SpotCheck.__torch_dispatch__
+
+    class Product:
+        def __init__(self, func):
+            self.func, self.calls = func, 0
+
+        def __getattr__(self, name):
+            return getattr(self.func, name)
+
+        def __call__(self, *args):
+            self.calls += 1
+            return change(self.func(*args)) if self.calls == 1 else self.func(*args)
+
+    def watched(self, func, *rest):
+        return dispatch(self, Product(func) if func is torch.ops.aten.mm.default else func, *rest)
+
+    monkeypatch.setattr(spot_check.SpotCheck, "__torch_dispatch__", watched)
+
+
+def out_of_memory(result):
+    raise torch.OutOfMemoryError("out of memory")
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"), [(lambda result: result * 1.001, "disagree on mm"), (out_of_memory, "out of memory")]
+)
+def test_a_golden_that_goes_wrong_on_the_device_runs_on_the_host(change, reason, run_cases, monkeypatch):
+    calls_on_the_device(monkeypatch, change)
+    case = "op: a @ b * factor\ngolden: a @ b\nmatrix: {factor: [1, 1.001]}\ninputs: {a: [300, 200], b: [200, 100]}"
+    records = run_cases(case + "\ngrad: [a]", *ON_DEVICE)
+    assert [one["status"] for one in records] == ["pass", "fail"]
+    for record in records:
+        (warning,) = record["warnings"]
+        assert (warning["code"], record["golden_device"]) == ("golden-fallback", "cpu")
+        assert reason in warning["message"]
+
+
+def test_a_device_without_float64_is_refused_for_goldens(cli, write, monkeypatch):
+    monkeypatch.setattr(base.Device, "has_float64", False)
+    done = cli(write("c.yaml", "op: x * 3\ninputs: {x: [8]}"), "--device", "cpu", "--in-process", *ON_DEVICE)
+    assert done.code not in (0, 1)
+    assert "has no float64 arithmetic" in done.err
+
+
+@pytest.mark.parametrize(
+    ("size", "kind", "has_float64", "moves"),
+    [
+        (1 << 21, "cuda", True, True),
+        (64, "cuda", True, False),
+        (1 << 21, "npu", False, False),
+        (1 << 21, "cpu", True, False),
+    ],
+)
+def test_auto_takes_a_large_case_to_a_device_with_float64(size, kind, has_float64, moves, write):
+    path = write("c.yaml", f"op: x * 3\ninputs: {{x: {{shape: [{size}], values: 1}}}}")
+    (case,) = load([str(path)], Catalogue(), LoadOptions()).cases
+    device = type("Card", (base.Device,), {"kind": kind, "has_float64": has_float64})(0)
+    assert site.site_for("auto", device, inputs.Inputs(case, 0)).name == (f"{kind}:0" if moves else "cpu")
+
+
+@pytest.mark.parametrize(("dtype", "numbers", "threads"), [(FP32, (0, 1), 1), (BF16, (0, 1), 3), (FP16, (1.5, 3), 2)])
+def test_the_fused_draw_gives_the_same_values_and_leaves_the_same_generator(dtype, numbers, threads, monkeypatch):
+    pytest.importorskip("numba")
+    monkeypatch.setenv(machine.THREADS_VARIABLE, str(threads))
+    drawn = []
+    for least in (1, np.inf):
+        monkeypatch.setattr(fused_draw, "MIN_ELEMENTS", least)
+        draws = Draws(7, (1001, 701), dtype)
+        drawn.append((inputs._drawn(draws, "normal", numbers).codes.tobytes(), draws.random.random()))
+    assert drawn[0] == drawn[1]
+    monkeypatch.setattr(fused_draw, "MIN_ELEMENTS", 1)
+    assert fused_draw.fill_normal(torch.empty(1 << 18), Draws(7, (1 << 18,), dtype), *numbers) == 1 << 18
+
+
+def test_a_lone_large_case_borrows_the_idle_cores_but_its_op_does_not(write, shell, records, monkeypatch):
+    monkeypatch.delenv(machine.THREADS_VARIABLE, raising=False)
+    write("probe.py", "import torch\n\ndef threads(x):\n    return torch.tensor([torch.get_num_threads()])")
+    write("c.yaml", "op: probe.threads(x)\ngolden: probe.threads(x) * 1000\ninputs: {x: [1024, 1024]}")
+    shell("c.yaml", "--device", "cpu", "--import", "probe.py", "--results", "results.jsonl")
+    (element,) = records()[0]["outputs"][0]["worst"]
+    assert (element["actual"], element["golden"]) == (1, 1000 * min(machine.cores(), 16))

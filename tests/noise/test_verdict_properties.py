@@ -1,0 +1,43 @@
+"""A verdict depends on the kernel alone: not on the data's units, the order of its rows or the golden's spelling."""
+
+import pytest
+import torch
+from accelerator_kernels import matrix_unit, truncated
+
+import runner
+
+KERNELS = {
+    "wide": (lambda a, b: (a.float() @ b.float()).to(a.dtype), True),
+    "matrix unit": (lambda a, b: matrix_unit(a, b, torch.float32), True),
+    "short": (lambda a, b: (a[:, 1:].float() @ b[1:].float()).to(a.dtype), False),
+    "truncating": (lambda a, b: truncated(a.float() @ b.float(), a.dtype), False),
+    "a little large": (lambda a, b: (a.float() @ b.float()) * 1.0001, False),
+}
+SPELLINGS = [
+    lambda a, b: torch.einsum("mk,kn->mn", a, b),
+    lambda a, b: torch.nn.functional.linear(a, b.mT),
+    lambda a, b: (b.mT @ a.mT).mT,
+]
+
+
+def usage(verdict):
+    return verdict.status, verdict.arithmetic, [pytest.approx(check.value, rel=1e-6) for check in verdict.checks[:2]]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", KERNELS)
+def test_nothing_but_the_kernel_decides(name, seed):
+    (kernel, is_sound), random = KERNELS[name], torch.Generator().manual_seed(seed)
+    depth, mean = int(torch.randint(64, 300, (), generator=random)), seed % 2
+    a, b = ((torch.randn(shape, generator=random) + mean).bfloat16() for shape in ((24, depth), (depth, 16)))
+    plain = runner.check_op(kernel, torch.matmul, a, b)
+    assert plain.passed == is_sound
+    for power in (-20, 30):
+        assert usage(runner.check_op(kernel, torch.matmul, a * 2.0**power, b)) == usage(plain)
+    reordered = runner.check_op(kernel, torch.matmul, a[torch.randperm(24, generator=random)], b)
+    assert (reordered.status, reordered.arithmetic) == (plain.status, plain.arithmetic)
+    for golden in SPELLINGS:
+        assert runner.check_op(kernel, golden, a, b).status == plain.status
+    # Spelt out, the products are a step of their own, which only the strict standard does not let be stored.
+    spelt_out = runner.check_op(kernel, lambda a, b: (a[:, :, None] * b).sum(1), a, b, standard="derived-strict")
+    assert spelt_out.status == plain.status
