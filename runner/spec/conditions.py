@@ -88,11 +88,12 @@ def misreadings(when: Expression, own: Collection[str]) -> Iterator[str]:
 
 
 def condition_scope(
-    values: Mapping[str, Any], mode: str, environment: Mapping[str, Any], defined: bool = False
+    values: Mapping[str, Any], mode: str, environment: Mapping[str, Any], case: Case | None = None
 ) -> dict[str, Any]:
     return {
         "mode": mode,
-        "defined": defined,
+        "defined": bool(case and any(step.definitions for _, step in case.template.golden)),
+        "variant": case.variant.name if case and case.variant else "",
         "device": environment["device"].partition(":")[0],
         **{name: environment.get(name) or "" for name in ("soc", "cpu_capability")},
         **{name: Version(environment.get(name) or "") for name in VERSION_NAMES},
@@ -102,8 +103,7 @@ def condition_scope(
 
 def applicable(excuses: Iterable[SkipOrXfail], case: Case, environment: Mapping[str, Any]) -> list[SkipOrXfail]:
     def holds(when: Expression) -> Any:
-        defined = any(step.definitions for _, step in case.template.golden)
-        return evaluate_plain(when, condition_scope(case.values, case.mode, environment, defined))
+        return evaluate_plain(when, condition_scope(case.values, case.mode, environment, case))
 
     return [excuse for excuse in excuses if excuse.when is None or holds(excuse.when)]
 

@@ -93,6 +93,14 @@ def test_a_known_fault_need_not_show_in_every_variant(under):
     )
 
 
+def test_an_xfail_may_name_a_variant(under):
+    text = "op: x.clamp(max=9)\ngolden: x\ninputs: {x: [99]}\nxfail: {reason: clamps, when: variant == 'NAME'}"
+    assert [under("{scale: 99}", text.replace("NAME", name))["status"] for name in ("x-it", "y-it")] == [
+        "xfail",
+        "fail",
+    ]
+
+
 def test_a_failure_is_named_in_words_and_can_be_rerun_replayed_and_shrunk(under, cli, folder):
     text = "op: exp(x) / exp(x).sum()\ngolden: softmax(x, 0)\ninputs: {x: [64]}"
     record = under("{shift: 100}", text, "--dump", "dumps")
