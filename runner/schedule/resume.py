@@ -25,25 +25,32 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
 
 
-def fingerprinter(options: EngineOptions, baseline: Path | None) -> Callable[[Case], str]:
-    """A case's fingerprint changes with whatever could change its verdict, but for the environment."""
-    run: list[Any] = [options.guards, baseline and content_digest(baseline), [one.digest() for one in options.imports]]
-    run += [*sorted(options.deny), *options.choices.mapped]
-    known: dict[Template, str] = {}
-    packages = functools.cache(packages_digest)
+class Fingerprints:
+    """Called with a case, it gives a digest of whatever could change its verdict, but for the environment."""
 
-    def fingerprint(case: Case) -> str:
-        template = case.template
-        if template not in known:
+    def __init__(self, options: EngineOptions, baseline: Path | None) -> None:
+        self.imports = {one.given: one.digest() for one in options.imports}
+        self.baseline = content_digest(baseline) if baseline else None
+        self._run: list[Any] = [options.guards, self.baseline, list(self.imports.values())]
+        self._run += [*sorted(options.deny), *options.choices.mapped]
+        self._known: dict[Template, tuple[str, str]] = {}
+        self._packages = functools.cache(packages_digest)
+
+    def __call__(self, case: Case) -> str:
+        return self._of(case.template)[0]
+
+    def definition(self, case: Case) -> str:
+        """The case's own share: its text, definitions and files, but not its standards, nor what the run sets."""
+        return self._of(case.template)[1]
+
+    def _of(self, template: Template) -> tuple[str, str]:
+        if template not in self._known:
             text = {key: value for key, value in template.data.items() if template.sequence or key not in _AXES}
             standards = [one.digest for one in template.all_standards]
             files = [content_digest(path) for path in template.files]
-            if calls_aclnn(template.op):
-                files.append(packages())
-            known[template] = _digest([run, text, standards, files])
-        return known[template]
-
-    return fingerprint
+            packages = [self._packages()] if calls_aclnn(template.op) else []
+            self._known[template] = _digest([self._run, text, standards, files + packages]), _digest([text, files])
+        return self._known[template]
 
 
 def suite_digest(cases: Sequence[Case], fingerprint: Callable[[Case], str]) -> str:

@@ -10,7 +10,7 @@ from runner.engine.task import EngineOptions, Task
 from runner.errors import BadInput
 from runner.results.build import run_header
 from runner.results.jsonl import Results, ResultsWriter
-from runner.results.types import BAD, CaseKey, CaseRecord, RunDetails, RunHeader, key_of
+from runner.results.types import CaseKey, CaseRecord, RunDetails, RunHeader, key_of
 from runner.schedule import resume
 from runner.schedule.earlier import EarlierRun, open_unless_new, start_folder
 from runner.schedule.executor import Executor, ExecutorSettings
@@ -66,7 +66,7 @@ class Run:
 
     def __init__(self, executor: Executor, request: RunRequest) -> None:
         self.executor, self.request = executor, request
-        self.fingerprint = resume.fingerprinter(request.options, request.baseline)
+        self.fingerprint = resume.Fingerprints(request.options, request.baseline)
         self.changed: str | None = None  # a watched file, on account of which no earlier record is kept
         self._baseline = self._baseline_finder()
         self._watched = Watched([request.results, *request.reports] if request.results else [])
@@ -122,7 +122,10 @@ class Run:
             "shard": list(self.request.shard) if self.request.shard else None,
             "suite": resume.suite_digest(chosen, self.fingerprint),
             "standards": ((earlier and earlier.header.get("standards")) or {}) | standards,
+            "imports": {given: digest[:16] for given, digest in self.fingerprint.imports.items()},
         }
+        if self.fingerprint.baseline:
+            details["baseline"] = self.fingerprint.baseline[:16]
         return run_header(self.environment, details)
 
     def __iter__(self) -> Iterator[CaseRecord]:
@@ -137,6 +140,7 @@ class Run:
             for record in self.executor.run(tasks):
                 case = cases[key_of(record)]
                 record["fingerprint"] = self.fingerprint(case)
+                record["definition"] = self.fingerprint.definition(case)
                 self._add_rerun(case, record)
                 if self._writer:
                     loaded = self._watch_loaded()
@@ -152,9 +156,8 @@ class Run:
             yield record
 
     def _add_rerun(self, case: Case, record: CaseRecord) -> None:
-        if record["status"] in BAD:
-            dump = self.request.inputs.get(case.key)
-            record["rerun"] = rerun_command(case, record, self.environment, self.request.flags, dump)
+        dump = self.request.inputs.get(case.key)
+        record["rerun"] = rerun_command(case, record, self.environment, self.request.flags, dump)
 
     def _watch_loaded(self) -> dict[str, str]:
         """Watches the code that the imports have newly loaded, less what each fingerprint covers already."""

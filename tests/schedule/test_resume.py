@@ -67,6 +67,20 @@ def test_a_search_path_that_now_leads_to_another_module(write, resume, folder, m
         assert resume() == (value - 1, False)
 
 
+def test_the_results_say_what_their_fingerprints_rest_on(write, cli, folder):
+    def run(kernel, case):
+        write("tools.py", kernel)
+        assert cli(write("a.yaml", case), *HERE, "--import", "tools.py", "--results", "r.jsonl").code == 0
+        header, record = map(json.loads, (folder / "r.jsonl").read_text().splitlines())
+        assert cli(*record["rerun"][1:], "--in-process").code == 0
+        return header["imports"]["tools.py"], record["definition"], record["fingerprint"]
+
+    first = run("", "op: -x\ninputs: {x: [2]}")
+    for kernel, size, changed in (("# edited", 2, [True, False, True]), ("", 3, [False, True, True])):
+        now = run(kernel, f"op: -x\ninputs: {{x: [{size}]}}")
+        assert [one != other for one, other in zip(first, now, strict=True)] == changed
+
+
 def test_watch(write, cli, records):
     def ran(*words):
         done = cli(*words, *HERE, "--results", "build/results.jsonl", "--html", "build/run.html", "--resume")
