@@ -20,10 +20,12 @@ else:
 # Each key is a flag's long name, and holds what that flag takes.
 _WORDS = ("tag", "map", "program")  # lists whose items are not paths
 _LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny", "watch", "goldens", *_WORDS)
-_FILES = ("results", "junit", "html", "dump", "baseline")
+_FILES = ("results", "junit", "html", "dump", "baseline", "certificate", "waivers")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
-    **dict.fromkeys((*_FILES, "default-standard", "device", "golden-device", "cluster", "color"), ("text", str)),
+    **dict.fromkeys(
+        (*_FILES, "default-standard", "device", "golden-device", "cluster", "color", "plan"), ("text", str)
+    ),
     **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
     **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
     "timeout": ("a number", (int, float)),
@@ -89,6 +91,6 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         value = [located(item) for item in items]
     elif key in _FILES:
         value = Path(located(value))
-    elif key == "default-standard":
+    elif key == "default-standard" or (key == "plan" and is_path(value)):
         value = located(value)
     return key.replace("-", "_"), value

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from runner.cli import arguments
@@ -18,7 +18,7 @@ from runner.errors import BadInput
 from runner.imports import find_import
 from runner.report.terminal import Terminal
 from runner.results.jsonl import Results
-from runner.results.types import exit_code
+from runner.results.types import RunHeader, exit_code
 from runner.results.verdict import MismatchLimits
 from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, ExecutorSettings
 from runner.schedule.rerun import rerun_flags
@@ -105,14 +105,20 @@ def flags_of(args: argparse.Namespace) -> list[str]:
 def results_file(args: argparse.Namespace) -> Iterator[Path | None]:
     """Where the records go: a scratch file, if only the reports at the end need them."""
     arguments.protect_files(args, ("results", "junit", "html"))
-    if args.results or not (args.junit or args.html):
+    if args.results or not (args.junit or args.html or getattr(args, "plan", None)):
         yield args.results
     else:
         with tempfile.TemporaryDirectory(prefix="runner-") as scratch:
             yield Path(scratch, "results.jsonl")
 
 
-def follow(args: argparse.Namespace, executor: Executor, request: RunRequest) -> int:
+def follow(
+    args: argparse.Namespace,
+    executor: Executor,
+    request: RunRequest,
+    conclude: Callable[[RunHeader, int], int] | None = None,
+) -> int:
+    """`conclude` has the last word on the exit code. It is called for a run that is cut short too."""
     if getattr(args, "resume", False) and not args.results:
         raise BadInput("--resume continues from a results file; name it with --results")
     run = Run(executor, request)
@@ -139,7 +145,8 @@ def follow(args: argparse.Namespace, executor: Executor, request: RunRequest) ->
             from runner.report.html import write_html
 
             write_html(args.html, run.header, Results(request.results))
-    return exit_code(counts)
+        code = conclude(run.header, exit_code(counts)) if conclude else exit_code(counts)
+    return code
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ WARNING_CODES = (
     "no-noise",
     "not-on-device",
     "package-skipped",
+    "passed-recheck",
     "result-aliases-input",
     "same-file",
     "sequence-broken",

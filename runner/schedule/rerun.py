@@ -31,6 +31,7 @@ def rerun_flags(
         "--require-standard": list(map(_as_flag, options.choices.required)),
         "--default-standard": [options.choices.default],
         "--standards": standard_folders,
+        "--plan": [options.choices.plan],
         "--goldens": options.choices.goldens,
         "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],
         "--deny": sorted(options.deny),

@@ -2,9 +2,10 @@
 
 import contextlib
 import datetime
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from runner.engine.task import EngineOptions, Task
 from runner.errors import BadInput
@@ -14,11 +15,14 @@ from runner.results.types import CaseKey, CaseRecord, RunDetails, RunHeader, key
 from runner.schedule import resume
 from runner.schedule.earlier import EarlierRun, open_unless_new, start_folder
 from runner.schedule.executor import Executor, ExecutorSettings
+from runner.schedule.recheck import Recheck
 from runner.schedule.rerun import rerun_command, timeout_in
 from runner.schedule.watched import Watched
 from runner.spec.case import Case
 from runner.spec.select import shard, units, where_any
 from runner.storage import sole_writer
+
+_ROUND = 500  # units, after which their failures are re-checked
 
 
 @contextlib.contextmanager
@@ -59,6 +63,8 @@ class RunRequest:
     inputs: dict[tuple[str, str], Path] = field(default_factory=dict)  # dumps to replay, by case
     watch: Sequence[Path] = ()  # files and folders whose change makes earlier results stale
     reports: Sequence[Path] = ()  # that will be written from the results, and so are never watched
+    plan: dict[str, Any] | None = None  # for the header, if the run ends in a certificate
+    recheck: Mapping[str, Any] | None = None  # a plan's settings for running a failure again on new data
 
 
 class Run:
@@ -126,6 +132,8 @@ class Run:
         }
         if self.fingerprint.baseline:
             details["baseline"] = self.fingerprint.baseline[:16]
+        if self.request.plan:
+            details["plan"] = self.request.plan
         return run_header(self.environment, details)
 
     def __iter__(self) -> Iterator[CaseRecord]:
@@ -135,10 +143,7 @@ class Run:
             if self.resumed and self.request.results:
                 wanted = {case.key for case in self.cases}
                 yield from (record for record in Results(self.request.results) if key_of(record) in wanted)
-            cases = {case.key: case for case in self._todo}
-            tasks = [[self._task(case) for case in unit] for unit in units(self._todo)]
-            for record in self.executor.run(tasks):
-                case = cases[key_of(record)]
+            for case, record in self._new_records():
                 record["fingerprint"] = self.fingerprint(case)
                 record["definition"] = self.fingerprint.definition(case)
                 self._add_rerun(case, record)
@@ -146,6 +151,25 @@ class Run:
                     loaded = self._watch_loaded()
                     self._writer.add({**record, "watched": loaded} if loaded else record)
                 yield record
+
+    def _new_records(self) -> Iterator[tuple[Case, CaseRecord]]:
+        """A failure that is due a re-check is held back until then, so that no stored record is provisional."""
+        request, cases = self.request, {case.key: case for case in self._todo}
+        tasks = [[self._task(case) for case in unit] for unit in units(self._todo)]
+        recheck = Recheck(request.recheck, self.executor, request.options.deny) if request.recheck else None
+        size = _ROUND if recheck else max(len(tasks), 1)
+        for start in range(0, len(tasks), size):
+            held = []
+            for record in self.executor.run(tasks[start : start + size]):
+                case = cases[key_of(record)]
+                if recheck and recheck.applies(case, record):
+                    held.append((case, record))
+                else:
+                    yield case, record
+            for case, record in sorted(held, key=lambda pair: pair[0].key):
+                if recheck and recheck.applies(case, record):
+                    recheck.settle(case, record)
+                yield case, record
 
     def _valid(self, earlier: EarlierRun) -> Iterator[CaseRecord]:
         """Its records that still hold, with rerun commands that work from the current folder."""

@@ -24,3 +24,7 @@ certificate:
   invalid_arguments: true
   real_inputs: 0
   recheck: {seeds: 1000, least_seeds: 200, resamples: 2000, quantile: 0.025, bound: 1.0, checks: [mare, mere, rmse]}
+  unchecked:
+    - The cases cover every dtype, format and class of attribute that the operator supports.
+    - A backward operator that uses saved results is tested chained to its own forward operator.
+    - The arguments that it refuses are documented.

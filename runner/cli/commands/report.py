@@ -4,7 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
-from runner.cli import arguments
+from runner.cli import arguments, certifying
 from runner.errors import BadInput
 from runner.load.suite import find_files
 from runner.report import markdown
@@ -18,7 +18,7 @@ from runner.results.jsonl import ResultsWriter
 from runner.results.merge import Merged
 from runner.storage import write_text
 
-CONFIGURED = ("color",)
+CONFIGURED = ("color", "waivers")
 _FORMATS = {
     "html": "one page that works offline",
     "junit": "JUnit XML",
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("files to write")
     for name, text in _FORMATS.items():
         group.add_argument(f"--{name}", type=Path, metavar="FILE", help=text)
+    certifying.add_certificate(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
     arguments.protect_files(args, _FORMATS, [*paths, *earlier_paths])
     merged, diff = Merged(paths), None
     header = merged.header
+    certifier = certifying.certifier_for(args, header.get("plan"), paths)
     if earlier_paths:
         earlier = Merged(earlier_paths)
         diff = diff_runs(earlier, merged, args.growth)
@@ -67,7 +69,8 @@ def run(args: argparse.Namespace) -> int:
     for record in merged:
         terminal.add(record)
     terminal.finish(changes=changes)
-    return terminal.summary.exit_code
+    code = terminal.summary.exit_code
+    return certifier.conclude(merged.header, merged, code, None) if certifier else code
 
 
 def _factor(text: str) -> float:

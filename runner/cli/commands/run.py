@@ -7,14 +7,17 @@ import re
 import sys
 from pathlib import Path
 
-from runner.cli import arguments, execution, parse
+from runner.certify.intent import intent_of
+from runner.cli import arguments, certifying, execution, parse
 from runner.errors import BadInput
-from runner.load.standards import is_path
+from runner.load.standards import Catalogue, is_path
+from runner.plans.plan import find_plan
+from runner.results.jsonl import Results
 from runner.schedule.earlier import EarlierRun
 from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
 
-CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "baseline", "cluster", "watch")
+CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "baseline", "cluster", "watch", "certificate", "waivers")
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -36,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--shard", type=_shard, metavar="I/N", help="only part I of N, counted from 1")
     group.add_argument("--cluster", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
     group.add_argument("--baseline", type=Path, metavar="DUMP", help="take the results in these dumps as the baseline")
+    certifying.add_certificate(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,6 +54,9 @@ def run(args: argparse.Namespace) -> int:
         if not cases:
             print(f"nothing to run: {len(suite):,} case(s) were found, and none is chosen", file=sys.stderr)
             return 5
+        plan = find_plan(args.plan, Catalogue(args.standards)) if args.plan else None
+        intent = intent_of(plan, suite) if plan else None
+        certifier = certifying.certifier_for(args, intent)
         request = RunRequest(
             suite,
             cases,
@@ -62,8 +69,15 @@ def run(args: argparse.Namespace) -> int:
             args.baseline,
             watch=watch,
             reports=[path for path in (args.junit, args.html) if path],
+            plan=intent,
+            recheck=plan.data["certificate"].get("recheck") if plan and intent else None,
         )
-        return execution.follow(args, executor, request)
+        if not (plan and certifier and results):
+            return execution.follow(args, executor, request)
+        name = Path(f"{args.results.with_suffix('') if args.results else plan.name}-certificate")
+        return execution.follow(
+            args, executor, request, lambda header, code: certifier.conclude(header, Results(results), code, name)
+        )
 
 
 def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
@@ -79,6 +93,7 @@ def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
         then.goldens = list(map(earlier.here, then.goldens))
         then.standard = list(map(standard_from_here, then.standard))
         then.require_standard = list(map(standard_from_here, then.require_standard))
+    args.plan = args.plan or (then.plan and standard_from_here(then.plan))
     if args.seed is None:
         args.seed = then.seed
     for name in (*arguments.STANDARD_KEYS, "goldens", "deny"):

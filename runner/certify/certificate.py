@@ -1,0 +1,109 @@
+"""From a run's header and records to its certificate."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.certify.requirements import requirement_names, requirements
+from runner.certify.tally import Tally
+from runner.certify.types import VERSION, Certificate, Subject, Waiver
+from runner.certify.waivers import apply_waivers, read_waivers
+from runner.results.types import CaseRecord, RunHeader
+from runner.text import counted
+
+
+def waivers_for(intent: Mapping[str, Any], path: Path | None) -> list[Waiver]:
+    """`intent` is a header's `plan`."""
+    names = [template["name"] for template in intent["templates"]]
+    return read_waivers(path, requirement_names(intent["requires"]), names) if path else []
+
+
+def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[Waiver] = ()) -> Certificate:
+    """The header must have a `plan`. Records of other files, which `--resume` may have kept, count for nothing."""
+    intent, waivers = header["plan"], copy.deepcopy(list(waivers))
+    requires, templates = intent["requires"], intent["templates"]
+    tallies = {(one["file"], one["line"]): Tally(frozenset(requires["mix"])) for one in templates}
+    standards: dict[str, str] = {}
+    for record in records:
+        if tally := tallies.get((record["file"], record.get("line"))):
+            tally.add(record)
+            for output in record.get("outputs") or ():
+                standards |= {one["digest"]: one["name"] for one in output.get("standards") or ()}
+    counted_templates = [(one, tallies[one["file"], one["line"]]) for one in templates]
+    subjects = [
+        _subject(requires, template, tally, counted_templates, waivers)
+        for template, tally in counted_templates
+        if template["role"] == "subject"
+    ]
+    void = _reasons_for_nothing(header, counted_templates)
+    statuses = [row["status"] for subject in subjects for row in subject["requirements"]]
+    return {
+        "type": "certificate",
+        "version": VERSION,
+        "level": requires["level"],
+        "certified": not void and "unmet" not in statuses,
+        "verdict": _verdict(requires["level"], void, statuses),
+        "void": void,
+        "plan": {key: intent[key] for key in ("name", "digest", "bundled")},
+        "standards": [{"name": name, "digest": digest} for digest, name in standards.items()],
+        "started": header.get("started") or "",
+        "environment": header["environment"],
+        "flags": header.get("flags") or [],
+        "imports": header.get("imports") or {},
+        "suite": header.get("suite") or "",
+        "subjects": subjects,
+        "waivers": waivers,
+        "unchecked": requires.get("unchecked", []),
+    }
+
+
+def _subject(
+    requires: Mapping[str, Any],
+    template: Mapping[str, Any],
+    tally: Tally,
+    everything: Sequence[tuple[Mapping[str, Any], Tally]],
+    waivers: Sequence[Waiver],
+) -> Subject:
+    """A template that was not varied goes with the subjects of its file, or with all if that file has none."""
+    files_with_subjects = {other["file"] for other, _ in everything if other["role"] == "subject"}
+    companions = [
+        (other["role"], theirs)
+        for other, theirs in everything
+        if other["role"] != "subject" and other["file"] not in files_with_subjects - {template["file"]}
+    ]
+    rows = list(requirements(requires, tally, companions))
+    for row in rows:
+        apply_waivers(row, template["name"], waivers)
+    return {
+        "name": template["name"],
+        "file": template["file"],
+        "call": tally.call,
+        "dtypes": list(tally.dtypes),
+        "requirements": rows,
+        "rechecked": tally.rechecked,
+        "warnings": dict(tally.warnings),
+    }
+
+
+def _reasons_for_nothing(header: RunHeader, templates: Sequence[tuple[Mapping[str, Any], Tally]]) -> list[str]:
+    reasons = [*header["plan"]["departures"], *(header.get("gaps") or ())]
+    planned, recorded = sum(one["cases"] for one, _ in templates), sum(tally.records for _, tally in templates)
+    if any(tally.records != one["cases"] for one, tally in templates):
+        why = "was filtered" if (header.get("total") or 0) < planned else "was cut short"
+        why = f"is only shard {shard[0]}/{shard[1]}" if (shard := header.get("shard")) else why
+        reasons.append(f"the run {why}: it has {recorded:,} of the plan's {counted(planned, 'case')}")
+    elif idle := [one["name"] for one, tally in templates if one["role"] == "subject" and not tally.passed]:
+        reasons.append(f"no case of {idle[0]} passed")
+    if not any(one["role"] == "subject" for one, _ in templates):
+        reasons.append("the plan varied none of these templates")
+    return reasons
+
+
+def _verdict(level: str, void: Sequence[str], statuses: Sequence[str]) -> str:
+    if void:
+        return f"This run certifies nothing: {void[0]}"
+    if unmet := statuses.count("unmet"):
+        return f"Not certified at {level}: {counted(unmet, 'requirement')} neither met nor waived"
+    waived = statuses.count("waived")
+    return f"Certified at {level}" + (f", with {counted(waived, 'requirement')} waived" if waived else "")

@@ -1,0 +1,120 @@
+"""The re-check of a failure on new data: was the ratio of its error to the baseline's only an unlucky draw?"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.engine.task import Task
+from runner.judge.case import with_denial
+from runner.plans.expand import redrawn
+from runner.results.build import overall
+from runner.results.types import CaseRecord, Finding
+from runner.schedule.executor import Executor
+from runner.spec.case import Case, Template
+from runner.spec.seeds import seed_for
+
+_ENOUGH = 3  # confirmed failures of a template, after which its others are not re-checked
+_ROUNDING = 1e-9  # a kernel with the baseline's very bits has a ratio of 1, less or more this
+
+Ratio = tuple[str, str]  # an output, and a check of it
+
+
+class Recheck:
+    """`settings` is a plan's `certificate.recheck`.
+
+    Each of its `checks` reads `figure <= factor * the baseline's`; the factor is the parameter of the check's name.
+    """
+
+    def __init__(self, settings: Mapping[str, Any], executor: Executor, deny: Collection[str]) -> None:
+        self._settings, self._executor, self._deny = settings, executor, deny
+        self._confirmed: Counter[Template] = Counter()
+
+    def applies(self, case: Case, record: CaseRecord) -> bool:
+        """Only to a variant that failed by those checks and nothing else."""
+        failed = _failed_checks(record)
+        if not (case.variant and failed) or self._confirmed[case.template] >= _ENOUGH:
+            return False
+        return {check for _, check in failed} <= set(self._settings["checks"]) and failed <= _ratios(record).keys()
+
+    def settle(self, case: Case, record: CaseRecord) -> None:
+        """Runs the case on new data, and amends its record. The executor must be idle."""
+        ratios: dict[Ratio, list[float]] = {key: [] for key in sorted(_failed_checks(record) or ())}
+        failures, broken = 0, []
+        for other in self._redraws(case):
+            if other["status"] == "skip":
+                continue
+            failures += other["status"] != "pass"
+            if other["status"] != "pass" and _failed_checks(other) is None:
+                broken.append(f"{other['status']}: {other['message']}")
+            for key, ratio in _ratios(other).items():
+                ratios.get(key, []).append(ratio)
+        cleared, said = self._conclusion(case, ratios, broken)
+        draws = min(map(len, ratios.values()))
+        message = f"re-checked on {draws:,} new draws, of which {failures:,} failed too: {said}"
+        record["recheck"] = {"cleared": cleared, "draws": draws, "failures": failures, "message": message}
+        if cleared:
+            record["warnings"].append({"code": "passed-recheck", "message": f"{record['message']}; {message}"})
+            record["status"], record["message"] = with_denial(Finding("pass"), record["warnings"], self._deny)
+        else:
+            record["message"] += f"; {message}"
+            self._confirmed[case.template] += 1
+
+    def _redraws(self, case: Case) -> Iterator[CaseRecord]:
+        once = replace(case, template=replace(case.template, repeat=1))
+        for record in self._executor.run([[Task(redrawn(once, number))] for number in range(self._settings["seeds"])]):
+            if "dump" in record:  # the case's own dump is enough
+                Path(record["dump"]).unlink(missing_ok=True)
+            yield record
+
+    def _conclusion(self, case: Case, ratios: dict[Ratio, list[float]], broken: list[str]) -> tuple[bool, str]:
+        settings = self._settings
+        if broken:
+            return False, f"{len(broken):,} in another way, such as {min(broken)}"
+        if min(map(len, ratios.values())) < settings["least_seeds"]:
+            return False, f"that is too few; {settings['least_seeds']:,} must be judged"
+        seed = seed_for(0, case.id, "the re-check")
+        lows = {key: _low_median(values, settings, seed) for key, values in ratios.items()}
+        (output, check), low = max(lows.items(), key=lambda pair: pair[1])
+        cleared = low <= settings["bound"] + _ROUNDING
+        figure = f"the {settings['quantile']:.1%} quantile of the median ratio for {check} of {output} is {low:.4g}"
+        return cleared, f"{figure}, {'within' if cleared else 'above'} the bound of {settings['bound']:g}"
+
+
+def _failed_checks(record: CaseRecord) -> set[Ratio] | None:
+    """None if the case went wrong in any other way too, such as by a guard, a NaN or a call that did not repeat."""
+    outputs = record.get("outputs") or []
+    of_outputs = overall(outputs, ()).message
+    if record["status"] != "fail" or record["message"] not in (of_outputs, f"{record.get('variant')}: {of_outputs}"):
+        return None
+    failed = set()
+    for output in (output for output in outputs if output["status"] != "pass"):
+        checks = {(output["name"], check["name"]) for check in output["checks"] if not check["passed"]}
+        if not checks or any(name == "nonfinite" for _, name in checks):
+            return None
+        failed |= checks
+    return failed
+
+
+def _ratios(record: CaseRecord) -> dict[Ratio, float]:
+    """Of each check that has a factor: the result's figure over the baseline's."""
+    ratios = {}
+    for output in record.get("outputs") or ():
+        factors = {standard["name"]: standard["params"] or {} for standard in output.get("standards", ())}
+        for check in output.get("checks", ()):
+            factor = factors.get(check["standard"], {}).get(check["name"])
+            if factor:
+                value, baselines = check["value"], check["limit"] / factor
+                ratio = value / baselines if baselines > 0 else math.inf
+                ratios[output["name"], check["name"]] = 0.0 if value == 0 else math.inf if math.isnan(ratio) else ratio
+    return ratios
+
+
+def _low_median(ratios: list[float], settings: Mapping[str, Any], seed: int) -> float:
+    """The lower end of a bootstrap interval for their median. They are sorted first, as they come in any order."""
+    import numpy as np
+
+    resamples = np.random.default_rng(seed).choice(sorted(ratios), (settings["resamples"], len(ratios)))
+    return float(np.quantile(np.median(resamples, axis=1), settings["quantile"], method="lower"))
