@@ -22,5 +22,7 @@ inputs:
 golden: conv2d(x, weight, padding=1)
 grad: [x, weight]
 xfail:
-  reason: The backward pass adds overlapping windows, and the items of the batch, in the input's dtype
-  when: dtype != fp32
+  - reason: The backward pass adds overlapping windows, and the items of the batch, in the input's dtype
+    when: dtype != fp32
+  - reason: The weight's gradient ignores the strides of x
+    when: variant in ('x-permuted', 'x-transposed', 'x-strided')

@@ -51,6 +51,7 @@ _ROWS: list[tuple[Rule, str]] = [
         upsample_bilinear2d_backward upsample_trilinear3d_backward""",
     ),
     (sums.matrix_product, "mm bmm mv dot vdot"),
+    (sums.bags, "_embedding_bag _embedding_bag_forward_only"),
     (sums.convolution, "convolution"),
     (sums.convolution_backward, "convolution_backward"),
     (sums.running_product, "prod cumprod"),
@@ -83,3 +84,4 @@ _ROWS: list[tuple[Rule, str]] = [
 RULES: dict[str, Rule] = {name: rule for rule, names in _ROWS for name in names.split()}
 RULES |= {name: pointwise.with_slope(slope) for name, slope in pointwise.SLOPES.items()}
 MOVING = frozenset(name for name, rule in RULES.items() if rule in (moves.move, pointwise.cast, pointwise.unchanged))
+BESIDE_STEPS: dict[str, Rule] = {"_softmax_backward_data": softmax.from_stored_result}  # of a decomposed call

@@ -29,7 +29,7 @@ def softmax(call: Call) -> Variance:
         relative += finite(of_scores)
     if arithmetic.stored and not weights.amin() >= arithmetic.stored.tiny:  # a subnormal one keeps fewer bits
         subnormal = finite(largest * arithmetic.stored.tiny / weights).clamp_min_(1)
-        relative += (square(subnormal) - 1) * (of_stored * averaged)
+        relative += finite(square(subnormal) - 1) * (of_stored * averaged)
 
     # That of their total, which is rounded, and then its reciprocal or its logarithm.
     squares = square(weights)
@@ -39,9 +39,28 @@ def softmax(call: Call) -> Variance:
     )
     of_total += (squares * relative).sum(dim, True) * (count if arithmetic.shared else 1)
     of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
+    if x.requires_grad:  # a backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held
+        of_total += (1 + _SCALINGS) * arithmetic.rounding(finite(top))
 
     relative.addcmul_(relative, weights, value=-2).add_(of_total).clamp_min_(0)
     if is_log:  # it may be made as x - logsumexp(x)
         sums = (top - largest.log(), largest.log(), shifted)
         return total(relative, *(arithmetic.rounding(value, arithmetic.stored) for value in sums))
     return at_least(relative.mul_(squares), (arithmetic.working.tiny * arithmetic.unit) ** 2)
+
+
+def from_stored_result(call: Call) -> Variance:
+    """What the gradient of attention's softmax gains, beside its own steps.
+
+    Its sum of `y * (g @ v.mT)` along a row is commonly made from `g * (y @ v)`, with the stored result of attention.
+    """
+    upstream, y, dim = call.args[:3]
+    name, factors = call.origin(upstream)
+    if name not in ("mm", "bmm") or dim % y.dim() != y.dim() - 1 or not upstream.is_contiguous():
+        return None
+    g, v = factors[0], factors[1].mT
+    if y.shape[-1] != v.shape[-2] or y.numel() != g.shape[:-1].numel() * y.shape[-1] or not y.numel():
+        return None
+    result = y.reshape(*g.shape[:-1], -1) @ v
+    of_sums = (square(g) * call.arithmetic.rounding(result, call.arithmetic.stored)).sum(-1)
+    return square(y) * of_sums.reshape(*y.shape[:-1], 1)

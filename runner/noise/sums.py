@@ -142,6 +142,29 @@ def summed(call: Call) -> Variance:
     return total(_of_terms(carried, squares, result), of_sum(arithmetic, count, squares, result, alike, weights), cuts)
 
 
+def bags(call: Call) -> Variance:
+    """The sums or means of embedding_bag."""
+    named, arithmetic = call.named, call.arithmetic
+    table, is_mean = named["weight"], named["mode"] == 1
+    if named["mode"] > 1 or named["per_sample_weights"] is not None or not call.out.numel():
+        raise TypeError("not a plain sum")
+
+    def of(values: Tensor) -> Tensor:
+        sums: Tensor = call.function(**named | {"weight": values.contiguous(), "mode": 0})[0]
+        return sums
+
+    squares, count = of(square(table)), of(torch.ones_like(square(table)))
+    result, carried = square(call.out) * (count.square() if is_mean else 1), call.read(table)
+    alike = share_alike(arithmetic, float(count.max()), table[sample_of(named["indices"]), 0])
+    own = of_sum(arithmetic, count, squares, result, alike, of_additions(arithmetic, count, call.out.numel()))
+    variance = total(own, None if carried is None else _of_terms(of(carried), squares, result))
+    return (
+        total(variance / count.square(), arithmetic.inner_step(call.out))
+        if is_mean and variance is not None
+        else variance
+    )
+
+
 def weighted(call: Call) -> Variance:
     """A call whose results are averages of its operands' elements, such as pooling, or the gradient of that."""
     arithmetic, out, data = call.arithmetic, call.out, call.args[0]

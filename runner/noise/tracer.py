@@ -15,12 +15,12 @@ from runner.noise import pointwise
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, square, total
 from runner.noise.call import Call, Rule, is_inexact, tensors_in
 from runner.noise.decompositions import DECOMPOSITIONS, JUMPING, aten
-from runner.noise.rules import MOVING, RULES
+from runner.noise.rules import BESIDE_STEPS, MOVING, RULES
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
 from runner.tensors.torch_bridge import torch
 
-_LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "erfc"})
+_LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "erfc", "mm", "bmm"})
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 _NUMBERS = frozenset({"item", "__float__", "__complex__"})
 _MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
@@ -151,7 +151,11 @@ class Tracer(TorchDispatchMode):
 
         rule = RULES.get(name) or (pointwise.library if torch.Tag.pointwise in func.tags else None)
         steps = DECOMPOSITIONS.get(name) or (None if rule else decomposition_table.get(func))
+        beside = BESIDE_STEPS.get(name)
+        more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
         if steps and (result := self._decomposed(name, steps, args, kwargs)) is not NotImplemented:
+            if isinstance(more, Tensor):
+                self.shadow.set_variance(result, total(self.shadow.variance(result), more))
             return result
         result = func(*args, **kwargs)
         if next(tensors_in(result), None) is not None:

@@ -95,3 +95,22 @@ name: a list of tensors in place
 op: torch.ops.aten._foreach_add_.List([a, b], [c, d], alpha=3)
 inputs: {a: [30, 16], b: [16], c: [30, 16], d: [16]}
 mutates: [a, b]
+---
+name: attention's gradients where the scores are large, or the values share a mean
+op: scaled_dot_product_attention(q, k, v)
+matrix: {data: [{dtype: fp32, std: 300, mean: 0}, {dtype: bf16, std: 1, mean: -100}]}
+inputs: {q: {shape: [1, 2, 35, 32], normal: [0, std]}, k: [1, 2, 67, 32], v: {shape: [1, 2, 67, 32], normal: [mean, 1]}}
+grad: [q, k, v]
+---
+name: a bag of one token many times over
+op: embedding_bag(token, table, starts, mode=how)
+matrix: {how: [sum, mean]}
+inputs:
+  token: {shape: [600], dtype: int64, values: 0}
+  table: {shape: [5, 19], uniform: [0.5, 1.5]}
+  starts: {dtype: int64, values: [0, 0, 3]}
+---
+name: weights so small that their reciprocals overflow
+op: softmax(x, 0)
+dtype: bf16
+inputs: {x: {shape: [1025, 19], normal: [0, 64]}}
