@@ -29,7 +29,7 @@ def requirements(
     ran += f", {len(own.rechecked):,} of them on the re-check" if own.rechecked else ""
     yield _row("verdicts", "every case passes", ran, not wrong, wrong)
     skipped = [item for tally in everything for item in tally.not_run.get("", ())]
-    yield _row("not-run", "no case is skipped, or too large", f"{len(skipped):,} not run", not skipped, skipped)
+    yield _row("not-run", "none, outside the scenarios", f"{len(skipped):,} skipped or too large", not skipped, skipped)
     yield from _counts(requires, own)
     yield from _conditions(requires, own)
     for group in requires["scenarios"]:
