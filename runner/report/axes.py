@@ -1,9 +1,10 @@
 """Which slices of a failing output are wrong, from the share of wrong elements along each of its axes."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from runner.results.types import OutputRecord
 
 _MOST_SPANS = 4  # more than these are not listed
 _STANDS_OUT = 4  # times the usual share
@@ -56,7 +57,7 @@ class Axis:
         return -(-place * self.size // len(self.percent))
 
 
-def axes_of(output: Mapping[str, Any]) -> list[Axis]:
+def axes_of(output: OutputRecord) -> list[Axis]:
     """Empty if the record does not say."""
     shape, shares = output.get("shape") or (), output.get("axes") or ()
     if len(shape) != len(shares) or not all(shares):

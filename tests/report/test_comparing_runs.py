@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from stored_runs import case, counting, header, store
 
@@ -81,6 +83,31 @@ def test_an_element_that_came_nearer_to_a_mismatch_has_grown(compare):
     _, found = compare([counting("a", 0.2)], [counting("a", 0.9)])
     assert found["Errors that grew while still passing (1)"] == [
         "a: out largest (nearest element) 0.2 -> 0.9, now 90% of its limit"
+    ]
+
+
+def test_an_edited_kernel_or_a_flag_is_one_line(folder, write, cli):
+    def run(name, *flags):
+        cli(
+            "cases.yaml", "--import", "one_line_kernel.py", "--device", "cpu", "--in-process", "--results", name, *flags
+        )
+
+    def changes(name):
+        blocks = cli("report", name, "--against", "first.jsonl").out.split("\n\n")
+        return [block for block in blocks if re.match(r".* \(\d+\)\n", block)]
+
+    cases = "{name: a, op: one_line_kernel.twice(x), inputs: {x: [8]}, golden: x * 2}\n---\n"
+    write("cases.yaml", cases + "{name: b, op: x + x, inputs: {x: [8]}, golden: x * 2}")
+    write("one_line_kernel.py", "def twice(x): return x + x")
+    run("first.jsonl")
+    run("unguarded.jsonl", "--no-guards")
+    assert changes("unguarded.jsonl") == ["Differences of imports and flags (1)\n  only this run has --no-guards"]
+    write("one_line_kernel.py", "def twice(x): return 2 * x")
+    write("cases.yaml", cases + "{name: b, op: 2 * x, inputs: {x: [8]}, golden: x * 2}")
+    run("edited.jsonl")
+    assert changes("edited.jsonl") == [
+        "Cases whose definition changed (1)\n  cases.yaml b",
+        "Differences of imports and flags (1)\n  one_line_kernel.py changed",
     ]
 
 

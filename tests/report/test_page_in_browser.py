@@ -73,7 +73,6 @@ def wrong_head():
     actual = golden.astype(np.float16)
     actual[:, 5] += 0.25
     output = json.loads(to_json({"name": "y", **runner.compare(actual, golden, standard="torch").as_record()}))
-    output["axes"] = [[13, 13], [0, 0, 0, 0, 0, 100, 0, 0], [13] * 6, [13] * 16]
     return case("attention[dtype=fp16,heads=8,length=6,width=16,causal=false]", "fail", outputs=[output])
 
 
@@ -93,6 +92,20 @@ def test_a_failure_is_shown_whole(page, visit):
     page.locator("#list a", has_text="attention").click()
     expect(page.locator(".slice")).to_have_text("y[:, 5, :, :]")
     expect(page.locator(".axes > b")).to_have_text("only 5")
+
+
+def test_a_real_run_names_its_op_and_dtype_and_reruns_a_pass(page, run_cases, folder):
+    text = """
+        name: padded
+        op: pad(a @ a, (0, 1))
+        inputs: {a: {shape: [4, 4], dtype: bf16}}
+        golden: pad(a @ a, (0, 1))
+    """
+    run_cases(text, "--html", "report.html")
+    page.goto((folder / "report.html").as_uri())
+    expect(page.locator("#rerun")).to_have_text("runner cases.yaml --id padded --device cpu")
+    expect_text(page.locator("#detail"), "pad(a @ a, (0, 1))", "bf16 [4, 4]", "Held to derived", "max_deviations 7")
+    expect(page.locator("#grid th")).to_have_text(["1 operator", "bf16", "padded"])
 
 
 def test_every_failing_operator_is_in_view(page, visit):
