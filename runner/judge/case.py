@@ -11,6 +11,8 @@ from runner.spec.case import Case
 from runner.spec.conditions import applicable
 from runner.tensors.host_tensor import HostTensor
 
+_OF_WEAK_DATA = ("golden-constant", "golden-nan", "all-overflow", "vacuous", "wide-allowance", "empty")
+
 
 def conclude(
     case: Case,
@@ -35,6 +37,8 @@ def conclude(
         if expected.status == "xfail":
             details["excused"] = f"{ending.status}: {ending.message}"
             ending = expected
+    if case.variant and not case.variant.salt:  # extreme data on purpose; the plain case tells whether it is weak
+        details["warnings"] = [one for one in details.get("warnings", []) if one["code"] not in _OF_WEAK_DATA]
     if case.variant and ending.status in BAD:
         ending = Finding(ending.status, f"{details['variant']}: {ending.message}")
     ending = with_denial(ending, details.get("warnings", ()), deny)

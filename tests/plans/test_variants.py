@@ -93,6 +93,10 @@ def test_a_known_fault_need_not_show_in_every_variant(under):
     )
 
 
+def test_data_that_is_weak_on_purpose_is_not_denied(under):
+    assert under("{fill: zero}", "op: x * 2\ninputs: {x: [99]}", "--deny", "all")["status"] == "pass"
+
+
 def test_an_xfail_may_name_a_variant(under):
     text = "op: x.clamp(max=9)\ngolden: x\ninputs: {x: [99]}\nxfail: {reason: clamps, when: variant == 'NAME'}"
     assert [under("{scale: 99}", text.replace("NAME", name))["status"] for name in ("x-it", "y-it")] == [
