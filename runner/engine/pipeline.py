@@ -20,6 +20,7 @@ from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.judge.outputs import judge_outputs
 from runner.judge.raises import is_lack_of_memory, judge_error
+from runner.load.native import calls_aclnn
 from runner.measure.comparison import OutputComparison
 from runner.measure.lazy import Lazy
 from runner.native.operator import is_native
@@ -72,6 +73,9 @@ class CaseRun:
                 for _ in range(self.template.repeat):
                     self._expect_error(self.template.raises)
                 return
+            variant = self.inputs.case.variant
+            if variant and variant.changes_layout and self.native and not calls_aclnn(self.template.op):
+                raise LeftOut("the op is given bare memory, with no strides", "nothing")
             with self._calling() as call:
                 self.got |= self._results(call)
                 expectations = self._expect(call)
@@ -104,7 +108,7 @@ class CaseRun:
         variant = self.inputs.case.variant
         if is_lack_of_memory(stop.__cause__):
             raise LeftOut(str(stop), "memory")
-        if isinstance(stop, OpRaised) and any(change.layout for change in variant.changes.values()):
+        if isinstance(stop, OpRaised) and variant.changes_layout:
             raise LeftOut(str(stop), "refused")
         if self._screened or variant.sizes:
             self.set_phase("golden")

@@ -94,6 +94,10 @@ class Variant:
         return "; ".join([*(f"{name} = {size}" for name, size in self.sizes.items()), *parts]) or "new draws"
 
     @property
+    def changes_layout(self) -> bool:
+        return any(change.layout for change in self.changes.values())
+
+    @property
     def written(self) -> dict[str, Any]:
         """As the key `variant` of a case."""
         inputs = {name: change.written for name, change in self.changes.items()}

@@ -7,6 +7,7 @@ import importlib
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -212,6 +213,8 @@ class Library:
             return _HELPERS[symbol]
         if symbol.startswith("torch_npu."):
             return self.vendor(symbol)
+        if symbol.startswith("module.") and (root := symbol.split(".")[1]) not in sys.modules and not find_spec(root):
+            raise BadInput(f"{root} is no Python module; a C function cannot be its own golden, so add `golden`")
         found = _walk(symbol.removeprefix("module."))
         space, _, name = symbol.rpartition(".")
         if self.device == "cpu" or space not in ("torch", "torch.fft"):

@@ -2,6 +2,7 @@
 
 import math
 import random
+import subprocess
 from collections import Counter
 
 import pytest
@@ -157,3 +158,14 @@ def test_a_mistake_in_a_plan(write, cli, text, words):
 def test_any_shape_stays_within_its_bounds(ranks, elements):
     for shape in (draw_shape(random.Random(seed), ranks, elements) for seed in range(200)):
         assert ranks[0] <= len(shape) <= ranks[1] and elements[0] <= math.prod(shape) <= elements[1]
+
+
+def test_a_c_function_is_given_no_other_layout(write, under):
+    write("twice.c", "void twice(float *x, long n) { while (n--) x[n] *= 2; }")
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", "libtwice.so", "twice.c"], check=True)
+    text, flags = (
+        "op: libtwice.twice(x, 6)\ninputs: {x: [2, 3]}\nmutates: [x]\ngolden: 2 * x",
+        ("--import", "./libtwice.so"),
+    )
+    assert under("{layout: strided}", text, *flags)["left_out"] == "nothing"
+    assert under("{scale: 8}", text, *flags)["status"] == "pass"
