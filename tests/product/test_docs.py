@@ -1,48 +1,219 @@
-"""Every YAML example in the manual is run. One that starts with `# fails` must fail."""
+"""The manual is true: its examples run, its links lead somewhere, and its tables agree with the product.
 
+Each page is followed from top to bottom in a folder of its own, as a reader would follow it:
+
+- A block whose first line is a comment that names a file is saved there. Any other case is saved under the first name
+  that a later command asks for; if none does, it is run by itself. One that starts with `# fails` must fail.
+- A command must exit with 0, or as its comment says. In a `console` block it must instead print the lines shown, but
+  for their figures.
+- The CPU stands in for every device.
+"""
+
+import json
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import warm_start
 import yaml
 
+from runner.results.warning_codes import WARNING_CODES
+
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 name_of = {"ids": lambda page: page.name}
 
+SETTING_UP = ("make", "pip", "source")  # the tests themselves run after these
+# A whole acceptance run takes minutes, so it is filtered, and then certifies nothing.
+CUT_DOWN = {"--plan cann-l0": "-k 'seed=0, or mismatched'", "--certificate": "# exits 1"}
+SOFTMAX = "op: softmax(x, -1)\ndtype: [fp16, bf16]\ninputs: {x: [4, 33]}\n"
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+def dumped_tensors(write):
+    golden = np.random.default_rng(0).normal(size=(100, 60))
+    result = golden.astype(np.float16)
+    np.save("golden.npy", golden)
+    np.save("out.npy", result)
+    result.tofile("out.bin")
+    np.concatenate([np.zeros(16, np.float16), np.pad(result, ((0, 0), (0, 4))).ravel()]).tofile("buffer.bin")
 
 
-# The examples of native.md need C code, so tests/native runs them.
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml") and page.stem != "native"], **name_of)
-def test_the_examples_run(page, write, cli, records):
-    imports, cases = [], []
-    for text in blocks(page, "python"):
+def other_tools_cases(write):
+    tensor = {"name": "", "type": "tensor", "dtype": "fp16", "shape": [3, 5], "range_values": [-4, 4]}
+    write("atk.json", json.dumps([{"id": 0, "name": "torch.add", "api_type": "function", "inputs": [tensor] * 2}]))
+    columns = "testcase_name,op_name,input_shapes,input_dtypes,output_dtypes"
+    write("kernel.csv", f"""{columns}\nsmall,square,"((4,6),)","('float16',)","('float16',)"\n""")
+
+
+def built_kernels(write):
+    if not shutil.which("gcc"):
+        pytest.skip("gcc is not installed")
+    Path("build").mkdir()
+    for target in (["build/add"], ["build/libkernels.so", "-shared", "-fPIC"]):
+        subprocess.run(["gcc", ROOT / "tests/native/c/kernels.c", "-o", *target], check=True)
+
+
+# What a page takes its reader to have, besides a folder of cases.
+BELONGINGS = {
+    "capture": lambda write: write("model.py", "import torch\ntorch.randn(8, 33).softmax(-1)\n"),
+    "compare": dumped_tensors,
+    "definitions": lambda write: write(
+        "my_port.py", "def npu_fast_gelu(x):\n    return (x.float() * (1.702 * x.float()).sigmoid()).to(x.dtype)\n"
+    ),
+    "importing": other_tools_cases,
+    "native": built_kernels,
+}
+
+
+def without_figures(line):
+    return re.sub(r"-?\d[\d.]*(e[-+]\d+)?", "0", " ".join(line.split()))
+
+
+class Reader:
+    """Does what each kind of block tells a reader to do."""
+
+    def __init__(self, write, cli, records):
+        self.write, self.cli, self.records = write, cli, records
+        self.imports = []
+        self.unsaved = None  # the latest YAML that has no name yet
+
+    def yaml(self, text):
+        self.finish()
+        named = re.match(r"# ([\w/-]+\.yaml)\n", text)
+        if not named:
+            self.unsaved = text
+            return
+        path = self.write(named[1], text)
+        if path.parent.name == "standards":
+            self.use_standard(path)
+
+    def python(self, text):
         if named := re.match(r"# (\w+\.py)\n", text):
-            imports += ["--import", write(named[1], text)]
-    for number, text in enumerate(blocks(page, "yaml")):
-        if "op" in next(yaml.safe_load_all(text)):
-            cases.append(write(f"example-{number}.yaml", text))
-        elif named := re.match(r"# (goldens/[\w-]+\.yaml)", text):
-            write(named[1], text)
+            self.imports.append(self.write(named[1], text))
         else:
-            named = re.match(r"# (standards/[\w-]+\.yaml)", text)
-            path = write(named[1] if named else f"standards/example-{number}.yaml", text)
-            cases.append(write(f"use-{number}.yaml", f"op: x + 0\ndtype: fp16\ninputs: {{x: [9]}}\nstandard: {path}"))
-    for path in cases:
-        text = path.read_text()
-        place = imports if any(f"{module.stem}." in text for module in imports[1::2]) else ["--in-process"]
-        done = cli(path, "--device", "cpu", "--results", "results.jsonl", *place)
-        due = 1 if text.startswith("# fails") else 5 if re.search(r"torch_npu|FRACTAL|device: npu", text) else 0
-        assert done.code == due, f"{text}\n{done.said}"
-        assert ("fail" in {record["status"] for record in records()}) == (due == 1)
+            exec(text, {})
+
+    def toml(self, text):
+        self.write("pyproject.toml", text)
+        self.command("runner list cases")
+
+    def text(self, text):
+        assert not re.search(r"^runner ", text, re.MULTILINE), "a command belongs in a `sh` block"
+        self.console(text)
+
+    def sh(self, text):
+        for line in text.splitlines():
+            self.command(line)
+
+    def console(self, text):
+        for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+            line, *shown = session.splitlines()
+            printed = self.command(line, any_code=True)
+            lines = map(without_figures, printed.splitlines())
+            for wanted in shown:  # each search goes on from the last, so the order counts
+                assert wanted.strip() == "..." or without_figures(wanted) in lines, f"{wanted}\nis not in\n{printed}"
+
+    def command(self, line, any_code=False):
+        for flag, more in CUT_DOWN.items():
+            if flag in line:
+                line = f"{line.partition('#')[0]} {more}"
+        program, *words = shlex.split(re.sub(r"--device \S+", "--device cpu", line), comments=True)
+        if program in SETTING_UP:
+            return ""
+        words = [sys.executable if word == "python" else word for word in words]
+        for before, word in zip(["", *words], words, strict=False):
+            if word.endswith(".yaml") and before != "-o" and self.unsaved and not Path(word).exists():
+                self.write(word, self.unsaved)
+                self.unsaved = None
+        due = 0
+        if stated := re.search(r"#.*exits (\d)", line):
+            due = int(stated[1])
+        elif words[0].endswith(".yaml") and Path(words[0]).read_text().startswith("# fails"):
+            due = 1
+        if program == "runner":
+            done = self.cli(*words)
+            code, printed = done.code, done.said
+        else:
+            assert program == "pytest", f"nothing runs this command: {line}"
+            done = subprocess.run([*warm_start.arguments(program), *words], capture_output=True, text=True)
+            code, printed = done.returncode, done.stdout + done.stderr
+        assert any_code or code == due, f"{line}\n{printed}"
+        return printed
+
+    def finish(self):
+        text, self.unsaved = self.unsaved, None
+        if text and {"op", "program"} & set(next(yaml.safe_load_all(text))):
+            self.run_case(text)
+        elif text:
+            self.use_standard(self.write("standards/example.yaml", text))
+
+    def use_standard(self, path):
+        self.run_case(f"op: x + 0\ndtype: fp16\ninputs: {{x: [9]}}\nstandard: {path}")
+
+    def run_case(self, text):
+        imports = [f"--import={module}" for module in self.imports if f"{module.stem}." in text]
+        flags = ["--device", "cpu", "--results", "results.jsonl", *(imports or ["--in-process"])]
+        done = self.cli(self.write("example.yaml", text), *flags)
+        due = "pass"
+        if text.startswith("# fails"):
+            due = "fail"
+        elif re.search(r"torch_npu\.|aclnn\.", text):  # tests/native runs the aclnn example on its pretend CANN
+            due = "skip"
+        assert done.code == {"pass": 0, "fail": 1, "skip": 5}[due], f"{text}\n{done.said}"
+        assert due in {record["status"] for record in self.records()}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], **name_of)
+def test_the_examples_run(page, write, cli, records, monkeypatch):
+    monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
+    write("cases/softmax.yaml", SOFTMAX)
+    if page.stem in BELONGINGS:
+        BELONGINGS[page.stem](write)
+    reader = Reader(write, cli, records)
+    for language, text in BLOCK.findall(page.read_text()):
+        getattr(reader, language or "text")(text)
+    reader.finish()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, **name_of)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
+
+
+def named_in_table(page, heading):
+    """The names in the first column of the first table whose header starts so."""
+    text = (ROOT / "docs" / page).read_text()
+    rows = text[text.index(f"\n| {heading} |") :].strip().split("\n\n")[0].splitlines()[2:]
+    return {name for row in rows for name in re.findall(r"`([^`]+)`", row.split("|")[1])}
+
+
+def test_the_tables_agree_with_the_product():
+    assert named_in_table("running.md", "Code") == set(WARNING_CODES)
+    assert named_in_table("cases.md", "Set") == {path.name for path in ROOT.glob("cases/*/")}
+    schema = json.loads((ROOT / "schemas/standard.schema.json").read_text())
+    assert named_in_table("formulas.md", "Key") == set(schema["properties"])
+    packages = {path.parent.name for path in ROOT.glob("runner/*/__init__.py")}
+    assert packages <= named_in_table("architecture.md", "Package")
+
+
+def test_the_table_of_standards_is_made_from_their_files():
+    paths = sorted(ROOT.glob("standards/*.yaml"), key=lambda path: path.stem)
+    descriptions = {path.stem: yaml.safe_load(path.read_text())["description"] for path in paths}
+    table = "".join(f"| `{name}` | {text.replace('|', '&#124;')} |\n" for name, text in descriptions.items())
+    assert f"|---|---|\n{table}\n" in (ROOT / "docs/standards.md").read_text(), f"the rows should be:\n{table}"
