@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import warm_start
 import yaml
 
@@ -97,6 +98,7 @@ class Reader:
         if named := re.match(r"# (\w+\.py)\n", text):
             self.imports.append(self.write(named[1], text))
         else:
+            torch.manual_seed(0)
             exec(text, {})
 
     def toml(self, text):
