@@ -87,6 +87,7 @@ NOT_PASSING = {  # the case, its status and words of its message
         "skip",
         "npu_swiglu.new, which torch_npu 2",
     ),
+    "eager-arrays": ("op: a * a\ninputs: {a: {shape: [33], as: numpy}}", "error", "not tested"),
     "other-chip": (COPY + "requires: {soc: Ascend950}", "skip", "Ascend950"),
     "sizes": (
         "op: x * x\nmatrix: {n: [1000, 150000, 300000]}\ninputs: {x: {shape: [n], values: 1}}\nstandard: exact",
