@@ -107,6 +107,7 @@ def _yaml(path: Path, text: str, choices: Choices) -> Source:
 
 def _table(path: Path, rows: Iterable[Row], choices: Choices, sheet: str = "") -> Source:
     plugin, task = Plugin(path, choices), Task(path.parent, choices)
+    located = path.absolute()
 
     def fill(row: Row, draft: Draft, choices: Choices) -> None:
         cells = row.cells
@@ -115,9 +116,9 @@ def _table(path: Path, rows: Iterable[Row], choices: Choices, sheet: str = "") -
         if not cells.keys().isdisjoint(cann_bench.MARKS) and cells.keys().isdisjoint(_TTK_MARKS):
             cann_bench.fill_from_text(task, cells, draft, choices)
         elif cells.get("api_name", "").startswith(ACLNN):
-            aclnn.fill(path, plugin, cells, draft, choices)
+            aclnn.fill(located, plugin, cells, draft, choices)
         elif "api_name" not in cells and ("op_name" in cells or "input_shapes" in cells):
-            kernel.fill(path, plugin, cells, draft, choices)
+            kernel.fill(located, plugin, cells, draft, choices)
         else:
             end_to_end.fill(cells, draft, choices)
 

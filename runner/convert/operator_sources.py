@@ -1,4 +1,7 @@
-"""What the sources of a CANN operator, in the folder above its tests, say of its parameters."""
+"""What the sources of a CANN operator, in the folder above its tests, say of its parameters.
+
+Answers are kept by the path of the file of cases, which must be absolute.
+"""
 
 import functools
 import re
@@ -9,12 +12,14 @@ from runner.errors import BadInput
 from runner.native.header import Parameter, declarations_in
 from runner.text import decode
 
+TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
+
 _LEVELS = 5  # as far up as OPERATOR/tests/st/NAME/FILE needs, and one more
 _INPUT = re.compile(r'\bInput\(\s*"(\w+)"')
 
 
 def _above(cases: Path, folder: str) -> list[Path]:
-    return [parent / folder for parent in cases.absolute().parents[:_LEVELS] if (parent / folder).is_dir()]
+    return [parent / folder for parent in cases.parents[:_LEVELS] if (parent / folder).is_dir()]
 
 
 @functools.lru_cache(maxsize=256)

@@ -118,6 +118,16 @@ def test_a_header_above_the_file_gives_the_outputs(atk, write):
     assert document["golden"] == "torch.sort(input)"
 
 
+def test_a_header_orders_the_arguments_by_name_around_an_output(atk, write):
+    declared = "aclTensor* x, int64_t dim, aclTensor* y, aclTensorList* out, int mode, uint64_t* n, aclOpExecutor** e"
+    write("op/op_api/aclnn_op.h", f"aclnnStatus aclnnOpGetWorkspaceSize({declared});")
+    named = [tensor("x", format="ND"), tensor("y"), attr("dim", "int", 1), attr("mode", "int", 2)]
+    cases = [case("", *inputs, api_type="mine") for inputs in (named, [one | {"name": ""} for one in named])]
+    done = atk(cases, "--golden", "x", name="op/tests/st/aclnnOp/atk.json")
+    assert [document["op"] for document in documents(done.out)] == ["aclnn.Op(x, 1, y, out, 2)"]
+    assert "case 1 is not converted: aclnnOp takes x, dim, y, out, mode" in done.err
+
+
 def test_an_expression_sees_the_rows_arguments(atk, run_cases):
     def outcome(golden):
         return statuses(run_cases(atk([EXECUTOR], "--op", "{name}", "--golden", golden).out))

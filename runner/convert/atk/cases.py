@@ -13,10 +13,11 @@ from runner.convert.call import Argument, OrderedCall, call_text, writes_in_plac
 from runner.convert.cells import Code, field_of
 from runner.convert.choices import ACLNN, Choices, given_call, is_aclnn, is_function, lacking, require_golden
 from runner.convert.draft import Draft, is_name
-from runner.convert.operator_sources import aclnn_parameters
+from runner.convert.operator_sources import TENSOR_TYPES, aclnn_parameters
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.source import Entry, Source
 from runner.convert.tensors import result_dtype, tensors_in
+from runner.native.header import Parameter
 
 # The comparisons whose names say all there is to know of them.
 _STANDARDS = {"md5": "bitwise", "equal": "exact"}
@@ -29,11 +30,11 @@ def is_cases(data: Any) -> bool:
 
 
 def read(path: Path, cases: list[Any]) -> Source:
-    entries = []
+    entries, located = [], path.absolute()
     for number, case in enumerate(cases, 1):
         name = case.get("id") if isinstance(case, dict) else None
         entries.append(
-            Entry(number, name if isinstance(name, int | str) else None, functools.partial(_fill, path, case))
+            Entry(number, name if isinstance(name, int | str) else None, functools.partial(_fill, located, case))
         )
     return Source(path, entries, "item")
 
@@ -74,19 +75,30 @@ def _aclnn_call(draft: Draft, call: OrderedCall, path: Path, api: str) -> str:
     """ATK lists the operator's arguments in order, less its outputs."""
     if not is_name(api):
         raise Unconvertible("`aclnn_name` names no operator; give --op", Kind.NO_OP)
-    declared = aclnn_parameters(path, api)
-    if declared is None:
-        count = 0 if api.startswith("Inplace") else 1
-        draft.note("with no header in op_api/, an aclnn operator is taken to have one output, last; check `op`")
-    else:
-        count = len(declared) - len(call.codes)
-        if count < 0 or any(parameter.type != "aclTensor*" for parameter in declared[len(call.codes) :]):
-            cause = f"aclnn{api} takes {', '.join(parameter.name for parameter in declared)}"
-            raise lacking(draft, Kind.NO_OP, cause, "write out its call with --op")
-    outputs = ["out"] if count == 1 else [f"out{index}" for index in range(count)]
+    if declared := aclnn_parameters(path, api):
+        return call_text(f"{ACLNN}.{api}", _as_declared(draft, call, api, declared), {})
+    draft.note("with no header in op_api/, an aclnn operator is taken to have one output, last; check `op`")
+    return call_text(f"{ACLNN}.{api}", call.codes if api.startswith("Inplace") else [*call.codes, Code("out")], {})
+
+
+def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[Parameter]) -> list[Any]:
+    """The last tensors of the header are the outputs. The arguments fill the rest, by name if they have its names."""
+    count = len(declared) - len(call.codes)
+    outputs = [one.name for one in declared if one.type in TENSOR_TYPES][-count:] if count > 0 else []
+    inputs = {one.name: one.type for one in declared if one.name not in outputs}
+    names = call.names if sorted(call.names) == sorted(inputs) else list(inputs)
+    if len(names) != len(call.codes) or not all(map(_fits, call.arguments, map(inputs.get, names))):
+        cause = f"aclnn{api} takes {', '.join(one.name for one in declared)}"
+        raise lacking(draft, Kind.NO_OP, cause, "write out its call with --op")
+    buffers = ["out"] if count == 1 else [f"out{index}" for index in range(count)]
     if count > 1:
-        draft.case["outputs"] = outputs
-    return call_text(f"{ACLNN}.{api}", [*call.codes, *map(Code, outputs)], {})
+        draft.case["outputs"] = buffers
+    codes = dict(zip([*names, *outputs], [*call.codes, *map(Code, buffers)], strict=True))
+    return [codes[one.name] for one in declared]
+
+
+def _fits(argument: Argument, c_type: str | None) -> bool:
+    return argument.value is None or c_type == "aclScalar*" or argument.is_tensor == (c_type in TENSOR_TYPES)
 
 
 def _arguments(inputs: list[Any], chance: random.Random, draft: Draft) -> list[Argument]:

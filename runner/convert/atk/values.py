@@ -5,7 +5,7 @@ import random
 from collections.abc import Mapping
 from typing import Any
 
-from runner.convert.cells import as_number, checked, field_of, is_real, shape_of, with_tuples
+from runner.convert.cells import as_number, as_tuple, checked, field_of, is_real, shape_of, with_tuples
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.tensors import Formula, Note, Tensor, drawn_between, drawn_number, held_by, shortened
 from runner.dtypes import BOOL, DTYPES, FP64, DType, dtype_named
@@ -98,7 +98,7 @@ def _tensor(item: Mapping[str, Any], given: Any, dtype: DType, chance: random.Ra
     shape = shape_of(item)
     if item.get("outlier_values"):
         note("outlier_values is not converted")
-    for form in [name for key in ("format", "formate") for name in field_of(item, key, list, [])]:
+    for form in [name for key in ("format", "formate") for name in as_tuple(with_tuples(item.get(key)))]:
         if form not in _PLAIN_FORMATS:
             note(f"the format {form} is not converted: the tensor is row-major")
     return Tensor(shape, dtype, _data(given, dtype, chance, note))

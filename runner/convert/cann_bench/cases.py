@@ -142,8 +142,11 @@ def _add_inputs(
     keywords: dict[str, Any] = {
         name: draft.attribute(name, value) for name, value in attributes.items() if task.hook_takes(name)
     }
-    keywords |= dict.fromkeys(task.declared_inputs[len(names) :]) | dict(zip(names, codes, strict=True))
-    hook = call_text(f"{task.module.root}.{HOOK}", (), keywords)
+    if task.hook_takes_tensors_in_order:
+        hook = call_text(f"{task.module.root}.{HOOK}", codes, keywords)
+    else:
+        keywords |= dict.fromkeys(task.declared_inputs[len(names) :]) | dict(zip(names, codes, strict=True))
+        hook = call_text(f"{task.module.root}.{HOOK}", (), keywords)
     for index in replaced:
         tensor = tensors[index]
         if isinstance(tensor, list):

@@ -99,6 +99,11 @@ class Task:
         function = self._python.functions.get(HOOK) if self._python else None
         return signature_of_def(function) if function else None
 
+    @property
+    def hook_takes_tensors_in_order(self) -> bool:
+        """Whether it gathers them as `*args`, where keywords would not reach it."""
+        return bool(self._python and self._python.functions[HOOK].args.vararg)
+
     def hook_takes(self, attribute: str) -> bool:
         return bool(self._hook and (self._hook.takes_any_keyword or attribute in self._hook.names))
 

@@ -11,7 +11,7 @@ from runner.convert.call import Argument, OrderedCall, call_text
 from runner.convert.cells import Code, as_tuple, checked
 from runner.convert.choices import ACLNN, Choices, given_call, is_aclnn, require_golden
 from runner.convert.draft import Draft, is_name
-from runner.convert.operator_sources import aclnn_parameters
+from runner.convert.operator_sources import TENSOR_TYPES, aclnn_parameters
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.tensors import Tensor, TensorArgument, drawn_number, result_dtype, tensors_in
 from runner.convert.ttk.row import SHARED_LITERALS, Plugin, TableRow
@@ -24,7 +24,6 @@ LITERALS = (
     *("output_tensor_indexes", "output_inplace_indexes", "scalar_dtypes", "scalar_data_ranges"),
 )
 
-_TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
 _WRITTEN = re.compile(r"(?!grad_?[oO]ut|attentionOut)(\w*(Ref|Out|Output)(Optional)?|out)")
 
 
@@ -37,7 +36,7 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
         raise Unconvertible("tensor_view_shapes is empty; it lists the inputs and the outputs")
     count = len(entries_of(row.cells[VIEWS.shapes], 1))
     declared = aclnn_parameters(path, api)
-    names = [one.name for one in declared if one.type in _TENSOR_TYPES] if declared else [""] * count
+    names = [one.name for one in declared if one.type in TENSOR_TYPES] if declared else [""] * count
     if len(names) != count:
         raise Unconvertible(f"aclnn{api} takes {len(names)} tensors ({', '.join(names)}), and the row has {count}")
     written = row.indexes("output_tensor_indexes", count) or _written(api, names, draft)
@@ -115,7 +114,7 @@ def _declared_order(
     numbered, listed = iter(enumerate(tensors)), []
     for parameter in declared:
         name, index = parameter.name, -1
-        if parameter.type in _TENSOR_TYPES:
+        if parameter.type in TENSOR_TYPES:
             index, tensor = next(numbered)
             value: Any = with_values(tensor, row.attributes.get(name), name)
         elif name in row.attributes or name.endswith("Optional"):
