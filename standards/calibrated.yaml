@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/standard.schema.json
 description: As close as a kernel that works in float32 and rounds at the end; needs no per-op tolerance
-source: The project's own. docs/calibrated.md explains it and gives its measured rates
+source: The project's own. docs/calibrated.md explains it
 params:
   all:
     unit: 2**-24  # the relative rounding of the kernel's own arithmetic
