@@ -30,7 +30,8 @@ let:
   # Two short cuts. A result that is correctly rounded, or nearly, needs neither the sensitivity nor the baseline.
   plain: max(ratio(error, ulp / 2 + rms_noise * own_units * unit * abs(golden))) <= 1
   golden_middle: 2 ** mean(log2(abs(golden)), where=golden != 0)
-  golden_upper: 2 ** mean(log2(abs(golden)), where=abs(golden) >= golden_middle / 2)
+  golden_higher: 2 ** mean(log2(abs(golden)), where=abs(golden) >= golden_middle / 2)
+  golden_upper: 2 ** mean(log2(abs(golden)), where=abs(golden) >= golden_higher / 2)
   golden_scale: maximum(abs(golden), rms(golden, where=abs(golden) <= 16 * golden_upper))
   least_noise: unit * maximum(own_units, growth * sqrt(k)) * golden_scale
   share_of_top: abs(golden) / max(abs(golden))
@@ -42,7 +43,8 @@ let:
   probed: fan_in < inf
   size: maximum(sensitivity, abs(golden))
   middle: 2 ** mean(log2(size), where=size > 0)
-  upper: 2 ** mean(log2(size), where=size >= middle / 2)  # a long tail of tiny sizes pulls `middle` far down
+  higher: 2 ** mean(log2(size), where=size >= middle / 2)  # a long tail of tiny sizes pulls `middle` far down
+  upper: 2 ** mean(log2(size), where=size >= higher / 2)
   filled: not any(1 / 1024 < size / max(size) < 1 / 8) and count(0 < size <= max(size) / 1024) >= 2  # as by a mask
   typical: rms(size, where=size <= minimum(16 * upper, max(size) / 1024 if filled else inf))
   scale: maximum(size, typical)

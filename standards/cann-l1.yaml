@@ -7,7 +7,7 @@ departures:
     The baseline counts as having at least one element off by `floor` ulps, which follows the output's scale. The sources
     use a fixed floor, available as fixed_floor: 0, 1e-7 (opbase) or small_value (TTK, which hides fp32 errors).
   - Where only the baseline overflowed, a correctly rounded result passes and any other is not judged.
-  - The bootstrap re-check over new seeds is not included.
+  - The bootstrap re-check over new seeds is made only under --plan.
   - hifloat32 has 10 fraction bits here. HF32 on the 910B keeps 11.
 params:
   all: {mare: 5, mere: 1.5, rmse: 1.5, small_ratio: 2, floor: 1, fixed_floor: 0}

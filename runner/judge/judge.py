@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from runner.errors import BadInput
+from runner.judge.allowance import wide_allowance
 from runner.judge.diagnose import diagnose
 from runner.judge.mismatches import find_mismatches
 from runner.judge.outcome import apply_standard
@@ -29,12 +30,19 @@ def judge(
     if not standards:
         raise BadInput("name at least one standard")
     try:
-        return _judge(comparison, standards, listing)
+        verdict = _judge(comparison, standards, listing)
     except NoNoise as reason:
-        fallbacks = [
-            replace(one.fallback, ignores_judge_as=one.ignores_judge_as) if one.fallback else one for one in standards
-        ]
-        return replace(judge(comparison, fallbacks, listing), no_noise=str(reason))
+        return replace(judge(comparison, list(map(_fallback, standards)), listing), no_noise=str(reason))
+    wary = [_fallback(one) for one in standards if one.fallback and one.wide_allowance == "fallback"]
+    if wary and verdict.passed and (wide := wide_allowance(comparison, verdict.arithmetic)):
+        second = judge(comparison, wary, listing)
+        if second.status == "fail":
+            return replace(second, message=f"{second.message}; judged under {second.standard}, since {wide}")
+    return verdict
+
+
+def _fallback(standard: Standard) -> Standard:
+    return replace(standard.fallback, ignores_judge_as=standard.ignores_judge_as) if standard.fallback else standard
 
 
 def _judge(comparison: Comparison, standards: Sequence[Standard], listing: MismatchLimits | None) -> Verdict:

@@ -191,7 +191,9 @@ class Catalogue:
         if base is None:
             return None
         checks = base.checks | data.get("checks", {})
-        options: dict[str, Any] = {option: str(data[option]) for option in OPTIONS if option in data}
+        options: dict[str, Any] = {
+            option: str(data[option]) for option in (*OPTIONS, "wide_allowance") if option in data
+        }
         if "arithmetic" in data and "arithmetic" not in broken:
             options["arithmetic"] = tuple(kind for kind in ARITHMETIC if kind in data["arithmetic"])
         if "fallback" in data and "fallback" not in broken:

@@ -51,7 +51,7 @@ def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bo
     """In two passes."""
     mean = _mean(x, dim, True)
     centred = x - mean
-    sums: Tensor = aten.sum((centred.abs() if x.is_complex() else centred).square(), dim, keepdim)
+    sums: Tensor = aten.sum((centred.abs() if x.is_complex() else centred) ** 2, dim, keepdim)
     count = x.numel() // max(sums.numel(), 1) - (1 if correction is None else correction)
     return sums / max(count, 0), mean.reshape(sums.shape)
 
@@ -65,7 +65,7 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: fl
     axes = list(range(x.dim() - len(shape), x.dim()))
     mean = _mean(x, axes, True)
     centred = x - mean
-    rstd = (_mean(centred.square(), axes, True) + eps).rsqrt()
+    rstd = (_mean(centred**2, axes, True) + eps).rsqrt()
     result = centred * rstd
     if weight is not None:
         result = result * weight
@@ -81,7 +81,7 @@ def _distances(a: Tensor, b: Tensor) -> Any:
     """From the differences. Expanding the square cancels where two points are close."""
     if a.numel() * b.shape[-2] > _MOST_DIFFERENCES:
         return NotImplemented
-    return (a.unsqueeze(-2) - b.unsqueeze(-3)).square().sum(-1).sqrt()
+    return (a.unsqueeze(-2) - b.unsqueeze(-3)).pow(2).sum(-1).sqrt()
 
 
 def _logit(x: Tensor, eps: float | None = None) -> Tensor:

@@ -17,6 +17,7 @@ _COHERENT = 1 / 4  # the share of the terms' relative variance that they are tak
 # A matrix unit cuts its running sum toward zero. These are twice an H100's, in units for each term, to cover an A100.
 _CUT_OF_RESULT, _CUT_OF_TERMS = 0.22, 0.07
 _FP8_UNIT = 2.0**-13  # an H100 keeps this much of a sum of 8-bit floats
+_SQUARED = 9  # the variance that covers the square of an error, in fourth powers of that error's deviation
 _TF32_UNIT = 2.0**-10
 _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
 _SPLITS = 8  # partial sums, where a case lets them be stored
@@ -139,7 +140,42 @@ def summed(call: Call) -> Variance:
             weights + of_matrix_unit(arithmetic, count, groups),
             _of_fp8_terms(arithmetic, count, squares, result),
         )
-    return total(_of_terms(carried, squares, result), of_sum(arithmetic, count, squares, result, alike, weights), cuts)
+    carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
+    own = of_sum(arithmetic, count, squares, result, alike, weights)
+    return total(_of_terms(carried, squares, result), of_centre, own, cuts)
+
+
+def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Variance, Tensor] | None:
+    """In a sum of (x - m)**2, all terms share the error of m, which cancels if m is their mean.
+
+    Gives the terms' other errors added up, and what is left of that of m, or of a running mean's wander.
+    """
+    (name, factors), (earlier, ends) = call.origin(data), call.shadow.facts(data).earlier or ("", ())
+    is_square = (name == "mul" and factors[0] is factors[1]) or (
+        name == "pow" and isinstance(factors[1], int | float) and factors[1] == 2
+    )
+    if call.name != "sum" or not is_square or earlier != "sub" or not all(map(is_inexact, ends)) or data.is_complex():
+        return None
+    (x, centre), distances, arithmetic = ends, factors[0], call.arithmetic
+    axes = [axis % max(data.dim(), 1) for axis in call.named.get("dim") or range(data.dim())]
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(data.shape))
+    if not (x.shape == distances.shape == data.shape and centre.numel() == call.out.numel() and data.is_contiguous()):
+        return None
+    if torch.broadcast_shapes(centre.shape, kept) != kept:
+        return None
+
+    def added(terms: Tensor) -> Tensor:
+        return terms.sum(axes).reshape(call.out.shape)
+
+    of_centre = total(call.read(centre), torch.zeros_like(square(centre)))
+    of_distances = total(
+        call.read(x), arithmetic.rounding(distances, arithmetic.stored) * (count if arithmetic.shared else 1)
+    )
+    assert of_centre is not None and of_distances is not None
+    of_centre, wander = (one.reshape(call.out.shape) for one in (of_centre, arithmetic.rounding(centre) * count / 3))
+    of_squares = arithmetic.rounding(data, arithmetic.stored) * (count if arithmetic.shared else 1)
+    left = 4 * square(added(distances)) * of_centre + _SQUARED * square(count * of_centre)
+    return added(4 * square(distances) * of_distances + of_squares), left + 4 * added(square(distances)) * wander
 
 
 def bags(call: Call) -> Variance:

@@ -20,7 +20,7 @@ from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
 from runner.tensors.torch_bridge import torch
 
-_LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "erfc", "mm", "bmm"})
+_LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erfc", "mm", "bmm"})
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 _NUMBERS = frozenset({"item", "__float__", "__complex__"})
 _MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
@@ -232,9 +232,10 @@ class Tracer(TorchDispatchMode):
             if self.explains:
                 facts.cause = max(self._growth(call, t), *(one.cause for one in before), (0.0, ""))
         if call.name in _LOOKED_BACK_AT:
-            for facts in before:
-                facts.origin = None  # or else each value of a loop would keep all the earlier ones alive
-            self.shadow.facts(call.out).origin = call.name, call.args
+            made = self.shadow.facts(call.out)
+            made.origin, made.earlier = (call.name, call.args), before[0].origin if before else None
+            for facts in before:  # or else each value of a loop would keep all the earlier ones alive
+                facts.origin = facts.earlier = None
 
     def _growth(self, call: Call, t: Tensor) -> tuple[float, str]:
         """How many times larger the relative noise is after the call than before it."""

@@ -27,6 +27,7 @@ class Standard:
     baseline: str = "required"
     arithmetic: tuple[str, ...] = ()  # the kinds whose noise is tried, in order
     fallback: "Standard | None" = None  # for a golden with no noise
+    wide_allowance: str = "warn"  # or "fallback": a pass on a wide allowance must be one under the fallback too
     ignores_judge_as: bool = False  # imposed on a case, whose `judge_as` therefore does not apply to it
 
     @property
@@ -37,6 +38,8 @@ class Standard:
             options["arithmetic"] = list(self.arithmetic)
         if self.fallback:
             options["fallback"] = self.fallback.definition
+        if self.wide_allowance != "warn":
+            options["wide_allowance"] = self.wide_allowance
         return {"params": self.params, "let": self.lets, "checks": self.checks, **options}
 
     @functools.cached_property

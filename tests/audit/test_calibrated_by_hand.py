@@ -54,7 +54,8 @@ def elements_of(subject):
 
 def typical_size(sizes):
     top, middle = max(sizes), 2 ** mean(math.log2(size) for size in sizes if size)
-    ceiling = 16 * 2 ** mean(math.log2(size) for size in sizes if size >= middle / 2)
+    higher = 2 ** mean(math.log2(size) for size in sizes if size >= middle / 2)
+    ceiling = 16 * 2 ** mean(math.log2(size) for size in sizes if size >= higher / 2)
     if sum(0 < size <= top / 1024 for size in sizes) >= 2 and not any(top / 1024 < size < top / 8 for size in sizes):
         ceiling = min(ceiling, top / 1024)
     return rms(size for size in sizes if size <= ceiling)

@@ -85,3 +85,8 @@ name: a sum of whole numbers that is off by one
 op: a.int() @ b.int() + (a.int() @ b.int() % 97 == 0)
 inputs: {a: {shape: [16, 2048], dtype: int8, integers: [-128, 127]}, b: {shape: [2048, 64], dtype: int8, integers: [-128, 127]}}
 golden: (wide(a) @ wide(b)).to(int32)
+---
+name: a large mean does not hide a fault in a variance
+op: x.var(-1) * 1.0002
+inputs: {x: {shape: [50, 1000], normal: [200, 1]}}
+golden: x.var(-1)

@@ -61,6 +61,14 @@ def test_a_wide_allowance_names_the_step_that_causes_it(run_cases):
     assert "sub in the golden's step 'spread' (cases.yaml:4)" in record["warnings"][0]["message"]
 
 
+def test_under_the_strict_standard_a_golden_that_cancels_excuses_no_kernel(run_cases):
+    case = "op: x.var(-1, correction=0) * factor\nmatrix: {factor: [1, 1.001]}\n"
+    case += "inputs: {x: {shape: [64, 256], normal: [300, 1]}}"
+    sound, faulty = run_cases(case + "\ngolden: (x * x).mean(-1) - x.mean(-1) ** 2", "--standard", "derived-strict")
+    assert (sound["status"], codes(sound), faulty["status"]) == ("pass", ["wide-allowance"], "fail")
+    assert "judged under calibrated, since rounding could explain" in faulty["message"]
+
+
 def test_a_call_with_no_rule_is_sampled_and_named(run_cases):
     case = (
         "op: linalg.inv(a + 9 * eye(12)) * factor\nmatrix: {factor: [1, 1.001]}\ngolden: linalg.inv(a + 9 * eye(12))\n"
