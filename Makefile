@@ -22,6 +22,7 @@ test-older: $(OLDER)/installed
 benchmark: .venv/installed-for-tests
 	$(BIN)/python benchmarks/judging.py
 	$(BIN)/python benchmarks/running.py
+	$(BIN)/python benchmarks/model_sizes.py
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -55,9 +55,9 @@ def against_pytest(folder: Path, count: int, shape: list[int], target: float, ro
     (folder / "silu.yaml").write_text(CASES.format(seeds=count // 2, shape=shape))
     (folder / "test_silu.py").write_text(PEER.format(seeds=count // 2, shape=shape))
     commands = [("-m", "pytest", "-q", "test_silu.py")]
-    commands += [(*RUNNER, "silu.yaml", "--device", "cpu", "--standard", name) for name in ("torch", "calibrated")]
+    commands += [(*RUNNER, "silu.yaml", "--device", "cpu", "--standard", name) for name in ("torch", "derived")]
     times = [[timed(folder, *command)[0] for command in commands] for _ in range(rounds)]
-    peer, plain, calibrated = map(min, zip(*times, strict=True))
+    peer, plain, derived = map(min, zip(*times, strict=True))
     work = f"{count:,} silu cases of {shape}"
     return [
         [
@@ -68,11 +68,11 @@ def against_pytest(folder: Path, count: int, shape: list[int], target: float, ro
             f"{target}",
         ],
         [
-            "The same under `calibrated`",
-            f"{calibrated:.2f} s",
-            "the row above",
-            f"{calibrated / plain:.2f} times the time",
-            "2",
+            "The same under `derived`",
+            f"{derived:.2f} s",
+            f"pytest {peer:.2f} s",
+            f"{peer / derived:.2f} times as fast",
+            f"{target}",
         ],
     ]
 
@@ -110,7 +110,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         parts = {
-            "small": lambda: against_pytest(folder, 2000, [32, 32], 1.5, args.rounds),
+            "small": lambda: against_pytest(folder, 2000, [32, 32], 1.8, args.rounds),
             "large": lambda: against_pytest(folder, 24, [4096, 4096], 3, args.rounds),
             "imports": lambda: without_torch(folder),
             "growth": lambda: growth(folder),

@@ -95,6 +95,7 @@ class Arithmetic:
 
     def rounding_of(self, t: Tensor, dtype: DType) -> Tensor:
         """Of rounding these very values. Those that the format holds lose nothing."""
+        t = widest(t) if t.element_size() == 1 else t  # torch has no arithmetic for 8-bit floats
         variance = self.rounding(t, dtype)
         if dtype is FP32 and torch.get_default_dtype() is torch.float32:  # which no longer shows what it has lost
             return variance

@@ -43,7 +43,7 @@ def _change(call: Call, operand: Any, value: Any) -> Tensor:
     """The squared change of the result. One to NaN or Inf does not count."""
     other, out = call.replacing(operand, value), call.out
     other = other if isinstance(other, Tensor) else other[0]
-    difference = other - out if is_inexact(out) else other.double() - out.double()
+    difference = other - out if is_inexact(out) and out.element_size() > 1 else other.double() - out.double()
     return square(difference).nan_to_num_(0, 0, 0)
 
 

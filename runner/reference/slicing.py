@@ -95,7 +95,7 @@ class Slices:
             return values.shape == golden.shape
         if not whole.dtype.inexact:
             return deviations.dtype is torch.float64 and torch.equal(values, golden)
-        finite = golden.nan_to_num(0, 0, 0)
+        values, finite = values.double(), golden.double().nan_to_num(0, 0, 0)
         agreement = _AGREEMENT if deviations.dtype is torch.float32 or whole.dtype is not FP64 else _AGREEMENT**3
         if not (values.nan_to_num(0, 0, 0) - finite).abs_().max() <= agreement * finite.abs().max():
             return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from runner.dtypes import FP64, DType
-from runner.errors import CaseStopped
+from runner.errors import CaseStopped, describe
 from runner.expr.evaluate import free_variables
 from runner.noise.arithmetic import Arithmetic, total
 from runner.noise.helpers import TracedLibrary
@@ -59,7 +59,10 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
     """`inputs` are the case's, or a slice of them. Raises CaseStopped if the golden raises."""
     run = _Run(expectations, inputs, how)
     with working_in(how.working), _subnormals_flushed() if how.working is torch.float32 else contextlib.nullcontext():
-        found = run.outputs()
+        try:
+            found = run.outputs()
+        except RuntimeError as error:  # of a rule, on a dtype or a layout that it does not know
+            raise CaseStopped(f"reading the results raised {describe(error)}") from error
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
         if run.tracer.calls > _LONG and not how.explains:
@@ -173,7 +176,7 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
     variances have overflowed, the spread of a few such runs is the noise.
     """
     expectations, how = run.expectations, run.how
-    floats = {ref: one for ref, one in found.items() if one.value is not None and one.value.is_floating_point()}
+    floats = {ref: one for ref, one in found.items() if one.value is not None and one.value.dtype is how.working}
 
     def errors(seed: int) -> dict[OutputRef, torch.Tensor]:
         with Disturbing(how.arithmetic, run.inputs.float_dtype.real if how.named else None, seed):

@@ -114,3 +114,9 @@ name: weights so small that their reciprocals overflow
 op: softmax(x, 0)
 dtype: bf16
 inputs: {x: {shape: [1025, 19], normal: [0, 64]}}
+---
+name: a golden that casts to 8 bits itself
+op: (ones(256, 256).triu() @ x / 64 * (1 + 4e-7)).to(float8_e4m3fn)
+inputs: {x: {shape: [256, 1024], uniform: [0, 1]}}
+golden: (ones(256, 256).triu() @ x / 64).to(float8_e4m3fn)
+outputs: {out: {dtype: float8_e4m3fn}}
