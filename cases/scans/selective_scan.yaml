@@ -22,7 +22,7 @@ op:
       cc: wide(c).split(chunk_size)
     do:
       total: step.cumsum(0).T[:, None] * a[..., None]
-      decay: (total[..., None] - total[..., None, :]).tril().exp().tril()
+      decay: (total[..., None] - total[..., None, :]).tril(-1).exp().tril()  # a diagonal's gradient would cancel
       states: einsum('dnts,sd,sn->dnt', decay, step * xc, bc) + total.exp() * state[..., None]
       state: states[..., -1]
       part: (einsum('dnt,tn->td', states, cc) + d * xc).to(dtype)

@@ -25,7 +25,7 @@ COMMANDS = {
     "shrink": ("shrink", "Find the smallest case that still fails"),
     "report": ("report", "Merge, render and compare stored results"),
     "capture": ("capture", "Run a model, and write its distinct operator calls as cases"),
-    "import": ("import_", "Convert TTK's CSV cases to YAML"),
+    "import": ("import_", "Convert the cases of ATK, TTK, cann-bench or msprobe to YAML"),
 }
 # These flags add to the team's setting; the others replace it.
 _ADDITIVE = ("imports", "standards", "require_standard", "deny", "watch", "goldens", "map")

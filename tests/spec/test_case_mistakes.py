@@ -126,7 +126,7 @@ def test_a_faulty_input_is_named_with_its_line_and_the_fix(written, words):
         (f"```yaml\n{NEGATE}```\n", 1, "Markdown"),
         ("op: torch.neg\x00\n", 1, "remove the character"),
         ("op: x * scale\ninputs: {x: [4], scale: []}\ngolden: x * scael\n", 3, "'scale'"),
-        ("op: torch_npu.npu_gelu\ninputs: {x: [4]}\n", 1, "add `golden`"),
+        ("op: torch_npu.npu_mish\ninputs: {x: [4]}\n", 1, "add `golden`"),
         ("op: kernels.mine(x)\ninputs: {x: [4]}\n", 1, "--import kernels"),
         ("op: x\ninputs: {x: {shape: [4], dtype: int32}}\ngrad: [x]\n", 2, "no gradient"),
         ("op: x\nmatrix: {n: [2**10]}\ninputs: {x: [n]}\n", 3, "under `let`"),
