@@ -21,8 +21,9 @@ op:
       bc: wide(b).split(chunk_size)
       cc: wide(c).split(chunk_size)
     do:
-      total: step.cumsum(0).T[:, None] * a[..., None]
-      decay: (total[..., None] - total[..., None, :]).tril(-1).exp().tril()  # a diagonal's gradient would cancel
+      rate: step.T[:, None] * a[..., None]
+      total: rate.cumsum(-1)
+      decay: (rate[..., None] * ones(len(step))).tril(-1).cumsum(-2).exp().tril()  # differences of `total` would cancel
       states: einsum('dnts,sd,sn->dnt', decay, step * xc, bc) + total.exp() * state[..., None]
       state: states[..., -1]
       part: (einsum('dnt,tn->td', states, cc) + d * xc).to(dtype)
