@@ -12,16 +12,18 @@ params:
     nearly_all: 0.98  # of truncated results lie in the one ulp below the golden; a shared factor cannot keep them there
     evidence: 16  # misrounded values, which all go toward zero by chance once in 65,536 times
 let:
+  plain: max(ratio(error, ulp / 2)) <= 1 + 2**-12  # rounded once, directly or by way of float32; then little is computed
   deviation: sqrt(noise**2 + ulp**2 / 12)  # with the result's own rounding
   misrounded: error > ulp / 2
-  usual: rms(ratio(misrounded * error, deviation))
+  usual: 0 if plain else rms(ratio(misrounded * error, deviation))
   signed: ratio(misrounded * (actual - rounded), deviation)
-  lean: maximum(abs(mean(signed)), abs(mean(signed * sign(golden))))
-  few: chance / sqrt(minimum(n_distinct, n))
+  lean: 0 if plain else maximum(abs(mean(signed)), abs(mean(signed * sign(golden))))
+  few: 0 if plain else chance / sqrt(minimum(n_distinct, n))
   shared: rms(ratio(minimum(shared_noise, noise), deviation))  # what does not average out; asked last, as it costs a trace
   cut: mean(abs(actual) < abs(golden) and error < ulp, where=rounded != golden) >= nearly_all
+  cuts: 0 if plain else cut * count(misrounded) * minimum(n_distinct / n, 1)
 checks:
   largest: max(ratio(maximum(error - ulp / 2, 0), noise + ulp / 2**16)) <= max_deviations
   rms: usual <= max_rms + few or usual <= max_rms + few + chance * shared
   bias: lean <= max_bias + few or lean <= max_bias + few + chance * shared
-  truncation: cut * count(misrounded) * minimum(n_distinct / n, 1) < evidence or lean <= shared
+  truncation: cuts < evidence or lean <= shared
