@@ -59,7 +59,8 @@ def of_sum(
         else variance.add_(result, alpha=of_result)
     )
     if alike is not None:  # terms that differ by less than the rounding of their sum are as good as equal
-        spread = (squares * (count / (1 + 1e-6 + of_drift(arithmetic, count, 400)))).sub_(result)
+        most = count / (1 + 1e-6 + of_drift(arithmetic, count, 400))
+        spread = squares - result / most if isinstance(most, Tensor) else squares.sub(result, alpha=1 / most)
         if not spread.amin() >= 0:
             variance += result * (spread < 0) * of_drift(arithmetic, count, 1.0)
     return variance
