@@ -39,6 +39,7 @@ from runner.tensors.coerce import as_array
 from runner.tensors.definitions import NotCovered
 from runner.tensors.host_tensor import holds_filler, other_filler
 from runner.tensors.torch_bridge import torch
+from runner.text import one_line
 
 
 class CaseRun:
@@ -203,7 +204,7 @@ class CaseRun:
             self.site = ON_HOST
         expectations = expect()
         if reason and not expectations.problems:
-            self._warn("golden-fallback", f"the golden ran on the host, since on {self.device.name} {reason}")
+            self._warn("golden-fallback", f"the golden ran on the host, since on {self.device.name} {one_line(reason)}")
         return expectations
 
     def _check_assertions(self, expectations: ExpectedOutputs) -> None:

@@ -180,6 +180,8 @@ class Tracer(TorchDispatchMode):
         try:
             with self:
                 return steps(*args, **kwargs)
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, TypeError, ValueError, AssertionError, IndexError):  # torch's do not cover every call
             return NotImplemented
         finally:
@@ -209,14 +211,17 @@ class Tracer(TorchDispatchMode):
         variances: Any = None
         if any(map(is_inexact, (*call.operands, *results))) or any(facts.variance is not None for facts in before):
             if torch.get_default_dtype() is torch.float32:
-                self.left_float32 |= rule is None or any(map(_is_extreme, results))
+                self.left_float32 |= any(map(_is_extreme, results))
             elif any(t.dtype in (torch.float32, torch.complex64) for t in results):
                 call.arithmetic = replace(call.arithmetic, golden_rounds=True)
             try:
                 variances = (rule or sampled)(call)
+            except torch.OutOfMemoryError:
+                raise
             except (RuntimeError, TypeError, IndexError):  # a form of the call that its rule does not know
                 rule, variances = None, sampled(call)
             if rule is None:
+                self.left_float32 |= torch.get_default_dtype() is torch.float32
                 no_rule |= {call.name if "::" in call.name else f"aten::{call.name}"}
         variances = variances if isinstance(variances, tuple) else (variances,)
         untraced = next((facts.untraced for facts in before if facts.untraced), "")

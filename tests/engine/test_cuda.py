@@ -21,11 +21,12 @@ CASES = [
     (f"op: x.neg_() | {X}", "fail", "changed"),
     (f"op: x[arange(2000)] | {X} | golden: x", "error", "assert"),
     (MATMUL, "pass", ""),
-    (f"{MATMUL} | switches: {{tf32: true}}", "fail", ""),
+    (f"{MATMUL} | switches: {{tf32: true}}", "pass", ""),
+    (f"{MATMUL} | switches: {{tf32: true}} | standard: calibrated", "fail", ""),
     (f"{MATMUL} | switches: {{deterministic: true}} | repeat: 2", "pass", ""),
     (f"{MATMUL} | baseline: device | standard: benchmark", "skip", "very kernel"),
     (CONV, "pass", ""),
-    (f"{CONV} | switches: {{hf32: true}}", "fail", ""),
+    (f"{CONV} | switches: {{hf32: true}} | standard: calibrated", "fail", ""),
     ("op: x.softmax(-1) | inputs: {x: {shape: [9, 70], layout: strided}} | dtype: bf16 | grad: [x]", "pass", ""),
     (f"op: silu(x) * x | {X} | mode: compile | grad: [x]", "pass", ""),
 ]
@@ -43,6 +44,12 @@ def test_verdicts_on_a_gpu(write):
         if one["status"] != due or words not in one["message"]
     ] == []
     assert records[0]["guards"] == dict.fromkeys(("inputs", "bounds", "unwritten"), "ok")
+
+
+def test_a_large_golden_runs_on_the_gpu(write):
+    case = "op: a @ b * factor\ngolden: a @ b\nmatrix: {factor: [1, 1.001]}\ninputs: {a: [2048, 1024], b: [1024, 512]}"
+    records = runner.run(write("a.yaml", case), device="cuda")
+    assert [(one["status"], one["golden_device"]) for one in records] == [("pass", "cuda:0"), ("fail", "cuda:0")]
 
 
 def test_tensors_on_a_gpu_are_compared():

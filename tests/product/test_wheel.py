@@ -17,3 +17,5 @@ def test_the_built_wheel_runs_a_bundled_case_from_another_folder(folder):
     assert "site/runner/_data/cases/matmul/basic.yaml" in done.stdout
     assert "PASSED" in done.stdout
     assert (folder / "page.html").stat().st_size
+    defined = "@scans/selective_scan.yaml", "--plan", "stress", "-k", "by-chunks and bf16 and T=15 and variant=x-tiny"
+    assert "PASSED: 1 passed" in python("site/bin/runner", *defined, "--device", "cpu", env=variables).stdout
