@@ -62,7 +62,7 @@ def _travelling(module: Import) -> list[Path]:
 def _first_cause(error: BaseException) -> BaseException:
     """Such as the refused connection behind Dask's own errors."""
     cause = error.__cause__ or getattr(error, "real_error", None)
-    return _first_cause(cause) if cause else error
+    return _first_cause(cause) if isinstance(cause, Exception) else error  # not the cancelling of a last try
 
 
 class Cluster:

@@ -1,6 +1,7 @@
 """A real Dask scheduler and two workers, all on 127.0.0.1."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -91,4 +92,4 @@ def test_an_absent_scheduler_is_one_line(write, cli, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         done = cli(write("a.yaml", "op: -x\ninputs: {x: [2]}"), "--cluster", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
     assert (done.code, len(done.err.splitlines())) == (3, 1), done.said
-    assert "no Dask scheduler answers: ConnectionRefusedError" in done.err
+    assert re.search("no Dask scheduler answers: (ConnectionRefused|Timeout)Error", done.err)  # as its last try ended
