@@ -6,15 +6,13 @@ independently, the first and the last among them.
 
 from typing import Any
 
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map
 
+from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
 
 Tensor = torch.Tensor
-Axes = dict[
-    int, int
-]  # for a tensor's axes that are sampled: the result's axis, counted from its end, that each runs along
+Axes = list[int]  # of a tensor, along which it is sampled
 
 _SMALL = 1 << 16  # elements in all
 _PLACES = 5  # along each axis
@@ -31,14 +29,8 @@ class DeviceDisagrees(Exception):
     """The device and the host give different results for one of the golden's calls."""
 
 
-class SpotCheck(TorchDispatchMode):
-    """`checked` counts the calls that have been held against the host."""
-
-    checked = 0
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # else the first call imports dynamo, which takes seconds
+class SpotCheck(DispatchMode):
+    """Raises DeviceDisagrees at the first call whose result is not the host's."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func._schema.name.removeprefix("aten::")
@@ -53,7 +45,7 @@ class SpotCheck(TorchDispatchMode):
             if isinstance(value, torch.device):
                 return torch.device("cpu")
             return (
-                _sample(value, sampled.get(id(value), {})).to("cpu", copy=True) if isinstance(value, Tensor) else value
+                _sample(value, sampled.get(id(value), [])).to("cpu", copy=True) if isinstance(value, Tensor) else value
             )
 
         host_args, host_kwargs = tree_map(on_host, (args, kwargs))  # before a call in place changes them
@@ -61,10 +53,9 @@ class SpotCheck(TorchDispatchMode):
         expected = func(*host_args, **host_kwargs)
         for got, wanted in zip(tree_flatten(result)[0], tree_flatten(expected)[0], strict=True):
             if isinstance(got, Tensor):
-                got = _sample(got, _axes_of_result(got, wanted) if axes else {}).cpu()
+                got = _sample(got, _axes_of_result(got, wanted) if axes else []).cpu()
                 if not _agree(got, wanted):
                     raise DeviceDisagrees(f"the device and the host disagree on {name}")
-        self.checked += 1
         return result
 
 
@@ -81,16 +72,14 @@ def _sample(t: Tensor, axes: Axes) -> Tensor:
 
 
 def _axes_of_result(got: Tensor, wanted: Tensor) -> Axes:
-    return {
-        axis: axis for axis in range(got.dim()) if got.dim() == wanted.dim() and got.shape[axis] != wanted.shape[axis]
-    }
+    return [axis for axis in range(got.dim()) if got.dim() == wanted.dim() and got.shape[axis] != wanted.shape[axis]]
 
 
 def _axes_of(func: Any, name: str, args: Any, kwargs: Any, tensors: list[Tensor]) -> dict[int, Axes] | None:
     """For each operand, by its id, the axes along which it can be sampled. None if the call has to be made whole."""
 
     def but(t: Tensor, *kept: int) -> Axes:
-        return {axis: axis for axis in range(t.dim()) if axis not in {one % t.dim() for one in kept}}
+        return [axis for axis in range(t.dim()) if axis not in {one % t.dim() for one in kept}]
 
     named = dict(zip((one.name for one in func._schema.arguments), args, strict=False)) | kwargs
     if torch.Tag.pointwise in func.tags or name in _COPYING:
@@ -104,7 +93,7 @@ def _axes_of(func: Any, name: str, args: Any, kwargs: Any, tensors: list[Tensor]
     if name in ("convolution", "native_layer_norm", "_fused_rms_norm") and (
         name == "convolution" or len(args[1]) < args[0].dim()
     ):
-        return {id(args[0]): {0: 0}}
+        return {id(args[0]): [0]}
     return None
 
 

@@ -31,7 +31,6 @@ from runner.results.types import (
 )
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
-from runner.spec.validators import as_flag
 from runner.spec.variant import LeftOut
 from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch
@@ -157,8 +156,7 @@ class Engine:
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
         formats = [host.format for host in inputs.tensors.values()]
         wanted = {"internal_format": any(name not in (None, "ND") for name in formats)}
-        wanted |= {name: inputs.setting(value, as_flag) for name, value in inputs.case.template.switches}
-        return self.device.switch(wanted)
+        return self.device.switch(wanted | inputs.switches)
 
     def _count_graphs(self, run: CaseRun, details: CaseDetails) -> None:
         if run.compile and self._compiler:

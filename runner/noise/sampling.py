@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
-from torch.utils._python_dispatch import TorchDispatchMode
-
 from runner.dtypes import DType
 from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Variance, square, total
 from runner.noise.call import Call, is_inexact, tensors_in
 from runner.noise.rules import MOVING
+from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
 
 _DRAWS = 8
@@ -60,7 +59,7 @@ def sampled(call: Call) -> tuple[Variance, ...]:
     )
 
 
-class Disturbing(TorchDispatchMode):
+class Disturbing(DispatchMode):
     """Gives the result of each call that computes a random error, the size of the roundings that it may make."""
 
     def __init__(self, arithmetic: Arithmetic, named: DType | None, seed: int) -> None:
@@ -68,10 +67,6 @@ class Disturbing(TorchDispatchMode):
         self.arithmetic = arithmetic
         self.eps = arithmetic.eps_of(arithmetic.stored or named)
         self.generator = torch.Generator().manual_seed(seed)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # else the first call imports dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, name = func(*args, **(kwargs or {})), func._schema.name.removeprefix("aten::").rstrip("_")

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch._decomp import decomposition_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 
 from runner.dtypes import DType
 from runner.noise import pointwise
@@ -18,6 +18,7 @@ from runner.noise.decompositions import DECOMPOSITIONS, JUMPING, aten
 from runner.noise.rules import BESIDE_STEPS, MOVING, RULES
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
+from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erfc", "mm", "bmm"})
@@ -50,7 +51,7 @@ def _is_extreme(t: Tensor) -> bool:
     return not high < 1e15 or (high < 1e-9 and 0 < max(high, -float(t.amin())) < 1e-9)
 
 
-class Tracer(TorchDispatchMode):
+class Tracer(DispatchMode):
     """One run of a golden under one arithmetic. With `explains`, it also finds the call at which noise grew most."""
 
     def __init__(self, arithmetic: Arithmetic, explains: bool = False) -> None:
@@ -63,10 +64,6 @@ class Tracer(TorchDispatchMode):
         self._inside = ""  # the call that is being decomposed
         self._left_torch = ""  # how values have left torch, once they have
         self._numbers_left = 0
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # else the first call imports dynamo, which takes seconds
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:

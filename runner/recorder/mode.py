@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import get_worker_info
 
 from runner.errors import describe
@@ -20,12 +19,13 @@ from runner.recorder.operators import Operator, operator_of
 from runner.recorder.options import CaptureOptions
 from runner.recorder.origin import Origins
 from runner.recorder.recorder import Recorder, Started
+from runner.tensors.dispatch_mode import DispatchMode
 
 _PLAIN_TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
 _set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
 
-class RecordingMode(TorchDispatchMode):
+class RecordingMode(DispatchMode):
     """Records the calls of the thread that enters it, and those of its backward passes."""
 
     supports_higher_order_operators = True
@@ -41,10 +41,6 @@ class RecordingMode(TorchDispatchMode):
     def _start_afresh(self) -> None:
         self._pid, self._lock = os.getpid(), threading.RLock()
         self._recorder: Recorder | None = None  # made at the first call, so that a launcher leaves no folder
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # torch's wrapper would import all of dynamo, even in the middle of the model's import of it
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:

@@ -20,7 +20,7 @@ from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
 from runner.spec.seeds import seed_for
-from runner.spec.validators import as_draw, as_form, as_format, as_layout, as_shape
+from runner.spec.validators import as_draw, as_flag, as_form, as_format, as_layout, as_shape
 from runner.spec.variant import LeftOut
 from runner.tensors import formats
 from runner.tensors.array import Array, View, of_values
@@ -116,6 +116,11 @@ class Inputs:
         own: DType = self.case.values["dtype"]
         floats = (host.dtype for host in self.tensors.values() if host.dtype.inexact)
         return own if self.states_dtype and own.inexact else next(floats, FP32)
+
+    @property
+    def switches(self) -> dict[str, bool]:
+        """Those that the case sets."""
+        return {name: self.setting(value, as_flag) for name, value in self.case.template.switches}
 
     @property
     def batch_size(self) -> int:

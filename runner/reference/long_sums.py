@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from runner.noise.call import tensors_in
 from runner.tensors.array import Array
+from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import torch
 
@@ -18,14 +18,10 @@ _SAMPLE = 1 << 20
 _SCATTERING = re.compile("index_(add|put|reduce)|scatter|embedding_(bag|dense_backward)|bincount|::put")
 
 
-class Scatters(TorchDispatchMode):
+class Scatters(DispatchMode):
     """Watches a golden for calls that add at an index. `most` is how many terms any of them sends to one place."""
 
     most = 1
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # else the first call imports dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _SCATTERING.search(func._schema.name):

@@ -17,7 +17,6 @@ from runner.reference.outputs import OutputRef
 from runner.reference.site import ON_HOST
 from runner.reference.slicing import Slices, Unsliceable
 from runner.reference.tracing import Trace, Traced, trace, unread_files
-from runner.spec.validators import as_flag
 from runner.tensors.array import Array
 from runner.tensors.torch_bridge import torch
 
@@ -45,19 +44,16 @@ class Noises:
     def _wide(self, expected: Expected) -> Arithmetic:
         dtype = (expected.judge_as or expected.dtype).real
         in_fp64 = dtype is FP64 or (not dtype.inexact and FP64 in self._floats)
-        asks_tf32 = self._switches.get("hf32", False) and FP32 in self._floats
+        switches = self.inputs.switches
+        asks_tf32 = switches.get("hf32", False) and FP32 in self._floats
         halves = [one for one in self._floats if one in (FP16, BF16)]
         return Arithmetic(
             FP64 if in_fp64 else FP32,
             operand_bits=min((one.bits for one in self._floats), default=32),
             tf32=asks_tf32 or any(one.name == "hifloat32" for one in (dtype, *self._floats)),
-            split_in=halves[0] if halves and self._switches.get("reduced_accumulation") else None,
+            split_in=halves[0] if halves and switches.get("reduced_accumulation") else None,
             golden_rounds=in_fp64 or self.expectations.working is FP32,
         )
-
-    @functools.cached_property
-    def _switches(self) -> dict[str, bool]:
-        return {name: self.inputs.setting(value, as_flag) for name, value in self.template.switches}
 
     def _stored_in(self, wide: Arithmetic) -> DType | None:
         """The case's dtype if it states one, else the 16-bit float among its inputs and outputs. Never fp8."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from runner.devices.base import Device
 from runner.devices.spot_check import SpotCheck
 from runner.reference.inputs import Inputs
-from runner.spec.validators import as_flag
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.resident import resident
@@ -35,7 +34,7 @@ class OnDevice(Site):
 
     def __init__(self, device: Device, inputs: Inputs) -> None:
         self.device, self.name, self.library = device, device.name, Library(device.name)
-        self._switches = {name: inputs.setting(value, as_flag) for name, value in inputs.case.template.switches}
+        self._switches = inputs.switches
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
