@@ -69,17 +69,18 @@ def test_norm(seed):
 
 
 def default_over_cosine(folder: Path) -> list[list[str]]:
-    """The least time of a case, as its record gives it, among three seeds in one worker on one thread."""
+    """The least time of a case, as its record gives it, in one worker on one thread. The standards take turns."""
+
+    def seconds(standard: str) -> float:
+        flags = "--standard", standard, "-j", 1, "--threads", 1, "--results", "results.jsonl"
+        timed(folder, *RUNNER, "case.yaml", "--device", "cpu", *flags)
+        records = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
+        return min(record["seconds"] for record in records if record["type"] == "case")
+
     rows = []
     for work, case in NOISY.items():
         (folder / "case.yaml").write_text(case + "dtype: bf16\nseeds: 3\n")
-        seconds = []
-        for standard in ("derived", "cosine"):
-            flags = "--standard", standard, "-j", 1, "--threads", 1, "--results", "results.jsonl"
-            timed(folder, *RUNNER, "case.yaml", "--device", "cpu", *flags)
-            records = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
-            seconds.append(min(record["seconds"] for record in records if record["type"] == "case"))
-        ours, plain = seconds
+        ours, plain = map(min, zip(*[(seconds("derived"), seconds("cosine")) for _ in range(3)], strict=True))
         rows.append([work, f"{ours:.2f} s", f"`cosine` {plain:.2f} s", f"{ours / plain:.1f} times the time", "4"])
     return rows
 

@@ -1,7 +1,7 @@
 """Calls spelt as the steps that a kernel takes. They come before torch's own decompositions.
 
-Each is here because torch's is numerically unstable, hides a step that kernels round, or is slow to import. One that
-does not apply gives NotImplemented.
+Each is here because torch's is numerically unstable, hides a step that kernels round, or is slow. One that does not
+apply gives NotImplemented.
 """
 
 from collections.abc import Callable, Sequence
@@ -72,6 +72,13 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: fl
     return (result if bias is None else result + bias), mean, rstd
 
 
+def _safe_softmax(x: Tensor, dim: int, dtype: Any = None) -> Any:
+    """Attention's softmax. It differs from the plain and quicker one only where a whole row is masked."""
+    if dtype or not x.dim() or not x.numel() or x.select(dim, 0).isneginf().any():
+        return NotImplemented
+    return aten._softmax(x, dim, False)
+
+
 def _softmax_backward(upstream: Tensor, y: Tensor, dim: int, dtype: Any) -> Tensor:
     weighted = upstream * y
     return weighted - y * weighted.sum(dim, True)
@@ -106,6 +113,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "std_mean": _std_mean,
     "std": lambda *args, **options: _std_mean(*args, **options)[0],
     "native_layer_norm": _layer_norm,
+    "_safe_softmax": _safe_softmax,
     "_softmax_backward_data": _softmax_backward,
     "_euclidean_dist": _distances,
     "logit": _logit,

@@ -28,6 +28,9 @@ class Shadow:
     def __init__(self) -> None:
         self._facts: weakref.WeakKeyDictionary[Any, Facts] = weakref.WeakKeyDictionary()
 
+    def clear(self) -> None:
+        self._facts.clear()
+
     def knows(self, t: Tensor) -> bool:
         return t.untyped_storage() in self._facts
 

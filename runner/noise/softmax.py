@@ -1,6 +1,6 @@
 """Rules for softmax and attention. An error in the largest score cancels, which steps taken one by one do not show."""
 
-from runner.noise.arithmetic import Variance, at_least, finite, square, total
+from runner.noise.arithmetic import Variance, at_least, finite, square, total, widest
 from runner.noise.call import Call
 from runner.noise.sums import of_additions, of_sum, share_alike
 from runner.tensors.torch_bridge import torch
@@ -17,16 +17,19 @@ def softmax(call: Call) -> Variance:
     is_log = call.name == "_log_softmax"
     weights = out.exp() if is_log else out
     top, largest = x.amax(dim, True), weights.amax(dim, True)
-    shifted = finite(x - top)
+    shifted = widest(finite(x - top))
     one, count = torch.ones_like(top, dtype=torch.get_default_dtype()), x.numel() / top.numel()
 
     # The relative variance of each exponential.
     each = _SCALINGS * arithmetic.rounding(one.new_ones(()))
     of_stored = arithmetic.rounding(one.new_ones(()), arithmetic.stored) if arithmetic.stored else 0.0
     averaged = arithmetic.random(1.0, x.numel())
-    relative = square(shifted).mul_((each + of_stored) * averaged).add_(arithmetic.library(one) + of_stored * averaged)
+    of_shifting = arithmetic.rounding(shifted, arithmetic.stored) if is_log else None
+    least, slope = arithmetic.library(one) + of_stored * averaged, float((each + of_stored) * averaged)
+    relative = torch.addcmul(least, shifted, shifted, value=slope, out=shifted)
     if (of_scores := call.read(x)) is not None:
         relative += finite(of_scores)
+        del of_scores  # so that the next large tensor takes memory that is still in the cache
     if arithmetic.stored and not weights.amin() >= arithmetic.stored.tiny:  # a subnormal one keeps fewer bits
         subnormal = finite(largest * arithmetic.stored.tiny / weights).clamp_min_(1)
         relative += finite(square(subnormal) - 1) * (of_stored * averaged)
@@ -37,16 +40,18 @@ def softmax(call: Call) -> Variance:
     of_total = of_sum(
         arithmetic, count, squares.sum(dim, True), one, share_alike(arithmetic, count, weights), additions
     )
-    of_total += (squares * relative).sum(dim, True) * (count if arithmetic.shared else 1)
+    variance = relative * squares if is_log else relative.mul_(squares)
+    of_total += variance.sum(dim, True) * (count if arithmetic.shared else 1)
     of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
     if x.requires_grad:  # a backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held
         of_total += (1 + _SCALINGS) * arithmetic.rounding(finite(top))
 
-    relative.addcmul_(relative, weights, value=-2).add_(of_total).clamp_min_(0)
     if is_log:  # it may be made as x - logsumexp(x)
-        sums = (top - largest.log(), largest.log(), shifted)
-        return total(relative, *(arithmetic.rounding(value, arithmetic.stored) for value in sums))
-    return at_least(relative.mul_(squares), (arithmetic.working.tiny * arithmetic.unit) ** 2)
+        relative.addcmul_(relative, weights, value=-2).add_(of_total).clamp_min_(0)
+        sums = (top - largest.log(), largest.log())
+        return total(relative, of_shifting, *(arithmetic.rounding(value, arithmetic.stored) for value in sums))
+    variance.addcmul_(variance, weights, value=-2).addcmul_(squares, of_total).clamp_min_(0)
+    return at_least(variance, (arithmetic.working.tiny * arithmetic.unit) ** 2)
 
 
 def from_stored_result(call: Call) -> Variance:

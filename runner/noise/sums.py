@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, finite, sample_of, square, total
 from runner.noise.call import Call, is_inexact
 from runner.noise.moves import on_data, with_doubtful_indices
@@ -20,6 +22,7 @@ _FP8_UNIT = 2.0**-13  # an H100 keeps this much of a sum of 8-bit floats
 _SQUARED = 9  # the variance that covers the square of an error, in fourth powers of that error's deviation
 _TF32_UNIT = 2.0**-10
 _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
+_WORTH_SPARING = 1 << 15  # elements of a product
 _SPLITS = 8  # partial sums, where a case lets them be stored
 
 
@@ -51,19 +54,18 @@ def of_sum(
 ) -> Tensor:
     """A sum's own variance. `squares` is the sum of its terms' squares, and `result` its own square."""
     of_result = weights.of_result + of_drift(arithmetic, count, alike or 0.0)
-    least = 2 * arithmetic.working.tiny**2
-    variance: Tensor = (squares if squares.amin() >= least else at_least(squares.clone(), least)) * weights.of_terms
-    variance = (
-        variance.addcmul_(result, of_result)
-        if isinstance(of_result, Tensor)
-        else variance.add_(result, alpha=of_result)
-    )
-    if alike is not None:  # terms that differ by less than the rounding of their sum are as good as equal
+    if alike is None:
+        variance = torch.empty_like(squares)
+    else:  # terms that differ by less than the rounding of their sum are as good as equal
         most = count / (1 + 1e-6 + of_drift(arithmetic, count, 400))
-        spread = squares - result / most if isinstance(most, Tensor) else squares.sub(result, alpha=1 / most)
+        variance = spread = squares - result / most if isinstance(most, Tensor) else squares.sub(result, alpha=1 / most)
         if not spread.amin() >= 0:
-            variance += result * (spread < 0) * of_drift(arithmetic, count, 1.0)
-    return variance
+            of_result = of_result + (spread < 0) * of_drift(arithmetic, count, 1.0)
+    least = 2 * arithmetic.working.tiny**2
+    torch.mul(squares if squares.amin() >= least else at_least(squares.clone(), least), weights.of_terms, out=variance)
+    if isinstance(of_result, Tensor):
+        return variance.addcmul_(result, of_result)
+    return variance.add_(result, alpha=of_result)
 
 
 def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float | None:
@@ -74,11 +76,11 @@ def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float
     for factor in factors:
         if not factor.numel():
             return None
-        sample = sample_of(factor).abs().double().cpu()
-        sample = sample[(sample > 0) & sample.isfinite()]
-        counts = sample.unique(return_counts=True)[1]
+        sample = sample_of(factor).abs().double().numpy(force=True)
+        sample = sample[(sample > 0) & np.isfinite(sample)]
+        counts = np.unique(sample, return_counts=True)[1]
         chance *= float((counts * (counts - 1)).sum()) / max(len(sample) * (len(sample) - 1), 1)
-        fractions = sample.view(torch.int64) | 1 << 52
+        fractions = sample.view(np.int64) | 1 << 52
         bits += 53 - math.log2(int((fractions & -fractions).min())) if len(sample) else 0
     return None if bits <= arithmetic.working.mantissa + 1 else chance
 
@@ -241,13 +243,18 @@ def _bilinear(
         return None
     a_squares, b_squares = finite(square(a)), finite(square(b))
     of_a, of_b = call.read(a), call.read(b)
+    share_a, share_b = _common_share(of_a, a_squares, out), _common_share(of_b, b_squares, out)
     carried = total(
-        None if of_a is None else product(finite(of_a), b_squares),
-        None if of_b is None else product(a_squares, finite(of_b)),
+        None if of_a is None or share_a else product(finite(of_a), b_squares),
+        None if of_b is None or share_b else product(a_squares, finite(of_b)),
     )
     if not is_inexact(out):
         return carried
+    del of_a, of_b
     squares, result = product(a_squares, b_squares), square(out)
+    share = share_a + share_b
+    if share and carried is not None:
+        carried, share = carried.add_(squares, alpha=share), 0.0
     if out.is_complex():
         count *= 2
     weights = of_additions(arithmetic, count, out.numel()) + of_matrix_unit(arithmetic, count, out.numel())
@@ -259,7 +266,21 @@ def _bilinear(
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
     for term in (_of_terms(carried, squares, result), _of_fp8_terms(arithmetic, count, squares, result)):
         own = own if term is None else own.add_(term)
+    if share:  # as `_of_terms`, with no new tensor
+        own.add_(torch.maximum(result, squares, out=result).lerp_(squares, 1 - _COHERENT), alpha=share)
     return own
+
+
+def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
+    """The variance as a share of the square, if that is the same for each element of a factor; else 0.
+
+    So it is where a factor has only been scaled and rounded. It then needs no product of its own.
+    """
+    if variance is None or not is_inexact(out) or not _WORTH_SPARING <= out.numel() >= squares.numel():
+        return 0.0
+    shares = variance / squares  # NaN where both are 0, which any share fits
+    low, high = float(shares.nan_to_num(math.inf).amin()), float(shares.nan_to_num_(0).amax())
+    return high if high <= 1.01 * low < 1 else 0.0
 
 
 def _is_whole(t: Tensor) -> bool:

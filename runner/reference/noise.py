@@ -108,7 +108,7 @@ class Noises:
             self._slices[how] = Slices(expectations, replace(how, device=expectations.site.name), self._is_large)
         if slices := self._slices.get(how):
             try:
-                return slices.whole() if whole else slices.first()
+                return slices.whole() if whole else slices.head()
             except (Unsliceable, torch.OutOfMemoryError):
                 self._slices[how] = None
         if how not in self._traces:

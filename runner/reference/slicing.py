@@ -3,6 +3,8 @@
 Nothing tells which axes are independent, so one is guessed. The guess holds if each slice's values are the golden's.
 """
 
+import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,7 +21,9 @@ from runner.tensors.torch_bridge import torch
 
 LARGE = 1 << 20  # input elements, from which this is tried
 _SLICE = 1 << 17  # elements of the sliced inputs and the outputs, at least
+_HEAD_SHARE = 8  # the head of a batch is its first item, cut down by this factor
 _MOST_ON_A_DEVICE = 8
+_LEAST_HEAD = 1 << 12  # elements
 _AGREEMENT = 1e-3  # of the largest value; a golden that float32 cannot follow this closely is traced in float64
 _LEAST_DEVIATION = 1e-17  # below this, a float32 variance may have underflowed
 
@@ -35,11 +39,18 @@ class Slices:
         self.expectations, self.how = expectations, how
         self._in_float32 = is_large and how.arithmetic.working is FP32  # until a slice shows that it will not do
         self._may_slice = is_large and not how.arithmetic.shared
+        self._head: dict[OutputRef, Traced] | None = None
         self._done: list[dict[OutputRef, Traced]] = []
         self._rest: Iterator[dict[OutputRef, Traced]] = iter(())
 
-    def first(self) -> dict[OutputRef, Traced]:
-        """That of the first slice, which holds the first elements of each output. Raises Unsliceable."""
+    def head(self) -> dict[OutputRef, Traced]:
+        """That of the first elements of each output, as few as can be had. Raises Unsliceable."""
+        if self._head is None and not self._done and self._may_slice and (rows := _first_rows(self.expectations)):
+            with contextlib.suppress(Unsliceable):
+                self._head = self._checked(rows[0], 0, rows[1])
+        return self._head or self._first()
+
+    def _first(self) -> dict[OutputRef, Traced]:
         if not self._done:
             for axis, names in _guesses(self.expectations) if self._may_slice else ():
                 self._rest = self._slices(axis, names)
@@ -54,7 +65,7 @@ class Slices:
 
     def whole(self) -> dict[OutputRef, Traced]:
         """With flat deviations. Raises Unsliceable."""
-        first = self.first()
+        first = self._first()
         self._done += self._rest
         joined = {}
         for ref, one in first.items():
@@ -128,3 +139,19 @@ def _guesses(expectations: ExpectedOutputs) -> Iterator[tuple[int, list[str]]]:
         yield axis, names
     if len(names) > 1:
         yield axis, names[:1]
+
+
+def _first_rows(expectations: ExpectedOutputs) -> tuple[Inputs, float] | None:
+    """The inputs for the first rows of a batch's first item, such as one head's first queries, and their share."""
+    axis, names = next(_guesses(expectations), (0, []))
+    if not names:
+        return None
+    shapes = {one.golden.shape[: axis + 2] for one in expectations.outputs}
+    shapes.add(expectations.inputs.tensors[names[0]].values.shape[: axis + 2])
+    if len(shapes) > 1 or len(shape := shapes.pop()) < axis + 2:
+        return None
+    rows = shape[-1] // _HEAD_SHARE
+    if rows * expectations.outputs[0].golden.size < _LEAST_HEAD * math.prod(shape):
+        return None
+    item = expectations.inputs.sliced(0, 1, dict.fromkeys(names, axis))
+    return item.sliced(0, rows, {names[0]: axis + 1}), rows / math.prod(shape)

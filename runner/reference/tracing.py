@@ -63,6 +63,8 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
             found = run.outputs()
         except RuntimeError as error:  # of a rule, on a dtype or a layout that it does not know
             raise CaseStopped(f"reading the results raised {describe(error)}") from error
+        finally:  # the run is part of a cycle, so it would keep its variances until garbage is next collected
+            run.tracer.shadow.clear()
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
         if run.tracer.calls > _LONG and not how.explains:

@@ -10,7 +10,8 @@ from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
 from runner.measure import torch_backend
-from runner.reference import fused_draw, inputs, site, slicing
+from runner.noise import sums
+from runner.reference import fused_draw, inputs, site, slicing, tracing
 from runner.tensors.draws import Draws
 from runner.tensors.torch_bridge import torch
 
@@ -66,6 +67,26 @@ def test_slices_and_float32_give_the_noise_of_the_whole(flags, run_cases, monkey
     assert [one["status"] for one in sliced] == [one["status"] for one in whole] == VERDICTS
     assert figures(sliced) == pytest.approx(figures(whole), rel=0.1, nan_ok=True)
     assert any(part.elements < case.inputs.elements and how.working is torch.float32 for case, part, how in traced)
+
+
+def test_a_few_rows_rule_out_wide_arithmetic_and_no_slice_keeps_its_variances(run_cases, monkeypatch):
+    runs, outputs = [], tracing._Run.outputs
+    monkeypatch.setattr(slicing, "LARGE", 1)
+    monkeypatch.setattr(slicing, "_LEAST_HEAD", 1)
+    monkeypatch.setattr(tracing._Run, "outputs", lambda run: runs.append(run) or outputs(run))
+    sound, _ = run_cases(CASES.split("---")[0])
+    assert (sound["status"], sound["outputs"][0]["arithmetic"]) == ("pass", "steps")
+    queries = {run.inputs.tensors["q"].values.shape for run in runs if not run.how.arithmetic.stored}
+    assert queries == {(1, 1, 8, 16)}
+    assert not any(run.tracer.shadow._facts for run in runs)
+
+
+@pytest.mark.parametrize("factor", ["a * 0.3", "a * 0.3 * (a > 0)", "exp(a)"])
+def test_a_factor_that_is_only_rounded_has_the_same_noise_without_a_product_of_its_own(factor, run_cases, monkeypatch):
+    case = f"op: ({factor}) @ (b / 3)\ndtype: [bf16, fp16]\ninputs: {{a: [300, 120], b: [120, 300]}}"
+    spared = run_cases(case)
+    monkeypatch.setattr(sums, "_WORTH_SPARING", 1 << 30)
+    assert figures(spared) == pytest.approx(figures(run_cases(case)), rel=0.01)
 
 
 @pytest.mark.parametrize("standard", ["derived", "calibrated", "torch", "benchmark"])

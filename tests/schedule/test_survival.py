@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -107,7 +108,8 @@ def test_a_run_has_its_results_alone_and_can_be_killed_and_resumed(write, folder
     write("cases.yaml", case("gated", "unruly.waits(x, n == 5)", "golden: x\nmatrix: {n: [1, 2, 3, 4, 5, 6]}"))
     words = ["cases.yaml", "--device", "cpu", "--import", str(UNRULY), "--results", "results.jsonl", "-j", "1"]
     (folder / "link.jsonl").symlink_to("results.jsonl")
-    process = subprocess.Popen([*warm_start.arguments("runner"), *words], stdout=subprocess.DEVNULL)
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # which a shell's background job ignores
+    process = subprocess.Popen([*warm_start.arguments("runner"), *words], stdout=subprocess.DEVNULL, preexec_fn=heed)
     try:
         until(lambda: (folder / "pids").exists() and len(records()) == 4)
         for second in (words, [*words, "--resume"], [*words, "--results", "link.jsonl"]):
