@@ -1,6 +1,7 @@
 """The command line. Each command is a thin module with `add_arguments(parser)` and `run(args) -> exit code`."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
@@ -8,7 +9,6 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from runner.cli.config import read_config
 from runner.errors import RunnerError
 from runner.version import __version__
 
@@ -29,6 +29,7 @@ COMMANDS = {
 }
 # These flags add to the team's setting; the others replace it.
 _ADDITIVE = ("imports", "standards", "require_standard", "deny", "watch", "goldens", "map")
+_WITHOUT_WORKERS = frozenset({"--in-process", "--cluster", "--help", "-h", "--version"})
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,8 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        command, args = parse(list(sys.argv[1:] if argv is None else argv))
-        code = int(command.run(args))
+        words = list(sys.argv[1:] if argv is None else argv)
+        with _head_start(words):
+            command, args = parse(words)
+            code = int(command.run(args))
         sys.stdout.flush()
         return code
     except RunnerError as error:
@@ -54,8 +57,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 3
 
 
+def _head_start(words: list[str]) -> contextlib.AbstractContextManager[None]:
+    """Importing torch is most of a short run, so where the words look like a run on local workers, it begins now."""
+    flags = {word.partition("=")[0] for word in words}
+    if not words or (words[0] in COMMANDS and words[0] != "run") or flags & _WITHOUT_WORKERS:
+        return contextlib.nullcontext()
+    from runner.schedule.forkserver import started_early
+
+    return started_early()
+
+
 def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     """The command, and its arguments with the team's defaults filled in."""
+    from runner.cli.config import read_config  # after the head start, as it is slow to import
+
     named = bool(words) and words[0] in COMMANDS
     name = words.pop(0) if named else "run"
     module, job = COMMANDS[name]

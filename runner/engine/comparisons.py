@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from runner.devices.base import Device
 from runner.dtypes import DType
@@ -33,7 +33,7 @@ class Comparisons:
         self.expectations, self.set_phase = expectations, set_phase
         self.baselines = Baselines(expectations, device, stored)
         self.conditioning = Conditioning(expectations)
-        self.noises = Noises(expectations, functools.partial(self._lazy, "golden"))
+        self.noises = Noises(expectations, functools.partial(_announced, set_phase, "golden"))
 
     def of_result(
         self, expectation: Expected, got: Mapping[str, Array | None], unwritten: Lazy[int] | None = None
@@ -56,19 +56,20 @@ class Comparisons:
             expectation.judge_as or dtype,
             expectation.k,
             expectation.valid,
-            self._lazy("baseline", functools.partial(self.baselines.of, expectation, actual, dtype)),
-            self._lazy("golden", functools.partial(self.conditioning.sensitivity, expectation)),
-            self._lazy("golden", functools.partial(self.conditioning.fan_in, expectation)),
-            self._lazy("golden", functools.partial(self.conditioning.drift, expectation)),
+            self._lazy("baseline", self.baselines.of, expectation, actual, dtype),
+            self._lazy("golden", self.conditioning.sensitivity, expectation),
+            self._lazy("golden", self.conditioning.fan_in, expectation),
+            self._lazy("golden", self.conditioning.drift, expectation),
             self.noises.of(expectation),
         )
 
-    def _lazy(self, phase: str, compute: Callable[[], T | None]) -> Lazy[T]:
-        def announced() -> T | None:
-            self.set_phase(phase)
-            try:
-                return compute()
-            finally:
-                self.set_phase("judge")
+    def _lazy(self, phase: str, compute: Callable[..., T | None], *args: Any) -> Lazy[T]:
+        return Lazy(functools.partial(_announced, self.set_phase, phase, compute, *args))
 
-        return Lazy(announced)
+
+def _announced(set_phase: Callable[[str], None], phase: str, compute: Callable[..., T], *args: Any) -> T:
+    set_phase(phase)
+    try:
+        return compute(*args)
+    finally:
+        set_phase("judge")

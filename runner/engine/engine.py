@@ -3,7 +3,7 @@
 import functools
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from runner import machine
 from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
-from runner.engine.checks.variants import drawn
+from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
@@ -50,6 +50,10 @@ class Engine:
         self._is_large = False
         self.environment = self._own_environment = device.environment()
         self._compiler: Compiler | None = None
+        self._drawing = DrawingAhead(options.seed)
+
+    def expect(self, tasks: Iterable[Task]) -> None:
+        self._drawing.expect(tasks)
 
     def run(self, task: Task) -> CaseRecord:
         """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
@@ -140,7 +144,7 @@ class Engine:
             inputs = (
                 Inputs(case, self.options.seed, Dump(task.inputs).inputs())
                 if task.inputs
-                else drawn(case, self.options.seed)
+                else self._drawing.inputs_of(case, lambda other: not reason_to_skip(other, self.environment))
             )
         except BadInput as error:
             raise CaseStopped(str(error)) from None

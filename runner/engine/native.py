@@ -7,12 +7,12 @@ from runner.devices.base import Device
 from runner.engine.execute import Call
 from runner.errors import CaseStopped
 from runner.imports import Import
-from runner.load.native import STREAM, provided_names
 from runner.native.operator import NativeOperator, Outputs
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.inputs import Inputs, LazyDict
 from runner.reference.outputs import result_refs
 from runner.results.types import CaseDetails
+from runner.spec.native import STREAM, provided_names
 from runner.spec.validators import as_dtype_or_none, as_shape
 
 

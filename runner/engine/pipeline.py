@@ -20,7 +20,6 @@ from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.judge.outputs import judge_outputs
 from runner.judge.raises import is_lack_of_memory, judge_error
-from runner.load.native import calls_aclnn
 from runner.measure.comparison import OutputComparison
 from runner.measure.lazy import Lazy
 from runner.native.operator import is_native
@@ -32,6 +31,7 @@ from runner.reference.site import ON_HOST, Site
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.dataflow import reads_results
+from runner.spec.native import calls_aclnn
 from runner.spec.validators import as_dtype_or_none
 from runner.spec.variant import LeftOut
 from runner.tensors.array import Array, of_values, reinterpret

@@ -16,7 +16,7 @@ FALSE_ALARMS = 1e-6  # for one case
 
 _TESTS = 8  # that share the risk
 _TAILS = 2.0 ** -np.arange(7, 24)
-_LEVELS = np.unique(np.concatenate([_TAILS, np.arange(1, 64) / 64, 1 - _TAILS]))
+_LEVELS = np.array(sorted({*_TAILS, *np.arange(1, 64) / 64, *(1 - _TAILS)}))
 _MOST_SURPRISE = 4.0  # in nats, for one value: a generator may have fewer bits than its format
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 

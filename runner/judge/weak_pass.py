@@ -33,6 +33,7 @@ CODES = frozenset(
 )
 
 _SAMPLE = 509
+_SMALL = 1 << 12  # elements, which take less time to read than to sample
 _ZEROS_FAIL: dict[tuple[object, ...], bool] = {}
 
 
@@ -57,7 +58,7 @@ def weak_pass_warnings(
     valid = comparison.valid if isinstance(comparison.valid, Array) else None
     if valid is not None and np.count_nonzero(valid.codes) < 0.01 * size:
         yield "little-valid", f"only {np.count_nonzero(valid.codes)} of {size} elements are valid"
-    sample = _sample(comparison, size // _SAMPLE | 1, valid) if size > 2 * _SAMPLE else comparison
+    sample = _sample(comparison, size // _SAMPLE | 1, valid) if size > _SMALL else comparison
     if _constant(sample) and _constant(comparison):
         first = _judged_codes(comparison)[:1]
         if np.isnan(Array(first, comparison.golden.dtype).values()).all():

@@ -8,37 +8,14 @@ from typing import Any
 
 from runner.errors import suggest
 from runner.expr.allowlist import Place
-from runner.expr.evaluate import free_variables
 from runner.expr.parse import list_of, literal
 from runner.expr.types import RESULT, Expression, Scope, Steps, identifier
 from runner.load.fields import BROKEN, Fields, listed
 from runner.load.outputs import always_ignored
 from runner.spec.case import Template
+from runner.spec.native import PROGRAM_NAME, STREAM, calls_aclnn, is_program, program_root, provided_names
 
-STREAM = "stream"
-PROGRAM_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _OPTION = re.compile(r"--[A-Za-z][^\s\0]*")  # as an expression, this would be a name negated twice
-
-
-def calls_aclnn(steps: Steps) -> bool:
-    return any(symbol.startswith("aclnn.") for _, step in steps for symbol in step.symbols)
-
-
-def is_program(steps: Steps) -> bool:
-    return any(symbol.startswith("program.") for _, step in steps for symbol in step.symbols)
-
-
-def program_root(name: str) -> str:
-    """What stands for a program among the names of the imported modules."""
-    return "program:" + re.sub(r"[.-]", "_", name)
-
-
-def provided_names(template: Template) -> tuple[str, ...]:
-    """The names in the op that the case does not define: its outputs, and the stream."""
-    defined = {"dtype", *(spec.name for spec in template.inputs), *dict(template.lets)}
-    defined.update(name for axis in template.axes for name in axis[0])
-    defined.update(["seed"] if template.seeds else [])
-    return tuple(name for name in free_variables(template.op) if name not in defined)
 
 
 def op_scope(

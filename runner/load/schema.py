@@ -4,9 +4,7 @@ import functools
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
-
-import jsonschema
+from typing import TYPE_CHECKING, Any
 
 from runner.bundled import bundled
 from runner.dtypes import SPELLINGS
@@ -14,13 +12,17 @@ from runner.errors import suggest
 from runner.load.yaml_io import Document, Keys
 from runner.text import JSON_TYPES
 
-# JSON Schema would let 3.0 pass as an integer.
-_TYPES = jsonschema.Draft7Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
+if TYPE_CHECKING:
+    import jsonschema
 
 
 @functools.cache
 def _validator(name: str) -> Any:
-    strict = jsonschema.validators.extend(jsonschema.Draft7Validator, type_checker=_TYPES)  # type: ignore[no-untyped-call]
+    import jsonschema  # only now, as it is slow to import and a worker validates nothing
+
+    # JSON Schema would let 3.0 pass as an integer.
+    types = jsonschema.Draft7Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
+    strict = jsonschema.validators.extend(jsonschema.Draft7Validator, type_checker=types)  # type: ignore[no-untyped-call]
     return strict(_inlined(_schema(f"{name}.schema.json"), f"{name}.schema.json"))
 
 
@@ -57,7 +59,7 @@ def validate(name: str, document: Document, at: Keys, data: Any) -> list[Keys]:
     return [keys for keys, _ in mistakes]
 
 
-def _explain(error: jsonschema.ValidationError) -> Iterator[tuple[Keys, str]]:
+def _explain(error: "jsonschema.ValidationError") -> Iterator[tuple[Keys, str]]:
     keys: Keys = tuple(error.absolute_path)
     value: Any = error.instance
     rule: Any = error.validator_value

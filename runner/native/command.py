@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from runner.errors import BadInput
 from runner.imports import Import
-from runner.load.native import PROGRAM_NAME, program_root
+from runner.spec.native import PROGRAM_NAME, program_root
 
 
 @dataclass(frozen=True)

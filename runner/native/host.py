@@ -4,10 +4,10 @@ from typing import Any
 
 from runner.devices.base import Device
 from runner.errors import CaseStopped
-from runner.load.native import calls_aclnn
 from runner.native.handles import ROW_MAJOR_FORMATS
 from runner.native.runtime import runtime
 from runner.spec.case import Template
+from runner.spec.native import calls_aclnn
 from runner.tensors.torch_bridge import torch
 
 

@@ -13,7 +13,6 @@ from runner.devices.placement import Placed
 from runner.dtypes import BOOL, DTYPES, DType
 from runner.errors import BadInput, CaseStopped
 from runner.imports import Import
-from runner.load.native import STREAM, calls_aclnn, is_program, provided_names
 from runner.native.aclnn import AclnnOperator
 from runner.native.c_function import CFunction
 from runner.native.command import Program
@@ -23,6 +22,7 @@ from runner.native.program import ProgramCall
 from runner.native.values import Typed
 from runner.shapes import Shape
 from runner.spec.case import Template
+from runner.spec.native import STREAM, calls_aclnn, is_program, provided_names
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, InputValues, filler, labelled

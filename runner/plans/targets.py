@@ -7,8 +7,8 @@ from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
-from runner.load.native import calls_aclnn, is_program, provided_names
 from runner.spec.case import Case, Input
+from runner.spec.native import calls_aclnn, is_program, provided_names
 from runner.spec.validators import as_layout
 from runner.spec.variant import NONFINITE_FILLS, Change
 

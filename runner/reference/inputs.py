@@ -14,11 +14,11 @@ from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
 from runner.errors import BadInput, CaseStopped, Problem, describe
 from runner.expr.parse import Expression
-from runner.load.native import provided_names
 from runner.reference.fused_draw import fill_normal
 from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
+from runner.spec.native import provided_names
 from runner.spec.seeds import seed_for
 from runner.spec.validators import as_draw, as_flag, as_form, as_format, as_layout, as_shape
 from runner.spec.variant import LeftOut

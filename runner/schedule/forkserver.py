@@ -14,7 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runner.errors import Unavailable
@@ -78,6 +78,24 @@ class ForkServer:
         self._process.kill()
         self._process.wait()
         self._log.close()
+
+
+_started_early: list[ForkServer] = []
+
+
+@contextlib.contextmanager
+def started_early() -> Iterator[None]:
+    """Starts the block's first fork server now, so that torch is imported while this process imports the rest."""
+    _started_early.append(ForkServer())
+    try:
+        yield
+    finally:
+        if _started_early:
+            _started_early.pop().close()
+
+
+def new_fork_server() -> ForkServer:
+    return _started_early.pop() if _started_early else ForkServer()
 
 
 def kill_group(pid: int) -> None:

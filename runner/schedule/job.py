@@ -1,10 +1,10 @@
 """What a worker does with its tasks: run cases, check them, or audit them. Importing this does not import torch."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, runtime_checkable
 
 from runner.engine.task import Task
 from runner.imports import Import
@@ -25,6 +25,13 @@ class Handler(Protocol[Result]):
 
     def run(self, task: Task) -> Result:
         """Raises only if no task can be done."""
+
+
+@runtime_checkable
+class LooksAhead(Protocol):
+    """A handler that is quicker if it knows which tasks come next."""
+
+    def expect(self, tasks: Iterable[Task]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,10 @@ class StartedJob(Generic[Result]):
         self._end_if_forked()
         self._handler = job.handler(self.device, self._set_phase)
         self.environment = self._handler.environment
+
+    def expect(self, tasks: Iterable[Task]) -> None:
+        if isinstance(self._handler, LooksAhead):
+            self._handler.expect(tasks)
 
     def run(self, task: Task) -> Result:
         self.device.needs_restart = False

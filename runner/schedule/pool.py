@@ -1,7 +1,7 @@
 """Supervises worker processes, so that a crash or a hang costs one task.
 
 A unit is a list of tasks that must run in order in one process; most hold one. Workers take units in batches that last
-about a twentieth of a second. When a worker dies or overruns, the task that it was on is reported as a Loss, and the
+about a tenth of a second. When a worker dies or overruns, the task that it was on is reported as a Loss, and the
 rest of its batch goes back to the queue.
 """
 
@@ -25,13 +25,14 @@ from runner.engine.task import Task
 from runner.errors import RunnerError, Unavailable
 from runner.results.types import Environment
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
-from runner.schedule.forkserver import ForkServer, kill_group
+from runner.schedule.forkserver import ForkServer, kill_group, new_fork_server
 from runner.schedule.heartbeat import Heartbeat, tail_of
 from runner.schedule.job import Job, Result
 from runner.schedule.wire import pack
 from runner.spec.case import Case, Template
 
-_BATCH_SECONDS, _BATCH_UNITS = 0.05, 64
+_BATCH_SECONDS, _BATCH_UNITS = 0.1, 64
+_DOZE = 0.8  # of the time that the shortest batch is expected to go on
 _FAILED_STARTS = 3  # in a row, after which a device is given up
 TIMED_PHASES = ("op", "golden", "baseline")  # the others are the runner's own work, and get the default at least
 
@@ -71,12 +72,17 @@ class _Worker:
         self._templates: dict[Template, int] = {}  # those that it holds, numbered as they were sent
         self.pace = _BATCH_SECONDS  # what its last case took
         self.channel, theirs = Pipe()
+        self._news = select.poll()
+        self._news.register(self.channel, select.POLLIN)
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         fcntl.fcntl(self.log, fcntl.F_SETFL, os.O_APPEND)
         with theirs, tempfile.TemporaryFile() as shared:
             self.heartbeat = Heartbeat(shared.fileno())
             self.heartbeat.set_phase("start")
             forkserver.fork(name, [theirs.fileno(), self.log.fileno(), shared.fileno()])
+
+    def has_spoken(self) -> bool:
+        return not self.channel.closed and bool(self._news.poll(0))
 
     def send(self, message: Any) -> None:
         with contextlib.suppress(OSError):  # its death will be reported
@@ -103,7 +109,7 @@ class Pool(Generic[Result]):
     def __init__(self, settings: ExecutorSettings) -> None:
         self.settings = settings
         self.loaded: set[Path] = set()  # the modules and libraries that the imports have brought into any worker
-        self._forkserver = ForkServer()
+        self._forkserver = new_fork_server()
         self._names = itertools.count()
         self._workers: dict[int, _Worker] = {}
         self._devices: list[str] = []
@@ -134,6 +140,7 @@ class Pool(Generic[Result]):
         while self._queue or any(worker.units for worker in self._workers.values()):
             self._deal()
             self._share_cores()
+            self._doze()
             yield from self._step()
 
     def run_next(self, task: Task) -> None:
@@ -182,6 +189,12 @@ class Pool(Generic[Result]):
         for worker in self._workers.values():
             worker.heartbeat.cores = machine.cores() // max(busy, 1)
 
+    def _doze(self) -> None:
+        """Waking for each quick case would take a core from a worker, so their results are left to gather."""
+        left = [worker.pace * (len(worker.units) - 1) for worker in self._workers.values()]
+        if (seconds := min(min(left, default=0) * _DOZE, _BATCH_SECONDS)) > 0:
+            time.sleep(seconds)
+
     def _step(self) -> Iterator[Finished[Result]]:
         """Waits a moment for news, and acts on it."""
         poll = select.poll()
@@ -190,19 +203,22 @@ class Pool(Generic[Result]):
             poll.register(descriptor, select.POLLIN)
         ready = [descriptor for descriptor, _ in poll.poll(100)]
         for worker in [listening[descriptor] for descriptor in ready if descriptor in listening]:
-            yield from self._hear(worker)
+            yield from self._hear_all(worker)
         if self._forkserver.socket.fileno() in ready:
             event, name, number = self._forkserver.receive()
             if (named := self._workers.get(name)) and event == "born":
                 named.pid = number
             elif named:
-                while name in self._workers and not named.channel.closed and named.channel.poll():
-                    yield from self._hear(named)
+                yield from self._hear_all(named)
                 if name in self._workers:
                     yield from self._lose(named, _crash(number, *named.heartbeat.read()))
         for worker in list(self._workers.values()):
             if worker.units or not worker.environment:
                 yield from self._check_clock(worker)
+
+    def _hear_all(self, worker: _Worker) -> Iterator[Finished[Result]]:
+        while worker.name in self._workers and worker.has_spoken():
+            yield from self._hear(worker)
 
     def _hear(self, worker: _Worker) -> Iterator[Finished[Result]]:
         try:
@@ -234,7 +250,7 @@ class Pool(Generic[Result]):
         phase, seconds = worker.heartbeat.read()
         limit = (worker.units and worker.units[0][worker.done].case.template.timeout) or self.settings.timeout
         limit = limit if phase in TIMED_PHASES else max(limit, DEFAULT_TIMEOUT)
-        if seconds > limit and (worker.channel.closed or not worker.channel.poll()):
+        if seconds > limit and not worker.has_spoken():
             if worker.pid:
                 with contextlib.suppress(OSError):
                     os.kill(worker.pid, signal.SIGUSR1)  # it prints where it stands

@@ -9,12 +9,12 @@ from typing import Any
 
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
-from runner.load.native import calls_aclnn
 from runner.native.packages import packages_digest
 from runner.results.types import BAD, CaseRecord, key_of
 from runner.schedule.earlier import EarlierRun
 from runner.schedule.watched import content_digest
 from runner.spec.case import Case, Template
+from runner.spec.native import calls_aclnn
 from runner.spec.select import where_any
 
 _AXES = ("matrix", "dtype", "where", "seeds")  # a case's id already tells its share of these

@@ -83,6 +83,7 @@ def _serve(parent: Connection, job: StartedJob[Any], heartbeat: Heartbeat, log: 
         new_templates, packed = parent.recv()
         templates += new_templates
         units: list[list[Task]] = unpack(packed, templates.__getitem__)
+        job.expect(task for unit in units for task in unit)
         for unit in units:
             unfit = False
             for task in unit:

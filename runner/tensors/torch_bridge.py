@@ -1,5 +1,6 @@
 """Between torch tensors and arrays. Code that needs torch imports this first."""
 
+import functools
 import os
 import sys
 
@@ -22,6 +23,7 @@ _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier)
 _OURS = {one: dtype for one in vars(torch).values() if type(one) is torch.dtype and (dtype := find_dtype(one))}
 
 
+@functools.cache
 def torch_dtype(dtype: DType) -> torch.dtype:
     """The dtype of the tensor in which a format travels."""
     found: torch.dtype = getattr(torch, str(DTYPES[find_carrier(dtype)].torch))
@@ -32,7 +34,8 @@ def from_tensor(tensor: torch.Tensor) -> Array:
     """The tensor's codes on the host, in shared memory if it is there already."""
     if tensor.is_meta:
         raise BadInput("a tensor on the meta device has no values")
-    host = tensor.detach().cpu()
+    host = tensor.detach() if tensor.requires_grad else tensor
+    host = host if host.is_cpu else host.cpu()
     if host.dtype != tensor.dtype:
         raise BadInput(f"the copy to the CPU turned {tensor.dtype} into {host.dtype}")
     if host.layout != torch.strided:

@@ -35,11 +35,13 @@ _FACTORIES = frozenset(
 def working_in(dtype: torch.dtype) -> Iterator[None]:
     """Constants, and integers that become floats, take this dtype."""
     before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
+    if before is not dtype:
+        torch.set_default_dtype(dtype)
     try:
         yield
     finally:
-        torch.set_default_dtype(before)
+        if torch.get_default_dtype() is not before:
+            torch.set_default_dtype(before)
 
 
 def for_torch(value: Any) -> Any:

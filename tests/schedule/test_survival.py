@@ -131,6 +131,23 @@ def test_a_run_has_its_results_alone_and_can_be_killed_and_resumed(write, folder
     assert list(folder.glob(".*")) == []
 
 
+def test_inputs_that_are_drawn_ahead_change_no_record(write):
+    write(
+        "a.yaml",
+        """
+        op: x.exp().sum()
+        seeds: 40
+        matrix: {n: [3, 0, 5, 20000], spread: [1, -1]}
+        inputs: {x: {shape: [n], values: "normal(0, 1) * [1, 2][spread * 2 - 1]"}}
+        skip: {reason: odd, when: n == 5}
+        """,
+    )
+    runs = [runner.run("a.yaml", device="cpu", **how) for how in ({"jobs": 1}, {"in_process": True})]
+    ahead, alone = ([record | {"seconds": 0} for record in run] for run in runs)
+    assert ahead == alone
+    assert {record["status"] for record in ahead} == {"pass", "error", "skip"}
+
+
 def test_records_do_not_depend_on_the_workers(write):
     write(
         "a.yaml", "op: x.sum() * scale\ngolden: x.sum()\nmatrix: {scale: [1, 1.001]}\nseeds: 10\ninputs: {x: [70000]}"
