@@ -24,6 +24,6 @@ let:
   cuts: 0 if plain else cut * count(misrounded) * minimum(n_distinct / n, 1)
 checks:
   largest: max(ratio(maximum(error - ulp / 2, 0), noise + ulp / 2**16)) <= max_deviations
-  rms: usual <= max_rms + few or usual <= max_rms + few + chance * shared
-  bias: lean <= max_bias + few or lean <= max_bias + few + chance * shared
+  rms: usual <= max_rms + few or usual <= sqrt((max_rms + few)**2 + (chance * shared)**2)
+  bias: lean <= max_bias + few or lean <= max_bias + sqrt(few**2 + (chance * shared)**2)
   truncation: cuts < evidence or lean <= shared

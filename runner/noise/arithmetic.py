@@ -109,9 +109,10 @@ class Arithmetic:
         if dtype is FP32:  # an overflow, as of exp(-x) in a sigmoid's tail, which then gives 0
             variance = torch.where(error.isinf(), square(t), variance)
         if self.shared and t.numel() and dtype is not FP64:  # a small term that is always lost is lost one way
-            relative = (error / t).real.nan_to_num(0, 0, 0)
+            underflows = t.abs() < dtype.tiny  # which says nothing of the other values
+            relative = (error / t).real.nan_to_num(0, 0, 0).masked_fill_(underflows, 0)
             lean = torch.maximum(relative.mean().abs(), (relative * t.real.sign()).mean().abs())
-            variance += square(t) * lean**2
+            variance += torch.where(error == -t, square(t), square(t) * lean**2)
         return variance
 
     def inner_step(self, t: Tensor) -> Variance:

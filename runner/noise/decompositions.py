@@ -13,6 +13,7 @@ from runner.tensors.torch_bridge import torch
 
 aten = torch.ops.aten
 _MOST_DIFFERENCES = 1 << 26  # elements
+_MEAN = 1  # among the reductions of a loss
 
 
 def _scaled(t: Tensor, factor: Any) -> Tensor:
@@ -84,6 +85,11 @@ def _softmax_backward(upstream: Tensor, y: Tensor, dim: int, dtype: Any) -> Tens
     return weighted - y * weighted.sum(dim, True)
 
 
+def _soft_margin_backward(upstream: Tensor, x: Tensor, target: Tensor, reduction: int) -> Tensor:
+    """From the sigmoid of the other sign, since a sigmoid less 1 cancels."""
+    return _scaled(-target * (-target * x).sigmoid() * upstream, 1 / max(x.numel(), 1) if reduction == _MEAN else 1)
+
+
 def _distances(a: Tensor, b: Tensor) -> Any:
     """From the differences. Expanding the square cancels where two points are close."""
     if a.numel() * b.shape[-2] > _MOST_DIFFERENCES:
@@ -115,6 +121,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
     "_safe_softmax": _safe_softmax,
     "_softmax_backward_data": _softmax_backward,
+    "soft_margin_loss_backward": _soft_margin_backward,
     "_euclidean_dist": _distances,
     "logit": _logit,
     "div": _divide,

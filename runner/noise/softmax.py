@@ -41,7 +41,9 @@ def softmax(call: Call) -> Variance:
         arithmetic, count, squares.sum(dim, True), one, share_alike(arithmetic, count, weights), additions
     )
     variance = relative * squares if is_log else relative.mul_(squares)
-    of_total += variance.sum(dim, True) * (count if arithmetic.shared else 1)
+    of_total += variance.sum(dim, True)
+    if arithmetic.shared:  # a row shares the errors of its other exponentials; each one's own is in its numerator too
+        of_total = of_total + (variance.sum(dim, True) - variance).clamp_min_(0) * (count - 1)
     of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
     if x.requires_grad:  # a backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held
         of_total += (1 + _SCALINGS) * arithmetic.rounding(finite(top))

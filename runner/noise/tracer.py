@@ -146,6 +146,8 @@ class Tracer(DispatchMode):
                 result = pure(*args, **{key: value for key, value in kwargs.items() if key != "out"})
             return self._overwrite(target.resize_(result.shape) if target.shape != result.shape else target, result)
 
+        if not self._inside and torch._C._current_autograd_node() and args and is_inexact(args[0]):
+            self.facts(args[0]).from_data = True  # as a gradient is, even one that starts from constants
         rule = RULES.get(name) or (pointwise.library if torch.Tag.pointwise in func.tags else None)
         steps = DECOMPOSITIONS.get(name) or (None if rule else decomposition_table.get(func))
         beside = BESIDE_STEPS.get(name)
