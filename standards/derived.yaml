@@ -11,6 +11,7 @@ params:
     chance: 3  # standard errors, by which a mean over few values may stray
     nearly_all: 0.98  # of truncated results lie in the one ulp below the golden; a shared factor cannot keep them there
     evidence: 16  # misrounded values, which all go toward zero by chance once in 65,536 times
+    least_spread: 0.15  # ulps; truncation spreads errors by 0.29, while nearly equal results all err alike
 let:
   plain: max(ratio(error, ulp / 2)) <= 1 + 2**-12  # rounded once, directly or by way of float32; then little is computed
   deviation: sqrt(noise**2 + ulp**2 / 12)  # with the result's own rounding
@@ -22,8 +23,9 @@ let:
   shared: rms(ratio(minimum(shared_noise, noise), deviation))  # what does not average out; asked last, as it costs a trace
   cut: mean(abs(actual) < abs(golden) and error < ulp, where=rounded != golden) >= nearly_all
   cuts: 0 if plain else cut * count(misrounded) * minimum(n_distinct / n, 1)
+  alike: rms(error / ulp - mean(error / ulp, where=error < ulp), where=error < ulp) < least_spread
 checks:
   largest: max(ratio(maximum(error - ulp / 2, 0), noise + ulp / 2**16)) <= max_deviations
   rms: usual <= max_rms + few or usual <= sqrt((max_rms + few)**2 + (chance * shared)**2)
   bias: lean <= max_bias + few or lean <= max_bias + sqrt(few**2 + (chance * shared)**2)
-  truncation: cuts < evidence or lean <= shared
+  truncation: cuts < evidence or alike or lean <= shared

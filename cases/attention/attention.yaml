@@ -31,6 +31,9 @@ inputs:
 golden:
   p: softmax((q @ k.mT * D ** -0.5).masked_fill(~live, -inf), -1)
   out: p @ v
+xfail:
+  reason: PyTorch adds -inf to a masked score, so NaN in a masked key reaches the result
+  when: device == 'cpu' and variant == 'unread'
 ---
 name: grouped-heads
 description: Heads and positions are swapped in memory, as they are after a projection
@@ -78,3 +81,6 @@ golden:
   p: softmax(scores, -1)
   out: p @ v
 grad: [q, k, v]
+xfail:
+  reason: PyTorch's CPU kernel keeps the gradients of k and v in 16 bits as it adds up blocks of 32 queries
+  when: device == 'cpu' and dtype == fp16 and variant in ['q-subnormal', 'upstream-subnormal']

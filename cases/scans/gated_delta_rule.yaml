@@ -22,12 +22,13 @@ op:
       rate: wide(beta)[..., None].split(chunk_size, 1)
     do:
       total: gc.cumsum(1)
-      decay: (total - total.mT).tril().exp().tril()
+      # Each span is summed by itself. With `total - total.mT`, the gradient of g cancels, and fails under --plan stress.
+      decay: (gc * ones_like(gc).mT).tril(-1).cumsum(1).exp().tril()
       mixing: (rate * (kc @ kc.mT) * decay).tril(-1)
       due: rate * (vc - total.exp() * (kc @ state))
       new: torch.linalg.solve_triangular(mixing, due, upper=False, unitriangular=True)
       part: total.exp() * (qc @ state) + (qc @ kc.mT * decay) @ new
-      state: state * total[:, -1:].exp() + kc.mT @ (new * (total[:, -1:] - total).exp())
+      state: state * total[:, -1:].exp() + kc.mT @ (new * decay[:, -1:].mT)
       rounded: part.to(dtype)
   results: cat(chunks, 1), state
 golden: gated_delta_rule(q, k, v, g, beta, state)

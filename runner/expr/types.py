@@ -1,6 +1,7 @@
 """Checked expressions, the loops and definitions among them, and the scope in which they are read."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -27,6 +28,11 @@ class Expression:
     def calls_user_code(self) -> bool:
         """Whether it calls an imported module, or an operator that one may have registered."""
         return any(symbol.startswith(("module.", "torch.ops.")) for symbol in self.symbols)
+
+    @property
+    def may_leave_torch(self) -> bool:
+        """Whether it calls NumPy, or code that may: an imported module, or an operator that is not torch's own."""
+        return any(re.match(r"module\.|numpy\.|torch\.ops\.(?!aten\.|prims\.)", symbol) for symbol in self.symbols)
 
     @property
     def allocates(self) -> bool:

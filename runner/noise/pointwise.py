@@ -112,7 +112,21 @@ def add(call: Call) -> Variance:
         return total(*(call.carried(t) for t in call.operands))
     if alpha != 1 or first is second:
         return library(call) if alpha != 1 else _times(call.read(first), 0 if "sub" in call.name else 4)
-    return total(call.read(first), call.read(second), _reordered(call, first), _reordered(call, second))
+    return total(
+        call.read(first),
+        call.read(second),
+        _reordered(call, first),
+        _reordered(call, second),
+        _beside_one(call, first, second),
+        _beside_one(call, second, first),
+    )
+
+
+def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
+    """In 1 + erf(x), as in GELU, the function need only be exact beside the 1, however small its own values are."""
+    if call.origin(operand)[0] not in ("erf", "tanh") or isinstance(other, Tensor):
+        return None
+    return call.arithmetic.library(torch.full((), min(abs(other), 1.0), device=operand.device))
 
 
 def _reordered(call: Call, operand: Any) -> Variance:

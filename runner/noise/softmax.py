@@ -50,8 +50,8 @@ def softmax(call: Call) -> Variance:
 
     if is_log:  # it may be made as x - logsumexp(x)
         relative.addcmul_(relative, weights, value=-2).add_(of_total).clamp_min_(0)
-        sums = (top - largest.log(), largest.log())
-        return total(relative, of_shifting, *(arithmetic.rounding(value, arithmetic.stored) for value in sums))
+        sums, held_in = (top - largest.log(), largest.log()), arithmetic.stored or arithmetic.working
+        return total(relative, of_shifting, *(arithmetic.rounding_of(value, held_in) for value in sums))
     variance.addcmul_(variance, weights, value=-2).addcmul_(squares, of_total).clamp_min_(0)
     return at_least(variance, (arithmetic.working.tiny * arithmetic.unit) ** 2)
 

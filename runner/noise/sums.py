@@ -39,14 +39,18 @@ class Weights:
 
 def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
     """Adding `count` terms in any order rounds each partial sum. `groups` of such sums share no addition."""
-    each = arithmetic.random((count > 1) * (count + 8.0) * arithmetic.unit**2 / 4, groups)
-    return Weights(each / 2, each / 3)
+    each = count + 8.0
+    each *= count > 1
+    each *= arithmetic.random(arithmetic.unit**2 / 4, groups) / 2
+    return Weights(each, each * (2 / 3))
 
 
-def of_drift(arithmetic: Arithmetic, count: Any, alike: Any) -> Any:
+def of_drift(arithmetic: Arithmetic, count: Any, alike: float) -> Any:
     """The relative variance from the share `alike` of pairs of terms that are equal, and so round the same way."""
-    run = count.clamp_max(_LONGEST_RUN) if isinstance(count, Tensor) else min(count, _LONGEST_RUN)
-    return alike * (_DRIFT * arithmetic.unit * run) ** 2
+    each = alike * (_DRIFT * arithmetic.unit) ** 2
+    if each and isinstance(count, Tensor):
+        return count.clamp_max(_LONGEST_RUN).square_().mul_(each)
+    return each and each * min(count, _LONGEST_RUN) ** 2
 
 
 def of_sum(
@@ -70,7 +74,7 @@ def of_sum(
 
 def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float | None:
     """The chance that two terms are equal, from a sample of each factor. None if such terms add up exactly."""
-    if count < 32:
+    if count < 4:
         return None
     chance, bits = 1.0, math.log2(count)
     for factor in factors:

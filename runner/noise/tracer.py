@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,7 @@ from runner.noise.shadow import Facts, Shadow
 from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
 
-_LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erfc", "mm", "bmm"})
+_LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 _NUMBERS = frozenset({"item", "__float__", "__complex__"})
 _MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
@@ -36,11 +37,23 @@ def _about(function: Any) -> tuple[str, bool, bool]:
     return name, is_view or name in ("_local_scalar_dense", "resize_", "set_"), in_place
 
 
+@functools.cache
+def _decompositions(function: Any, has_rule: bool) -> list[Callable[..., Any]]:
+    """In the order to try them. A composite call is seen whole only inside another's decomposition."""
+    ours = DECOMPOSITIONS.get(_about(function)[0])
+    theirs = function.decompose if function._can_decompose() else None if ours else decomposition_table.get(function)
+    return [steps for steps in (ours, None if has_rule else theirs) if steps]
+
+
 def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
     columns = [arg if isinstance(arg, list | tuple) else [arg] * len(args[0]) for arg in args]
     if function in (aten.addcmul, aten.addcdiv) and len(columns) == 4:
         return [function(*row, value=value) for *row, value in zip(*columns, strict=True)]
     return [function(*row, **kwargs) for row in zip(*columns, strict=True)]
+
+
+def _is_same(a: Tensor, b: Tensor) -> bool:
+    return a.dtype == b.dtype and a.device == b.device and torch.equal(a, b)
 
 
 def _is_extreme(t: Tensor) -> bool:
@@ -64,6 +77,7 @@ class Tracer(DispatchMode):
         self._inside = ""  # the call that is being decomposed
         self._left_torch = ""  # how values have left torch, once they have
         self._numbers_left = 0
+        self._exact_ones_left: deque[Tensor] = deque(maxlen=_MOST_NUMBERS)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -90,11 +104,16 @@ class Tracer(DispatchMode):
                 self.shadow.set_variance(t, total(self.shadow.variance(t), rounding))
 
     def facts(self, t: Tensor) -> Facts:
-        """A tensor that turns up from nowhere after values have left torch may have been made from them."""
+        """A tensor that turns up from nowhere after values have left torch may have been made from them.
+
+        One with the very values of an input that left, as an input `as: numpy` does, is that input.
+        """
         is_new = not self.shadow.knows(t)
         facts = self.shadow.facts(t)
-        if is_new and is_inexact(t):
-            facts.untraced = self._left_torch
+        if is_new and is_inexact(t) and self._left_torch:
+            with self.paused():
+                facts.exact = any(_is_same(t, left) for left in self._exact_ones_left)
+            facts.untraced = "" if facts.exact else self._left_torch
         return facts
 
     def note_exit(self, t: Tensor, how: str) -> None:
@@ -107,7 +126,12 @@ class Tracer(DispatchMode):
             if self._numbers_left <= _MOST_NUMBERS:
                 return
         self._left_torch = self._left_torch or f"values leave torch by {how.strip('_')}() in {self.place}"
-        if not facts.exact and how not in _NUMBERS:  # it may be written from outside too
+        if how in _NUMBERS:
+            return
+        if facts.exact:
+            with self.paused():
+                self._exact_ones_left.append(t.detach().clone())
+        else:  # it may be written from outside too
             facts.untraced = self._left_torch
 
     def outside(self, name: str, function: Callable[..., Any], rule: Rule, *args: Any, **kwargs: Any) -> Any:
@@ -149,13 +173,13 @@ class Tracer(DispatchMode):
         if not self._inside and torch._C._current_autograd_node() and args and is_inexact(args[0]):
             self.facts(args[0]).from_data = True  # as a gradient is, even one that starts from constants
         rule = RULES.get(name) or (pointwise.library if torch.Tag.pointwise in func.tags else None)
-        steps = DECOMPOSITIONS.get(name) or (None if rule else decomposition_table.get(func))
         beside = BESIDE_STEPS.get(name)
         more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
-        if steps and (result := self._decomposed(name, steps, args, kwargs)) is not NotImplemented:
-            if isinstance(more, Tensor):
-                self.shadow.set_variance(result, total(self.shadow.variance(result), more))
-            return result
+        for steps in _decompositions(func, has_rule=rule is not None):
+            if (result := self._decomposed(name, steps, args, kwargs)) is not NotImplemented:
+                if isinstance(more, Tensor):
+                    self.shadow.set_variance(result, total(self.shadow.variance(result), more))
+                return result
         result = func(*args, **kwargs)
         if next(tensors_in(result), None) is not None:
             self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, self._is_inside))

@@ -70,9 +70,7 @@ class Noises:
             *(one.expect for one in self.template.outputs if one.expect),
         ]
         foreign = any(
-            step.calls_user_code
-            or any(callable(self.inputs.constants.get(name)) for name in step.variables)
-            or any(name.startswith("numpy.") for name in step.symbols)
+            step.may_leave_torch or any(callable(self.inputs.constants.get(name)) for name in step.variables)
             for step in steps
         )
         return (

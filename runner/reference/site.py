@@ -56,7 +56,7 @@ def site_for(choice: str, device: Device, inputs: Inputs) -> Site:
     """By the value of `--golden-device`."""
     template = inputs.case.template
     if choice == "auto":
-        in_torch = not any(step.calls_user_code or "numpy" in "".join(step.symbols) for _, step in template.golden)
+        in_torch = not any(step.may_leave_torch for _, step in template.golden)
         suits = in_torch and template.golden_dtype == "fp64" and inputs.elements >= _WORTH_MOVING
         choice = "device" if suits and device.kind != "cpu" and device.has_float64 else "cpu"
     return OnDevice(device, inputs) if choice == "device" and not template.follows else ON_HOST

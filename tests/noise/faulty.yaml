@@ -90,3 +90,9 @@ name: a large mean does not hide a fault in a variance
 op: x.var(-1) * 1.0002
 inputs: {x: {shape: [50, 1000], normal: [200, 1]}}
 golden: x.var(-1)
+---
+name: weights that underflow in fp16 do not excuse a constant factor
+op: (softmax(x.float(), -1) @ v.float() * 1.002).to(dtype)
+golden: softmax(x, -1) @ v
+dtype: fp16
+inputs: {x: {shape: [256, 64], normal: [0, 6]}, v: [64, 64]}

@@ -120,3 +120,41 @@ op: (ones(256, 256).triu() @ x / 64 * (1 + 4e-7)).to(float8_e4m3fn)
 inputs: {x: {shape: [256, 1024], uniform: [0, 1]}}
 golden: (ones(256, 256).triu() @ x / 64).to(float8_e4m3fn)
 outputs: {out: {dtype: float8_e4m3fn}}
+---
+name: GELU spelt out, on values near zero
+op: gelu(x)
+golden: x / 2 * (1 + erf(x / sqrt(2)))
+matrix: {reach: [3.0e-3, 5.0e-5]}
+inputs: {x: {shape: [5, 413], uniform: [-reach, reach]}}
+grad: [x]
+---
+name: nearly equal results that all round toward zero
+op: log_softmax(x, 1)
+dtype: bf16
+matrix: {spread: [1.0e-3, 1.5e-5]}
+inputs: {x: {shape: [67, 257], normal: [0, spread]}}
+---
+name: one value added a few times over
+op: x.index_add(0, index, source)
+seeds: 4
+inputs:
+  x: [17, 33]
+  index: {shape: [300], dtype: int64, integers: [0, 16]}
+  source: {shape: [300, 33], values: "normal().flatten()[0] * 1.3"}
+---
+name: a group norm of constant data
+op: group_norm(x, 3)
+seeds: 4
+inputs: {x: {shape: [2, 6, 17, 19], values: "normal().flatten()[0]", layout: channels_last}}
+---
+name: inputs that pass through NumPy and a list unchanged
+op: tanh(x * from_numpy(scale) + tensor(shift))
+inputs: {x: {shape: [90, 5], normal: [0, 20]}, scale: {shape: [90, 5], as: numpy}, shift: {shape: [5], as: list}}
+grad: [x]
+---
+name: the gradients of losses
+op: huber_loss(x, y, delta=0.7) if huber else soft_margin_loss(x, y)
+matrix: {huber: [true, false]}
+dtype: bf16
+inputs: {x: {shape: [25, 5], uniform: [-9, 9]}, y: {shape: [25, 5], uniform: [-9, 9]}}
+grad: [x]
