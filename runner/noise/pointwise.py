@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from runner.noise.arithmetic import ROUNDING, Tensor, Variance, square, total, widest
 from runner.noise.call import Call, is_inexact
 from runner.tensors.torch_bridge import torch
@@ -34,7 +36,7 @@ def moved(call: Call, operand: Tensor, variance: Variance, reaches: tuple[float,
             largest = torch.maximum(
                 largest, _change(call, operand, (operand + sign * step).to(operand.dtype)) / reach**2
             )
-    if largest.shape != torch.broadcast_shapes(largest.shape, step.shape if call.out.dim() >= step.dim() else ()):
+    if largest.shape != np.broadcast_shapes(largest.shape, step.shape if call.out.dim() >= step.dim() else ()):
         return largest
     return largest * (deviation / step).nan_to_num(0).square()
 
@@ -173,7 +175,7 @@ def _distributed(call: Call, operand: Any) -> Variance:
     if name not in ("add", "sub") or len(call.operands) < 2 or not all(map(is_inexact, terms[:2])):
         return None
     shared = min(terms[:2], key=Tensor.numel)
-    fits = shared.numel() < operand.numel() and torch.broadcast_shapes(terms[0].shape, terms[1].shape) == operand.shape
+    fits = shared.numel() < operand.numel() and np.broadcast_shapes(terms[0].shape, terms[1].shape) == operand.shape
     return 2 * call.arithmetic.rounding(shared) if fits else None
 
 

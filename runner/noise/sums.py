@@ -168,7 +168,7 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(data.shape))
     if not (x.shape == distances.shape == data.shape and centre.numel() == call.out.numel() and data.is_contiguous()):
         return None
-    if torch.broadcast_shapes(centre.shape, kept) != kept:
+    if np.broadcast_shapes(centre.shape, kept) != kept:
         return None
 
     def added(terms: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ from runner.tensors.torch_bridge import torch
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 _NUMBERS = frozenset({"item", "__float__", "__complex__"})
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
 
 
@@ -41,7 +42,9 @@ def _about(function: Any) -> tuple[str, bool, bool]:
 def _decompositions(function: Any, has_rule: bool) -> list[Callable[..., Any]]:
     """In the order to try them. A composite call is seen whole only inside another's decomposition."""
     ours = DECOMPOSITIONS.get(_about(function)[0])
-    theirs = function.decompose if function._can_decompose() else None if ours else decomposition_table.get(function)
+    theirs = None if ours else decomposition_table.get(function)
+    if torch._C._dispatch_has_kernel_for_dispatch_key(function.name(), _COMPOSITE):  # its Python twin loads sympy
+        theirs = functools.partial(function._op_dk, _COMPOSITE)
     return [steps for steps in (ours, None if has_rule else theirs) if steps]
 
 
