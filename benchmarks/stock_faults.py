@@ -38,6 +38,22 @@ def repeated_index(dtype):
     return torch.zeros(1, dtype=dtype).index_put((index,), ones, accumulate=True) / TERMS
 
 
+def batches(dtype):
+    ones = torch.ones(TERMS, 1, 1, dtype=dtype)
+    return torch.addbmm(torch.zeros(1, 1, dtype=dtype), ones, ones) / TERMS
+
+
+def repeated_row(dtype):
+    table = torch.zeros(1, 1, dtype=dtype, requires_grad=True)
+    functional.embedding(torch.zeros(TERMS, dtype=torch.int64), table).sum().backward()
+    return table.grad / TERMS
+
+
+def cosine_with_itself(dtype):
+    x = torch.full((1, 4), 10, dtype=dtype)
+    return functional.cosine_embedding_loss(x, x, -torch.ones(1))
+
+
 def middle_pixel(dtype):
     image = torch.zeros(1, 1, 1, 4096, dtype=dtype)
     image[..., 2049] = 1
@@ -58,6 +74,9 @@ FAULTS = [
     *((f"conv{rank}d backward", IN_16_BITS, convolution_gradient(rank)) for rank in SHAPES),
     (r"(adaptive_?avg_?pool3d|interpolate\.area) forward", IN_16_BITS, average),
     ("index_put_accumulate forward", IN_16_BITS, repeated_index),
+    ("addbmm forward", IN_16_BITS, batches),
+    ("embedding backward", IN_16_BITS, repeated_row),
+    ("cosine_?embedding_?loss ", "a step overflows, and the cosine becomes 0", cosine_with_itself),
     ("grid_sample(r_2d)? ", "it works out coordinates in 16 bits", middle_pixel),
     ("logaddexp backward", "a step overflows, and the gradient becomes 0", small_gradient),
 ]

@@ -1,6 +1,8 @@
 """Noise found by trying random errors: for a call that has no rule and no decomposition, and for a long loop."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from runner.dtypes import DType
@@ -45,7 +47,8 @@ def sampled(call: Call) -> tuple[Variance, ...]:
     sums = [torch.zeros(t.shape, dtype=torch.float64, device=t.device) for t in results]
     for _ in range(_DRAWS if deviations else 0):
         try:
-            others = list(tensors_in(call.again(disturbed)))
+            with _unwritten_as_nan():
+                others = list(tensors_in(call.again(disturbed)))
         except RuntimeError:  # such as a matrix that is no longer positive definite
             continue
         for one, other, result in zip(sums, others, results, strict=True):
@@ -57,6 +60,17 @@ def sampled(call: Call) -> tuple[Variance, ...]:
         else None
         for one, result in zip(sums, results, strict=True)
     )
+
+
+@contextlib.contextmanager
+def _unwritten_as_nan() -> Iterator[None]:
+    """Or else what a call leaves unwritten, as CTC does past each length, differs between draws and counts as noise."""
+    was, warned = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+    torch._C._set_deterministic_algorithms(True, warn_only=True)  # the public function imports Inductor
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(was, warn_only=warned)
 
 
 class Disturbing(DispatchMode):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from accelerator_kernels import flash_attention
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import ctc_loss, scaled_dot_product_attention
 
 import runner
 
@@ -40,3 +40,17 @@ def test_the_reference_sees_the_inputs_as_they_were_before_the_kernel(qkv):
 def test_a_kernel_that_gives_nothing_does_not_pass(qkv):
     with pytest.raises(AssertionError, match="nothing was judged"):
         runner.assert_op(lambda x: None, torch.exp, qkv[0])
+
+
+def test_what_a_sampled_call_leaves_unwritten_is_not_noise():
+    generator = torch.Generator().manual_seed(0)
+    x, targets = torch.randn(50, 3, 15, generator=generator), torch.randint(1, 15, (3, 30), generator=generator)
+
+    def gradient(x):
+        x = x.detach().requires_grad_()
+        loss = ctc_loss(x.log_softmax(2), targets, (50, 40, 30), (30, 12, 8), reduction="sum")
+        return torch.autograd.grad(loss, x)[0]
+
+    assert runner.check_op(gradient, gradient, x).passed
+    assert not runner.check_op(lambda x: gradient(x) * 1.002, gradient, x).passed
+    assert not torch.are_deterministic_algorithms_enabled()
