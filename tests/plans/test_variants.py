@@ -83,6 +83,11 @@ def test_an_unfair_variant_is_left_out(under, change, text, left_out):
     assert (record["status"], record["left_out"]) == ("skip", left_out), record["message"]
 
 
+def test_a_variant_out_of_range_names_the_dtype_that_is_too_narrow(under):
+    text = "op: x.half()\ngolden: x\ndtype: fp32\ninputs: {x: [8]}\noutputs: {out: {dtype: fp16}}"
+    assert under("{scale: 1048576}", text)["message"].endswith("beyond the range of fp16")
+
+
 def test_only_the_output_that_ties_decide_goes_unjudged(under):
     record = under("{fill: constant}", "op: x.topk(2)\noutputs: [values, index]\ninputs: {x: [8, 8]}")
     assert ([one["name"] for one in record["outputs"]], "index not judged" in record["variant"]) == (["values"], True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.dtypes import FP32, FP64
+from runner.dtypes import FP32, FP64, DType
 from runner.errors import BadInput, CaseStopped
 from runner.expr.types import RESULT
 from runner.reference.expected import Expected, ExpectedOutputs, expected_without_op
@@ -84,7 +84,7 @@ class _Range:
             spec.special for spec in inputs.case.template.inputs
         )  # with which NaN is as the case means it
 
-    def see(self, what: str, value: Any, largest: float) -> None:
+    def see(self, what: str, value: Any, held_in: DType) -> None:
         for item in flatten(value):
             tensor = torch.as_tensor(item) if isinstance(item, np.ndarray | float) else item
             if self.found or not torch.is_tensor(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
@@ -93,8 +93,8 @@ class _Range:
                 tensor.detach().abs() if tensor.is_complex() else tensor.detach().nan_to_num(np.nan, np.inf, 0).abs()
             )
             sizes = sizes.nan_to_num(0, 0) if self.special else sizes
-            if sizes.numel() and not (top := float(sizes.max())) <= largest:
-                self.found = f"{what} reaches {top:.3g}"
+            if sizes.numel() and not (top := float(sizes.max())) <= held_in.largest:
+                self.found = f"{what} reaches {top:.3g}, beyond the range of {held_in}"
 
 
 def screen(expectations: ExpectedOutputs) -> list[str]:
@@ -104,17 +104,17 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
         raise LeftOut(str(expectations.problems[0]), "range")
     limits, outputs = _Range(inputs), expectations.outputs
     for label, host in inputs.tensors.items():
-        limits.see(f"the input '{label}'", host.values.values(), np.finfo(float).max)
+        limits.see(f"the input '{label}'", host.values.values(), host.dtype.real if host.dtype.inexact else FP64)
     for one in outputs:
-        largest = one.dtype.real.largest if one.dtype.inexact else FP64.largest
-        limits.see(f"the golden of '{one.ref.name}'", _judged(expectations.golden, one), largest)
+        held_in = one.dtype.real if one.dtype.inexact else FP64
+        limits.see(f"the golden of '{one.ref.name}'", _judged(expectations.golden, one), held_in)
     # An op that is written out in torch holds every intermediate value in the dtype. A kernel has float32 for them.
     written_out = template.golden is template.op and not any(step.calls_user_code for _, step in template.op)
-    inner = limits.dtype.largest if written_out else max(limits.dtype.largest, FP32.largest)
+    inner = limits.dtype if written_out or limits.dtype is FP64 else FP32
 
     def after(name: str, value: Any) -> Any:
         if name not in (RESULT, "_outputs", *(one.ref.name for one in outputs)):
-            limits.see(f"the golden's step '{name}'", value, limits.dtype.largest)
+            limits.see(f"the golden's step '{name}'", value, limits.dtype)
         return value
 
     def see_inside(value: Any) -> None:
@@ -124,7 +124,7 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
     with _Intermediates(see_inside):
         nudged = [_golden(expectations, _nudge(inputs, 1), after)]
     if limits.found:
-        raise LeftOut(f"{limits.found}, beyond the range of {limits.dtype}", "range")
+        raise LeftOut(limits.found, "range")
     nudged.append(_golden(expectations, _nudge(inputs, -1)))
     tied = [one for one in outputs if _jumps(one, nudged)]
     if tied and len(tied) == len(outputs):
