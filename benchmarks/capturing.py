@@ -3,10 +3,12 @@
 The first step writes the cases; later ones only count calls and look for NaN.
 """
 
+import argparse
 import contextlib
 import io
 import tempfile
 import time
+from functools import partial
 
 import torch
 from tabulate import tabulate
@@ -14,7 +16,7 @@ from torch import nn
 
 import runner
 
-WORDS, STEPS = 1000, 5
+WORDS, STEPS, TOKENS = 1000, 5, 128
 SIZES = [(64, 2, 2, 32), (256, 4, 4, 128)]  # width, layers, sequences, tokens in each
 
 
@@ -27,6 +29,19 @@ def training_step(width, layers, sequences, length, dtype):
     def step():
         model.zero_grad()
         nn.functional.cross_entropy(model(tokens).float().flatten(0, 1), tokens.flatten()).backward()
+
+    return step
+
+
+def pretrained_step(name, length, dtype):
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    tokens = torch.randint(model.config.vocab_size, (1, length))
+
+    def step():
+        model.zero_grad()
+        model(tokens, labels=tokens).loss.backward()
 
     return step
 
@@ -47,14 +62,27 @@ def measure(step):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--pretrained", metavar="NAME", help="a language model to add; needs `pip install transformers`"
+    )
+    name = parser.parse_args().pretrained
     torch.manual_seed(0)
     torch.set_num_threads(1)
+    models = {
+        f"{layers} layers of {width}, {sequences * length} tokens": partial(
+            training_step, width, layers, sequences, length
+        )
+        for width, layers, sequences, length in SIZES
+    }
+    if name:
+        models[f"{name}, {TOKENS} tokens"] = partial(pretrained_step, name, TOKENS)
     rows = []
-    for width, layers, sequences, length in SIZES:
+    for model, make_step in models.items():
         for dtype in (torch.bfloat16, torch.float32):
-            plain, first, later = measure(training_step(width, layers, sequences, length, dtype))
-            rows.append([width, layers, sequences * length, dtype, 1000 * plain, first, later])
-    print(tabulate(rows, ["width", "layers", "tokens", "dtype", "plain, ms", "first step", "later"], floatfmt=".2f"))
+            plain, first, later = measure(make_step(dtype))
+            rows.append([model, dtype, 1000 * plain, first, later])
+    print(tabulate(rows, ["model", "dtype", "plain, ms", "first step", "later"], floatfmt=".2f"))
 
 
 if __name__ == "__main__":
