@@ -63,8 +63,12 @@ def format_of(tensor: torch.Tensor) -> str | None:
 
 def count_constant(tensors: list[torch.Tensor]) -> int:
     """How many of them have several elements and only one value, like those of a warm-up run or a new layer."""
-    several = (one.cpu() for one in tensors if one.numel() > 1 and any(one.stride()))
-    return sum(bool((one == one[(0,) * one.dim()]).all()) for one in several)
+    return sum(_is_constant(one.cpu()) for one in tensors if one.numel() > 1 and any(one.stride()))
+
+
+def _is_constant(tensor: torch.Tensor) -> bool:
+    first, last = tensor[(0,) * tensor.dim()], tensor[(-1,) * tensor.dim()]
+    return bool(first == last and (tensor == first).all())  # the ends nearly always settle it
 
 
 def values_of(tensor: torch.Tensor, store: TensorStore, store_floats: bool) -> dict[str, Any]:
@@ -92,7 +96,8 @@ def _floats(tensor: torch.Tensor, unrepeated: torch.Tensor, store: TensorStore, 
     digits = _DIGITS[tensor.element_size()]
     if tensor.numel() <= _INLINE_FLOATS:
         return {"values": _shortened(tensor.tolist(), digits)}
-    flat = (unrepeated.bfloat16() if tensor.element_size() == 1 else unrepeated).reshape(-1)
+    as_stored = unrepeated.permute(sorted(range(tensor.dim()), key=unrepeated.stride, reverse=True))  # to spare a copy
+    flat = (as_stored.bfloat16() if tensor.element_size() == 1 else as_stored).reshape(-1)
     low, high = (bound.item() for bound in flat.aminmax())
     if low == high:
         return {"values": _shortened(low, digits)}
