@@ -83,4 +83,4 @@ golden:
 grad: [q, k, v]
 xfail:
   reason: PyTorch's CPU kernel keeps the gradients of k and v in 16 bits as it adds up blocks of 32 queries
-  when: device == 'cpu' and dtype == fp16 and variant in ['q-subnormal', 'upstream-subnormal']
+  when: device == 'cpu' and dtype == fp16 and variant in ['q-subnormal', 'upstream-subnormal', 'subnormal']

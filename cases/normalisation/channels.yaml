@@ -12,7 +12,8 @@ inputs:
   bias: [6]
 xfail:
   reason: PyTorch's channels-last CPU kernel takes the variance as E[x^2] - E[x]^2, which cancels
-  when: device == 'cpu' and view == 'channels_last' and (centre > 0 or 'mean' in variant)
+  when: >-
+    device == 'cpu' and (view == 'channels_last' or variant == 'x-channels-last') and (centre > 0 or 'mean' in variant)
 ---
 name: batch-norm-training
 description: Parameters and running statistics are fp32, as in mixed-precision training

@@ -71,6 +71,7 @@ class _Expansion:
 
     def cases(self) -> Iterator[Case]:
         plan = self.plan
+        singly = {Change.of(entry) for entry in plan.entries("each_input").values()}
         for case in self.own:
             yield from () if plan.entries("mix") else [case]
             for group, entry in plan.entries("each_input").items():
@@ -78,7 +79,9 @@ class _Expansion:
                 for name in targets(case, change):
                     yield _varied(case, Variant(f"{name}-{group}", {name: change}, group=group))
             for group, entry in plan.entries("all_inputs").items():
-                if changes := dict.fromkeys(targets(case, Change.of(entry)), Change.of(entry)):
+                change = Change.of(entry)
+                changes = dict.fromkeys(targets(case, change), change)
+                if len(changes) > (1 if change.same or change in singly else 0):
                     yield _varied(case, Variant(group, changes, group=group))
         if plan.entries("mix") and not draws_anything(self.own[0]):  # as with a model's real inputs
             yield from self.own

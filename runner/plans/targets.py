@@ -80,8 +80,15 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
     bounds = _known(case, spec.values) if spec.draw in ("uniform", "integers") else None
     if change.fill == "zero" and bounds and not bounds[0] <= 0 <= bounds[1]:
         return False
+    if change.at:
+        shape = _known(case, spec.shape)
+        if shape is not None and len(shape) < (2 if change.at == "rows" else 1):
+            return False
+        draws -= {"partition"}
     if change.fill:
         return not draws.isdisjoint(_DRAWS_OF_FILL[change.fill])
+    if change.bits or change.same:
+        return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
     if change.normal or change.uniform or change.outliers:
         return "normal" in draws and _is_float(case, spec)
     return "normal" in draws or ("uniform" in draws and (change.scale < 1 or change.shift != 0))

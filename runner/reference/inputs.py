@@ -224,8 +224,9 @@ class Inputs:
         layout = value(spec.layout, lambda given: given, None)
         self._reserve(math.prod(shape or ()) * (3 * dtype.itemsize + 8))
         variant = self.case.variant
-        seed = seed_for(self.seed, self.case.data_id, name + (variant.salt if variant else ""))
         change = variant.changes.get(spec.name) if variant else None
+        stream = "every input" if change and change.same else name
+        seed = seed_for(self.seed, self.case.data_id, stream + (variant.salt if variant else ""))
         draws = VariedDraws(seed, shape or (), dtype, change) if change else Draws(seed, shape or (), dtype)
         if spec.file:
             is_storage = is_raw(spec.file) and shape is not None and isinstance(layout, list | dict)

@@ -11,7 +11,7 @@ from runner.expr.types import Expression
 from runner.spec.standard import Standard, StandardSet
 from runner.spec.variant import Variant
 
-LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted")
+LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted", "pitched")
 FORMS = ("tensor", "list", "numpy")
 FORMATS = {
     "NCHW": 0,

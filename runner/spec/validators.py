@@ -69,7 +69,9 @@ def as_layout(value: Any, shape: Shape) -> tuple[Shape, int]:
         order = [0, *order[2:], 1]
     elif name == "permuted" and rank >= 3:
         order[-3:-1] = rank - 2, rank - 3
-    elif name in ("transposed", "channels_last", "permuted"):
+    elif name == "pitched" and rank >= 2:
+        return contiguous_strides((*shape[:-1], 2 * shape[-1])), 0
+    elif name in ("transposed", "channels_last", "permuted", "pitched"):
         raise BadInput(f"the shape {list(shape)} has too few dimensions to be {name}")
     dense = contiguous_strides(tuple(shape[axis] for axis in order))
     step = 2 if name == "strided" else 1

@@ -18,6 +18,12 @@ _FILLS = {
     "-inf": "-inf",
     "both-infs": "inf and -inf",
 }
+_PLACES = {
+    None: "",
+    "start": ", at the start of each row",
+    "end": ", at the end of each row",
+    "rows": ", in whole rows",
+}
 NONFINITE_FILLS = ("nan", "inf", "-inf", "both-infs")
 
 
@@ -32,6 +38,9 @@ class Change:
     scale: float = 1
     fill: str | None = None
     share: float = 1  # of the elements that are filled
+    at: str | None = None  # where that share lies, if not anywhere
+    bits: int | None = None  # significant ones, to which the draws are rounded
+    same: bool = False  # the draws are those of every other input with this change
     layout: str | None = None
     unread: bool = False  # NaN in each element that the golden does not read
 
@@ -65,7 +74,12 @@ class Change:
         if self.scale != 1:
             parts.append(f"with its draws scaled by {self.scale:g}")
         if self.fill:
-            parts.append(f"with {'its' if self.share == 1 else f'{self.share:.0%} of its'} draws {_FILLS[self.fill]}")
+            whose = "its" if self.share == 1 else f"{self.share:.0%} of its"
+            parts.append(f"with {whose} draws {_FILLS[self.fill]}{_PLACES[self.at]}")
+        if self.bits:
+            parts.append(f"with its draws rounded to {self.bits} bits")
+        if self.same:
+            parts.append("from the same draws")
         if self.layout:
             parts.append(f"in the layout {self.layout}")
         if self.unread:

@@ -10,7 +10,7 @@ from runner.dtypes import DType
 from runner.shapes import Shape
 from runner.spec.validators import as_draw
 from runner.spec.variant import NONFINITE_FILLS, Change
-from runner.tensors.draws import Draws
+from runner.tensors.draws import BLOCK, Draws
 from runner.tensors.formats import Numbers
 
 
@@ -28,7 +28,18 @@ class VariedDraws(Draws):
             yield values
 
     def _drawn(self, draw: str, first: float, second: float) -> Numbers:
-        return np.concatenate(list(super().blocks(draw, first, second)))
+        size = self.size
+        if self.change.same:  # a block's values depend on its length
+            self.size = math.ceil(size / BLOCK) * BLOCK
+        values, self.size = np.concatenate(list(super().blocks(draw, first, second)))[:size], size
+        return values
+
+    def _coarse(self, values: Numbers) -> Numbers:
+        if not self.change.bits:
+            return values
+        fractions, exponents = np.frexp(values.view(values.real.dtype))
+        rounded: Numbers = np.ldexp(np.rint(np.ldexp(fractions, self.change.bits)), exponents - self.change.bits)
+        return rounded.view(values.dtype)
 
     def _normal_like(self, mean: float, std: float) -> Numbers:
         change = self.change
@@ -40,7 +51,7 @@ class VariedDraws(Draws):
             share, factor = change.outliers
             values[self.choices.choice(self.size, max(1, int(share * self.size)), replace=False)] *= factor
         values = (values + change.shift * std) * change.scale
-        return self._filled(values, None)
+        return self._filled(self._coarse(values), None)
 
     def _within(self, lo: float, hi: float) -> Numbers:
         """A smaller scale draws toward the point nearest to 0, and a shift toward one end."""
@@ -51,7 +62,7 @@ class VariedDraws(Draws):
         if change.scale < 1:
             nearest = min(max(0, lo), hi)
             values = nearest + (values - nearest) * change.scale
-        return self._filled(values, (lo, hi))
+        return self._filled(self._coarse(values).clip(lo, hi) if change.bits else values, (lo, hi))
 
     def _filled(self, values: Numbers, bounds: tuple[Any, Any] | None) -> Numbers:
         fill, value = self.change.fill, None
@@ -66,7 +77,17 @@ class VariedDraws(Draws):
         if value is None or not values.size:
             return values
         filling = self.choices.choice(value, values.shape).astype(values.dtype)
-        return np.where(self.choices.random(values.shape) < self.change.share, filling, values)
+        return np.where(self._places().reshape(values.shape), filling, values)
+
+    def _places(self) -> Numbers:
+        """Of the share that is filled."""
+        at, share, width = self.change.at, self.change.share, (self.shape or (1,))[-1]
+        rows = self.size // width
+        if at == "rows":
+            return np.repeat(self.choices.permutation(rows) < share * rows, width)
+        if at:
+            return np.tile((np.arange(width) < share * width)[:: 1 if at == "start" else -1], rows)
+        return self.choices.random(self.size) < share
 
     def integers(self, lo: int, hi: int) -> Numbers:
         return self._filled(super().integers(lo, hi), (int(lo), int(hi)))
@@ -78,7 +99,7 @@ class VariedDraws(Draws):
     def partition(self, total: int) -> Numbers:
         """At an end of its range, the first part or the last takes all."""
         counts = super().partition(total)
-        if self.change.fill in ("low", "high"):
+        if self.change.fill in ("low", "high") and not self.change.at:
             counts[...] = 0
             counts[..., 0 if self.change.fill == "low" else -1] = int(total)
         return counts

@@ -86,3 +86,36 @@ class _Double(torch.autograd.Function):
 
 def strided_upstream(x, faulty):
     return _Double.apply(x, faulty)
+
+
+def row_pitch_ignored(x, faulty):
+    x = x if faulty and x.stride(-1) == 1 else x.contiguous()
+    return torch.as_strided(x, x.shape, (x.shape[-1], 1)) * 2
+
+
+def channels_last_as_planes(x, faulty):
+    x = x if faulty and x.is_contiguous(memory_format=torch.channels_last) else x.contiguous()
+    return torch.as_strided(x, (*x.shape[:2], x[0, 0].numel()), (x[0].numel(), x[0, 0].numel(), 1)).amax(-1)
+
+
+def masked_logsumexp(x, keep, faulty):
+    """A first block that is masked whole gives -inf less -inf."""
+    top, total = torch.tensor(-torch.inf), torch.tensor(0.0)
+    for block in x.masked_fill(~keep, -torch.inf).split(32):
+        new = torch.maximum(top, block.max())
+        base = new if faulty else new.nan_to_num(neginf=0)
+        top, total = new, total * (top - base).exp() + (block - base).exp().sum()
+    return top + total.log()
+
+
+def quantise(x, faulty):
+    """Halves are rounded away from zero, not to even."""
+    steps = (x.double() * 16).clamp(-127, 127)
+    return ((steps + steps.sign() / 2).trunc() if faulty else steps.round()).to(torch.int8)
+
+
+def distance(a, b, faulty):
+    """The expanded square cancels where two points coincide."""
+    x, y = a.float(), b.float()
+    expanded = x.norm(dim=-1) ** 2 + y.norm(dim=-1) ** 2 - 2 * (x * y).sum(-1)
+    return (expanded if faulty else (x - y).square().sum(-1)).sqrt().to(a.dtype)

@@ -80,3 +80,34 @@ matrix: {faulty: [true, false]}
 inputs: {x: [8, 33]}
 golden: x * 2
 grad: [x]
+---
+name: row-pitch
+op: hidden_faults.row_pitch_ignored(x, faulty)
+matrix: {faulty: [true, false]}
+inputs: {x: [8, 33]}
+golden: x * 2
+---
+name: channels-last
+op: hidden_faults.channels_last_as_planes(x, faulty)
+matrix: {faulty: [true, false]}
+inputs: {x: [2, 3, 4, 5]}
+golden: x.amax((2, 3))
+---
+name: left-padding
+op: hidden_faults.masked_logsumexp(x, keep, faulty)
+matrix: {faulty: [true, false]}
+inputs: {x: [96], keep: {shape: [96], dtype: bool, values: bernoulli(0.8)}}
+golden: logsumexp(x[keep], 0).nan_to_num(neginf=nan)
+---
+name: halves
+op: hidden_faults.quantise(x, faulty)
+matrix: {faulty: [true, false]}
+inputs: {x: [8, 33]}
+golden: round(x * 16).clamp(-127, 127).to(int8)
+---
+name: equal-inputs
+op: hidden_faults.distance(a, b, faulty)
+matrix: {faulty: [true, false]}
+dtype: bf16
+inputs: {a: [32, 64], b: [32, 64]}
+golden: (a - b).square().sum(-1).sqrt()

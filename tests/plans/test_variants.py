@@ -41,7 +41,7 @@ def test_the_count_of_variants_grows_with_the_inputs(planned):
         shapes = ", ".join(f"x{i}: [3, 4, 5]" for i in range(inputs))
         return len(planned(f"op: torch.broadcast_tensors\ninputs: {{{shapes}}}", "stress"))
 
-    assert count(3) - count(2) == count(2) - count(1) == 13
+    assert count(4) - count(3) == count(3) - count(2) == 18
 
 
 def test_what_a_case_derives_from_its_draws_still_holds(planned):
@@ -86,6 +86,27 @@ def test_an_unfair_variant_is_left_out(under, change, text, left_out):
 def test_a_variant_out_of_range_names_the_dtype_that_is_too_narrow(under):
     text = "op: x.half()\ngolden: x\ndtype: fp32\ninputs: {x: [8]}\noutputs: {out: {dtype: fp16}}"
     assert under("{scale: 1048576}", text)["message"].endswith("beyond the range of fp16")
+
+
+@pytest.mark.parametrize("op", ["round(x * 4)", "x.sort(dim=1, stable=True).indices"])
+def test_a_tie_that_the_golden_settles_is_judged(under, op):
+    assert under("{bits: 2}", f"op: {op}\ninputs: {{x: [8, 8]}}")["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("at", "zeros"), [("start", [[1, 1, 1, 0]] * 4), ("end", [[0, 1, 1, 1]] * 4), ("rows", [[0] * 4] + [[1] * 4] * 3)]
+)
+def test_a_fill_lies_where_the_plan_says(write, planned, at, zeros):
+    write("standards/plans/one.yaml", f"each_input: {{it: {{fill: zero, share: 0.75, at: {at}}}}}")
+    _, case = planned("op: x * 2\ninputs: {x: [4, 4]}", "one")
+    assert sorted((Inputs(case, 0).tensors["x"].values.values() == 0).tolist()) == zeros
+
+
+def test_inputs_of_different_sizes_get_the_same_draws(planned):
+    cases = planned("op: cdist(a, b)\ninputs: {a: [3, 8], b: [5, 8]}", "stress")
+    (same,) = (case for case in cases if "variant=same" in case.id)
+    a, b = (host.values.values() for host in Inputs(same, 0).tensors.values())
+    assert (a == b[:3]).all() and a.std() > 0.5
 
 
 def test_only_the_output_that_ties_decide_goes_unjudged(under):

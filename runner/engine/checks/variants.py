@@ -74,6 +74,16 @@ class _Intermediates(torch.overrides.TorchFunctionMode):
         return result
 
 
+class _SettledTies(torch.overrides.TorchFunctionMode):
+    """Takes the nudge off the operand of a call that says how a tie ends, as rounding and a stable sort do."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        settles = getattr(func, "__name__", "") in ("round", "floor", "ceil", "trunc") or (kwargs or {}).get("stable")
+        if settles and args and torch.is_tensor(args[0]) and args[0].dtype is torch.float64:
+            args = (args[0].float().double() * (args[0].abs() > _LEAST_NUDGE / _NUDGE), *args[1:])
+        return func(*args, **(kwargs or {}))
+
+
 class _Range:
     """Notes the first value of a golden that the case's dtype could not hold. A mask's -inf is no such value."""
 
@@ -121,11 +131,12 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
         if torch.is_tensor(value) and value.is_floating_point():
             limits.see("a value inside the golden", value.detach().nan_to_num(0, 0, 0), inner)
 
-    with _Intermediates(see_inside):
+    with _SettledTies(), _Intermediates(see_inside):
         nudged = [_golden(expectations, _nudge(inputs, 1), after)]
     if limits.found:
         raise LeftOut(limits.found, "range")
-    nudged.append(_golden(expectations, _nudge(inputs, -1)))
+    with _SettledTies():
+        nudged.append(_golden(expectations, _nudge(inputs, -1)))
     tied = [one for one in outputs if _jumps(one, nudged)]
     if tied and len(tied) == len(outputs):
         raise LeftOut("the inputs lie on a tie or a jump of the golden, where more than one result is right", "ties")
