@@ -72,6 +72,8 @@ def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
             if length < 3 * period or (noun == "elements" and len(shape) > 1 and period % shape[-1] == 0):
                 continue
             residues = np.unique(distinct % period)
+            if noun == "elements" and len(shape) > 1 and _keeps_to_columns(places, residues, period, shape[-1]):
+                continue
             region = len(residues) / period
             tiles = len(np.unique(distinct // period))
             common = tiles >= 3 and tiles * max(found.mismatches / len(places), 1) >= 0.6 * (length // period)
@@ -85,6 +87,13 @@ def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
         return []
     tightest = min(region for region, _, _ in patterns)
     return [("periodic", min((one for one in patterns if one[0] <= 1.5 * tightest), key=lambda one: one[1])[2])]
+
+
+def _keeps_to_columns(places: Numbers, residues: Numbers, period: int, width: int) -> bool:
+    """A bad column repeats along the flat tensor too, but a real period there would reach more of the columns."""
+    step = math.gcd(period, width)
+    reached = len(np.unique(residues % step)) * width // step
+    return 4 * len(np.unique(places % width)) < min(reached, len(places))
 
 
 def _unlikely(count: int, residues: int, period: int, chance: float) -> bool:

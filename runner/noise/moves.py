@@ -1,6 +1,7 @@
 """Rules for calls that move or pick values and compute nothing."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from runner.noise.arithmetic import Tensor, Variance, square, total
@@ -18,8 +19,11 @@ def _addresses(call: Call) -> list[Tensor]:
     return [t for name, value in call.named.items() if name in _ADDRESSES for t in tensors_in(value)]
 
 
-def on_data(call: Call, measure: Callable[[Tensor], Variance]) -> Variance:
-    """The same call on a measure of each data operand, such as its variance. Constants that it fills in count as 0."""
+def on_data(call: Call, measure: Callable[[Tensor], Variance], power: int = 2) -> Variance:
+    """The same call on a measure of each data operand, such as its variance, which grows with this power of the data.
+
+    Constants that the call fills in count as 0.
+    """
     addresses = _addresses(call)
     measures = {id(t): measure(t) for t in call.operands if not any(t is other for other in addresses)}
     if all(found is None for found in measures.values()):
@@ -37,10 +41,12 @@ def on_data(call: Call, measure: Callable[[Tensor], Variance]) -> Variance:
             else found.expand(value.shape)
         )
 
+    if "alpha" in call.kwargs:  # a factor of the source alone
+        call = replace(call, kwargs=call.kwargs | {"alpha": abs(call.kwargs["alpha"]) ** power})
     result: Tensor = call.again(lambda value: replaced(value, measures))
     if not isinstance(call.named.get("value"), Tensor | None):
         result = result - call.again(lambda value: replaced(value, {}))
-    return result.abs() * abs(call.named["alpha"]) if call.named.get("alpha", 1) != 1 else result
+    return result
 
 
 def with_doubtful_indices(call: Call, variance: Variance) -> Variance:

@@ -117,10 +117,11 @@ def add(call: Call) -> Variance:
     return total(
         call.read(first),
         call.read(second),
-        _reordered(call, first),
-        _reordered(call, second),
-        _beside_one(call, first, second),
-        _beside_one(call, second, first),
+        *(
+            other_way(call, *pair)
+            for other_way in (_reordered, _started_from, _as_weights, _beside_one)
+            for pair in ((first, second), (second, first))
+        ),
     )
 
 
@@ -131,13 +132,29 @@ def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
     return call.arithmetic.library(torch.full((), min(abs(other), 1.0), device=operand.device))
 
 
-def _reordered(call: Call, operand: Any) -> Variance:
+def _reordered(call: Call, operand: Any, other: Any) -> Variance:
     """In (a + b) + c a kernel may add b and c first, and so round a value as large as b even where a + b is small."""
     name, terms = call.origin(operand)
     if name not in ("add", "sub") or not all(isinstance(t, Tensor) and is_inexact(t) for t in terms[:2]):
         return None
     smaller = torch.minimum(terms[0].abs(), terms[1].abs())
     return call.arithmetic.rounding(smaller, call.arithmetic.stored) if smaller.shape == operand.shape else None
+
+
+def _started_from(call: Call, operand: Any, other: Any) -> Variance:
+    """In sum + b a kernel may start its accumulator at b, and then each addition rounds a value that large."""
+    if not (is_inexact(operand) and is_inexact(other)) or operand.numel() < call.out.numel():
+        return None
+    additions = call.shadow.facts(operand).additions
+    return call.arithmetic.rounding(other).mul_(additions) if additions else None
+
+
+def _as_weights(call: Call, operand: Any, other: Any) -> Variance:
+    """a + (b - a) * w may be made as (1 - w) * a + w * b, which rounds even where b equals a."""
+    if call.origin(operand)[0] != "mul" or not is_inexact(other):
+        return None
+    name, ends = call.shadow.facts(operand).earlier or ("", ())
+    return 2 * call.arithmetic.rounding(other, call.arithmetic.stored) if name == "sub" and ends[1] is other else None
 
 
 def _times(variance: Variance, factor: Any) -> Variance:
@@ -172,7 +189,11 @@ def _square_of(t: Tensor, variance: Variance) -> Variance:
 def _distributed(call: Call, operand: Any) -> Variance:
     """Where m is shared, (x - m) * s may be made as x * s - m * s, which rounds two values as large as m * s."""
     name, terms = call.origin(operand)
-    if name not in ("add", "sub") or len(call.operands) < 2 or not all(map(is_inexact, terms[:2])):
+    if name not in ("add", "sub") or len(call.operands) < 2 or not is_inexact(terms[0]):
+        return None
+    if not isinstance(terms[1], Tensor):
+        return 2 * call.arithmetic.rounding(torch.full((), abs(terms[1]) + 0.0, device=operand.device))
+    if not is_inexact(terms[1]):
         return None
     shared = min(terms[:2], key=Tensor.numel)
     fits = shared.numel() < operand.numel() and np.broadcast_shapes(terms[0].shape, terms[1].shape) == operand.shape

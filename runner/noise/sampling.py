@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from runner.dtypes import DType
-from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Variance, square, total
+from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Variance, at_least, square, total
 from runner.noise.call import Call, is_inexact, tensors_in
+from runner.noise.decompositions import DECOMPOSITIONS
 from runner.noise.rules import MOVING
 from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
@@ -80,17 +81,23 @@ class Disturbing(DispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.arithmetic = arithmetic
         self.eps = arithmetic.eps_of(arithmetic.stored or named)
+        self.tiny = (arithmetic.stored or named or arithmetic.working).tiny
         self.generator = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = func(*args, **(kwargs or {})), func._schema.name.removeprefix("aten::").rstrip("_")
+        kwargs, name = kwargs or {}, func._schema.name.removeprefix("aten::")
+        if name in DECOMPOSITIONS and "out" not in kwargs:  # whose inner steps round too
+            with self:
+                if (result := DECOMPOSITIONS[name](*args, **kwargs)) is not NotImplemented:
+                    return result
+        result, name = func(*args, **kwargs), name.rstrip("_")
         operands = list(filter(is_inexact, tensors_in(args)))
         if func.is_view or name in MOVING or name in ("copy", "_to_copy", "_unsafe_view") or not operands:
             return result
         for t in filter(Tensor.is_floating_point, tensors_in(result)):
             if t.numel():
                 variance = ROUNDING * self.eps**2 + LIBRARY * (2 * self.arithmetic.unit) ** 2
-                size = t.abs()
+                size = at_least(t.abs(), self.tiny)
                 if name in _SUMS:  # whose partial sums are as large where the total is small
                     terms = operands[-2].shape[-1] if name != "sum" else operands[0].numel() / t.numel()
                     size += size.nan_to_num(0, 0, 0).mean(-1, True) * math.sqrt(

@@ -16,7 +16,8 @@ class Facts:
     exact: bool = False  # it holds only values of inputs that no allowed rounding changes
     from_data: bool = True  # false if it is made of constants and positions alone
     origin: tuple[str, tuple[Any, ...]] | None = None  # the call that made it, for the rules that look one call back
-    earlier: tuple[str, tuple[Any, ...]] | None = None  # the one that made that call's first operand
+    earlier: tuple[str, tuple[Any, ...]] | None = None  # the one that made an operand of that call
+    additions: float = 0  # that made each element, if it is a sum
     untraced: str = ""  # why its noise is unknown
     no_rule: frozenset[str] = frozenset()  # the calls behind it whose noise had to be sampled
     cause: tuple[float, str] = (0.0, "")  # the largest growth of relative noise behind it, and where that was

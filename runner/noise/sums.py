@@ -133,9 +133,11 @@ def summed(call: Call) -> Variance:
     count: Any = data.numel() / out.numel()
     groups: float = out.numel()
     if call.name != "sum":
-        count = on_data(call, lambda t: torch.ones_like(t, dtype=torch.get_default_dtype()))
+        count = on_data(call, lambda t: torch.ones_like(t, dtype=torch.get_default_dtype()), power=0)
         if call.name == "cumsum":
             groups /= float(count.max())
+    else:
+        call.shadow.facts(out).additions = count
     alike = share_alike(arithmetic, float(torch.as_tensor(count).max()), data)
     origin, factors = call.origin(data)
     is_product = (
@@ -255,6 +257,7 @@ def _bilinear(
     if not is_inexact(out):
         return carried
     del of_a, of_b
+    call.shadow.facts(out).additions = count
     squares, result = product(a_squares, b_squares), square(out)
     share = share_a + share_b
     if share and carried is not None:

@@ -75,7 +75,8 @@ class Tracer(DispatchMode):
         self.arithmetic, self.explains = arithmetic, explains
         self.shadow = Shadow()
         self.place = ""  # the golden's step that is running, in words
-        self.calls = 0
+        self.calls = self.products = 0
+        self.in_doubt = False  # rounding could change an index, a mask or another whole number
         self.left_float32 = False  # the trace runs in float32, and has met something that needs float64
         self._inside = ""  # the call that is being decomposed
         self._left_torch = ""  # how values have left torch, once they have
@@ -226,11 +227,12 @@ class Tracer(DispatchMode):
         facts.from_data |= other.from_data
         facts.untraced = facts.untraced or other.untraced
         facts.no_rule |= other.no_rule
-        facts.cause, facts.origin = max(facts.cause, other.cause), None
+        facts.cause, facts.origin, facts.additions = max(facts.cause, other.cause), None, 0
         return target.copy_(source)
 
     def _apply(self, rule: Rule | None, call: Call) -> None:
         self.calls += 1
+        self.products += call.name in ("mm", "bmm", "convolution")
         before = [self.facts(t) for t in call.operands]
         results = list(tensors_in(call.result))
         no_rule = frozenset[str]().union(*(facts.no_rule for facts in before))
@@ -257,6 +259,8 @@ class Tracer(DispatchMode):
         for position, t in enumerate(results):
             facts = self.shadow.facts(t)
             self.shadow.set_variance(t, variances[position] if position < len(variances) else None)
+            if not is_inexact(t) and facts.variance is not None:
+                self.in_doubt |= bool(facts.variance.any())
             facts.exact = call.name in MOVING and all(one.exact for one in before) and "value" not in call.named
             facts.from_data = not is_like and any(one.from_data for one in before)
             facts.untraced, facts.no_rule = ("", frozenset()) if is_like else (untraced, no_rule)
@@ -264,7 +268,7 @@ class Tracer(DispatchMode):
                 facts.cause = max(self._growth(call, t), *(one.cause for one in before), (0.0, ""))
         if call.name in _LOOKED_BACK_AT:
             made = self.shadow.facts(call.out)
-            made.origin, made.earlier = (call.name, call.args), before[0].origin if before else None
+            made.origin, made.earlier = (call.name, call.args), next((one.origin for one in before if one.origin), None)
             for facts in before:  # or else each value of a loop would keep all the earlier ones alive
                 facts.origin = facts.earlier = None
 

@@ -23,6 +23,8 @@ from runner.tensors.torch_functions import Library, widened, working_in
 
 _LARGEST, _SMALLEST = 1e140, 1e-120  # of the float64 values whose variances float64 can hold
 _LONG = 1000  # calls; in a recurrence this long, errors that are taken as independent may grow without bound
+_DEEP = 8  # products; over more of them, such errors may outgrow the result, as in a Newton iteration
+_SWAMPED = 1 / 16  # of the usual value: a deviation with which a result could be off by half
 _FAR_APART = 8  # the factor between two estimates of the noise at which the traced one is given up
 
 
@@ -67,7 +69,9 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
             run.tracer.shadow.clear()
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
-        if run.tracer.calls > _LONG and not how.explains:
+        tracer = run.tracer
+        is_deep = tracer.products > _DEEP and not tracer.in_doubt  # a few runs would miss a jump
+        if not how.explains and (tracer.calls > _LONG or (is_deep and any(map(_is_swamped, found.values())))):
             return _checked_by_sampling(run, found)
     return found
 
@@ -169,6 +173,12 @@ def _out_of_range(values: torch.Tensor) -> str:
     sizes = values.abs()
     beyond = (sizes > _LARGEST) & sizes.isfinite() | (sizes > 0) & (sizes < _SMALLEST)
     return "it has values whose squares float64 cannot hold" if beyond.any() else ""
+
+
+def _is_swamped(traced: Traced) -> bool:
+    if traced.value is None or traced.deviations is None or not traced.value.is_floating_point():
+        return False
+    return bool(traced.deviations.median() > _SWAMPED * traced.value.abs().median())
 
 
 def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[OutputRef, Traced]:

@@ -32,6 +32,7 @@ NAMED = {
 UNNAMED = {
     "one element": GOLDEN + (FLAT == 1234),
     "a row in the middle": GOLDEN + (ROWS == 30),
+    "a column in the middle": GOLDEN + (COLUMNS == 64),
     "scattered": GOLDEN + (RANDOM.random(GOLDEN.shape) < 0.01),
     "half of them": np.abs(GOLDEN),
     "an offset": GOLDEN + 0.001,

@@ -96,3 +96,15 @@ op: (softmax(x.float(), -1) @ v.float() * 1.002).to(dtype)
 golden: softmax(x, -1) @ v
 dtype: fp16
 inputs: {x: {shape: [256, 64], normal: [0, 6]}, v: [64, 64]}
+---
+name: an iteration that damps its errors lacks its last round
+op:
+  x: g / g.norm()
+  xs: {for: {i: range(4)}, do: {square: x @ x.T, x: 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x}}
+  out: xs[-1]
+dtype: [fp16, bf16]
+inputs: {g: [64, 160]}
+golden:
+  x: g / g.norm()
+  xs: {for: {i: range(5)}, do: {square: x @ x.T, x: 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x}}
+  out: xs[-1]

@@ -158,3 +158,34 @@ matrix: {huber: [true, false]}
 dtype: bf16
 inputs: {x: {shape: [25, 5], uniform: [-9, 9]}, y: {shape: [25, 5], uniform: [-9, 9]}}
 grad: [x]
+---
+name: alpha scales the source alone
+op: x.index_add(0, index, source, alpha=alpha)
+matrix: {alpha: [0.5, 0.01, -3]}
+inputs: {x: [64, 33], index: {shape: [100], dtype: int64, integers: [0, 63]}, source: [100, 33]}
+---
+name: an edge pixel is the weighted sum of itself and itself
+op: interpolate(x, (50, 61), mode='bilinear')
+seeds: 3
+inputs: {x: [2, 3, 23, 37]}
+---
+name: a sum starts from its bias
+op:
+  total: b
+  totals: {for: {column: a.T, row: w}, do: {total: "total + column[:, None] * row"}}
+  out: totals[-1]
+inputs: {a: [16, 256], w: [256, 32], b: {shape: [32], normal: [0, 1000]}}
+golden: a @ w + b
+---
+name: a factor of 1 + scale is multiplied out
+op: x * scale + x
+inputs: {x: [33, 360], scale: [33, 360]}
+golden: x * (1 + scale)
+---
+name: an iteration damps its errors
+op:
+  x: g / g.norm()
+  xs: {for: {i: range(5)}, do: {square: x @ x.T, x: 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x}}
+  out: xs[-1]
+dtype: [fp16, bf16, fp32]
+inputs: {g: [64, 160]}
