@@ -20,7 +20,7 @@ xfail:
   reason: PyTorch's vectorised CPU kernel is good to 1e-7 in absolute terms only, which is many ulps of a small result
   when: >-
     device == 'cpu' and dtype != fp32 and cpu_capability != 'DEFAULT'
-    and (reach < 0.001 or variant in ('x-tiny', 'x-subnormal'))
+    and (reach < 0.001 or variant in ('x-tiny', 'x-subnormal', 'x-vanishing'))
 ---
 name: power-of-a-scalar
 description: No half type holds this exponent. PyTorch rounds it to the tensor's dtype, which is a stored step

@@ -73,6 +73,18 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: fl
     return (result if bias is None else result + bias), mean, rstd
 
 
+def _group_norm(
+    x: Tensor, weight: Any, bias: Any, batch: int, channels: int, places: int, groups: int, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Centred first. In x * rstd - mean * rstd, the two errors of rstd would be taken as independent."""
+    rows = x.reshape(batch, groups, channels // groups * places)
+    result, mean, rstd = _layer_norm(rows, rows.shape[2:], None, None, eps)
+    result = result.reshape(batch, channels, places)
+    result = result if weight is None else result * weight[:, None]
+    result = result if bias is None else result + bias[:, None]
+    return result.reshape(x.shape), mean.squeeze(-1), rstd.squeeze(-1)
+
+
 def _safe_softmax(x: Tensor, dim: int, dtype: Any = None) -> Any:
     """Attention's softmax. It differs from the plain and quicker one only where a whole row is masked."""
     if dtype or not x.dim() or not x.numel() or x.select(dim, 0).isneginf().any():
@@ -119,6 +131,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "std_mean": _std_mean,
     "std": lambda *args, **options: _std_mean(*args, **options)[0],
     "native_layer_norm": _layer_norm,
+    "native_group_norm": _group_norm,
     "_safe_softmax": _safe_softmax,
     "_softmax_backward_data": _softmax_backward,
     "soft_margin_loss_backward": _soft_margin_backward,

@@ -119,7 +119,7 @@ def add(call: Call) -> Variance:
         call.read(second),
         *(
             other_way(call, *pair)
-            for other_way in (_reordered, _started_from, _as_weights, _beside_one)
+            for other_way in (_reordered, _started_from, _folded, _as_weights, _beside_one)
             for pair in ((first, second), (second, first))
         ),
     )
@@ -147,6 +147,12 @@ def _started_from(call: Call, operand: Any, other: Any) -> Variance:
         return None
     additions = call.shadow.facts(operand).additions
     return call.arithmetic.rounding(other).mul_(additions) if additions else None
+
+
+def _folded(call: Call, operand: Any, other: Any) -> Variance:
+    """(x - m) * s + b may be made as x * s + (b - m * s). All the elements that share b share that rounding."""
+    is_shared = is_inexact(other) and other.numel() < call.out.numel()
+    return call.arithmetic.rounding(other) if is_shared and call.origin(operand)[0] == "mul" else None
 
 
 def _as_weights(call: Call, operand: Any, other: Any) -> Variance:
@@ -300,13 +306,17 @@ def gated(call: Call) -> Variance:
     """x times a gate between 0 and 1, such as GELU, or the gradient of one. The gate has an absolute error."""
     arithmetic, factor = call.arithmetic, call.args[0]
     floor = arithmetic.library(factor)
+    underflow = None
     if call.name.endswith("_backward"):
-        floor = floor * (1 + square(call.args[1]))
+        growth = 1 + square(call.args[1])
+        floor = floor * growth
+        underflow = growth * (arithmetic.working.tiny * arithmetic.unit) ** 2  # of the gated gradient, before it grows
     if not call.name.startswith("gelu"):  # these gates are sigmoids, which need not cancel
         return total(
             library(call),
             torch.minimum(floor, square(call.out) * _LARGEST_SHARE**2),
             _lost_gate(call, call.out, call.operands[-1]),
+            underflow,
         )
     if arithmetic.stored and call.named.get("approximate") == "tanh":  # models spell this form out, step by step
         stored = arithmetic.rounding(factor, arithmetic.stored)

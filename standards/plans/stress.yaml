@@ -3,8 +3,10 @@ description: The data on which real kernels go wrong, one input at a time and th
 each_input:
   large: {scale: 32}  # exp overflows
   huge: {scale: 1024}  # a square overflows fp16
+  vast: {scale: 8192}  # near the top of fp16: a finite mask is outweighed, and a product saturates
   tiny: {scale: 0.0009765625}  # an epsilon matters, and fp16 products are subnormal
   subnormal: {scale: 0.0000152587890625}  # fp16 inputs are flushed to zero
+  vanishing: {scale: 9.313225746154785e-10}  # 2**-30, below the epsilons of float32 code
   large-mean: {shift: 100}  # a variance cancels, and a narrow sum stalls
   negative-mean: {shift: -100}  # a padding of 0 wins a maximum
   outliers: {outliers: [0.01, 100]}  # a few values saturate, or swamp the rest
@@ -30,5 +32,7 @@ all_inputs:  # not large or shifted: sound kernels cancel where every factor has
   coarse: {bits: 3}
   zero: {fill: zero}
   some-zeros: {fill: zero, share: 0.25}
+  low: {fill: low}  # -128 times -128
+  high: {fill: high}
   same: {same: true}  # a distance or an angle of 0
   unread: {unread: true}

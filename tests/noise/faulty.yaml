@@ -108,3 +108,13 @@ golden:
   x: g / g.norm()
   xs: {for: {i: range(5)}, do: {square: x @ x.T, x: 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x}}
   out: xs[-1]
+---
+name: a group norm takes its variance in one pass
+op:
+  rows: x.reshape(2, 4, -1)
+  mean: rows.mean(-1, True)
+  y: (rows - mean) * rsqrt((rows * rows).mean(-1, True) - mean * mean + 1e-5)
+  out: y.reshape(x.shape) * w[:, None]
+seeds: 4
+inputs: {x: {shape: [2, 8, 50], normal: [1000, 1]}, w: [8]}
+golden: group_norm(x, 4, w)

@@ -189,3 +189,14 @@ op:
   out: xs[-1]
 dtype: [fp16, bf16, fp32]
 inputs: {g: [64, 160]}
+---
+name: a norm folds its mean into its bias
+op: x * scale + (b - mean * scale)
+seeds: 6
+inputs: {x: [512, 3], mean: [3], scale: [3], b: {shape: [3], normal: [0, 1000]}}
+golden: (x - mean) * scale + b
+---
+name: a gated gradient underflows before it grows
+op: silu(x)
+inputs: {x: {shape: [2000], uniform: [-88, -60]}}
+grad: {wrt: [x], upstream: {normal: [0, 1e-9]}}

@@ -41,7 +41,7 @@ def test_the_count_of_variants_grows_with_the_inputs(planned):
         shapes = ", ".join(f"x{i}: [3, 4, 5]" for i in range(inputs))
         return len(planned(f"op: torch.broadcast_tensors\ninputs: {{{shapes}}}", "stress"))
 
-    assert count(4) - count(3) == count(3) - count(2) == 18
+    assert count(4) - count(3) == count(3) - count(2) == 20
 
 
 def test_what_a_case_derives_from_its_draws_still_holds(planned):
