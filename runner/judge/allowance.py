@@ -22,7 +22,8 @@ def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
         judged &= comparison.valid.read_codes(0, comparison.golden.size)[::step]
     if not judged.any():
         return None
-    sizes = np.maximum(golden[judged], np.median(golden[judged]))
+    filled = golden[judged & (golden > 0)]  # a sparse result is as large as its other values
+    sizes = np.maximum(golden[judged], np.median(filled) if filled.size else 0)
     allowed = _DEVIATIONS * noise[judged]
     large = float(np.clip(32 * dtype.eps, 0.005, 0.125))
     wide = (allowed > large * sizes) & (allowed > 3 * ulp(sizes.astype(np.float64), dtype))

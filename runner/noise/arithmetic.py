@@ -39,6 +39,10 @@ def sample_of(t: Tensor, size: int = 512) -> Tensor:
     return t.take(torch.arange(size, device=t.device) * 2654435761 % t.numel())
 
 
+def is_whole(t: Tensor) -> bool:
+    return not t.is_complex() and all(bool((part == part.round()).all()) for part in (sample_of(t, 8), t))
+
+
 def total(*terms: Variance) -> Variance:
     """The variance of a sum of independent errors."""
     known = [term for term in terms if term is not None]

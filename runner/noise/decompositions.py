@@ -43,6 +43,13 @@ def _convolution_backward(upstream: Tensor, *rest: Any) -> Any:
     return of_x, of_weight, upstream.sum([axis for axis in range(upstream.dim()) if axis != 1])
 
 
+def _embedding_backward(upstream: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Any:
+    if not by_frequency:
+        return NotImplemented
+    counts = indices.flatten().bincount()[indices.long()]
+    return aten.embedding_dense_backward(upstream / counts[..., None], indices, rows, padding, False)
+
+
 def _mean(x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     sums: Tensor = aten.sum(x, dim, keepdim, dtype=dtype)
     return sums / (x.numel() // max(sums.numel(), 1))
@@ -125,6 +132,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "addbmm": _with_bias(lambda a, b: a.transpose(0, 1).flatten(1) @ b.flatten(0, 1)),
     "convolution": _convolution,
     "convolution_backward": _convolution_backward,
+    "embedding_dense_backward": _embedding_backward,
     "mean": _mean,
     "var_mean": _var_mean,
     "var": lambda *args, **options: _var_mean(*args, **options)[0],

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.noise.arithmetic import ROUNDING, Tensor, Variance, square, total, widest
+from runner.noise.arithmetic import ROUNDING, Tensor, Variance, is_whole, square, total, widest
 from runner.noise.call import Call, is_inexact
 from runner.tensors.torch_bridge import torch
 
@@ -322,6 +322,14 @@ def gated(call: Call) -> Variance:
         stored = arithmetic.rounding(factor, arithmetic.stored)
         floor = floor + (stored * (1 + square(call.args[1])) if call.name.endswith("_backward") else stored / 2)
     return total(library(call), floor)
+
+
+def evenly_spaced(call: Call) -> Variance:
+    """arange and linspace. In start + i * step both terms round, however small their sum is."""
+    out, arithmetic = call.out, call.arithmetic
+    if not out.is_floating_point() or is_whole(out):
+        return None
+    return 2 * arithmetic.rounding(out - out[0]) + arithmetic.rounding(out[0])
 
 
 def remainder(call: Call) -> Variance:

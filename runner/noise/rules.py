@@ -4,7 +4,7 @@ A call that is not here is treated as a library function if torch tags it pointw
 `decompositions` or by torch; failing that it is sampled, and the record names it.
 """
 
-from runner.noise import moves, pointwise, softmax, sums
+from runner.noise import moves, pointwise, resizing, softmax, sums
 from runner.noise.call import Rule
 
 
@@ -15,7 +15,7 @@ def _exact(call: object) -> None:
 _ROWS: list[tuple[Rule, str]] = [
     (
         _exact,
-        """arange empty empty_like empty_strided eye full full_like linspace new_empty new_empty_strided new_full
+        """empty empty_like empty_strided eye full full_like new_empty new_empty_strided new_full
         new_ones new_zeros ones ones_like scalar_tensor zeros zeros_like zero isnan isinf isposinf isneginf nonzero
         tril_indices triu_indices""",
     ),
@@ -56,6 +56,7 @@ _ROWS: list[tuple[Rule, str]] = [
     (sums.convolution_backward, "convolution_backward"),
     (sums.running_product, "prod cumprod"),
     (softmax.softmax, "_softmax _safe_softmax _log_softmax"),
+    (pointwise.evenly_spaced, "arange linspace"),
     (pointwise.add, "add sub rsub"),
     (pointwise.multiply, "mul"),
     (pointwise.divide, "div"),
@@ -84,4 +85,12 @@ _ROWS: list[tuple[Rule, str]] = [
 RULES: dict[str, Rule] = {name: rule for rule, names in _ROWS for name in names.split()}
 RULES |= {name: pointwise.with_slope(slope) for name, slope in pointwise.SLOPES.items()}
 MOVING = frozenset(name for name, rule in RULES.items() if rule in (moves.move, pointwise.cast, pointwise.unchanged))
-BESIDE_STEPS: dict[str, Rule] = {"_softmax_backward_data": softmax.from_stored_result}  # of a decomposed call
+
+_RESIZING = """upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward
+upsample_bicubic2d_backward _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa
+_upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa _upsample_lanczos2d_aa_backward"""
+# What a call gains beside the noise of its rule or its steps. These see its arguments only.
+BESIDE_STEPS: dict[str, Rule] = {
+    "_softmax_backward_data": softmax.from_stored_result,
+    **dict.fromkeys(_RESIZING.split(), resizing.of_coordinates),
+}

@@ -15,6 +15,7 @@ from runner.tensors.torch_bridge import torch
 
 _DRAWS = 8
 _BACKWARD_UNITS = 4  # a stable algorithm gives the exact result of inputs that are off by about this many roundings
+_BLOCK = 256  # terms; those roundings add up along an axis as a sum's do, until the algorithm works in blocks
 _SUMS = frozenset({"sum", "mm", "bmm", "mv", "addmm", "baddbmm", "dot"})
 _LEAST_STEP = 2.0**-45  # relative; a shorter one is lost in float64
 
@@ -29,7 +30,8 @@ def sampled(call: Call) -> tuple[Variance, ...]:
     stretch = max(_LEAST_STEP / relative, 1)
     deviations = {}
     for t in filter(is_inexact, call.operands):
-        variance = total(call.read(t), square(t) * relative**2, arithmetic.inner_step(t))
+        growth = 1 + min(max(t.shape, default=1), _BLOCK) / 8
+        variance = total(call.read(t), square(t) * (growth * relative**2), arithmetic.inner_step(t))
         assert variance is not None
         deviations[id(t)] = variance.nan_to_num(0, 0, 0).sqrt() * stretch
     generator = torch.Generator().manual_seed(0)
@@ -55,6 +57,8 @@ def sampled(call: Call) -> tuple[Variance, ...]:
         for one, other, result in zip(sums, others, results, strict=True):
             if is_inexact(result) and other.shape == result.shape:
                 one += square(other - result).nan_to_num(0, 0, 0) / (_DRAWS * stretch**2)
+    if not deviations:  # a table, such as a window, whose small values are differences of larger ones
+        sums = [square(t) * relative**2 if is_inexact(t) else one for one, t in zip(sums, results, strict=True)]
     return tuple(
         total(one + one.mean() / 4, square(result) * relative**2, arithmetic.inner_step(result))
         if is_inexact(result)

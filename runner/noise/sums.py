@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, finite, sample_of, square, total
+from runner.noise.arithmetic import (
+    ROUNDING,
+    Arithmetic,
+    Tensor,
+    Variance,
+    at_least,
+    finite,
+    is_whole,
+    sample_of,
+    square,
+    total,
+)
 from runner.noise.call import Call, is_inexact
 from runner.noise.moves import on_data, with_doubtful_indices
 from runner.tensors.torch_bridge import torch
@@ -269,7 +280,7 @@ def _bilinear(
         weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
     plain = arithmetic.operand_bits > 8 and not (arithmetic.split_in or arithmetic.tf32 or "conv" in call.name)
-    if plain and _is_whole(a) and _is_whole(b):  # then no partial sum rounds, as long as the format holds it
+    if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
     for term in (_of_terms(carried, squares, result), _of_fp8_terms(arithmetic, count, squares, result)):
         own = own if term is None else own.add_(term)
@@ -288,10 +299,6 @@ def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
     shares = variance / squares  # NaN where both are 0, which any share fits
     low, high = float(shares.nan_to_num(math.inf).amin()), float(shares.nan_to_num_(0).amax())
     return high if high <= 1.01 * low < 1 else 0.0
-
-
-def _is_whole(t: Tensor) -> bool:
-    return not t.is_complex() and all(bool((part == part.round()).all()) for part in (sample_of(t, 8), t))
 
 
 def matrix_product(call: Call) -> Variance:

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from runner.dtypes import DType
 from runner.noise import pointwise
-from runner.noise.arithmetic import Arithmetic, Tensor, Variance, square, total
+from runner.noise.arithmetic import Arithmetic, Tensor, Variance, is_whole, square, total
 from runner.noise.call import Call, Rule, is_inexact, tensors_in
 from runner.noise.decompositions import DECOMPOSITIONS, JUMPING, aten
 from runner.noise.rules import BESIDE_STEPS, MOVING, RULES
@@ -78,6 +78,7 @@ class Tracer(DispatchMode):
         self.calls = self.products = 0
         self.in_doubt = False  # rounding could change an index, a mask or another whole number
         self.left_float32 = False  # the trace runs in float32, and has met something that needs float64
+        self._only_integers = True  # so far, even if the golden holds them in floats
         self._inside = ""  # the call that is being decomposed
         self._left_torch = ""  # how values have left torch, once they have
         self._numbers_left = 0
@@ -99,6 +100,7 @@ class Tracer(DispatchMode):
         facts.exact = not dtype.inexact or (dtype.real.mantissa <= held_in.mantissa)
         facts.from_data = dtype.inexact or dtype.bits < 32
         facts.untraced = untraced
+        self._only_integers &= not dtype.inexact
 
     def store(self, t: Tensor, dtype: DType) -> None:
         """Notes that the kernel keeps these values in a narrower format."""
@@ -181,12 +183,13 @@ class Tracer(DispatchMode):
         more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
         for steps in _decompositions(func, has_rule=rule is not None):
             if (result := self._decomposed(name, steps, args, kwargs)) is not NotImplemented:
-                if isinstance(more, Tensor):
-                    self.shadow.set_variance(result, total(self.shadow.variance(result), more))
-                return result
-        result = func(*args, **kwargs)
-        if next(tensors_in(result), None) is not None:
-            self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, self._is_inside))
+                break
+        else:
+            result = func(*args, **kwargs)
+            if next(tensors_in(result), None) is not None:
+                self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, self._is_inside))
+        if isinstance(more, Tensor):
+            self.shadow.set_variance(result, total(self.shadow.variance(result), more))
         return result
 
     @property
@@ -251,6 +254,9 @@ class Tracer(DispatchMode):
             if rule is None:
                 self.left_float32 |= torch.get_default_dtype() is torch.float32
                 no_rule |= {call.name if "::" in call.name else f"aten::{call.name}"}
+        self._only_integers = self._only_integers and all(map(is_whole, filter(is_inexact, results)))
+        if self._only_integers and not any(map(is_inexact, results)):  # integer arithmetic is exact
+            variances = None
         variances = variances if isinstance(variances, tuple) else (variances,)
         untraced = next((facts.untraced for facts in before if facts.untraced), "")
         if self._numbers_left > _MOST_NUMBERS and any(isinstance(value, float | complex) for value in call.args):
@@ -262,7 +268,7 @@ class Tracer(DispatchMode):
             if not is_inexact(t) and facts.variance is not None:
                 self.in_doubt |= bool(facts.variance.any())
             facts.exact = call.name in MOVING and all(one.exact for one in before) and "value" not in call.named
-            facts.from_data = not is_like and any(one.from_data for one in before)
+            facts.from_data = not (is_like or call.name == "isnan") and any(one.from_data for one in before)
             facts.untraced, facts.no_rule = ("", frozenset()) if is_like else (untraced, no_rule)
             if self.explains:
                 facts.cause = max(self._growth(call, t), *(one.cause for one in before), (0.0, ""))

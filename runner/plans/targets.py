@@ -87,6 +87,8 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
         draws -= {"partition"}
     if change.fill:
         return not draws.isdisjoint(_DRAWS_OF_FILL[change.fill])
+    if change.bits and "integers" in draws:
+        return True
     if change.bits or change.same:
         return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
     if change.normal or change.uniform or change.outliers:

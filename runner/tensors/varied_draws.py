@@ -90,7 +90,11 @@ class VariedDraws(Draws):
         return self.choices.random(self.size) < share
 
     def integers(self, lo: int, hi: int) -> Numbers:
-        return self._filled(super().integers(lo, hi), (int(lo), int(hi)))
+        values = super().integers(lo, hi)
+        if self.change.bits:  # round numbers, such as the edges of tiles
+            spare = np.maximum(np.frexp(values)[1] - self.change.bits, 0).astype(values.dtype)
+            values = np.asarray(np.maximum(values >> spare << spare, values.dtype.type(lo)))
+        return self._filled(values, (int(lo), int(hi)))
 
     def bernoulli(self, p: float = 0.5) -> Numbers:
         values = super().bernoulli(p)

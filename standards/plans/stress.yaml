@@ -10,7 +10,7 @@ each_input:
   large-mean: {shift: 100}  # a variance cancels, and a narrow sum stalls
   negative-mean: {shift: -100}  # a padding of 0 wins a maximum
   outliers: {outliers: [0.01, 100]}  # a few values saturate, or swamp the rest
-  coarse: {bits: 3}  # exact ties and halves
+  coarse: {bits: 3}  # exact ties and halves; an index at the edge of a tile
   constant: {fill: constant}  # a variance of 0; one index many times
   zero: {fill: zero}
   some-zeros: {fill: zero, share: 0.25}

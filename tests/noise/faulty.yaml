@@ -118,3 +118,19 @@ op:
 seeds: 4
 inputs: {x: {shape: [2, 8, 50], normal: [1000, 1]}, w: [8]}
 golden: group_norm(x, 4, w)
+---
+name: an integer product adds in float32
+op: (a.float() @ b.float()).to(int32)
+inputs: {a: {shape: [8, 1024], dtype: uint8, integers: [200, 255]}, b: {shape: [1024, 16], dtype: int8, integers: [100, 127]}}
+golden: (wide(a) @ wide(b)).to(int32)
+---
+name: resizing has its coordinates off by a thousandth of a pixel
+op: interpolate(x, scale_factor=1.50001, mode='bilinear', antialias=true)
+inputs: {x: [1, 2, 34, 190]}
+golden: interpolate(x, scale_factor=1.5, mode='bilinear', antialias=true)
+---
+name: a quantile takes the midpoint of its neighbours
+op: quantile(x.float(), 0.9, 1, interpolation='midpoint').to(dtype)
+dtype: fp16
+inputs: {x: [50, 365]}
+golden: quantile(x, 0.9, 1)

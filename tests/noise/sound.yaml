@@ -200,3 +200,28 @@ name: a gated gradient underflows before it grows
 op: silu(x)
 inputs: {x: {shape: [2000], uniform: [-88, -60]}}
 grad: {wrt: [x], upstream: {normal: [0, 1e-9]}}
+---
+name: an integer product that is scaled may add in float32
+op: round(a.float() @ b.float() * 0.3).to(int32)
+inputs: {a: {shape: [8, 1024], dtype: uint8, integers: [200, 255]}, b: {shape: [1024, 16], dtype: int8, integers: [100, 127]}}
+golden: round(wide(a) @ wide(b) * 0.3).to(int32)
+---
+name: resizing rounds its coordinates
+op: interpolate(x, to, mode=mode, antialias=antialias)
+matrix: {mode: [bilinear, bicubic], antialias: [false, true], to: [[17, 61], [70, 217]]}
+inputs: {x: [1, 2, 33, 190]}
+grad: [x]
+---
+name: a dense algorithm errs more as it grows
+op: torch.linalg.eigvalsh(a + a.T), torch.fft.rfft(x + 3).real
+inputs: {a: [150, 150], x: [4, 16384]}
+grad: [a]
+---
+name: a table is exact only beside its large values
+op: x * linspace(-1, 1, 501, dtype=x.dtype), x * torch.blackman_window(501, dtype=x.dtype)
+inputs: {x: [501]}
+---
+name: a gradient is averaged over the uses of its row
+op: embedding(tokens, table, scale_grad_by_freq=True)
+inputs: {tokens: {shape: [4000], dtype: int64, integers: [0, 9]}, table: [10, 16]}
+grad: [table]

@@ -50,7 +50,7 @@ def test_what_a_case_derives_from_its_draws_still_holds(planned):
     inputs:
       g: {shape: [40], values: logsigmoid(normal())}
       u: {shape: [40], uniform: [2, 3]}
-      i: {shape: [40], dtype: int64, integers: [1, 7]}
+      i: {shape: [40], dtype: int64, integers: [1, 70]}
       m: {shape: [40], dtype: int64, values: partition(9)}
     """
     seen = []
@@ -61,7 +61,7 @@ def test_what_a_case_derives_from_its_draws_still_holds(planned):
     ]
     for case in cases:
         g, u, i, m = (host.values.values() for host in Inputs(case, 0).tensors.values())
-        assert (g <= 0).all() and 2 <= u.min() <= u.max() <= 3 and 1 <= i.min() <= i.max() <= 7 and m.sum() == 9
+        assert (g <= 0).all() and 2 <= u.min() <= u.max() <= 3 and 1 <= i.min() <= i.max() <= 70 and m.sum() == 9
         seen.append(b"".join(one.tobytes() for one in (g, u, i, m)))
     assert seen.count(seen[0]) == 1
 
@@ -100,6 +100,12 @@ def test_a_fill_lies_where_the_plan_says(write, planned, at, zeros):
     write("standards/plans/one.yaml", f"each_input: {{it: {{fill: zero, share: 0.75, at: {at}}}}}")
     _, case = planned("op: x * 2\ninputs: {x: [4, 4]}", "one")
     assert sorted((Inputs(case, 0).tensors["x"].values.values() == 0).tolist()) == zeros
+
+
+def test_coarse_integers_are_round_and_in_range(write, planned):
+    write("standards/plans/one.yaml", "each_input: {it: {bits: 2}}")
+    _, case = planned("op: x * 2\ninputs: {x: {shape: [99], dtype: int64, integers: [200, 999]}}", "one")
+    assert set(Inputs(case, 0).tensors["x"].values.values().tolist()) == {200, 256, 384, 512, 768}
 
 
 def test_inputs_of_different_sizes_get_the_same_draws(planned):
