@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from runner.dtypes import FP32, FP64, DType
 from runner.tensors.torch_bridge import torch, torch_dtype
@@ -47,6 +47,10 @@ def total(*terms: Variance) -> Variance:
     """The variance of a sum of independent errors."""
     known = [term for term in terms if term is not None]
     return sum(known[1:], known[0]) if known else None
+
+
+def times(variance: Variance, factor: Any) -> Variance:
+    return None if variance is None else variance * factor
 
 
 def finite(t: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ A call that is not here is treated as a library function if torch tags it pointw
 `decompositions` or by torch; failing that it is sampled, and the record names it.
 """
 
-from runner.noise import moves, pointwise, resizing, softmax, sums
+from runner.noise import algebra, moves, pointwise, resizing, softmax, sums
 from runner.noise.call import Rule
 
 
@@ -57,10 +57,10 @@ _ROWS: list[tuple[Rule, str]] = [
     (sums.running_product, "prod cumprod"),
     (softmax.softmax, "_softmax _safe_softmax _log_softmax"),
     (pointwise.evenly_spaced, "arange linspace"),
-    (pointwise.add, "add sub rsub"),
-    (pointwise.multiply, "mul"),
-    (pointwise.divide, "div"),
-    (pointwise.power, "pow"),
+    (algebra.add, "add sub rsub"),
+    (algebra.multiply, "mul"),
+    (algebra.divide, "div"),
+    (algebra.power, "pow"),
     (pointwise.remainder, "remainder fmod"),
     (pointwise.cast, "_to_copy"),
     (pointwise.unchanged, "neg abs conj_physical _conj_physical nan_to_num"),

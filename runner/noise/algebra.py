@@ -1,0 +1,147 @@
+"""Rules for adding, multiplying and dividing, with the other ways in which a sound kernel may arrange them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from runner.noise.arithmetic import Tensor, Variance, square, times, total, widest
+from runner.noise.call import Call, is_inexact
+from runner.noise.pointwise import library
+from runner.tensors.torch_bridge import torch
+
+
+def add(call: Call) -> Variance:
+    first, second = call.args[:2]
+    alpha = call.named.get("alpha", 1)
+    if call.name == "rsub":
+        first, second = second, first
+    if not is_inexact(call.out):
+        return total(*(call.carried(t) for t in call.operands))
+    if alpha != 1 or first is second:
+        return library(call) if alpha != 1 else times(call.read(first), 0 if "sub" in call.name else 4)
+    return total(
+        call.read(first),
+        call.read(second),
+        *(
+            other_way(call, *pair)
+            for other_way in (_reordered, _started_from, _folded, _as_weights, _beside_one)
+            for pair in ((first, second), (second, first))
+        ),
+    )
+
+
+def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
+    """In 1 + erf(x), as in GELU, the function need only be exact beside the 1, however small its own values are."""
+    if call.origin(operand)[0] not in ("erf", "tanh") or isinstance(other, Tensor):
+        return None
+    return call.arithmetic.library(torch.full((), min(abs(other), 1.0), device=operand.device))
+
+
+def _reordered(call: Call, operand: Any, other: Any) -> Variance:
+    """In (a + b) + c a kernel may add b and c first, and so round a value as large as b even where a + b is small."""
+    name, terms = call.origin(operand)
+    if name not in ("add", "sub") or not all(isinstance(t, Tensor) and is_inexact(t) for t in terms[:2]):
+        return None
+    smaller = torch.minimum(terms[0].abs(), terms[1].abs())
+    return call.arithmetic.rounding(smaller, call.arithmetic.stored) if smaller.shape == operand.shape else None
+
+
+def _started_from(call: Call, operand: Any, other: Any) -> Variance:
+    """In sum + b a kernel may start its accumulator at b, and then each addition rounds a value that large."""
+    if not (is_inexact(operand) and is_inexact(other)) or operand.numel() < call.out.numel():
+        return None
+    additions = call.shadow.facts(operand).additions
+    return call.arithmetic.rounding(other).mul_(additions) if additions else None
+
+
+def _folded(call: Call, operand: Any, other: Any) -> Variance:
+    """(x - m) * s + b may be made as x * s + (b - m * s). All the elements that share b share that rounding."""
+    is_shared = is_inexact(other) and other.numel() < call.out.numel()
+    return call.arithmetic.rounding(other) if is_shared and call.origin(operand)[0] == "mul" else None
+
+
+def _as_weights(call: Call, operand: Any, other: Any) -> Variance:
+    """a + (b - a) * w may be made as (1 - w) * a + w * b, which rounds even where b equals a."""
+    if call.origin(operand)[0] != "mul" or not is_inexact(other):
+        return None
+    name, ends = call.shadow.facts(operand).earlier or ("", ())
+    return 2 * call.arithmetic.rounding(other, call.arithmetic.stored) if name == "sub" and ends[1] is other else None
+
+
+def _squared(value: Any) -> Any:
+    return square(value) if isinstance(value, Tensor) else abs(value) ** 2
+
+
+def multiply(call: Call) -> Variance:
+    first, second = call.args[:2]
+    of_first = total(call.read(first), _as_gate(call, first), _distributed(call, first))
+    if first is second:
+        return _square_of(first, of_first)
+    of_second = total(call.read(second), _as_gate(call, second), _distributed(call, second))
+    if not is_inexact(call.out):
+        of_first, of_second = (call.carried(t) if isinstance(t, Tensor) else None for t in (first, second))
+    variance = total(
+        None if of_first is None else of_first * _squared(second),
+        None if of_second is None else of_second * _squared(first),
+    )
+    if call.out.is_complex():  # each part is a sum of two products
+        return total(variance, 2 * call.arithmetic.rounding(call.out), call.arithmetic.inner_step(call.out))
+    return variance
+
+
+def _square_of(t: Tensor, variance: Variance) -> Variance:
+    return None if variance is None else variance * (4 * square(t) + 3 * variance)
+
+
+def _distributed(call: Call, operand: Any) -> Variance:
+    """Where m is shared, (x - m) * s may be made as x * s - m * s, which rounds two values as large as m * s."""
+    name, terms = call.origin(operand)
+    if name not in ("add", "sub") or len(call.operands) < 2 or not is_inexact(terms[0]):
+        return None
+    if not isinstance(terms[1], Tensor):
+        return 2 * call.arithmetic.rounding(torch.full((), abs(terms[1]) + 0.0, device=operand.device))
+    if not is_inexact(terms[1]):
+        return None
+    shared = min(terms[:2], key=Tensor.numel)
+    fits = shared.numel() < operand.numel() and np.broadcast_shapes(terms[0].shape, terms[1].shape) == operand.shape
+    return 2 * call.arithmetic.rounding(shared) if fits else None
+
+
+def _as_gate(call: Call, operand: Any) -> Variance:
+    """As a factor, erfc(-x) is commonly made as 1 + erf(x), which has an absolute error. GELU is the usual case."""
+    if call.origin(operand)[0] != "erfc":
+        return None
+    return call.arithmetic.library(torch.ones((), device=operand.device))
+
+
+def divide(call: Call) -> Variance:
+    """A kernel may multiply by the rounded reciprocal."""
+    top, bottom = call.args[:2]
+    arithmetic, squares = call.arithmetic, square(call.out)
+    if isinstance(bottom, Tensor):
+        inverse = 1 / (bottom if is_inexact(bottom) else widest(bottom))
+        relative = total(
+            arithmetic.rounding_of(inverse, arithmetic.working) * 4,
+            arithmetic.rounding_of(inverse, arithmetic.stored) if arithmetic.stored else None,
+        )
+        relative = times(relative, square(bottom))
+    else:
+        relative = times(call.read(1 / bottom), abs(bottom) ** 2) if bottom and not call.inside else None
+        if call.inside and math.frexp(abs(bottom))[0] != 0.5:
+            relative = arithmetic.rounding(squares.new_ones(()))
+    of_bottom, of_top = call.read(bottom), total(call.read(top), _distributed(call, top))
+    inverse_square = 1 / torch.as_tensor(_squared(bottom), dtype=torch.get_default_dtype(), device=squares.device)
+    relative = total(relative, times(of_bottom, inverse_square))
+    own = arithmetic.library(call.out) if call.out.is_complex() else None
+    return total(times(relative, squares), times(of_top, inverse_square), own)
+
+
+def power(call: Call) -> Variance:
+    base, exponent = call.args[:2]
+    if isinstance(base, Tensor) and not isinstance(exponent, Tensor) and not base.is_complex():
+        if exponent == 2:
+            return _square_of(base, call.read(base))
+        if exponent == 1:
+            return call.carried(base)
+    return library(call)
