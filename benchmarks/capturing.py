@@ -16,7 +16,7 @@ from torch import nn
 
 import runner
 
-WORDS, STEPS, TOKENS = 1000, 5, 128
+WORDS, ROUNDS, TOKENS = 1000, 5, 128
 SIZES = [(64, 2, 2, 32), (256, 4, 4, 128)]  # width, layers, sequences, tokens in each
 
 
@@ -52,12 +52,15 @@ def seconds(step):
     return time.process_time() - started
 
 
-def measure(step):
-    """The plain step's seconds, and the first and a later captured step as multiples of that."""
-    plain = min(seconds(step) for _ in range(STEPS))
+def one_round(step):
+    plain = seconds(step)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()), runner.capture(folder):
-        first = seconds(step)
-        later = min(seconds(step) for _ in range(STEPS))
+        return plain, seconds(step), seconds(step)
+
+
+def measure(step):
+    """The plain step's least seconds, and those of the first and the second captured step as multiples of that."""
+    plain, first, later = map(min, zip(*(one_round(step) for _ in range(ROUNDS)), strict=True))
     return plain, first / plain, later / plain
 
 
