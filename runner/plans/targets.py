@@ -88,7 +88,7 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
     if change.fill:
         return not draws.isdisjoint(_DRAWS_OF_FILL[change.fill])
     if change.bits and "integers" in draws:
-        return True
+        return not bounds or max(map(abs, bounds)) > 2**change.bits
     if change.bits or change.same:
         return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
     if change.normal or change.uniform or change.outliers:

@@ -42,6 +42,7 @@ def test_the_count_of_variants_grows_with_the_inputs(planned):
         return len(planned(f"op: torch.broadcast_tensors\ninputs: {{{shapes}}}", "stress"))
 
     assert count(4) - count(3) == count(3) - count(2) == 20
+    assert count(2) - count(1) == 20 + 6  # those that change two inputs or more
 
 
 def test_what_a_case_derives_from_its_draws_still_holds(planned):
@@ -50,7 +51,7 @@ def test_what_a_case_derives_from_its_draws_still_holds(planned):
     inputs:
       g: {shape: [40], values: logsigmoid(normal())}
       u: {shape: [40], uniform: [2, 3]}
-      i: {shape: [40], dtype: int64, integers: [1, 70]}
+      i: {shape: [40], dtype: int64, integers: [1, 7]}
       m: {shape: [40], dtype: int64, values: partition(9)}
     """
     seen = []
@@ -61,7 +62,7 @@ def test_what_a_case_derives_from_its_draws_still_holds(planned):
     ]
     for case in cases:
         g, u, i, m = (host.values.values() for host in Inputs(case, 0).tensors.values())
-        assert (g <= 0).all() and 2 <= u.min() <= u.max() <= 3 and 1 <= i.min() <= i.max() <= 70 and m.sum() == 9
+        assert (g <= 0).all() and 2 <= u.min() <= u.max() <= 3 and 1 <= i.min() <= i.max() <= 7 and m.sum() == 9
         seen.append(b"".join(one.tobytes() for one in (g, u, i, m)))
     assert seen.count(seen[0]) == 1
 
