@@ -67,12 +67,12 @@ def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
     places, share = found.wrong["place"], found.mismatches / math.prod(shape)
     patterns = []
     for indices, length, noun in _lines(shape, places):
-        distinct = np.unique(indices)
+        distinct, is_flattened = np.unique(indices), noun == "elements" and len(shape) > 1
         for period in {*_PERIODS, max(2, int(np.gcd.reduce(distinct - distinct[0])))}:
-            if length < 3 * period or (noun == "elements" and len(shape) > 1 and period % shape[-1] == 0):
+            if length < 3 * period or (is_flattened and period % shape[-1] == 0):
                 continue
             residues = np.unique(distinct % period)
-            if noun == "elements" and len(shape) > 1 and _keeps_to_columns(places, residues, period, shape[-1]):
+            if is_flattened and _keeps_to_columns(places, residues, period, shape[-1]):
                 continue
             region = len(residues) / period
             tiles = len(np.unique(distinct // period))

@@ -100,7 +100,7 @@ def _distributed(call: Call, operand: Any) -> Variance:
     if name not in ("add", "sub") or len(call.operands) < 2 or not is_inexact(terms[0]):
         return None
     if not isinstance(terms[1], Tensor):
-        return 2 * call.arithmetic.rounding(torch.full((), abs(terms[1]) + 0.0, device=operand.device))
+        return 2 * call.arithmetic.rounding(torch.full((), float(abs(terms[1])), device=operand.device))
     if not is_inexact(terms[1]):
         return None
     shared = min(terms[:2], key=Tensor.numel)

@@ -71,17 +71,19 @@ class _Expansion:
 
     def cases(self) -> Iterator[Case]:
         plan = self.plan
-        singly = {Change.of(entry) for entry in plan.entries("each_input").values()}
+        singly, together = (
+            {group: Change.of(entry) for group, entry in plan.entries(key).items()}
+            for key in ("each_input", "all_inputs")
+        )
         for case in self.own:
             yield from () if plan.entries("mix") else [case]
-            for group, entry in plan.entries("each_input").items():
-                change = Change.of(entry)
+            for group, change in singly.items():
                 for name in targets(case, change):
                     yield _varied(case, Variant(f"{name}-{group}", {name: change}, group=group))
-            for group, entry in plan.entries("all_inputs").items():
-                change = Change.of(entry)
+            for group, change in together.items():
                 changes = dict.fromkeys(targets(case, change), change)
-                if len(changes) > (1 if change.same or change in singly else 0):
+                needs_two = change.same or change in singly.values()
+                if len(changes) >= (2 if needs_two else 1):
                     yield _varied(case, Variant(group, changes, group=group))
         if plan.entries("mix") and not draws_anything(self.own[0]):  # as with a model's real inputs
             yield from self.own

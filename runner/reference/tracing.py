@@ -69,9 +69,8 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
             run.tracer.shadow.clear()
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
-        tracer = run.tracer
-        is_deep = tracer.products > _DEEP and not tracer.in_doubt  # a few runs would miss a jump
-        if not how.explains and (tracer.calls > _LONG or (is_deep and any(map(_is_swamped, found.values())))):
+        is_deep = run.tracer.products > _DEEP and not run.tracer.in_doubt  # a few runs would miss a jump
+        if not how.explains and (run.tracer.calls > _LONG or (is_deep and any(map(_is_swamped, found.values())))):
             return _checked_by_sampling(run, found)
     return found
 

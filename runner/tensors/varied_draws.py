@@ -1,17 +1,19 @@
 """Draws as a plan changes them. Each stays within what the case's own draw could have given."""
 
+import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from runner.dtypes import DType
+from runner.dtypes import FP64, DType
 from runner.shapes import Shape
 from runner.spec.validators import as_draw
 from runner.spec.variant import NONFINITE_FILLS, Change
 from runner.tensors.draws import BLOCK, Draws
-from runner.tensors.formats import Numbers
+from runner.tensors.formats import Numbers, round_precision
 
 
 class VariedDraws(Draws):
@@ -28,18 +30,14 @@ class VariedDraws(Draws):
             yield values
 
     def _drawn(self, draw: str, first: float, second: float) -> Numbers:
-        size = self.size
+        source = copy.copy(self)  # with the same generator
         if self.change.same:  # a block's values depend on its length
-            self.size = math.ceil(size / BLOCK) * BLOCK
-        values, self.size = np.concatenate(list(super().blocks(draw, first, second)))[:size], size
-        return values
+            source.size = math.ceil(self.size / BLOCK) * BLOCK
+        return np.concatenate(list(Draws.blocks(source, draw, first, second)))[: self.size]
 
     def _coarse(self, values: Numbers) -> Numbers:
-        if not self.change.bits:
-            return values
-        fractions, exponents = np.frexp(values.view(values.real.dtype))
-        rounded: Numbers = np.ldexp(np.rint(np.ldexp(fractions, self.change.bits)), exponents - self.change.bits)
-        return rounded.view(values.dtype)
+        bits = self.change.bits
+        return round_precision(values, replace(FP64, mantissa=bits - 1)).astype(values.dtype) if bits else values
 
     def _normal_like(self, mean: float, std: float) -> Numbers:
         change = self.change

@@ -94,7 +94,8 @@ class _Range:
             spec.special for spec in inputs.case.template.inputs
         )  # with which NaN is as the case means it
 
-    def see(self, what: str, value: Any, held_in: DType) -> None:
+    def see(self, what: str, value: Any, dtype: DType) -> None:
+        held_in = dtype.real if dtype.inexact else FP64
         for item in flatten(value):
             tensor = torch.as_tensor(item) if isinstance(item, np.ndarray | float) else item
             if self.found or not torch.is_tensor(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
@@ -114,10 +115,9 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
         raise LeftOut(str(expectations.problems[0]), "range")
     limits, outputs = _Range(inputs), expectations.outputs
     for label, host in inputs.tensors.items():
-        limits.see(f"the input '{label}'", host.values.values(), host.dtype.real if host.dtype.inexact else FP64)
+        limits.see(f"the input '{label}'", host.values.values(), host.dtype)
     for one in outputs:
-        held_in = one.dtype.real if one.dtype.inexact else FP64
-        limits.see(f"the golden of '{one.ref.name}'", _judged(expectations.golden, one), held_in)
+        limits.see(f"the golden of '{one.ref.name}'", _judged(expectations.golden, one), one.dtype)
     # An op that is written out in torch holds every intermediate value in the dtype. A kernel has float32 for them.
     written_out = template.golden is template.op and not any(step.calls_user_code for _, step in template.op)
     inner = limits.dtype if written_out or limits.dtype is FP64 else FP32
@@ -131,11 +131,11 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
         if torch.is_tensor(value) and value.is_floating_point():
             limits.see("a value inside the golden", value.detach().nan_to_num(0, 0, 0), inner)
 
-    with _SettledTies(), _Intermediates(see_inside):
-        nudged = [_golden(expectations, _nudge(inputs, 1), after)]
-    if limits.found:
-        raise LeftOut(limits.found, "range")
     with _SettledTies():
+        with _Intermediates(see_inside):
+            nudged = [_golden(expectations, _nudge(inputs, 1), after)]
+        if limits.found:
+            raise LeftOut(limits.found, "range")
         nudged.append(_golden(expectations, _nudge(inputs, -1)))
     tied = [one for one in outputs if _jumps(one, nudged)]
     if tied and len(tied) == len(outputs):
