@@ -24,5 +24,5 @@ grad: [x, weight]
 xfail:
   - reason: The backward pass adds overlapping windows, and the items of the batch, in the input's dtype
     when: dtype != fp32
-  - reason: The weight's gradient ignores the strides of x, and takes its layout for the weight's
+  - reason: The weight's gradient ignores the strides of x, and is wrong for a channels-last weight
     when: variant in ('x-permuted', 'x-transposed', 'x-pitched', 'x-strided', 'weight-channels-last')
