@@ -83,7 +83,7 @@ class _Cases:
         return path.resolve() in self._configured
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        if file_path.suffix not in (".yaml", ".yml"):
+        if file_path.suffix.lower() not in (".yaml", ".yml"):
             return None
         named = parent.session.isinitpath(file_path) and _CASE_KEY.search(
             decode(file_path.read_bytes(), errors="ignore")

@@ -108,7 +108,7 @@ def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable
     taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
     for flag in flags:
         if path := getattr(args, flag):
-            if path.suffix in (".yaml", ".yml", ".py", ".toml", ".npz") or path.is_dir():
+            if path.suffix.lower() in (".yaml", ".yml", ".py", ".toml", ".npz") or path.is_dir():
                 raise BadInput(f"--{flag} {path}: that would overwrite a source file or a folder; choose another")
             if use := taken.get(os.path.realpath(path)):
                 raise BadInput(f"--{flag} {path}: that file {use}; choose another")

@@ -15,11 +15,12 @@ from runner.errors import BadInput, InvalidFiles, Problem, suggest
 from runner.expr.allowlist import Place, spellings
 from runner.expr.types import RESULT, Definition, Expression, Scope, Steps, composed
 from runner.load.fields import Fields
+from runner.load.folders import files_under
 from runner.load.options import LoadOptions
 from runner.load.outputs import output_tables
 from runner.load.properties import read_follows
 from runner.load.schema import validate
-from runner.load.standards import SUFFIXES, Catalogue, nearest_folder
+from runner.load.standards import Catalogue, nearest_folder
 from runner.load.yaml_io import MAX_BYTES, Document, read_documents
 from runner.spec.case import Follows
 from runner.text import decode
@@ -56,14 +57,9 @@ class Shelf:
         self._documents = list(documents)
         self._files: dict[str, list[Path]] = {spellings(name_of(one))[0]: [] for one in self._documents}
         self._problems: dict[Path, list[Problem]] = {}
-        for path in sorted(folder.rglob("*.y*ml")) if folder else ():
-            if (
-                folder
-                and path.suffix in SUFFIXES
-                and not any(part[0] == "." for part in path.relative_to(folder).parts)
-            ):
-                for name in _names_in(path):
-                    self._files.setdefault(spellings(name)[0], []).append(path)
+        for path in files_under(folder) if folder else ():
+            for name in _names_in(path):
+                self._files.setdefault(spellings(name)[0], []).append(path)
 
     def names(self) -> Iterable[str]:
         return self._files

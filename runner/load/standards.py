@@ -15,6 +15,7 @@ from runner.expr.allowlist import Place, Refused
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.formula import COUNTS, SOURCES, Formulas
 from runner.expr.parse import Scope, parse
+from runner.load.folders import has_suffix, yaml_in
 from runner.load.options import LoadOptions
 from runner.load.schema import validate
 from runner.load.yaml_io import Document, Keys, parse_documents, read_documents
@@ -23,7 +24,6 @@ from runner.spec.standard import OPTIONS, Parameters, Standard, StandardSet
 
 DEFAULT = "derived"
 DEFAULT_WITHOUT_NOISE = "calibrated"  # where there is no formula, or a case asks to be measured against a baseline
-SUFFIXES = (".yaml", ".yml")
 _RESERVED = (*SOURCES, *COUNTS, "k")
 
 
@@ -32,7 +32,7 @@ def is_standard(data: Any) -> bool:
 
 
 def is_path(reference: str) -> bool:
-    return reference.endswith(SUFFIXES) or "/" in reference
+    return has_suffix(reference) or "/" in reference
 
 
 def nearest_folder(near: Path, name: str) -> list[Path]:
@@ -69,9 +69,8 @@ class Catalogue:
         if near not in self._names:
             found = self._names[near] = {}
             for folder in (*self.folders, *nearest_folder(near, "standards"), bundled("standards")):
-                for path in sorted(folder.iterdir()):
-                    if path.suffix in SUFFIXES:
-                        found.setdefault(path.stem, []).append(path.resolve())
+                for path in yaml_in(folder):
+                    found.setdefault(path.stem, []).append(path.resolve())
         return self._names[near]
 
     def resolve(self, options: LoadOptions, own: StandardSet | None = None, near: Path | None = None) -> StandardSet:
@@ -147,7 +146,7 @@ class Catalogue:
         else:
             candidates = self._files_named(reference, folder)
             if self._open and not candidates:  # a standard may extend its neighbour
-                candidates = [path for suffix in SUFFIXES if os.path.isfile(path := folder / f"{reference}{suffix}")]
+                candidates = [path for path in yaml_in(folder) if path.stem == reference]
             missing = "" if candidates else f"unknown standard '{reference}'{suggest(reference, self.names(folder))}"
         if self._open and self._open[-1] in candidates:  # a team's file may extend the standard that it hides
             candidates = [path for path in candidates if path not in self._open] or candidates

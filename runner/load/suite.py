@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
 from runner.load.definitions import is_definition
 from runner.load.expand import count_combinations, expand
+from runner.load.folders import SUFFIXES, files_under, has_suffix
 from runner.load.options import LoadOptions
-from runner.load.standards import SUFFIXES, Catalogue, is_standard
+from runner.load.standards import Catalogue, is_standard
 from runner.load.template import read_template
 from runner.load.yaml_io import Document, read_documents, shown
 from runner.spec.case import Case, Template
@@ -31,23 +33,26 @@ def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES
     for given in map(str, paths):
         if given.startswith("@") and not os.path.exists(given):
             given = str(bundled("cases") / given[1:])
-        matches = [given] if os.path.exists(given) else sorted(glob.glob(given, recursive=True))
+        matches = [given] if os.path.exists(given) else sorted(glob.glob(_in_any_case(given), recursive=True))
         if not matches:
             folder = Path(given).parent
             hint = suggest(Path(given).name, os.listdir(folder)) if os.path.isdir(folder) else ""
             raise BadInput(f"{given}: no such file or folder{hint if 'mean' in hint else ''}")
         for match in map(Path, matches):
             if match.is_dir():
-                found = [
-                    path
-                    for path in sorted(match.rglob("*"))
-                    if path.suffix in suffixes
-                    and not any(part.startswith(".") for part in path.relative_to(match).parts)
-                ]
+                found = files_under(match, suffixes)
             else:
-                found = [match] if str(match) == str(Path(given)) or match.suffix in suffixes else []
+                found = [match] if str(match) == str(Path(given)) or has_suffix(match, suffixes) else []
             files |= {os.path.realpath(path): path for path in found if os.path.realpath(path) not in files}
     return list(files.values())
+
+
+def _in_any_case(pattern: str) -> str:
+    """The glob, with a suffix that matches in any letter case."""
+    suffix = re.search(r"\.\w+$", pattern)
+    if not (suffix and glob.has_magic(pattern)):
+        return pattern
+    return pattern[: suffix.start()] + "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix[0])
 
 
 def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions) -> Suite:

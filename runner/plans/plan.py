@@ -9,8 +9,9 @@ from typing import Any
 
 from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.load.folders import yaml_in
 from runner.load.schema import validate
-from runner.load.standards import SUFFIXES, Catalogue, is_path, nearest_folder
+from runner.load.standards import Catalogue, is_path, nearest_folder
 from runner.load.suite import MAX_CASES
 from runner.load.yaml_io import plain, read_documents, shown
 
@@ -46,11 +47,11 @@ def _files(reference: str, near: Path, catalogue: Catalogue, opened: tuple[Path,
         files, known = [near / reference], []
     else:
         folders = [near, *folders] if opened else folders  # a plan may extend its neighbour
-        files = [folder / f"{reference}{suffix}" for folder in folders for suffix in SUFFIXES]
-        known = [path.stem for folder in folders for path in folder.glob("*.y*ml")]
+        known = [path for folder in folders for path in yaml_in(folder)]
+        files = [path for path in known if path.stem == reference]
     found = [path.resolve() for path in files if os.path.isfile(path)]
     if not found:
-        raise BadInput(f"there is no plan '{reference}'{suggest(reference, set(known))}")
+        raise BadInput(f"there is no plan '{reference}'{suggest(reference, {path.stem for path in known})}")
     if not (others := [path for path in found if path not in opened]):  # or the plan that it hides
         raise BadInput(f"the plan '{reference}' extends itself")
     return others

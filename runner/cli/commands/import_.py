@@ -15,7 +15,7 @@ from runner.convert.formats import files_in, read_sources
 from runner.convert.source import Source
 from runner.errors import BadInput
 from runner.imports import find_import
-from runner.load.standards import SUFFIXES
+from runner.load.folders import has_suffix
 from runner.storage import write_text
 from runner.text import counted, for_log
 
@@ -91,7 +91,7 @@ def _target(file: Path, given: Path, output: Path | None, taken: dict[Path, Conv
         return Path("cases.yaml")
     if file == given:
         return output / f"{file.stem}.yaml" if output.is_dir() else output
-    if output.suffix in SUFFIXES and not output.is_dir():
+    if has_suffix(output) and not output.is_dir():
         return output
     mirrored = output / file.relative_to(given)
     target = mirrored.with_suffix(".yaml")
