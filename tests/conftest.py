@@ -1,9 +1,11 @@
 import json
+import random
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import warm_start
 
@@ -25,6 +27,15 @@ class Done:
 def warm_starts():
     with warm_start.keeping_warm():
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Every test draws the same numbers, whatever ran before it. A test that draws with torch imports it at the top."""
+    random.seed(0)
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture

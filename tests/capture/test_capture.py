@@ -18,11 +18,6 @@ pytestmark = pytest.mark.usefixtures("folder")
 THIS = Path(__file__).name
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @torch.library.custom_op("capture_test::scale", mutates_args=())
 def scale(x: torch.Tensor, factor: float = 2.0) -> torch.Tensor:
     return x * factor
@@ -250,4 +245,11 @@ def test_fused_attention_agrees_with_its_definitions(dtype):
             out = torch.nn.functional.scaled_dot_product_attention(query, key, value, enable_gqa=True, **options)
             torch.autograd.grad(out, (query, key, value), upstream)
     records = runner.run("cases/*attention*", device="cpu", in_process=True)
-    assert [(record["message"], record["warnings"]) for record in records] == [("", [])] * 4
+    assert [record["message"] for record in records] == [""] * 4
+    # With AVX2, torch's bf16 kernel gives a float32 log-sum that is only as good as 16-bit steps, and so a warning.
+    is_rough = dtype is torch.bfloat16 and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    for record in records:
+        rough = [one["name"] for one in record["outputs"] if one["dtype"] == "fp32" and one["arithmetic"] == "steps"]
+        assert is_rough or not rough
+        warned = [(one["code"], one["message"].partition(":")[0]) for one in record["warnings"]]
+        assert warned == [("wide-allowance", name) for name in rough]
