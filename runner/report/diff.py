@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from runner.report.rescaling import SAME, Factors, rescaling
 from runner.report.setup_diff import changed_flags, edited_files, names_code, shared_files
 from runner.results.environment import flattened, settings
 from runner.results.figures import checks_of, extent, nearest_element, percent, told_apart, usage
@@ -32,6 +33,7 @@ _ORDER = (*_WORSE, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _SETUP, _EN
 _Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
 _CheckKey = tuple[str, str, str]  # the output, the standard and the check
 _Size = tuple[Any, float, float]  # a check's value, then its extent
+_NEAREST = " (nearest element)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,7 @@ class _Outcome:
     standards: dict[str, _Applied]
     checks: dict[_CheckKey, _Size]
     arithmetic: dict[str, str]  # by output
+    params: dict[tuple[str, str], Any]  # the numbers that applied, by output and standard
 
 
 class _Edits:
@@ -123,6 +126,27 @@ class _Edits:
         return [Change("", key) for key in edited], list(map(Change, setup))
 
 
+class _Rescaled:
+    """The factors by which the edits of standards alone can have moved the values of checks."""
+
+    def __init__(self, before: RunHeader, after: RunHeader) -> None:
+        self._standards = [header.get("standards") or {} for header in (before, after)]
+        self._known: dict[Any, Factors] = {}
+
+    def __call__(self, old: _Outcome, output: OutputRecord, key: _CheckKey) -> Factors:
+        digests = [dict(applied).get(key[1]) for applied in (old.standards.get(key[0], ()), _applied(output))]
+        if digests[0] == digests[1]:
+            return SAME
+        own = {one.get("name"): one.get("params") for one in output.get("standards") or ()}
+        was, now = (dict(known.get(digest or "") or {}) for known, digest in zip(self._standards, digests, strict=True))
+        for standard, params in ((was, old.params.get(key[:2])), (now, own.get(key[1]))):
+            table = standard.get("params") or {}
+            standard["params"] = params or table.get("all", {}) | table.get(output.get("dtype"), {})
+        if (asked := repr((digests, was["params"], now["params"], key[2]))) not in self._known:
+            self._known[asked] = rescaling(was, now, key[2].removesuffix(_NEAREST), key[2].endswith(_NEAREST))
+        return self._known[asked]
+
+
 def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
     """An error has grown if it is at least `growth` times what it was."""
     earlier = {key_of(record): _outcome(record) for record in before}
@@ -130,7 +154,7 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
     found: dict[str, list[Change]] = defaultdict(list)
     grown: list[tuple[float, Change]] = []
     swaps: Counter[tuple[_Applied, _Applied]] = Counter()
-    common = 0
+    rescaled, common = _Rescaled(before.header, after.header), 0
     for record in after:
         key, now = key_of(record), _outcome(record)
         old = earlier.pop(key, None)
@@ -147,7 +171,7 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
             found[_kind(old.status, now.status)].append(Change(f"{old.status} -> {now.status}{caution}{said}", key))
         elif now.status == "pass" and (slips := _slips(old, now)):
             found[_SLIPPED].append(Change(slips, key))
-        elif now.status == "pass" and (worst := max(_grown(old, record, growth), default=None)):
+        elif now.status == "pass" and (worst := max(_grown(old, record, growth, rescaled), default=None)):
             grown.append((worst[0], Change(worst[1], key)))
         edits.add(key, old, now, bool(swapped))
     found[_EDITED], found[_SETUP] = edits.sorted_out(bool(swaps))
@@ -158,17 +182,23 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
     return RunDiff(before, {heading: found[heading] for heading in _ORDER if found[heading]}, common)
 
 
+def _applied(output: OutputRecord) -> _Applied:
+    listed = output.get("standards") or [{"name": output.get("standard"), "digest": output.get("digest")}]
+    return tuple((str(one["name"]), one.get("digest") or "") for one in listed if one.get("name"))
+
+
 def _outcome(record: CaseRecord) -> _Outcome:
-    standards = {}
-    for output in record.get("outputs") or ():
-        listed = output.get("standards") or [{"name": output.get("standard"), "digest": output.get("digest")}]
-        if applied := tuple((str(one["name"]), one.get("digest") or "") for one in listed if one.get("name")):
-            standards[str(output.get("name"))] = applied
-    checks = {key: size for output, check in checks_of(record) for key, size in _sizes(output, check)}
     outputs = record.get("outputs") or ()
+    standards = {str(output.get("name")): applied for output in outputs if (applied := _applied(output))}
+    params = {
+        (str(output.get("name")), str(one.get("name"))): one.get("params")
+        for output in outputs
+        for one in output.get("standards") or ()
+    }
+    checks = {key: size for output, check in checks_of(record) for key, size in _sizes(output, check)}
     arithmetic = {str(one.get("name")): one["arithmetic"] for one in outputs if one.get("arithmetic") in ARITHMETIC}
     origin = record.get("fingerprint"), record.get("definition"), record.get("watched")
-    return _Outcome(record["status"], *origin, standards, checks, arithmetic)
+    return _Outcome(record["status"], *origin, standards, checks, arithmetic, params)
 
 
 def _slips(old: _Outcome, now: _Outcome) -> str:
@@ -182,7 +212,7 @@ def _sizes(output: OutputRecord, check: CheckRecord) -> Iterator[tuple[_CheckKey
     where, name = (str(output.get("name")), str(check.get("standard") or output.get("standard"))), check.get("name")
     yield (*where, str(name)), (check.get("value"), *extent(check))
     if (share := nearest_element(check)) is not None:
-        yield (*where, f"{name} (nearest element)"), (share, share, 1.0)
+        yield (*where, f"{name}{_NEAREST}"), (share, share, 1.0)
 
 
 def _kind(old: str, new: str) -> str:
@@ -193,15 +223,22 @@ def _kind(old: str, new: str) -> str:
     return _UNJUDGED if new == "skip" else _NEW_FAILURES if old == "pass" else _OTHER
 
 
-def _grown(old: _Outcome, record: CaseRecord, growth: float) -> Iterator[tuple[float, str]]:
-    """By the error itself and not by its share of the limit, which a loosened standard would shrink."""
+def _grown(old: _Outcome, record: CaseRecord, growth: float, rescaled: _Rescaled) -> Iterator[tuple[float, str]]:
+    """By the error itself. What an edit of the standard can explain is no growth, and a loosened limit hides none."""
     for output, check in checks_of(record):
         if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):  # counted in another noise
             continue
         for key, (value, size, allowed) in _sizes(output, check):
             old_value, was, was_allowed = old.checks.get(key, (None, math.nan, math.nan))
+            factors = rescaled(old, output, key)
+            if check.get("relation") in (">", ">=") and not key[2].endswith(_NEAREST):
+                if factors != SAME or value == old_value:  # the extent of a floor may be the floor itself
+                    continue
+                was = extent({**check, "value": old_value})[0] if key in old.checks else was
+            elif factors != SAME:
+                old_value, was, was_allowed = was * factors[1], was * factors[1], allowed
             if size > was and size >= growth * was and size - was >= _LEAST_RISE * min(allowed, was_allowed):
-                values = " -> ".join(told_apart(old_value, value))
+                values = " -> ".join(told_apart(old_value, value)) + " in today's terms" * (factors != SAME)
                 yield usage(check), one_line(f"{key[0]} {key[2]} {values}, now {percent(usage(check))} of its limit")
 
 

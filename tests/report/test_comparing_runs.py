@@ -146,3 +146,36 @@ def test_an_unfinished_earlier_run_is_noticed(compare):
     code, found = compare([case("a")], [case("a")], old_head=header(planned=2))
     assert code == 1
     assert found["Incomplete"] == ["in the earlier run, old.jsonl is unfinished: it holds 1 case of 2 planned"]
+
+
+@pytest.mark.parametrize(
+    ("standard", "old", "new", "errors", "grew"),
+    [
+        ("torch", "rtol: 0.01", "rtol: 0.004", (1e-3, 1e-3), False),
+        ("torch", "rtol: 0.01", "rtol: 0.005", (1e-3, 4e-3), True),
+        ("torch", "rtol: 0.01", "rtol: 0.02", (1e-3, 4e-3), True),
+        ("torch", "rtol: 0.01, atol: 1e-5", "rtol: 0.1, atol: 1e-4", (1e-3, 4e-3), True),
+        ("torch", "rtol: 0.01, atol: 0.01", "rtol: 0.01, atol: 0", (1e-3, 1e-3), False),
+        ("isclose", "rtol: 0.01", "rtol: 0.004", (1e-3, 1e-3), False),
+        ("isclose", "rtol: 0.01", "rtol: 0.005", (1e-3, 4e-3), True),
+        ("cann-mixed", "rtol: 0.01, share: 0.5", "rtol: 0.004, share: 0.99", (1e-3, 1e-3), False),
+        ("cann-mixed", "rtol: 0.01, cap: 0.1", "rtol: 0.01, cap: 0.01", (1e-3, 1e-3), False),
+    ],
+)
+def test_an_edited_standard_is_no_growth_and_hides_none(write, cli, folder, standard, old, new, errors, grew):
+    for name, numbers, error in zip(("old", "new"), (old, new), errors, strict=True):
+        write("a.yaml", f"{{op: x * {1 + error}, inputs: {{x: [256]}}, golden: x}}")
+        flags = ("--standard", f"{{{standard}: {{{numbers}}}}}", "--results", f"{name}.jsonl")
+        assert cli("a.yaml", "--device", "cpu", "--in-process", *flags).code == 0
+    done = cli("report", "new.jsonl", "--against", "old.jsonl", "--html", "r.html")
+    assert "Standards that changed" in done.out
+    assert ["Errors that grew" in text for text in (done.out, (folder / "r.html").read_text())] == [grew] * 2, done.out
+
+
+def test_an_edited_formula_is_no_growth(compare):
+    def head(digest, scale):
+        return header(standards={digest: {"let": {"a": f"max(error) * {scale}"}, "checks": {"largest": "a <= 1"}}})
+
+    heads = {"old_head": head("d1", 1), "new_head": head("d2", 4)}
+    _, found = compare([case("a", value=0.2)], [case("a", value=0.8, digest="d2")], **heads)
+    assert [name for name in found if name.endswith("(1)")] == ["Standards that changed (1)"]
