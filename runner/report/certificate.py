@@ -5,30 +5,18 @@ from pathlib import Path
 
 from runner.certify.types import Certificate, Subject
 from runner.report.color import painter
+from runner.report.html import write_page
 from runner.results.build import run_header
-from runner.results.environment import caveat, device_line, settings
 from runner.storage import write_text
-from runner.text import at_most, command_line, for_log, printable
+from runner.text import at_most, command_line, for_log
 
 _ON_THE_PAGE, _ON_THE_TERMINAL = 200, 3  # the most cases that are listed for a requirement; the JSON has them all
 
 
 def write_certificate(page: Path, data: Path, certificate: Certificate) -> None:
-    import jinja2
-
     write_text(data, json.dumps(certificate, indent=2) + "\n")
-    header = run_header(certificate["environment"], {})
-    engine = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
-    template = engine.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    text = template.render(
-        certificate,
-        device=device_line(header),
-        caveat=caveat(header),
-        settings=settings(header),
-        command=command_line(certificate["flags"]),
-        most=_ON_THE_PAGE,
-    )
-    write_text(page, printable(text))
+    template, header = Path(__file__).with_suffix(".html"), run_header(certificate["environment"], {})
+    write_page(page, template, header, **certificate, command=command_line(certificate["flags"]), most=_ON_THE_PAGE)
 
 
 def print_certificate(certificate: Certificate, color: str, brief: bool, files: list[Path]) -> None:

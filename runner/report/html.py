@@ -26,23 +26,20 @@ _ARITHMETIC_MEANS = {
 
 def write_html(path: Path, header: RunHeader, records: Iterable[CaseRecord], diff: RunDiff | None = None) -> None:
     """`diff` sets this run against an earlier one."""
-    import jinja2
-
     summary, data = Summary(header), PageData(header, diff)
     for record in records:
         summary.add(record)
         data.add(record)
     script = "\n".join(map(_read, _SCRIPTS))
-    page = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
-    page.globals["address"] = _address
-    text = page.from_string(_read("page.html")).render(
+    write_page(
+        path,
+        _PAGE / "page.html",
+        header,
+        address=_address,
         summary=summary,
-        device=device_line(header),
-        caveat=caveat(header),
         started=one_line(header.get("started") or ""),
         took=duration(summary.seconds),
         arithmetic={kind: _ARITHMETIC_MEANS[kind] for kind in ARITHMETIC if summary.arithmetic[kind]},
-        settings=settings(header),
         flags=command_line(header.get("flags") or ()),
         standards=header.get("standards") or {},
         standard_texts=standard_texts(header),
@@ -52,7 +49,15 @@ def write_html(path: Path, header: RunHeader, records: Iterable[CaseRecord], dif
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    write_text(path, printable(text))
+
+
+def write_page(path: Path, template: Path, header: RunHeader, /, **values: object) -> None:
+    """Every page says where its run was made, and escapes all text."""
+    import jinja2
+
+    engine = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    values |= {"device": device_line(header), "caveat": caveat(header), "settings": settings(header)}
+    write_text(path, printable(engine.from_string(template.read_text("utf-8")).render(values)))
 
 
 def _read(name: str) -> str:

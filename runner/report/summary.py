@@ -5,17 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runner.results.figures import arithmetic_of, as_float, closest, percent
-from runner.results.types import (
-    ARITHMETIC,
-    BAD,
-    STATUSES,
-    CaseRecord,
-    RunHeader,
-    exit_code,
-)
+from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseRecord, RunHeader, exit_code
 from runner.text import counted, one_line
 
-_MOST_GROUPS = 2000
+_MOST_GROUPS, _MOST_FAILURES = 2000, 20
 _WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -53,7 +46,7 @@ class Remark:
 
 
 class Summary:
-    def __init__(self, header: RunHeader, records: Iterable[CaseRecord] = (), most_failures: int = 20) -> None:
+    def __init__(self, header: RunHeader, records: Iterable[CaseRecord] = ()) -> None:
         self.header = header
         self.counts: Counter[str] = Counter()
         self.arithmetic: Counter[str] = Counter()  # of the passes
@@ -63,7 +56,6 @@ class Summary:
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
-        self._most_failures = most_failures
         self._failing: dict[tuple[str, object, str], CaseRecord] = {}  # the first of each template and status
         for record in records:
             self.add(record)
@@ -79,9 +71,9 @@ class Summary:
         group = self.files.get(file) or self.files.setdefault(file, Group())
         group.add(status, closest(record) if status == "pass" else None)
         if status in BAD:
-            if len(self.failures) < self._most_failures:
+            if len(self.failures) < _MOST_FAILURES:
                 self.failures.append(record)
-            if len(self._failing) < self._most_failures:
+            if len(self._failing) < _MOST_FAILURES:
                 self._failing.setdefault((record["file"], record.get("line"), status), record)
         elif why := record.get("left_out"):
             _note(self.reasons, f"left out: {why}", f"[{why}] {record.get('message') or ''}", record)
@@ -136,7 +128,7 @@ class Summary:
     def shown_failures(self) -> list[CaseRecord]:
         """One of each failing template before a second of any, so that a large template hides no other."""
         chosen = {id(record): record for record in (*self._failing.values(), *self.failures)}
-        kept = list(chosen.values())[: self._most_failures]
+        kept = list(chosen.values())[:_MOST_FAILURES]
         return sorted(kept, key=lambda record: (record["file"], record.get("line") or 0))
 
     def table(self, most: int = 20) -> list[list[str]]:
