@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 _FLAGS = ("device", "import", "standard", "standards", "seed", "deny")
 _CASE_KEY = re.compile(r"(?:^|[{,] *)[\"']?(?:op|inputs|golden)[\"']? *:", re.MULTILINE)
-_WARNING = "runner warning"
+_IN_PYTEST = ("junit", "jobs", "verbose", "color", "failed")
+_WARNING, _CASE = "runner warning", "runner case"  # among the properties of a test
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,7 +28,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for flag in _FLAGS:
         group.addoption(f"--runner-{flag}", action="append", default=[], metavar="VALUE", help=f"as runner's --{flag}")
     group.addoption(
-        "--runner-flags", default="", metavar="TEXT", help="more of runner's flags: --runner-flags='--dump d'"
+        "--runner-flags",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="more of runner's flags: --runner-flags='--dump d'",
     )
     parser.addini("runner_paths", "folders, files or globs whose YAML cases are collected", type="args", default=[])
 
@@ -44,15 +49,17 @@ class _Cases:
         self._configured: set[Path] | None = None
         self._service: OnDemand | None = None
         self._warnings: list[str] = []
+        self._judged: set[bool] = set()  # whether each case that ended was judged
+        self.loaded: list[Case] = []  # before any filter
+        words = [f"--{flag}={value}" for flag in _FLAGS for value in config.getoption(f"runner_{flag}")]
+        with _as_usage_error():
+            words += [word for text in config.getoption("runner_flags") for word in shlex.split(text)]
+        if words:  # a mistake shows at once, and under xdist before the workers start
+            self._args = _parsed(words)
 
     @property
     def args(self) -> argparse.Namespace:
-        from runner.cli import parse
-
-        if self._args is None:
-            given = [f"--{flag}={value}" for flag in _FLAGS for value in self.config.getoption(f"runner_{flag}")]
-            with _as_usage_error():
-                self._args = parse(["run", *given, *shlex.split(self.config.getoption("runner_flags"))])[1]
+        self._args = self._args or _parsed([])
         return self._args
 
     @property
@@ -65,7 +72,8 @@ class _Cases:
         if self._service is None:
             settings = replace(execution.settings_of(self.args), jobs=1, cluster=None)
             number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-            service = OnDemand(settings, execution.options_of(self.args), execution.flags_of(self.args), number)
+            options, flags = execution.options_of(self.args), execution.flags_of(self.args)
+            service = OnDemand(settings, options, flags, number, self.args.baseline)
             self._service = self._exit.enter_context(contextlib.closing(service))
         return self._service
 
@@ -90,11 +98,35 @@ class _Cases:
         )
         return CaseFile.from_parent(parent, path=file_path) if named or self._is_configured(file_path) else None
 
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """Checks the flags that no single file can show to be wrong."""
+        if not self.loaded:
+            return
+        from runner.cli import arguments
+        from runner.errors import RunnerError
+        from runner.load.maps import check_maps
+
+        try:
+            arguments.check_ids(self.args.ids, self.loaded)
+            is_rerun = self.config.getoption("lf", False) or any("::" in word for word in self.config.args)
+            check_maps({case.template for case in self.loaded}, arguments.load_options(self.args, is_rerun))
+        except RunnerError as error:
+            items.clear()
+            self.config.hook.pytest_collectreport(report=pytest.CollectReport("runner", "failed", str(error), []))
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if _CASE in dict(report.user_properties) and (report.when == "call" or report.skipped):
+            self._judged.add(not report.skipped or hasattr(report, "wasxfail"))
         if report.when == "call":
             self._warnings += [f"{report.nodeid}: {text}" for name, text in report.user_properties if name == _WARNING]
 
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._judged == {False} and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED  # 5, as on the command line
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._judged == {False}:
+            terminalreporter.write_line("NOTHING JUDGED: every runner case was skipped; -rs says why", red=True)
         if self._warnings:
             terminalreporter.section(f"{len(self._warnings)} {_WARNING}(s)", yellow=True)
             terminalreporter.write_line("\n".join(self._warnings[:20]))
@@ -103,14 +135,31 @@ class _Cases:
         self._exit.close()
 
 
+def _parsed(words: list[str]) -> argparse.Namespace:
+    """Refuses every flag that only `runner run` acts on. Such a key of [tool.runner] is left to that command."""
+    from runner.cli import arguments, execution, parse
+
+    honoured = {*arguments.SUITE_KEYS, *arguments.LISTING_KEYS, *execution.EXECUTION_KEYS} - {"jobs"}
+    honoured |= {"keywords", "ids", "deny", "dump", "dump_all", "baseline"}
+    with _as_usage_error():
+        args, unset = parse(["run", *words])[1], parse(["run"])[1].given
+    for name, value in vars(unset).items():
+        if name not in honoured and getattr(args.given, name) != value:
+            instead = "; use pytest's own flag, or `runner run`" if name in _IN_PYTEST else "; use `runner run`"
+            raise pytest.UsageError(f"--runner-flags: --{name} has no effect under pytest{instead}")
+    return args
+
+
 @contextlib.contextmanager
 def _as_usage_error() -> Iterator[None]:
     from runner.errors import RunnerError
 
     try:
         yield
-    except RunnerError as error:
-        raise pytest.UsageError(str(error)) from None
+    except (RunnerError, ValueError) as error:
+        raise pytest.UsageError(f"runner: {error}") from None
+    except SystemExit:  # argparse has said why
+        raise pytest.UsageError("runner's flags were not accepted") from None
 
 
 def _cases(config: pytest.Config) -> _Cases:
@@ -123,14 +172,16 @@ class CaseFile(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
         from runner.cli import arguments
         from runner.errors import RunnerError
-        from runner.spec.select import units
+        from runner.spec.select import select, units
 
+        plugin = _cases(self.config)
+        args = argparse.Namespace(**vars(plugin.args) | {"paths": [self.path]})
         try:
-            cases = arguments.chosen_cases(
-                argparse.Namespace(**vars(_cases(self.config).args) | {"paths": [self.path]})
-            )
+            suite = arguments.load_suite(args, is_part=True).cases
+            cases = select(suite, args.keywords, args.tag, args.ids)
         except RunnerError as error:
             raise self.CollectError(str(error)) from None
+        plugin.loaded += suite
         for unit in units(cases):
             for case in unit:
                 yield CaseItem.from_parent(self, name=case.id, nodeid=f"{self.nodeid}::{case.id}", case=case, unit=unit)
@@ -140,6 +191,7 @@ class CaseItem(pytest.Item):
     def __init__(self, *, case: "Case", unit: "list[Case]", **rest: Any) -> None:
         super().__init__(**rest)
         self.case, self.unit = case, unit
+        self.user_properties.append((_CASE, case.id))
         self.extra_keyword_matches.update(case.template.tags)
 
     def runtest(self) -> None:

@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one and no two writers meet, and strict JSON."""
+"""Writing files so that a reader never sees half of one, no two writers meet and nothing is lost; and strict JSON."""
 
 import contextlib
 import hashlib
@@ -13,6 +13,39 @@ from pathlib import Path
 from typing import IO, Any
 
 from runner.errors import BadInput, Unavailable
+
+# What the start of each kind of file holds, by the flag that writes it.
+_PAGE = rb"""content="default-src 'none'; style-src 'unsafe-inline'"""
+_MARKS = {
+    "results": rb'\A(\{[^\n]*"type": ?"run"|\{["type: run]*\Z)',  # or a first line that was cut short
+    "junit": rb'<testsuites name="runner"',
+    "html": _PAGE + rb"; img-src data:; script-src 'sha256-",
+    "csv": rb"\A(\xef\xbb\xbf)?file,line,id,op,",
+    "markdown": rb"\A## (PASSED|FAILED|INCOMPLETE|NOTHING JUDGED): ",
+    "certificate": rb'(?s)\A\{[^{]*"certified": (true|false)|' + _PAGE + rb'">.*<small>Precision acceptance',
+}
+
+
+def is_own(flag: str, path: Path) -> bool:
+    """Whether the file is there, and is of the kind that this flag writes."""
+    if not os.path.isfile(path):
+        return False
+    with writing(path), path.open("rb") as stream:
+        return re.search(_MARKS[flag], stream.read(4096)) is not None
+
+
+def refuse_foreign(flag: str, path: Path) -> None:
+    if os.path.isfile(path) and path.stat().st_size and not is_own(flag, path):
+        raise BadInput(
+            f"{path}: --{flag} would overwrite this file, which it did not write; remove it or choose another name"
+        )
+
+
+def remove_own(flag: str, path: Path | None) -> None:
+    """Call this before anything can go wrong, so that an earlier verdict never stands for a run that died."""
+    if path and is_own(flag, path):
+        with writing(path):
+            path.resolve().unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -1,10 +1,11 @@
 """From a run's header and records to its certificate."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from runner.certify.operator import operator_in
 from runner.certify.requirements import requirement_names, requirements
 from runner.certify.tally import Tally
 from runner.certify.types import VERSION, Certificate, Subject, Waiver
@@ -25,12 +26,19 @@ def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[
     requires, templates = intent["requires"], intent["templates"]
     tallies = {(one["file"], one["line"]): Tally(frozenset(requires["mix"])) for one in templates}
     standards: dict[str, str] = {}
+    operators: dict[tuple[str, int], Hashable] = {}
     for record in records:
-        if tally := tallies.get((record["file"], record.get("line"))):
+        place = record["file"], record.get("line")
+        if tally := tallies.get(place):
             tally.add(record)
+            if place not in operators and record.get("call"):
+                operators[place] = operator_in(record)
             for output in record.get("outputs") or ():
                 standards |= {one["digest"]: one["name"] for one in output.get("standards") or ()}
-    counted_templates = [(one, tallies[one["file"], one["line"]]) for one in templates]
+    places = [(one["file"], one["line"]) for one in templates]
+    counted_templates = [
+        (one | {"operator": operators.get(at)}, tallies[at]) for one, at in zip(templates, places, strict=True)
+    ]
     subjects = [
         _subject(requires, template, tally, counted_templates, waivers)
         for template, tally in counted_templates
@@ -65,10 +73,13 @@ def _subject(
     everything: Sequence[tuple[Mapping[str, Any], Tally]],
     waivers: Sequence[Waiver],
 ) -> Subject:
-    """A template that was not varied goes with the subjects of its file, or with all if that file has none."""
+    """A template that was not varied goes with the subjects of its file, or with all if that file has none.
+
+    Its passes stand for the subject only if it calls the same operator.
+    """
     files_with_subjects = {other["file"] for other, _ in everything if other["role"] == "subject"}
     companions = [
-        (other["role"], theirs)
+        (other["role"] if other["operator"] == template["operator"] else f"other {other['role']}", theirs)
         for other, theirs in everything
         if other["role"] != "subject" and other["file"] not in files_with_subjects - {template["file"]}
     ]

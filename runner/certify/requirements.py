@@ -38,11 +38,14 @@ def requirements(
     def passes(role: str) -> int:
         return sum(tally.passed for its_role, tally in companions if its_role == role)
 
+    def strangers(role: str) -> str:
+        return f"; {count:,} more called another operator" if (count := passes(f"other {role}")) else ""
+
     if requires.get("invalid_arguments"):
-        refused = f"{counted(passes('refusal'), 'case')} with `raises` passed"
+        refused = f"{counted(passes('refusal'), 'case')} with `raises` passed{strangers('refusal')}"
         yield _row("invalid-arguments", "they are refused", refused, passes("refusal") > 0)
     if wanted := math.ceil(requires.get("real_inputs", 0) * requires["cases"]):
-        real = f"{counted(passes('real'), 'case')} on stored inputs passed"
+        real = f"{counted(passes('real'), 'case')} on stored inputs passed{strangers('real')}"
         yield _row("real-inputs", f"{wanted:,} from real models", real, passes("real") >= wanted)
 
 

@@ -9,15 +9,15 @@ from runner.load.schema import validate
 from runner.load.yaml_io import plain, read_documents
 
 
-def read_waivers(path: Path, requirements: Collection[str], templates: Collection[str]) -> list[Waiver]:
-    """Raises InvalidFiles with every mistake."""
+def read_waivers(path: Path, requirements: Collection[str] = (), templates: Collection[str] = ()) -> list[Waiver]:
+    """Raises InvalidFiles with every mistake. With no run in view, any requirement and any template may be named."""
     problems: list[Problem] = []
     waivers: list[Waiver] = []
     for document in read_documents(path, problems):
         if validate("waivers", document, (), document.data):
             continue
         for name, given in plain(document.data).items():
-            if name not in requirements:
+            if requirements and name not in requirements:
                 document.add_error((name,), f"there is no requirement '{name}'{suggest(name, requirements)}")
             for index, entry in enumerate(given if isinstance(given, list) else [given]):
                 keys = (name, index) if isinstance(given, list) else (name,)
@@ -25,7 +25,7 @@ def read_waivers(path: Path, requirements: Collection[str], templates: Collectio
                 reason, template, ids = table["reason"].strip(), table.get("template"), table.get("ids", [])
                 if not reason:
                     document.add_error(keys, "a waiver needs a reason")
-                if template is not None and template not in templates:
+                if templates and template is not None and template not in templates:
                     document.add_error(keys, f"this run has no template '{template}'{suggest(template, templates)}")
                 if name == "verdicts" and not ids:
                     document.add_error(keys, "failures are waived one by one; give their `ids` and a `reason`")

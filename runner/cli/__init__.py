@@ -93,9 +93,10 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     config = {key: value for key, value in read_config().items() if key in getattr(command, "CONFIGURED", ())}
     lists = {key: config.pop(key) for key, value in list(config.items()) if isinstance(value, list)}
     parser.set_defaults(**config)
-    args = parser.parse_intermixed_args(words) if config else given
+    args = parser.parse_intermixed_args(words)
     for key, value in lists.items():
         setattr(args, key, [*getattr(given, key), *value] if key in _ADDITIVE else getattr(given, key) or value)
+    args.given = given  # without the team's defaults
     if program:
         args.command += program
     return command, args

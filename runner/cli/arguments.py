@@ -4,9 +4,10 @@ import argparse
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from runner.cli.other_kinds import check_other_kinds
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.load.options import LoadOptions
@@ -16,6 +17,7 @@ from runner.native.command import Program, find_program
 from runner.plans.expand import load_with_plan
 from runner.spec.case import Case
 from runner.spec.select import select
+from runner.storage import refuse_foreign
 
 # The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
 STANDARD_KEYS = ("standard", "standards", "require_standard", "default_standard")
@@ -104,7 +106,7 @@ def add_color(parser: argparse.ArgumentParser) -> None:
 
 
 def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable[Path] = ()) -> None:
-    """A flag that names a file to write may not name a source, nor a file that has another use."""
+    """A flag that names a file to write may not name a source, a file that has another use, or a stranger's."""
     taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
     for flag in flags:
         if path := getattr(args, flag):
@@ -112,43 +114,50 @@ def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable
                 raise BadInput(f"--{flag} {path}: that would overwrite a source file or a folder; choose another")
             if use := taken.get(os.path.realpath(path)):
                 raise BadInput(f"--{flag} {path}: that file {use}; choose another")
+            refuse_foreign(flag, path)
             taken[os.path.realpath(path)] = f"is also given to --{flag}"
 
 
-def load_options(args: argparse.Namespace) -> LoadOptions:
+def load_options(args: argparse.Namespace, is_part: bool = False) -> LoadOptions:
+    """A --map need not be used if it is the team's, or if the cases are a part of those for which it was given."""
     modules = frozenset(find_import(given).root for given in getattr(args, "imports", ()))
-    mapped = _pairs("--map", getattr(args, "map", ()), "torch_npu=my_port")
-    for namespace, module in mapped:
-        if module.partition(".")[0] not in modules:
-            raise BadInput(f"--map {namespace}={module}: add --import for {module}")
+    mapped = _maps(args)
+    is_rerun = getattr(args, "ids", None) or getattr(args, "failed", None)
+    asked = {} if is_part or is_rerun else _maps(getattr(args, "given", args))
     return LoadOptions(
         modules,
         tuple(getattr(args, "standard", ())),
         tuple(getattr(args, "require_standard", ())),
         getattr(args, "seed", None) or 0,
         tuple(getattr(args, "goldens", ())),
-        mapped,
+        tuple(mapped.items()),
         plan=getattr(args, "plan", None),
         default=getattr(args, "default_standard", None)
         or (DEFAULT_WITHOUT_NOISE if getattr(args, "baseline", None) else None),
+        spare_maps=frozenset(mapped.keys() - asked.keys()),
     )
 
 
-def _pairs(flag: str, given: Iterable[str], example: str) -> tuple[tuple[str, str], ...]:
-    """Each NAME=VALUE. The first of a name holds, as flags come before the team's settings."""
+def _maps(args: argparse.Namespace) -> dict[str, str]:
+    """The first of a name holds, as flags come before the team's settings."""
     pairs: dict[str, str] = {}
-    for text in given:
+    for text in getattr(args, "map", ()):
         name, _, value = (part.strip() for part in text.partition("="))
         if not (re.fullmatch(r"[\w.-]+", name) and value):
-            raise BadInput(f"{flag} {text}: give a name and what stands for it, as in {flag} {example}")
+            raise BadInput(f"--map {text}: give a name and what stands for it, as in --map torch_npu=my_port")
         pairs.setdefault(name, value)
-    return tuple(pairs.items())
+    return pairs
 
 
-def load_suite(args: argparse.Namespace) -> Suite:
+def load_suite(args: argparse.Namespace, is_part: bool = False) -> Suite:
     if not args.paths:
         raise BadInput("name the cases, as in `runner cases/matmul/*.yaml`; `runner --help` lists the commands")
-    return load_with_plan(args.paths, Catalogue(args.standards), load_options(args))
+    return load_with_plan(args.paths, Catalogue(args.standards), load_options(args, is_part), check_other_kinds)
+
+
+def check_ids(ids: Collection[str], cases: Iterable[Case]) -> None:
+    if unknown := set(ids).difference(case.id for case in cases):
+        raise BadInput(f"--id {min(unknown)}: no case has this id; `runner list` shows them")
 
 
 def chosen_cases(args: argparse.Namespace) -> list[Case]:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import signal
 import sys
 import tempfile
@@ -20,10 +21,11 @@ from runner.report.terminal import Terminal
 from runner.results.jsonl import Results
 from runner.results.types import RunHeader, exit_code
 from runner.results.verdict import MismatchLimits
+from runner.schedule.earlier import supersede
 from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, ExecutorSettings
 from runner.schedule.rerun import rerun_flags
 from runner.schedule.run import Run, RunRequest
-from runner.storage import writing
+from runner.storage import remove_own, writing
 from runner.text import printable
 
 EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards", "golden_device")
@@ -101,10 +103,19 @@ def flags_of(args: argparse.Namespace) -> list[str]:
     return rerun_flags(settings_of(args), options_of(args), args.standards, seed, baseline)
 
 
+def claim_outputs(args: argparse.Namespace) -> None:
+    """Call this first, so that what an earlier run wrote cannot pass for the verdict of one that dies."""
+    remove_own("junit", args.junit)
+    remove_own("html", args.html)
+    arguments.protect_files(args, ("results", "junit", "html"))
+    continued = args.results if getattr(args, "resume", False) else getattr(args, "failed", None)
+    if args.results and not (continued and os.path.realpath(continued) == os.path.realpath(args.results)):
+        supersede(args.results)
+
+
 @contextlib.contextmanager
 def results_file(args: argparse.Namespace) -> Iterator[Path | None]:
     """Where the records go: a scratch file, if only the reports at the end need them."""
-    arguments.protect_files(args, ("results", "junit", "html"))
     if args.results or not (args.junit or args.html or getattr(args, "plan", None)):
         yield args.results
     else:

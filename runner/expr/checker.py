@@ -40,6 +40,7 @@ class Checker(ast.NodeTransformer):
         self.variables: dict[str, None] = {}
         self.symbols: dict[str, None] = {}
         self.got: set[str] = set()
+        self.mapped: set[str] = set()
         self.definitions: dict[Definition, None] = {}
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
@@ -59,9 +60,6 @@ class Checker(ast.NodeTransformer):
 
     def defined(self, name: str) -> bool:
         return name in self.bound or name in self.scope.variables
-
-    def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        return node
 
     def visit_Name(self, node: ast.Name, called: bool = False) -> ast.expr:
         name = public(node.id)
@@ -121,6 +119,7 @@ class Checker(ast.NodeTransformer):
         for namespace, module in self.scope.mapped:
             for name in allowlist.spellings(dotted):
                 if name.startswith(f"{namespace}."):
+                    self.mapped.update([namespace] if called else [])
                     return self.symbol(f"module.{module}{name.removeprefix(namespace)}")
         if self.scope.definitions and dotted.startswith("torch_npu.") and not called:  # a constant, without the wheel
             name = dotted.rpartition(".")[2]

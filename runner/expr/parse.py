@@ -18,6 +18,7 @@ __all__ = ["Expression", "Scope", "identifier", "list_of", "literal", "parse", "
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
+_TOO_DEEP = f"this expression is nested beyond the limit of {MAX_DEPTH} levels; split it into steps"
 
 
 def parse_tree(text: str) -> ast.expr:
@@ -26,7 +27,6 @@ def parse_tree(text: str) -> ast.expr:
         raise Refused(f"this expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Split it into steps")
     if not text.strip():
         raise Refused("the expression is empty")
-    too_deep = Refused(f"this expression is nested beyond the limit of {MAX_DEPTH} levels; split it into steps")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -35,13 +35,13 @@ def parse_tree(text: str) -> ast.expr:
     except (SyntaxError, ValueError) as error:
         raise Refused(_not_an_expression(text, getattr(error, "msg", str(error)))) from None
     except (RecursionError, MemoryError):
-        raise too_deep from None
+        raise Refused(_TOO_DEEP) from None
     level: list[ast.AST] = [tree]
     for _ in range(MAX_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
         if not level:
             return tree
-    raise too_deep
+    raise Refused(_TOO_DEEP)
 
 
 def _not_an_expression(text: str, cause: str) -> str:
@@ -49,7 +49,7 @@ def _not_an_expression(text: str, cause: str) -> str:
         fix = "Inside {...} or [...] a comma ends the value: quote the expression"
         return f"unbalanced brackets in `{text[:200]}`. {fix}"
     if "too many nested" in cause:
-        return f"this expression is nested beyond the limit of {MAX_DEPTH} levels; split it into steps"
+        return _TOO_DEEP
     if "invalid character" in cause:
         cause += "; use ASCII punctuation and straight quotes"
     elif step := re.match(r"\s*(\w+)\s*=[^=]", text):
@@ -68,11 +68,11 @@ def parse(text: str, scope: Scope) -> Expression:
             warnings.simplefilter("ignore")
             compile(code, "<case>", "eval")
     except RecursionError:
-        raise Refused("this expression is nested beyond the limit; split it into steps") from None
+        raise Refused(_TOO_DEEP) from None
     except SyntaxError as error:
         raise Refused(f"`{text[:200]}` is not an expression: {error.msg}") from None
     names = tuple(checker.variables), tuple(checker.symbols), frozenset(checker.got)
-    return Expression(text, code, *names, definitions=tuple(checker.definitions))
+    return Expression(text, code, *names, definitions=tuple(checker.definitions), mapped=frozenset(checker.mapped))
 
 
 def parse_call(text: str, scope: Scope, arguments: Iterable[str]) -> Expression:

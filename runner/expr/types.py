@@ -23,6 +23,7 @@ class Expression:
     line: int = 0
     definitions: tuple["Definition", ...] = ()  # that it calls, at any depth
     loop: "Loop | None" = None
+    mapped: frozenset[str] = frozenset()  # the namespaces whose calls go to an imported module instead
 
     @property
     def calls_user_code(self) -> bool:
@@ -110,6 +111,7 @@ def composed(text: str, code: str, parts: Sequence[Expression]) -> Expression:
         tuple(dict.fromkeys(name for part in parts for name in part.symbols)),
         frozenset(name for part in parts for name in part.got),
         definitions=tuple(dict.fromkeys(one for part in parts for one in part.definitions)),
+        mapped=frozenset(name for part in parts for name in part.mapped),
     )
 
 

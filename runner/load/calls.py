@@ -1,6 +1,5 @@
 """Reads what a case calls, its op and its golden, and from these what it judges."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,8 +51,7 @@ class Calls:
         self._op_is_sound = len(fields.document.problems) == before
         self._symbols = [symbol for _, step in self.op for symbol in step.symbols]
         self.needs_npu = any(map(needs_npu, self._symbols))
-        text = " ".join(step.text for _, step in self.op).replace("torch.ops.npu.", "torch_npu.")
-        self.mapped = {name: module for name, module in choices.mapped if re.search(rf"\b{re.escape(name)}\.", text)}
+        self.mapped = {name: to for name, to in choices.mapped if any(name in step.mapped for _, step in self.op)}
 
         self.golden: Steps = ()
         self.golden_from_op = False

@@ -16,3 +16,4 @@ class LoadOptions:
     mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
     plan: str | None = None  # a name or a path; see runner.plans
     default: str | None = None  # the standard of a case that names none
+    spare_maps: frozenset[str] = frozenset()  # the mapped namespaces that these cases need not call

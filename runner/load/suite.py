@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from runner.errors import BadInput, InvalidFiles, Problem, suggest
 from runner.load.definitions import is_definition
 from runner.load.expand import count_combinations, expand
 from runner.load.folders import SUFFIXES, files_under, has_suffix
+from runner.load.maps import check_maps
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue, is_standard
 from runner.load.template import read_template
@@ -20,12 +22,15 @@ from runner.spec.case import Case, Template
 
 MAX_CASES = 1_000_000
 
+# Given a file's first document, this checks a file of a kind that it knows, and names the kind.
+OtherKinds = Callable[[Document, Catalogue], str | None]
+
 
 @dataclass(frozen=True)
 class Suite:
     cases: list[Case]
-    standard_files: int = 0
-    definitions: tuple[Document, ...] = ()  # among the paths; each is read only when a case calls it
+    checked: Counter[str]  # the files among the paths that hold no case, by their kind
+    definitions: tuple[Document, ...]  # among the paths; each is read only when a case calls it
 
 
 def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
@@ -55,22 +60,28 @@ def _in_any_case(pattern: str) -> str:
     return pattern[: suffix.start()] + "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix[0])
 
 
-def load(paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions) -> Suite:
+def load(
+    paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions, other_kinds: OtherKinds | None = None
+) -> Suite:
     """Raises InvalidFiles with every mistake. A standard's file among the paths is checked, and gives no case."""
     documents: list[Document] = []
-    standard_files = 0
+    checked: Counter[str] = Counter()
     for path in find_files(paths):
         before = len(catalogue.problems)
         found = read_documents(path, catalogue.problems)
-        if found and is_standard(found[0].data):
-            standard_files += 1
+        if len(found) == 1 and other_kinds and (kind := other_kinds(found[0], catalogue)):
+            checked[kind] += 1
+        elif found and is_standard(found[0].data):
+            checked["standard"] += 1
             catalogue.load(path)
         elif found:
             documents += found
         elif len(catalogue.problems) == before:
             catalogue.problems.append(Problem(shown(path), 1, "the file holds no case; a case needs at least `op`"))
     definitions = tuple(document for document in documents if is_definition(document.data))
-    return Suite(cases_of(documents, catalogue, choices), standard_files, definitions)
+    cases = cases_of(documents, catalogue, choices)
+    check_maps({case.template for case in cases}, choices)
+    return Suite(cases, checked, definitions)
 
 
 def cases_of(documents: Sequence[Document], catalogue: Catalogue, choices: LoadOptions) -> list[Case]:

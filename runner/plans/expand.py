@@ -13,9 +13,9 @@ from runner.expr.evaluate import ceil_div
 from runner.load.expand import count_combinations, expand, with_sizes
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
-from runner.load.suite import MAX_CASES, Suite, load
+from runner.load.suite import MAX_CASES, OtherKinds, Suite, load
 from runner.plans.plan import Plan, find_plan
-from runner.plans.targets import draws_anything, targets
+from runner.plans.targets import draws_anything, targets, traits
 from runner.spec.case import Case, Template
 from runner.spec.dataflow import size_names
 from runner.spec.seeds import seed_for
@@ -25,23 +25,36 @@ _RETRIES = 4
 _MOST_ROUNDS, _MOST_DRAWN = 3, 8  # of drawing more cases, and how many for each that is wanted
 
 
-def load_with_plan(paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions) -> Suite:
+def load_with_plan(
+    paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions, other_kinds: OtherKinds | None = None
+) -> Suite:
     """As `load`, with the plan of `choices` applied, if there is one."""
     if choices.plan is None:
-        return load(paths, catalogue, choices)
+        return load(paths, catalogue, choices, other_kinds)
     plan = find_plan(choices.plan, catalogue)
-    if "standard" in plan.data:
-        standard = plan.data["standard"]
-        choices = replace(choices, standard=choices.standard or (standard,), required=(*choices.required, standard))
-    suite, cases = load(paths, catalogue, choices), list[Case]()
-    for template, group in itertools.groupby(suite.cases, lambda case: case.template):
-        if template.raises is not None or template.sequence or template.variant:
-            cases += group
-        else:
-            cases += itertools.islice(_Expansion(plan, template, list(group), choices.seed).cases(), MAX_CASES + 1)
-        if len(cases) > MAX_CASES:
-            raise BadInput(f"--plan {choices.plan} makes more than the limit of {MAX_CASES:,} cases; name fewer files")
-    return replace(suite, cases=cases)
+    suite = load(paths, catalogue, choices_under(plan, choices), other_kinds)
+    return replace(suite, cases=variants_of(suite.cases, plan, choices.seed))
+
+
+def choices_under(plan: Plan, choices: LoadOptions) -> LoadOptions:
+    """Those with which to load cases for the plan, which may impose a standard."""
+    if "standard" not in plan.data:
+        return choices
+    standard = plan.data["standard"]
+    return replace(choices, standard=choices.standard or (standard,), required=(*choices.required, standard))
+
+
+def variants_of(cases: Iterable[Case], plan: Plan, seed: int) -> list[Case]:
+    """All that the plan runs in place of these cases, some of which it leaves as they are."""
+    too_many = BadInput(f"--plan {plan.name} makes more than the limit of {MAX_CASES:,} cases; name fewer files")
+    groups = itertools.groupby(cases, lambda case: case.template)
+    expansions = [_Expansion(plan, template, list(group), seed) for template, group in groups]
+    if any(total > MAX_CASES for total in itertools.accumulate(n for one in expansions for n in one.least_counts())):
+        raise too_many
+    variants = list(itertools.islice((case for one in expansions for case in one.cases()), MAX_CASES + 1))
+    if len(variants) > MAX_CASES:
+        raise too_many
+    return variants
 
 
 def redrawn(case: Case, number: int) -> Case:
@@ -65,26 +78,48 @@ class _Expansion:
     def __init__(self, plan: Plan, template: Template, own: Sequence[Case], seed: int) -> None:
         repeat = max(template.repeat, plan.data.get("repeat", 1))
         data = template.data | {"plan": plan.digest} | ({"repeat": repeat} if repeat > 1 else {})
-        self.plan, self.seed = plan, seed
+        self.plan, self.seed, self.own = plan, seed, own
         self.template = replace(template, repeat=repeat, data=data)
-        self.own = [replace(case, template=self.template) for case in own]
+        self.is_varied = template.raises is None and not (template.sequence or template.variant)
+        self._known: dict[Any, list[Variant]] = {}  # by the traits of a case
+
+    def least_counts(self) -> Iterator[int]:
+        """Numbers whose sum is no more than that of its cases, and which are far quicker to find."""
+        has_mix = bool(self.plan.entries("mix"))
+        if self.is_varied and has_mix and draws_anything(self.own[0]):
+            dtypes = len(_by_dtype(self.own))
+            yield dtypes * self._count(dtypes)
+        else:
+            yield len(self.own)
+        yield from (len(self._of_inputs(case)) for case in self.own if self.is_varied)
+
+    def _of_inputs(self, case: Case) -> list[Variant]:
+        """Those of `each_input` and `all_inputs`."""
+        if (key := traits(case)) in self._known:
+            return self._known[key]
+        variants = self._known[key] = []
+        singly, together = (
+            {group: Change.of(entry) for group, entry in self.plan.entries(section).items()}
+            for section in ("each_input", "all_inputs")
+        )
+        for group, change in singly.items():
+            variants += [Variant(f"{name}-{group}", {name: change}, group=group) for name in targets(case, change)]
+        for group, change in together.items():
+            changes = dict.fromkeys(targets(case, change), change)
+            needs_two = change.same or change in singly.values()
+            if len(changes) >= (2 if needs_two else 1):
+                variants.append(Variant(group, changes, group=group))
+        return variants
 
     def cases(self) -> Iterator[Case]:
+        if not self.is_varied:
+            yield from self.own
+            return
         plan = self.plan
-        singly, together = (
-            {group: Change.of(entry) for group, entry in plan.entries(key).items()}
-            for key in ("each_input", "all_inputs")
-        )
+        self.own = [replace(case, template=self.template) for case in self.own]
         for case in self.own:
             yield from () if plan.entries("mix") else [case]
-            for group, change in singly.items():
-                for name in targets(case, change):
-                    yield _varied(case, Variant(f"{name}-{group}", {name: change}, group=group))
-            for group, change in together.items():
-                changes = dict.fromkeys(targets(case, change), change)
-                needs_two = change.same or change in singly.values()
-                if len(changes) >= (2 if needs_two else 1):
-                    yield _varied(case, Variant(group, changes, group=group))
+            yield from (_varied(case, variant) for variant in self._of_inputs(case))
         if plan.entries("mix") and not draws_anything(self.own[0]):  # as with a model's real inputs
             yield from self.own
             return

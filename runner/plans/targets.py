@@ -1,6 +1,7 @@
 """Which of a case's inputs a change can touch, as far as its file tells."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runner.dtypes import DType, dtype_named
@@ -38,6 +39,24 @@ def targets(case: Case, change: Change) -> Iterator[str]:
             yield spec.name
 
 
+def traits(case: Case) -> tuple[Any, ...]:
+    """All that `targets` reads of a case. Two cases of a template with the same traits have the same targets."""
+    template = case.template
+    found: list[Any] = []
+    for spec in (*template.inputs, *([template.grad.upstream] if template.grad else [])):
+        shape, bounds = _known(case, spec.shape), _bounds(case, spec)
+        found += [
+            _dtype(case, spec),
+            _known(case, spec.form),
+            _known(case, spec.layout, "contiguous") == "contiguous",
+            None
+            if shape is None
+            else tuple(min(size, 2) for size in shape),  # only sizes of 0 and 1 make two layouts alike
+            (bounds[0] <= 0 <= bounds[1], spec.draw == "integers" and _bits(bounds)) if bounds else None,
+        ]
+    return tuple(found)
+
+
 def draws_anything(case: Case) -> bool:
     return any(_draws(case, spec) for spec in case.template.inputs)
 
@@ -51,6 +70,15 @@ def _known(case: Case, expression: Expression | None, default: Any = None) -> An
 def _dtype(case: Case, spec: Input) -> DType | None:
     known = _known(case, spec.dtype, case.values["dtype"])
     return known and dtype_named(known)
+
+
+def _bounds(case: Case, spec: Input) -> Any:
+    return _known(case, spec.values) if spec.draw in ("uniform", "integers") else None
+
+
+def _bits(bounds: Sequence[float]) -> int:
+    """The least power of two that neither bound of whole numbers passes."""
+    return max(math.ceil(max(map(abs, bounds))) - 1, 0).bit_length()
 
 
 def _is_float(case: Case, spec: Input) -> bool:
@@ -77,7 +105,7 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
     draws = _draws(case, spec)
     if change.fill in NONFINITE_FILLS:
         return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
-    bounds = _known(case, spec.values) if spec.draw in ("uniform", "integers") else None
+    bounds = _bounds(case, spec)
     if change.fill == "zero" and bounds and not bounds[0] <= 0 <= bounds[1]:
         return False
     if change.at:
@@ -88,7 +116,7 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
     if change.fill:
         return not draws.isdisjoint(_DRAWS_OF_FILL[change.fill])
     if change.bits and "integers" in draws:
-        return not bounds or max(map(abs, bounds)) > 2**change.bits
+        return not bounds or _bits(bounds) > change.bits
     if change.bits or change.same:
         return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
     if change.normal or change.uniform or change.outliers:

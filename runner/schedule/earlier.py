@@ -1,12 +1,18 @@
 """An earlier run's results, as seen from the current folder."""
 
+import contextlib
+import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from runner.results.jsonl import Results
 from runner.results.types import CaseRecord
 from runner.spec.case import Case
+from runner.storage import is_own, sole_writer, to_json, write_atomically, writing
+
+_SUPERSEDED = "a later run was to replace these results and did not get that far; run it again, or --resume it"
 
 
 class EarlierRun:
@@ -51,6 +57,18 @@ class EarlierRun:
 def start_folder(results: Path) -> str:
     """The current folder, as the header of this results file names it."""
     return os.path.relpath(Path.cwd(), results.resolve().parent)
+
+
+def supersede(results: Path) -> None:
+    """Marks results that are about to be replaced. If that fails they are no verdict, and yet no record is lost."""
+    if not is_own("results", results):
+        return
+    with sole_writer(results), writing(results), results.open("rb") as old, contextlib.suppress(ValueError):
+        header = json.loads(old.readline())
+        header["gaps"] = list(dict.fromkeys([*(header.get("gaps") or ()), _SUPERSEDED]))
+        with write_atomically(results) as new:
+            new.write(to_json(header).encode() + b"\n")
+            shutil.copyfileobj(old, new)
 
 
 def open_unless_new(path: Path, suite: Sequence[Case]) -> EarlierRun | None:

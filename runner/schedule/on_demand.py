@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from runner.engine.task import EngineOptions, Task
 from runner.results.types import BAD, CaseRecord, key_of
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.rerun import rerun_command
-from runner.schedule.run import executing
+from runner.schedule.run import baselines_in, executing
 from runner.spec.case import Case
 
 
@@ -16,11 +17,16 @@ class OnDemand:
     """Gives one case's record at a time. Processes that work side by side share out the devices by their `number`."""
 
     def __init__(
-        self, settings: ExecutorSettings, options: EngineOptions, flags: Sequence[str], number: int = 0
+        self,
+        settings: ExecutorSettings,
+        options: EngineOptions,
+        flags: Sequence[str],
+        number: int = 0,
+        baseline: Path | None = None,
     ) -> None:
         if indices := settings.devices.indices:
             settings = replace(settings, devices=replace(settings.devices, indices=(indices[number % len(indices)],)))
-        self.flags = flags
+        self.flags, self._baseline = flags, baselines_in(baseline)
         self._waiting: dict[tuple[str, str], CaseRecord] = {}
         with contextlib.ExitStack() as stack:
             self._executor = stack.enter_context(executing(settings))
@@ -30,7 +36,7 @@ class OnDemand:
     def record(self, case: Case, unit: Sequence[Case] = ()) -> CaseRecord:
         """The whole of the case's sequence is run, if it has one, and the other records wait for their turn."""
         if case.key not in self._waiting:
-            records = self._executor.run([[Task(one) for one in unit or [case]]])
+            records = self._executor.run([[Task(one, None, self._baseline(one)) for one in unit or [case]]])
             self._waiting |= {key_of(record): record for record in records}
         record = self._waiting.pop(case.key)
         if record["status"] in BAD:

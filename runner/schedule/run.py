@@ -20,7 +20,7 @@ from runner.schedule.rerun import rerun_command, timeout_in
 from runner.schedule.watched import Watched
 from runner.spec.case import Case
 from runner.spec.select import shard, units, where_any
-from runner.storage import sole_writer
+from runner.storage import refuse_foreign, sole_writer
 
 _ROUND = 500  # units, after which their failures are re-checked
 
@@ -45,6 +45,15 @@ def executing(settings: ExecutorSettings) -> Iterator[Executor]:
         executor = Local(settings)
     with contextlib.closing(executor):
         yield executor
+
+
+def baselines_in(dumps: Path | None) -> Callable[[Case], Path | None]:
+    """Gives the dump that holds a case's baseline, under --baseline."""
+    if dumps is None:
+        return lambda case: None
+    from runner.dumps.lookup import baseline_finder
+
+    return baseline_finder(dumps)
 
 
 @dataclass(frozen=True)
@@ -74,12 +83,13 @@ class Run:
         self.executor, self.request = executor, request
         self.fingerprint = resume.Fingerprints(request.options, request.baseline)
         self.changed: str | None = None  # a watched file, on account of which no earlier record is kept
-        self._baseline = self._baseline_finder()
+        self._baseline = baselines_in(request.baseline)
         self._watched = Watched([request.results, *request.reports] if request.results else [])
         self._imported = {file for module in request.options.imports for file in module.files()}
         self._writer: ResultsWriter | None = None
         with contextlib.ExitStack() as stack:
             if request.results:
+                refuse_foreign("results", request.results)
                 stack.enter_context(sole_writer(request.results))
             self._start()
             self._exit = stack.pop_all()
@@ -189,10 +199,3 @@ class Run:
 
     def _task(self, case: Case) -> Task:
         return Task(case, self.request.inputs.get(case.key), self._baseline(case))
-
-    def _baseline_finder(self) -> Callable[[Case], Path | None]:
-        if self.request.baseline is None:
-            return lambda case: None
-        from runner.dumps.lookup import baseline_finder
-
-        return baseline_finder(self.request.baseline)

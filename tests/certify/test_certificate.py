@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from runner.certify.operator import operator_in
+
 HERE = ("--device", "cpu", "--in-process")
 CASES = """
     name: add
@@ -147,6 +149,78 @@ def test_real_inputs_are_those_of_stored_cases(run, write):
     write("real.yaml", real.format(1) + "---\n" + real.format(1).replace("real", "other"))
     assert "real-inputs" in rows(run()[1], "unmet")
     assert rows(run("real.yaml")[1], "met")["real-inputs"]["run"] == "2 cases on stored inputs passed"
+    write("real.yaml", real.format(2).replace("x + x", "x * x"))
+    assert rows(run("real.yaml")[1], "unmet")["real-inputs"]["run"].endswith("2 more called another operator")
+
+
+def test_only_the_same_operator_can_refuse_for_it(run, write):
+    write("add.yaml", CASES.replace("op: a + b, inputs", "op: a * b, inputs"))
+    done, certificate = run("--waivers", "waivers.yaml")
+    assert (done.code, list(rows(certificate, "unmet"))) == (1, ["invalid-arguments"])
+    assert "0 cases with `raises` passed; 1 more called another operator" in done.out
+
+
+@pytest.mark.parametrize(
+    ("subject", "other", "same"),
+    [
+        ("a + b", "b + a", True),
+        ("a + b", "torch.ops.aten.add.Tensor(a, b)", True),
+        ("a @ b", "torch.mm(a, b.T)", True),
+        ("softmax(a, axis)", "a.softmax(a.dim() + 1)", True),
+        ("F.gelu", "gelu(a.to(int8))", True),
+        ("own.add", "y: own.add(a, b.int(), -1)\nz: y[0]", True),
+        ("torch_npu.npu_swiglu(a)", "torch.ops.npu.npu_swiglu.default(a, 9)", True),
+        ("add_program(len(a))", "add_program(-1)", True),
+        ("a + b", "a @ b", False),
+        ("softmax(a * b, -1)", "a * b", False),
+        ("own.add(a, b)", "a + b", False),
+        ("own.add(a, b)", "torch.add(a, b)", False),
+        ("own.add(a, b)", "other.add(a, b)", False),
+        ("own.gelu(own.pack(a))", "own.pack(a)", False),
+        ("add(len(a))", "add(a, b)", False),
+        ("a.sum()", "a.view(7)", False),
+    ],
+)
+def test_which_ops_are_one_operator(subject, other, same):
+    first, second = (operator_in({"call": call, "inputs": {"a": {}, "b": {}}}) for call in (subject, other))
+    assert (first == second) == same
+    assert first != operator_in({"call": subject, "inputs": {"a": {}, "b": {}}, "mapped": {"torch": "port"}})
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("add.json", ("--certificate", "add")),
+        ("add.html", ("--certificate", "add.JSON")),
+        ("house-certificate.json", ()),
+        ("r-certificate.html", ("--results", "r.jsonl")),
+    ],
+)
+@pytest.mark.usefixtures("run")
+def test_it_overwrites_no_strangers_file(write, cli, file, words):
+    mine = write(file, '{"op": "Add"}')
+    done = cli("add.yaml", "--plan", "house.yaml", *HERE, *words)
+    assert (done.code, f"{file}: --certificate would overwrite" in done.err) == (2, True), done.said
+    assert mine.read_text() == '{"op": "Add"}'
+
+
+def test_a_run_that_dies_leaves_no_earlier_certificate(run, write, cli, shell, folder):
+    assert run("--waivers", "waivers.yaml")[1]["certified"]
+    earlier = {suffix: (folder / f"cert.{suffix}").read_text() for suffix in ("json", "html")}
+
+    def left_after(command, name, *words):
+        files = [write(f"{name}.{suffix}", text) for suffix, text in earlier.items()]
+        assert command(*words).code != 0
+        return [file.exists() for file in files]
+
+    write("dies.py", "import os\nos.kill(os.getpid(), 9)")
+    planned = ("--plan", "house.yaml", *HERE)
+    assert left_after(shell, "c", "add.yaml", *planned, "--import", "dies.py", "--certificate", "c") == [False] * 2
+    assert left_after(cli, "c", "report", "absent.jsonl", "--certificate", "c") == [False] * 2
+    assert left_after(cli, "r-certificate", "absent.yaml", *planned, "--results", "r.jsonl") == [False] * 2
+    assert left_after(cli, "house-certificate", "absent.yaml", *planned, "--id", "one") == [True] * 2
+    write("house.yaml", "cases: [")
+    assert left_after(cli, "house-certificate", "add.yaml", *planned) == [False] * 2
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ import pytest
 
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
-from runner.plans.expand import load_with_plan, redrawn
+from runner.load.suite import load
+from runner.plans.expand import load_with_plan, redrawn, variants_of
+from runner.plans.plan import find_plan
 from runner.reference.inputs import Inputs
 from runner.spec.seeds import draw_shape
 
@@ -202,3 +204,31 @@ def test_a_c_function_is_given_no_other_layout(write, under):
     )
     assert under("{layout: strided}", text, *flags)["left_out"] == "nothing"
     assert under("{scale: 8}", text, *flags)["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("text", "plan"),
+    [
+        ("{op: a + b, seeds: 40, let: {n: 'between(1, 999)'}, inputs: {a: [n, 3], b: [n, 3]}}", "stress"),
+        ("{op: -x, seeds: 1, let: {n: 'between(1, 999)'}, inputs: {x: [n]}}", "cann-l0"),
+    ],
+)
+def test_too_many_variants_are_refused_before_any_is_made(write, monkeypatch, text, plan):
+    made = []
+    monkeypatch.setattr("runner.plans.expand.MAX_CASES", 1000)
+    monkeypatch.setattr("runner.plans.expand._varied", lambda *parts: made.append(parts))
+    with pytest.raises(ValueError, match="more than the limit of 1,000 cases"):
+        load_with_plan([write("c.yaml", text)], Catalogue(), LoadOptions(plan=plan))
+    assert made == []
+
+
+def test_cases_that_share_their_variants_would_each_get_the_same_alone(write):
+    text = """
+        op: x[i]
+        dtype: [fp16, int8]
+        matrix: {shape: [[], [4], [1, 4], [3, 1], [3, 4], [0, 4], [2, 1, 4], [5, 3, 4]], low: [0, 1], high: [8, 9]}
+        inputs: {x: shape, i: {shape: [2], dtype: int64, integers: [low, high]}}
+    """
+    cases, plan = load([write("c.yaml", text)], Catalogue(), LoadOptions()).cases, find_plan("stress", Catalogue())
+    alone = [variant.id for case in cases for variant in variants_of([case], plan, 0)]
+    assert [variant.id for variant in variants_of(cases, plan, 0)] == alone

@@ -73,3 +73,50 @@ def test_a_mistake_is_a_collection_error_with_its_line(run_pytest, write):
     write("bad.yaml", "op: -x\ninptus: {x: [8]}")
     done = run_pytest("bad.yaml")
     assert (done.returncode, "bad.yaml:2" in done.stdout, "Traceback" in done.stdout) == (2, True, False)
+
+
+@pytest.mark.parametrize("workers", [(), ("-n", "1")])
+def test_with_every_case_skipped_nothing_is_judged(run_pytest, write, workers):
+    write("test_plain.py", "def test_plain():\n    assert 1 + 1 == 2")
+    done = run_pytest("cases/a.yaml::absent", "test_plain.py", *workers)
+    assert (done.returncode, "NOTHING JUDGED" in done.stdout) == (5, True), done.stdout
+    assert run_pytest("cases/a.yaml::absent", "cases/a.yaml::known", *workers).returncode == 0
+
+
+def test_a_flag_of_the_command_alone_is_refused_and_its_key_is_not(run_pytest, write, folder):
+    done = run_pytest("cases/a.yaml", "-n", "1", "--runner-flags=--certificate c", "--runner-flags=--seed 1")
+    assert (done.returncode, "--certificate has no effect under pytest" in done.stderr) == (4, True)
+    with (folder / "pyproject.toml").open("a") as stream:
+        stream.write('\nresults = "r.jsonl"\nhtml = "r.html"\njobs = 4\nverbose = true\npaths = ["cases"]')
+    write("cases/B.YAML", "{op: x + x, inputs: {x: [8]}, golden: 2 * x}")
+    done = run_pytest("-k", "B.YAML", "--runner-flags=--timeout 60")
+    assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *("--results r", "--junit r", "--html r", "--resume", "--watch w", "--failed r", "--shard 1/2", "-j 2", "-v"),
+        *("--cluster c", "--waivers w", "--color never", "--no-such-flag", "--dump 'unclosed"),
+    ],
+)
+def test_no_flag_is_ignored(folder, capsys, flags):
+    assert pytest.main(["-p", "no:cacheprovider", f"--runner-flags={flags}"]) == pytest.ExitCode.USAGE_ERROR
+    assert "runner" in capsys.readouterr().err
+
+
+def test_a_map_or_an_id_must_be_used_by_one_of_the_files(run_pytest, write):
+    write("b.yaml", "{op: -x, inputs: {x: [8]}, golden: -x}")
+    assert run_pytest("b.yaml", "cases/a.yaml", "--co", "--runner-flags=--map torch_npu=own --id b").returncode == 0
+    for flags, said in (("--map torch_npu=own", "no case's op calls"), ("--id b --id c", "no case has this id")):
+        done = run_pytest("b.yaml", f"--runner-flags={flags}")
+        assert (done.returncode, said in done.stdout) == (2, True), done.stdout
+    done = run_pytest("b.yaml", "-n", "1", "--runner-flags=--map torch_npu=own")
+    assert (done.returncode, "no case's op calls" in done.stdout) == (1, True), done.stdout
+
+
+def test_the_baseline_is_that_of_the_dumps(run_pytest, write, cli):
+    case = "{op: x * 1.02, dtype: fp16, inputs: {x: [4096]}, golden: x, standard: cann-l0}"
+    assert cli(write("b.yaml", case).name, "--in-process", "--dump", "dumps").code == 1
+    write("b.yaml", case.replace("1.02", "1.01"))
+    assert [run_pytest("b.yaml", *flags).returncode for flags in ((), ("--runner-flags=--baseline dumps",))] == [1, 0]

@@ -43,10 +43,10 @@ def run(args: argparse.Namespace) -> int:
     suite = arguments.load_suite(args)
     cases = select(suite.cases, args.keywords, args.tag, args.ids)
     _check_definitions(args, suite.definitions)
-    if not cases and (suite.cases or not (suite.standard_files or suite.definitions)):
+    if not cases and (suite.cases or not (suite.checked or suite.definitions)):
         print("no case matches the filters" if suite.cases else "found no case and no standard", file=sys.stderr)
         return 5
-    counts = {"case": len(cases), "standard": suite.standard_files, "definition": len(suite.definitions)}
+    counts = {"case": len(cases), **suite.checked, "definition": len(suite.definitions)}
     found = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     if args.deep and cases:
         return _check_deeply(args, cases, found)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.cli import arguments, execution
 from runner.errors import BadInput
+from runner.load.maps import check_maps
 from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
 from runner.text import command_line
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from runner.dumps.lookup import open_dumps, stored_case
 
+    execution.claim_outputs(args)
     with execution.results_file(args) as results, executing(execution.settings_of(args)) as executor:
         dumps, given = open_dumps(args.dumps), execution.options_of(args)
         notes: list[str] = []
@@ -50,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
                 if module["root"] not in given.choices.modules and module["root"] in case.template.modules:
                     flag = command_line([module.get("flag", "--import"), module["given"]])
                     raise BadInput(f"{dump.path}: this case calls {module['root']}; add {flag}")
+        is_rerun = list(map(Path, args.dumps)) == [dumps[0].path]  # which carries the flags of a whole run
+        check_maps({case.template for case in cases}, arguments.load_options(args, is_rerun))
         print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
         given = replace(given, choices=replace(given.choices, seed=dumps[0].manifest["seed"]))
         chosen = select(cases, args.keywords, args.tag, args.ids)

@@ -1,6 +1,7 @@
 """runner report"""
 
 import argparse
+import contextlib
 import math
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from runner.report.summary import Summary
 from runner.report.terminal import Terminal
 from runner.results.jsonl import ResultsWriter
 from runner.results.merge import Merged
-from runner.storage import write_text
+from runner.schedule.earlier import supersede
+from runner.storage import remove_own, write_text
 
 CONFIGURED = ("color", "waivers")
 _FORMATS = {
@@ -43,11 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    _claim_outputs(args)
     paths, earlier_paths = _found(args.paths), _found(args.against)
-    arguments.protect_files(args, _FORMATS, [*paths, *earlier_paths])
     merged, diff = Merged(paths), None
     header = merged.header
-    certifier = certifying.certifier_for(args, header.get("plan"), paths)
+    certifier = certifying.certifier_for(args, header.get("plan"))
     if earlier_paths:
         earlier = Merged(earlier_paths)
         diff = diff_runs(earlier, merged, args.growth)
@@ -70,7 +72,21 @@ def run(args: argparse.Namespace) -> int:
         terminal.add(record)
     terminal.finish(changes=changes)
     code = terminal.summary.exit_code
-    return certifier.conclude(merged.header, merged, code, None) if certifier else code
+    return certifier.conclude(merged.header, merged, code) if certifier else code
+
+
+def _claim_outputs(args: argparse.Namespace) -> None:
+    """What an earlier report wrote must not stand for this one, even if the results to read are missing."""
+    certifying.remove_certificate(args.certificate)
+    for flag in _FORMATS.keys() - {"results"}:
+        remove_own(flag, getattr(args, flag))
+    read = []
+    for pattern in (*args.paths, *args.against):
+        with contextlib.suppress(BadInput):
+            read += _found([pattern])
+    arguments.protect_files(args, _FORMATS, read)
+    if args.results:
+        supersede(args.results)
 
 
 def _factor(text: str) -> float:

@@ -11,7 +11,7 @@ from runner.certify.intent import intent_of
 from runner.cli import arguments, certifying, execution, parse
 from runner.errors import BadInput
 from runner.load.standards import Catalogue, is_path
-from runner.plans.plan import find_plan
+from runner.plans.plan import Plan, find_plan
 from runner.results.jsonl import Results
 from runner.schedule.earlier import EarlierRun
 from runner.schedule.run import RunRequest, executing
@@ -43,20 +43,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    certifying.remove_certificate(args.certificate)
+    execution.claim_outputs(args)
     if args.failed:
         _take_settings(args, EarlierRun(args.failed))
+    plan, name = _plan_and_certificate(args)
     watch = [path for given in args.watch for path in _watched_paths(given)]
     with execution.results_file(args) as results, executing(execution.settings_of(args)) as executor:
         suite = arguments.load_suite(args).cases
-        if unknown := set(args.ids).difference(case.id for case in suite):
-            raise BadInput(f"--id {min(unknown)}: no case has this id; `runner list` shows them")
+        arguments.check_ids(args.ids, suite)
         cases = select(suite, args.keywords, args.tag, args.ids)
         if not cases:
             print(f"nothing to run: {len(suite):,} case(s) were found, and none is chosen", file=sys.stderr)
             return 5
-        plan = find_plan(args.plan, Catalogue(args.standards)) if args.plan else None
         intent = intent_of(plan, suite) if plan else None
-        certifier = certifying.certifier_for(args, intent)
+        certifier = certifying.certifier_for(args, intent, name)
         request = RunRequest(
             suite,
             cases,
@@ -72,12 +73,25 @@ def run(args: argparse.Namespace) -> int:
             plan=intent,
             recheck=plan.data["certificate"].get("recheck") if plan and intent else None,
         )
-        if not (plan and certifier and results):
+        if not (certifier and results):
             return execution.follow(args, executor, request)
-        name = Path(f"{args.results.with_suffix('') if args.results else plan.name}-certificate")
         return execution.follow(
-            args, executor, request, lambda header, code: certifier.conclude(header, Results(results), code, name)
+            args, executor, request, lambda header, code: certifier.conclude(header, Results(results), code)
         )
+
+
+def _plan_and_certificate(args: argparse.Namespace) -> tuple[Plan | None, Path | None]:
+    """The plan, and its certificate's default name. An earlier certificate goes if this run is to take its place."""
+    if not args.plan:
+        return None, None
+    plan, name = None, Path(f"{args.results.with_suffix('') if args.results else Path(args.plan).stem}-certificate")
+    is_part = args.keywords or args.tag or args.ids or args.shard or args.failed
+    try:
+        plan = find_plan(args.plan, Catalogue(args.standards))
+    finally:
+        if not args.certificate and (args.results or not is_part) and (not plan or plan.data.get("certificate")):
+            certifying.remove_certificate(name)
+    return plan, name
 
 
 def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:

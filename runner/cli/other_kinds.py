@@ -1,0 +1,43 @@
+"""Plans and waivers that lie among the paths. They are checked as what they are, and give no case."""
+
+from runner.bundled import bundled
+from runner.certify.requirements import requirement_names
+from runner.certify.waivers import read_waivers
+from runner.errors import InvalidFiles
+from runner.load.schema import keys_of
+from runner.load.standards import Catalogue
+from runner.load.yaml_io import Document
+from runner.plans.plan import read_plan
+
+_OF_OTHER_FILES = frozenset({"op", "program", "inputs", "golden", "define", "checks", "params"})
+
+
+def check_other_kinds(document: Document, catalogue: Catalogue) -> str | None:
+    """The kind of the document's file, if it is one of these. Its mistakes go to the catalogue's."""
+    if not isinstance(document.data, dict) or not _OF_OTHER_FILES.isdisjoint(document.data):
+        return None
+    kind = "plan" if _is_plan(document) else "waiver file" if _is_waivers(document) else None
+    try:
+        if kind == "plan":
+            plan = read_plan(document.path.resolve(), catalogue)
+            if "standard" in document.data:
+                catalogue.choose(plan.data["standard"], origin=document.file)
+        elif kind:
+            read_waivers(document.path)
+    except InvalidFiles as mistakes:
+        catalogue.problems += mistakes.problems
+    return kind
+
+
+def _is_plan(document: Document) -> bool:
+    data, own = document.data, keys_of("plan") - keys_of("standard")
+    if "extends" not in data:  # a waiver may be named `cases` or `mix`, and a case has `standard` and `repeat`
+        own -= {"cases", "mix", *keys_of("case")}
+    return document.path.parent.name == "plans" or not own.isdisjoint(data) or isinstance(data.get("cases"), int)
+
+
+def _is_waivers(document: Document) -> bool:
+    if not document.data.keys().isdisjoint(keys_of("standard")):
+        return False
+    names = requirement_names(read_plan(bundled("standards") / "plans" / "cann-l0.yaml", Catalogue()).data)
+    return "waiver" in document.path.stem.lower() or not document.data.keys().isdisjoint(names)
