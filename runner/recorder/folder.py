@@ -76,8 +76,7 @@ class CaptureFolder:
         if call.operator not in self._imports:
             self._imports[call.operator] = call.operator.imports(self._options.start)
         if call.body:
-            with self._file_of(call.operator).open("ab", buffering=0) as stream:
-                stream.write(self._case(call, len(calls), final=False).encode(errors="backslashreplace"))
+            _append(self._file_of(call.operator), self._case(call, len(calls), final=False))
         if len(calls) == 1:
             self._write_summary(final=False)
 
@@ -158,6 +157,20 @@ class CaptureFolder:
     def _shown(self, path: Path) -> str:
         inside = path.is_relative_to(self._options.start)
         return os.path.relpath(path, self._options.start) if inside else str(path)
+
+
+def _append(path: Path, text: str) -> None:
+    """All of it or none: half a case would keep the folder from running, or be another case."""
+    size = path.stat().st_size if path.exists() else 0
+    try:
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+            stream.write(text)
+    except OSError:
+        if size:
+            os.truncate(path, size)
+        else:
+            path.unlink(missing_ok=True)
+        raise
 
 
 def _head(name: str, description: str) -> str:

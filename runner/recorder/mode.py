@@ -1,5 +1,6 @@
 """The hook in torch's dispatcher. Whatever goes wrong with recording, the model's own call is made as it was given."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -16,7 +17,7 @@ from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.recorder.case import tensors_in
 from runner.recorder.operators import Operator, operator_of
-from runner.recorder.options import CaptureOptions
+from runner.recorder.options import STOPPED, CaptureOptions
 from runner.recorder.origin import Origins
 from runner.recorder.recorder import Recorder, Started
 from runner.tensors.dispatch_mode import DispatchMode
@@ -89,8 +90,19 @@ class RecordingMode(DispatchMode):
             return self._recorder.before(operator, given, device)
 
     def _stop(self, error: Exception) -> None:
-        self._stopped = True
-        print(f"runner capture: recording has stopped, and the model goes on: {describe(error)}", file=sys.stderr)
+        self._stopped, reason = True, describe(error, 400)
+        marker = Path(self._options.folder, STOPPED)
+        with contextlib.suppress(OSError):
+            try:
+                with marker.open("r+b") as stream:
+                    stream.write(reason.encode(errors="replace").ljust(marker.stat().st_size))
+            except OSError:
+                marker.unlink()
+        with contextlib.suppress(OSError):
+            if self._recorder:
+                self._recorder.abandon()
+        with contextlib.suppress(OSError):  # standard error may be a file on the same full disk
+            print(f"runner capture: recording has stopped, and the model goes on: {reason}", file=sys.stderr)
 
     def finish(self, raised: bool) -> None:
         """Writes the final counts. `raised` says that the model ended in an error."""

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from runner.recorder.case import leaves
+from runner.recorder.inputs import format_of
 
 _SUMMABLE = (torch.bfloat16, torch.float32, torch.float64)  # whose sums all but never overflow
 
@@ -25,6 +26,8 @@ def _is_surely_finite(tensor: torch.Tensor) -> bool:
     """In one pass and with no temporary, because this runs after every call."""
     if not _holds_floats(tensor):
         return True
+    if format_of(tensor):  # which some of an NPU's reductions refuse
+        return False
     if tensor.dtype in _SUMMABLE:
         return math.isfinite(tensor.sum().item())
     if tensor.dtype == torch.float16:

@@ -6,6 +6,9 @@ DEFAULT_CAP_MIB = 1024
 SUMMARY = "summary.txt"
 NON_FINITE = "first-non-finite.yaml"
 UNFINISHED = "unfinished.yaml"
+# Made blank before the model starts. A process that stops recording writes the reason over it, or else removes it:
+# neither needs room on the disk.
+STOPPED = ".stopped"
 
 
 @dataclass(frozen=True)

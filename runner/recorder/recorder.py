@@ -110,6 +110,10 @@ class Recorder:
             self._folder.end_call()
         self._folder.write_counts(final=True)
 
+    def abandon(self) -> None:
+        """The model goes on unrecorded, so it did not end inside the latest call."""
+        self._folder.end_call()
+
     def _drafted(self, started: Started, given: dict[str, Any], whole: bool) -> tuple[Call, CaseDraft | None]:
         operator = started.operator
         call = Call(operator, self._origins.here())

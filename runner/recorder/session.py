@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from runner.errors import BadInput
-from runner.recorder.options import DEFAULT_CAP_MIB, SUMMARY, UNFINISHED, CaptureOptions
+from runner.recorder.options import DEFAULT_CAP_MIB, STOPPED, SUMMARY, UNFINISHED, CaptureOptions
 from runner.storage import writing
 
 _VARIABLE = "RUNNER_CAPTURE"  # startup/sitecustomize.py reads it
@@ -33,6 +33,7 @@ def prepare(
             raise BadInput(f"--goldens {given}: no such folder")
     with writing(path):
         path.mkdir(parents=True, exist_ok=True)
+        (path / STOPPED).write_text(" ")
     folders = tuple(map(os.path.abspath, goldens))
     return CaptureOptions(os.path.abspath(path), os.getcwd(), store_floats, cap_mib, folders)
 
@@ -56,7 +57,8 @@ def capture(
         raised = False
     finally:
         mode.finish(raised)
-        print(summary(options) or "no operator call was captured", file=sys.stderr)
+        with contextlib.suppress(OSError):  # standard error may be a file on a full disk
+            print(conclude(options)[0] or "no operator call was captured", file=sys.stderr)
 
 
 def capture_program(command: Sequence[str], options: CaptureOptions) -> int:
@@ -67,6 +69,7 @@ def capture_program(command: Sequence[str], options: CaptureOptions) -> int:
         process = subprocess.Popen(command, env=os.environ | added)
     except OSError as error:
         hint = f"; write `-- python {command[0]}`" if command[0].endswith(".py") else ""
+        Path(options.folder, STOPPED).unlink()
         raise BadInput(f"cannot start {command[0]}: {error.strerror}{hint}") from None
     before = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     try:
@@ -77,11 +80,26 @@ def capture_program(command: Sequence[str], options: CaptureOptions) -> int:
         signal.signal(signal.SIGTERM, before)
 
 
-def summary(options: CaptureOptions) -> str:
-    """What each recording process has left, however it ended. Empty if none has recorded a call."""
+def conclude(options: CaptureOptions) -> tuple[str, bool]:
+    """The summary, which is empty if no process has recorded a call, and whether the capture is complete."""
+    parts, marker = _summaries(options), Path(options.folder, STOPPED)
+    try:
+        reason = marker.read_text(encoding="utf-8", errors="replace").strip()
+        marker.unlink()
+    except OSError:
+        reason = "a process could not write to the folder; is the disk full?"
+    if reason:
+        parts.append(f"The capture is incomplete: recording stopped early, and later calls have no case ({reason}).")
+        with contextlib.suppress(OSError), marker.with_name(SUMMARY).open("a", encoding="utf-8") as stream:
+            print(parts[-1], file=stream)
+    return "\n".join(filter(None, parts)), not reason
+
+
+def _summaries(options: CaptureOptions) -> list[str]:
+    """What each recording process has left, however it ended."""
     parts = []
     for path in sorted(Path(options.folder).rglob(SUMMARY)):
         parts.append(path.read_text(encoding="utf-8").rstrip())
         if (unfinished := path.with_name(UNFINISHED)).exists():
             parts.append(f"The model ended inside the call in {os.path.relpath(unfinished, options.start)}.")
-    return "\n".join(parts)
+    return parts

@@ -224,7 +224,10 @@ def test_the_model_goes_on_when_the_cases_cannot_be_written(capfd):
     with runner.capture("cases"):
         Path("cases/aten.neg.yaml").mkdir()
         assert np.array_equal(x.neg() + 3, [2, 2, 2])
-    assert "recording has stopped, and the model goes on: IsADirectoryError" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert "recording has stopped, and the model goes on: IsADirectoryError" in said
+    for summary in (said, Path("cases/summary.txt").read_text()):
+        assert "The capture is incomplete" in summary.splitlines()[-1]
 
 
 def test_a_folder_with_cases_is_not_overwritten(write):

@@ -63,6 +63,29 @@ def test_what_was_captured_survives_a_crash_and_each_process_has_its_folder(writ
     assert (done.code, "3 passed, 1 skipped" in done.out) == (0, True), done.said
 
 
+FILLS_THE_DISK = """
+    import resource, sys, torch
+
+    torch.ones(1).neg()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)  # a write past it fails as on a full disk
+    total = sum(int(torch.ones(size).neg().sum()) for size in range(2, 40))
+    sys.exit(total != -779)
+"""
+
+
+@pytest.mark.parametrize("room", [0, 1000])
+def test_a_full_disk_in_any_process_is_said_and_leaves_only_whole_cases(write, folder, cli, room):
+    write("model.py", FILLS_THE_DISK)
+    write("launch.py", "import subprocess, sys\nsubprocess.run(sys.argv[1:], capture_output=True, check=True)")
+    done = cli("capture", "-o", "cases", "--", sys.executable, "launch.py", sys.executable, "model.py", room)
+    assert (done.code, "the model exited" in done.said) == (3, False), done.said
+    for summary in (done.out, (folder / "cases/summary.txt").read_text()):
+        assert "The capture is incomplete" in summary and "ended inside" not in summary
+        assert not room or "File too large" in summary
+    assert {path.suffix for path in folder.glob("cases/*")} == {".yaml", ".txt"}
+    assert cli("cases", *HERE, "--in-process").code == 0
+
+
 @pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
 @pytest.mark.skipif(any(Path(sys.prefix).glob("conda-meta/pytorch-*")), reason="torch_npu crashes on conda's torch")
 def test_on_an_npu_that_cannot_add_only_its_calls_are_written_and_truly(write, folder, cli, monkeypatch):

@@ -5,9 +5,9 @@ import signal
 import sys
 
 from runner.cli import arguments
-from runner.errors import BadInput
+from runner.errors import BadInput, Unavailable
 from runner.recorder.options import DEFAULT_CAP_MIB
-from runner.recorder.session import capture_program, prepare, summary
+from runner.recorder.session import capture_program, conclude, prepare
 
 CONFIGURED = ("goldens",)
 TAKES_A_COMMAND = True
@@ -30,15 +30,17 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput("name the program to capture, as in `runner capture -o cases -- python model.py`")
     options = prepare(args.output, args.store_floats, args.max_size, args.goldens)
     code = capture_program(args.command, options)
+    captured, is_complete = conclude(options)
     if code < 0:
         print(f"the model was killed by signal {-code} ({signal.strsignal(-code)})", file=sys.stderr)
     elif code:
         print(f"the model exited with code {code}", file=sys.stderr)
-    captured = summary(options)
     if captured:
         print(captured)
     else:
         print("no operator call was captured: the command must run torch in Python, without -I or -E", file=sys.stderr)
     if code:
         return 128 - code if code < 0 else code
+    if not is_complete:
+        return Unavailable.exit_code
     return 0 if captured else 5
