@@ -10,6 +10,7 @@ from runner.check.findings import Inspection, Remark, calls_npu
 from runner.check.npu_meta import DryRun, MetaRefused
 from runner.check.npu_schemas import Wheel
 from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
+from runner.devices.custom_packages import custom_folders
 from runner.engine.native import provided_outputs
 from runner.engine.task import Task
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
@@ -112,7 +113,9 @@ class Inspector:
                     if is_native_symbol(symbol, self.imports):
                         for kind, message in native_remarks(symbol, step, self.imports):
                             self._note(kind, step.line, message)
-                    elif not needs_npu(symbol):
+                    elif needs_npu(symbol):
+                        custom_folders()
+                    else:
                         HOST.resolve(symbol)
                 except BadInput as error:  # a device's own package may yet register an operator
                     self._note("unchecked" if symbol.startswith("torch.ops.") else "invalid", step.line, str(error))

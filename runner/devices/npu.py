@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runner.devices.base import Accelerator
+from runner.devices.custom_packages import custom_folders
 from runner.errors import CaseStopped, Unavailable, describe
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
@@ -58,6 +59,7 @@ class Npu(Accelerator):
     allocator_pad = 32
 
     def __init__(self, index: int) -> None:
+        custom_folders()  # refuses a wrong one, past which torch_npu would go to the stock operator
         self.vendor = _torch_npu()
         super().__init__(index)
         self._jit: bool | None = None  # as it was last set

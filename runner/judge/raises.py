@@ -23,21 +23,50 @@ _ACCIDENTS = {
     "the compiler failed": r"BackendCompilerFailed|InductorError|InternalTorchDynamoError",
     "the op's code is broken or absent": (
         r"NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|RecursionError|has no attribute"
-        r"|Could not run '[^']+' with arguments from"
+        r"|Could not run '[^']+' with arguments from|IndentationError|TabError|No module named"
+    ),
+    "a shared library could not be loaded": (
+        r"error while loading shared libraries|cannot open shared object file|symbol lookup error|undefined symbol"
+        r"|version `[^']+' not found|invalid ELF header|wrong ELF class|file too short"
     ),
 }
+# Those of a program, by its exit code and its last words. A launcher or a script passes on what befell its child.
+_PROGRAM_ACCIDENTS = {
+    "the program could not be started": r"(?<=the exit code )12[5-7]\b",
+    "the program crashed or was killed": (
+        r"(?<=the exit code )(124|129|1[345]\d|245|250)\b"  # from `timeout`; 128 + N from a shell; -N from Python
+        r"|Segmentation fault|Illegal instruction|Bus error|Floating point exception|core dumped|died with <Signals"
+        r"|(?m:(^|(?<=\d )|(?<=\d: ))(Aborted|Killed)(?=  |$))|exited on signal|AddressSanitizer"
+    ),
+    "the program's script is broken": (
+        r"command not found|bad interpreter|Exec format error|unbound variable|parameter not set|[Bb]ad substitution"
+        r"|(?<=\d: )(\S+: not found|[Ss]yntax error|can't cd|cannot open)"
+    ),
+    "a file is missing or cannot be opened": r"No such file|Permission denied|No space left",
+    "the program is called wrongly": r"unrecognized (argument|option)|invalid option|following arguments are required",
+    "there is no device": r"acl(Init|rtSetDevice) failed|no CUDA-capable device|driver version is insufficient",
+}
+
+
+class ProgramError(Exception):
+    """A program ended with an exit code other than 0."""
 
 
 def judge_error(error: BaseException, pattern: str) -> Finding:
     """An accident meets the pattern only if the pattern spells out that very accident."""
     named = f"{type(error).__name__}: {error}"
-    if not (re.search(pattern, str(error)) or re.search(pattern, named)):
-        return Finding("fail", f"the op raised {describe(error)}, which does not match `{pattern}`")
+    matches = re.search(pattern, str(error)) or re.search(pattern, named)
+    is_program = isinstance(error, ProgramError)
     evidence = " ".join([*(kind.__name__ for kind in type(error).__mro__), named])
-    for accident, signs in _ACCIDENTS.items():
+    for accident, signs in (_ACCIDENTS | _PROGRAM_ACCIDENTS if is_program else _ACCIDENTS).items():
         found = [sign[0] for sign in re.finditer(signs, evidence)]
         if found and not any(_spells_out(pattern, sign) for sign in found):
-            return Finding("error", f"`{pattern}` matches only because {accident}: the op raised {describe(error)}")
+            if matches:
+                return Finding("error", f"`{pattern}` matches only because {accident}: the op raised {describe(error)}")
+            if is_program:
+                return Finding("error", f"nothing was refused, because {accident}: {error}")
+    if not matches:
+        return Finding("fail", f"the op raised {describe(error)}, which does not match `{pattern}`")
     return Finding("pass")
 
 

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from runner.errors import BadInput
 from runner.imports import Import
+from runner.native.program_files import note_linked
 from runner.spec.native import PROGRAM_NAME, program_root
 
 
@@ -22,13 +23,20 @@ class Program(Import):
 
     def files(self) -> list[Path]:
         paths = [Path(word.rpartition("=")[2] if word.startswith("-") else word) for word in self.command]
-        return [path for path in paths if path.is_absolute() and os.path.isfile(path) and os.access(path, os.R_OK)]
+        named = [path for path in paths if path.is_absolute() and os.path.isfile(path) and os.access(path, os.R_OK)]
+        return [file for path in named for file in Import("", "", path).files()]  # with a Python script's own modules
+
+    def variables(self) -> dict[str, str]:
+        """Its environment, with what a launcher such as `env` sets."""
+        settings = (re.fullmatch(r"(\w+)=(.*)", word) for word in self.command)
+        return os.environ | {found[1]: found[2] for found in settings if found}
 
     def digest(self) -> str:
         return f"{self.given} {super().digest()}"
 
     def load(self) -> None:
         """There is nothing to load: each call starts it afresh."""
+        note_linked(self.files(), self.variables())
 
 
 def find_program(given: str, folder: Path | None = None) -> Program:

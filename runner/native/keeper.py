@@ -24,12 +24,14 @@ def keep(folder: str, command: list[str]) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
     os.chdir(folder)
+    # The dynamic loader's log takes the first free descriptor, which must not be one that a shell script may redirect.
+    taken = [(os.POSIX_SPAWN_DUP2, 0, number) for number in range(3, 10)]
     try:
         pid = os.posix_spawn(
             command[0],
             command,
             {**os.environ, "PWD": folder},
-            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
+            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1), *taken],
             setpgroup=0,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
         )

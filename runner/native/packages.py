@@ -3,15 +3,14 @@
 import hashlib
 import os
 import platform
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from runner.devices.custom_packages import custom_folders
 from runner.errors import BadInput, suggest
 from runner.native.header import Declaration, Parameter, declarations_in
 from runner.native.symbols import file_of, find_function, open_library
-from runner.text import decode
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,10 @@ def cann_home() -> Path | None:
 
 
 def installed_packages() -> list[Package]:
-    """In order of priority: ASCEND_CUSTOM_OPP_PATH, the vendors' packages, then the stock operators."""
-    folders = [Path(entry).absolute() for entry in os.environ.get("ASCEND_CUSTOM_OPP_PATH", "").split(":") if entry]
+    """In order of priority, which ends with the stock operators. Raises BadInput if a custom one is named wrongly."""
     packages = [
         Package(folder, (folder / "op_api/lib/libcust_opapi.so",), (folder / "op_api/include",), custom=True)
-        for folder in dict.fromkeys([*folders, *_vendors()])
+        for folder in custom_folders()
     ]
     if home := cann_home():
         libraries = (*sorted(home.glob("lib64/libopapi_*.so")), *home.glob("lib64/libopapi.so"))
@@ -62,21 +60,14 @@ def installed_packages() -> list[Package]:
     return packages
 
 
-def _vendors() -> list[Path]:
-    operators = os.environ.get("ASCEND_OPP_PATH")
-    if not operators:
-        return []
-    config = Path(operators, "vendors/config.ini").absolute()
-    text = decode(config.read_bytes(), errors="replace") if config.is_file() else ""
-    line = re.search(r"^load_priority=(.*)", text, re.MULTILINE)
-    names = line[1].split(",") if line else []
-    return [config.parent / name.strip() for name in names if name.strip()]
-
-
 def packages_digest() -> str:
     """Changes when a package does. A kernel lies beside its library, so every file of a custom package counts."""
+    try:
+        packages = installed_packages()
+    except BadInput as error:  # which each case that needs a package reports
+        return str(error)
     digest = hashlib.sha256()
-    for package in installed_packages():
+    for package in packages:
         if package.custom:
             for path in sorted(path for path in package.folder.rglob("*") if path.is_file()):
                 if "__pycache__" not in path.parts and os.access(path, os.R_OK):
@@ -113,7 +104,7 @@ def find_operator(name: str) -> EntryPoints:
             except OSError as error:
                 problem = str(error)
                 # A vendor's package may hold kernels for graphs only, and then it has no such library.
-                if package.custom and (path.exists() or not package.folder.is_dir()):
+                if package.custom and path.exists():
                     passed_over.append(f"the package {package.folder} was passed over: {problem}")
                 continue
             plan = find_function(library, symbol)

@@ -12,10 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from runner.devices.custom_packages import custom_folders
 from runner.dtypes import find_dtype
 from runner.errors import BadInput, CaseStopped
+from runner.judge.raises import ProgramError
 from runner.native.command import Program
 from runner.native.context import Context, Named, as_tensor
+from runner.native.program_files import noting_loads
 from runner.native.values import plain, shown
 from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
 from runner.tensors.host_tensor import items_of, same_bytes
@@ -23,17 +26,15 @@ from runner.tensors.torch_bridge import torch
 from runner.text import at_most, command_line, decode
 
 _KEEPER = Path(__file__).with_name("keeper.py")
+_LOGS = ".runner-loaded"  # in the program's folder, so that it is removed with that
 _LAST_WORDS = 1000  # bytes of its output that an error quotes
-
-
-class ProgramError(Exception):
-    """A program ended with an exit code other than 0."""
 
 
 class ProgramCall:
     """A program as a function of its arguments, and of the tensors that its files hold."""
 
     def __init__(self, program: Program, context: Context) -> None:
+        custom_folders(program.variables())  # refuses a wrong one, past which CANN would go to the stock operator
         self.program, self.context = program, context
         context.libraries[command_line(program.command)] = None
         context.guards |= dict.fromkeys(("bounds", "unwritten"), "skipped: a program's memory is its own")
@@ -45,13 +46,15 @@ class ProgramCall:
             folder = Path(scratch)
             started = folder.stat().st_mtime_ns  # by the file system's own clock
             try:
+                (folder / _LOGS).mkdir()
                 for path, tensors in contents.items():
                     (folder / path).parent.mkdir(parents=True, exist_ok=True)
                     if not _is_output(tensors):
                         _as_stored(tensors).tofile(folder / path)
             except OSError as error:
                 raise CaseStopped(f"the program's input files cannot be written: {error}") from None
-            _run([*self.program.command, *words], folder)
+            with noting_loads(folder / _LOGS) as variables:
+                _run([*self.program.command, *words], folder, os.environ | variables)
             for path, tensors in contents.items():
                 if _is_output(tensors):
                     _check_written(folder, path, started, contents)
@@ -122,11 +125,13 @@ def _words(argument: Any) -> list[str]:
     raise BadInput(f"a program's argument is a number, text or a dtype, not {shown(value)}")
 
 
-def _run(command: list[str], folder: Path) -> None:
+def _run(command: list[str], folder: Path, variables: Mapping[str, str]) -> None:
     """Its output goes on to the worker's log as it comes, so that it is there after a timeout."""
     pipe, last = subprocess.PIPE, b""
     keeping = [sys.executable, "-I", "-S", str(_KEEPER), str(folder), *command]
-    with subprocess.Popen(keeping, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as keeper:
+    with subprocess.Popen(
+        keeping, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, start_new_session=True
+    ) as keeper:
         assert keeper.stdout and keeper.stderr
         while block := os.read(keeper.stderr.fileno(), 1 << 16):
             os.write(2, block)

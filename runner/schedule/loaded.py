@@ -1,10 +1,12 @@
-"""The modules and shared libraries that a user's kernels bring into a process, at import or at any later call."""
+"""The modules and shared libraries that a user's kernels bring into a process, and those that its programs load."""
 
 import os
 import re
 import sys
 import sysconfig
 from pathlib import Path
+
+from runner.native.program_files import take_noted
 
 # What the runner and torch load for their own work. The versions that matter are in a run's environment.
 _OWN_PACKAGES = frozenset({"runner", "torch", "functorch", "torchgen", "numpy", "sympy", "mpmath", "numba", "llvmlite"})
@@ -19,13 +21,13 @@ class LoadedFiles:
     def __init__(self) -> None:
         self._state = _state()
         self._known = _files()
+        take_noted()  # by an earlier run in this process
 
     def new(self) -> list[Path]:
         """What has been loaded since the last call."""
-        state = _state()
-        if state is not None and state == self._state:
-            return []
-        found = _files() - self._known
+        state, found = _state(), take_noted()
+        if state is None or state != self._state:
+            found |= _files() - self._known
         self._state = state
         self._known |= found
         return [Path(os.path.abspath(file)) for file in sorted(found) if _is_users(file)]

@@ -156,7 +156,8 @@ def a2(cann, tmp_path_factory):
         cann,
         no_cards=({"one": COPY}, ("--in-process",), {"PRETEND_CARDS": "0"}),
         fifth_card=({"one": COPY}, ("--in-process", "--device", "npu:4"), {"PRETEND_CARDS": "4"}),
-        main=(cases, HERE_WITH_PROBES, {}),
+        misspelt_package=({"one": COPY}, ("--in-process",), {"ASCEND_CUSTOM_OPP_PATH": "/no/such/package"}),
+        main=(cases, HERE_WITH_PROBES, {"ASCEND_CUSTOM_OPP_PATH": ""}),
         compilers=(compilers, HERE_WITH_PROBES, {}),
     )
 
@@ -171,6 +172,11 @@ def test_does_not_pass(a2, name):
     _, status, words = NOT_PASSING[name]
     for case in named(a2.main, name):
         assert (case["status"], words in case["message"]) == (status, True), case["message"]
+
+
+def test_a_misspelt_package_stops_the_run(a2):
+    assert (a2.misspelt_package.code, a2.misspelt_package.cases) == (2, [])
+    assert "ASCEND_CUSTOM_OPP_PATH names '/no/such/package'" in a2.misspelt_package.said
 
 
 def test_the_chip_and_its_switches_are_recorded(a2):

@@ -101,10 +101,51 @@ def test_the_stock_operator_never_stands_in_for_a_declared_one(built, cann, tmp_
         find_operator("Add")
 
 
-def test_a_package_that_is_not_there_is_mentioned(cann, tmp_path, monkeypatch):
+@pytest.mark.parametrize("find", [find_operator, find_declaration])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        "opp/vendors/mien",
+        "opp/vendor/mine",
+        "opp/vendors/mine/op_api",
+        "opp/vendors/mine/op_api/lib/",
+        "opp/vendors/mine/op_api/lib/libcust_opapi.so",
+        "opp/vendors",
+        "opp",
+    ],
+)
+def test_an_entry_that_is_no_package_is_an_error_that_names_the_likely_one(
+    built, cann, tmp_path, monkeypatch, find, wrong
+):
+    for name in ("first", "opp/vendors/mine"):
+        install_package(tmp_path / name, built / "custom.so")
+    monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", f"{tmp_path / 'first'}:{tmp_path / wrong}")
+    with pytest.raises(BadInput) as refusal:
+        find("Add")
+    assert f"ASCEND_CUSTOM_OPP_PATH names '{tmp_path / wrong}'" in str(refusal.value)
+    assert f"did you mean '{tmp_path / 'opp/vendors/mine'}'?" in str(refusal.value)
+
+
+def test_a_vendor_that_is_not_installed_is_an_error(built, cann, tmp_path, monkeypatch):
+    install_package(tmp_path / "opp/vendors/mine", built / "custom.so")
+    (tmp_path / "opp/vendors/config.ini").write_text("load_priority=mine,mien")
+    monkeypatch.setenv("ASCEND_OPP_PATH", str(tmp_path / "opp"))
+    with pytest.raises(BadInput, match=r"load_priority in .*config.ini names '.*mien'.*did you mean '.*mine'"):
+        find_operator("Add")
+
+
+def test_packages_for_graphs_need_no_library(cann, tmp_path, monkeypatch):
+    for part in ("kernels/op_impl/ai_core", "parser/framework/onnx", "torchair_custom_op_py_pid7_x"):
+        (tmp_path / part).mkdir(parents=True)
+    monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", ":".join(map(str, tmp_path.iterdir())))
+    entry = find_operator("Add")
+    assert (entry.library, entry.passed_over) == (cann / "lib64/libopapi.so", [])
+
+
+def test_no_pass_of_the_stock_operator_is_resumed_under_a_wrong_entry(cann, tmp_path, monkeypatch):
+    before = packages_digest()
     monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", str(tmp_path / "typo"))
-    (reason,) = find_operator("Add").passed_over
-    assert "typo was passed over" in reason
+    assert packages_digest() != before
 
 
 def test_an_operator_needs_its_own_header(built, cann, tmp_path, monkeypatch):

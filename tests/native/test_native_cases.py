@@ -137,8 +137,18 @@ def test_the_manuals_examples_pass(run_cases, flags):
     assert [record["status"] for record in run_cases(documents(dict(enumerate(examples))), *flags)] == ["pass"] * 3
 
 
-def test_a_package_that_cannot_be_opened_is_a_warning(run_cases, cann, monkeypatch):
+def test_no_case_passes_under_a_misspelt_package(run_cases, cli, flags, folder, monkeypatch):
     monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", "misspelt")
+    said = f"ASCEND_CUSTOM_OPP_PATH names '{folder / 'misspelt'}', which does not exist"
+    records = run_cases(documents({name: PASSING[name] for name in ("in-place", "refused", "program")}), *flags)
+    assert [(record["status"], said in record["message"]) for record in records] == [("error", True)] * 3
+    done = cli("check", "--deep", "cases.yaml", *flags)
+    assert done.code == 2 and said in done.said
+
+
+def test_a_package_that_cannot_be_opened_is_a_warning(run_cases, write, cann, monkeypatch):
+    write("broken/op_api/lib/libcust_opapi.so", "not a library")
+    monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", "broken")
     (record,) = run_cases(COPY.format(""))
     assert (record["status"], [warning["code"] for warning in record["warnings"]]) == ("pass", ["package-skipped"])
 
