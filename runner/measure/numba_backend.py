@@ -1,8 +1,10 @@
 """One compiled, threaded pass over a large tensor. Blocks with a mask, NaN or Inf go to the reference evaluator."""
 
 import ctypes
+import functools
 import importlib.util
 import itertools
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,7 +13,6 @@ import numpy as np
 
 from runner import machine
 from runner.dtypes import E8M0, FP64, HIFLOAT8
-from runner.measure import numba_cache
 from runner.measure.backend import Partials, arrays_of
 from runner.measure.comparison import Comparison
 from runner.measure.numba_source import BLOCK, NEUTRALS, kernel_source
@@ -20,6 +21,18 @@ from runner.tensors import formats
 from runner.tensors.array import Array
 
 MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldom won back
+
+
+@functools.cache
+def load(source: str) -> Any:
+    """The kernel, or None with a warning if it cannot be had; NumPy then does the work."""
+    try:
+        from runner.measure.numba_compile import compile_kernel  # only now, as importing Numba takes a while
+
+        return compile_kernel(source)
+    except Exception as error:
+        warnings.warn(f"going on without a fused pass, which could not be built: {error}", stacklevel=2)
+        return None
 
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
@@ -45,7 +58,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     if not _fits(program, comparison, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    kernel = numba_cache.load(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
+    kernel = load(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
     if kernel is None:
         return None
 
@@ -54,11 +67,11 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     numbers = np.array([*scalars, *NEUTRALS.values()], np.float64)
     tables = [formats.table(dtype) if dtype.inexact and dtype.bits <= 8 else numbers for dtype in dtypes.values()]
     buffers = [rows, numbers, *(array.codes for array in arrays.values()), *tables]
-    addresses = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
+    addresses = (ctypes.c_int64 * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
     threads = min(machine.threads(), blocks)
     cuts = [blocks * i // threads for i in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda first, last: kernel(addresses, first, last, size), cuts, cuts[1:]))
+        list(pool.map(lambda first, last: kernel.ctypes(addresses, first, last, size), cuts, cuts[1:]))
 
     spans = np.minimum(np.arange(blocks + 1) * BLOCK, size)
     left = rows[:, 0] != 0

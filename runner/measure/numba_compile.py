@@ -1,11 +1,11 @@
-"""Compiles a kernel's source on standard input to an object file on standard output.
+"""Compiles a kernel's source with Numba, which keeps the machine code on disk. Importing this imports Numba."""
 
-It is a process of its own, so that a judge never pays Numba's import time or memory.
-"""
-
+import contextlib
+import hashlib
 import math
-import sys
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -15,12 +15,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from runner.measure.numba_cache import SYMBOL, target_machine
+from runner.storage import write_text
 
 _DOUBLE, _I32, _I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
-_FROM_LIBC = {"exp", "exp2", "log", "log2", "log10", "pow", "floor", "ceil", "rint", "sqrt", "abort", "exit"}
-# Numba's wrapper can report an exception, which the loop cannot raise. Its helpers only have to resolve.
-_NEVER_CALLED = {"numba_gil_ensure": "abort", "numba_gil_release": "exit"}
 
 
 def _primitive(result: Any, argument: Any, emit: Callable[..., Any]) -> Any:
@@ -47,6 +44,8 @@ def _pointer(context: Any, address: Any, kind: Any) -> Any:
     result = types.CPointer(kind.instance_type)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # LLVM avoids the widest vectors unless a function asks for them, by an attribute that llvmlite does not list.
+        set.update(builder.function.attributes, ["noinline", '"prefer-vector-width"="512"'])
         return builder.inttoptr(values[0], context.get_value_type(result))
 
     return result(address, kind), generate
@@ -98,20 +97,23 @@ _NAMES = {
 }
 
 
-def compile_kernel(source: str) -> bytes:
-    space = dict(_NAMES)
-    exec(source, space)
+def compile_kernel(source: str) -> Any:
+    """Numba caches only a function that has a file, so the source is written to one, under RUNNER_CACHE."""
+    identity = source, Path(__file__).read_text(), llvm.get_host_cpu_features().flatten()
+    name = f"kernel_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    path = Path(os.environ.get("RUNNER_CACHE") or Path(home, "op-precision-runner"), f"{name}.py").absolute()
+    space = {**_NAMES, "__name__": __name__}
+    exec(compile(source, path, "exec"), space)
+    function = space["kernel"]
+    function.__qualname__ = name  # which names the machine code, so two kernels must not share it
     signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
-    compiled = numba.cfunc(signature, error_model="numpy")(space["kernel"])
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = SYMBOL
-    for function in module.functions:
-        function.name = _NEVER_CALLED.get(function.name, function.name)
-    needed = {function.name for function in module.functions if function.is_declaration}
-    if foreign := {name for name in needed - _FROM_LIBC if not name.startswith(("llvm.", "Py"))}:
-        raise RuntimeError(f"the kernel would need Numba's run time: {sorted(foreign)}")
-    return bytes(target_machine().emit_object(module))
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(compile_kernel(sys.stdin.read()))
+    try:
+        if not path.exists():
+            write_text(path, source)
+        return numba.cfunc(signature, error_model="numpy", cache=True)(function)
+    except Exception:  # the cache cannot be written, or is damaged; the next process then makes it anew
+        with contextlib.suppress(OSError):
+            for stored in path.parent.glob(f"__pycache__/{name}.*"):
+                stored.unlink()
+        return numba.cfunc(signature, error_model="numpy")(function)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from runner import machine
-from runner.measure import numba_cache
+from runner.measure import numba_backend
 from runner.tensors.draws import BLOCK, CELLS, FINE, Draws, cell_starts
 from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import torch
@@ -56,7 +56,7 @@ def kernel(addresses, makes, blocks, _):
 def fill_normal(flat: torch.Tensor, draws: Draws, mean: float, std: float) -> int:
     """Fills the start of a tensor, moves the generator past it, and gives how many elements that was."""
     count = len(flat) // _PIECE * _PIECE
-    kernel = count >= MIN_ELEMENTS and importlib.util.find_spec("numba") and numba_cache.load(_SOURCE)
+    kernel = count >= MIN_ELEMENTS and importlib.util.find_spec("numba") and numba_backend.load(_SOURCE)
     if not kernel:
         return 0
     generator = draws.random.bit_generator
@@ -66,11 +66,11 @@ def fill_normal(flat: torch.Tensor, draws: Draws, mean: float, std: float) -> in
     def fill(state: Numbers, start: int, stop: int, makes: bool = True) -> None:
         values, tails = np.empty(_PIECE, np.float32), np.empty(_PIECE + 1, np.int64)
         buffers = state, np.empty(BLOCK // 2, np.uint64), cell_starts(), values, tails
-        addresses = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
+        addresses = (ctypes.c_int64 * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
         if not makes:
-            kernel(addresses, 0, (stop - start) // BLOCK, 0)
+            kernel.ctypes(addresses, 0, (stop - start) // BLOCK, 0)
         for first in range(start, stop * makes, _PIECE):
-            kernel(addresses, 1, _PIECE // BLOCK, 0)
+            kernel.ctypes(addresses, 1, _PIECE // BLOCK, 0)
             found = tails[1 : 1 + tails[0]]
             shares = ((found >> 16 & 0xFFFF) + ((found & 0xFFFF) + 0.5) / CELLS) / CELLS
             values[found >> 32] = list(map(statistics.NormalDist().inv_cdf, shares.tolist()))

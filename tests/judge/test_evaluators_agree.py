@@ -1,8 +1,11 @@
 """Neither the listing, nor the size of a chunk, nor a faster back end changes a verdict or a count."""
 
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 from math import inf, nan
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ import runner
 from runner.dtypes import DTYPES
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure import numba_backend, numba_cache, planner, torch_backend
+from runner.measure import numba_backend, planner, torch_backend
 from runner.measure.comparison import Baseline, Comparison
 from runner.measure.lazy import Lazy
 from runner.measure.numba_source import BLOCK
@@ -147,17 +150,14 @@ def fresh_kernels(monkeypatch, tmp_path):
     pytest.importorskip("numba")
     monkeypatch.setenv("RUNNER_CACHE", str(tmp_path / "kernels"))
     monkeypatch.setattr(numba_backend, "MIN_ELEMENTS", 1)
-    numba_cache.load.cache_clear()
+    numba_backend.load.cache_clear()
     yield tmp_path / "kernels"
-    numba_cache.load.cache_clear()
+    numba_backend.load.cache_clear()
 
 
 @pytest.fixture
 def both_ways(fresh_kernels, monkeypatch):
-    """Judges with and without the fused pass, which is compiled in this process to save time."""
-    from runner.measure.numba_compile import compile_kernel
-
-    monkeypatch.setattr(numba_cache, "_object_code", lambda source, key: compile_kernel(source))
+    """Judges with and without the fused pass."""
     run, covered = numba_backend.run, []
 
     def watched(*arguments):
@@ -210,22 +210,49 @@ def test_the_fused_pass_misses_no_single_element(both_ways):
             assert both_ways("tensile", "fp32", actual, np.ones(size)).mismatches == 1
 
 
-def test_a_kernel_is_compiled_once_kept_on_disk_and_replaced_if_damaged(fresh_kernels):
-    actual, golden = held([1, 2], "fp32"), np.array([1, 2.5])
-    assert not runner.compare(actual, golden, "torch")
-    (stored,) = fresh_kernels.iterdir()
-    code, inode = stored.read_bytes(), stored.stat().st_ino
-    numba_cache.load.cache_clear()
-    assert runner.compare(actual, golden, {"torch": {"atol": 1}})
-    assert [path.stat().st_ino for path in fresh_kernels.iterdir()] == [inode]
+def cache_hits(chosen):
+    """Judges a wrong result as a new process would, and gives how many kernels were read from disk."""
+    numba_backend.load.cache_clear()
+    with mock.patch.object(numba_backend, "load", wraps=numba_backend.load) as load:
+        assert runner.compare(held([1, 2], "fp32"), np.array([1, 2.5]), chosen).mismatches == 1
+    (source,) = {call.args[0] for call in load.call_args_list}
+    return numba_backend.load(source).cache_hits
 
-    stored.write_bytes(code[:100])
-    numba_cache.load.cache_clear()
-    assert not runner.compare(actual, golden, "torch")
-    assert stored.stat().st_size == len(code)
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_kernel_is_compiled_once_kept_on_disk_and_replaced_if_damaged(fresh_kernels, suffix):
+    assert [cache_hits("torch"), cache_hits({"torch": {"atol": 0.1}})] == [0, 1]
+    (stored,) = fresh_kernels.rglob(f"*.{suffix}")
+    stored.write_bytes(stored.read_bytes()[:100])
+    assert [cache_hits("torch") for _ in range(3)] == [0, 0, 1]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(fresh_kernels):
+    fresh_kernels.write_text("a file in the folder's place")
+    assert cache_hits("torch") == 0
+
+
+JUDGES = """
+import sys, numpy, runner
+from runner.measure import numba_backend
+numba_backend.MIN_ELEMENTS = 1
+golden = numpy.arange(1.0, 100)
+for dtype in sys.argv[1:]:
+    assert runner.compare(golden.astype(dtype), golden, "torch")
+    assert not runner.compare(golden.astype(dtype) * 2, golden, "torch")
+"""
+
+
+def test_processes_share_the_cache_at_once_and_one_loads_the_kernels_of_several(fresh_kernels):
+    def start(*dtypes):
+        return subprocess.Popen([sys.executable, "-W", "error::UserWarning", "-c", JUDGES, *dtypes])
+
+    assert [process.wait() for process in [start("f2"), start("f4"), start("f4")]] == [0, 0, 0]
+    assert start("f2", "f4").wait() == 0
+    assert len(list(fresh_kernels.rglob("*.nbc"))) == 2
 
 
 def test_a_kernel_that_cannot_be_built_leaves_the_work_to_the_reference(fresh_kernels, monkeypatch):
-    monkeypatch.setattr("sys.executable", str(fresh_kernels / "no-python"))
+    monkeypatch.setitem(sys.modules, "runner.measure.numba_compile", None)
     with pytest.warns(UserWarning, match="without a fused pass"):
         assert judged("exact", "fp32", [1, 2], [1, 3]).mismatches == 1
