@@ -24,7 +24,7 @@ MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldo
 
 
 @functools.cache
-def load(source: str) -> Any:
+def _load(source: str) -> Any:
     """The kernel, or None with a warning if it cannot be had; NumPy then does the work."""
     try:
         from runner.measure.numba_compile import compile_kernel  # only now, as importing Numba takes a while
@@ -58,7 +58,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     if not _fits(program, comparison, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    kernel = load(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
+    kernel = _load(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
     if kernel is None:
         return None
 

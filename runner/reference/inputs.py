@@ -14,13 +14,12 @@ from runner import machine
 from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
 from runner.errors import BadInput, CaseStopped, Problem, describe
 from runner.expr.parse import Expression
-from runner.reference.fused_draw import fill_normal
 from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
 from runner.spec.native import provided_names
 from runner.spec.seeds import seed_for
-from runner.spec.validators import as_draw, as_flag, as_form, as_format, as_layout, as_shape
+from runner.spec.validators import as_flag, as_form, as_format, as_layout, as_shape
 from runner.spec.variant import LeftOut
 from runner.tensors import formats
 from runner.tensors.array import Array, View, of_values
@@ -298,11 +297,7 @@ def _drawn(draws: Draws, draw: str | None, arguments: tuple[Any, Any] | None) ->
         rounds = not dtype.inexact and draw != "integers"
         return of_values(np.rint(values).clip(dtype.lowest, dtype.largest) if rounds else values, dtype)
     tensor, start = torch.empty(draws.size, dtype=torch_dtype(dtype)), 0
-    if type(draws) is Draws and draw == "normal" and max(map(abs, numbers := as_draw(draw, arguments))) <= FP32.largest:
-        start = fill_normal(tensor, draws, *numbers)
-    rest = copy.copy(draws)  # with the same generator
-    rest.size -= start
-    for block in rest.blocks(draw, *arguments):  # in float32, from which torch rounds once
+    for block in draws.blocks(draw, *arguments):  # in float32, from which torch rounds once
         tensor[start : start + len(block)] = torch.from_numpy(block)
         start += len(block)
     return from_tensor(tensor.view(draws.shape))

@@ -150,9 +150,9 @@ def fresh_kernels(monkeypatch, tmp_path):
     pytest.importorskip("numba")
     monkeypatch.setenv("RUNNER_CACHE", str(tmp_path / "kernels"))
     monkeypatch.setattr(numba_backend, "MIN_ELEMENTS", 1)
-    numba_backend.load.cache_clear()
+    numba_backend._load.cache_clear()
     yield tmp_path / "kernels"
-    numba_backend.load.cache_clear()
+    numba_backend._load.cache_clear()
 
 
 @pytest.fixture
@@ -212,11 +212,11 @@ def test_the_fused_pass_misses_no_single_element(both_ways):
 
 def cache_hits(chosen):
     """Judges a wrong result as a new process would, and gives how many kernels were read from disk."""
-    numba_backend.load.cache_clear()
-    with mock.patch.object(numba_backend, "load", wraps=numba_backend.load) as load:
+    numba_backend._load.cache_clear()
+    with mock.patch.object(numba_backend, "_load", wraps=numba_backend._load) as load:
         assert runner.compare(held([1, 2], "fp32"), np.array([1, 2.5]), chosen).mismatches == 1
     (source,) = {call.args[0] for call in load.call_args_list}
-    return numba_backend.load(source).cache_hits
+    return numba_backend._load(source).cache_hits
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])

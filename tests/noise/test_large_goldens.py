@@ -1,18 +1,15 @@
 """What makes a large case quick changes no verdict and no value: slices, float32 traces, the device, the fused draw."""
 
-import numpy as np
 import pytest
 
 from runner import machine
 from runner.devices import base, spot_check
-from runner.dtypes import BF16, FP16, FP32
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
 from runner.measure import torch_backend
 from runner.noise import sums
-from runner.reference import fused_draw, inputs, site, slicing, tracing
-from runner.tensors.draws import Draws
+from runner.reference import inputs, site, slicing, tracing
 from runner.tensors.torch_bridge import torch
 
 CASES = """
@@ -162,20 +159,6 @@ def test_auto_takes_a_large_case_to_a_device_with_float64(size, kind, has_float6
     (case,) = load([str(path)], Catalogue(), LoadOptions()).cases
     device = type("Card", (base.Device,), {"kind": kind, "has_float64": has_float64})(0)
     assert site.site_for("auto", device, inputs.Inputs(case, 0)).name == (f"{kind}:0" if moves else "cpu")
-
-
-@pytest.mark.parametrize(("dtype", "numbers", "threads"), [(FP32, (0, 1), 1), (BF16, (0, 1), 3), (FP16, (1.5, 3), 2)])
-def test_the_fused_draw_gives_the_same_values_and_leaves_the_same_generator(dtype, numbers, threads, monkeypatch):
-    pytest.importorskip("numba")
-    monkeypatch.setenv(machine.THREADS_VARIABLE, str(threads))
-    drawn = []
-    for least in (1, np.inf):
-        monkeypatch.setattr(fused_draw, "MIN_ELEMENTS", least)
-        draws = Draws(7, (1001, 701), dtype)
-        drawn.append((inputs._drawn(draws, "normal", numbers).codes.tobytes(), draws.random.random()))
-    assert drawn[0] == drawn[1]
-    monkeypatch.setattr(fused_draw, "MIN_ELEMENTS", 1)
-    assert fused_draw.fill_normal(torch.empty(1 << 18), Draws(7, (1 << 18,), dtype), *numbers) == 1 << 18
 
 
 def test_a_lone_large_case_borrows_the_idle_cores_but_its_op_does_not(write, shell, records, monkeypatch):
