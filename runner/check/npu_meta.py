@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from runner.check.npu_schemas import CHIPS, CONSTANTS, Wheel
-from runner.check.npu_signatures import Mismatch, Unchecked, accepting, is_constant, name_in, overloads_of
+from runner.check.npu_schemas import CHIPS, CONSTANTS, Wheel, name_in
+from runner.check.npu_signatures import Mismatch, Unchecked, accepting, is_constant, overloads_of
 from runner.devices.base import CPU
 from runner.devices.placement import Placed
 from runner.errors import describe

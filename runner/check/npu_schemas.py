@@ -19,6 +19,7 @@ import yaml
 from runner.devices.base import is_installed
 from runner.errors import Unavailable, describe
 from runner.expr.allowlist import needs_npu
+from runner.native.handles import DTYPE_CODES
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
 
@@ -26,14 +27,8 @@ _SCHEMAS = "csrc/aten/npu_native_functions_by_codegen.yaml"
 _METAS = "op_plugin/meta/_meta_registrations.py"
 _ATB = "op_plugin/atb/_atb_ops.py"  # names the operators of the ATB library, whose schemas only a binary holds
 
-# torch_npu's dtypes live in its binary. Each is 256 plus ACL's number.
-DTYPE_CODES = {
-    "float32": 256, "float16": 257, "int8": 258, "int32": 259, "uint8": 260, "int16": 262, "uint16": 263,
-    "uint32": 264, "int64": 265, "uint64": 266, "float64": 267, "bool": 268, "complex64": 272, "complex128": 273,
-    "bfloat16": 283, "int4": 285, "complex32": 289, "hifloat8": 290, "float8_e5m2": 291, "float8_e4m3fn": 292,
-    "float8_e8m0fnu": 293, "float4_e2m1fn_x2": 296, "float4_e1m2fn_x2": 297,
-}  # fmt: skip
-CONSTANTS = DTYPE_CODES | {f"Format.{name}": code for name, code in FORMATS.items()}
+_DTYPES = {name: 256 + code for name, code in DTYPE_CODES.items()}  # torch_npu's own, which live in its binary
+CONSTANTS = _DTYPES | {f"Format.{name}": code for name, code in FORMATS.items()}
 CHIPS = {"Ascend910B": 220, "Ascend910_93": 250, "Ascend950": 260}
 
 _SEVERAL_OUTS = re.compile(r"(?P<outs>(, Tensor\(\w!\) \w+){2,})\) -> .*")
@@ -88,7 +83,7 @@ class Wheel:
     def lacks(self, functions: Iterable[str]) -> str | None:
         """The reason why a run would skip a case that needs these functions, if there is one."""
         for symbol in filter(needs_npu, functions):
-            name = symbol.removeprefix("torch_npu.").removeprefix("torch.ops.npu.")
+            name = name_in(symbol)
             if not is_installed(f"torch.ops.npu.{name}") and name not in self.atb_names | self.python_names:
                 return f"needs {symbol}, which torch_npu {self.version} lacks"
         return None
@@ -101,7 +96,7 @@ class Wheel:
 
     def _load_metas(self) -> None:
         modules: dict[str, dict[str, Any]] = {
-            "torch_npu": dict(DTYPE_CODES),
+            "torch_npu": _DTYPES,
             "torch_npu.utils": {},
             "torch_npu.utils._error_code": {"ErrCode": _Anything(), "ops_error": lambda _: ""},
             "torch_npu.npu": {},
@@ -118,6 +113,11 @@ class Wheel:
             self._metas = runpy.run_path(str(self.folder / _METAS))  # its libraries last only while they are held
         except Exception as error:
             self.flaw = f"its meta kernels did not load: {describe(error, 300)}"
+
+
+def name_in(symbol: str) -> str:
+    """What follows either spelling of the namespace."""
+    return symbol.removeprefix("torch_npu.").removeprefix("torch.ops.npu.")
 
 
 def listed_schemas(package: Path) -> list[str]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from runner.check.npu_schemas import CONSTANTS, Wheel
+from runner.check.npu_schemas import CONSTANTS, Wheel, name_in
 from runner.errors import nearest, suggest
 from runner.expr.allowlist import needs_npu
 from runner.expr.parse import Expression, identifier
@@ -17,11 +17,6 @@ class Mismatch(Exception):
 
 class Unchecked(Exception):
     """The wheel cannot tell whether a call is right, for the reason given."""
-
-
-def name_in(symbol: str) -> str:
-    """What follows either spelling of the namespace."""
-    return symbol.removeprefix("torch_npu.").removeprefix("torch.ops.npu.")
 
 
 def is_constant(symbol: str) -> bool:

@@ -148,7 +148,7 @@ class OrderedCall:
     """Arguments in order, entered in a draft. Those with no name take it from the first signature that fits."""
 
     def __init__(self, draft: Draft, arguments: Sequence[Argument], signatures: Iterable[Signature]) -> None:
-        self._draft, self.arguments = draft, arguments
+        self.arguments = arguments
         self.signature, self.parameters = _fitted(arguments, signatures)
         self.names: list[str] = []
         self.codes: list[Any] = []

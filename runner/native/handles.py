@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.dtypes import DTYPES, DType, dtype_named
+from runner.dtypes import DTYPES, DType, dtype_named, find_dtype
 from runner.errors import BadInput, suggest
 from runner.native.context import Context, Named, as_tensor
 from runner.native.header import NUMBERS
@@ -22,32 +22,16 @@ from runner.tensors.torch_bridge import torch
 ROW_MAJOR_FORMATS = ("ND", "NC", "NCL", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")  # which only name the axes
 _FORMAT_BY_RANK = {3: "NCL", 4: "NCHW", 5: "NCDHW"}  # as torch_npu passes them
 _ARRAYS = {"IntArray": DTYPES["int64"], "FloatArray": DTYPES["fp32"], "BoolArray": DTYPES["bool"]}
-_DTYPE_CODES = {
-    "fp32": 0,
-    "hifloat32": 0,
-    "fp16": 1,
-    "int8": 2,
-    "int32": 3,
-    "uint8": 4,
-    "int16": 6,
-    "uint16": 7,
-    "uint32": 8,
-    "int64": 9,
-    "uint64": 10,
-    "fp64": 11,
-    "bool": 12,
-    "complex64": 16,
-    "complex128": 17,
-    "bf16": 27,
-    "int4": 29,
-    "complex32": 33,
-    "hifloat8": 34,
-    "float8_e5m2": 35,
-    "float8_e4m3fn": 36,
-    "e8m0": 37,
-    "fp4_e2m1": 40,
-    "fp4_e1m2": 41,
-}
+# ACL's numbers, by torch_npu's names for the dtypes.
+DTYPE_CODES = {
+    "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7, "uint32": 8, "int64": 9,
+    "uint64": 10, "float64": 11, "bool": 12, "complex64": 16, "complex128": 17, "bfloat16": 27, "int4": 29,
+    "complex32": 33, "hifloat8": 34, "float8_e5m2": 35, "float8_e4m3fn": 36, "float8_e8m0fnu": 37,
+    "float4_e2m1fn_x2": 40, "float4_e1m2fn_x2": 41,
+}  # fmt: skip
+_SPELLINGS = {"hifloat32": "float32", "fp4_e2m1": "float4_e2m1fn_x2", "fp4_e1m2": "float4_e1m2fn_x2"}
+_CODES = {found.name: code for name, code in DTYPE_CODES.items() if (found := find_dtype(name))}
+_CODES |= {ours: DTYPE_CODES[theirs] for ours, theirs in _SPELLINGS.items()}
 
 
 @dataclass(frozen=True)
@@ -165,9 +149,9 @@ def _extents(numbers: Sequence[int]) -> Any:
 
 
 def _dtype_code(dtype: DType) -> int:
-    if dtype.name not in _DTYPE_CODES:
+    if dtype.name not in _CODES:
         raise BadInput(f"CANN has no dtype {dtype}")
-    return _DTYPE_CODES[dtype.name]
+    return _CODES[dtype.name]
 
 
 def _format_code(name: Any) -> int:
