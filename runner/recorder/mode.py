@@ -91,6 +91,8 @@ class RecordingMode(DispatchMode):
 
     def _stop(self, error: Exception) -> None:
         self._stopped, reason = True, describe(error, 400)
+        if isinstance(error, OSError) and error.errno is None:  # NumPy only counts what it could write
+            reason += "; is the disk full?"
         marker = Path(self._options.folder, STOPPED)
         with contextlib.suppress(OSError):
             try:
