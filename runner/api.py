@@ -1,8 +1,10 @@
 """The Python interface: judge tensors, or run cases."""
 
 import os
+import unittest
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,19 @@ import numpy as np
 from runner.devices.names import parse_devices
 from runner.dtypes import BOOL, DType, dtype_named
 from runner.engine.task import GOLDEN_DEVICES, EngineOptions
-from runner.errors import BadInput, CaseStopped
+from runner.errors import BadInput
 from runner.imports import find_import
-from runner.judge.arrays import judge_arrays
-from runner.judge.outputs import verdict_on, worst_of
+from runner.judge.arrays import Arrays, judge_arrays
 from runner.load.options import LoadOptions
 from runner.load.standard_cache import choose_standards
-from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
+from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import load
+from runner.plans.expand import variants_of
+from runner.plans.plan import find_plan
 from runner.recorder.session import capture
-from runner.results.types import CaseRecord, key_of
+from runner.results.types import BAD, CaseRecord, CaseWarning, key_of
 from runner.results.verdict import MismatchLimits, Verdict
+from runner.results.warning_codes import allowed_codes
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.schedule.rerun import rerun_flags
 from runner.schedule.run import Run, RunRequest, executing
@@ -49,6 +53,7 @@ def compare(
     golden_dtype: Any = None,
     judge_as: Any = None,
     standards: Sequence[Path | str] | Path | str = (),
+    allow: Iterable[str] | str = (),
     max_mismatches: int = 5,
     show_matches: bool = False,
 ) -> Verdict:
@@ -61,6 +66,7 @@ def compare(
     dtype, golden_dtype: the format whose codes the tensor carries, such as "hifloat8" in uint8.
     judge_as: the dtype whose tolerances apply, where that is not the result's own.
     standards: folders in which to look for names first.
+    allow: the codes with which a pass that checked nothing is to get a warning, instead of being an error.
 
     Bad arguments raise a ValueError. A wrong result does not: the verdict's `passed` is false, and `str()` says why.
     """
@@ -72,17 +78,22 @@ def compare(
     second = None if baseline is None else _array("baseline", baseline)
     if second and dtype:
         second = _carried(second, result.dtype, expected.shape)
-    return judge_arrays(
+    given = Arrays(
         result,
         expected,
-        choose_standards(DEFAULT_WITHOUT_NOISE if standard is None else standard, folders),
-        MismatchLimits(whole(max_mismatches, "max_mismatches"), show_matches),
-        baseline=second,
-        baseline_option="baseline=",
-        reduction=int(reduction),
-        valid=None if valid is None else _mask(valid, expected.shape),
-        judge_as=None if judge_as is None else dtype_named(judge_as),
+        second,
+        int(reduction),
+        None if valid is None else _mask(valid, expected.shape),
+        None if judge_as is None else dtype_named(judge_as),
     )
+    twice: list[CaseWarning] = [
+        {"code": "same-file", "message": f"the result and the {role} are one tensor"}
+        for role, other, array in (("golden", golden, expected), ("baseline", baseline, second))
+        if result.size and _is_same(actual, other, result, array)
+    ]
+    chosen = choose_standards(DEFAULT_WITHOUT_NOISE if standard is None else standard, folders)
+    listing = MismatchLimits(whole(max_mismatches, "max_mismatches"), show_matches)
+    return Verdict.of(judge_arrays(given, chosen, listing, "baseline=", twice, _codes(allow)))
 
 
 def assert_close(
@@ -103,36 +114,67 @@ def assert_close(
 
 
 def check_op(
-    kernel: Callable[..., Any], reference: Callable[..., Any], /, *args: Any, standard: Any = DEFAULT, **kwargs: Any
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any],
+    /,
+    *args: Any,
+    standard: Any = None,
+    case: Mapping[str, Any] | None = None,
+    **kwargs: Any,
 ) -> Verdict:
-    """Call `kernel` with the arguments as they are, and judge its results against `reference` on float64 copies.
+    """Judge `kernel` against `reference`, both called with the arguments, as a case would judge them.
 
-    `standard` is as in `compare`. Of several results, the verdict is that of the worst, and its message names it.
+    `standard` is as in `compare`, but its default is `derived`. `case` holds any other keys of a case, and `plan`.
+    The verdict has the evidence of the worst output, and its message names all that is wrong.
     """
-    from runner.tensors.torch_bridge import torch  # noqa: F401, I001  # before any other module imports torch
-    from runner.devices.torch_state import default_settings
-    from runner.engine.functions import compare_functions
-
-    standards = choose_standards(DEFAULT if standard is None else standard)
-    try:
-        outputs = compare_functions(kernel, reference, args, kwargs, standards)
-    except CaseStopped as stop:
-        return Verdict(stop.status, str(stop))
-    with default_settings():
-        verdicts = [verdict_on(output, MismatchLimits()) for output in outputs]
-    return worst_of(dict(zip((output.name for output in outputs), verdicts, strict=True)))
+    return _check_op(kernel, reference, args, kwargs, standard, case)[0]
 
 
 def assert_op(
-    kernel: Callable[..., Any], reference: Callable[..., Any], /, *args: Any, standard: Any = DEFAULT, **kwargs: Any
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any],
+    /,
+    *args: Any,
+    standard: Any = None,
+    case: Mapping[str, Any] | None = None,
+    **kwargs: Any,
 ) -> None:
-    """As `check_op`, but anything short of a pass raises an AssertionError that explains it. A doubtful pass warns."""
+    """As `check_op`, but anything short of a pass or an `xfail` raises an AssertionError that explains it."""
     __tracebackhide__ = True
-    verdict = check_op(kernel, reference, *args, standard=standard, **kwargs)
-    if not verdict.passed:
-        raise AssertionError(str(verdict))
+    verdict, error = _check_op(kernel, reference, args, kwargs, standard, case)
+    if verdict.status == "skip" and not verdict.standard:  # by the case's own `skip` or `requires`
+        raise unittest.SkipTest(verdict.message)
+    if verdict.status not in ("pass", "xfail"):
+        raise AssertionError(str(verdict)) from error
     for warning in verdict.warnings:
         warnings.warn(f"{warning['message']} [{warning['code']}]", stacklevel=2)
+
+
+def _check_op(
+    kernel: Any,
+    reference: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    standard: Any,
+    case: Mapping[str, Any] | None,
+) -> tuple[Verdict, BaseException | None]:
+    """The verdict, and what either function raised."""
+    from runner.engine.functions import FunctionCase
+
+    keys = dict(case or {})
+    plan = find_plan(os.fspath(keys.pop("plan")), Catalogue()) if "plan" in keys else None
+    if plan and "certificate" in plan.data:
+        raise BadInput(f"the plan {plan.name} draws its own shapes for a certificate, so it needs a case's file")
+    standard = plan.data.get("standard") if plan and standard is None else standard
+    call = FunctionCase(kernel, reference, args, kwargs, keys, () if standard is None else choose_standards(standard))
+    records = call.run((lambda plain: variants_of([plain], plan, 0)) if plan else None)
+    wrong = [record for record in records if record["status"] in BAD]
+    verdict = Verdict.of((wrong or records)[0])
+    if len(wrong) > 1:
+        verdict = replace(
+            verdict, message=f"{verdict.message} ({len(wrong)} of the plan's {len(records)} cases went wrong)"
+        )
+    return verdict, call.kernel.error if verdict.status == "error" else None
 
 
 def run(
@@ -145,6 +187,7 @@ def run(
     default_standard: str | None = None,
     standards: Paths = (),
     goldens: Paths = (),
+    allow: Iterable[str] | str = (),
     mapped: Mapping[str, str] | None = None,
     imports: Paths = (),
     keyword: str | None = None,
@@ -168,6 +211,7 @@ def run(
         seed,
         tuple(_texts(goldens)),
         tuple((mapped or {}).items()),
+        allow=_codes(allow),
         default=default_standard,
     )
     settings = ExecutorSettings(parse_devices(device), jobs, None, timeout, in_process)
@@ -183,6 +227,22 @@ def run(
 
 def _texts(given: Paths) -> list[str]:
     return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _codes(allow: Iterable[str] | str) -> tuple[str, ...]:
+    return tuple(code for text in ([allow] if isinstance(allow, str) else allow) for code in allowed_codes(text))
+
+
+def _is_same(first: Any, second: Any, mine: Array, theirs: Array | None) -> bool:
+    """Whether two values are the same elements in memory. `mine` and `theirs` are those values on the host."""
+    if theirs is None or mine.dtype is not theirs.dtype:
+        return False
+    if not getattr(first, "is_cpu", True) and not getattr(second, "is_cpu", True):
+        return bool((first.data_ptr(), first.stride()) == (second.data_ptr(), second.stride()))
+    return first is second or (mine.codes.ctypes.data, mine.codes.strides) == (
+        theirs.codes.ctypes.data,
+        theirs.codes.strides,
+    )
 
 
 def _array(name: str, value: Any, dtype: Any = None, shape: Shape | None = None) -> Array:

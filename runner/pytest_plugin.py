@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from runner.schedule.on_demand import OnDemand
     from runner.spec.case import Case
 
-_FLAGS = ("device", "import", "standard", "standards", "seed", "deny")
+_FLAGS = ("device", "import", "standard", "standards", "seed", "deny", "allow")
 _CASE_KEY = re.compile(r"(?:^|[{,] *)[\"']?(?:op|inputs|golden)[\"']? *:", re.MULTILINE)
 _IN_PYTEST = ("junit", "jobs", "verbose", "color", "failed")
 _WARNING, _CASE = "runner warning", "runner case"  # among the properties of a test
@@ -140,7 +140,7 @@ def _parsed(words: list[str]) -> argparse.Namespace:
     from runner.cli import arguments, execution, parse
 
     honoured = {*arguments.SUITE_KEYS, *arguments.LISTING_KEYS, *execution.EXECUTION_KEYS} - {"jobs"}
-    honoured |= {"keywords", "ids", "deny", "dump", "dump_all", "baseline"}
+    honoured |= {"keywords", "ids", "deny", "allow", "dump", "dump_all", "baseline"}
     with _as_usage_error():
         args, unset = parse(["run", *words])[1], parse(["run"])[1].given
     for name, value in vars(unset).items():

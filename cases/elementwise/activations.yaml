@@ -31,6 +31,7 @@ matrix:
   beta: [1e-5, 1, 8]
 inputs:
   x: {shape: [1031], uniform: [-30, 30]}
+allow: {all-overflow: That is what the smallest beta is for}
 ---
 name: piecewise
 op: (leaky_relu(x, 0.1), elu(x), hardswish(x), logsigmoid(x), mish(x))

@@ -8,6 +8,12 @@ matrix:
 inputs:
   x: {shape: [9, 67], layout: view}
   index: {shape: [9, 33], dtype: int64, integers: [0, 66], special: [0, 66]}
+golden:  # each place is picked by a mask, so that no indexing kernel vouches for itself
+  picks: index[:, :, None] == arange(67)
+  gather: where(picks, x[:, None], 0).sum(-1)
+  index_select: where(picks[0], x[:, None], 0).sum(-1)
+  negative_index: index_select
+  take: where(picks, x[0], 0).sum(-1)
 outputs: [gather, index_select, negative_index, take]
 standard: bitwise
 ---
@@ -49,6 +55,7 @@ op: cat(parts, 1)
 dtype: [fp16, fp32, int8]
 inputs:
   parts: {for: {width: [3, 0, 33, 1]}, shape: [5, width]}
+golden: stack([column for part in parts for column in part.unbind(1)], 1)
 standard: bitwise
 ---
 name: top-k-with-ties

@@ -73,6 +73,12 @@ matrix:
   side: [1, -1]
 inputs:
   x: {shape: [19, n], values: "side * distinct(1, 250, along=1)"}
+golden:
+  order: x.sort(-1)
+  amax: order.values[:, -1]
+  amin: order.values[:, 0]
+  argmax: order.indices[:, -1]
+  argmin: order.indices[:, 0]
 outputs: [amax, amin, argmax, argmin]
 standard: exact
 ---

@@ -1,18 +1,18 @@
 """A case's golden, baseline and sensitivity, made once by the engine, against which many results are judged."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from runner.devices.base import CPU
 from runner.dtypes import DType
-from runner.engine.comparisons import Comparisons
+from runner.engine.evidence import Inquiry
 from runner.errors import CaseStopped
-from runner.measure.comparison import Baseline, Comparison
-from runner.measure.lazy import Lazy
+from runner.judge.judge import verdict_on
+from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import Expected, expected_without_op
 from runner.reference.inputs import Inputs, LazyDict
+from runner.results.verdict import Verdict
 from runner.spec.case import Case
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
@@ -24,21 +24,17 @@ class Reference:
     def __init__(self, case: Case, seed: int) -> None:
         self.inputs = Inputs(case, seed)
         self.expected = expected_without_op(self.inputs, LazyDict({}, _no_result))
-        self._comparisons = Comparisons(self.expected, CPU)
+        self._inquiry, self._on_a_device = Inquiry(self.expected, CPU), Inquiry(self.expected, CPU)
+        self._on_a_device.baselines.may_be_the_op = False
 
     def comparison(self, expectation: Expected, actual: Array) -> Comparison:
         """As a run on the CPU has it. A result that equals the float32 baseline is taken for the baseline's kernel."""
-        return self._comparisons.comparison(expectation, actual, actual.dtype)
+        return self._inquiry.comparison(expectation, actual, actual.dtype)
 
-    def comparison_on_a_device(self, expectation: Expected, actual: Array) -> Comparison:
-        """The result stands for that of a kernel other than the baseline's."""
-        comparison = self.comparison(expectation, actual)
-
-        def independent() -> Baseline | None:
-            baseline = comparison.baseline.get()
-            return baseline and replace(baseline, same_kernel=False)
-
-        return replace(comparison, baseline=Lazy(independent))
+    def verdict_on_a_device(self, expectation: Expected, actual: Array) -> Verdict:
+        """As if a kernel other than the baseline's had given this result. Raises MissingBaseline."""
+        comparison = self._on_a_device.comparison(expectation, actual, actual.dtype)
+        return verdict_on(OutputComparison(expectation.ref.name, expectation.standards, comparison), None)
 
 
 def judged_mask(expectation: Expected, dtype: DType) -> Numbers:

@@ -1,7 +1,7 @@
 """Runs the corpus's kernels, and has standards judge each result."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from runner.audit.types import KernelScore
 from runner.devices.base import CPU
 from runner.engine.execute import Call
 from runner.engine.operator import TorchOperator
-from runner.judge.judge import judge
-from runner.judge.outcome import MissingBaseline
-from runner.measure.comparison import Baseline, Comparison
-from runner.measure.lazy import Lazy
+from runner.judge.judge import MissingBaseline, judge
+from runner.measure.comparison import Comparison
+from runner.measure.evidence import Baseline, Evidence
 from runner.reference.expected import Expected
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.spec.case import Case
@@ -59,9 +58,7 @@ def score(
         comparison = reference.comparison(expectation, result.values)
         if as_compare:
             second = Baseline(results[0].values, comparison.dtype.eps) if as_compare == "baseline" else None
-            comparison = Comparison(
-                comparison.actual, comparison.golden, comparison.dtype, comparison.dtype, baseline=Lazy(known=second)
-            )
+            comparison = replace(comparison, k=1, evidence=Evidence({"baseline": second}))
         statuses, named = ({}, None) if role == "identical" else _judged(comparison, standards, role == "faulty")
         true_kinds = (result.kind, *result.also, *(["baseline"] if "wrong-baseline" in case.template.tags else []))
         runs.append(

@@ -30,4 +30,5 @@ class CaseAudit:
     caught: int = 0
     missed: list[tuple[str, str, str]] = field(default_factory=list)  # the output, its standard and the fault
     unaudited: list[str] = field(default_factory=list)  # why some or all of the outputs were not audited
+    refused: list[str] = field(default_factory=list)  # why a run would end in an error, even on a right result
     no_values: str = ""  # why there is nothing to plant a fault in

@@ -8,10 +8,10 @@ from runner.audit.faults import planted
 from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
 from runner.errors import BadInput, CaseStopped, describe
-from runner.judge.judge import judge
-from runner.judge.outcome import MissingBaseline
+from runner.judge.judge import MissingBaseline
 from runner.reference.actual import dtype_of_actual
 from runner.reference.expected import Expected
+from runner.results.warning_codes import refusal
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values
 from runner.tensors.formats import Numbers
@@ -49,11 +49,13 @@ def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit)
     if expectation.valid:  # what is undefined need not fit the dtype
         golden = np.where(expectation.valid.codes, golden, 0)
     right = of_values(golden, dtype)
-    control = judge(reference.comparison_on_a_device(expectation, right), expectation.standards, None)
+    control = reference.verdict_on_a_device(expectation, right)
     if not control.passed:
         raise CaseStopped(f"even the correctly rounded golden does not pass: {control.message}")
+    if said := refusal(control.warnings, reference.inputs.case.template.allow):
+        audit.refused.append(said)
     for fault, result in _faults(expectation, golden, right):
-        verdict = judge(reference.comparison_on_a_device(expectation, result), expectation.standards, None)
+        verdict = reference.verdict_on_a_device(expectation, result)
         if verdict.status not in ("pass", "fail"):
             raise CaseStopped(verdict.message)
         if verdict.passed:

@@ -10,7 +10,7 @@ from runner.text import counted
 
 _NAMES = (
     *("verdicts", "not-run", "cases", "cases-per-dtype", "mix", "ranks", "output-elements", "repeats"),
-    *("filled-memory", "independence", "invalid-arguments", "real-inputs"),
+    *("filled-memory", "telling-data", "independence", "invalid-arguments", "real-inputs"),
 )
 
 
@@ -83,6 +83,9 @@ def _conditions(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requireme
         yield _row("repeats", wanted, f"{calls:,}", calls >= requires["repeat"])
     wanted = "results' memory is filled first"
     yield _row("filled-memory", wanted, share(tally.unguarded), not tally.unguarded, tally.unguarded)
+    cases = sum(tally.groups[group] for group in tally.mix)
+    weak = f"{tally.weak:,} of {cases:,} had data on which a wrong kernel would pass"
+    yield _row("telling-data", "in most cases", weak, 2 * tally.weak <= cases)
     wanted = "on the device, against other code"
     yield _row("independence", wanted, share(tally.no_evidence), not tally.no_evidence, tally.no_evidence)
 

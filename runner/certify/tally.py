@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from runner.certify.types import Item
 from runner.results.types import CaseRecord
+from runner.results.warning_codes import refusal
 from runner.text import one_line
 
-# With one of these, a pass does not show that the operator under test meets the standard.
-_NO_EVIDENCE = ("golden-is-op", "not-on-device", "baseline-unusable")
+# With this warning, as with one that `allow` let through, a pass does not show that the operator meets the standard.
+_NO_EVIDENCE = "baseline-unusable"
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Tally:
     records: int = 0
     ran: int = 0
     passed: int = 0
+    weak: int = 0  # the passes in the mix on whose data a plainly wrong kernel would have passed too
     elements: int = 0
     fewest_repeats: float = math.inf
     dtypes: dict[str, set[int]] = field(default_factory=dict)  # with a hash of each distinct case that ran
@@ -78,9 +80,10 @@ class Tally:
         state = (record.get("guards") or {}).get("unwritten", "skipped: not recorded")
         if state != "ok" and any(math.prod(output.get("shape") or ()) for output in record.get("outputs") or ()):
             self.unguarded.append(_item(record, state))
-        warnings = {str(one.get("code")): str(one.get("message")) for one in record.get("warnings") or ()}
-        self.warnings.update(warnings.keys())
-        if doubts := [warnings[code] for code in _NO_EVIDENCE if code in warnings]:
+        self.weak += bool(record.get("weak_data") and record.get("group") in self.mix)
+        warnings = record.get("warnings") or []
+        self.warnings.update({one["code"] for one in warnings})
+        if doubts := [one["message"] for one in warnings if one["code"] == _NO_EVIDENCE or refusal([one])]:
             self.no_evidence.append(_item(record, doubts[0]))
 
 

@@ -21,6 +21,7 @@ from runner.reference.outputs import flatten
 from runner.tensors.host_tensor import HostTensor, each
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, working_in
+from runner.tensors.torch_private import schema_of
 
 
 class MetaRefused(Exception):
@@ -72,7 +73,7 @@ class DryRun(Library):
         self._unseen.add(symbol)
         overload = accepting(overloads_of(symbol, self.wheel), args, keywords, self.wheel)
         self._unseen.remove(symbol)
-        if not overload._schema.returns:  # it only overwrites its arguments
+        if not schema_of(overload).returns:  # it only overwrites its arguments
             return None
         socs = self.inputs.case.template.socs
         chips = [number for name, number in CHIPS.items() if any(soc.startswith(name) for soc in socs)]

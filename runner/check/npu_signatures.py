@@ -9,6 +9,7 @@ from runner.errors import nearest, suggest
 from runner.expr.allowlist import needs_npu
 from runner.expr.parse import Expression, identifier
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import check_arguments, schema_of
 
 
 class Mismatch(Exception):
@@ -58,7 +59,7 @@ def written_mistakes(expression: Expression, wheel: Wheel, names_only: bool) -> 
             spread = any(isinstance(argument, ast.Starred) for argument in call.args)
             if getattr(call.func, "id", None) == identifier(symbol) and not spread:
                 keywords = [str(keyword.arg) for keyword in call.keywords]
-                faults = [_faults(one._schema, len(call.args), keywords) for one in overloads]
+                faults = [_faults(schema_of(one), len(call.args), keywords) for one in overloads]
                 if all(faults):
                     fewest = min(faults, key=len)
                     yield _mismatch("; ".join(fewest), overloads, wheel)
@@ -69,9 +70,9 @@ def accepting(overloads: Sequence[Any], args: Sequence[Any], keywords: dict[str,
     refusals = []
     for overload in overloads:
         try:
-            torch._C._check_schema_allow_fake_script_object(overload._schema, *args, **keywords)
+            check_arguments(overload, *args, **keywords)
         except (RuntimeError, TypeError) as error:
-            refusals.append((len(_faults(overload._schema, len(args), list(keywords))), error))
+            refusals.append((len(_faults(schema_of(overload), len(args), list(keywords))), error))
         else:
             return overload
     closest = min(refusals, key=lambda refusal: refusal[0])[1]
@@ -102,5 +103,5 @@ def _faults(schema: Any, count: int, keywords: list[str]) -> list[str]:
 
 
 def _mismatch(cause: str, overloads: Sequence[Any], wheel: Wheel) -> Mismatch:
-    lines = [wheel.signatures.get(one.name().removeprefix("npu::"), str(one._schema)) for one in overloads]
-    return Mismatch("\n    ".join([f"{overloads[0]._schema.name.removeprefix('npu::')}: {cause}", *lines]))
+    lines = [wheel.signatures.get(one.name().removeprefix("npu::"), str(schema_of(one))) for one in overloads]
+    return Mismatch("\n    ".join([f"{schema_of(overloads[0]).name.removeprefix('npu::')}: {cause}", *lines]))

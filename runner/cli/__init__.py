@@ -28,7 +28,7 @@ COMMANDS = {
     "import": ("import_", "Convert the cases of ATK, TTK, cann-bench or msprobe to YAML"),
 }
 # These flags add to the team's setting; the others replace it.
-_ADDITIVE = ("imports", "standards", "require_standard", "deny", "watch", "goldens", "map")
+_ADDITIVE = ("imports", "standards", "require_standard", "deny", "allow", "watch", "goldens", "map")
 _WITHOUT_WORKERS = frozenset({"--in-process", "--cluster", "--help", "-h", "--version"})
 
 

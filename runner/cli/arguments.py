@@ -131,6 +131,7 @@ def load_options(args: argparse.Namespace, is_part: bool = False) -> LoadOptions
         getattr(args, "seed", None) or 0,
         tuple(getattr(args, "goldens", ())),
         tuple(mapped.items()),
+        allow=tuple(getattr(args, "allow", ())),
         plan=getattr(args, "plan", None),
         default=getattr(args, "default_standard", None)
         or (DEFAULT_WITHOUT_NOISE if getattr(args, "baseline", None) else None),

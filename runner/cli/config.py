@@ -9,7 +9,7 @@ from typing import Any
 from runner.errors import BadInput, suggest
 from runner.load.standards import is_path
 from runner.native.command import find_program
-from runner.results.warning_codes import denied_codes
+from runner.results.warning_codes import allowed_codes, denied_codes
 from runner.text import decode
 
 if sys.version_info >= (3, 11):
@@ -19,7 +19,7 @@ else:
 
 # Each key is a flag's long name, and holds what that flag takes.
 _WORDS = ("tag", "map", "program")  # lists whose items are not paths
-_LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny", "watch", "goldens", *_WORDS)
+_LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny", "allow", "watch", "goldens", *_WORDS)
 _FILES = ("results", "junit", "html", "dump", "baseline", "certificate", "waivers")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
@@ -82,11 +82,11 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
             return key, [find_program(item, path.parent) for item in items]
         except BadInput as error:
             raise mistake(str(error).removeprefix("--")) from None
-    if key == "deny":
+    if codes_of := {"deny": denied_codes, "allow": allowed_codes}.get(key):
         try:
-            return key, [code for item in items for code in denied_codes(item)]
+            return key, [code for item in items for code in codes_of(item)]
         except BadInput as error:
-            raise mistake(f"deny: {error}") from None
+            raise mistake(f"{key}: {error}") from None
     if key in _LISTS:
         value = [located(item) for item in items]
     elif key in _FILES:

@@ -33,6 +33,7 @@ KEYS = (
     *EXECUTION_KEYS,
     *arguments.LISTING_KEYS,
     "deny",
+    "allow",
     "results",
     "junit",
     "html",

@@ -16,6 +16,7 @@ from runner.devices.torch_state import settings_kept
 from runner.errors import CaseStopped, Unavailable
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library
+from runner.tensors.torch_private import OverloadPacket, schema_of
 from runner.version import __version__
 
 
@@ -31,6 +32,7 @@ class Device:
     def __init__(self, index: int | None = None) -> None:
         self.name = self.kind if index is None else f"{self.kind}:{index}"
         self.library = HOST if index is None else Library(self.name)
+        self.usual: dict[str, Any] = {}  # the switches of a Python caller, which then stand for the defaults
         self.needs_restart = False  # whether the last case may have left this process unfit for another
 
     @classmethod
@@ -72,10 +74,22 @@ class Device:
 
     def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
         """Set every switch, to its default unless it is wanted otherwise. Gives the state of those that exist here."""
+        wanted = {**self.usual, **wanted}
+        if not self.usual or wanted != self.switches():
+            self._set_switches(wanted)
+        return self.switches()
+
+    def switches(self) -> dict[str, Any]:
+        return {"deterministic": torch.are_deterministic_algorithms_enabled()}
+
+    def _set_switches(self, wanted: Mapping[str, Any]) -> None:
         deterministic = wanted.get("deterministic", False)
         if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
             torch.use_deterministic_algorithms(deterministic)
-        return {"deterministic": deterministic}
+
+    def format_of(self, tensor: torch.Tensor) -> str | None:
+        """The name of a tensor's format, if it is one of the device's own."""
+        return None
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
         if name != "ND":
@@ -153,14 +167,19 @@ class Cuda(Accelerator):
     def environment(self) -> dict[str, Any]:
         return super().environment() | {"cuda_version": torch.version.cuda}
 
-    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+    def switches(self) -> dict[str, Any]:
+        matmul = torch.backends.cuda.matmul
+        reduced = matmul.allow_fp16_reduced_precision_reduction
+        return super().switches() | {"hf32": matmul.allow_tf32, "reduced_accumulation": reduced}
+
+    def _set_switches(self, wanted: Mapping[str, Any]) -> None:
         matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
         hf32, reduced = wanted.get("hf32", False), wanted.get("reduced_accumulation", False)
         matmul.allow_tf32 = cudnn.allow_tf32 = hf32
         matmul.allow_fp16_reduced_precision_reduction = matmul.allow_bf16_reduced_precision_reduction = reduced
         if matmul.allow_tf32 != hf32:
             raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
-        return super().switch(wanted) | {"hf32": hf32, "reduced_accumulation": reduced}
+        super()._set_switches(wanted)
 
 
 def is_installed(dotted: str) -> bool:
@@ -168,8 +187,10 @@ def is_installed(dotted: str) -> bool:
     package, *names = dotted.split(".")
     found: Any = sys.modules.get(package)
     for name in names:
-        if isinstance(found, torch._ops.OpOverloadPacket) and not hasattr(found, name):
-            return any(name == one.name for key in found.overloads() for one in getattr(found, key)._schema.arguments)
+        if isinstance(found, OverloadPacket) and not hasattr(found, name):
+            return any(
+                name == one.name for key in found.overloads() for one in schema_of(getattr(found, key)).arguments
+            )
         if inspect.isfunction(found):  # a port, which may take its options in any way
             return True
         found = getattr(found, name, None)

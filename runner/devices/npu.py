@@ -87,7 +87,15 @@ class Npu(Accelerator):
             "variables": {name: os.environ[name] for name in _RECORDED if name in os.environ},
         }
 
-    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+    def switches(self) -> dict[str, Any]:
+        return super().switches() | {
+            "hf32": self.runtime.matmul.allow_hf32,
+            "jit_compile": self._jit_is_on(),
+            "internal_format": bool(self._internal_format),
+            "inf_nan": bool(self.vendor.npu.utils.is_support_inf_nan()),
+        }
+
+    def _set_switches(self, wanted: Mapping[str, Any]) -> None:
         npu = self.runtime
         hf32, jit = wanted.get("hf32", False), wanted.get("jit_compile", self._jit_by_default)
         npu.matmul.allow_hf32 = npu.conv.allow_hf32 = hf32
@@ -101,12 +109,15 @@ class Npu(Accelerator):
         internal = wanted.get("internal_format", False)
         if internal != self._internal_format:
             npu.config.allow_internal_format = self._internal_format = internal
-        state = {"hf32": hf32, "jit_compile": jit, "internal_format": internal}
-        return super().switch(wanted) | state | {"inf_nan": bool(self.vendor.npu.utils.is_support_inf_nan())}
+        super()._set_switches(wanted)
 
     def _jit_is_on(self) -> bool:
         is_off = getattr(self.runtime, "is_jit_compile_false", None)
         return not is_off() if is_off else bool(self._jit)
+
+    def format_of(self, tensor: torch.Tensor) -> str | None:
+        code = FORMATS["ND"] if tensor.is_cpu else int(self.vendor.get_npu_format(tensor))
+        return next((name for name, number in FORMATS.items() if number == code and code not in _BASE_FORMATS), None)
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
         cast: torch.Tensor = self.vendor.npu_format_cast(tensor, FORMATS[name])

@@ -26,12 +26,12 @@ def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> 
 class Placed:
     """An input in a device's memory. `value` is what the op is given."""
 
-    def __init__(self, name: str, host: HostTensor, device: Device, guarded: bool) -> None:
-        self.name, self.host = name, host
+    def __init__(self, name: str, host: HostTensor, device: Device, guarded: bool, advice: str = "") -> None:
+        self.name, self.host, self._advice = name, host, advice or "list it under `mutates` if that is meant"
         if host.form == "list":
             self.value: Any = self._as_list()
             return
-        device = CPU if host.form == "numpy" else device
+        device = CPU if host.form == "numpy" or host.on_host else device
         view, dtype = host.layout, torch_dtype(host.dtype)
         self.pad = PAD if guarded and device.can_pad and view.span else 0
         self.image = host.storage(self.pad)
@@ -95,7 +95,7 @@ class Placed:
 
     def damage(self, may_change: bool) -> Iterator[tuple[str, str]]:
         """Each broken guard, with the evidence."""
-        advice = "list it under `mutates` if that is meant"
+        advice = self._advice
         if self.host.form == "list":
             if not may_change and repr(self.value) != repr(self._as_list()):
                 yield "inputs", f"the op changed the list '{self.name}'; {advice}"

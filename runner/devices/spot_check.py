@@ -6,10 +6,8 @@ independently, the first and the last among them.
 
 from typing import Any
 
-from torch.utils._pytree import tree_flatten, tree_map
-
-from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import DispatchMode, operator_name, schema_of, tree_flatten, tree_map
 
 Tensor = torch.Tensor
 Axes = list[int]  # of a tensor, along which it is sampled
@@ -33,7 +31,7 @@ class SpotCheck(DispatchMode):
     """Raises DeviceDisagrees at the first call whose result is not the host's."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, func._schema.name.removeprefix("aten::")
+        kwargs, name = kwargs or {}, operator_name(func).removeprefix("aten::")
         tensors = [leaf for leaf in tree_flatten((args, kwargs))[0] if isinstance(leaf, Tensor)]
         is_view = func.is_view or torch.Tag.inplace_view in func.tags or name == "_unsafe_view"
         if is_view or name.startswith(_UNWRITTEN):
@@ -81,7 +79,7 @@ def _axes_of(func: Any, name: str, args: Any, kwargs: Any, tensors: list[Tensor]
     def but(t: Tensor, *kept: int) -> Axes:
         return [axis for axis in range(t.dim()) if axis not in {one % t.dim() for one in kept}]
 
-    named = dict(zip((one.name for one in func._schema.arguments), args, strict=False)) | kwargs
+    named = dict(zip((one.name for one in schema_of(func).arguments), args, strict=False)) | kwargs
     if torch.Tag.pointwise in func.tags or name in _COPYING:
         return {id(t): but(t) for t in tensors}
     if name in _PRODUCTS and len({id(t) for t in tensors}) == len(tensors):

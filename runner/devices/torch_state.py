@@ -4,36 +4,58 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from runner.tensors.torch_bridge import torch
 
 _AUTOCAST_KINDS = ("cpu", "cuda")
 
 
-@contextlib.contextmanager
-def settings_kept() -> Iterator[None]:
-    """Undoes what the code inside does to the process, where that would reach a golden, the judge or a caller."""
-    folder, threads, default, grad = (
-        os.getcwd(),
-        torch.get_num_threads(),
-        torch.get_default_dtype(),
-        torch.is_grad_enabled(),
-    )
-    autocast = [torch.is_autocast_enabled(kind) for kind in _AUTOCAST_KINDS]
-    flushes, precision = _flushes_subnormals(), _matmul_precision()
-    try:
-        yield
-    finally:
-        os.chdir(folder)
-        torch.set_flush_denormal(flushes)
-        torch.set_grad_enabled(grad)
-        for kind, enabled in zip(_AUTOCAST_KINDS, autocast, strict=True):
+@dataclass(frozen=True)
+class Settings:
+    """Those that would reach a golden, the judge or a caller. The defaults are a new process's."""
+
+    threads: int
+    folder: str
+    precision: str | None = None  # of float32 matmuls; None once each backend has its own, when torch refuses to say
+    dtype: torch.dtype = torch.float32
+    grad: bool = True
+    autocast: tuple[bool, ...] = (False, False)
+    flushes: bool = False
+
+    @staticmethod
+    def now() -> "Settings":
+        return Settings(
+            torch.get_num_threads(),
+            os.getcwd(),
+            _matmul_precision(),
+            torch.get_default_dtype(),
+            torch.is_grad_enabled(),
+            tuple(map(torch.is_autocast_enabled, _AUTOCAST_KINDS)),
+            sys.float_info.min / 2 == 0,  # torch can set this but not read it; it holds for Python's arithmetic too
+        )
+
+    def apply(self) -> None:
+        os.chdir(self.folder)
+        torch.set_flush_denormal(self.flushes)
+        torch.set_grad_enabled(self.grad)
+        for kind, enabled in zip(_AUTOCAST_KINDS, self.autocast, strict=True):
             torch.set_autocast_enabled(kind, enabled)
-        torch.set_default_dtype(default)
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-        if precision and _matmul_precision() not in (precision, None):
-            torch.set_float32_matmul_precision(precision)
+        torch.set_default_dtype(self.dtype)
+        if torch.get_num_threads() != self.threads:
+            torch.set_num_threads(self.threads)
+        if self.precision and _matmul_precision() not in (self.precision, None):
+            torch.set_float32_matmul_precision(self.precision)
+
+
+@contextlib.contextmanager
+def settings_kept() -> Iterator[Settings]:
+    """Undoes what the code inside does to the process."""
+    before = Settings.now()
+    try:
+        yield before
+    finally:
+        before.apply()
 
 
 @contextlib.contextmanager
@@ -41,15 +63,11 @@ def default_settings() -> Iterator[None]:
     """Inside, torch is as in a new process, whatever the caller has set. Afterwards it is as the caller had it."""
     deterministic = torch.are_deterministic_algorithms_enabled()
     warns_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    elsewhere = torch.get_default_device().type != "cpu"
-    with settings_kept(), torch.inference_mode(False), torch.device("cpu") if elsewhere else contextlib.nullcontext():
-        torch.set_flush_denormal(False)
-        torch.set_grad_enabled(True)
-        for kind in _AUTOCAST_KINDS:
-            torch.set_autocast_enabled(kind, False)
-        torch.set_default_dtype(torch.float32)
-        if _matmul_precision() == "medium":  # which turns float32 into bf16 on some CPUs
-            torch.set_float32_matmul_precision("highest")
+    on_host = torch.device("cpu") if torch.get_default_device().type != "cpu" else contextlib.nullcontext()
+    with settings_kept() as before, torch.inference_mode(False), on_host:
+        defaults = Settings(before.threads, before.folder)
+        # "medium" turns float32 into bf16 on some CPUs.
+        (replace(defaults, precision="highest") if before.precision == "medium" else defaults).apply()
         try:
             yield
         finally:
@@ -57,13 +75,7 @@ def default_settings() -> Iterator[None]:
                 torch.use_deterministic_algorithms(deterministic, warn_only=warns_only)
 
 
-def _flushes_subnormals() -> bool:
-    """Torch can set this but not read it. It holds for Python's arithmetic too."""
-    return sys.float_info.min / 2 == 0
-
-
 def _matmul_precision() -> str | None:
-    """None once each backend has a precision of its own, when torch refuses to say."""
     try:
         return torch.get_float32_matmul_precision()
     except RuntimeError:

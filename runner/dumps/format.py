@@ -15,9 +15,8 @@ from runner.errors import BadInput, CaseStopped, describe
 from runner.judge.allowance import wide_allowance
 from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
-from runner.measure.comparison import Baseline, Comparison, OutputComparison, UnusableBaseline
-from runner.measure.lazy import Lazy
-from runner.measure.noise import Deviations, Noise, NoNoise
+from runner.measure.comparison import Comparison, OutputComparison
+from runner.measure.evidence import Baseline, Evidence, NoNoise, NotJudged, UnusableBaseline
 from runner.results.types import CaseRecord
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
@@ -57,30 +56,35 @@ def write_dump(
         layout = item.view and {"strides": item.view.strides, "offset": item.view.offset}
         return {"values": put(item.values), "layout": layout, "as": item.form, "format": item.format}
 
-    def noise_entry(comparison: Comparison) -> dict[str, Any] | None:
-        noise = comparison.noise
-        if noise is None:
-            return None
+    def noise_entry(comparison: Comparison) -> dict[str, Any]:
+        evidence = comparison.evidence
         try:
             under = {
                 kind: {
-                    "whole": put(one.whole.get()),
-                    "shared": put(one.shared.get()),
-                    "cause": one.cause.get() if wide_allowance(comparison, kind) else None,
+                    "whole": put(evidence.noise(kind)),
+                    "shared": put(evidence.shared_noise(kind)),
+                    "cause": evidence.noisiest_step(kind) if wide_allowance(comparison, kind) else None,
                 }
-                for kind, one in noise.under.items()
+                for kind in evidence.arithmetics
             }
         except NoNoise as reason:
             return {"unknown": str(reason)}
-        return {"under": under, "names_steps": noise.names_steps, "no_rule": noise.no_rule.get()}
+        switches = {name: put(evidence.noise(name)) for name in evidence.known.get("switches", ())}
+        return {
+            "under": under,
+            "names_steps": evidence.names_steps,
+            "no_rule": evidence.no_rule(),
+            "switches": switches,
+        }
 
     def output_entry(output: OutputComparison) -> dict[str, Any]:
         comparison = output.comparison
         entry = {"name": output.name}
         if isinstance(comparison, CaseStopped):
             return entry | {"status": comparison.status, "message": str(comparison)}
+        evidence = comparison.evidence
         try:
-            found = comparison.baseline.get()
+            found = evidence.baseline()
             baseline: Any = found and {"values": put(found.values), "eps": found.eps, "same_kernel": found.same_kernel}
         except UnusableBaseline as flaw:
             baseline = {"unusable": str(flaw)}
@@ -88,12 +92,13 @@ def write_dump(
             **{name: put(getattr(comparison, name)) for name in ("actual", "golden", "valid")},
             **{name: getattr(comparison, name).name for name in ("dtype", "judge_as")},
             "k": comparison.k,
-            "fan_in": comparison.fan_in.get(),
-            "drift": comparison.drift.get(),
-            "sensitivity": put(comparison.sensitivity.get()),
+            "fan_in": evidence.fan_in(),
+            "drift": evidence.drift(),
+            "sensitivity": put(evidence.sensitivity()),
             "baseline": baseline,
             "noise": noise_entry(comparison),
-            "unwritten": comparison.unwritten.known,
+            "unwritten": evidence.known.get("unwritten"),
+            "is_meant": evidence.is_meant() if comparison.golden.size else None,
         }
 
     manifest = {
@@ -135,7 +140,7 @@ class Dump:
 
     def inputs(self) -> InputValues:
         def host_tensor(entry: dict[str, Any]) -> HostTensor:
-            plain = HostTensor(self._array(entry["values"]), None, entry["as"], entry["format"])
+            plain = HostTensor(self.array(entry["values"]), None, entry["as"], entry["format"])
             layout = entry["layout"]
             view = layout and View(plain.carrier_shape, tuple(layout["strides"]), layout["offset"])
             if view and (len(view.strides) != len(view.shape) or min(*view.strides, view.offset, 0) < 0):
@@ -147,7 +152,7 @@ class Dump:
 
     def results(self) -> dict[str, Array | None]:
         with self._reading():
-            return {name: entry and self._array(entry) for name, entry in self.manifest["results"].items()}
+            return {name: entry and self.array(entry) for name, entry in self.manifest["results"].items()}
 
     def comparisons(self) -> dict[str, Comparison | CaseStopped]:
         with self._reading():
@@ -156,60 +161,20 @@ class Dump:
     def _comparison(self, entry: dict[str, Any]) -> Comparison | CaseStopped:
         if "actual" not in entry:
             return CaseStopped(entry["message"], entry["status"])
-        second = entry["baseline"]
-        values = self._array(second["values"]) if second and "values" in second else None
-
-        def baseline() -> Baseline | None:
-            if second and "unusable" in second:
-                raise UnusableBaseline(second["unusable"])
-            return Baseline(values, second["eps"], second["same_kernel"]) if values else None
-
-        sensitivity = entry["sensitivity"] and self._array(entry["sensitivity"])
-        return Comparison(
-            self._array(entry["actual"]),
-            self._array(entry["golden"]),
-            dtype_named(entry["dtype"]),
-            dtype_named(entry["judge_as"]),
-            entry["k"],
-            entry["valid"] and self._array(entry["valid"]),
-            Lazy(baseline),
-            Lazy(lambda: sensitivity),
-            Lazy(lambda: entry["fan_in"]),
-            Lazy(lambda: entry.get("drift")),
-            self._noise(entry.get("noise")),
-            unwritten=Lazy(known=entry.get("unwritten")),
-        )
-
-    def _noise(self, entry: dict[str, Any] | None) -> Noise | None:
-        if entry is None:
-            return None
-
-        def lazily(stored: dict[str, Any] | None) -> Lazy[Array]:
-            def read() -> Array:
-                if stored is None:
-                    raise NoNoise(entry["unknown"])
-                with self._reading():
-                    return self._array(stored)
-
-            return Lazy(read)
-
-        if "unknown" in entry:
-            return Noise({"wide": Deviations(lazily(None), lazily(None))}, doubtful=True)
-        under = {
-            kind: Deviations(lazily(one["whole"]), lazily(one["shared"]), Lazy(known=one["cause"]))
-            for kind, one in entry["under"].items()
-        }
-        return Noise(under, entry["names_steps"], no_rule=Lazy(known=entry["no_rule"]))
+        actual, golden, valid = (entry[name] and self.array(entry[name]) for name in ("actual", "golden", "valid"))
+        dtype, judge_as = dtype_named(entry["dtype"]), dtype_named(entry["judge_as"])
+        return Comparison(actual, golden, dtype, judge_as, entry["k"], valid, StoredEvidence(self, entry))
 
     def _bytes(self, key: str) -> Any:
         with zipfile.ZipFile(self.path) as archive, archive.open(f"{key}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
-    def _array(self, entry: dict[str, Any]) -> Array:
-        data, dtype = self._bytes(entry["key"]), dtype_named(entry["dtype"])
-        if _hash(data) != entry["sha256"]:
-            raise ValueError(f"the digest of {entry['key']} is wrong")
-        return Array(data.view(dtype.carrier).reshape(entry["shape"]), dtype)
+    def array(self, entry: dict[str, Any]) -> Array:
+        with self._reading():
+            data, dtype = self._bytes(entry["key"]), dtype_named(entry["dtype"])
+            if _hash(data) != entry["sha256"]:
+                raise ValueError(f"the digest of {entry['key']} is wrong")
+            return Array(data.view(dtype.carrier).reshape(entry["shape"]), dtype)
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -219,3 +184,31 @@ class Dump:
             if isinstance(error, BadInput) and str(error).startswith(str(self.path)):
                 raise
             raise BadInput(f"{self.path}: this dump is damaged, or is not a dump: {describe(error, 200)}") from None
+
+
+class StoredEvidence(Evidence):
+    """An output's evidence as a dump holds it. `stale` says why its noise and baseline no longer hold, if so."""
+
+    def __init__(self, dump: Dump, entry: dict[str, Any]) -> None:
+        super().__init__()
+        self._dump, self.entry, self.stale = dump, entry, ""
+        self._noise = entry.get("noise") or {}
+        self.arithmetics = ("wide",) if "unknown" in self._noise else tuple(self._noise.get("under", ()))
+        self.names_steps = self._noise.get("names_steps", False)
+
+    def find(self, question: str, *arithmetic: str) -> Any:
+        noise, entry, read = self._noise, self.entry, self._dump.array
+        if self.stale and question in ("baseline", "noise", "drift"):
+            raise NotJudged(self.stale)
+        if question == "noise" and "unknown" in noise:
+            raise NoNoise(noise["unknown"])
+        if arithmetic:
+            under = noise.get("under", {}).get(*arithmetic) or {"whole": noise.get("switches", {}).get(*arithmetic)}
+            found = under.get({"noise": "whole", "shared_noise": "shared", "noisiest_step": "cause"}.get(question))
+        else:
+            found = noise.get(question) if question in ("no_rule", "switches") else entry.get(question)
+        if question == "baseline" and found:
+            if "unusable" in found:
+                raise UnusableBaseline(found["unusable"])
+            return Baseline(read(found["values"]), found["eps"], found["same_kernel"])
+        return read(found) if isinstance(found, dict) and "sha256" in found else found

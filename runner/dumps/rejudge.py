@@ -6,22 +6,31 @@ from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import dtype_named
-from runner.dumps.format import Dump
+from runner.dumps.format import Dump, StoredEvidence
 from runner.dumps.lookup import load_options_for, stored_case
 from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
-from runner.judge import weak_pass
-from runner.judge.case import conclude
-from runner.judge.outputs import judge_outputs
+from runner.judge import doubts
+from runner.judge.case import conclude, judge_outputs
+from runner.load.export import standalone
 from runner.load.options import LoadOptions
+from runner.load.outputs import output_tables
 from runner.load.standards import Catalogue
 from runner.load.suite import load
+from runner.load.yaml_io import parse_documents, write_document
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.results.build import run_header
 from runner.results.types import CaseRecord, Finding, RunHeader
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case, Output
+
+# What a run's facts rest on. An output's `standard`, `reduction` and `judge_as` only say how to judge them.
+_BEHIND_THE_FACTS = (
+    *("op", "program", "golden", "golden_dtype", "baseline", "switches", "grad", "mutates", "inputs", "let"),
+    *("assert", "follows", "invariant", "raises", "repeat", "guards", "compile"),
+)
+_BEHIND_AN_OUTPUT = ("expect", "actual", "valid", "ignore", "dtype", "shape")
 
 
 class Rejudge:
@@ -41,18 +50,22 @@ class Rejudge:
         comparisons = dump.comparisons()
         if not comparisons:
             return dump.record
-        case = self._todays_case(dump) or stored_case(dump, self.folders, self.given, self.notes)
+        edited = self._todays_case(dump)
+        case = edited or stored_case(dump, self.folders, self.given, self.notes)
         self._standards |= case.template.standards_by_digest
-        to_judge = [_output(case, *pair) for pair in comparisons.items()]
+        to_judge = [_output(case, *pair, dump) for pair in comparisons.items()]
         for output in to_judge:
             needy = [one.name for one in output.standards if one.reads_noise]
-            if needy and isinstance(output.comparison, Comparison) and output.comparison.noise is None:
+            if needy and isinstance(output.comparison, Comparison) and not output.comparison.evidence.arithmetics:
                 raise BadInput(
                     f"{dump.path}: this dump holds no noise, which {needy[0]} needs; `runner replay` works it out"
                 )
         outputs, warnings = judge_outputs(to_judge, self.listing)
-        kept = [warning for warning in dump.record["warnings"] if warning["code"] not in weak_pass.CODES]
+        kept = [warning for warning in dump.record["warnings"] if warning["code"] not in doubts.CODES]
         findings = [Finding(*pair) for pair in dump.manifest["findings"]]
+        if edited and (changed := _changes(dump, edited)):
+            said = f"the case's `{changed[0]}` has changed since the dump was made, so only a new run can judge it"
+            findings, outputs = [Finding("error", said)], []
         today = conclude(
             case,
             dump.manifest["environment"],
@@ -79,13 +92,37 @@ class Rejudge:
         return self._files.get((file, choices), {}).get(case_id)
 
 
-def _output(case: Case, label: str, comparison: Comparison | CaseStopped) -> OutputComparison:
+def _changes(dump: Dump, case: Case) -> list[str]:
+    """The keys in which today's case differs from the dump's, of those that its facts rest on."""
+
+    def facts(text: str) -> dict[str, Any]:
+        data = parse_documents(text, dump.path, str(dump.path), [])[0].data
+        inputs = data.get("inputs", {}).values()
+        for spec in (spec for spec in inputs if isinstance(spec, dict)):
+            spec.pop("file", None)  # whose path depends on the current folder
+        outputs = {
+            (name, key): table[key]
+            for name, table in output_tables(data).items()
+            for key in _BEHIND_AN_OUTPUT
+            if key in table
+        }
+        return {key: data.get(key) for key in _BEHIND_THE_FACTS} | {"outputs": outputs}
+
+    then, now = facts(dump.manifest["case"]), facts(write_document(standalone(case)))
+    return [key for key in then if then[key] != now[key]]
+
+
+def _output(case: Case, label: str, comparison: Comparison | CaseStopped, dump: Dump) -> OutputComparison:
     name = label.partition("[")[0]
     if isinstance(comparison, CaseStopped):
         return OutputComparison(label, case.template.standards_of(name, True), comparison)
     standards = case.template.standards_of(
         name, comparison.dtype.inexact or comparison.judge_as.inexact, comparison.dtype
     )
+    if isinstance(evidence := comparison.evidence, StoredEvidence) and "is_meant" not in evidence.entry:
+        specs, drawn = case.template.inputs, (dump.record.get("inputs") or {}).values()  # all that such a dump tells
+        states = any(spec.special or spec.file or (spec.values and not spec.draw) for spec in specs)
+        evidence.known["is_meant"] = states or any(0 in one.get("shape", ()) for one in drawn)
     return OutputComparison(label, standards, _as_stated(comparison, case, name))
 
 
@@ -98,7 +135,12 @@ def _as_stated(comparison: Comparison, case: Case, name: str) -> Comparison:
         return evaluate_plain(expression, case.values) if is_plain(expression, case.values) else stored
 
     output = next((output for output in case.template.outputs if output.name == name), Output(name))
-    k = stated(case.template.reduction_of(output), 1, comparison.k)
-    return replace(
-        comparison, k=max(k, 1), judge_as=dtype_named(stated(output.judge_as, comparison.dtype, comparison.judge_as))
-    )
+    k = max(stated(case.template.reduction_of(output), 1, comparison.k), 1)
+    judge_as = dtype_named(stated(output.judge_as, comparison.dtype, comparison.judge_as))
+    evidence = comparison.evidence
+    assert isinstance(evidence, StoredEvidence)
+    if judge_as is not comparison.judge_as:
+        evidence.stale = (
+            f"the dump's noise and baseline are for {comparison.judge_as}, not {judge_as}; run the case again"
+        )
+    return replace(comparison, k=k, judge_as=judge_as)

@@ -17,7 +17,7 @@ from runner.engine.operator import TorchOperator
 from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import Steps
 from runner.expr.parse import identifier
-from runner.measure.comparison import Baseline, UnusableBaseline
+from runner.measure.evidence import Baseline, UnusableBaseline
 from runner.reference.actual import compared
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
@@ -47,6 +47,7 @@ class Baselines:
         self.inputs, self.template = expectations.inputs, expectations.template
         self.spec = self.template.baseline
         self._by_position: list[Array | None] = []
+        self.may_be_the_op = True  # false where results are made up, as in an audit
         self.place = device if self.spec.on_device else CPU
 
     def of(self, expectation: Expected, actual: Array, dtype: DType) -> Baseline:
@@ -67,7 +68,7 @@ class Baselines:
             self.stored or self.spec.rounded_steps or expectation.ref.is_gradient
         )
         eps = FP32.eps if in_float32 else max(self.inputs.float_dtype.eps, FP32.eps)
-        return Baseline(values, eps, self._is_same_kernel(values, actual))
+        return Baseline(values, eps, self.may_be_the_op and self._is_same_kernel(values, actual))
 
     @functools.cached_property
     def _source(self) -> Callable[[Expected], Array] | CaseStopped:
@@ -121,7 +122,9 @@ class Baselines:
         widens = self.spec.kind == "fp32"
         hooks = torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach(), saved)
         with self.place.running("baseline"), hooks if upstreams and widens else contextlib.nullcontext():
-            golden = Golden(self.inputs, got, torch.float32, None if widens else native, self._held, self.place.library)
+            golden = Golden(
+                self.inputs, got, torch.float32, None if widens else native, self._held, self.place.library, _stored
+            )
             for ref, host in upstreams.items():
                 if getattr(result := golden.expected(ref), "requires_grad", False) and host.dtype.bits < 32:
                     held[result.data_ptr()] = host.dtype
@@ -135,11 +138,7 @@ class Baselines:
             return value
         if isinstance(value, list | tuple):
             return [self._held(name, item) for item in value]
-        dtype = self.inputs.float_dtype
-        rounded = round_to(value, dtype)
-        if getattr(rounded, "requires_grad", False):
-            rounded.register_hook(lambda gradient: round_to(gradient, dtype).to(gradient.dtype))
-        return rounded
+        return _stored(value, self.inputs.float_dtype)
 
     def _is_same_kernel(self, values: Array, actual: Array) -> bool:
         """It is if it makes the same calls in the same precision. Equal bits only confirm that: they prove nothing."""
@@ -159,6 +158,13 @@ class Baselines:
         if [step.code for _, step in steps] == [step.code for _, step in op]:
             return True
         return _vocabulary(steps) == _vocabulary(op) and identical()
+
+
+def _stored(value: Any, dtype: DType) -> Any:
+    rounded = round_to(value, dtype)
+    if getattr(rounded, "requires_grad", False):
+        rounded.register_hook(lambda gradient: round_to(gradient, dtype).to(gradient.dtype))
+    return rounded
 
 
 def _vocabulary(steps: Steps) -> set[str]:

@@ -13,6 +13,8 @@ from runner import machine
 from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
+from runner.engine.calls import Calls
+from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
@@ -21,8 +23,8 @@ from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.judge.case import conclude
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
+from runner.reference.large_noise import LARGE
 from runner.reference.site import site_for
-from runner.reference.slicing import LARGE
 from runner.results.types import (
     BAD,
     CaseDetails,
@@ -65,7 +67,7 @@ class Engine:
         finally:
             self._is_large = False
             self._set_threads(False)
-        if elements > _MANY_ELEMENTS:  # lazy values form cycles, which would keep large tensors for many more cases
+        if elements > _MANY_ELEMENTS:  # a golden is part of a cycle, which would keep large tensors for many more cases
             gc.collect()
         return record
 
@@ -117,12 +119,14 @@ class Engine:
         if variant := run.inputs.case.variant:
             tied = f"; {', '.join(run.tied)} not judged, as ties decide it" if run.tied else ""
             details["variant"] = variant.words + tied
+        if task.explained_by and any(output["status"] == "fail" for output in run.outputs):
+            details["within_rounding"] = run.meets(task.explained_by)
         if run.comparisons:
             details["golden_device"] = run.site.name
-        if run.guards:
-            details["guards"] = run.guards
-        if run.native:
-            run.native.complete(details)
+        if run.calls.guards:
+            details["guards"] = run.calls.guards
+        if run.calls.native:
+            run.calls.native.complete(details)
         record = task.lost or conclude(
             task.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
         )
@@ -141,11 +145,13 @@ class Engine:
             raise CaseStopped(reason, "skip")
         self.set_phase("inputs")
         try:
-            inputs = (
-                Inputs(case, self.options.seed, Dump(task.inputs).inputs())
-                if task.inputs
-                else self._drawing.inputs_of(case, lambda other: not reason_to_skip(other, self.environment))
-            )
+            if task.inputs:
+                inputs = Inputs(case, self.options.seed, Dump(task.inputs).inputs())
+            elif task.given is not None:
+                inputs = drawn(case, self.options.seed, task.given)
+                inputs.golden = task.golden
+            else:
+                inputs = self._drawing.inputs_of(case, lambda other: not reason_to_skip(other, self.environment))
         except BadInput as error:
             raise CaseStopped(str(error)) from None
         compile = None
@@ -154,16 +160,16 @@ class Engine:
                 self._compiler = Compiler(case.template, self.device)
             compile = functools.partial(self._compiler.compile, inputs=inputs)
         self._is_large = inputs.elements >= LARGE
-        site = site_for(self.options.golden_device, self.device, inputs)
-        return CaseRun(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports, site)
+        calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
+        return CaseRun(calls, site_for(self.options.golden_device, self.device, inputs))
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
-        formats = [host.format for host in inputs.tensors.values()]
-        wanted = {"internal_format": any(name not in (None, "ND") for name in formats)}
+        has_format = any(host.format not in (None, "ND") for host in inputs.tensors.values())
+        wanted = {"internal_format": True} if has_format else {}
         return self.device.switch(wanted | inputs.switches)
 
     def _count_graphs(self, run: CaseRun, details: CaseDetails) -> None:
-        if run.compile and self._compiler:
+        if run.calls.compile and self._compiler:
             details["graphs"] = count = self._compiler.graphs
             wanted = run.inputs.setting(run.template.compile.graphs, int, count)
             if wanted != count and run.got:

@@ -13,13 +13,15 @@ from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.engine.operator import Operator
 from runner.errors import BadInput, CaseStopped, describe
 from runner.reference.inputs import Inputs
-from runner.reference.outputs import differentiate, flatten
+from runner.reference.outputs import differentiate, keyed
 from runner.spec.seeds import seed_for
+from runner.spec.variant import UPSTREAM
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import working_in
+from runner.tensors.trail import Trail, recording
 
 _GUARDS = ("inputs", "bounds", "unwritten")
 
@@ -38,6 +40,9 @@ class Call:
         self.leaves: dict[str, torch.Tensor] = {}
         self.results: list[Any] = []
         self.mutable: set[str] = set()
+        self.differentiated: bool | None = None  # False from the start of its backward pass, and True from the end
+        watched = template.golden_calls_user_code and operator.calls_user_code and inputs.case.mode == "eager"
+        self.trail = Trail() if watched else None
         self._poisoned = True  # whether every result lies in memory that was filled beforehand
         names = operator.arguments
         needed = {*names, *template.mutates, *(template.grad.wrt if template.grad else ())}
@@ -66,9 +71,15 @@ class Call:
     def forward(self, reseed: bool = True) -> None:
         if reseed:
             self._seed(seed_for(self.inputs.seed, self.inputs.case.data_id, "the op") % 2**63)
-        with self._running("the op"):
+        with self._running("the op"), recording(self.trail):
             result = self.operator(self._arguments)
-        self.results = [] if result is None and self.template.mutates else flatten(result)
+        named = self.template.results
+        self.results = [None] * len(named)
+        if result is not None:
+            found = dict(keyed(result))
+            by_name = [(output.name,) for output in named]
+            keys = self.inputs.result_keys = by_name if found.keys() == set(by_name) else list(found)
+            self.results = [found[key] for key in keys]
         self._poisoned &= all(map(self._was_filled, self.results))
 
     def _seed(self, seed: int) -> None:
@@ -85,16 +96,21 @@ class Call:
 
     def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
         """The inputs' gradients, from the upstream gradients of the results at some positions."""
-        pairs = []
+        assert self.template.grad
+        self.differentiated, pairs = False, []
         for position, host in upstreams.items():
             if getattr(self.results[position], "requires_grad", False):
                 label = f"the upstream gradient of result {position}"
-                self.placed[label] = Placed(label, host, self.device, self.guarded)
+                advice = f"list `{UPSTREAM}` under `mutates` if that is meant"
+                self.placed[label] = Placed(label, host, self.device, self.guarded, advice)
+                if self.template.grad.overwrites_upstream:
+                    self.mutable.add(label)
                 pairs.append((self.results[position], self.placed[label].value))
         if not pairs:
             raise CaseStopped("no result of the op can be differentiated: it has no autograd formula", "fail")
         with self._running("the op's backward pass"):
-            gradients = differentiate(pairs, self.leaves)
+            gradients = differentiate(pairs, self.leaves, self.guarded and self.operator.allocates_in_python)
+        self.differentiated = True
         self._poisoned &= all(map(self._was_filled, gradients.values()))
         zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
@@ -133,7 +149,7 @@ class Call:
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
         damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]
-        damage += self._poison.damage()
+        damage += self._poison.margins.damage()
         self.device.needs_restart |= any(guard == "bounds" for guard, _ in damage)
         return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]
 

@@ -1,106 +1,175 @@
-"""A kernel and a reference that are Python functions, as a case with no file."""
+"""Describes a kernel and a reference that are Python functions as a case, which the engine then runs as any other.
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+The reference runs first. What it returns, overwrites and can differentiate becomes the case's `outputs`, `mutates` and
+`grad`, and that run serves as the golden.
+"""
+
+import contextlib
+import os
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from runner.devices.base import CPU
-from runner.devices.torch_state import default_settings
-from runner.engine.comparisons import Comparisons
-from runner.errors import CaseStopped
-from runner.expr.parse import Expression
+from runner.devices.base import CPU, Device
+from runner.devices.discovery import open_device
+from runner.devices.torch_state import Settings, default_settings
+from runner.engine.arguments import Arguments, identifier_for
+from runner.engine.callables import Kernel, Reference
+from runner.engine.engine import Engine
+from runner.engine.task import EngineOptions, Task
+from runner.errors import BadInput, CaseStopped
+from runner.expr.parse import Expression, identifier
 from runner.load.options import LoadOptions
+from runner.load.outputs import output_tables
+from runner.load.standard_cache import kept
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
-from runner.load.yaml_io import parse_documents
-from runner.measure.comparison import OutputComparison
-from runner.reference.expected import ExpectedOutputs
+from runner.load.yaml_io import Document
+from runner.reference.expected import first_golden
+from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs
-from runner.reference.outputs import flatten
-from runner.spec.case import RESULT, Case, Input, Output
-from runner.spec.standard import Standard, StandardSet
-from runner.tensors.array import Array
-from runner.tensors.coerce import as_array
-from runner.tensors.host_tensor import HostTensor, InputValues
+from runner.reference.outputs import has_names
+from runner.results.build import case_record
+from runner.results.types import CaseRecord
+from runner.spec.case import KERNEL, REFERENCE, RESULT, Case
+from runner.spec.standard import Standard
 from runner.tensors.torch_bridge import torch
 
+_FROM_THE_CALL = ("op", "program", "golden", "inputs", "matrix", "where", "seeds", "sequence", "definitions", "variant")
+_SHAPING_THE_GOLDEN = ("dtype", "let", "golden_dtype", "grad")
 
-def compare_functions(
-    kernel: Callable[..., Any],
-    reference: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    standards: tuple[Standard, ...],
-) -> list[OutputComparison]:
-    """Calls both, and sets each result beside the reference's. Raises CaseStopped, and whatever the kernel raises.
 
-    Judge the comparisons under `default_settings`, as they may call the reference again.
-    """
-    leaves, structure = tree_flatten((tuple(args), dict(kwargs)))
-    places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor | np.ndarray)]
-    data: InputValues = {f"x{place}": _copied(leaves[place]) for place in places}
+class FunctionCase:
+    """One call of `check_op`. Make it in the caller's own settings, under which the kernel is to run."""
 
-    def on_copies(*copies: Any) -> Any:
-        changed = dict(zip(places, copies, strict=True))
-        given, named = tree_unflatten([changed.get(place, leaf) for place, leaf in enumerate(leaves)], structure)
-        return [result for result in flatten(reference(*given, **named)) if result is not None]
+    def __init__(
+        self,
+        kernel: Callable[..., Any],
+        reference: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        keys: Mapping[str, Any],
+        standards: tuple[Standard, ...] = (),
+    ) -> None:
+        for key in keys.keys() & {*_FROM_THE_CALL, "timeout"}:
+            why = "the kernel runs in your own process" if key == "timeout" else "the call itself says that"
+            raise BadInput(f"case= cannot have the key `{key}`, as {why}")
+        self.keys, self.standards = dict(keys), standards
+        self.arguments = Arguments(kernel, reference, args, kwargs)
+        self.reference = Reference(reference, self.arguments, Settings.now())
+        self.kernel = Kernel(kernel, self.reference)
 
-    results = [as_array(result) for result in flatten(kernel(*args, **kwargs)) if result is not None]
-    if not results:
-        raise CaseStopped("nothing was judged: the kernel gave no result; return what it overwrites")
-    got = {"out" if len(results) == 1 else f"out{position}": result for position, result in enumerate(results)}
-    with default_settings():
-        expectations = ExpectedOutputs(
-            Inputs(_case(reference, on_copies, data, got, standards), 0, data), got, len(got)
+    def run(self, vary: Callable[[Case], list[Case]] | None = None) -> list[CaseRecord]:
+        """The record of the case, or of each of its variants. The caller's tensors end as the kernel left them."""
+        with _as_in_a_worker(self.arguments.device) as device:
+            try:
+                case, golden = self.described(varied=vary is not None)
+            except CaseStopped as stop:
+                self.kernel.error = stop.__cause__
+                return [case_record("", "", 0, stop.status, str(stop), {})]
+            engine = Engine(EngineOptions(golden_device="cpu"), device, lambda phase: None)
+            given = self.arguments.hosts(device)
+            tasks = [
+                Task(one, given=given, golden=None if one.variant else golden)
+                for one in (vary(case) if vary else [case])
+            ]
+            records = [engine.run(task) for task in tasks]
+        self.arguments.update(self.kernel.first_tensors)
+        return records
+
+    def described(self, varied: bool = False) -> tuple[Case, Golden | None]:
+        """The case, and its golden if that has run. Raises CaseStopped if the reference raises."""
+        arguments, reference, keys = self.arguments, self.reference, self.keys
+        document = {"inputs": arguments.described(varied)} | ({"grad": arguments.wrt} if arguments.wrt else {})
+        if "raises" in keys:
+            return self._case(document | keys), None
+        sketch = self._case(document | {key: keys[key] for key in _SHAPING_THE_GOLDEN if key in keys})
+        golden = first_golden(Inputs(sketch, 0, given=arguments.hosts(CPU)), {})
+        changed = golden.changed_inputs()
+        reference.stand_ins = reference.stand_ins or list(keys.get("mutates", ()))
+        written = keys.get("mutates", ())
+        mutates = dict.fromkeys([*changed, *reference.replaced]) | (
+            dict.fromkeys(written) if isinstance(written, list) else dict(written)
         )
-    if len(expectations.golden.results) != len(got):
-        said = f"the kernel gave {len(got)} result(s), but the reference gives {len(expectations.golden.results)}"
-        raise CaseStopped(said, "fail")
-    if expectations.problems:
-        raise expectations.problems[0]
-    comparisons = Comparisons(expectations, CPU)
-    return [comparisons.of_result(one, got) for one in expectations.outputs]
+        outputs, inferred = self._outputs(golden, mutates)
+        document |= keys | {"outputs": outputs, "mutates": mutates}
+        if "grad" not in keys:
+            smooth = [
+                name for name, one in zip(outputs, golden.results, strict=False) if getattr(one, "requires_grad", 0)
+            ]
+            smooth = [name for name in smooth if not outputs[name].keys() & {"ignore", "actual"}]
+            document["grad"] = arguments.wrt and smooth and {"wrt": arguments.wrt, "of": smooth}
+        document = {key: value for key, value in document.items() if value or key in keys}
+        return self._case(document, inferred), None if "batch" in keys else golden
+
+    def _outputs(self, golden: Golden, mutates: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
+        """The case's `outputs`, and the names of those whose dtype is the reference's."""
+        reference, paths = self.reference, self.reference.keys
+        names: list[str] = []
+        for position, path in enumerate(paths):
+            plain = "out" if len(paths) == 1 else f"out{position}"
+            names.append(identifier_for(path if has_names([path]) else [plain], [*names, *self.arguments.names]))
+        written = output_tables(self.keys)
+        own = [name for name in written if name not in mutates and not name.startswith("grad.")]
+        if not set(own) <= set(names):  # the caller names them by position, as a case does
+            if has_names(paths) or len(own) != len(names):
+                raise BadInput(f"case= names the outputs {', '.join(own)}, but the reference gives {', '.join(names)}")
+            names = own
+        outputs: dict[str, Any] = {}
+        for name, value, dtype in zip(names, golden.results, reference.dtypes, strict=True):
+            outputs[name] = {"ignore": True} if value is None else {"dtype": dtype.name} if dtype else {}
+        outputs |= {name: {"ignore": True} for name in reference.replaced}
+        inferred = frozenset(name for name in names if "dtype" not in written.get(name, {}))
+        return outputs | {name: outputs.get(name, {}) | table for name, table in written.items()}, inferred
+
+    def _case(self, document: dict[str, Any], inferred: frozenset[str] = frozenset()) -> Case:
+        code = getattr(self.reference.function, "__code__", None)
+        file, line = (code.co_filename, code.co_firstlineno) if code else ("the reference", 1)
+        names, standards = self.arguments.names, self.standards
+
+        def load(catalogue: Catalogue) -> Case:
+            data = {"name": "call", "op": 0, "golden": 0} | document | ({} if names else {"inputs": {}})
+            source = Document(Path(os.getcwd(), "case"), "case=", 1, data, catalogue.problems)
+            case, *others = cases_of([source], catalogue, LoadOptions())
+            if others:
+                raise BadInput("case= describes one call, so none of its keys may list several values")
+            template = replace(
+                case.template,
+                op=((RESULT, _call_of("kernel", names, line)),),
+                golden=((RESULT, _call_of("reference", names, line)),),
+                results=tuple(replace(one, or_wider=one.name in inferred) for one in case.template.results),
+            )
+            if standards:
+                template = replace(template, standards=replace(template.standards, chosen=standards))
+            return replace(case, template=replace(template, file=file, line=line))
+
+        case = kept((document, sorted(inferred), [one.digest for one in standards], file, line), load)
+        return replace(case, values={**case.values, KERNEL: self.kernel, REFERENCE: self.reference})
 
 
-def _copied(value: Any) -> HostTensor:
-    """Taken before the kernel runs, which may overwrite it."""
-    array = as_array(value)
-    return HostTensor(
-        Array(np.array(array.dense()), array.dtype), form="numpy" if isinstance(value, np.ndarray) else "tensor"
-    )
+def _call_of(role: str, names: Sequence[str], line: int) -> Expression:
+    """The symbol tells the rest of the engine that this is a user's code."""
+    symbol, variables = f"module.runner.engine.callables.{role.title()}.__call__", (f"_{role}", *names)
+    code = f"{identifier(symbol)}({', '.join(variables)})"
+    return Expression(f"{role}({', '.join(names)})", code, variables, (symbol,), line=line)
 
 
-@functools.cache
-def _blank_case() -> Case:
-    catalogue = Catalogue()
-    documents = parse_documents("{op: 0, golden: 0}", Path("function"), "function", catalogue.problems)
-    return cases_of(documents, catalogue, LoadOptions())[0]
-
-
-def _case(
-    reference: Any,
-    on_copies: Callable[..., Any],
-    data: InputValues,
-    got: Mapping[str, Array],
-    standards: tuple[Standard, ...],
-) -> Case:
-    """Its golden is the one call of the reference, and each output's dtype is the one that the kernel gave."""
-    blank, code = _blank_case(), getattr(reference, "__code__", None)
-    line = code.co_firstlineno if code else 1
-    call = Expression("reference(...)", f"reference({', '.join(data)})", ("reference", *data), line=line)
-    template = replace(
-        blank.template,
-        file=code.co_filename if code else getattr(reference, "__name__", "reference"),
-        line=line,
-        inputs=tuple(map(Input, data)),
-        op=((RESULT, Expression("kernel(...)", "kernel", ("kernel", *data))),),
-        golden=((RESULT, call),),
-        results=tuple(Output(name, dtype=Expression("", repr(array.dtype.name))) for name, array in got.items()),
-        standards=StandardSet(standards),
-    )
-    return replace(blank, template=template, values={**blank.values, "reference": on_copies})
+@contextlib.contextmanager
+def _as_in_a_worker(name: str) -> Iterator[Device]:
+    """The device, with torch's defaults. The caller gets back its own settings, switches and random generators."""
+    device = open_device(name)
+    switches, states = device.switches(), (random.getstate(), np.random.get_state())
+    forked = torch.random.fork_rng([] if device is CPU else [int(name.partition(":")[2])], device_type=device.kind)
+    with default_settings(), forked:
+        device.usual = switches
+        try:
+            yield device
+        finally:
+            device.switch({})
+            device.usual = {}
+            random.setstate(states[0])
+            np.random.set_state(states[1])

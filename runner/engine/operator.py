@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from runner.devices.base import Device
 from runner.expr.evaluate import STEP_FILE, Steps
 from runner.reference.inputs import Inputs
-from runner.spec.case import RESULT
+from runner.spec.case import KERNEL, RESULT
 
 Compile = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -33,12 +33,15 @@ class TorchOperator:
         self.steps, self.file = steps, inputs.case.template.file
         with inputs.errors_at("the op", steps[0][1].line):
             function, self.arguments = device.library.function(steps)
-        self._function = compile(function) if compile else function
+        self._compile = compile if KERNEL in self.arguments else None  # a Python kernel, without its wrapping
+        self._function = compile(function) if compile and not self._compile else function
         self.code = "\n".join(step.code for _, step in steps)
         self.calls_user_code = any(step.calls_user_code for _, step in steps)
         self.allocates_in_python = not compile and (self.calls_user_code or any(step.allocates for _, step in steps))
 
     def __call__(self, values: Sequence[Any]) -> Any:
+        if self._compile:
+            values = [values[0].compiled(self._compile), *values[1:]]
         return self._function(*values)
 
     def place_of(self, error: BaseException) -> str:

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from runner.imports import Import
 from runner.load.options import LoadOptions
 from runner.results.types import CaseRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case
+from runner.spec.standard import Standard
+
+if TYPE_CHECKING:
+    from runner.tensors.host_tensor import InputValues
 
 GOLDEN_DEVICES = ("auto", "cpu", "device")
 
@@ -37,4 +42,7 @@ class Task:
     case: Case
     inputs: Path | None = None  # a dump whose inputs take the place of drawn ones
     baseline: Path | None = None  # a dump whose results take the place of the case's baseline
+    given: "InputValues | None" = None  # a Python caller's own tensors, likewise
+    golden: Any = None  # of those tensors, if it has run already
+    explained_by: Standard | None = None  # under which a failing result is judged too, for `within_rounding`
     lost: CaseRecord | None = None  # the record of a crash or a hang: only the inputs are wanted, for a dump

@@ -1,5 +1,6 @@
 """mode: compile. Counts the graphs, and makes sure that a compiled one is what ran."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from runner.reference.inputs import Inputs
 from runner.reference.outputs import flatten
 from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import DYNAMO, inductor, tree_map_only
 
 _UNCOMPILED = "eager"  # the one backend whose declared job is to run the graph as it is
 
@@ -19,9 +21,7 @@ class Compiler:
     """Holds what has been compiled: for one case, or for all of a sequence."""
 
     def __init__(self, template: Template, device: Device) -> None:
-        import torch._dynamo
-
-        self.template, self.device, self.dynamo = template, device, torch._dynamo
+        self.template, self.device, self.dynamo = template, device, importlib.import_module(DYNAMO)
         self.dynamo.reset()
         self.dynamo.config.suppress_errors = False
         for limit in ("cache_size_limit", "accumulated_cache_size_limit"):  # past these, calls run uncompiled
@@ -79,9 +79,7 @@ class Compiler:
         return backend
 
     def _look_up(self, backend: Any, dynamic: bool | None) -> Any:
-        if backend == "inductor":  # as torch.compile does; a device's package may load its support in this wrapper
-            return torch._TorchCompileInductorWrapper(None, None, dynamic)
-        return self.dynamo.lookup_backend(backend)
+        return inductor(dynamic) if backend == "inductor" else self.dynamo.lookup_backend(backend)
 
     def _is_on_host(self, graph: torch.fx.GraphModule) -> bool:
         """Whether a graph that is meant for an accelerator computes tensors, and none of them there."""
@@ -138,7 +136,7 @@ def _compile_for_device(function: Callable[..., Any], options: dict[str, Any], d
             return sent[-1][1]
 
         are_arrays = tuple(any(isinstance(item, np.ndarray) for item in flatten(value)) for value in arguments)
-        moved = torch.utils._pytree.tree_map_only(np.ndarray, send, arguments)
+        moved = tree_map_only(np.ndarray, send, arguments)
         result = compiled(are_arrays, *moved)
         for array, tensor in sent:
             np.copyto(array, tensor.cpu().numpy())

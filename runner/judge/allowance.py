@@ -12,11 +12,11 @@ _MOST_ELEMENTS = 0.1  # the share that may have a wide allowance, as those near 
 
 def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
     """In words, with the step that causes it, if the noise of this arithmetic is a large share of the result."""
-    deviations = comparison.noise.under.get(arithmetic) if comparison.noise else None
-    if deviations is None or deviations.whole.known is None:
+    deviations = comparison.evidence.known.get(f"noise {arithmetic}")
+    if deviations is None:
         return None
     step, dtype = comparison.golden.size // _SAMPLE | 1, comparison.judge_as
-    golden, noise = np.abs(comparison.golden.every(step).values()), deviations.whole.known.every(step).values()
+    golden, noise = np.abs(comparison.golden.every(step).values()), deviations.every(step).values()
     judged = np.isfinite(golden) & (noise > 0)
     if comparison.valid is not None:
         judged &= comparison.valid.read_codes(0, comparison.golden.size)[::step]
@@ -31,6 +31,5 @@ def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
         return None
     share = float(np.median(allowed[wide] / sizes[wide]))
     amount = f"{share:.1%} of the result" if share < 1 else "more than the result itself"
-    return (
-        f"rounding could explain an error of {amount}; the noise grows most at {deviations.cause.get() or 'the result'}"
-    )
+    step_at_fault = comparison.evidence.noisiest_step(arithmetic) or "the result"
+    return f"rounding could explain an error of {amount}; the noise grows most at {step_at_fault}"

@@ -1,59 +1,82 @@
 """Judges arrays that come with no case: from Python, or from another harness's files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from runner.dtypes import DType
-from runner.errors import BadInput
-from runner.judge.judge import judge
-from runner.judge.outcome import MissingBaseline
-from runner.judge.weak_pass import weak_pass_warnings
-from runner.measure.comparison import Baseline, Comparison
-from runner.measure.lazy import Lazy
-from runner.results.types import CaseWarning
-from runner.results.verdict import MismatchLimits, Verdict
+from runner.errors import BadInput, CaseStopped
+from runner.judge.judge import MissingBaseline, ending, verdict_on
+from runner.measure.comparison import Comparison, OutputComparison
+from runner.measure.evidence import WRITTEN_OUT, Baseline, Evidence
+from runner.results.build import case_record
+from runner.results.types import CaseRecord, CaseWarning
+from runner.results.verdict import MismatchLimits
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
 
 
+@dataclass(frozen=True)
+class Arrays:
+    """All the facts that there are."""
+
+    actual: Array
+    golden: Array
+    baseline: Array | None = None
+    reduction: int = 1
+    valid: Mask | None = None
+    judge_as: DType | None = None
+
+
 def judge_arrays(
-    actual: Array,
-    golden: Array,
+    given: Arrays,
     standards: Sequence[Standard],
     listing: MismatchLimits,
-    *,
-    baseline: Array | None = None,
     baseline_option: str,
-    reduction: int = 1,
-    valid: Mask | None = None,
-    judge_as: DType | None = None,
-    warnings: list[CaseWarning] | None = None,
-) -> Verdict:
-    """`baseline_option` is how the caller's user would give a baseline. Doubts about a pass go to `warnings`."""
-    if judge_as and judge_as.inexact != actual.dtype.inexact:
-        raise BadInput(f"a result of {actual.dtype} cannot be judged as {judge_as}; only one of them is a float format")
+    warnings: Sequence[CaseWarning] = (),
+    allow: Collection[str] = (),
+    deny: Collection[str] = (),
+) -> CaseRecord:
+    """The record of a case with one output and no name. `baseline_option` is how the user would give a baseline."""
     if needy := [one.name for one in standards if one.reads_noise]:
         raise BadInput(
             f"the standard {needy[0]} works out the noise from the golden's formula, and here there is none; "
             "use a case or runner.assert_op, or another standard"
         )
-    second: Lazy[Baseline] = Lazy()
+    try:
+        verdict = verdict_on(OutputComparison("out", tuple(standards), _comparison(given)), listing)
+    except MissingBaseline as error:
+        raise BadInput(f"{error}: give {baseline_option}, another implementation's result in the same dtype") from None
+    outputs, warnings = [verdict.as_record("out")], [*(warnings if verdict.passed else ()), *verdict.warnings]
+    if verdict.passed and not given.actual.size and not warnings:
+        warnings.append(
+            {"code": "empty", "message": "the tensors are empty, so no value was compared", "advisory": True}
+        )
+    end, _ = ending(outputs, (), warnings, allow, deny)
+    message = end.message if verdict.passed else verdict.message
+    return case_record("", "", 0, end.status, message, {"outputs": outputs, "warnings": warnings})
+
+
+def _comparison(given: Arrays) -> Comparison | CaseStopped:
+    actual, golden, baseline, judge_as = given.actual, given.golden, given.baseline, given.judge_as
+    if judge_as and judge_as.inexact != actual.dtype.inexact:
+        raise BadInput(f"a result of {actual.dtype} cannot be judged as {judge_as}; only one of them is a float format")
+    # Nothing tells how the golden was made. But one value, or a few that differ, have been chosen one by one.
+    is_chosen = golden.size == 1 or (golden.size <= WRITTEN_OUT and len(np.unique(golden.dense())) > 1)
+    evidence = Evidence({"is_meant": is_chosen})
     if baseline is not None:
         if baseline.shape != golden.shape:
             raise BadInput(f"the baseline has the shape {list(baseline.shape)}, but the golden {list(golden.shape)}")
         if baseline.dtype.is_complex and not actual.dtype.is_complex:
             raise BadInput(f"the baseline is complex, but the result is {actual.dtype}")
-        second = Lazy(known=Baseline(baseline, baseline.dtype.eps if baseline.dtype.inexact else 0.0))
-    comparison = Comparison(actual, golden, actual.dtype, judge_as or actual.dtype, reduction, valid, second)
-    try:
-        verdict = judge(comparison, standards, listing)
-    except MissingBaseline as error:
-        raise BadInput(f"{error}: give {baseline_option}, another implementation's result in the same dtype") from None
-    if warnings is not None and verdict.passed:
-        if actual.size == 0:
-            warnings.append({"code": "empty", "message": "the tensors are empty, so no value was compared"})
-        with np.errstate(all="ignore"):
-            doubts = weak_pass_warnings(comparison, standards, verdict)
-            warnings += [{"code": code, "message": text} for code, text in doubts]
-    return verdict
+        evidence.known["baseline"] = Baseline(baseline, baseline.dtype.eps if baseline.dtype.inexact else 0.0)
+    if golden.dtype.inexact and not actual.dtype.inexact and _holds_fractions(golden):
+        return CaseStopped(f"the dtype is {actual.dtype}, but the golden holds fractions that it cannot show", "fail")
+    return Comparison(actual, golden, actual.dtype, judge_as or actual.dtype, given.reduction, given.valid, evidence)
+
+
+def _holds_fractions(golden: Array) -> bool:
+    """No case states the dtype here. Whole numbers may stand for a quantised golden, but not for one within 1 of 0."""
+    values = golden.every(golden.size >> 12 | 1).values().real
+    return bool(values.size > 1 and (np.abs(values) <= 1).all() and (values != np.rint(values)).mean() > 0.25)

@@ -1,17 +1,33 @@
-"""A case's status, from its outputs' verdicts and its other findings, with `xfail` and `--deny` applied."""
+"""A case's record, from its outputs' verdicts and its other findings."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from runner.errors import describe
 from runner.judge.describe import describe_case
-from runner.results.build import case_record, overall
-from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding
-from runner.spec.case import Case
+from runner.judge.doubts import OF_WEAK_DATA
+from runner.judge.judge import MissingBaseline, ending, verdict_on
+from runner.measure.comparison import OutputComparison
+from runner.results.build import case_record
+from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding, OutputRecord
+from runner.results.verdict import MismatchLimits, Verdict
+from runner.results.warning_codes import refusal
+from runner.spec.case import Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.tensors.host_tensor import HostTensor
 
-_OF_WEAK_DATA = ("golden-constant", "golden-nan", "all-overflow", "vacuous", "wide-allowance", "empty")
+
+def judge_outputs(
+    outputs: Iterable[OutputComparison], limits: MismatchLimits | None
+) -> tuple[list[OutputRecord], list[CaseWarning]]:
+    """Each output's entry in the record, and the warnings of them all."""
+    verdicts = {}
+    for output in outputs:
+        try:
+            verdicts[output.name] = verdict_on(output, limits)
+        except MissingBaseline as missing:
+            verdicts[output.name] = Verdict("error", str(missing), " + ".join(one.name for one in output.standards))
+    records = [verdict.as_record(name) for name, verdict in verdicts.items()]
+    return records, [warning for verdict in verdicts.values() for warning in verdict.warnings]
 
 
 def conclude(
@@ -23,44 +39,32 @@ def conclude(
     deny: Collection[str] = (),
 ) -> CaseRecord:
     """The record of a case that has ended. `tensors` are its inputs, if they were drawn."""
-    ending = overall(details.get("outputs", ()), findings)
+    template = case.template
     details = {**describe_case(case, tensors), "device": environment["device"], **details}
-    excusable = ending.status == "pass" or "xfail" not in deny
-    if excusable and ending.status != "skip" and details.get("phase", "op") == "op":  # an xfail is about the op alone
-        expected = _with_xfail(case, environment, ending)
-        unjudged = [finding.message for finding in findings if finding.status == "error"]
-        if expected.status != "xfail":
-            ending = expected
-        elif ending.status == "fail" and details.get("outputs") and unjudged:  # a known fault excuses no other error
-            ending = Finding("error", "; ".join(unjudged))
-            expected = _with_xfail(case, environment, ending)
-        if expected.status == "xfail":
-            details["excused"] = f"{ending.status}: {ending.message}"
-            ending = expected
-    if case.variant and not case.variant.salt:  # extreme data on purpose; the plain case tells whether it is weak
-        details["warnings"] = [one for one in details.get("warnings", []) if one["code"] not in _OF_WEAK_DATA]
-    if case.variant and ending.status in BAD:
-        ending = Finding(ending.status, f"{details['variant']}: {ending.message}")
-    ending = with_denial(ending, details.get("warnings", ()), deny)
-    return case_record(case.id, case.template.file, case.template.line, ending.status, ending.message, details)
+    if case.variant:
+        _excuse_weak_data(case, details)
+    xfails: Sequence[SkipOrXfail] = ()
+    if details.get("phase", "op") == "op" and not any(one.status == "skip" for one in findings):  # about the op alone
+        try:
+            xfails = applicable(template.xfails, case, environment)
+        except Exception as error:
+            findings = [*findings, Finding("error", f"the `when` of an xfail raised {describe(error)}")]
+    outputs, warnings = details.get("outputs", ()), details.get("warnings", ())
+    # A known fault need not show on a variant's data.
+    end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass=bool(case.variant))
+    if excused:
+        details["excused"] = f"{excused.status}: {excused.message}"
+    if end.status == "skip" and (kind := "left-out" if "left_out" in details else "skip") in deny:
+        end = Finding("error", f"--deny {kind} refuses this: {end.message}")
+    if case.variant and end.status in BAD:
+        end = Finding(end.status, f"{details['variant']}: {end.message}")
+    return case_record(case.id, template.file, template.line, end.status, end.message, details)
 
 
-def with_denial(ending: Finding, warnings: Iterable[CaseWarning], deny: Collection[str]) -> Finding:
-    """An error in place of a pass that has a denied warning. `deny` holds codes, or `all`."""
-    denied = [f"{one['message']} ({one['code']})" for one in warnings if one["code"] in deny or "all" in deny]
-    if ending.status == "pass" and denied:
-        return Finding("error", f"--deny refuses this pass: {'; '.join(dict.fromkeys(denied))}")
-    return ending
-
-
-def _with_xfail(case: Case, environment: Environment, ending: Finding) -> Finding:
-    try:
-        xfails = applicable(case.template.xfails, case, environment)
-    except Exception as error:
-        return Finding("error", f"the `when` of an xfail raised {describe(error)}")
-    for xfail in xfails:
-        if ending.status in xfail.statuses and re.search(xfail.matches, ending.message):
-            return Finding("xfail", xfail.reason)
-    if xfails and ending.status == "pass" and not case.variant:  # a known fault need not show on other data
-        return Finding("xpass", f"this passes, but is marked xfail: {xfails[0].reason}")
-    return ending
+def _excuse_weak_data(case: Case, details: CaseDetails) -> None:
+    """A plan asks for its odd data, on which float32 may be a poor baseline too. The record notes what that cost."""
+    codes = OF_WEAK_DATA | {"baseline-poor"} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
+    warnings = details.get("warnings", [])
+    details["warnings"] = [one for one in warnings if one["code"] not in codes]
+    if refusal([one for one in warnings if one["code"] in codes]):
+        details["weak_data"] = True

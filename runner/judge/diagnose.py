@@ -180,7 +180,7 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
 
 def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Pattern]:
     """Its errors must be as large as the result's in most of the wrong elements, on the whole, and at the worst."""
-    baseline = comparison.baseline.known
+    baseline = comparison.known_baseline
     if baseline is None:
         return
     error, other = np.abs(wrong["actual"] - wrong["golden"]), np.abs(wrong["baseline"] - wrong["golden"])

@@ -1,29 +1,111 @@
-"""Judges one comparison under some standards."""
+"""The order of the decisions that lead from a result to a verdict. Every way in comes through here.
 
-from collections.abc import Sequence
+For each output, `verdict_on` asks in turn:
+
+1. Is it of the right kind? (`_judge`)
+2. Does each standard hold? (`_apply`) A standard that reads noise is tried under each arithmetic, from the tightest.
+   A baseline that is unusable, or is the kernel itself, is set aside. With no noise, the fallback standard judges.
+3. If it failed, why? If it passed, would a plainly wrong result have passed too?
+
+For the case, `ending` then takes the gravest of its parts, refuses a pass that checked nothing, and applies `xfail`
+and `--deny`.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from runner.errors import BadInput
+from runner.errors import BadInput, CaseStopped, describe
+from runner.expr.formula import NOISE, SHARED_NOISE, reads
 from runner.judge.allowance import wide_allowance
 from runner.judge.diagnose import diagnose
+from runner.judge.doubts import doubts_about
 from runner.judge.mismatches import find_mismatches
-from runner.judge.outcome import apply_standard
-from runner.measure.comparison import Comparison
-from runner.measure.noise import NoNoise
-from runner.results.types import SEVERITY
+from runner.judge.outcome import ROUNDED_ONCE, Outcome, equality, failures, measured, with_no_noise
+from runner.measure.comparison import Comparison, OutputComparison
+from runner.measure.evidence import Evidence, NoNoise, NotJudged, UnusableBaseline
+from runner.results.types import SEVERITY, CaseWarning, Diagnosis, Finding, OutputRecord, Status
 from runner.results.verdict import MismatchLimits, Verdict
+from runner.results.warning_codes import refusal
+from runner.spec.case import SkipOrXfail
 from runner.spec.standard import Standard
+from runner.tensors.formats import ulp
 
 _USUAL_LIMITS = MismatchLimits()
+_SAMPLE = 4096
+_BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
+
+
+class MissingBaseline(NotJudged):
+    """A standard requires a baseline, and there is none."""
+
+
+def ending(
+    outputs: Iterable[OutputRecord],
+    findings: Sequence[Finding],
+    warnings: Sequence[CaseWarning],
+    allow: Collection[str] = (),
+    deny: Collection[str] = (),
+    xfails: Sequence[SkipOrXfail] = (),
+    may_pass: bool = False,
+) -> tuple[Finding, Finding | None]:
+    """How a case ends; and how it would have ended, if an xfail excuses it. With `may_pass` there is no `xpass`."""
+    parts = [*findings, *(Finding(one["status"], f"{one['name']}: {one.get('message', '')}") for one in outputs)]
+    parts.sort(key=lambda part: SEVERITY.index(part.status))
+    if not parts:
+        parts = [Finding("error", "nothing was judged: the op gave no result that is not ignored")]
+    end = Finding(parts[0].status, "; ".join(dict.fromkeys(part.message for part in parts if part.status != "pass")))
+    if end.status == "pass" and (said := refusal(warnings, allow)):
+        return Finding("error", said), None
+    if end.status == "pass" and xfails and not may_pass:
+        return Finding("xpass", f"this passes, but is marked xfail: {xfails[0].reason}"), None
+
+    def excuse(finding: Finding) -> str | None:
+        fitting = (one for one in xfails if finding.status in one.statuses and re.search(one.matches, finding.message))
+        return None if "xfail" in deny else next((one.reason for one in fitting), None)
+
+    unjudged = [finding.message for finding in findings if finding.status == "error"]
+    if end.status == "fail" and unjudged and len(parts) > len(findings) and excuse(end) is not None:
+        end = Finding("error", "; ".join(unjudged))  # a known fault excuses no other error
+    if (reason := excuse(end)) is not None:
+        return Finding("xfail", reason), end
+    return with_denial(end, warnings, deny), None
+
+
+def with_denial(end: Finding, warnings: Iterable[CaseWarning], deny: Collection[str]) -> Finding:
+    """An error in place of a pass that has a denied warning. `deny` holds codes, or `all`."""
+    denied = [f"{one['message']} ({one['code']})" for one in warnings if one["code"] in deny or "all" in deny]
+    if end.status == "pass" and denied:
+        return Finding("error", f"--deny refuses this pass: {'; '.join(dict.fromkeys(denied))}")
+    return end
+
+
+def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verdict:
+    """One output's verdict, with any reasons to doubt a pass among its warnings. Raises MissingBaseline."""
+    comparison, standards = output.comparison, output.standards
+    if isinstance(comparison, CaseStopped):
+        return Verdict(comparison.status, str(comparison), " + ".join(standard.name for standard in standards))
+    verdict, warnings = judge(comparison, standards, listing), list[CaseWarning]()
+    with np.errstate(all="ignore"):
+        if verdict.passed:
+            applied = list(map(_fallback, standards)) if verdict.no_noise else standards
+            warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
+        elif verdict.mismatches:
+            verdict = replace(verdict, diagnosis=(*verdict.diagnosis, *_further_causes(comparison, standards)))
+    if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":
+        warnings.append({"code": "baseline-unusable", "message": f"judged without the baseline: {flaw}"})
+    for warning in warnings:
+        warning["message"] = f"{output.name}: {warning['message']}"
+    return replace(verdict, warnings=tuple(warnings)) if warnings else verdict
 
 
 def judge(
     comparison: Comparison, standards: Sequence[Standard], listing: MismatchLimits | None = _USUAL_LIMITS
 ) -> Verdict:
-    """All the standards must hold. Without a listing there is no second pass, and so no count of mismatches.
+    """Whether all the standards hold. Without a listing there is no second pass, and so no count of mismatches.
 
     Raises MissingBaseline if a standard requires one and there is none.
     """
@@ -45,6 +127,26 @@ def _fallback(standard: Standard) -> Standard:
     return replace(standard.fallback, ignores_judge_as=standard.ignores_judge_as) if standard.fallback else standard
 
 
+def _passes(comparison: Comparison, standards: Sequence[Standard]) -> bool:
+    try:
+        return _judge(comparison, standards, None).passed
+    except (MissingBaseline, NoNoise):  # it has failed all that needs no more evidence
+        return False
+
+
+def _further_causes(comparison: Comparison, standards: Sequence[Standard]) -> Iterator[Diagnosis]:
+    """What only more evidence can tell about a failure."""
+    evidence = comparison.evidence
+    if count := evidence.unwritten():
+        text = f"{count} wrong element(s) hold what their memory was filled with, so they were never written"
+        yield {"kind": "unwritten", "text": text}
+    elif evidence.known.get("noise wide") and all(one.arithmetic for one in standards):
+        for switch in evidence.switches():
+            if _passes(replace(comparison, evidence=Evidence.of_noise(evidence.noise(switch))), standards):
+                advice = f"if the kernel is meant to use it, give the case `switches: {{{switch}: true}}`"
+                yield {"kind": "switch", "text": f"{switch.upper()} explains this; {advice}"}
+
+
 def _judge(comparison: Comparison, standards: Sequence[Standard], listing: MismatchLimits | None) -> Verdict:
     actual, golden, dtype = comparison.actual, comparison.golden, comparison.dtype
     in_own_dtype = (
@@ -64,13 +166,12 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
     if golden.dtype.is_complex and not actual.dtype.is_complex:
         return Verdict("fail", f"the dtype is {actual.dtype}, but the golden is complex", **about)
     with np.errstate(all="ignore"):
-        outcomes = [apply_standard(*pair) for pair in pairs]
+        outcomes = [_apply(*pair) for pair in pairs]
         worst = min(outcomes, key=lambda outcome: SEVERITY.index(outcome.status))
         about["checks"] = tuple(check for outcome in outcomes for check in outcome.checks)
         about["arithmetic"] = next((outcome.arithmetic for outcome in outcomes if outcome.arithmetic), "")
-        traced = comparison.noise and any(one.whole.known for one in comparison.noise.under.values())
-        if comparison.noise and traced and any(one.reads_noise for one in standards):
-            about["no_rule"] = tuple(comparison.noise.no_rule.get() or ())
+        if any(outcome.read(NOISE) for outcome in outcomes):
+            about["no_rule"] = tuple(comparison.evidence.no_rule())
         if worst.measurement is None:
             return Verdict(worst.status, worst.message, **about)
         about["n"] = worst.measurement.counts["n"]
@@ -78,12 +179,136 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
             found = find_mismatches(worst.measurement, listing, worst.status == "fail")
             about["matches"] = found.matches
             if worst.status == "fail":
-                about |= {
-                    "mismatches": found.mismatches,
-                    "worst": found.worst,
-                    "diagnosis": diagnose(comparison, found),
-                    "heat_map": found.heat_map,
-                    "axes": found.axes,
-                    "histogram": found.histogram,
-                }
+                listed = ("mismatches", "worst", "heat_map", "axes", "histogram")
+                about |= {name: getattr(found, name) for name in listed} | {"diagnosis": diagnose(comparison, found)}
     return Verdict(worst.status, worst.message, **about)
+
+
+def _apply(comparison: Comparison, standard: Standard) -> Outcome:
+    """Raises MissingBaseline, and NoNoise if the standard has a fallback."""
+    numbers = standard.parameters(comparison.judge_as)
+    if numbers is None and comparison.judge_as.inexact:
+        covered = ", ".join(name for name in standard.params if name != "all")
+        said = f"the standard {standard.name} has no entry for {comparison.judge_as}, only for {covered}"
+        return Outcome("error", said)
+    try:
+        if numbers is None:
+            return _apply_exactly(comparison, standard)
+        if standard.arithmetic:
+            return _apply_each_arithmetic(comparison, standard, numbers)
+        return _apply_with_baseline(comparison, standard, numbers)
+    except MissingBaseline:
+        raise
+    except NoNoise as reason:
+        if standard.fallback:
+            raise
+        return Outcome("error", f"the standard {standard.name} reads the noise, but {reason}")
+    except NotJudged as reason:
+        return Outcome("error", str(reason))
+    except (TypeError, ValueError, ArithmeticError) as error:
+        return Outcome("error", f"the standard {standard.name} raised {describe(error)}")
+
+
+def _apply_exactly(comparison: Comparison, standard: Standard) -> Outcome:
+    """For whole numbers that the standard does not cover, or that no rounding went into."""
+    return measured(
+        comparison, equality(standard.name, "saturate" if standard.nonfinite == "saturate" else "match"), {}
+    )
+
+
+def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome:
+    """The first arithmetic that explains the result; else how the last one fails to."""
+    evidence, allowed = comparison.evidence, set(standard.arithmetic)
+    if evidence.names_steps and "wide" in allowed:
+        allowed.add("steps")
+    if "steps" in allowed and "steps" not in evidence.arithmetics:  # there is no narrower dtype to store steps in
+        allowed.add("wide")
+    kinds = [kind for kind in evidence.arithmetics if kind in allowed]
+    outcome = Outcome("fail", "no arithmetic explains the result")
+    if "rounded" in allowed and (not kinds or _may_be_rounded(comparison)):
+        outcome = _apply_with_baseline(comparison, with_no_noise(standard), numbers)
+        if outcome.status == "pass":
+            checks = tuple(check for check in outcome.checks if check.name != ROUNDED_ONCE)
+            return replace(outcome, checks=checks, arithmetic="rounded")
+    for kind in kinds:
+        under = replace(comparison, arithmetic=kind)
+        if kind != kinds[-1] and _first_elements_fail(under, standard, numbers):
+            continue
+        if not (comparison.judge_as.inexact or comparison.golden.dtype.inexact or evidence.noise(kind).codes.any()):
+            outcome = _apply_exactly(under, standard)
+        else:  # a result that fails even if all its noise is shared is spared the work of finding how much of it is
+            outcome = _apply_with_baseline(replace(under, all_shared=True), standard, numbers)
+            if outcome.status == "pass" and outcome.read(SHARED_NOISE):
+                outcome = _apply_with_baseline(under, standard, numbers)
+        if outcome.status == "pass":
+            return replace(outcome, arithmetic=kind)
+    return outcome
+
+
+def _may_be_rounded(comparison: Comparison) -> bool:
+    """False if a sample of a large result already shows that it is not the golden rounded once."""
+    step = comparison.actual.size // _SAMPLE | 1
+    if step == 1 or comparison.valid is not None or comparison.dtype.is_complex:
+        return True
+    actual, golden = comparison.actual.every(step).values(), comparison.golden.every(step).values()
+    ordinary = np.isfinite(actual) & (np.abs(golden) < comparison.dtype.largest)
+    return not (ordinary & (np.abs(actual - golden) > 0.501 * ulp(golden, comparison.judge_as))).any()
+
+
+def _first_elements_fail(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> bool:
+    """Whether a large result's first elements already rule out its arithmetic, which spares the rest of the trace."""
+    reads_more = standard.reads & {*_BASELINE_NAMES, "sensitivity"}
+    if reads_more or comparison.valid is not None or not comparison.judge_as.inexact:
+        return False
+    noise = comparison.evidence.first_noise(comparison.arithmetic)
+    if noise is None or noise.size == comparison.actual.size:
+        return False
+    actual, golden = comparison.actual.head(noise.size), comparison.golden.head(noise.size)
+    part = replace(comparison, actual=actual, golden=golden, evidence=Evidence.of_noise(noise), arithmetic="wide")
+    return measured(part, standard, numbers).status == "fail"
+
+
+def _apply_with_baseline(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome:
+    advisory = standard.baseline == "advisory"
+    status: Status
+    try:
+        outcome = measured(comparison, standard, numbers)
+    except UnusableBaseline as flaw:
+        status, reason = "error", str(flaw)
+    else:
+        baseline = comparison.known_baseline
+        if not outcome.read("baseline") or not comparison.actual.size:
+            return outcome
+        if baseline is None and standard.baseline == "required":
+            raise MissingBaseline(f"the standard {standard.name} needs a baseline")
+        if baseline is None or not baseline.same_kernel or (advisory and outcome.status == "fail"):
+            return outcome
+        status = "skip"
+        reason = (
+            "the baseline is the very kernel under test, so being as good as it proves nothing; "
+            "give the case a `reduction` or another `baseline`, or change standard"
+        )
+
+    # The baseline is set aside. What can be said without it?
+    alone, equal = replace(comparison, no_baseline=True), equality(standard.name, standard.nonfinite)
+    outcome = measured(alone, standard, numbers)
+    if advisory and (status == "error" or outcome.status == "pass"):
+        return outcome
+    own = tuple(
+        check
+        for check in outcome.checks
+        if check.name not in standard.graph or not reads(standard.graph[check.name]) & _BASELINE_NAMES
+    )
+    by_baseline = standard.nonfinite == "baseline" and status == "error" and _follows_baseline(comparison, equal)
+    if not by_baseline and not all(check.passed for check in own):
+        return replace(outcome, checks=own, message=failures(own, standard))
+    return outcome if measured(alone, equal, {}).status == "pass" else Outcome(status, reason)
+
+
+def _follows_baseline(comparison: Comparison, equal: Standard) -> bool:
+    """Whether the result is NaN or Inf just as the baseline is, which the `baseline` policy does not call wrong."""
+    try:
+        measured(comparison, equal, {})
+    except UnusableBaseline:
+        return True
+    return False

@@ -137,7 +137,7 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
 
 class _Rows:
     def __init__(self, chunk: Chunk, scores: Numbers, ulps: Numbers) -> None:
-        baseline = chunk.comparison.baseline.known
+        baseline = chunk.comparison.known_baseline
         self.first = chunk.start * chunk.parts
         self.columns = {"score": scores, "actual": chunk.all_actual, "golden": chunk.all_golden, "ulps": ulps}
         self.columns["baseline"] = chunk.read(baseline.values) if baseline else chunk.all_golden
@@ -164,7 +164,7 @@ def _element(row: Any, measurement: Measurement, parts: int) -> Element:
     if parts == 2:
         element["part"] = ("real", "imag")[part]
     element["actual"], element["golden"] = number(row["actual"]), number(row["golden"])
-    if comparison.baseline.known:
+    if comparison.known_baseline:
         element["baseline"] = number(row["baseline"])
     element["error"] = float(abs(row["actual"] - row["golden"])) if row["ulps"] else 0.0
     element["ulps"] = float(row["ulps"])

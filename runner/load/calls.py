@@ -15,6 +15,7 @@ from runner.load.outputs import always_ignored, output_tables, read_outputs
 from runner.load.properties import read_follows
 from runner.load.standards import Catalogue
 from runner.spec.case import Follows, Grad, Output
+from runner.spec.variant import UPSTREAM
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Calls:
 
     def judged(self, grad: Grad | None) -> Judged:
         fields, data = self.fields, self.data
-        own = fields.members(("mutates",), data.get("mutates", []), self.inputs, "an input")
+        written = [name for name in data.get("mutates", []) if name in self.inputs or not (grad and name == UPSTREAM)]
+        own = fields.members(("mutates",), written, self.inputs, "an input")
         mutates = tuple(dict.fromkeys([*own, *overwritten_inputs(self.golden, self.inputs)]))
         names = (*mutates, *(f"grad.{name}" for name in (grad.wrt if grad else ())))
         results, extras = read_outputs(fields, data, self.catalogue, names, self._golden_scope, self.scope)

@@ -30,6 +30,7 @@ def read_outputs(
         keys = ("outputs", name)
         output = Output(
             str(name),
+            or_wider=False,
             standards=catalogue.select(fields.document, (*keys, "standard"), table.get("standard", [])),
             **{key: fields.optional(keys, table, key, scope) for key in ("expect", "actual", "valid")},
             **{key: fields.optional(keys, table, key, plain) for key in ("ignore", "reduction", "shape")},

@@ -1,12 +1,14 @@
 """Standards for callers that choose again and again: each choice is kept until a file behind it changes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from runner.load.standards import Catalogue
 from runner.spec.standard import Standard
+
+T = TypeVar("T")
 
 _KEPT = 256
 
@@ -46,17 +48,21 @@ class _Watched(Catalogue):
         return all(_contents(path) == contents for path, contents in self.seen.items())
 
 
-_choices: dict[tuple[str, str], tuple[_Watched, tuple[Standard, ...]]] = {}
+_choices: dict[tuple[str, str], tuple[_Watched, Any]] = {}
+
+
+def kept(key: Any, make: Callable[[Catalogue], T], folders: Sequence[Path | str] = ()) -> T:
+    """What `make` gives for a new catalogue; or what it gave for this key before, if no standard has changed since."""
+    place = os.getcwd(), repr((key, folders))
+    if place not in _choices or not _choices[place][0].is_current():
+        catalogue = _Watched(folders)
+        made = make(catalogue)
+        if len(_choices) >= _KEPT:
+            _choices.clear()
+        _choices[place] = catalogue, made
+    return cast(T, _choices[place][1])
 
 
 def choose_standards(selection: Any, folders: Sequence[Path | str] = ()) -> tuple[Standard, ...]:
     """As `Catalogue.choose`, from the current folder."""
-    key = os.getcwd(), repr((selection, folders))
-    catalogue, standards = _choices.get(key, (None, ()))
-    if catalogue is None or not catalogue.is_current():
-        catalogue = _Watched(folders)
-        standards = catalogue.choose(selection, origin="standard")
-        if len(_choices) >= _KEPT:
-            _choices.clear()
-        _choices[key] = catalogue, standards
-    return standards
+    return kept(selection, lambda catalogue: catalogue.choose(selection, origin="standard"), folders)

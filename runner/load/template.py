@@ -24,8 +24,10 @@ from runner.load.properties import read_batch, read_variant
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
+from runner.results.warning_codes import UNCHECKED
 from runner.spec.case import BaselineSpec, Compile, Grad, Template
 from runner.spec.standard import StandardSet
+from runner.spec.variant import UPSTREAM
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
 _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
@@ -170,6 +172,7 @@ class _Reader:
             standards=self.catalogue.resolve(self.choices, standards, document.path.parent),
             reduction=fields.optional((), data, "reduction", scope),
             raises=self.raises(),
+            allow=frozenset([*self.allowed(), *self.choices.allow]),
             skips=read_excuses(fields, data, "skip", constants),
             xfails=read_excuses(fields, data, "xfail", constants),
             devices=read_devices(fields, requires, calls.needs_npu),
@@ -216,6 +219,7 @@ class _Reader:
             self.fields.members(("grad", "wrt"), table["wrt"], inputs, "an input"),
             tuple(map(str, listed(table.get("of")))),
             read_input(self.fields, ("grad", "upstream"), "upstream", table.get("upstream", {}), scope),
+            UPSTREAM in self.data.get("mutates", ()) and UPSTREAM not in inputs,
         )
 
     def baseline(self, golden: Steps, scope: Scope, inputs: list[str]) -> BaselineSpec:
@@ -239,6 +243,9 @@ class _Reader:
         for key in (key for key in ("assert", "follows", "invariant") if self.data.get(key)):
             self.fields.add_error((key,), "an op that raises gives no results, so this would never be checked")
         return self.fields.pattern(("raises",), self.data["raises"])
+
+    def allowed(self) -> tuple[str, ...]:
+        return self.fields.members(("allow",), self.data.get("allow", {}), UNCHECKED, "a code that refuses a pass")
 
     def switches(self, scope: Scope) -> Steps:
         return tuple(

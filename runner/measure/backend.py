@@ -21,8 +21,8 @@ class Partials:
 def arrays_of(program: Program, comparison: Comparison) -> dict[str, Array]:
     """The stored arrays that a program reads, by their names in it."""
     arrays = {"actual": comparison.actual, "golden": comparison.golden}
-    if "baseline" in program.sources and (baseline := comparison.baseline.get()):
+    if "baseline" in program.sources and (baseline := comparison.baseline()):
         arrays["baseline"] = baseline.values
-    if "sensitivity" in program.sources and (sensitivity := comparison.sensitivity.get()):
+    if "sensitivity" in program.sources and (sensitivity := comparison.evidence.sensitivity()):
         arrays["sensitivity"] = sensitivity
     return arrays | {name: comparison.deviations(name) for name in NOISES if name in program.sources}

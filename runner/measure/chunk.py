@@ -6,7 +6,8 @@ import numpy as np
 
 from runner.dtypes import E8M0, FP64, DType
 from runner.expr.formula import NOISES, Node
-from runner.measure.comparison import Comparison, UnusableBaseline
+from runner.measure.comparison import Comparison
+from runner.measure.evidence import UnusableBaseline
 from runner.spec.standard import Standard
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers, round_precision
@@ -59,7 +60,7 @@ class Chunk:
 
     def _baseline(self) -> Any:
         """In the judged precision, so that it is never closer to the golden than a correct rounding."""
-        baseline, judge_as = self.comparison.baseline.get(), self.comparison.judge_as
+        baseline, judge_as = self.comparison.baseline(), self.comparison.judge_as
         if baseline is None:
             return round_precision(self.arrays["golden"], judge_as)
         values = self.read(baseline.values)
@@ -75,7 +76,7 @@ class Chunk:
         return values if baseline.values.dtype is judge_as else round_precision(values, judge_as)
 
     def _sensitivity(self) -> Any:
-        sensitivity = self.comparison.sensitivity.get()
+        sensitivity = self.comparison.evidence.sensitivity()
         if sensitivity is None:
             return np.abs(self.arrays["golden"])
         return self._per_element(sensitivity)
@@ -93,7 +94,7 @@ class Chunk:
         if (
             self.policy == "baseline"
             and (special & valid & ~matched).any()
-            and (baseline := self.comparison.baseline.get())
+            and (baseline := self.comparison.baseline())
         ):
             other = self.read(baseline.values)
             agrees = special & valid & ~matched & ((actual == other) | (np.isnan(actual) & np.isnan(other)))

@@ -62,7 +62,7 @@ class Measurement:
     def __init__(self, comparison: Comparison, standard: Standard, parameters: dict[str, float]) -> None:
         self.comparison, self.standard, self.parameters = comparison, standard, parameters
         self.counts: dict[str, int] = {}
-        self.read_baseline = False
+        self.read: set[str] = set()  # the sources that have been read, such as `baseline`
         self._fixed = _fixed_values(tuple(parameters.items()), comparison.dtype, comparison.judge_as)
         self._values = self._fixed.copy()
         self._decided: Decisions = frozenset()
@@ -159,17 +159,17 @@ class Measurement:
         if name in COUNTS:
             return float(self.counts[name]) if self.counts else None
         if name in ("has_baseline", "baseline_eps"):
-            self.read_baseline = True
-            baseline = comparison.baseline.get()
+            self.read.add("baseline")
+            baseline = comparison.baseline()
             return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
         if name == "n_distinct":  # a large golden is sampled; if the sample seldom repeats, nor does the rest
             sample = comparison.golden.every(comparison.golden.size >> 16 | 1).codes
             found = len(np.unique(sample))
             return found * comparison.golden.size / len(sample) if 2 * found > len(sample) else float(found)
         if name == "drift":
-            return comparison.drift.get() or 0.0
+            return comparison.evidence.drift() or 0.0
         if name == "fan_in":
-            return float(comparison.fan_in.get() or math.inf)
+            return float(comparison.evidence.fan_in() or math.inf)
         return float(comparison.k if name == "k" else getattr(comparison.judge_as, name))
 
     def _reduction(self, item: Node) -> float | None:
@@ -213,7 +213,7 @@ class Measurement:
         wanted, self._wanted, self._waiting = self._wanted, [], set()
         kinds = [reduction.op for reduction in wanted]
         program, scalars = self.program(tuple(array for reduction in wanted for array in reduction.args[:2]))
-        self.read_baseline |= "baseline" in program.sources
+        self.read.update(program.sources)
         partials: list[list[tuple[Any, int]]] = [[] for _ in kinds]
         counts = dict.fromkeys(COUNTS, 0)
         left = [(0, self.comparison.actual.size)]

@@ -132,7 +132,7 @@ def _add(
     """Adds each reduction's share to `found`. False if float64 cannot hold one, which the reference evaluator can."""
     golden, judged = sources["golden"], comparison.judge_as
     if "baseline" in program.sources:
-        stored = comparison.baseline.known
+        stored = comparison.known_baseline
         if stored is None or stored.values.dtype is not judged:
             sources["baseline"] = _in_format("round_to", sources.get("baseline", golden), judged)
     if "sensitivity" in program.sources and "sensitivity" not in sources:

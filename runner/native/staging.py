@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.devices.placement import PAD
-from runner.dtypes import find_dtype
+from runner.dtypes import DType, find_dtype
 from runner.native.context import Context
 from runner.native.runtime import Runtime
-from runner.tensors.host_tensor import filler
+from runner.tensors.formats import Numbers
+from runner.tensors.host_tensor import filler, new_mark
 from runner.tensors.torch_bridge import torch
 
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = 1, 2, 3
@@ -27,7 +28,7 @@ class Block:
     what: str
     address: int
     size: int
-    byte: int  # that the margins hold
+    mark: Numbers  # what each margin holds
     source: torch.Tensor | None = None  # whose storage it is a copy of
 
 
@@ -50,13 +51,13 @@ class Staging:
         if named and tensor.device.type == "cpu":  # whose storage runs on into a margin of its own
             size = min(size, named.host.layout.span * named.host.dtype.itemsize)
         what = f"'{named.label}'" if named else f"a tensor of shape {list(tensor.shape)}"
-        block = self._by_storage[start] = self._allocate(what, size, filler(find_dtype(tensor.dtype)), tensor)
+        block = self._by_storage[start] = self._allocate(what, size, find_dtype(tensor.dtype), tensor)
         self._copy(block.address, start, size, _TO_DEVICE if tensor.device.type == "cpu" else _WITHIN_DEVICE)
         return block
 
     def workspace(self, size: int) -> int | None:
         """Its address. It is full of NaN, since a kernel may not count on what it holds."""
-        return self._allocate(f"its workspace of {size:,} bytes", size, filler(None)).address if size else None
+        return self._allocate(f"its workspace of {size:,} bytes", size, None).address if size else None
 
     def collect(self) -> None:
         """Copies each storage back, and reads the margins."""
@@ -72,12 +73,15 @@ class Staging:
         while self._blocks:  # after a kernel's exception this fails too, which says nothing new
             self.runtime.function("aclrtFree")(ctypes.c_void_p(self._blocks.pop().address - PAD))
 
-    def _allocate(self, what: str, size: int, byte: int, source: torch.Tensor | None = None) -> Block:
+    def _allocate(self, what: str, size: int, dtype: DType | None, source: torch.Tensor | None = None) -> Block:
         start, whole = ctypes.c_void_p(), ctypes.c_size_t(size + 2 * PAD)
         self.runtime.call("aclrtMalloc", ctypes.byref(start), whole, _HUGE_PAGES_FIRST)
-        self._blocks.append(Block(what, (start.value or 0) + PAD, size, byte, source))
-        self.runtime.call("aclrtMemset", start, whole, byte, whole)
-        return self._blocks[-1]
+        block = Block(what, (start.value or 0) + PAD, size, new_mark(dtype, PAD), source)
+        self._blocks.append(block)
+        self.runtime.call("aclrtMemset", start, whole, filler(dtype), whole)
+        for margin in (block.address - PAD, block.address + size):
+            self._copy(margin, block.mark.ctypes.data, PAD, _TO_DEVICE)
+        return block
 
     def _copy(self, target: int, source: int, size: int, kind: int) -> None:
         if size:
@@ -87,5 +91,5 @@ class Staging:
     def _read_margin(self, block: Block, where: str, address: int) -> None:
         margin = np.empty(PAD, np.uint8)
         self._copy(margin.ctypes.data, address, PAD, _TO_HOST)
-        if count := np.count_nonzero(margin != block.byte):
+        if count := np.count_nonzero(margin != block.mark):
             self.context.damage.append(("bounds", f"the op wrote {count} byte(s) {where} of {block.what}"))

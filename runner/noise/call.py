@@ -9,6 +9,7 @@ from runner.dtypes import FP64
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest
 from runner.noise.shadow import Shadow
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import schema_of
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
@@ -26,7 +27,7 @@ def is_inexact(value: Any) -> bool:
 @functools.cache
 def parameters_of(function: Any) -> dict[str, Any]:
     """An aten operator's parameters in order, with their defaults."""
-    return {one.name: one.default_value for one in function._schema.arguments}
+    return {one.name: one.default_value for one in schema_of(function).arguments}
 
 
 @dataclass

@@ -10,8 +10,8 @@ from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Varia
 from runner.noise.call import Call, is_inexact, tensors_in
 from runner.noise.decompositions import DECOMPOSITIONS
 from runner.noise.rules import MOVING
-from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import DispatchMode, operator_name, set_deterministic
 
 _DRAWS = 8
 _BACKWARD_UNITS = 4  # a stable algorithm gives the exact result of inputs that are off by about this many roundings
@@ -71,11 +71,11 @@ def sampled(call: Call) -> tuple[Variance, ...]:
 def _unwritten_as_nan() -> Iterator[None]:
     """Or else what a call leaves unwritten, as CTC does past each length, differs between draws and counts as noise."""
     was, warned = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    torch._C._set_deterministic_algorithms(True, warn_only=True)  # the public function imports Inductor
+    set_deterministic(True, warn_only=True)
     try:
         yield
     finally:
-        torch._C._set_deterministic_algorithms(was, warn_only=warned)
+        set_deterministic(was, warn_only=warned)
 
 
 class Disturbing(DispatchMode):
@@ -89,7 +89,7 @@ class Disturbing(DispatchMode):
         self.generator = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, func._schema.name.removeprefix("aten::")
+        kwargs, name = kwargs or {}, operator_name(func).removeprefix("aten::")
         if name in DECOMPOSITIONS and "out" not in kwargs:  # whose inner steps round too
             with self:
                 if (result := DECOMPOSITIONS[name](*args, **kwargs)) is not NotImplemented:

@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.noise.arithmetic import Tensor, Variance, finite, widest
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import base_of
 
 
 @dataclass(slots=True)
@@ -57,7 +58,7 @@ class Shadow:
         size = t.untyped_storage().nbytes() // t.element_size() * (2 if t.is_complex() else 1)
         clean = t.new_zeros((), dtype=torch.get_default_dtype()) if variance is None else finite(widest(variance))
         if t.numel() == size and clean.shape == t.shape and t.is_contiguous() and not t.is_complex():
-            facts.variance = (clean if clean._base is None else clean.clone()).reshape(-1)  # never that of another
+            facts.variance = (clean if base_of(clean) is None else clean.clone()).reshape(-1)  # never that of another
             return
         if facts.variance is None:
             facts.variance = t.new_zeros(size, dtype=torch.get_default_dtype())

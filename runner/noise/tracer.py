@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from torch._decomp import decomposition_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import _disable_current_modes
 
 from runner.dtypes import DType
 from runner.noise import pointwise
@@ -19,22 +17,28 @@ from runner.noise.decompositions import DECOMPOSITIONS, JUMPING, aten
 from runner.noise.rules import BESIDE_STEPS, MOVING, RULES
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
-from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import (
+    DispatchMode,
+    decomposition_of,
+    operator_name,
+    running_autograd_node,
+    schema_of,
+    unwatched,
+)
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 _NUMBERS = frozenset({"item", "__float__", "__complex__"})
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
 
 
 @functools.cache
 def _about(function: Any) -> tuple[str, bool, bool]:
     """An operator's name, whether it gives a view of its operand, and whether it overwrites that."""
-    name = function._schema.name.removeprefix("aten::")
+    name = operator_name(function).removeprefix("aten::")
     is_view = function.is_view or torch.Tag.inplace_view in function.tags or name in ("_unsafe_view", "unsafe_split")
-    in_place = name.endswith("_") and not name.endswith("__") and function._schema.is_mutable
+    in_place = name.endswith("_") and not name.endswith("__") and schema_of(function).is_mutable
     return name, is_view or name in ("_local_scalar_dense", "resize_", "set_"), in_place
 
 
@@ -42,10 +46,9 @@ def _about(function: Any) -> tuple[str, bool, bool]:
 def _decompositions(function: Any, has_rule: bool) -> list[Callable[..., Any]]:
     """In the order to try them. A composite call is seen whole only inside another's decomposition."""
     ours = DECOMPOSITIONS.get(_about(function)[0])
-    theirs = None if ours else decomposition_table.get(function)
-    if torch._C._dispatch_has_kernel_for_dispatch_key(function.name(), _COMPOSITE):  # its Python twin loads sympy
-        theirs = functools.partial(function._op_dk, _COMPOSITE)
-    return [steps for steps in (ours, None if has_rule else theirs) if steps]
+    return [
+        steps for steps in (ours, None if has_rule else decomposition_of(function, only_composite=bool(ours))) if steps
+    ]
 
 
 def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
@@ -89,11 +92,6 @@ class Tracer(DispatchMode):
         with sdpa_kernel(SDPBackend.MATH), _Exits(self), self:
             yield
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        with torch._C.DisableTorchFunction(), _disable_current_modes():
-            yield
-
     def add_input(self, t: Tensor, dtype: DType, untraced: str = "") -> None:
         """`dtype` is the format in which the kernel gets it."""
         facts, held_in = self.shadow.facts(t), self.arithmetic.stored or self.arithmetic.working
@@ -104,7 +102,7 @@ class Tracer(DispatchMode):
 
     def store(self, t: Tensor, dtype: DType) -> None:
         """Notes that the kernel keeps these values in a narrower format."""
-        with self.paused():
+        with unwatched():
             if is_inexact(t):
                 rounding = self.arithmetic.rounding_of(t.detach(), dtype)
                 self.shadow.set_variance(t, total(self.shadow.variance(t), rounding))
@@ -117,7 +115,7 @@ class Tracer(DispatchMode):
         is_new = not self.shadow.knows(t)
         facts = self.shadow.facts(t)
         if is_new and is_inexact(t) and self._left_torch:
-            with self.paused():
+            with unwatched():
                 facts.exact = any(_is_same(t, left) for left in self._exact_ones_left)
             facts.untraced = "" if facts.exact else self._left_torch
         return facts
@@ -135,14 +133,14 @@ class Tracer(DispatchMode):
         if how in _NUMBERS:
             return
         if facts.exact:
-            with self.paused():
+            with unwatched():
                 self._exact_ones_left.append(t.detach().clone())
         else:  # it may be written from outside too
             facts.untraced = self._left_torch
 
     def outside(self, name: str, function: Callable[..., Any], rule: Rule, *args: Any, **kwargs: Any) -> Any:
         """Calls one of our own functions that work in NumPy, and gives its result a variance by `rule`."""
-        with self.paused():
+        with unwatched():
             result = function(*args, **kwargs)
             if isinstance(result, Tensor) and isinstance(args[0], Tensor):
                 with torch.no_grad():
@@ -176,7 +174,7 @@ class Tracer(DispatchMode):
                 result = pure(*args, **{key: value for key, value in kwargs.items() if key != "out"})
             return self._overwrite(target.resize_(result.shape) if target.shape != result.shape else target, result)
 
-        if not self._inside and torch._C._current_autograd_node() and args and is_inexact(args[0]):
+        if not self._inside and running_autograd_node() and args and is_inexact(args[0]):
             self.facts(args[0]).from_data = True  # as a gradient is, even one that starts from constants
         rule = RULES.get(name) or (pointwise.library if torch.Tag.pointwise in func.tags else None)
         beside = BESIDE_STEPS.get(name)
@@ -302,6 +300,6 @@ class _Exits(torch.overrides.TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if (name in _WHOLE_TENSORS or name in _NUMBERS) and isinstance(args[0], Tensor):
             self.tracer.note_exit(args[0], name)
-            with self.tracer.paused():
+            with unwatched():
                 return func(*args, **(kwargs or {}))
         return func(*args, **(kwargs or {}))

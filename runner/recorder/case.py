@@ -78,6 +78,9 @@ class CaseDraft:
         outputs = [self._output(result, usual, len(results)) for result in results] if results else []
         if any(outputs):
             data["outputs"] = {("out" if len(outputs) == 1 else f"out{i}"): one for i, one in enumerate(outputs)}
+        if results is not None and all(one.bits == 64 for one in floats):
+            reason = "it has no narrow float, so on a CPU its golden is the very kernel under test"
+            data["skip"] = {"reason": reason, "when": "device == 'cpu' and not defined"}
         return data | (self._with_ties(results) if results else {})
 
     def _name_tensors(self, parameter: str, value: Any) -> None:

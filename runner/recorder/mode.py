@@ -20,10 +20,9 @@ from runner.recorder.operators import Operator, operator_of
 from runner.recorder.options import STOPPED, CaptureOptions
 from runner.recorder.origin import Origins
 from runner.recorder.recorder import Recorder, Started
-from runner.tensors.dispatch_mode import DispatchMode
+from runner.tensors.torch_private import DispatchMode, Overload, is_faking, set_frame_hook
 
 _PLAIN_TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
-_set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 class RecordingMode(DispatchMode):
@@ -48,16 +47,16 @@ class RecordingMode(DispatchMode):
         return True  # or torch.compile would run the model uncompiled, with other results
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        prior = _set_eval_frame(None)  # the recorder is not for torch.compile to compile
+        prior = set_frame_hook(None)  # the recorder is not for torch.compile to compile
         try:
             return self._dispatch(function, types, args, kwargs or {})
         finally:
-            _set_eval_frame(prior)
+            set_frame_hook(prior)
 
     def _dispatch(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not _PLAIN_TENSORS.issuperset(types):
             return NotImplemented  # a subclass such as DTensor comes back with calls on plain tensors
-        if self._stopped or not isinstance(function, torch._ops.OpOverload):
+        if self._stopped or not isinstance(function, Overload):
             return function(*args, **kwargs)
         operator = operator_of(function)
         if operator.is_opened:
@@ -127,7 +126,7 @@ def _device_of(given: dict[str, Any]) -> str:
 
 def _has_values(device: str) -> bool:
     """Not while torch only traces shapes, nor while it records a graph, when no tensor may be read."""
-    if device == "meta" or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+    if device == "meta" or is_faking():
         return False
     if device == "cpu":
         return True

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from runner.recorder.origin import TORCH_FOLDER, shown
+from runner.tensors.torch_private import custom_op_named, has_kernel, registrations_of, schema_of
 
 # These allocate, give a view or a number, or change only a format, though their schemas do not show it.
 _NO_WORK = re.compile(
@@ -79,7 +80,7 @@ class Operator:
         return device != "cpu" and self._has_kernel("CPU")
 
     def _has_kernel(self, key: str) -> bool:
-        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(self.function.name(), key))
+        return bool(has_kernel(self.function.name(), key))
 
     def definition(self) -> list[str]:
         """The lines of the definition that a user would write, less its formula."""
@@ -98,8 +99,8 @@ class Operator:
     def imports(self, start: str) -> list[str]:
         """What `--import` needs so that a worker has the kernels that this process has for it."""
         name = self.function.name()
-        files = set(re.findall(r"registered at (.+\.py):\d+", torch._C._dispatch_dump(name)))
-        declared = torch._library.custom_ops.OPDEFS.get(name)
+        files = set(re.findall(r"registered at (.+\.py):\d+", registrations_of(name)))
+        declared = custom_op_named(name)
         for function in (declared._init_fn,) if declared else ():
             files.add(getattr(sys.modules.get(function.__module__), "__file__", ""))
         files = {file for file in files if not file.startswith(TORCH_FOLDER)}
@@ -116,7 +117,7 @@ class Operator:
 
 @functools.cache
 def operator_of(function: Any) -> Operator:
-    schema = function._schema
+    schema = schema_of(function)
     name = schema.name.replace("::", ".")
     symbol = f"torch.ops.{name}.{schema.overload_name}".removesuffix(".")
     if function.namespace == "npu" and hasattr(sys.modules.get("torch_npu"), name[4:]) and not schema.overload_name:

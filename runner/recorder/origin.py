@@ -6,6 +6,8 @@ from pathlib import Path
 
 import torch
 
+from runner.tensors.torch_private import next_autograd_number, running_autograd_node
+
 TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
 _NOT_THE_MODEL = (TORCH_FOLDER, f"{Path(__file__).parent}{os.sep}", "<frozen ")
 _WRAPPERS = f"{os.sep}torch_npu{os.sep}"
@@ -37,11 +39,11 @@ class Origins:
     def __init__(self, start: str) -> None:
         self._start = start
         self._lines: dict[int, Line | None] = {}  # by the number of the autograd node
-        self._next_node = torch._C._autograd._get_sequence_nr()
+        self._next_node = next_autograd_number()
 
     def note(self) -> None:
         """Call this at every operator. Autograd makes a call's node just before the call is dispatched."""
-        number = torch._C._autograd._get_sequence_nr()
+        number = next_autograd_number()
         if number > self._next_node:
             if len(self._lines) > _REMEMBERED:
                 self._lines = dict(list(self._lines.items())[_REMEMBERED // 2 :])
@@ -49,7 +51,7 @@ class Origins:
             self._next_node = number
 
     def here(self) -> str:
-        node = torch._C._current_autograd_node()
+        node = running_autograd_node()
         if node is None:
             return self._text(calling_line())
         forward = self._lines.get(node._sequence_nr())

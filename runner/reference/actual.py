@@ -22,7 +22,7 @@ def compared(
         raise CaseStopped("the op gave None for it; if that is right, mark the output `ignore`", "fail")
     actual = _carried(raw, expectation)
     if actual is None:
-        stated = ref.output.dtype is not None or ref.source
+        stated = (ref.output.dtype is not None and not ref.output.or_wider) or ref.source
         advice = "" if stated else f"; if {raw.dtype} is right, say so under `outputs`"
         carrier = f", carried as {find_carrier(dtype)}" if dtype.torch is None else ""
         raise CaseStopped(f"the dtype is {raw.dtype}, but should be {dtype}{carrier}{advice}", "fail")

@@ -3,13 +3,13 @@
 Runs, deep checks and audits all build their expected outputs here.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from runner.dtypes import BOOL, DTYPES, FP32, FP64, DType
+from runner.dtypes import BOOL, DTYPES, FP32, DType
 from runner.errors import BadInput, CaseStopped
 from runner.expr.parse import Expression
 from runner.reference.golden import Golden
@@ -23,6 +23,7 @@ from runner.tensors.array import Array, of_values
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch_dtype
+from runner.tensors.trail import Trail
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,10 @@ class ExpectedOutputs:
     ) -> None:
         self.inputs, self.template, self.site = inputs, inputs.case.template, site
         self.working = DTYPES[self.template.golden_dtype]
+        golden, inputs.golden = inputs.golden, None
         with site.running():
-            self.golden = Golden(inputs, got, torch_dtype(self.working), library=site.library)
+            self.golden: Golden = golden or first_golden(inputs, got, site)
+        self.golden.got = got
         self.upstreams: dict[OutputRef, HostTensor] = {}
         self.warnings: list[CaseWarning] = []
         self.outputs: list[Expected] = []
@@ -62,10 +65,14 @@ class ExpectedOutputs:
         results = result_refs(inputs, self._likely_count(mutated) if count is None else count)
         self.count = len(results)
         mutated = self._placed(mutated, self.count)
+        if self.template.results and not self.golden.results:  # None, as an op in place gives
+            self.golden.results = [None] * self.count
         given = self.golden.count - sum(ref.position is not None and ref.position >= self.count for ref in mutated)
         if self.template.follows and not self.template.golden:  # only the distribution is judged
             self._add([ref for ref in (*results, *mutated) if ref.output.expect])
             return
+        if mutated and not self.count and self._gives_only(set(self.template.mutates)):
+            given = 0
         if not self.template.results and given != self.count:
             raise CaseStopped(f"the op gave {self.count} result(s), but the golden gives {given}", "fail")
         by_position = any(not self.golden.states(ref.output) for ref in results)
@@ -73,12 +80,29 @@ class ExpectedOutputs:
             said = f"the golden gives {given} results, but only {self.count} of them are compared with the op's"
             self.warnings.append({"code": "golden-unused", "message": said})
         self._add([*results, *mutated])
+        self._check_writes()
 
-    def add_gradients(self, backward: Callable[[], None] = lambda: None) -> None:
-        """`backward` is the op's own pass. It runs once `upstreams` are drawn, as an `expect` may read its results."""
-        self._differentiate([one for one in self.outputs if not one.ref.source])
-        backward()
+    def add_gradients(self) -> None:
+        """Call it after `differentiate`."""
         self._add(self._gradients)
+
+    def _gives_only(self, names: set[str]) -> bool:
+        """Whether the golden's results are just these inputs: as its last step's name says, or as it returns them."""
+        golden = self.golden
+        return (
+            not golden.results
+            or self.template.golden[-1][0] in names
+            or len(golden.returned_inputs() & names) == golden.count
+        )
+
+    def _check_writes(self) -> None:
+        """An imported golden that writes into an input states a mutation, unless that input is its result too."""
+        golden, template = self.golden, self.template
+        assigns = any("helper.setitem" in step.symbols for _, step in template.golden)
+        if golden.trail and not (assigns or template.golden_from_op or self.inputs.given):
+            for name in sorted(set(golden.changed_inputs()) - set(template.mutates) - golden.returned_inputs()):
+                said = f"the golden writes into '{name}', and that is not compared with what the op does"
+                self.warnings.append({"code": "golden-unused", "message": said})
 
     def _add(self, refs: list[OutputRef]) -> None:
         for ref in refs:
@@ -103,11 +127,12 @@ class ExpectedOutputs:
         golden = self.golden
         if not mutated or self.template.golden_from_op or (self.template.follows and not self.template.golden):
             return mutated
-        if len(golden.results) == results + len(mutated):
+        owes_a_result = not results and "out" in golden.steps and all(golden.states(ref.output) for ref in mutated)
+        if len(golden.results) == results + len(mutated) and not owes_a_result:
             return [replace(ref, position=results + i) for i, ref in enumerate(mutated)]
         unstated = [ref for ref in mutated if not (golden.states(ref.output) or golden.wrote_into(ref))]
         shapes = [self.inputs.tensors[ref.label].values.shape for ref in unstated]
-        given = [getattr(result, "shape", None) for result in golden.results[:results]]
+        given = [getattr(result, "shape", None) for result in golden.results[: results or None]]
         placed = {}
         for ref, shape in zip(unstated, shapes, strict=True):
             if shapes.count(shape) == given.count(shape) == 1:
@@ -135,6 +160,8 @@ class ExpectedOutputs:
             )
         declared = inputs.setting(output.dtype, as_dtype_or_none)
         dtype = declared or self._default_dtype(ref, golden.dtype)
+        if output.or_wider and (own := self.golden.got.get(ref.name)) and _is_wider_float(own.dtype, dtype):
+            dtype = own.dtype
         judge_as = inputs.setting(output.judge_as, as_dtype_or_none)
         if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:
             self._narrow(ref, golden.dtype, judge_as or dtype, declared is not None or bool(ref.source))
@@ -169,10 +196,10 @@ class ExpectedOutputs:
             return False
         return True if values.size else None
 
-    def _differentiate(self, results: list[Expected]) -> None:
+    def differentiate(self) -> None:
         """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""
         assert self.template.grad
-        chosen = self.template.grad.of
+        chosen, results = self.template.grad.of, [one for one in self.outputs if not one.ref.source]
         if missing := set(chosen) - {one.ref.name for one in results}:
             raise CaseStopped(
                 f"'{min(missing)}' is under grad.of, but is ignored or is no result; the golden must give it"
@@ -229,18 +256,24 @@ class ExpectedOutputs:
                     f"{what} has the shape {list(mask.shape)}, which does not fit {list(golden.shape)}"
                 ) from None
 
-    def is_the_op_itself(self, expectation: Expected) -> bool:
-        """Whether the golden was computed by the op's own text in the op's own precision."""
-        same_text = self.template.golden is self.template.op and expectation.ref.output.expect is None
-        widened = any(host.dtype.inexact for host in self.inputs.tensors.values())
-        exact = not (widened or expectation.golden.dtype.inexact)
-        return same_text and (exact or expectation.dtype.real in (self.working, FP64))
+
+def _is_wider_float(dtype: DType, other: DType) -> bool:
+    alike = dtype.inexact and other.inexact and dtype.is_complex == other.is_complex
+    return alike and dtype.real.mantissa > other.real.mantissa and dtype.real.largest > other.real.largest
+
+
+def first_golden(inputs: Inputs, got: Mapping[str, Array | None], site: Site = ON_HOST) -> Golden:
+    """The golden itself, rather than a baseline or a probe."""
+    template = inputs.case.template
+    trail = Trail() if template.golden_calls_user_code else None
+    return Golden(inputs, got, torch_dtype(DTYPES[template.golden_dtype]), library=site.library, trail=trail)
 
 
 def expected_without_op(inputs: Inputs, got: Mapping[str, Array | None]) -> ExpectedOutputs:
     """All that a case expects, gradients too. `got` stands in for the op's results. Raises the first problem."""
     expected = ExpectedOutputs(inputs, got)
     if inputs.case.template.grad and not expected.problems:
+        expected.differentiate()
         expected.add_gradients()
     if expected.problems:
         raise expected.problems[0]

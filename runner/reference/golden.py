@@ -13,9 +13,10 @@ from runner.errors import CaseStopped
 from runner.expr.evaluate import ceil_div, free_variables
 from runner.expr.parse import Expression
 from runner.expr.steps import Interpreter
-from runner.reference.batch import Slicing, cut, joined, plan_slices, recomputed, sliced_results
 from runner.reference.inputs import Inputs, LazyDict, in_form
-from runner.reference.outputs import OutputRef, differentiate, flatten
+from runner.reference.outputs import OutputRef, differentiate, flatten, results_of
+from runner.reference.slicing import Slicing, cut, joined, plan_slices, recomputed, sliced_results
+from runner.reference.widening import Store
 from runner.spec.case import RESULT, Output
 from runner.spec.dataflow import batch_size_names
 from runner.tensors.array import Array
@@ -23,10 +24,16 @@ from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.host_tensor import HostTensor, each, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library, for_torch, shares_memory, widened, working_in
+from runner.tensors.torch_private import was_written
+from runner.tensors.trail import Trail, recording
 
 
 class Golden:
-    """The values of a golden's steps. `convert` makes the tensor for an input; `after` may change a step's value."""
+    """The values of a golden's steps.
+
+    `convert` makes the tensor for an input, `after` may change a step's value, and `store` that of a Python
+    reference's cast. A `trail` notes which of the user's code runs.
+    """
 
     def __init__(
         self,
@@ -36,6 +43,8 @@ class Golden:
         convert: Callable[[str, HostTensor], torch.Tensor] | None = None,
         after: Callable[[str, Any], Any] | None = None,
         library: Library = HOST,
+        store: Store | None = None,
+        trail: Trail | None = None,
     ) -> None:
         self.inputs, self.got, self.working, self.library = inputs, got, working, library
         self.template = inputs.case.template
@@ -45,15 +54,15 @@ class Golden:
         self.gradients: dict[str, Any] = {}
         self._expected: dict[str, Any] = {}
         self._own = LazyDict({}, self._input)  # the steps may write into these
-        self._after = after
+        self._after, self._store, self.trail = after, store, trail
         if self.template.batch and inputs.slicing is ...:
             inputs.slicing = plan_slices(inputs, got, lambda part, results: Golden(part, results, torch.float64))
-        if self.template.batch and inputs.slicing:
+        if isinstance(inputs.slicing, Slicing):
             self.steps = self._run_in_slices(inputs.slicing)
         else:
             self.steps = self._run(self._own)
         last = self.steps[self.template.golden[-1][0]] if self.steps else []
-        self.results = [] if last is None and self.template.mutates else flatten(last)
+        self.results = results_of(last, inputs.result_keys)
         self._by_name = {} if self.template.golden_from_op else self.steps
 
     def _run(self, given: LazyDict, got: Mapping[str, Array | None] | None = None) -> dict[str, Any]:
@@ -67,7 +76,7 @@ class Golden:
 
     def _run_in_slices(self, slicing: Slicing) -> dict[str, Any]:
         """Gives only the steps that are read later. For gradients, each slice is computed again in its turn."""
-        count, batch = self.inputs.batch_size, self.template.batch
+        count, batch = slicing.count, slicing.along
         read = [name for name in free_variables(self.template.golden) if name != "got"]
         whole = {name: self._own[name] for name in read}  # made now, or a slice would not be the same the second time
         pieces = {
@@ -86,13 +95,35 @@ class Golden:
         parts = [run(index) for index in range(ceil_div(count, slicing.size))]
         return {name: joined([part[name] for part in parts], axis) for name, axis in slicing.axes.items()}
 
+    def changed_inputs(self) -> list[str]:
+        """Those whose values a step has changed, in any way."""
+
+        def differs(own: Any, host: HostTensor) -> bool:
+            if host.form == "list" or not host.values.size:
+                return bool(np.shape(own) != host.values.shape)
+            now, before = torch.as_tensor(own).detach().cpu(), widened(host.values, self.working)
+            if now.shape != before.shape or (torch.is_tensor(own) and was_written(own)):
+                return True
+            return not (torch.equal(now, before) or torch.allclose(now, before, 0, 0, equal_nan=True))
+
+        used = {name: data for name, data in self.inputs.data.items() if name in self._own}
+        pairs = {
+            name: (self._own[name], data) if isinstance(data, list) else ([self._own[name]], [data])
+            for name, data in used.items()
+        }
+        return [name for name, (own, hosts) in pairs.items() if any(map(differs, own, hosts))]
+
+    def returned_inputs(self) -> set[str]:
+        """Those in whose memory a result lies."""
+        return {name for name, own in self._own.items() if any(shares_memory(own, result) for result in self.results)}
+
     def written_inputs(self) -> set[str]:
         """Those that a step wrote into, or may have."""
         assigns = any("helper.setitem" in step.symbols for _, step in self.template.golden)
         return {
             name
             for name in self._own.keys() & self.inputs.data.keys()
-            if any(item._version if torch.is_tensor(item) else assigns for item in flatten(self._own[name]))
+            if any(was_written(item) if torch.is_tensor(item) else assigns for item in flatten(self._own[name]))
         }
 
     @property
@@ -109,7 +140,7 @@ class Golden:
         """Whether a step changed the golden's own copy of a mutated input."""
         own = self._own_copy(ref)
         if isinstance(own, torch.Tensor):
-            return own._version > 0
+            return was_written(own)
         return any("helper.setitem" in step.symbols for _, step in self.template.golden)
 
     def gives_a_view(self, ref: OutputRef) -> bool:
@@ -205,12 +236,12 @@ class Golden:
     def _working(self, got: Mapping[str, Array | None] | None = None) -> Iterator[None]:
         results, renamed = self._input("got", got), self.template.renamed
         for_definitions = LazyDict({}, lambda name: results[renamed.get(name, name)])
-        caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after)
+        caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after, self._store)
         switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
         try:
             if switched:
                 torch.use_deterministic_algorithms(False)
-            with called_by(caller), working_in(self.working), np.errstate(all="ignore"):
+            with called_by(caller), working_in(self.working), np.errstate(all="ignore"), recording(self.trail):
                 yield
         finally:
             if switched:

@@ -75,10 +75,18 @@ def items_along(array: Array, axis: int, start: int, stop: int) -> Array:
 
 
 class Inputs:
-    """A case's constants and input tensors. `stored` takes the place of drawing, for the names that it has."""
+    """A case's constants and input tensors.
 
-    def __init__(self, case: Case, seed: int, stored: InputValues | None = None) -> None:
-        self.case, self.seed = case, seed
+    `stored` takes the place of drawing, for the names that it has. So do a caller's own tensors, which are `given`,
+    but a plan's variant still changes those.
+    """
+
+    def __init__(
+        self, case: Case, seed: int, stored: InputValues | None = None, given: InputValues | None = None
+    ) -> None:
+        self.case, self.seed, self.given = case, seed, given or {}
+        self.golden: Any = None  # one that has run ahead of the op, and need not run again
+        self.result_keys: list[Any] = []  # of the op's results, once it has run
         self.constants = {name: for_torch(value) for name, value in case.values.items()}
         self.data: InputValues = {}
         self.upstreams: InputValues = {}
@@ -144,7 +152,7 @@ class Inputs:
 
         part, batch = copy.copy(self), axes or self.case.template.batch
         vars(part).pop("tensors", None)
-        part.slicing = None
+        part.slicing = part.golden = None
         part.constants = self.constants | dict.fromkeys(batch_size_names(self.case.template), stop - start)
         part.data = {
             name: each(item, functools.partial(cut, batch[name])) if name in batch else item
@@ -200,6 +208,8 @@ class Inputs:
         return LazyDict(self.constants, lambda name: each(self.data[name], wide))
 
     def _input(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
+        if spec.name in self.given and not (self.case.variant and spec.name in self.case.variant.changes):
+            return self.given[spec.name]
         if not spec.each:
             return self._host_tensor(spec, spec.name, scope)
         columns = [HOST.evaluate(items, scope) for _, items in spec.each]
@@ -227,7 +237,12 @@ class Inputs:
         stream = "every input" if change and change.same else name
         seed = seed_for(self.seed, self.case.data_id, stream + (variant.salt if variant else ""))
         draws = VariedDraws(seed, shape or (), dtype, change) if change else Draws(seed, shape or (), dtype)
-        if spec.file:
+        given = items_of(self.given[name])[0] if name in self.given else None
+        if given and isinstance(draws, VariedDraws):
+            draws.given = given.values.values().reshape(-1)
+        if given and change and (change.layout or change.unread):
+            array = given.values
+        elif spec.file:
             is_storage = is_raw(spec.file) and shape is not None and isinstance(layout, list | dict)
             place = as_layout(layout, shape or ()) if is_storage else ()
             array = read_array(spec.file, dtype if is_raw(spec.file) else stated, shape, *place, name=spec.tensor)
@@ -249,10 +264,12 @@ class Inputs:
         host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
         if "torch_npu" in self.case.template.mapped:  # a port gets the same values, in no format of the NPU's
             host = replace(host, format=None)
+        if given:
+            host = replace(given, values=array)
         if change and change.layout:
             layout = _if_possible(change.layout, host.carrier_shape)
         if layout in (None, "contiguous"):
-            return host
+            return host.settled() if host.view else host
         view = View(host.carrier_shape, *as_layout(layout, host.carrier_shape))
         self._reserve(2 * view.span * dtype.itemsize)
         host = replace(host, view=view)

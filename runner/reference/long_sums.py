@@ -9,9 +9,9 @@ import numpy as np
 
 from runner.noise.call import tensors_in
 from runner.tensors.array import Array
-from runner.tensors.dispatch_mode import DispatchMode
 from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import DispatchMode, operator_name
 
 _LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more equal terms than this one after another
 _SAMPLE = 1 << 20
@@ -24,7 +24,7 @@ class Scatters(DispatchMode):
     most = 1
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if _SCATTERING.search(func._schema.name):
+        if _SCATTERING.search(operator_name(func)):
             for index in tensors_in(args):
                 if index.dtype in (torch.int32, torch.int64) and index.numel():
                     self.most = max(self.most, int(index.reshape(-1)[:_SAMPLE].unique(return_counts=True)[1].max()))

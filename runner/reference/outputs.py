@@ -1,13 +1,16 @@
 """The tensors that a case judges, by name."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
+from runner.errors import CaseStopped
 from runner.reference.inputs import Inputs
 from runner.spec.case import Output
 from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch
+
+Key = tuple[int | str, ...]  # the positions and names that lead to a result
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +53,48 @@ def is_ignored(ref: OutputRef, inputs: Inputs) -> bool:
     return bool(inputs.setting(ref.output.ignore, bool, False))
 
 
+def keyed(value: Any, path: Key = ()) -> list[tuple[Key, Any]]:
+    """Results by position, through tuples, lists, mappings and dataclasses. Each comes with the way to it."""
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(value, list | tuple):
+        items = enumerate(value)
+    elif isinstance(value, dict) or (not torch.is_tensor(value) and isinstance(value, Mapping)):
+        items = ((str(key), item) for key, item in value.items())
+    elif is_dataclass(value):
+        items = ((field.name, getattr(value, field.name)) for field in fields(value))
+    else:
+        return [(path, value)]
+    return [pair for key, item in items for pair in keyed(item, (*path, key))]
+
+
 def flatten(value: Any) -> list[Any]:
-    """Results by position, through tuples and lists."""
-    if isinstance(value, list | tuple | dict):
-        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in flatten(item)]
-    return [value]
+    return [value] if isinstance(value, torch.Tensor) else [leaf for _, leaf in keyed(value)]
 
 
-def differentiate(pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-    """Each leaf's gradient, or None, from pairs of a result and its upstream gradient."""
+def has_names(keys: Iterable[Key]) -> bool:
+    return any(isinstance(part, str) for key in keys for part in key)
+
+
+def results_of(value: Any, order: Sequence[Key] = ()) -> list[Any]:
+    """The results in a value, of which None has none. Where both they and `order` have names, they match by those."""
+    found = {} if value is None else dict(keyed(value))
+    if not (has_names(order) and has_names(found)):
+        return list(found.values())
+    if found.keys() != set(order):
+        one, other = (", ".join(".".join(map(str, key)) for key in keys) for keys in (found, order))
+        raise CaseStopped(f"the op's results and the golden's have different keys: {one} against {other}", "fail")
+    return [found[key] for key in order]
+
+
+def differentiate(
+    pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor], watched: bool = False
+) -> dict[str, Any]:
+    """Each leaf's gradient, or None, from pairs of a result and its upstream gradient.
+
+    With `watched`, function modes stay on in the backward pass: torch turns them off only if it is handed tensors.
+    """
     results, upstreams = zip(*pairs, strict=True)
-    gradients = torch.autograd.grad(results, list(leaves.values()), upstreams, allow_unused=True)
-    return dict(zip(leaves, gradients, strict=True))
+    ends: Any = results, tuple(leaves.values())
+    if watched:
+        ends = [[torch.autograd.graph.get_gradient_edge(tensor) for tensor in tensors] for tensors in ends]
+    return dict(zip(leaves, torch.autograd.grad(ends[0], ends[1], upstreams, allow_unused=True), strict=True))

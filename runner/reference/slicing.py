@@ -1,157 +1,163 @@
-"""The noise of a large golden, traced in slices and in float32 if that will do, to be quick and take little memory.
+"""Computes a large golden in slices: along the axes that `batch` names, or along a guessed one for its noise."""
 
-Nothing tells which axes are independent, so one is guessed. The guess holds if each slice's values are the golden's.
-"""
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-import contextlib
-import math
-from collections.abc import Iterator
-from dataclasses import replace
+import numpy as np
 
-from runner.dtypes import FP32, FP64
 from runner.errors import CaseStopped
-from runner.reference.expected import ExpectedOutputs
-from runner.reference.inputs import Inputs
-from runner.reference.outputs import OutputRef
-from runner.reference.tracing import Trace, Traced, trace
+from runner.reference.inputs import Inputs, LazyDict, items_along
+from runner.reference.outputs import flatten
+from runner.spec.case import Template
 from runner.tensors.array import Array
+from runner.tensors.definitions import dtype_of, widened_from
 from runner.tensors.host_tensor import HostTensor
-from runner.tensors.resident import to_device
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import base_of
 
-LARGE = 1 << 20  # input elements, from which this is tried
-_SLICE = 1 << 17  # elements of the sliced inputs and the outputs, at least
-_HEAD_SHARE = 8  # the head of a batch is its first item, cut down by this factor
-_MOST_ON_A_DEVICE = 8
-_LEAST_HEAD = 1 << 12  # elements
-_AGREEMENT = 1e-3  # of the largest value; a golden that float32 cannot follow this closely is traced in float64
-_LEAST_DEVIATION = 1e-17  # below this, a float32 variance may have underflowed
+SLICE_ELEMENTS = 1 << 25  # that the golden of one slice may compute, over all its intermediate values
 
 
-class Unsliceable(Exception):
-    """The golden has to be traced whole, in float64."""
+class _Evaluated(Protocol):
+    steps: dict[str, Any]
+
+    def written_inputs(self) -> set[str]: ...
 
 
-class Slices:
-    """One trace of a golden, made slice by slice as far as it is asked for."""
+@dataclass(frozen=True)
+class Slicing:
+    """How to compute a golden in slices."""
 
-    def __init__(self, expectations: ExpectedOutputs, how: Trace, is_large: bool) -> None:
-        self.expectations, self.how = expectations, how
-        self._in_float32 = is_large and how.arithmetic.working is FP32  # until a slice shows that it will not do
-        self._may_slice = is_large and not how.arithmetic.shared
-        self._head: dict[OutputRef, Traced] | None = None
-        self._done: list[dict[OutputRef, Traced]] = []
-        self._rest: Iterator[dict[OutputRef, Traced]] = iter(())
-
-    def head(self) -> dict[OutputRef, Traced]:
-        """That of the first elements of each output, as few as can be had. Raises Unsliceable."""
-        if self._head is None and not self._done and self._may_slice and (rows := _first_rows(self.expectations)):
-            with contextlib.suppress(Unsliceable):
-                self._head = self._checked(rows[0], 0, rows[1])
-        return self._head or self._first()
-
-    def _first(self) -> dict[OutputRef, Traced]:
-        if not self._done:
-            for axis, names in _guesses(self.expectations) if self._may_slice else ():
-                self._rest = self._slices(axis, names)
-                try:
-                    self._done.append(next(self._rest))
-                    break
-                except Unsliceable:
-                    continue
-            else:
-                self._done.append(self._checked(self.expectations.inputs, 0, 1))
-        return self._done[0]
-
-    def whole(self) -> dict[OutputRef, Traced]:
-        """With flat deviations. Raises Unsliceable."""
-        first = self._first()
-        self._done += self._rest
-        joined = {}
-        for ref, one in first.items():
-            parts = [found.reshape(-1) for part in self._done if (found := part[ref].deviations) is not None]
-            joined[ref] = replace(one, deviations=torch.cat(parts) if len(parts) > 1 else parts[0])
-        self._done = [joined]
-        return joined
-
-    def _slices(self, axis: int, names: list[str]) -> Iterator[dict[OutputRef, Traced]]:
-        inputs, outputs = self.expectations.inputs, self.expectations.outputs
-        length = outputs[0].golden.shape[axis]
-        sliced = sum(inputs.tensors[name].values.size for name in names)
-        kept = inputs.elements - sliced  # which each slice reads again
-        count = (sliced + sum(one.golden.size for one in outputs)) // max(_SLICE, kept // 2)
-        count = min(max(count, 2), length if self.how.device == "cpu" else min(length, _MOST_ON_A_DEVICE))
-        for index in range(count):
-            start, stop = length * index // count, length * (index + 1) // count
-            yield self._checked(inputs.sliced(start, stop, dict.fromkeys(names, axis)), start / length, stop / length)
-
-    def _checked(self, inputs: Inputs, start: float, stop: float) -> dict[OutputRef, Traced]:
-        """The trace of the inputs that should give this share of each output's elements."""
-        for working in (torch.float32, torch.float64)[not self._in_float32 :]:
-            try:
-                found = trace(self.expectations, inputs, replace(self.how, working=working))
-            except CaseStopped:
-                continue
-            if all(self._agrees(found[one.ref], one.golden, start, stop) for one in self.expectations.outputs):
-                self._in_float32 = working is torch.float32
-                return {ref: replace(one, value=None) for ref, one in found.items()}
-        raise Unsliceable
-
-    def _agrees(self, traced: Traced, whole: Array, start: float, stop: float) -> bool:
-        if traced.value is None or traced.deviations is None or whole.dtype.is_complex:
-            return False
-        values, deviations = traced.value.reshape(-1), traced.deviations.reshape(-1)
-        golden = to_device(whole, self.how.device).reshape(-1)[round(start * whole.size) : round(stop * whole.size)]
-        if values.shape != golden.shape or not len(golden):
-            return values.shape == golden.shape
-        if not whole.dtype.inexact:
-            return deviations.dtype is torch.float64 and torch.equal(values, golden)
-        values, finite = values.double(), golden.double().nan_to_num(0, 0, 0)
-        agreement = _AGREEMENT if deviations.dtype is torch.float32 or whole.dtype is not FP64 else _AGREEMENT**3
-        if not (values.nan_to_num(0, 0, 0) - finite).abs_().max() <= agreement * finite.abs().max():
-            return False
-        if deviations.dtype is torch.float64 or deviations.min() >= _LEAST_DEVIATION:
-            return True
-        return not ((deviations < _LEAST_DEVIATION) & (finite != 0) & ((deviations > 0) | (finite.abs() < 1e-9))).any()
+    along: Mapping[str, int]  # the axis of each input that is cut
+    count: int  # of the items along it
+    size: int  # of a slice
+    axes: dict[str, Any]  # for each step that is read later: the axis to join along, None, or a list of those
+    writes: bool  # whether the golden writes into its inputs
 
 
-def _guesses(expectations: ExpectedOutputs) -> Iterator[tuple[int, list[str]]]:
-    """The outputs' first axis longer than 1, with the inputs that may share it: all that could, or the first."""
-    inputs, outputs, template = expectations.inputs, expectations.outputs, expectations.template
-    if (
-        template.grad
-        or template.batch
-        or any(step.got for _, step in template.golden)
-        or any(one.ref.output.expect for one in outputs)
-        or not outputs
-    ):
-        return
-    shape = outputs[0].golden.shape
-    axis = next((axis for axis, size in enumerate(shape) if size > 1), None)
-    if axis is None or any(one.golden.shape[: axis + 1] != shape[: axis + 1] for one in outputs):
-        return
-    names = [
-        name
-        for name, host in inputs.data.items()
-        if isinstance(host, HostTensor) and host.values.shape[: axis + 1] == shape[: axis + 1]
-    ]
-    if names:
-        yield axis, names
-    if len(names) > 1:
-        yield axis, names[:1]
+class _Dependent(Exception):
+    """A value cannot be put together from slices."""
 
 
-def _first_rows(expectations: ExpectedOutputs) -> tuple[Inputs, float] | None:
-    """The inputs for the first rows of a batch's first item, such as one head's first queries, and their share."""
-    axis, names = next(_guesses(expectations), (0, []))
-    if not names:
+class _Counting(torch.overrides.TorchFunctionMode):
+    """Counts the elements that torch's functions give, but for views."""
+
+    elements = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.elements += sum(one.numel() for one in flatten(result) if torch.is_tensor(one) and base_of(one) is None)
+        return result
+
+
+def plan_slices(
+    inputs: Inputs,
+    got: Mapping[str, Array | None],
+    evaluate: Callable[[Inputs, Mapping[str, Array | None]], _Evaluated],
+) -> Slicing | None:
+    """None if the golden is small, or if its second item alone is not what it is beside the first."""
+    template, count = inputs.case.template, inputs.batch_size
+
+    def probe(start: int, stop: int) -> tuple[_Evaluated, int]:
+        with _Counting() as counting:
+            golden = evaluate(inputs.sliced(start, stop), sliced_results(inputs, got, start, stop))
+        return golden, counting.elements
+
+    if count <= 2 or not template.golden:
         return None
-    shapes = {one.golden.shape[: axis + 2] for one in expectations.outputs}
-    shapes.add(expectations.inputs.tensors[names[0]].values.shape[: axis + 2])
-    if len(shapes) > 1 or len(shape := shapes.pop()) < axis + 2:
+    try:
+        one, cost = probe(1, 2)
+        if cost * count <= SLICE_ELEMENTS:
+            return None
+        alone = {name: one.steps[name] for name in read_later(template) if name in one.steps}
+        del one
+        two, cost_of_two = probe(0, 2)
+        axes = {name: _axis(value, two.steps[name]) for name, value in alone.items()}
+    except (CaseStopped, _Dependent):
         return None
-    rows = shape[-1] // _HEAD_SHARE
-    if rows * expectations.outputs[0].golden.size < _LEAST_HEAD * math.prod(shape):
+    size, written = max(SLICE_ELEMENTS // max(cost_of_two - cost, 1), 1), two.written_inputs()
+    if size >= count or (written and (template.grad or not written <= template.batch.keys())):
         return None
-    item = expectations.inputs.sliced(0, 1, dict.fromkeys(names, axis))
-    return item.sliced(0, rows, {names[0]: axis + 1}), rows / math.prod(shape)
+    return Slicing(template.batch, count, size, axes, bool(written))
+
+
+def read_later(template: Template) -> set[str]:
+    """The names that anything after the golden may read."""
+    parts = [part for output in template.outputs for part in (output.expect, output.actual, output.valid) if part]
+    parts += [*template.asserts, *(part for one in template.follows for part in (one.sample, *one.arguments))]
+    results = [name for name, _ in template.golden if name.rstrip("0123456789") == "out"]
+    names = {template.golden[-1][0], *results, *(output.name for output in template.outputs)}
+    return names.union(*(part.variables for part in parts))
+
+
+def _axis(alone: Any, paired: Any) -> Any:
+    if isinstance(alone, list | tuple) and isinstance(paired, list | tuple) and len(alone) == len(paired):
+        return [_axis(*items) for items in zip(alone, paired, strict=True)]
+    if not (torch.is_tensor(alone) and torch.is_tensor(paired)):
+        if isinstance(alone, np.ndarray) or type(alone) is not type(paired) or alone != paired:
+            raise _Dependent
+        return None
+    grown = [axis for axis, (a, b) in enumerate(zip(alone.shape, paired.shape, strict=False)) if a != b]
+    second = paired.chunk(2, grown[0])[-1] if grown else paired
+    if second.shape != alone.shape:
+        raise _Dependent
+    tolerance = torch.finfo(alone.dtype).eps ** 0.5 if alone.is_floating_point() or alone.is_complex() else 0
+    scale = float(alone.detach().abs().nan_to_num(0, 0).max()) if tolerance and alone.numel() else 0
+    if not torch.allclose(alone, second, 0, tolerance * scale, equal_nan=True):
+        raise _Dependent
+    return grown[0] if grown else None
+
+
+def cut(value: Any, axis: int, slicing: Slicing, host: HostTensor | list[HostTensor]) -> list[Any]:
+    """The golden's copy of an input, slice by slice. A tensor's slices are views of it."""
+    if isinstance(host, list):
+        columns = [cut(item, axis, slicing, one) for item, one in zip(value, host, strict=True)]
+        return [list(row) for row in zip(*columns, strict=True)]
+    if host.form != "tensor":
+        parts = np.split(np.asarray(value), range(slicing.size, host.values.shape[axis], slicing.size), axis)
+        return [part.tolist() for part in parts] if host.form == "list" else parts
+    if slicing.writes:  # autograd forbids writing into the results of split, whose backward pass is the quicker
+        size = value.shape[axis]
+        parts = [value.narrow(axis, start, min(slicing.size, size - start)) for start in range(0, size, slicing.size)]
+    else:
+        parts = value.split(slicing.size, axis)
+    return [widened_from(part, dtype_of(value)) for part in parts]
+
+
+def recomputed(function: Callable[[int], dict[str, Any]], index: int) -> dict[str, Any]:
+    """Its value, keeping none of its intermediate tensors: the backward pass calls it again."""
+    from torch.utils import checkpoint
+
+    with checkpoint.set_checkpoint_early_stop(False):  # which stops by raising, and a step would report that
+        steps: dict[str, Any] = checkpoint.checkpoint(function, index, use_reentrant=False, preserve_rng_state=False)
+    return steps
+
+
+def joined(parts: list[Any], axis: Any) -> Any:
+    if isinstance(parts[0], list | tuple):
+        axes = axis if isinstance(axis, list) else [axis] * len(parts[0])
+        return [joined([part[i] for part in parts], inner) for i, inner in enumerate(axes)]
+    if axis is None or parts[0] is None:
+        return parts[0]
+    try:
+        return torch.cat(parts, axis)
+    except (RuntimeError, TypeError, IndexError) as error:
+        raise CaseStopped(f"the golden's slices cannot be joined: {error}") from error
+
+
+def sliced_results(inputs: Inputs, got: Mapping[str, Array | None], start: int, stop: int) -> LazyDict:
+    return LazyDict({}, lambda name: (array := got[name]) and part_of(inputs, name, array, start, stop))
+
+
+def part_of(inputs: Inputs, name: str, array: Array, start: int, stop: int) -> Array:
+    """The share of an output that belongs to some items; all of it, if it is not under `batch`."""
+    axis, count = inputs.case.template.batch.get(name.partition("[")[0]), inputs.batch_size
+    if axis is None:
+        return array
+    if not -len(array.shape) <= axis < len(array.shape) or array.shape[axis] % count:
+        raise CaseStopped(
+            f"`batch`: axis {axis} of '{name}', of shape {list(array.shape)}, does not hold {count} items"
+        )
+    each = array.shape[axis] // count
+    return items_along(array, axis, start * each, stop * each)

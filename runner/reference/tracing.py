@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.dtypes import FP64, DType
 from runner.errors import CaseStopped, describe
-from runner.expr.evaluate import free_variables
+from runner.expr.evaluate import ceil_div, free_variables
 from runner.noise.arithmetic import Arithmetic, total
 from runner.noise.helpers import TracedLibrary
 from runner.noise.sampling import Disturbing, spread_of
@@ -16,10 +16,12 @@ from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
+from runner.reference.slicing import Slicing
 from runner.spec.case import RESULT, Template
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, widened, working_in
+from runner.tensors.torch_private import unwatched
 
 _LARGEST, _SMALLEST = 1e140, 1e-120  # of the float64 values whose variances float64 can hold
 _LONG = 1000  # calls; in a recurrence this long, errors that are taken as independent may grow without bound
@@ -48,9 +50,10 @@ class Traced:
     untraced: str = ""
     no_rule: frozenset[str] = frozenset()
     cause: str = ""
+    products: int = 0  # matrix products and convolutions in the golden
 
 
-def unread_files(template: Template) -> set[str]:
+def _unread_files(template: Template) -> set[str]:
     """The inputs from files that the op does not take, and which therefore only bring the golden its values."""
     written = template.data.get("inputs", {})
     files = {name for name, entry in written.items() if isinstance(entry, dict) and "file" in entry}
@@ -69,8 +72,11 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
             run.tracer.shadow.clear()
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
-        is_deep = run.tracer.products > _DEEP and not run.tracer.in_doubt  # a few runs would miss a jump
-        if not how.explains and (run.tracer.calls > _LONG or (is_deep and any(map(_is_swamped, found.values())))):
+        slices = ceil_div(inputs.slicing.count, inputs.slicing.size) if isinstance(inputs.slicing, Slicing) else 1
+        is_deep = run.tracer.products > _DEEP * slices and not run.tracer.in_doubt  # a few runs would miss a jump
+        if not how.explains and (
+            run.tracer.calls > _LONG * slices or (is_deep and any(map(_is_swamped, found.values())))
+        ):
             return _checked_by_sampling(run, found)
     return found
 
@@ -90,7 +96,7 @@ class _Run:
         self.expectations, self.inputs, self.how = expectations, inputs, how
         self.template = inputs.case.template
         self.tracer = Tracer(how.arithmetic, how.explains)
-        self._unread = unread_files(self.template)
+        self._unread = _unread_files(self.template)
         self._steps = iter(self.template.golden)
         self._running: str | None = None  # the name of the golden's step
 
@@ -99,7 +105,9 @@ class _Run:
         self._next_step()
         with tracer.running():
             library = TracedLibrary(tracer, self.how.device)
-            golden = Golden(self.inputs, expectations.golden.got, self.how.working, self._input, self._after, library)
+            golden = Golden(
+                self.inputs, expectations.golden.got, self.how.working, self._input, self._after, library, self._stored
+            )
             found = {one.ref: self._read(golden, one) for one in expectations.outputs if not one.ref.is_gradient}
             if expectations.upstreams:
                 tracer.place = "the golden's backward pass"
@@ -111,7 +119,7 @@ class _Run:
             return found | {one.ref: self._read(golden, one) for one in expectations.outputs if one.ref.is_gradient}
 
     def _input(self, label: str, host: HostTensor) -> torch.Tensor:
-        with self.tracer.paused():
+        with unwatched():
             tensor = widened(host.values, self.how.working, self.how.device)
             untraced = _out_of_range(tensor) if host.dtype.real is FP64 else ""
             if host.dtype.inexact and label.partition("[")[0] in self._unread:
@@ -147,7 +155,7 @@ class _Run:
         value, tracer = golden.expected(expected.ref), self.tracer
         if not isinstance(value, torch.Tensor):
             return Traced(untraced=f"the golden gives a {type(value).__name__}, not a tensor")
-        with tracer.paused():
+        with unwatched():
             value, arithmetic, facts = value.detach(), tracer.arithmetic, tracer.facts(value)
             if untraced := facts.untraced or (_out_of_range(value) if arithmetic.working is FP64 else ""):
                 return Traced(untraced=untraced)
@@ -163,7 +171,7 @@ class _Run:
             if variance is None:
                 variance = value.new_zeros(value.shape, dtype=self.how.working)
             deviations = variance.nan_to_num(0, 0, 0).sqrt_().contiguous()
-            return Traced(value, deviations, "", facts.no_rule, facts.cause[1])
+            return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.products)
 
 
 def _out_of_range(values: torch.Tensor) -> str:

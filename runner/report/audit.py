@@ -120,6 +120,7 @@ def print_case_audits(cases: Sequence[Case], audits: Sequence[CaseAudit], verbos
     for case, audit in zip(cases, audits, strict=True):
         place = f"{case.template.file}:{case.template.line}"
         said = [f"{output}: {standard} lets through: {fault}" for output, standard, fault in audit.missed]
+        said += [f"a run is an error, as {reason}" for reason in audit.refused]
         said += [f"NOT audited: {one_line(reason, 300)}" for reason in audit.unaudited]
         said += [f"nothing to plant a fault in: {audit.no_values}"] if audit.no_values else []
         for text in said:

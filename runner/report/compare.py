@@ -2,26 +2,15 @@
 
 import math
 import platform
-from collections.abc import Collection
 from pathlib import Path
 
-from runner.judge.case import with_denial
-from runner.results.build import case_record, run_header
+from runner.results.build import run_header
 from runner.results.explain import explain_output, facts
 from runner.results.jsonl import ResultsWriter
-from runner.results.types import CaseDetails, CaseRecord, CaseWarning, Finding
-from runner.results.verdict import Verdict
+from runner.results.types import CaseRecord
 from runner.storage import to_json
 from runner.text import printable
 from runner.version import __version__
-
-
-def comparison_record(
-    verdict: Verdict, warnings: list[CaseWarning], deny: Collection[str], file: Path, name: str
-) -> CaseRecord:
-    details: CaseDetails = {"warnings": warnings, "outputs": [verdict.as_record("out")]}
-    ending = with_denial(Finding(verdict.status, verdict.message), warnings, deny)
-    return case_record(name, str(file), 0, ending.status, ending.message, details)
 
 
 def print_comparison(record: CaseRecord, as_json: bool) -> None:

@@ -73,11 +73,12 @@ def notes_on_noise(output: OutputRecord) -> list[str]:
 def facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What else a case's record says about how it ended, each with its label."""
     guards = record.get("guards") or {}
+    warnings = [f"{item.get('message', '')} [{item.get('code')}]" for item in record.get("warnings") or ()]
     found = [
         ("phase", record.get("phase")),
         ("signal", record.get("signal")),
         ("broken guards", ", ".join(name for name, state in guards.items() if state == "broken")),
-        *(("warning", f"{item.get('message', '')} [{item.get('code')}]") for item in record.get("warnings") or ()),
+        *(("warning", text) for text in warnings if text not in str(record.get("message"))),
         ("dump", record.get("dump")),
     ]
     return [(label, str(text)) for label, text in found if text]

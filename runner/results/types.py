@@ -29,7 +29,11 @@ class Finding(NamedTuple):
     message: str = ""
 
 
-class CaseWarning(TypedDict):
+class _Advisory(TypedDict, total=False):
+    advisory: bool  # too mild to make the pass an error, though its code otherwise does
+
+
+class CaseWarning(_Advisory):
     """A reason to trust a verdict less."""
 
     code: str
@@ -128,6 +132,7 @@ class CaseDetails(TypedDict, total=False):
     group: str  # the plan's entry from which it comes
     base: str  # the id of that case
     repeat: int  # the calls of a variant that had to agree
+    weak_data: bool  # on this variant's data, a plainly wrong kernel would have passed too
     left_out: str  # why a variant was skipped: range, ties, memory, refused or nothing
     dtype: str
     tags: list[str]
@@ -148,6 +153,7 @@ class CaseDetails(TypedDict, total=False):
     dump: str
     fingerprint: str
     definition: str  # a digest of the case's own text, definitions and files
+    within_rounding: bool  # whether rounding explains a failure, under a plan that may re-check it
     recheck: dict[str, Any]  # how a failure fared on new data
     rerun: list[str]
     watched: dict[str, str]  # as in the header: the files that were first loaded while it ran

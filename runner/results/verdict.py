@@ -5,7 +5,18 @@ from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
 from runner.results.explain import explain_output
-from runner.results.types import AppliedStandard, CaseWarning, Diagnosis, Element, HeatMap, OutputRecord, Status
+from runner.results.types import (
+    ARITHMETIC,
+    SEVERITY,
+    AppliedStandard,
+    CaseRecord,
+    CaseWarning,
+    Diagnosis,
+    Element,
+    HeatMap,
+    OutputRecord,
+    Status,
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,21 @@ class Verdict:
     no_noise: str = ""  # why the noise could not be followed, so that a fallback judged
     warnings: tuple[CaseWarning, ...] = ()  # which a record keeps beside its outputs
 
+    @staticmethod
+    def of(record: CaseRecord) -> "Verdict":
+        """A case's status, message and warnings, with the evidence of its worst output."""
+
+        def rank(output: OutputRecord) -> tuple[int, int]:
+            return SEVERITY.index(output["status"]), -("", *ARITHMETIC).index(output.get("arithmetic", ""))
+
+        outputs = record["outputs"]
+        worst: dict[str, Any] = dict(min(outputs, key=rank)) if outputs else {}
+        known = {key: worst[key] for key in _FIELDS if key in worst}
+        known["checks"] = tuple(Check(**check) for check in worst.get("checks", ()))
+        known["message"] = record["message"].removeprefix("out: ")
+        known["status"], known["warnings"] = record["status"], tuple(record["warnings"])
+        return Verdict(**known)
+
     @property
     def passed(self) -> bool:
         return self.status == "pass"
@@ -61,25 +87,14 @@ class Verdict:
         return self.passed
 
     def __str__(self) -> str:
-        warnings = [f"  warning: {warning['message']} [{warning['code']}]" for warning in self.warnings]
+        texts = [f"{warning['message']} [{warning['code']}]" for warning in self.warnings]
+        warnings = [f"  warning: {text}" for text in texts if text not in self.message]
         return "\n".join([*explain_output(self.as_record()), *warnings])
 
     def as_record(self, name: str | None = None) -> OutputRecord:
         """The verdict as an entry of a record's `outputs`."""
-        optional = (
-            "message",
-            "worst",
-            "matches",
-            "diagnosis",
-            "heat_map",
-            "axes",
-            "histogram",
-            "arithmetic",
-            "no_rule",
-            "no_noise",
-        )
         record: dict[str, Any] = {} if name is None else {"name": name}
-        record |= {key: value for key in _FIELDS if (value := getattr(self, key)) or key not in optional}
+        record |= {key: value for key in _FIELDS if (value := getattr(self, key)) or key in _ALWAYS}
         record["passed"] = self.passed
         record["digest"] = "+".join(standard["digest"] for standard in self.standards)
         record["checks"] = [
@@ -89,6 +104,7 @@ class Verdict:
 
 
 _FIELDS = [item.name for item in fields(Verdict) if item.name != "warnings"]
+_ALWAYS = frozenset({"status", "standard", "standards", "checks", "dtype", "shape", "n", "mismatches"})  # even if empty
 
 # The upper ends of the histogram's bins, in ulps. NaN and Inf fall in the last.
 ULP_BINS = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, 4096, math.inf)

@@ -1,39 +1,60 @@
-"""The codes of warnings, by which `--deny` names them. docs/running.md says what each means."""
+"""The codes of warnings, and those among them that make a pass an error. docs/running.md says what each means."""
+
+from collections.abc import Collection, Iterable
 
 from runner.errors import BadInput, suggest
+from runner.results.types import CaseWarning
 
+_OTHER_DATA = "draw the inputs from a range in which the results are ordinary numbers"
+
+# With one of these, a plainly wrong kernel would have passed too. Each has the way to mend the case.
+UNCHECKED = {
+    "all-overflow": _OTHER_DATA,
+    "baseline-poor": "give a sound baseline, or use a standard that needs none",
+    "empty": "give the files that the harness wrote",
+    "few-samples": "make the inputs larger",
+    "golden-is-op": "write a golden that does not call the code under test",
+    "golden-nan": _OTHER_DATA,
+    "golden-unused": "name it under `outputs` or `mutates`, or take it out of the golden",
+    "mutation-unstated": "give its new contents under `mutates`, or mark that output `ignore`",
+    "not-on-device": "run with `--device cpu`, or make the op use the device",
+    "package-skipped": "mend that package, or take it off the search path",
+    "same-file": "give the kernel's result and an independent golden",
+    "vacuous": "choose data whose results stand well above the tolerance, or a tighter standard",
+    "wide-allowance": "write the golden in a stable form, choose tamer data, or use a tighter standard",
+}
 WARNING_CODES = (
-    "all-overflow",
-    "baseline-poor",
-    "baseline-unusable",
-    "empty",
-    "few-samples",
-    "golden-constant",
-    "golden-fallback",
-    "golden-is-op",
-    "golden-nan",
-    "golden-narrow",
-    "golden-unused",
-    "little-valid",
-    "mutation-unstated",
-    "no-autograd",
-    "no-noise",
-    "not-on-device",
-    "package-skipped",
-    "passed-recheck",
-    "result-aliases-input",
-    "same-file",
-    "sequence-broken",
-    "vacuous",
-    "wide-allowance",
+    *UNCHECKED,
+    *("baseline-unusable", "golden-constant", "golden-fallback", "golden-narrow", "little-valid"),
+    *("no-autograd", "no-noise", "passed-recheck", "result-aliases-input", "sequence-broken"),
 )
-_DENIABLE = (*WARNING_CODES, "all", "xfail")
+
+
+def refusal(warnings: Iterable[CaseWarning], allow: Collection[str] = ()) -> str:
+    """Why a pass with these warnings is an error; empty if it is not."""
+    reasons = [
+        f"{one['message']} [{one['code']}]; {UNCHECKED[one['code']]}"
+        for one in warnings
+        if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")
+    ]
+    said = "; ".join(dict.fromkeys(reasons))
+    return said and f"a wrong kernel could have passed too: {said}. If this is meant, `allow` that code"
 
 
 def denied_codes(text: str) -> list[str]:
-    """The codes in one value of `--deny`. An unknown one is refused, since it would deny nothing."""
+    """The codes in one value of `--deny`."""
+    return _codes(text, (*WARNING_CODES, "all", "xfail", "skip", "left-out"), "no warning has the code")
+
+
+def allowed_codes(text: str) -> list[str]:
+    """The codes in one value of `--allow`."""
+    return _codes(text, UNCHECKED, "no pass is refused with the code")
+
+
+def _codes(text: str, known: Collection[str], complaint: str) -> list[str]:
+    """An unknown code is refused, since it would do nothing."""
     codes = [code.strip() for code in text.split(",")]
     for code in codes:
-        if code not in _DENIABLE:
-            raise BadInput(f"no warning has the code '{code}'{suggest(code, _DENIABLE)}")
+        if code not in known:
+            raise BadInput(f"{complaint} '{code}'{suggest(code, known)}")
     return codes

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.engine.task import EngineOptions, Task
-from runner.judge.case import conclude, with_denial
+from runner.judge.case import conclude
+from runner.judge.judge import with_denial
 from runner.results.types import BAD, CaseDetails, CaseRecord, Environment, Finding
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.job import Handler, Job, SetPhase

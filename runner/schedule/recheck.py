@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from runner.bundled import bundled
 from runner.engine.task import Task
-from runner.judge.case import with_denial
+from runner.judge.judge import ending
+from runner.load.standards import DEFAULT, Catalogue
 from runner.plans.expand import redrawn
-from runner.results.build import overall
 from runner.results.types import CaseRecord, Finding
 from runner.schedule.executor import Executor
 from runner.spec.case import Case, Template
@@ -30,6 +31,7 @@ class Recheck:
 
     def __init__(self, settings: Mapping[str, Any], executor: Executor, deny: Collection[str]) -> None:
         self._settings, self._executor, self._deny = settings, executor, deny
+        self.rounding = Catalogue().load(bundled("standards") / f"{DEFAULT}.yaml")  # says what rounding explains
         self._confirmed: Counter[Template] = Counter()
 
     def applies(self, case: Case, record: CaseRecord) -> bool:
@@ -57,14 +59,16 @@ class Recheck:
         record["recheck"] = {"cleared": cleared, "draws": draws, "failures": failures, "message": message}
         if cleared:
             record["warnings"].append({"code": "passed-recheck", "message": f"{record['message']}; {message}"})
-            record["status"], record["message"] = with_denial(Finding("pass"), record["warnings"], self._deny)
+            end, _ = ending((), [Finding("pass")], record["warnings"], case.template.allow, self._deny)
+            record["status"], record["message"] = end
         else:
             record["message"] += f"; {message}"
             self._confirmed[case.template] += 1
 
     def _redraws(self, case: Case) -> Iterator[CaseRecord]:
         once = replace(case, template=replace(case.template, repeat=1))
-        for record in self._executor.run([[Task(redrawn(once, number))] for number in range(self._settings["seeds"])]):
+        cases = (redrawn(once, number) for number in range(self._settings["seeds"]))
+        for record in self._executor.run([[Task(one, explained_by=self.rounding)] for one in cases]):
             if "dump" in record:  # the case's own dump is enough
                 Path(record["dump"]).unlink(missing_ok=True)
             yield record
@@ -84,9 +88,14 @@ class Recheck:
 
 
 def _failed_checks(record: CaseRecord) -> set[Ratio] | None:
-    """None if the case went wrong in any other way too, such as by a guard, a NaN or a call that did not repeat."""
+    """None if the case went wrong in any other way too, such as by a guard, a NaN or a call that did not repeat.
+
+    A draw can be unlucky only within what rounding explains, so any greater error is such a way too.
+    """
+    if not record.get("within_rounding"):
+        return None
     outputs = record.get("outputs") or []
-    of_outputs = overall(outputs, ()).message
+    of_outputs = ending(outputs, (), ())[0].message
     if record["status"] != "fail" or record["message"] not in (of_outputs, f"{record.get('variant')}: {of_outputs}"):
         return None
     failed = set()

@@ -35,6 +35,7 @@ def rerun_flags(
         "--goldens": options.choices.goldens,
         "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],
         "--deny": sorted(options.deny),
+        "--allow": sorted(options.choices.allow),
         "--baseline": [baseline],
         "--golden-device": [None if options.golden_device == "auto" else options.golden_device],
         "--threads": [settings.threads],

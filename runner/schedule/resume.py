@@ -32,7 +32,11 @@ class Fingerprints:
         self.imports = {one.given: one.digest() for one in options.imports}
         self.baseline = content_digest(baseline) if baseline else None
         self._run: list[Any] = [options.guards, self.baseline, list(self.imports.values())]
-        self._run += [*sorted(options.deny), *options.choices.mapped]
+        self._run += [
+            *sorted(options.deny),
+            *options.choices.mapped,
+            *(f"allow {one}" for one in sorted(options.choices.allow)),
+        ]
         self._known: dict[Template, tuple[str, str]] = {}
         self._packages = functools.cache(packages_digest)
 

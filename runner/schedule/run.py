@@ -165,8 +165,8 @@ class Run:
     def _new_records(self) -> Iterator[tuple[Case, CaseRecord]]:
         """A failure that is due a re-check is held back until then, so that no stored record is provisional."""
         request, cases = self.request, {case.key: case for case in self._todo}
-        tasks = [[self._task(case) for case in unit] for unit in units(self._todo)]
         recheck = Recheck(request.recheck, self.executor, request.options.deny) if request.recheck else None
+        tasks = [[self._task(case, recheck) for case in unit] for unit in units(self._todo)]
         size = _ROUND if recheck else max(len(tasks), 1)
         for start in range(0, len(tasks), size):
             held = []
@@ -197,5 +197,10 @@ class Run:
         """Watches the code that the imports have newly loaded, less what each fingerprint covers already."""
         return self._watched.add(path for path in self.executor.newly_loaded() if path not in self._imported)
 
-    def _task(self, case: Case) -> Task:
-        return Task(case, self.request.inputs.get(case.key), self._baseline(case))
+    def _task(self, case: Case, recheck: Recheck | None) -> Task:
+        return Task(
+            case,
+            self.request.inputs.get(case.key),
+            self._baseline(case),
+            explained_by=recheck.rounding if recheck else None,
+        )

@@ -1,5 +1,6 @@
 """What a case is, once it has been read and checked."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from runner.expr.types import Expression
 from runner.spec.standard import Standard, StandardSet
 from runner.spec.variant import Variant
 
+KERNEL, REFERENCE = "_kernel", "_reference"  # the values that hold them, in a case that two Python functions describe
 LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted", "pitched")
 FORMS = ("tensor", "list", "numpy")
 FORMATS = {
@@ -67,6 +69,7 @@ class Output:
     reduction: Expression | None = None
     shape: Expression | None = None  # of its buffer, if the op is given one
     standards: tuple[Standard, ...] = ()
+    or_wider: bool = False  # a wider float will do for its `dtype`
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Grad:
     wrt: tuple[str, ...]
     of: tuple[str, ...]
     upstream: Input
+    overwrites_upstream: bool = False  # by design, so that no guard minds
 
 
 @dataclass(frozen=True)
@@ -156,6 +160,7 @@ class Template:
     standards: StandardSet
     reduction: Expression | None
     raises: str | None
+    allow: frozenset[str]  # the codes of warnings that are not to make its pass an error
 
     # Where and how it runs.
     skips: tuple[SkipOrXfail, ...]
@@ -175,6 +180,15 @@ class Template:
     @property
     def outputs(self) -> tuple[Output, ...]:
         return (*self.results, *self.extras.values())
+
+    @functools.cached_property
+    def expected_values(self) -> tuple[Expression, ...]:
+        """Every expression from which an expected value comes."""
+        return (*(step for _, step in self.golden), *(output.expect for output in self.outputs if output.expect))
+
+    @functools.cached_property
+    def golden_calls_user_code(self) -> bool:
+        return any(step.calls_user_code for step in self.expected_values)
 
     @property
     def all_standards(self) -> tuple[Standard, ...]:

@@ -5,7 +5,7 @@ import re
 
 from runner.expr.evaluate import free_variables
 from runner.expr.types import Steps
-from runner.spec.case import Template
+from runner.spec.case import KERNEL, Template
 
 STREAM = "stream"
 PROGRAM_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
@@ -27,7 +27,7 @@ def program_root(name: str) -> str:
 @functools.lru_cache(maxsize=16)
 def provided_names(template: Template) -> tuple[str, ...]:
     """The names in the op that the case does not define: its outputs, and the stream."""
-    defined = {"dtype", *(spec.name for spec in template.inputs), *dict(template.lets)}
+    defined = {"dtype", KERNEL, *(spec.name for spec in template.inputs), *dict(template.lets)}
     defined.update(name for axis in template.axes for name in axis[0])
     defined.update(["seed"] if template.seeds else [])
     return tuple(name for name in free_variables(template.op) if name not in defined)

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from runner.dtypes import DType
 from runner.errors import BadInput, CaseStopped, describe
 from runner.expr.steps import Interpreter
 from runner.expr.types import RESULT, Definition, Expression
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import base_of
 
 Evaluate = Callable[[Expression, Mapping[str, Any]], Any]
 
@@ -27,6 +29,7 @@ class Caller:
     dtype: Any  # the case's float dtype
     got: Mapping[str, Any] | None = None
     after: Callable[[str, Any], Any] | None = None
+    store: Callable[[Any, DType], Any] | None = None  # for a cast in a Python reference; see reference/widening.py
 
 
 _CALLER: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
@@ -41,6 +44,10 @@ def called_by(caller: Caller) -> Iterator[None]:
         _CALLER.reset(token)
 
 
+def current_caller() -> Caller:
+    return _CALLER.get() or Caller(torch.float32)
+
+
 def widened_from(tensor: Any, dtype: Any) -> Any:
     """The tensor, marked with the dtype that `dtype_of` is to give for it."""
     if isinstance(tensor, torch.Tensor):
@@ -48,17 +55,21 @@ def widened_from(tensor: Any, dtype: Any) -> Any:
     return tensor
 
 
+def marked_dtype(tensor: Any) -> Any:
+    """The dtype that `widened_from` was told, or None."""
+    return getattr(tensor, "_stored_dtype", None)
+
+
 def dtype_of(t: Any) -> Any:
     """The dtype in which the op sees an input, or a view of one. Any other float has the case's."""
-    for holder in (t, getattr(t, "_base", None)):
-        if hasattr(holder, "_stored_dtype"):
-            return vars(holder)["_stored_dtype"]
+    if marked := marked_dtype(t) or marked_dtype(base_of(t)):
+        return marked
     caller = _CALLER.get()
     return caller.dtype if caller and isinstance(t, torch.Tensor) and t.is_floating_point() else t.dtype
 
 
 def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, **keywords: Any) -> Any:
-    caller = _CALLER.get() or Caller(torch.float32)
+    caller = current_caller()
     errors_at = functools.partial(_errors_at, definition)
     try:
         bound = definition.signature.bind(*args, **keywords)

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
 
 T = TypeVar("T")
 
+_MARKS = itertools.count()
 _FLOAT_FILLER = contextvars.ContextVar("filler", default=0xFF)  # NaN in every format of 16 bits or more
 
 
@@ -26,6 +28,7 @@ class HostTensor:
     view: View | None = None  # of the tensor that carries it; None if that is contiguous
     form: str = "tensor"
     format: str | None = None
+    on_host: bool = False  # it stays there, whatever the device
 
     @property
     def dtype(self) -> DType:
@@ -41,16 +44,15 @@ class HostTensor:
         return self.view or View(self.carrier_shape, contiguous_strides(self.carrier_shape))
 
     def storage(self, pad: int = 0) -> Numbers:
-        """Its bytes, with `pad` more at each end. Those that hold no element are NaN, or an unlikely integer."""
+        """Its bytes, with `pad` more at each end. Those that hold no element have a mark of their own."""
         codes = pack_nibbles(self.values.codes) if self.dtype.bits == 4 else self.values.codes
         size = self.layout.span * codes.itemsize
-        image = np.empty(size + 2 * pad, np.uint8)
+        image = new_mark(self.dtype, size + 2 * pad) if self.view else np.empty(size + 2 * pad, np.uint8)
         body = image[pad : pad + size].view(codes.dtype)
         if self.view:
-            image[:] = filler(self.dtype)
             self.view.over(body)[...] = codes
         else:
-            image[:pad] = image[pad + size :] = filler(self.dtype)
+            image[:pad] = image[pad + size :] = new_mark(self.dtype, pad)
             body[:] = codes.reshape(-1)
         return image
 
@@ -75,8 +77,22 @@ def same_bytes(first: Numbers, second: Numbers) -> bool:
     return np.array_equal(first, second)
 
 
+def new_mark(dtype: DType | None, size: int) -> Numbers:
+    """Bytes for the memory around a tensor, unlike those of the tensors before it, so that a copy of theirs shows.
+
+    A float's mark is a signalling NaN. Reading it spoils a result, and any arithmetic on it gives other bits.
+    """
+    number, real = next(_MARKS) % 61 + 1, dtype and dtype.real
+    if not (real and real.inexact and real.bits >= 16):
+        return np.full(size, 0x3C + number, np.uint8)
+    bits = 8 * real.itemsize
+    quiet = 1 << (23 if bits == 32 else real.mantissa) - 1  # the mantissa's first bit, which stays clear
+    code = (1 << bits - 1) - 2 * quiet + (0xA5A5A5A5A5A580 & quiet - 1) + number
+    return np.full(size // real.itemsize, code, f"u{real.itemsize}").view(np.uint8)
+
+
 def filler(dtype: DType | None) -> int:
-    """The byte that marks memory which a kernel should not use."""
+    """The byte with which memory is filled before a kernel is to write it."""
     return 0x5A if dtype and not dtype.inexact else _FLOAT_FILLER.get()
 
 

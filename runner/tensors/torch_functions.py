@@ -21,6 +21,7 @@ from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.definitions import call_definition, dtype_of
 from runner.tensors.torch_bridge import to_tensor, torch, torch_dtype
+from runner.tensors.torch_private import is_native_function
 
 _LARGE = 1 << 20
 _FACTORIES = frozenset(
@@ -198,7 +199,7 @@ def _walk(dotted: str) -> Any:
         found = getattr(found, name)
         if isinstance(found, types.ModuleType) and not found.__name__.startswith(root):
             raise BadInput(f"{dotted} reaches the module {found.__name__}, which was not given with --import")
-    if root == "torch" and rest[0].startswith("_") and not hasattr(torch._C._VariableFunctions, rest[0]):
+    if root == "torch" and rest[0].startswith("_") and not is_native_function(rest[0]):
         raise BadInput(f"{dotted} is not an operator")
     return found
 

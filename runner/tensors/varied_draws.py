@@ -20,6 +20,7 @@ class VariedDraws(Draws):
     def __init__(self, seed: int, shape: Shape, dtype: DType, change: Change) -> None:
         super().__init__(seed, shape, dtype)
         self.change = change
+        self.given: Numbers | None = None  # a caller's own values, which then stand for the draws
         self.choices = np.random.Generator(np.random.SFC64(seed + 1))  # apart, so that the draws stay the same
 
     def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
@@ -30,6 +31,8 @@ class VariedDraws(Draws):
             yield values
 
     def _drawn(self, draw: str, first: float, second: float) -> Numbers:
+        if self.given is not None and not (self.change.same or self.change.normal or self.change.uniform):
+            return np.array(self.given)
         source = copy.copy(self)  # with the same generator
         if self.change.same:  # a block's values depend on its length
             source.size = math.ceil(self.size / BLOCK) * BLOCK

@@ -10,8 +10,8 @@ import pytest
 from runner.dtypes import BF16, FP16, FP32, FP64
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure.comparison import Baseline, Comparison
-from runner.measure.lazy import Lazy
+from runner.measure.comparison import Comparison
+from runner.measure.evidence import Baseline, Evidence
 from runner.tensors.array import Array, of_values
 
 U = 2.0**-24
@@ -43,7 +43,7 @@ def sign(value):
 
 
 def elements_of(subject):
-    dtype, baseline, sensitivity = subject.dtype, subject.baseline.get(), subject.sensitivity.get()
+    dtype, baseline, sensitivity = subject.dtype, subject.baseline(), subject.evidence.sensitivity()
     for i, (actual, golden) in enumerate(zip(subject.actual.values().tolist(), subject.golden.values().tolist())):  # noqa: B905
         ulp = 2.0 ** (math.frexp(max(abs(golden), dtype.tiny))[1] - 1 - dtype.mantissa)
         rounded = round(golden / ulp) * ulp
@@ -78,10 +78,10 @@ def baseline_noise(elements, typical, eps, probed, dtype):
 
 
 def failed_checks(subject):
-    elements, baseline, tiny = list(elements_of(subject)), subject.baseline.get(), subject.dtype.tiny
-    n, distinct, probed = len(elements), len({one.golden for one in elements}), subject.fan_in.get() is not None
+    elements, baseline, tiny = list(elements_of(subject)), subject.baseline(), subject.dtype.tiny
+    n, distinct, probed = len(elements), len({one.golden for one in elements}), subject.evidence.fan_in() is not None
     if probed:
-        terms, drift = max(subject.k, subject.fan_in.get()), subject.drift.get() or 0
+        terms, drift = max(subject.k, subject.evidence.fan_in()), subject.evidence.drift() or 0
     else:
         terms = subject.k if subject.k > 1 else 4096
         drift = terms / 8 if distinct == 1 and n > 1 else 4 * math.sqrt(terms) / n
@@ -166,9 +166,13 @@ def random_subject(random, dtype):
         eps = random.choice([FP32.eps, dtype.eps])
         noisy = golden * (1 + eps * 2 ** random.uniform(-3, 4 if eps > FP32.eps else 13) * random.normal(size=n))
         known["baseline"] = Baseline(of_values(noisy.clip(-6e4, 6e4), dtype), float(eps))
-    lazy = {name: Lazy(known=value) for name, value in known.items()}
     return Comparison(
-        of_values(actual, dtype), Array(golden, FP64), dtype, dtype, int(random.choice([1, 1, 256])), **lazy
+        of_values(actual, dtype),
+        Array(golden, FP64),
+        dtype,
+        dtype,
+        int(random.choice([1, 1, 256])),
+        evidence=Evidence(known),
     )
 
 

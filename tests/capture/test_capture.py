@@ -190,7 +190,9 @@ def test_calls_of_many_kinds_replay_soundly():
         torch.nn.functional.gelu(x, approximate="tanh"), x.clamp(-torch.inf, 1)
         torch.nn.functional.dropout(x), tied.to_sparse().to_dense()
     records = run()
-    assert {record["id"]: record["message"] for record in records if record["status"] != "pass"} == {}
+    assert {record["id"]: record["message"] for record in records if record["status"] != "pass"} == {
+        "add_-1": "it has no narrow float, so on a CPU its golden is the very kernel under test"
+    }
     names = {Path(record["file"]).stem.removeprefix("aten.") for record in records}
     assert names >= {"_to_copy", "index_put_", "sort", "topk", "median", "arange", "copy_", "_foreach_mul_", "gelu"}
     assert "aten.dropout (1 call" in summary()

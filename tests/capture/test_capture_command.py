@@ -24,7 +24,8 @@ def test_the_planted_operator_of_a_transformer_is_the_one_named(write, folder, c
 
     assert cli("cases", *HERE, "--import", "planted.py", "-j1").code == 1
     assert len(records()) > 40
-    wrong = [record for record in records() if record["status"] != "pass"]
+    wrong = [record for record in records() if record["status"] not in ("pass", "skip")]
+    assert all("very kernel under test" in one["message"] for one in records() if one["status"] == "skip")
     # On a CPU these add up their gradients in bf16, which is a fault of their own.
     stock_faults = ("embedding_dense_backward", "native_layer_norm_backward")
     (named,) = [record for record in wrong if not record["id"].startswith(stock_faults)]

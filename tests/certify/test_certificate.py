@@ -1,6 +1,7 @@
 """Whole runs under a small plan, from the command line to the certificate's JSON."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -123,7 +124,7 @@ def test_a_plan_that_takes_a_bundled_levels_name_is_held_to_it(run, write, cli, 
 
 def test_each_shortfall_is_named(run, write):
     write("own.py", "import torch\nadd = lambda a, b: a + b")
-    write("add.yaml", "op: own.add\ndtype: fp16\ninputs: {a: [4], b: [4]}")
+    write("add.yaml", "op: own.add\ndtype: fp16\ninputs: {a: [4], b: [4]}\nallow: {golden-is-op: to see it named}")
     certificate = run("--import", "own.py", "--no-guards")[1]
     unmet = rows(certificate, "unmet")
     assert set(unmet) == {
@@ -240,3 +241,24 @@ def test_a_mistake_is_refused_before_anything_runs(write, cli, waivers, words, s
     write("waivers.yaml", waivers)
     done = cli("add.yaml", "--plan", "house.yaml", *HERE, "--waivers", "waivers.yaml", *words)
     assert (done.code, done.out, said in done.err) == (2, "", True), done.said
+
+
+@pytest.mark.parametrize(
+    ("golden", "requirement"),
+    [
+        ("golden: mistaken.add(wide(a), b)", "verdicts"),
+        ("golden: mistaken.add(a, b)\n    allow: {golden-is-op: a waiver by another name}", "independence"),
+        ("golden: a + b\n    baseline: {op: a.float() + b + 7.01}", "verdicts"),
+    ],
+)
+def test_passes_that_checked_nothing_certify_nothing(run, write, monkeypatch, golden, requirement):
+    monkeypatch.delitem(sys.modules, "mistaken", raising=False)
+    write("mistaken.py", "def add(a, b): return a + b + 7")
+    write("add.yaml", CASES.replace("op: a + b", "op: mistaken.add(a, b)").replace("golden: a + b", golden))
+    certificate = run("--import", "mistaken.py")[1]
+    assert (certificate["certified"], requirement in rows(certificate, "unmet")) == (False, True)
+
+
+def test_data_that_tells_nothing_certifies_nothing(run, write):
+    write("add.yaml", CASES.replace("op: a + b", "op: (a + b) * 0").replace("golden: a + b", "golden: (a + b) * 1e-60"))
+    assert "telling-data" in rows(run()[1], "unmet")

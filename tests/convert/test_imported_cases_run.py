@@ -11,7 +11,7 @@ def test_the_sample_runs(cli, run_cases):
 
 
 def test_every_way_of_passing_arguments_runs_and_passes(cli, run_cases):
-    records = run_cases(cli("import", HERE / "operators.csv").out)
+    records = run_cases(cli("import", HERE / "operators.csv").out, "--allow", "golden-is-op")  # for an integer op
     assert len(records) == 29
     assert [(record["id"], record["message"]) for record in records if record["status"] != "pass"] == []
 

@@ -71,7 +71,7 @@ def test_lists_outputs_files_and_the_older_layout(convert, run_cases, folder):
     done = convert(rows, "--op", "torch.{name}")
     assert (done.code, "note" in done.err) == (0, False), done.err
     assert documents(done.out)[2]["inputs"]["x0"]["file"] == "x.bin"
-    assert statuses(run_cases(done.out)) == ["pass", "pass", "pass", "pass", "fail"]
+    assert statuses(run_cases(done.out, "--allow", "golden-is-op")) == ["pass", "pass", "pass", "pass", "fail"]
 
 
 def test_short_ranges_marked_attributes_and_outputs_over_a_list(convert):

@@ -14,7 +14,7 @@ CASES = """
     name: ../it's <a> case
     op: x * scale
     dtype: fp32
-    matrix: {scale: [1.0001, 1.1]}
+    matrix: {scale: [1.0001, 1.01]}
     inputs: {x: {shape: [4, 6], layout: {strides: [1, 5], offset: 2}}}
     golden: x
     grad: [x]
@@ -39,7 +39,7 @@ def test_only_failing_cases_are_dumped_unless_all_are_asked_for(dumped, run_case
 
 def test_judge_lists_the_verdicts_that_an_edit_changes(dumped, cli, write):
     assert "0 of 2" in cli("judge", "dumps").out
-    write("standards/mine.yaml", MINE.replace("1e-3", "1"))
+    write("standards/mine.yaml", MINE.replace("1e-3", "0.05"))
     done = cli("judge", "dumps")
     assert (done.code, "fail -> pass" in done.out, "1 of 2" in done.out) == (0, True, True)
     write("cases.yaml", CASES.replace("standard: mine", "standard: {mine: {limit: 0}}"))
@@ -128,13 +128,6 @@ def test_another_runs_results_are_the_baseline(run_cases):
     assert (absent["status"], "hold nothing" in absent["message"]) == ("error", True)
 
 
-def test_stored_files_of_format_1_still_open(cli):
-    stored = Path(__file__).parents[1] / "stored" / "1"
-    assert "0 of 1 verdict(s) change; now 1 fail" in cli("judge", stored).out
-    assert cli("replay", stored, *HERE).code == 1
-    assert "1 failed" in cli("report", stored / "results.jsonl").out
-
-
 def test_judge_sees_an_edited_judge_as(run_cases, write, cli):
     text = "op: x.half().float()\ninputs: {x: [64]}\ngolden: x\n"
     run_cases(text + "outputs: {out: {judge_as: fp16}}", "--dump", "dumps", "--dump-all")
@@ -148,3 +141,25 @@ def test_judge_lets_an_xfail_excuse_no_more_than_a_run_does(run_cases, cli):
     assert run_cases(text, "--dump", "dumps")[0]["status"] == "error"
     done = cli("judge", "dumps")
     assert (done.code, "0 of 1" in done.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("edit", "status", "said"),
+    [
+        ("outputs: {out: {judge_as: fp32}}", "error", "are for fp64, not fp32; run the case again"),
+        ("outputs: {out: {judge_as: fp32, standard: torch}}", "pass", ""),
+        ("outputs: {out: {valid: a.sum(1) > 0}}", "error", "`outputs` has changed"),
+        ("switches: {tf32: true}", "error", "`switches` has changed"),
+        ("description: It is only described\nxfail: known", "xfail", "known"),
+    ],
+)
+def test_judge_gives_a_run_s_verdict_on_an_edited_case_or_says_why_it_cannot(
+    run_cases, write, cli, records, edit, status, said
+):
+    text = "op: (a.float() @ b.float()).double()\ndtype: fp64\ninputs: {a: [9, 9], b: [9]}\ngolden: a @ b\n"
+    assert run_cases(text, "--dump", "dumps")[0]["status"] == "fail"
+    write("cases.yaml", text + edit)
+    cli("judge", "dumps", "--results", "judged.jsonl")
+    (judged,) = records("judged.jsonl")
+    assert (judged["status"], said in judged["message"]) == (status, True), judged["message"]
+    assert status == "error" or run_cases(text + edit)[0]["status"] == status

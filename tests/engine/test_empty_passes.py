@@ -5,6 +5,8 @@ import sys
 import pytest
 import torch
 
+from runner.results.warning_codes import UNCHECKED
+
 KERNELS = """
 import torch
 
@@ -102,7 +104,8 @@ def test_a_condition_in_place_of_a_reason_is_refused(write, cli, line, code):
 )
 def test_the_warnings_of_a_pass(ending, text, codes):
     record = ending(text)
-    assert (record["status"], [warning["code"] for warning in record["warnings"]]) == ("pass", codes)
+    status = "error" if UNCHECKED.keys() & codes else "pass"
+    assert (record["status"], [warning["code"] for warning in record["warnings"]]) == (status, codes)
 
 
 @pytest.mark.parametrize("expect", ["got.y.reshape(x.shape)", "got.y + 0 * x"])
@@ -113,9 +116,9 @@ def test_an_expected_value_may_not_follow_the_result(ending, expect):
 
 def test_a_required_standard_is_not_taken_from_beside_the_case(write, cli, folder, monkeypatch):
     write("standards/house.yaml", "checks: {close: max(error) < 0.001}")
-    write("cases/standards/house.yaml", "checks: {close: max(error) < 1000}")
-    write("cases/standards/theirs.yaml", "checks: {close: max(error) < 1000}")
-    write("cases/c.yaml", "op: x + 1\ngolden: x\ninputs: {x: [4]}\nstandard: house")
+    write("cases/standards/house.yaml", "checks: {close: max(error) < 0.01}")
+    write("cases/standards/theirs.yaml", "checks: {close: max(error) < 0.01}")
+    write("cases/c.yaml", "op: x + 0.005\ngolden: x\ninputs: {x: [4]}\nstandard: house")
     run = ("--device", "cpu", "--in-process")
     assert cli("cases/c.yaml", *run, "--require-standard", "house").code == 1
     assert cli("cases/c.yaml", *run, "--require-standard", "theirs").code == 0

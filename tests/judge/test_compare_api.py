@@ -90,7 +90,7 @@ def test_reduction_valid_and_judge_as():
 def test_codes_are_decoded_when_their_format_is_named():
     codes = GOLDEN.astype(ml_dtypes.bfloat16).view("u2")
     assert runner.compare(codes, GOLDEN, "benchmark", codes, dtype="bf16").dtype == "bf16"
-    assert runner.compare(codes, codes, "bitwise", dtype="bf16", golden_dtype="bf16")
+    assert runner.compare(codes.copy(), codes, "bitwise", dtype="bf16", golden_dtype="bf16")
     assert runner.compare(torch.tensor([0xE1, 0x07], dtype=torch.uint8), [1, -2, 7], dtype="int4")
 
 
@@ -119,10 +119,11 @@ def test_bad_arguments_are_value_errors(options, message):
 
 def test_small_arrays_and_files_need_neither_torch_nor_numba():
     np.save("x.npy", GOLDEN)
+    np.save("y.npy", GOLDEN)
     script = """if True:
         import sys, runner, runner.cli
         runner.assert_close([1.0], [1.0])
-        assert runner.cli.main(["compare", "x.npy", "x.npy"]) == runner.cli.main(["standards"]) == 0
+        assert runner.cli.main(["compare", "x.npy", "y.npy"]) == runner.cli.main(["standards"]) == 0
         assert not {"torch", "numba", "llvmlite"} & sys.modules.keys()
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)

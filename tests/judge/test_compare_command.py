@@ -109,9 +109,9 @@ def test_typed_files_of_different_shapes_fail(compare):
     assert (done.code, "[12, 5]" in done.out) == (1, True)
 
 
-def test_empty_files_pass_with_a_warning(compare, write):
-    write("empty.bin", "")
-    done = compare("empty.bin empty.bin --dtype fp16")
+def test_tensors_whose_shape_says_that_they_are_empty_pass_with_a_warning(compare):
+    np.savez("empty.npz", a=np.zeros((0, 3)), b=np.zeros((0, 3)))
+    done = compare("empty.npz:a empty.npz:b")
     assert (done.code, "no value was compared" in done.out) == (0, True)
 
 
@@ -170,7 +170,7 @@ def test_standards_shows_a_teams_files_and_their_mistakes(cli, write):
 @pytest.mark.parametrize(
     ("words", "code"),
     [
-        ("empty.npy empty.npz", "empty"),
+        ("empty.bin none.bin --dtype fp16", "empty"),
         ("nan.npy nan.npz", "golden-nan"),
         ("g.npy ./link.npy", "same-file"),
         ("both.npz:a both.npz:a", "same-file"),
@@ -178,12 +178,16 @@ def test_standards_shows_a_teams_files_and_their_mistakes(cli, write):
         ("a.bin g.npy --dtype fp16 --standard cann-l1 --baseline a.bin", "same-file"),
     ],
 )
-def test_a_pass_that_says_nothing_has_a_warning_which_deny_refuses(compare, folder, records, words, code):
-    for name, values in (("empty", np.zeros((0, 3))), ("nan", np.full(4, np.nan))):
-        np.save(f"{name}.npy", values)
-        np.savez(f"{name}.npz", values)
+def test_a_pass_that_says_nothing_is_an_error_unless_it_is_allowed(compare, folder, records, words, code):
+    np.save("nan.npy", np.full(4, np.nan))
+    np.savez("nan.npz", np.full(4, np.nan))
+    (folder / "empty.bin").touch()
+    (folder / "none.bin").touch()
     np.savez("both.npz", a=GOLDEN, b=GOLDEN)
     (folder / "link.npy").symlink_to("g.npy")
+    done = compare(words)
+    assert (done.code, f"[{code}]" in done.out) == (1, True), done.said
+    words += f" --allow {code}"
     done = compare(f"{words} --deny little-valid")
     assert (done.code, f"[{code}]" in done.out) == (0, True), done.said
     for denied in (code, "all"):

@@ -17,8 +17,8 @@ from runner.dtypes import DTYPES
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
 from runner.measure import numba_backend, planner, torch_backend
-from runner.measure.comparison import Baseline, Comparison
-from runner.measure.lazy import Lazy
+from runner.measure.comparison import Comparison
+from runner.measure.evidence import Baseline, Evidence
 from runner.measure.numba_source import BLOCK
 from runner.tensors.coerce import as_array
 from runner.tensors.formats import ulp
@@ -100,7 +100,7 @@ def test_the_torch_back_end_gives_the_reference_s_figures(name, monkeypatch):
             dtype,
             dtype,
             valid=as_array(random.random(701) < 0.7) if seed % 4 == 3 else None,
-            baseline=Lazy(known=Baseline(held(baseline, name), dtype.eps if dtype.inexact else 0)),
+            evidence=Evidence({"baseline": Baseline(held(baseline, name), dtype.eps if dtype.inexact else 0)}),
         )
         standards = Catalogue().choose(chosen)
         verdict = judge(replace(on_host, golden=resident(torch.from_numpy(golden))), standards)

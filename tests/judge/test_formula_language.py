@@ -11,8 +11,8 @@ from runner.dtypes import FP32
 from runner.errors import BadInput, InvalidFiles
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
-from runner.measure.comparison import Baseline, Comparison
-from runner.measure.lazy import Lazy
+from runner.measure.comparison import Comparison
+from runner.measure.evidence import Baseline, Evidence
 
 EQUAL = {"checks": {"equal": "count(actual != rounded) == 0"}}
 
@@ -192,21 +192,22 @@ def test_complex_parts_are_judged_apart_by_default(dtype):
 def test_a_baseline_is_computed_only_if_a_formula_reads_it():
     calls = []
 
-    def baseline():
-        calls.append(1)
-        return Baseline(held([1, 2.5], FP32), FP32.eps)
+    class OnDemand(Evidence):
+        def find(self, question):
+            calls.append(question)
+            return Baseline(held([1, 2.5], FP32), FP32.eps)
 
     standards = Catalogue().choose(checking("max(error) == 0 or max(error) <= max(baseline_error)"))
     for actual, expected in (([1, 2], 0), ([1, 2.25], 1)):
-        assert judge(Comparison(held(actual, FP32), held([1, 2], FP32), FP32, FP32, baseline=Lazy(baseline)), standards)
+        assert judge(Comparison(held(actual, FP32), held([1, 2], FP32), FP32, FP32, evidence=OnDemand()), standards)
         assert len(calls) == expected
 
 
 @pytest.mark.parametrize(("actual", "status"), [(1.5, "skip"), (1, "pass")])
 def test_the_kernel_under_test_is_no_baseline_for_itself(actual, status):
     result = held([actual], FP32)
-    baseline = Lazy(known=Baseline(result, FP32.eps, same_kernel=True))
-    subject = Comparison(result, held([1], FP32), FP32, FP32, baseline=baseline)
+    evidence = Evidence({"baseline": Baseline(result, FP32.eps, same_kernel=True)})
+    subject = Comparison(result, held([1], FP32), FP32, FP32, evidence=evidence)
     assert judge(subject, Catalogue().choose("benchmark")).status == status
 
 

@@ -23,7 +23,7 @@ def torch_accepts(actual, golden, **options):
 def assert_same_elements_are_close(actual, golden, standard, rtol, atol):
     close = torch.isclose(actual, golden, rtol, atol, equal_nan=True)
     assert 0.1 < close.double().mean() < 0.9
-    assert runner.compare(actual[close], golden[close], standard).passed
+    assert runner.compare(actual[close], golden[close], standard, allow="wide-allowance").passed
     assert runner.compare(actual[~close], golden[~close], standard).mismatches == (~close).sum()
     return close
 
@@ -59,11 +59,17 @@ def test_every_pair_of_special_values(dtype):
     values = torch.tensor([0.0, -0.0, 1, 1.25, nan, inf, -inf, largest, -largest], dtype=torch.float64).to(dtype)
     for actual in values.split(1):
         for golden in values.split(1):
-            assert runner.compare(actual, golden, "torch").passed == torch_accepts(actual, golden), (actual, golden)
+            assert runner.compare(actual.clone(), golden, "torch").passed == torch_accepts(actual, golden), (
+                actual,
+                golden,
+            )
 
 
 def test_every_pair_of_special_complex_values():
     values = torch.tensor([complex(real, imag) for real in (1, nan, inf) for imag in (1, 2, nan, -inf)])
     for actual in values:
         for golden in values:
-            assert runner.compare(actual, golden, "torch").passed == torch_accepts(actual, golden), (actual, golden)
+            assert runner.compare(actual.clone(), golden, "torch").passed == torch_accepts(actual, golden), (
+                actual,
+                golden,
+            )

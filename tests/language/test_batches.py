@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.reference import batch
+from runner.reference import slicing as batch
 
 X = "let: {B: 10}\ninputs: {x: [B, 6], w: [6]}\n"
 BATCH = "\nbatch: {x: 0, out: 0}"

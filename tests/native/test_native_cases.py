@@ -146,11 +146,11 @@ def test_no_case_passes_under_a_misspelt_package(run_cases, cli, flags, folder, 
     assert done.code == 2 and said in done.said
 
 
-def test_a_package_that_cannot_be_opened_is_a_warning(run_cases, write, cann, monkeypatch):
+def test_a_package_that_cannot_be_opened_is_an_error(run_cases, write, cann, monkeypatch):
     write("broken/op_api/lib/libcust_opapi.so", "not a library")
     monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", "broken")
     (record,) = run_cases(COPY.format(""))
-    assert (record["status"], [warning["code"] for warning in record["warnings"]]) == ("pass", ["package-skipped"])
+    assert (record["status"], [warning["code"] for warning in record["warnings"]]) == ("error", ["package-skipped"])
 
 
 def test_conditions_see_the_card_and_with_no_cann_the_case_is_skipped(run_cases, cann, monkeypatch):

@@ -28,17 +28,17 @@ def test_keywords_reach_both_and_each_result_is_judged(qkv):
     def both(x, *, dim):
         return x.sum(dim), x.amax(dim)
 
-    assert runner.check_op(both, both, qkv[0], dim=-1)
+    assert runner.check_op(lambda x, dim: (x.sum(dim), x.max(dim).values), both, qkv[0], dim=-1)
     verdict = runner.check_op(lambda x, dim: (x.sum(dim), x.amin(dim)), both, qkv[0], dim=-1)
     assert verdict.message.startswith("out1: ")
 
 
 def test_the_reference_sees_the_inputs_as_they_were_before_the_kernel(qkv):
-    assert runner.check_op(lambda x: x.mul_(3), lambda x: x * 3, qkv[0].clone())
+    assert runner.check_op(lambda x: x.mul_(3), lambda x: x * 3, qkv[0].clone(), case={"mutates": ["x"]})
 
 
 def test_a_kernel_that_gives_nothing_does_not_pass(qkv):
-    with pytest.raises(AssertionError, match="nothing was judged"):
+    with pytest.raises(AssertionError, match="gave None"):
         runner.assert_op(lambda x: None, torch.exp, qkv[0])
 
 
@@ -51,6 +51,7 @@ def test_what_a_sampled_call_leaves_unwritten_is_not_noise():
         loss = ctc_loss(x.log_softmax(2), targets, (50, 40, 30), (30, 12, 8), reduction="sum")
         return torch.autograd.grad(loss, x)[0]
 
-    assert runner.check_op(gradient, gradient, x).passed
-    assert not runner.check_op(lambda x: gradient(x) * 1.002, gradient, x).passed
+    stock = {"allow": {"golden-is-op": "It only calls PyTorch"}}
+    assert runner.check_op(gradient, gradient, x, case=stock).passed
+    assert runner.check_op(lambda x: gradient(x) * 1.002, gradient, x, case=stock).status == "fail"
     assert not torch.are_deterministic_algorithms_enabled()

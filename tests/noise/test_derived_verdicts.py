@@ -57,7 +57,7 @@ def test_a_wide_allowance_names_the_step_that_causes_it(run_cases):
     golden = "golden:\n  square: x * x\n  spread: square.mean(-1) - x.mean(-1) ** 2\n  out: spread * 2\n"
     op = "op: ((x * x).mean(-1) - x.mean(-1) ** 2) * 2\n"
     (record,) = run_cases(op + golden + "inputs: {x: {shape: [64, 256], normal: [300, 1]}}")
-    assert (record["status"], codes(record)) == ("pass", ["wide-allowance"])
+    assert (record["status"], codes(record)) == ("error", ["wide-allowance"])
     assert "sub in the golden's step 'spread' (cases.yaml:4)" in record["warnings"][0]["message"]
 
 

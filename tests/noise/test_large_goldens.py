@@ -9,7 +9,8 @@ from runner.load.standards import Catalogue
 from runner.load.suite import load
 from runner.measure import torch_backend
 from runner.noise import sums
-from runner.reference import inputs, site, slicing, tracing
+from runner.reference import inputs, large_noise, site, tracing
+from runner.reference.slicing import Slicing
 from runner.tensors.torch_bridge import torch
 
 CASES = """
@@ -56,20 +57,20 @@ def figures(records):
 
 @pytest.mark.parametrize("flags", [(), ON_DEVICE], ids=["host", "device"])
 def test_slices_and_float32_give_the_noise_of_the_whole(flags, run_cases, monkeypatch):
-    whole, traced, trace = run_cases(CASES), [], slicing.trace
-    monkeypatch.setattr(slicing, "LARGE", 1)
-    monkeypatch.setattr(slicing, "_SLICE", 1 << 12)
-    monkeypatch.setattr(slicing, "trace", lambda *args: traced.append(args) or trace(*args))
+    whole, traced, trace = run_cases(CASES), [], large_noise.trace
+    monkeypatch.setattr(large_noise, "LARGE", 1)
+    monkeypatch.setattr(large_noise, "_SLICE", 1 << 12)
+    monkeypatch.setattr(large_noise, "trace", lambda *args: traced.append(args) or trace(*args))
     sliced = run_cases(CASES, *flags)
     assert [one["status"] for one in sliced] == [one["status"] for one in whole] == VERDICTS
     assert figures(sliced) == pytest.approx(figures(whole), rel=0.1, nan_ok=True)
-    assert any(part.elements < case.inputs.elements and how.working is torch.float32 for case, part, how in traced)
+    assert any(isinstance(part.slicing, Slicing) and how.working is torch.float32 for _, part, how in traced)
 
 
 def test_a_few_rows_rule_out_wide_arithmetic_and_no_slice_keeps_its_variances(run_cases, monkeypatch):
     runs, outputs = [], tracing._Run.outputs
-    monkeypatch.setattr(slicing, "LARGE", 1)
-    monkeypatch.setattr(slicing, "_LEAST_HEAD", 1)
+    monkeypatch.setattr(large_noise, "LARGE", 1)
+    monkeypatch.setattr(large_noise, "_LEAST_HEAD", 1)
     monkeypatch.setattr(tracing._Run, "outputs", lambda run: runs.append(run) or outputs(run))
     sound, _ = run_cases(CASES.split("---")[0])
     assert (sound["status"], sound["outputs"][0]["arithmetic"]) == ("pass", "steps")

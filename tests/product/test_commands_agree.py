@@ -41,7 +41,7 @@ def test_a_deep_check_finds_mutated_inputs_as_a_run_does(cli, write):
 
 def test_judging_a_dump_keeps_the_warnings_of_its_run(run_cases, cli, records):
     (before,) = run_cases("op: x * 0\ndtype: fp64\ninputs: {x: [9]}", "--dump", "dumps", "--dump-all")
-    assert {"golden-is-op", "golden-constant"} <= {warning["code"] for warning in before["warnings"]}
+    assert {"golden-is-op", "vacuous"} <= {warning["code"] for warning in before["warnings"]}
     cli("judge", "dumps", "--results", "again.jsonl")
     assert records("again.jsonl")[0]["warnings"] == before["warnings"]
 

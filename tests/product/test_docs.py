@@ -62,7 +62,7 @@ def built_kernels(write):
 
 # What a page takes its reader to have, besides a folder of cases.
 BELONGINGS = {
-    "capture": lambda write: write("model.py", "import torch\ntorch.randn(8, 33).softmax(-1)\n"),
+    "capture": lambda write: write("model.py", "import torch\ntorch.manual_seed(0)\ntorch.randn(8, 33).softmax(-1)\n"),
     "compare": dumped_tensors,
     "definitions": lambda write: write(
         "my_port.py", "def npu_fast_gelu(x):\n    return (x.float() * (1.702 * x.float()).sigmoid()).to(x.dtype)\n"

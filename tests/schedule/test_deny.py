@@ -46,7 +46,9 @@ def test_every_code_in_the_source_can_be_denied_and_is_in_the_manual():
     package = Path(runner.__file__).parent
     source = "".join(path.read_text(encoding="utf-8") for path in package.rglob("*.py"))
     used = set(re.findall(r'(?:"code": |warn\(\s*)"([a-z-]+)"', source))
-    used |= set(re.findall(r'yield "([a-z-]+)"', (package / "judge/weak_pass.py").read_text(encoding="utf-8")))
+    used |= set(
+        re.findall(r'(?:return |warning\()"([a-z-]+)"', (package / "judge/doubts.py").read_text(encoding="utf-8"))
+    )
     assert len(used) > 10
     assert used <= set(WARNING_CODES)
     manual = (Path(__file__).parents[2] / "docs/running.md").read_text(encoding="utf-8")

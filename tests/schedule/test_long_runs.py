@@ -54,8 +54,8 @@ def test_resume_reruns_what_has_changed(again, write, records):
     write("a.yaml", CASES.replace("x + 0", "x * 1").replace("1.0]", "2]"))
     assert again("a.yaml", "--resume") == (1, ["scaled[scale=2]", "other"])
     write("standards/mine.yaml", MINE.replace("0", "100"))
-    assert again("a.yaml", "--resume") == (0, ["scaled[scale=1]", "scaled[scale=1.01]", "scaled[scale=2]"])
-    assert len(records()) == 4
+    assert again("a.yaml", "--resume") == (1, ["scaled[scale=1]", "scaled[scale=1.01]", "scaled[scale=2]"])
+    assert [record["status"] for record in records()] == ["pass", *["error"] * 3]  # as so wide a limit passes zeros
 
 
 def test_resume_with_a_filter_loses_nothing(again, records):

@@ -11,9 +11,9 @@ from runner.cli import arguments
 from runner.cli.deny import add_deny
 from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
-from runner.judge.arrays import judge_arrays
+from runner.judge.arrays import Arrays, judge_arrays
 from runner.load.standards import Catalogue
-from runner.report.compare import comparison_record, print_comparison, write_comparison
+from runner.report.compare import print_comparison, write_comparison
 from runner.results.types import CaseWarning, exit_code
 from runner.results.verdict import MismatchLimits
 from runner.shapes import Shape, contiguous_strides
@@ -21,7 +21,7 @@ from runner.tensors import masks
 from runner.tensors.array import Array
 from runner.tensors.files import is_raw, read_array, split_name
 
-CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny")
+CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny", "allow")
 
 
 class _Source(NamedTuple):
@@ -107,32 +107,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     standards = Catalogue(args.standards).resolve(arguments.load_options(args))
     actual, golden, baseline = _read(args)
-    warnings: list[CaseWarning] = []
-    verdict = judge_arrays(
-        actual,
-        golden,
+    record = judge_arrays(
+        Arrays(actual, golden, baseline, args.reduction or 1, _valid(args, actual.shape), args.judge_as),
         standards.of_output(actual.dtype.inexact, dtype=actual.dtype),
         MismatchLimits(args.max_mismatches, args.show_matches),
-        baseline=baseline,
-        baseline_option="--baseline FILE",
-        reduction=args.reduction or 1,
-        valid=_valid(args, actual.shape),
-        judge_as=args.judge_as,
-        warnings=warnings,
+        "--baseline FILE",
+        _doubts_about_the_files(args, actual),
+        args.allow,
+        args.deny,
     )
-    if verdict.passed:
-        warnings += _same_file_warnings(args, actual.shape)
-    name = f"{args.actual.label} against {args.golden.label}"
-    record = comparison_record(verdict, warnings, args.deny, args.actual.path, name)
+    record["id"], record["file"] = f"{args.actual.label} against {args.golden.label}", str(args.actual.path)
     print_comparison(record, args.json)
     if args.results:
         write_comparison(args.results, record)
     return exit_code(Counter([record["status"]]))
 
 
-def _same_file_warnings(args: argparse.Namespace, shape: Shape) -> list[CaseWarning]:
+def _doubts_about_the_files(args: argparse.Namespace, actual: Array) -> list[CaseWarning]:
     """Two views of one storage are two tensors, unless they lie in the same place."""
-    dense = contiguous_strides(shape)
+    if not actual.size and args.shape is None and args.actual.is_raw and args.golden.is_raw:
+        return [{"code": "empty", "message": "the files are empty, so no value was compared"}]
+    dense = contiguous_strides(actual.shape)
     place = (args.strides or dense, args.offset or 0)
     others = {
         "golden": (args.golden, (args.golden_strides or dense, args.golden_offset or 0)),

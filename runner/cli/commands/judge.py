@@ -11,7 +11,7 @@ from runner.results.jsonl import ResultsWriter
 from runner.results.types import exit_code
 from runner.results.verdict import MismatchLimits
 
-CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny")
+CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny", "allow")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

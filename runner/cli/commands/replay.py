@@ -16,6 +16,7 @@ CONFIGURED = (
     *arguments.STANDARD_KEYS,
     *arguments.IMPORT_KEYS,
     "deny",
+    "allow",
     *execution.EXECUTION_KEYS,
     *arguments.LISTING_KEYS,
     "verbose",

@@ -110,7 +110,7 @@ def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
     args.plan = args.plan or (then.plan and standard_from_here(then.plan))
     if args.seed is None:
         args.seed = then.seed
-    for name in (*arguments.STANDARD_KEYS, "goldens", "deny"):
+    for name in (*arguments.STANDARD_KEYS, "goldens", "deny", "allow"):
         setattr(args, name, getattr(args, name) or getattr(then, name))
 
 

@@ -1,18 +1,16 @@
 """Whether an op gives the same bits again: in another call, or on a slice of its batch."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
+from runner.engine.calls import Calls
 from runner.engine.execute import OpRaised
 from runner.errors import CaseStopped
-from runner.reference.batch import part_of
 from runner.reference.expected import ExpectedOutputs
-from runner.reference.inputs import Inputs
+from runner.reference.slicing import part_of
 from runner.tensors.array import Array
 from runner.tensors.host_tensor import same_bytes
-
-Results = Mapping[str, Array | None]
 
 
 def identical(first: Array | None, second: Array | None, valid: Array | None) -> bool:
@@ -22,10 +20,9 @@ def identical(first: Array | None, second: Array | None, valid: Array | None) ->
     return same_bytes(np.asarray(first.codes[where]), np.asarray(second.codes[where]))
 
 
-def first_variance(
-    expectations: ExpectedOutputs, got: Results, results_of: Callable[[Inputs], Results]
-) -> Iterator[str]:
-    """Says of the first slice that, run alone, it does not give its share of `got`."""
+def first_variance(expectations: ExpectedOutputs, calls: Calls) -> Iterator[str]:
+    """Says of the first slice that, run alone, it does not give its share of the first call's outputs."""
+    got = calls.got
     inputs, template = expectations.inputs, expectations.template
     count, masks = inputs.batch_size, {one.ref.name: one.valid for one in expectations.outputs}
     ignored = {output.name for output in template.outputs if inputs.setting(output.ignore, bool)}
@@ -35,7 +32,7 @@ def first_variance(
     for start, stop in _slices_to_try(count):
         items = f"items {start}:{stop} of the {count}"
         try:
-            alone = results_of(inputs.sliced(start, stop))
+            alone = calls.again(inputs.sliced(start, stop))
         except OpRaised as raised:
             raise CaseStopped(f"on {items} alone, {raised}") from raised.__cause__
         for name in (name for name in alone if name.partition("[")[0] in compared):

@@ -20,7 +20,7 @@ from runner.spec.variant import NONFINITE_FILLS, LeftOut, Variant
 from runner.tensors.array import Array, of_values
 from runner.tensors.coerce import as_array
 from runner.tensors.formats import Numbers
-from runner.tensors.host_tensor import HostTensor, labelled
+from runner.tensors.host_tensor import HostTensor, InputValues, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import widened
 
@@ -183,14 +183,14 @@ def unfair_if_it_stops() -> Iterator[None]:
         raise LeftOut(str(stop), "memory" if isinstance(stop.__cause__, MemoryError) else "range") from None
 
 
-def drawn(case: Case, seed: int) -> Inputs:
+def drawn(case: Case, seed: int, given: InputValues | None = None) -> Inputs:
     """A case's inputs, with all that its variant changes."""
     if case.variant is None:
-        return Inputs(case, seed)
+        return Inputs(case, seed, given=given)
     if case.variant.group and not (case.variant.changes or case.variant.sizes or case.variant.salt):
         raise LeftOut("the case has no input to which it applies", "nothing")
     with unfair_if_it_stops():
-        inputs = Inputs(case, seed)
+        inputs = Inputs(case, seed, given=given)
     if asked := [name for name, change in case.variant.changes.items() if change.unread and name in inputs.data]:
         unchanged = set(asked).difference(_with_unread_as_nan(inputs, asked))
         changes = {name: change for name, change in case.variant.changes.items() if name not in unchanged}

@@ -1,0 +1,163 @@
+"""The arguments of a Python call as a case's inputs: each tensor in them, with a name."""
+
+import contextlib
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import Device
+from runner.devices.placement import PAD
+from runner.dtypes import find_dtype
+from runner.shapes import contiguous_strides
+from runner.tensors.array import Array, View
+from runner.tensors.coerce import as_array
+from runner.tensors.host_tensor import HostTensor, InputValues, same_bytes
+from runner.tensors.structure import Path, substituted, tensors_by_path
+from runner.tensors.torch_bridge import torch
+
+_INNARDS = ("_parameters", "_buffers", "_modules")  # of a module, through which its tensors are reached
+
+
+def identifier_for(path: Iterable[Any], taken: Collection[str]) -> str:
+    """A name that a case's expressions can use."""
+    name = re.sub(r"\W", "_", "_".join(str(part) for part in path if part not in _INNARDS), flags=re.ASCII).lstrip("_")
+    name = name if name.isidentifier() else f"x{name}"
+    while name in taken or name in ("got", "dtype", "upstream") or keyword.iskeyword(name):
+        name += "_"
+    return name
+
+
+def in_a_module(path: Path) -> bool:
+    return any(part in _INNARDS for part in path)
+
+
+class Arguments:
+    """A tensor that is given twice is one input. So is a weight that a kernel's module shares with the reference's.
+
+    A quantised, sparse or subclassed tensor is no input, since only its own class knows how to copy it.
+    """
+
+    def __init__(
+        self, kernel: Callable[..., Any], reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        self._call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)  # as it is now
+        self.names: list[str] = []
+        self.tensors: list[Any] = []
+        self._position: dict[int, int] = {}  # by the identity of the caller's tensor
+        parameters = _parameter_names(reference) or _parameter_names(kernel)
+        places: dict[Any, int] = {}
+        weights: list[str] = []
+        found = [
+            ((parameters[first] if not by_name and first < len(parameters) else first, *rest), tensor, tensor)
+            for (by_name, first, *rest), tensor in tensors_by_path(self._call).items()
+        ]
+        for path, tensor, twin in [*found, *_twins(kernel, reference)]:
+            if _is_plain(tensor):
+                position = places.setdefault(_place_of(tensor), len(self.names))
+                self._position[id(tensor)] = self._position[id(twin)] = position
+                if position == len(self.names):
+                    self.names.append(identifier_for(path, self.names))
+                    self.tensors.append(tensor)
+                    weights += self.names[-1:] if in_a_module(path) else []
+        self._values = [Array(np.array((array := as_array(one)).dense()), array.dtype) for one in self.tensors]
+        pairs = zip(self.names, self.tensors, strict=True)
+        wrt = [name for name, one in pairs if torch.is_grad_enabled() and getattr(one, "requires_grad", False)]
+        # A module's weights require gradients by default, so that alone does not ask for a backward pass.
+        self.wrt = wrt if set(wrt) - set(weights) else []
+        places_used = (str(one.device) for one in self.tensors if torch.is_tensor(one) and not one.is_cpu)
+        self.device = next(places_used, "cpu")
+
+    def hosts(self, device: Device) -> InputValues:
+        """Their values as they were before anything ran, each with its layout."""
+        hosts: InputValues = {}
+        for name, tensor, values in zip(self.names, self.tensors, self._values, strict=True):
+            host = HostTensor(values, form="numpy")
+            if torch.is_tensor(tensor):
+                host = HostTensor(values, format=device.format_of(tensor), on_host=tensor.is_cpu)
+                strides, offset = tensor.stride(), int(tensor.storage_offset()) % (PAD // tensor.element_size())
+            else:
+                strides, offset = tuple(step // tensor.itemsize for step in tensor.strides), 0
+            if values.size and min(strides, default=0) >= 0 and (offset or strides != contiguous_strides(tensor.shape)):
+                host = replace(host, view=View(tuple(tensor.shape), strides, offset))
+            hosts[name] = host
+        return hosts
+
+    def described(self, varied: bool) -> dict[str, Any]:
+        """As the `inputs` of a case. Only a plan reads those, to learn how it may vary each."""
+        inputs: dict[str, Any] = {}
+        for name, array in zip(self.names, self._values, strict=True):
+            inputs[name] = {"values": 0}
+            if varied:
+                values = array.values()
+                inputs[name] = {"shape": list(array.shape), "dtype": array.dtype.name} | _as_a_draw(values, array)
+        return inputs
+
+    def rebuilt(self, function: Any, inputs: Sequence[Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        """The function and its arguments, with these in place of the caller's tensors."""
+
+        def stand_in(path: Path, tensor: Any) -> Any:
+            return inputs[self._position[id(tensor)]] if id(tensor) in self._position else tensor
+
+        return substituted(function, stand_in), *substituted(self._call, stand_in)
+
+    def update(self, left: Sequence[Any]) -> None:
+        """Makes the caller's tensors hold what the kernel left in its copies of them."""
+        for tensor, values, new in zip(self.tensors, self._values, left, strict=False):
+            now = as_array(new)
+            if now.shape == values.shape and same_bytes(now.codes, values.codes):
+                continue
+            with torch.no_grad():
+                if not torch.is_tensor(tensor):
+                    np.copyto(tensor, new)
+                else:
+                    (tensor if tensor.shape == new.shape else tensor.resize_(new.shape)).copy_(new)
+
+
+def _parameter_names(function: Any) -> list[str]:
+    function = function.forward if isinstance(function, torch.nn.Module) else function
+    with contextlib.suppress(ValueError, TypeError):  # a built-in function does not tell
+        parameters = inspect.signature(function).parameters.values()
+        return [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+    return []
+
+
+def _twins(kernel: Any, reference: Any) -> list[tuple[Path, Any, Any]]:
+    """The weights and buffers that two modules have alike."""
+    if not (isinstance(kernel, torch.nn.Module) and isinstance(reference, torch.nn.Module)):
+        return []
+    ours, theirs = ({**dict(one.named_parameters()), **dict(one.named_buffers())} for one in (kernel, reference))
+    pairs = [(name, one, theirs[name]) for name, one in ours.items() if name in theirs]
+    return [
+        ((_INNARDS[0], name), one, twin)
+        for name, one, twin in pairs
+        if _is_plain(one) and _is_plain(twin) and one.dtype is twin.dtype and torch.equal(one.cpu(), twin.cpu())
+    ]
+
+
+def _is_plain(tensor: Any) -> bool:
+    if isinstance(tensor, np.ndarray):
+        return tensor.dtype.kind in "biufc" and find_dtype(tensor.dtype.name) is not None
+    is_ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    dtype = is_ordinary and not (tensor.is_nested or tensor.is_meta) and find_dtype(tensor.dtype)
+    return bool(dtype and dtype.torch)
+
+
+def _place_of(tensor: Any) -> Any:
+    """The same for two tensors that are the same elements."""
+    if isinstance(tensor, np.ndarray) or tensor.requires_grad or not tensor.numel():
+        return id(tensor)
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg()
+
+
+def _as_a_draw(values: Any, array: Array) -> dict[str, Any]:
+    """Floats of one sign stay within their range. Integers and masks may be indices, so only their layout varies."""
+    if not (array.dtype.inexact and values.size and np.isfinite(values).all()):
+        return {"values": 0}
+    if array.dtype.is_complex or values.min() < 0 < values.max():
+        return {"normal": [0, float(values.std())]}
+    return {"uniform": [float(values.min()), float(values.max())]}

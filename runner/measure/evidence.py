@@ -1,0 +1,129 @@
+"""What the judge may ask about an output, beyond its values and its golden's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from runner.tensors.array import Array
+
+WRITTEN_OUT = 16  # elements; the values of a given tensor with no more are taken to be chosen on purpose
+
+
+class NotJudged(Exception):
+    """There can be no verdict, for the reason given."""
+
+
+class UnusableBaseline(NotJudged):
+    """The baseline could not be computed, or is not finite where the golden is."""
+
+
+class NoNoise(NotJudged):
+    """Noise cannot be followed through this golden, for the reason given."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Another implementation's result."""
+
+    values: Array
+    eps: float  # of the coarsest precision in which it is meant to hold intermediate results
+    same_kernel: bool = False
+
+
+class Evidence:
+    """Answers the judge's questions about one output. Most verdicts need few of them, so none is worked out ahead.
+
+    This class knows only the answers that it is given, and says None to the rest. A running case and a dump each have
+    a subclass that can `find` more. `known` holds each answer so far, under the method's name and its arithmetic.
+    """
+
+    arithmetics: tuple[str, ...] = ()  # those whose noise can be asked for; none if there is no formula to trace
+    names_steps = False  # the case says which steps are stored, so every standard allows those
+
+    def __init__(self, known: Mapping[str, Any] | None = None) -> None:
+        self.known = dict(known or {})
+        self.failures: dict[str, NotJudged] = {}
+
+    @staticmethod
+    def of_noise(noise: Array) -> "Evidence":
+        """Evidence that holds nothing but this noise, as that of `wide` arithmetic."""
+        evidence = Evidence({"noise wide": noise})
+        evidence.arithmetics = ("wide",)
+        return evidence
+
+    def baseline(self) -> Baseline | None:
+        """Raises UnusableBaseline."""
+        return cast(Baseline | None, self._ask("baseline"))
+
+    def sensitivity(self) -> Array | None:
+        """How far each element moves for a relative change in the inputs."""
+        return cast(Array | None, self._ask("sensitivity"))
+
+    def fan_in(self) -> float | None:
+        """An estimate of how many terms each element sums."""
+        return cast(float | None, self._ask("fan_in"))
+
+    def drift(self) -> float | None:
+        """How far a float32 sum of that many of the inputs' values strays, in roundings."""
+        return cast(float | None, self._ask("drift"))
+
+    def noise(self, arithmetic: str) -> Array:
+        """How far this arithmetic may move each element, as a standard deviation. Raises NoNoise."""
+        if (found := self._ask("noise", arithmetic)) is None:
+            raise NoNoise("there is no golden's formula to work the noise out from")
+        return cast(Array, found)
+
+    def shared_noise(self, arithmetic: str) -> Array:
+        """The part of the noise that does not average out over the tensor. If that is unknown, all of it may not."""
+        return cast(Array, self._ask("shared_noise", arithmetic) or self.noise(arithmetic))
+
+    def first_noise(self, arithmetic: str) -> Array | None:
+        """The noise of a large output's first elements, which costs less than that of them all."""
+        return cast(Array | None, self._ask("first_noise", arithmetic))
+
+    def noisiest_step(self, arithmetic: str) -> str | None:
+        """Where in the golden the noise grows most."""
+        return cast(str | None, self._ask("noisiest_step", arithmetic))
+
+    def no_rule(self) -> list[str]:
+        """The golden's calls whose noise had to be sampled."""
+        return cast(list[str], self._ask("no_rule") or [])
+
+    def switches(self) -> list[str]:
+        """The switches that the case leaves off and that would widen its noise. Each is also an arithmetic."""
+        return list(self._ask("switches") or [])
+
+    def unwritten(self) -> int:
+        """How many elements the op never wrote, as another call of it shows."""
+        return cast(int, self._ask("unwritten") or 0)
+
+    def is_meant(self) -> bool:
+        """Whether a golden that is constant, tiny or NaN is so because the case asks for such data."""
+        return bool(self._ask("is_meant"))
+
+    def find(self, question: str, *arithmetic: str) -> Any:
+        """Works out the answer to the method of this name."""
+
+    def so_far(self, change: Callable[[Array], Array] = lambda array: array) -> "Evidence":
+        """Only the answers that have been needed, each array passed through `change`, to judge another result by."""
+        known: dict[str, Any] = {
+            key: change(value) if isinstance(value, Array) else value for key, value in self.known.items()
+        }
+        if baseline := known.get("baseline"):
+            known["baseline"] = replace(baseline, values=change(baseline.values), same_kernel=False)
+        other = Evidence({key: value for key, value in known.items() if not key.startswith("first_noise")})
+        other.arithmetics = tuple(kind for kind in self.arithmetics if known.get(f"noise {kind}"))
+        other.names_steps = self.names_steps
+        return other
+
+    def _ask(self, *question: str) -> Any:
+        key = " ".join(question)
+        if key in self.failures:
+            raise self.failures[key]
+        if key not in self.known:
+            try:
+                self.known[key] = self.find(*question)
+            except NotJudged as reason:
+                self.failures[key] = reason
+                raise
+        return self.known[key]

@@ -1,0 +1,112 @@
+"""The noise of a large golden, traced in slices and in float32 if that will do, to be quick and take little memory.
+
+Nothing tells which axes are independent, so one is guessed. The guess holds if the trace gives the golden's values.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from runner.dtypes import FP32, FP64
+from runner.errors import CaseStopped
+from runner.reference.expected import ExpectedOutputs
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import OutputRef
+from runner.reference.slicing import Slicing, read_later
+from runner.reference.tracing import Trace, Traced, trace
+from runner.tensors.array import Array
+from runner.tensors.host_tensor import HostTensor
+from runner.tensors.resident import to_device
+from runner.tensors.torch_bridge import torch
+
+LARGE = 1 << 20  # input elements, from which this is tried
+_SLICE = 1 << 17  # elements of the sliced inputs and the outputs, at least
+_HEAD_SHARE = 8  # the head of a batch is its first item, cut down by this factor
+_MOST_ON_A_DEVICE = 8
+_LEAST_HEAD = 1 << 12  # elements
+_AGREEMENT = 1e-3  # of the largest value; a golden that float32 cannot follow this closely is traced in float64
+_LEAST_DEVIATION = 1e-17  # below this, a float32 variance may have underflowed
+
+
+def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> dict[OutputRef, Traced] | None:
+    """None if the golden has to be traced plainly. With `only_head`, it is that of each output's first elements."""
+    is_large = expectations.inputs.elements >= LARGE
+    slicings = list(_guesses(expectations, how)) if is_large and not how.arithmetic.shared else []
+    if only_head:
+        attempts = [head for slicing in slicings for head in _heads(expectations, slicing)]
+    else:
+        attempts = [(_in_slices(expectations.inputs, one), 1.0) for one in slicings] + [(expectations.inputs, 1.0)]
+    for inputs, share in attempts:
+        for working in (torch.float32, torch.float64)[not (is_large and how.arithmetic.working is FP32) :]:
+            try:
+                found = trace(expectations, inputs, replace(how, working=working))
+            except (CaseStopped, torch.OutOfMemoryError):
+                continue
+            if all(_agrees(found[one.ref], one.golden, share) for one in expectations.outputs):
+                return {ref: replace(one, value=None) for ref, one in found.items()}
+    return None
+
+
+def _in_slices(inputs: Inputs, slicing: Slicing) -> Inputs:
+    sliced = copy.copy(inputs)
+    sliced.slicing = slicing
+    return sliced
+
+
+def _agrees(traced: Traced, whole: Array, share: float) -> bool:
+    """Whether the trace gave the golden's values, in this share of its elements from the first."""
+    if traced.value is None or traced.deviations is None or whole.dtype.is_complex:
+        return False
+    values, deviations = traced.value.reshape(-1), traced.deviations.reshape(-1)
+    golden = to_device(whole, str(values.device)).reshape(-1)[: round(share * whole.size)]
+    if values.shape != golden.shape or not len(golden):
+        return values.shape == golden.shape
+    if not whole.dtype.inexact:
+        return deviations.dtype is torch.float64 and torch.equal(values, golden)
+    agreement = _AGREEMENT if deviations.dtype is torch.float32 or whole.dtype is not FP64 else _AGREEMENT**3
+    for value, exact, deviation in zip(*(one.split(4 * _SLICE) for one in (values, golden, deviations)), strict=True):
+        finite = exact.double().nan_to_num(0, 0, 0)
+        if not (value.double().nan_to_num(0, 0, 0) - finite).abs_().max() <= agreement * finite.abs().max():
+            return False
+        if deviation.dtype is torch.float32 and deviation.min() < _LEAST_DEVIATION:
+            underflows = (deviation < _LEAST_DEVIATION) & ((deviation > 0) | (finite.abs() < 1e-9))
+            if (underflows & (finite != 0)).any():
+                return False
+    return True
+
+
+def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
+    """Along the outputs' first axis longer than 1, with the inputs that may share it: all that could, or the first."""
+    inputs, outputs, template = expectations.inputs, expectations.outputs, expectations.template
+    reads_more = any(step.got for _, step in template.golden) or any(one.ref.output.expect for one in outputs)
+    if template.grad or template.batch or reads_more or not outputs:
+        return
+    shape = outputs[0].golden.shape
+    axis = next((axis for axis, size in enumerate(shape) if size > 1), None)
+    if axis is None or any(one.golden.shape[: axis + 1] != shape[: axis + 1] for one in outputs):
+        return
+    fitting = [
+        name
+        for name, host in inputs.data.items()
+        if isinstance(host, HostTensor) and host.values.shape[: axis + 1] == shape[: axis + 1]
+    ]
+    joins = dict.fromkeys(read_later(template) & dict(template.golden).keys(), axis)
+    for names in dict.fromkeys([tuple(fitting), tuple(fitting[:1])]) if fitting else ():
+        sliced = sum(inputs.tensors[name].values.size for name in names)
+        kept = inputs.elements - sliced  # which each slice reads again
+        count = max((sliced + sum(one.golden.size for one in outputs)) // max(_SLICE, kept // 2), 2)
+        count = count if how.device == "cpu" else min(count, _MOST_ON_A_DEVICE)
+        yield Slicing(dict.fromkeys(names, axis), shape[axis], math.ceil(shape[axis] / count), joins, writes=True)
+
+
+def _heads(expectations: ExpectedOutputs, slicing: Slicing) -> Iterator[tuple[Inputs, float]]:
+    """Inputs for the first elements, with their share: the first rows of the first item, or else the first slice."""
+    inputs, (first, axis) = expectations.inputs, next(iter(slicing.along.items()))
+    shapes = {one.golden.shape[: axis + 2] for one in expectations.outputs}
+    shapes.add(inputs.tensors[first].values.shape[: axis + 2])
+    if len(shapes) == 1 and len(shape := shapes.pop()) == axis + 2:
+        rows = shape[-1] // _HEAD_SHARE
+        if rows * expectations.outputs[0].golden.size >= _LEAST_HEAD * math.prod(shape):
+            yield inputs.sliced(0, 1, slicing.along).sliced(0, rows, {first: axis + 1}), rows / math.prod(shape)
+    yield inputs.sliced(0, slicing.size, slicing.along), slicing.size / slicing.count

@@ -1,0 +1,111 @@
+"""Every private name of torch's that the package uses. When a new torch breaks one, this is the file to mend."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from runner.tensors.torch_bridge import torch
+
+# isort: split
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_flatten, tree_map, tree_map_only
+
+__all__ = ["tree_flatten", "tree_map", "tree_map_only"]
+
+Overload = torch._ops.OpOverload
+OverloadPacket = torch._ops.OpOverloadPacket
+OPERATORS = Overload, OverloadPacket
+DYNAMO = "torch._dynamo"  # the module, which is slow to import
+
+running_autograd_node = torch._C._current_autograd_node
+next_autograd_number = torch._C._autograd._get_sequence_nr
+is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor  # by vmap or grad, and so with no memory of its own
+has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+registrations_of = torch._C._dispatch_dump
+set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
+
+
+class DispatchMode(TorchDispatchMode):
+    """The base of everything that watches aten calls.
+
+    It does without torch's wrapper, which imports dynamo: that is slow, and a model may be in the middle of it.
+    """
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Inside, no mode sees torch's calls."""
+    with torch._C.DisableTorchFunction(), _disable_current_modes():
+        yield
+
+
+def is_faking() -> bool:
+    """Whether torch is tracing with tensors that have no values."""
+    return bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE))
+
+
+def schema_of(overload: Any) -> Any:
+    return overload._schema
+
+
+def operator_name(operator: Any) -> str:
+    """Such as aten::add, of an overload or of a packet."""
+    return str(operator._qualified_op_name if isinstance(operator, OverloadPacket) else operator._schema.name)
+
+
+def check_arguments(overload: Any, /, *args: Any, **keywords: Any) -> None:
+    """Raises RuntimeError if they do not fit the operator's schema."""
+    torch._C._check_schema_allow_fake_script_object(overload._schema, *args, **keywords)
+
+
+def is_native_function(name: str) -> bool:
+    """Whether torch.NAME is an operator."""
+    return hasattr(torch._C._VariableFunctions, name)
+
+
+def custom_op_named(name: str) -> Any:
+    """What torch.library.custom_op made for this operator, or None."""
+    return torch._library.custom_ops.OPDEFS.get(name)
+
+
+def decomposition_of(overload: Any, only_composite: bool) -> Callable[..., Any] | None:
+    """Torch's own way to spell an operator in others. A composite one's C++ comes first, as its twin loads sympy."""
+    from torch._decomp import decomposition_table
+
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    if has_kernel(overload.name(), composite):
+        return functools.partial(overload._op_dk, composite)
+    return None if only_composite else decomposition_table.get(overload)
+
+
+def set_deterministic(on: bool, warn_only: bool) -> None:
+    """As torch.use_deterministic_algorithms, which imports Inductor."""
+    torch._C._set_deterministic_algorithms(on, warn_only=warn_only)
+
+
+def was_written(tensor: torch.Tensor) -> bool:
+    """Whether an operator has changed it in place."""
+    return tensor._version > 0
+
+
+def base_of(tensor: Any) -> Any:
+    """The tensor of which it is a view, or None."""
+    return getattr(tensor, "_base", None)
+
+
+def uncompiled(function: Any) -> Any:
+    """What torch.compile was given, if it made this function or module."""
+    if isinstance(function, torch.nn.Module):
+        return type(inner).forward if (inner := getattr(function, "_orig_mod", None)) is not None else function
+    return inspect.unwrap(function) if hasattr(function, "_torchdynamo_orig_callable") else function
+
+
+def inductor(dynamic: bool | None) -> Any:
+    """The back end as torch.compile makes it. A device's package may load its support in this wrapper."""
+    return torch._TorchCompileInductorWrapper(None, None, dynamic)

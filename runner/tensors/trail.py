@@ -1,0 +1,81 @@
+"""Which lines of a user's code did the work in a call, to tell whether a golden runs the code under test."""
+
+import contextlib
+import functools
+import os
+import sys
+import sysconfig
+from collections.abc import Hashable
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+import numpy as np
+
+from runner.expr.evaluate import STEP_FILE
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import OPERATORS, operator_name
+
+_STOCK = tuple(f"{Path(file).parent}{os.sep}" for file in (torch.__file__, np.__file__, Path(__file__).parent))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+# A wrapper may make these calls around a function, and still be no more than that function.
+_WRAPPING = frozenset(
+    {
+        "__get__",
+        "__set__",
+        "__len__",
+        "size",
+        "dim",
+        "numel",
+        "stride",
+        "is_contiguous",
+        "is_floating_point",
+        "is_complex",
+    }
+    | {"to", "type", "type_as", "float", "double", "half", "bfloat16", "cpu", "cuda", "npu", "as_tensor"}
+    | {"clone", "contiguous", "detach", "requires_grad_", "view", "reshape", "flatten", "squeeze", "unsqueeze"}
+)
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """Whether a source file is other than Python's, torch's, NumPy's and our own."""
+    standard = file.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in file
+    return not (standard or file.startswith(_STOCK))
+
+
+class Trail(torch.overrides.TorchFunctionMode):
+    """Notes, for each torch call, the line of the user's that made it. A custom operator counts as such a line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[str, set[Hashable]] = {}  # by the function that the case's expression called
+        self.functions: dict[int, CodeType] = {}  # all of the user's that were running, by identity
+        self.works_itself = False  # the expression makes torch calls of its own
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if torch.compiler.is_compiling() or getattr(func, "__name__", "") in _WRAPPING:
+            return result
+        if any(isinstance(one, torch.Tensor | list | tuple) for one in (result, *args)):  # not a mere setting
+            self._note(func, args, sys._getframe(1))
+        return result
+
+    def _note(self, func: Any, args: Any, frame: FrameType | None) -> None:
+        line: Hashable = None
+        entry = ""
+        if isinstance(func, OPERATORS) and not (name := operator_name(func)).startswith(("aten::", "prims::")):
+            entry, line = name, (name, next((one.device.type for one in args if torch.is_tensor(one)), ""))
+        while frame and (code := frame.f_code).co_filename != STEP_FILE:
+            if is_users(code.co_filename):
+                self.functions[id(code)] = code
+                entry, line = code.co_name, line or (id(code), frame.f_lineno)
+            frame = frame.f_back
+        if frame and line:
+            self.lines.setdefault(entry, set()).add(line)
+        elif frame:
+            self.works_itself = True
+
+
+def recording(trail: Trail | None) -> contextlib.AbstractContextManager[Any]:
+    return trail or contextlib.nullcontext()

@@ -1,0 +1,1 @@
+upper-bound: No card holds this much
