@@ -17,10 +17,14 @@ from stock_faults import shown_fault
 from stock_samples import DTYPES, PARTS, backward_of, subjects
 
 from runner.audit.faults import planted
-from runner.engine.functions import compare_functions
+from runner.devices.base import CPU
+from runner.engine.calls import Calls
+from runner.engine.functions import FunctionCase
+from runner.engine.pipeline import CaseRun
 from runner.errors import CaseStopped
 from runner.judge.judge import judge
 from runner.load.standards import Catalogue
+from runner.reference.inputs import Inputs
 
 
 def faults_in(comparison, kinds):
@@ -40,10 +44,13 @@ def float_results(make_call, dtype, direction, seed):
     try:
         function, args, kwargs = make_call(dtype, seed)
         function = function if direction == "forward" else backward_of(function, args, kwargs)
-        outputs = compare_functions(function, function, args, kwargs, ())
+        call = FunctionCase(function, function, args, kwargs, {})
+        inputs = Inputs(call.described()[0], seed, given=call.arguments.hosts(CPU))
+        run = CaseRun(Calls(inputs, CPU, False, None, lambda phase: None, ()))
+        run.run(None)
     except Exception:
         return []
-    comparisons = [one.comparison for one in outputs if not isinstance(one.comparison, CaseStopped)]
+    comparisons = [one.comparison for one in run.comparisons if not isinstance(one.comparison, CaseStopped)]
     return [
         one for one in comparisons if one.dtype.inexact and one.actual.size and one.actual.shape == one.golden.shape
     ]

@@ -43,7 +43,7 @@ class CaseRun:
         self.tied: list[str] = []  # the outputs of a variant that have more than one right value
         self._screened = is_screened(self.inputs.case.variant)
 
-    def run(self, limits: MismatchLimits, stored: Stored | None = None) -> None:
+    def run(self, limits: MismatchLimits | None, stored: Stored | None = None) -> None:
         variant = self.inputs.case.variant
         try:
             if self.template.raises is not None:

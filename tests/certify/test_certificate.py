@@ -1,7 +1,7 @@
 """Whole runs under a small plan, from the command line to the certificate's JSON."""
 
 import json
-import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,9 +123,9 @@ def test_a_plan_that_takes_a_bundled_levels_name_is_held_to_it(run, write, cli, 
 
 
 def test_each_shortfall_is_named(run, write):
-    write("own.py", "import torch\nadd = lambda a, b: a + b")
-    write("add.yaml", "op: own.add\ndtype: fp16\ninputs: {a: [4], b: [4]}\nallow: {golden-is-op: to see it named}")
-    certificate = run("--import", "own.py", "--no-guards")[1]
+    write("unaided.py", "import torch\nadd = lambda a, b: a + b")
+    write("add.yaml", "op: unaided.add\ndtype: fp16\ninputs: {a: [4], b: [4]}\nallow: {golden-is-op: to see it named}")
+    certificate = run("--import", "unaided.py", "--no-guards")[1]
     unmet = rows(certificate, "unmet")
     assert set(unmet) == {
         *("cases", "cases-per-dtype", "ranks", "output-elements", "filled-memory", "independence"),
@@ -246,16 +246,14 @@ def test_a_mistake_is_refused_before_anything_runs(write, cli, waivers, words, s
 @pytest.mark.parametrize(
     ("golden", "requirement"),
     [
-        ("golden: mistaken.add(wide(a), b)", "verdicts"),
-        ("golden: mistaken.add(a, b)\n    allow: {golden-is-op: a waiver by another name}", "independence"),
+        ("golden: situations.add_seven(wide(a), b)", "verdicts"),
+        ("golden: situations.add_seven(a, b)\n    allow: {golden-is-op: a waiver by another name}", "independence"),
         ("golden: a + b\n    baseline: {op: a.float() + b + 7.01}", "verdicts"),
     ],
 )
-def test_passes_that_checked_nothing_certify_nothing(run, write, monkeypatch, golden, requirement):
-    monkeypatch.delitem(sys.modules, "mistaken", raising=False)
-    write("mistaken.py", "def add(a, b): return a + b + 7")
-    write("add.yaml", CASES.replace("op: a + b", "op: mistaken.add(a, b)").replace("golden: a + b", golden))
-    certificate = run("--import", "mistaken.py")[1]
+def test_passes_that_checked_nothing_certify_nothing(run, write, golden, requirement):
+    write("add.yaml", CASES.replace("op: a + b", "op: situations.add_seven(a, b)", 1).replace("golden: a + b", golden))
+    certificate = run("--import", Path(__file__).parents[1] / "product/situations.py")[1]
     assert (certificate["certified"], requirement in rows(certificate, "unmet")) == (False, True)
 
 

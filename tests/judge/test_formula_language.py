@@ -265,5 +265,5 @@ def test_a_quantile_needs_one_share(formula):
     ],
 )
 def test_a_count_of_mismatches_says_how_near_the_nearest_element_came(check, closest):
-    verdict = runner.compare(np.array([1.0, 2, 3]), np.ones(3), {"params": {"all": {}}, "checks": {"it": check}})
+    verdict = runner.compare(np.array([1.0, 2, 3]), np.ones(3), {"checks": {"it": check}}, allow="vacuous")
     assert (verdict.passed, verdict.as_record()["checks"][0].get("closest")) == (True, closest)

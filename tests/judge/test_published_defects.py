@@ -188,7 +188,7 @@ def test_the_three_kinds_of_equality_differ_as_their_names_say():
     assert [judged(name, "fp16", [0.1], [0.1]).passed for name in names] == [True, False, True]
     assert [judged(name, "int32", [2], [2.4]).passed for name in names] == [True, False, True]
     payloads = np.array([0x7FC00001, 0xFFC00000], "u4").view("f4")
-    assert runner.compare(payloads, payloads[::-1], "bitwise").passed
+    assert runner.compare(payloads, payloads[::-1], "bitwise", allow="golden-nan").passed
 
 
 def test_catlass_does_not_pass_zeros_for_a_small_tensor_or_fp16_errors_in_fp32():

@@ -101,7 +101,7 @@ op: scaled_dot_product_attention(q, k, v)
 matrix: {data: [{dtype: fp32, std: 300, mean: 0}, {dtype: bf16, std: 1, mean: -100}]}
 inputs: {q: {shape: [1, 2, 35, 32], normal: [0, std]}, k: [1, 2, 67, 32], v: {shape: [1, 2, 67, 32], normal: [mean, 1]}}
 grad: [q, k, v]
-allow: {wide-allowance: The gradients cancel almost wholly}
+allow: {wide-allowance: The gradients cancel almost wholly, vacuous: Likewise}
 ---
 name: a bag of one token many times over
 op: embedding_bag(token, table, starts, mode=how)

@@ -1,4 +1,4 @@
-"""Kernels, right and wrong, and the references that they are held to. Each takes one fp16 matrix."""
+"""Kernels, right and wrong, and the references that they are held to."""
 
 import torch
 
@@ -137,3 +137,7 @@ def exactly_halves(x):
 
 def does_nothing(x):
     pass
+
+
+def add_seven(a, b):
+    return a + b + 7

@@ -23,7 +23,7 @@ import torch
 import warm_start
 import yaml
 
-from runner.results.warning_codes import WARNING_CODES
+from runner.results.warning_codes import UNCHECKED, WARNING_CODES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -206,7 +206,8 @@ def named_in_table(page, heading):
 
 
 def test_the_tables_agree_with_the_product():
-    assert named_in_table("running.md", "Code") == set(WARNING_CODES)
+    assert named_in_table("running.md", "Code") == set(UNCHECKED)
+    assert named_in_table("running.md", "Warning") == set(WARNING_CODES) - set(UNCHECKED)
     assert named_in_table("cases.md", "Set") == {path.name for path in ROOT.glob("cases/*/")}
     schema = json.loads((ROOT / "schemas/standard.schema.json").read_text())
     assert named_in_table("formulas.md", "Key") == set(schema["properties"])

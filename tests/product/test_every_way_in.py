@@ -1,13 +1,12 @@
 """The same situations, through every way in, get the same verdict and the same warnings."""
 
-import importlib.util
 import json
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pytest
+import situations
 import torch
 import yaml
 
@@ -56,25 +55,17 @@ SITUATIONS = {
 }
 
 
-@pytest.fixture
-def functions(monkeypatch):
-    spec = importlib.util.spec_from_file_location("situations", FUNCTIONS)
-    monkeypatch.setitem(sys.modules, "situations", module := importlib.util.module_from_spec(spec))
-    spec.loader.exec_module(module)
-    return module
-
-
 def ending(record):
     return record["status"], sorted({warning["code"] for warning in record["warnings"]})
 
 
 @pytest.mark.parametrize("name", SITUATIONS)
-def test_every_way_in_agrees(name, functions, write, cli, records):
+def test_every_way_in_agrees(name, write, cli, records):
     situation = SITUATIONS[name]
     keys, kernel, reference = (
         situation.keys,
-        getattr(functions, situation.kernel),
-        getattr(functions, situation.reference),
+        getattr(situations, situation.kernel),
+        getattr(situations, situation.reference),
     )
     x = torch.randn(24, 40, generator=torch.Generator().manual_seed(0)).half()
     np.save("x.npy", x.numpy())

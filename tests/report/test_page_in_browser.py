@@ -253,7 +253,7 @@ def test_markup_in_a_case_is_shown_and_not_obeyed(page, visit):
 
 
 def test_results_of_the_first_release(page, visit):
-    stored = Results(Path(__file__).parents[1] / "stored/1/results.jsonl")
+    stored = Results(Path(__file__).parents[1] / "stored/de9e398/results.jsonl")
     visit(stored, stored.header)
     expect_text(page.locator("#detail"), "a constant factor", "Held to torch a329f7794b4d724f: rtol 0.016")
 
