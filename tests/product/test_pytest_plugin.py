@@ -116,7 +116,7 @@ def test_a_map_or_an_id_must_be_used_by_one_of_the_files(run_pytest, write):
 
 
 def test_the_baseline_is_that_of_the_dumps(run_pytest, write, cli):
-    case = "{op: x * 1.02, dtype: fp16, inputs: {x: [4096]}, golden: x, standard: cann-l0}"
+    case = "{op: x * 1.006, dtype: fp16, inputs: {x: [4096]}, golden: x, standard: cann-l0}"
     assert cli(write("b.yaml", case).name, "--in-process", "--dump", "dumps").code == 1
-    write("b.yaml", case.replace("1.02", "1.01"))
+    write("b.yaml", case.replace("1.006", "1.003"))
     assert [run_pytest("b.yaml", *flags).returncode for flags in ((), ("--runner-flags=--baseline dumps",))] == [1, 0]
