@@ -9,7 +9,7 @@ from runner.devices.placement import PAD, inside
 from runner.dtypes import find_dtype
 from runner.tensors.host_tensor import filler, new_mark
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import OPERATORS, is_wrapped
+from runner.tensors.torch_private import OPERATORS, is_wrapped, redispatch
 
 _EMPTY = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
 _FILLED = frozenset(
@@ -39,13 +39,15 @@ class Margins(torch.overrides.TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         if torch.compiler.is_compiling():  # the op has compiled code of its own, whose graph must stay as it is
             return func(*args, **kwargs)
-        redispatch = getattr(torch.overrides, "redispatch_function", None)  # in recent versions of torch
         if redispatch and isinstance(func, OPERATORS):
             with self:  # an operator from torch.library may be written in Python too
                 return redispatch(func, types, args, kwargs)
         if name == "data_ptr" and self._is_ordinary(args[0]):
             self._extend(args[0])
+        grows = name == "resize_" and self._is_ordinary(args[0]) and not args[0].untyped_storage().nbytes()
         result = func(*args, **kwargs)
+        if grows and self.device.can_pad:
+            self._computed.add(result.untyped_storage())
         if not self._is_ordinary(result) or "out" in kwargs or name == "__get__":
             return result
         storage = result.untyped_storage()

@@ -1,6 +1,7 @@
 """Torch's settings for the whole process, which a user's code may change."""
 
 import contextlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -46,6 +47,14 @@ class Settings:
             torch.set_num_threads(self.threads)
         if self.precision and _matmul_precision() not in (self.precision, None):
             torch.set_float32_matmul_precision(self.precision)
+
+    @contextlib.contextmanager
+    def for_a_reference(self) -> Iterator[None]:
+        """Only the settings that decide what a function means: whether it has gradients, and autocast."""
+        with torch.set_grad_enabled(self.grad), contextlib.ExitStack() as stack:
+            for kind in itertools.compress(_AUTOCAST_KINDS, self.autocast):
+                stack.enter_context(torch.autocast(kind, cache_enabled=False))
+            yield
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from runner.shapes import contiguous_strides
 from runner.tensors.array import Array, View
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, InputValues, same_bytes
-from runner.tensors.structure import Path, substituted, tensors_by_path
+from runner.tensors.structure import Path, substituted, tensors_by_path, with_variables
 from runner.tensors.torch_bridge import torch
 
 _INNARDS = ("_parameters", "_buffers", "_modules")  # of a module, through which its tensors are reached
@@ -56,7 +56,9 @@ class Arguments:
             ((parameters[first] if not by_name and first < len(parameters) else first, *rest), tensor, tensor)
             for (by_name, first, *rest), tensor in tensors_by_path(self._call).items()
         ]
-        for path, tensor, twin in [*found, *_twins(kernel, reference)]:
+        wants_gradients = torch.is_grad_enabled() and any(_is_trained(one) for _, one, _ in found)
+        self._substitute: Any = with_variables if wants_gradients else substituted
+        for path, tensor, twin in [*found, *self._twins(kernel, reference)]:
             if _is_plain(tensor):
                 position = places.setdefault(_place_of(tensor), len(self.names))
                 self._position[id(tensor)] = self._position[id(twin)] = position
@@ -71,6 +73,36 @@ class Arguments:
         self.wrt = wrt if set(wrt) - set(weights) else []
         places_used = (str(one.device) for one in self.tensors if torch.is_tensor(one) and not one.is_cpu)
         self.device = next(places_used, "cpu")
+
+    def _twins(self, kernel: Any, reference: Any) -> Iterator[tuple[Path, Any, Any]]:
+        """The weights that the two functions have alike: by name and values, or else by values that no other has."""
+        ours, theirs = self._weights(kernel), self._weights(reference)
+        for name, one in ours.items():
+            twins = [twin for twin in theirs.values() if twin is one]
+            if not twins and name in theirs and _are_equal(one, theirs[name]):
+                twins = [theirs[name]]
+            elif not twins and _is_trained(one) and sum(_are_equal(one, other) for other in ours.values()) == 1:
+                twins = [twin for twin in theirs.values() if _is_trained(twin) and _are_equal(one, twin)]
+            if len(twins) == 1:
+                yield (_INNARDS[0], *name), one, twins[0]
+
+    def _weights(self, function: Any) -> dict[Path, Any]:
+        """A module's parameters and buffers; and for gradients, the trained tensors that a function names."""
+        found: dict[int, tuple[Path, Any]] = {}
+        is_module = isinstance(getattr(function, "__self__", function), torch.nn.Module)
+
+        def note(path: Path, tensor: Any) -> Any:
+            is_weight = path[-2:-1] in (_INNARDS[:1], _INNARDS[1:2]) if is_module else _is_trained(tensor)
+            if is_weight and torch.is_tensor(tensor) and _is_plain(tensor) and tensor.is_leaf:
+                start = next((at for at, part in enumerate(path) if part in _INNARDS), 0)
+                found.setdefault(id(tensor), (path[start:], tensor))
+            return tensor
+
+        self._substitute(function, note)
+        weights: dict[Path, Any] = {}
+        for path, tensor in found.values():
+            weights[(*path, len(weights)) if path in weights else path] = tensor
+        return weights
 
     def hosts(self, device: Device) -> InputValues:
         """Their values as they were before anything ran, each with its layout."""
@@ -103,7 +135,7 @@ class Arguments:
         def stand_in(path: Path, tensor: Any) -> Any:
             return inputs[self._position[id(tensor)]] if id(tensor) in self._position else tensor
 
-        return substituted(function, stand_in), *substituted(self._call, stand_in)
+        return self._substitute(function, stand_in), *substituted(self._call, stand_in)
 
     def update(self, left: Sequence[Any]) -> None:
         """Makes the caller's tensors hold what the kernel left in its copies of them."""
@@ -126,17 +158,12 @@ def _parameter_names(function: Any) -> list[str]:
     return []
 
 
-def _twins(kernel: Any, reference: Any) -> list[tuple[Path, Any, Any]]:
-    """The weights and buffers that two modules have alike."""
-    if not (isinstance(kernel, torch.nn.Module) and isinstance(reference, torch.nn.Module)):
-        return []
-    ours, theirs = ({**dict(one.named_parameters()), **dict(one.named_buffers())} for one in (kernel, reference))
-    pairs = [(name, one, theirs[name]) for name, one in ours.items() if name in theirs]
-    return [
-        ((_INNARDS[0], name), one, twin)
-        for name, one, twin in pairs
-        if _is_plain(one) and _is_plain(twin) and one.dtype is twin.dtype and torch.equal(one.cpu(), twin.cpu())
-    ]
+def _is_trained(tensor: Any) -> bool:
+    return bool(getattr(tensor, "requires_grad", False))
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    return one is other or (one.dtype is other.dtype and torch.equal(one.cpu(), other.cpu()))
 
 
 def _is_plain(tensor: Any) -> bool:
@@ -160,4 +187,5 @@ def _as_a_draw(values: Any, array: Array) -> dict[str, Any]:
         return {"values": 0}
     if array.dtype.is_complex or values.min() < 0 < values.max():
         return {"normal": [0, float(values.std())]}
-    return {"uniform": [float(values.min()), float(values.max())]}
+    low, high = float(values.min()), float(values.max())
+    return {"uniform": sorted([low, high] if low < high else [low, low / 2])}  # a kernel could ignore weights of 1

@@ -14,10 +14,12 @@ from runner.engine.arguments import Arguments, in_a_module
 from runner.engine.operator import Compile
 from runner.errors import CaseStopped
 from runner.reference.outputs import Key, keyed, results_of
-from runner.reference.widening import Widening, dtype_as_written
+from runner.reference.widening import Widening, dtype_as_written, holds
 from runner.tensors.definitions import current_caller
 from runner.tensors.structure import Path, tensors_by_path
 from runner.tensors.torch_bridge import torch
+
+_LABELS = str, torch.dtype, torch.device
 
 
 class Reference:
@@ -30,13 +32,16 @@ class Reference:
         self.stand_ins: list[str] = []  # the inputs that it returns, for a kernel that returns nothing
         self.rebound: list[Path] = []  # where in its arguments it puts a new tensor, as in `state["m"] = ...`
         self.replaced: list[str] = []  # the inputs that stood there
+        self.labels: dict[int, Any] = {}  # its results that are no numbers, such as a layout's name, by position
+        self.has_gradient = False
+        self.only_read: list[tuple[Any, Any]] = []  # tensors from outside that it left alone, each with a copy
         self._has_run = self._needs_real_dtypes = False
 
     def __call__(self, *inputs: Any) -> list[Any]:
         """Native code counts on the dtypes that it is cast to, so a reference that cannot be widened runs plainly."""
         if not self._needs_real_dtypes:
             try:
-                return self._call(inputs, Widening(current_caller().store))
+                return self._call(inputs, Widening(current_caller().store, self.arguments.device))
             except Exception:
                 if self._has_run:
                     raise
@@ -46,19 +51,39 @@ class Reference:
     def _call(self, inputs: Sequence[Any], widening: Widening | None) -> list[Any]:
         function, args, kwargs = self.arguments.rebuilt(self.function, _dressed(inputs, self.arguments))
         before = tensors_by_path((args, kwargs))
-        with torch.set_grad_enabled(self.settings.grad), widening or contextlib.nullcontext():
+        graphs = {path: getattr(one, "grad_fn", None) for path, one in before.items()}
+        with self.settings.for_a_reference(), widening or contextlib.nullcontext():
             result = function(*args, **kwargs)
         found, after = [] if result is None else keyed(result), tensors_by_path((args, kwargs))
-        rebound = [path for path, one in after.items() if one is not before.get(path) and not in_a_module(path)]
-        values = [*(value for _, value in found), *(after[path] for path in rebound)]
-        results = [_comparable(widening.result(value) if widening else value) for value in values]
+        returned = [value for _, value in found]
+        names = {id(one): name for name, one in zip(self.arguments.names, inputs, strict=True)}
+
+        def is_a_result(path: Path, one: Any) -> bool:
+            """Whether it is new, or was overwritten in a way that comparing the inputs would not wholly check."""
+            if one is not before.get(path):
+                return not in_a_module(path)
+            if id(one) not in names:
+                return bool(widening and widening.wrote_into(one))
+            is_returned = any(one is value for value in returned)
+            return getattr(one, "grad_fn", None) is not graphs[path] and not is_returned
+
         if not self._has_run:
-            self._has_run, self.rebound = True, rebound
-            self.keys = [*(key for key, _ in found), *(("new", *map(str, path[1:])) for path in rebound)]
+            self.rebound = [path for path, one in after.items() if is_a_result(path, one)]
+            self.labels = {at: one for at, one in enumerate(returned) if isinstance(one, _LABELS)}
+        values = [*(None if at in self.labels else one for at, one in enumerate(returned))]
+        values += [after[path] for path in self.rebound]
+        results = [_comparable(widening.result(value) if widening else value) for value in values]
+        if widening:
+            widening.cover_backward(results)
+        if not self._has_run:
+            self._has_run = True
+            self.keys = [*(key for key, _ in found), *(("new", *map(str, path[1:])) for path in self.rebound)]
             self.dtypes = [self._dtype_of(value) for value in results]
-            names = {id(one): name for name, one in zip(self.arguments.names, inputs, strict=True)}
-            self.replaced = [names[id(before[path])] for path in rebound if id(before.get(path)) in names]
-            self.stand_ins = [names[id(value)] for value in values if id(value) in names]
+            gone = [before.get(path) for path in self.rebound if before.get(path) is not after[path]]
+            self.replaced = [names[id(one)] for one in gone if id(one) in names]
+            self.stand_ins = [names[id(value)] for value in returned if id(value) in names]
+            self.has_gradient = any(getattr(one, "requires_grad", False) for one in results)
+            self.only_read = widening.only_read() if widening else []
         return results
 
     def _dtype_of(self, result: Any) -> DType | None:
@@ -77,7 +102,8 @@ class Reference:
 class Kernel:
     """It runs under the caller's own settings, such as autocast. `error` is what it last raised."""
 
-    def __init__(self, function: Callable[..., Any], reference: Reference) -> None:
+    def __init__(self, function: Callable[..., Any], reference: Reference, wants_gradients: bool) -> None:
+        self.wants_gradients = wants_gradients
         self.function, self.reference, self.arguments = function, reference, reference.arguments
         self.first_tensors: list[Any] = []  # the copies that its first call was given
         self.error: BaseException | None = None
@@ -91,6 +117,7 @@ class Kernel:
         return other
 
     def __call__(self, *inputs: Any) -> list[Any] | None:
+        is_first = not self.first_tensors
         self.first_tensors += inputs[len(self.first_tensors) :]
         function, args, kwargs = self.arguments.rebuilt(self.function, _dressed(inputs, self.arguments))
         before = tensors_by_path((args, kwargs))
@@ -109,9 +136,18 @@ class Kernel:
         for path in before.keys() - set(self.reference.rebound):
             if after.get(path) is not before[path] and not in_a_module(path):
                 raise CaseStopped(f"the kernel replaced the tensor at {path[1:]} in its arguments", "fail")
-        return self._in_order(result, inputs, [after.get(path) for path in self.reference.rebound])
+        for original, copied in self.reference.only_read if is_first else ():
+            if not holds(original, copied):
+                said = f"the kernel changed a tensor of shape {list(copied.shape)} that the reference only reads"
+                raise CaseStopped(said, "fail")
+        results = self._in_order(result, inputs, [after.get(path) for path in self.reference.rebound])
+        computed = [one for one in results if not any(one is given for given in inputs)]
+        if self.wants_gradients and not self.reference.has_gradient and any(map(_has_graph, computed)):
+            advice = "make the reference differentiable, or call under torch.no_grad()"
+            raise CaseStopped(f"the kernel has a gradient, but the reference has none to judge it by; {advice}")
+        return results or None
 
-    def _in_order(self, result: Any, inputs: Sequence[Any], rebound: list[Any]) -> list[Any] | None:
+    def _in_order(self, result: Any, inputs: Sequence[Any], rebound: list[Any]) -> list[Any]:
         """An op in place may return what it overwrote or nothing, whichever the reference does."""
         reference = self.reference
         keys = reference.keys[: len(reference.keys) - len(rebound)]
@@ -120,7 +156,15 @@ class Kernel:
             results = [inputs[self.arguments.names.index(name)] for name in reference.stand_ins]
         elif not keys and all(any(one is given for given in inputs) for one in results):
             results = []
-        return [*map(_comparable, results), *rebound] or None
+        for at, label in reference.labels.items() if len(results) == len(keys) else ():
+            if not isinstance(label, torch.device) and results[at] != label:  # the reference ran on the host
+                raise CaseStopped(f"the kernel gave {results[at]!r} where the reference gives {label!r}", "fail")
+            results[at] = None
+        return [*map(_comparable, results), *rebound]
+
+
+def _has_graph(value: Any) -> bool:
+    return getattr(value, "grad_fn", None) is not None
 
 
 def _dressed(inputs: Sequence[Any], arguments: Arguments) -> Sequence[Any]:

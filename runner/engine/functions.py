@@ -61,7 +61,7 @@ class FunctionCase:
         self.keys, self.standards = dict(keys), standards
         self.arguments = Arguments(kernel, reference, args, kwargs)
         self.reference = Reference(reference, self.arguments, Settings.now())
-        self.kernel = Kernel(kernel, self.reference)
+        self.kernel = Kernel(kernel, self.reference, bool(self.arguments.wrt) and "grad" not in keys)
 
     def run(self, vary: Callable[[Case], list[Case]] | None = None) -> list[CaseRecord]:
         """The record of the case, or of each of its variants. The caller's tensors end as the kernel left them."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
-from runner.engine.checks.doubts import doubts
+from runner.engine.checks.doubts import doubts, left_alone
 from runner.engine.checks.invariance import first_variance, identical
 from runner.engine.checks.randomness import judge_follows
 from runner.engine.checks.variants import is_screened, screen, screen_without_op, unfair_if_it_stops
@@ -44,7 +44,7 @@ class CaseRun:
         self._screened = is_screened(self.inputs.case.variant)
 
     def run(self, limits: MismatchLimits | None, stored: Stored | None = None) -> None:
-        variant = self.inputs.case.variant
+        variant, unchanged = self.inputs.case.variant, dict[str, CaseWarning]()
         try:
             if self.template.raises is not None:
                 for _ in range(self.template.repeat):
@@ -56,6 +56,7 @@ class CaseRun:
                 self.got |= self.calls.results(call)
                 expectations = self._expect(call)
                 self.warnings += [*expectations.warnings, *doubts(call, expectations)]
+                unchanged = dict(left_alone(expectations))
                 self._check_assertions(expectations)
                 inquiry = Inquiry(expectations, self.device, stored, self.calls)
                 self.comparisons = [inquiry.of_result(one, self.got) for one in expectations.outputs]
@@ -74,7 +75,8 @@ class CaseRun:
             self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
         self.set_phase("judge")
         self.outputs, warnings = judge_outputs(self.comparisons, limits)
-        self.warnings += warnings
+        passed = (one["name"] for one in self.outputs if one["status"] == "pass")
+        self.warnings += [*warnings, *(unchanged[name] for name in passed if name in unchanged)]
 
     def meets(self, standard: Standard) -> bool:
         """Whether the very results that were judged would pass under another standard."""

@@ -140,7 +140,7 @@ class Golden:
         """Whether a step changed the golden's own copy of a mutated input."""
         own = self._own_copy(ref)
         if isinstance(own, torch.Tensor):
-            return was_written(own)
+            return was_written(own) or ref.source in self.changed_inputs()  # as through `.data`
         return any("helper.setitem" in step.symbols for _, step in self.template.golden)
 
     def gives_a_view(self, ref: OutputRef) -> bool:

@@ -90,6 +90,7 @@ class Inputs:
         self.constants = {name: for_torch(value) for name, value in case.values.items()}
         self.data: InputValues = {}
         self.upstreams: InputValues = {}
+        self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
         self.stored = stored or {}
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
         self._bytes = 0
@@ -257,9 +258,8 @@ class Inputs:
             array = _drawn(draws, spec.draw, value(spec.values, tuple, None))
         if special := value(spec.special, lambda given: numbers_of(given).reshape(-1).tolist(), None):
             codes = np.array(array.codes, order="C")
-            codes.reshape(-1)[draws.places_for(len(special), codes.size)] = formats.encode(
-                np.array(special), array.dtype
-            )
+            places = self.special_places[name] = draws.places_for(len(special), codes.size)
+            codes.reshape(-1)[places] = formats.encode(np.array(special), array.dtype)
             array = Array(codes, array.dtype)
         host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
         if "torch_npu" in self.case.template.mapped:  # a port gets the same values, in no format of the NPU's

@@ -9,6 +9,7 @@ from runner.reference.inputs import Inputs
 from runner.spec.case import Output
 from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import is_lazy_zero
 
 Key = tuple[int | str, ...]  # the positions and names that lead to a result
 
@@ -97,4 +98,5 @@ def differentiate(
     ends: Any = results, tuple(leaves.values())
     if watched:
         ends = [[torch.autograd.graph.get_gradient_edge(tensor) for tensor in tensors] for tensors in ends]
-    return dict(zip(leaves, torch.autograd.grad(ends[0], ends[1], upstreams, allow_unused=True), strict=True))
+    found = torch.autograd.grad(ends[0], ends[1], upstreams, allow_unused=True)
+    return {name: None if one is None or is_lazy_zero(one) else one for name, one in zip(leaves, found, strict=True)}

@@ -5,14 +5,21 @@ remembers the dtype that it would have had, which is what the reference sees as 
 changes only that, and marks a step that the kernel may store. A cast to 8 bits is a quantisation, so it does round.
 """
 
+import contextlib
+import dis
 import functools
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from runner.dtypes import DType, dtype_named
+from runner.expr.evaluate import STEP_FILE
 from runner.tensors.definitions import marked_dtype, widened_from
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import was_written
+from runner.tensors.torch_functions import working_in
+from runner.tensors.torch_private import is_wrapped, unwatched, was_written
+from runner.tensors.trail import is_users
 
 Tensor = torch.Tensor
 Store = Callable[[Tensor, DType], Tensor]  # gives a copy that stands for the values stored in that dtype
@@ -25,6 +32,8 @@ _CASTS = {
     "cfloat": torch.complex64,
 }
 _TRANSFERS = ("cuda", "npu", "xpu")
+# What these give depends on the dtype itself, so they see the one that is written.
+_OF_THE_DTYPE = {"rand", "randn", "rand_like", "randn_like", "nextafter", "element_size", "isinf", "isfinite"}
 
 
 class NeedsRealDtypes(Exception):
@@ -51,11 +60,51 @@ def dtype_as_written(tensor: Tensor) -> torch.dtype:
     return torch.promote_types(real, torch.complex32) if tensor.is_complex() else real
 
 
+def holds(original: Tensor, copy: Tensor) -> bool:
+    """Whether a tensor has the values of its wide copy. One that is not dense is taken to."""
+    if is_wrapped(original) or is_wrapped(copy) or copy.is_quantized or copy.is_nested or copy.layout != torch.strided:
+        return True
+    now, copy = original.detach().to(copy), copy.detach()
+    return now.shape == copy.shape and (torch.equal(now, copy) or torch.allclose(now, copy, 0, 0, equal_nan=True))
+
+
+def _as_written(func: Any, args: Any, kwargs: Any, device: torch.device | None = None) -> Any:
+    def narrow(value: Any) -> Any:
+        return value.to(device, dtype_as_written(value)) if isinstance(value, Tensor) else value
+
+    return func(*_mapped(args, narrow), **{key: _mapped(value, narrow) for key, value in kwargs.items()})
+
+
+def _tensors_in(values: Any) -> Iterator[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _tensors_in(value)
+
+
+def _is_caching() -> bool:
+    """Whether a function that is running is memoised, or stores into a global."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_back and (code := frame.f_code).co_filename != STEP_FILE:
+        if is_users(code.co_filename):
+            near, calls = frame.f_back.f_locals, {dis.opname[one] for one in code.co_code[::2]}
+            scopes = frame.f_globals, near, vars(type(frame.f_locals.get("self")))
+            if "STORE_GLOBAL" in calls or any(hasattr(scope.get(code.co_name), "cache_info") for scope in scopes):
+                return True
+            if "STORE_SUBSCR" in calls and any(isinstance(frame.f_globals.get(name), dict) for name in code.co_names):
+                return True
+        frame = frame.f_back
+    return False
+
+
 class Widening(torch.overrides.TorchFunctionMode):
     """Around one call of a reference. The arguments must be wide already, and marked by `widened_from`."""
 
-    def __init__(self, store: Store | None) -> None:
+    def __init__(self, store: Store | None, device: str = "cpu") -> None:
         super().__init__()
+        self._device = torch.device(device)  # where it would have run
+        self._kept: dict[int, Tensor] = {}  # constants that may outlive the call
         self._working, self._store = torch.get_default_dtype(), store
         self._copies: dict[int, tuple[Tensor, Tensor]] = {}  # of tensors from outside, with the originals
 
@@ -65,6 +114,16 @@ class Widening(torch.overrides.TorchFunctionMode):
             return dtype_as_written(args[0])
         if name == "data_ptr":
             raise NeedsRealDtypes
+        if self._is_for_a_cache(_tensors_in((*args, *kwargs.values()))):
+            with working_in(torch.float32):
+                return _mapped(func(*args, **kwargs), self._keep)
+        if name in _OF_THE_DTYPE or (name == "type" and len(args) == 1 and not kwargs):
+            args, kwargs = _mapped(args, self._owned), kwargs | ({"device": "cpu"} if "device" in kwargs else {})
+            with working_in(torch.float32):
+                return _mapped(_as_written(func, args, kwargs), functools.partial(self._marked, asked=[], operands=[]))
+        if name == "nan_to_num" and len(args) < 3 and _is_float(args[0].dtype):
+            limits = torch.finfo(dtype_as_written(args[0]))
+            kwargs = {"posinf": limits.max, "neginf": limits.min} | kwargs
         operands: list[Tensor] = []
         asked: list[torch.dtype] = []
 
@@ -82,12 +141,54 @@ class Widening(torch.overrides.TorchFunctionMode):
             func, args, kwargs, name = Tensor.to, (args[0], _CASTS.get(name, "cpu")), {}, "to"
         elif name in ("to", "type_as") and len(args) > 1 and isinstance(args[1], Tensor):
             func, args, name = Tensor.to, (args[0], dtype_as_written(args[1])), "to"
+        elif name == "type" and len(args) > 1 and isinstance(args[1], str):
+            args = args[0], torch.empty(0).type(args[1]).dtype
         args = _mapped(args, wide)
         kwargs = {key: "cpu" if key == "device" else _mapped(value, wide) for key, value in kwargs.items()}
         result = self._call(func, name, args, kwargs)
         if name in ("to", "type") and asked and _is_float(args[0].dtype):
             return self._cast(args[0], result, asked[0])
+        if torch.is_autocast_enabled(self._device.type) and torch.is_tensor(result) and marked_dtype(result) is None:
+            asked = asked or self._under_autocast(func, args, kwargs)
         return _mapped(result, functools.partial(self._marked, asked=asked, operands=operands))
+
+    def _under_autocast(self, func: Any, args: Any, kwargs: Any) -> list[torch.dtype]:
+        """Autocast leaves float64 alone, so only a call in the written dtypes shows which dtype it would choose."""
+        with unwatched(), torch.no_grad(), torch.random.fork_rng([]):
+            return [_as_written(func, args, kwargs, self._device).dtype]
+
+    def _is_for_a_cache(self, operands: Iterator[Tensor]) -> bool:
+        """A table that the reference keeps must be made as it is written, since the user's code gets it later."""
+        return all(id(one) in self._kept and id(one) not in self._copies for one in operands) and _is_caching()
+
+    def _keep(self, value: Any) -> Any:
+        return self._kept.setdefault(id(value), value) if isinstance(value, Tensor) else value
+
+    def _owned(self, value: Any) -> Any:
+        return self.own(value) if isinstance(value, Tensor) else value
+
+    def wrote_into(self, outside: Any) -> bool:
+        return id(outside) in self._copies and not holds(outside, self._copies[id(outside)][0])
+
+    def only_read(self) -> list[tuple[Tensor, Tensor]]:
+        """The tensors from outside that the reference left as they were, each with its copy."""
+        return [(original, copy) for copy, original in self._copies.values() if holds(original, copy)]
+
+    def cover_backward(self, results: list[Any]) -> None:
+        """Widens each backward pass that is written in Python too."""
+        waiting, seen = [getattr(one, "grad_fn", None) for one in results], set()
+        entered = contextlib.ExitStack()
+
+        def enter(upstream: Any) -> None:
+            entered.enter_context(self)
+
+        while waiting:
+            if (node := waiting.pop()) is not None and node not in seen:
+                seen.add(node)
+                waiting += [other for other, _ in node.next_functions]
+                if isinstance(node, torch.autograd.function.BackwardCFunction):
+                    node.register_prehook(enter)
+                    node.register_hook(lambda *_: entered.close())
 
     def own(self, tensor: Tensor) -> Tensor:
         """A tensor from outside is copied when it is first used, so that nothing changes the user's."""
@@ -105,7 +206,7 @@ class Widening(torch.overrides.TorchFunctionMode):
         if not isinstance(value, Tensor):
             return value
         source = vars(value).get("_before_cast")
-        if source is None or was_written(value) or was_written(source):
+        if source is None or was_written(value) or was_written(source) or value.requires_grad > source.requires_grad:
             return self.own(value)
         return widened_from(source.clone(), dtype_as_written(value))
 
@@ -114,17 +215,13 @@ class Widening(torch.overrides.TorchFunctionMode):
 
     def _call(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         """A function that reads bits, or has no wide form, gets its operands in the dtypes that it expects."""
-
-        def narrow(value: Any) -> Any:
-            return value.to(dtype_as_written(value)) if isinstance(value, Tensor) else value
-
         if not (name == "view" and any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))):
             try:
                 return func(*args, **kwargs)
             except (RuntimeError, TypeError):
                 if name.endswith("_") or "out" in kwargs:  # it would write into a copy
                     raise
-        return func(*_mapped(args, narrow), **{key: _mapped(value, narrow) for key, value in kwargs.items()})
+        return _as_written(func, args, kwargs)
 
     def _cast(self, source: Tensor, result: Tensor, dtype: torch.dtype) -> Any:
         before = dtype_as_written(source)

@@ -17,6 +17,7 @@ UNCHECKED = {
     "golden-nan": _OTHER_DATA,
     "golden-unused": "name it under `outputs` or `mutates`, or take it out of the golden",
     "mutation-unstated": "give its new contents under `mutates`, or mark that output `ignore`",
+    "no-change": "choose data that the op changes by more than the tolerance",
     "not-on-device": "run with `--device cpu`, or make the op use the device",
     "package-skipped": "mend that package, or take it off the search path",
     "same-file": "give the kernel's result and an independent golden",

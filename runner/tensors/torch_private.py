@@ -24,6 +24,7 @@ next_autograd_number = torch._C._autograd._get_sequence_nr
 is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor  # by vmap or grad, and so with no memory of its own
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 registrations_of = torch._C._dispatch_dump
+redispatch = getattr(torch.overrides, "redispatch_function", None)  # in recent versions of torch
 set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
 
 
@@ -94,13 +95,20 @@ def was_written(tensor: torch.Tensor) -> bool:
     return tensor._version > 0
 
 
+def is_lazy_zero(tensor: torch.Tensor) -> bool:
+    """Whether it is a tensor of zeros with no memory, as some gradients are."""
+    return tensor._is_zerotensor()
+
+
 def base_of(tensor: Any) -> Any:
     """The tensor of which it is a view, or None."""
     return getattr(tensor, "_base", None)
 
 
 def uncompiled(function: Any) -> Any:
-    """What torch.compile was given, if it made this function or module."""
+    """What torch.compile or torch.jit was given, if it made this function or module."""
+    if isinstance(function, torch.jit.ScriptFunction):
+        return getattr(function, "_torchdynamo_inline", function)
     if isinstance(function, torch.nn.Module):
         return type(inner).forward if (inner := getattr(function, "_orig_mod", None)) is not None else function
     return inspect.unwrap(function) if hasattr(function, "_torchdynamo_orig_callable") else function

@@ -14,12 +14,12 @@ import numpy as np
 
 from runner.expr.evaluate import STEP_FILE
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import OPERATORS, operator_name
+from runner.tensors.torch_private import OPERATORS, operator_name, redispatch
 
 _STOCK = tuple(f"{Path(file).parent}{os.sep}" for file in (torch.__file__, np.__file__, Path(__file__).parent))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # A wrapper may make these calls around a function, and still be no more than that function.
-_WRAPPING = frozenset(
+WRAPPING = frozenset(
     {
         "__get__",
         "__set__",
@@ -52,10 +52,18 @@ class Trail(torch.overrides.TorchFunctionMode):
         self.lines: dict[str, set[Hashable]] = {}  # by the function that the case's expression called
         self.functions: dict[int, CodeType] = {}  # all of the user's that were running, by identity
         self.works_itself = False  # the expression makes torch calls of its own
+        self._noted = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if torch.compiler.is_compiling() or getattr(func, "__name__", "") in _WRAPPING:
+        before = self._noted
+        if redispatch and isinstance(func, OPERATORS) and not torch.compiler.is_compiling():
+            with self:  # an operator from torch.library may be written in Python, and then its lines do the work
+                result = redispatch(func, types, args, kwargs or {})
+        else:
+            result = func(*args, **(kwargs or {}))
+        if self._noted > before:
+            return result
+        if torch.compiler.is_compiling() or getattr(func, "__name__", "") in WRAPPING:
             return result
         if any(isinstance(one, torch.Tensor | list | tuple) for one in (result, *args)):  # not a mere setting
             self._note(func, args, sys._getframe(1))
@@ -72,6 +80,7 @@ class Trail(torch.overrides.TorchFunctionMode):
                 entry, line = code.co_name, line or (id(code), frame.f_lineno)
             frame = frame.f_back
         if frame and line:
+            self._noted += 1
             self.lines.setdefault(entry, set()).add(line)
         elif frame:
             self.works_itself = True

@@ -44,6 +44,7 @@ def test_zeros_pass_where_the_golden_is_below_the_tolerance(run_cases, width):
         ("op: x / y, inputs: {x: [99], y: {values: 0}}", "pass", []),
         ("op: x * keep, inputs: {x: [99], keep: {values: 0, dtype: int32}}", "pass", []),
         ("op: x.sum(-1), inputs: {x: {shape: [1, 99], special: [nan]}}", "pass", []),
+        ("op: x * 1e-9, dtype: fp16, inputs: {x: {shape: [999], special: [0]}}", "error", ["vacuous"]),
         ("op: sqrt(x).sum(-1) + eps, inputs: {x: [9, 99], eps: {values: 1e-6}}", "error", ["golden-nan"]),
         ("op: 'sqrt(x[i]).sum(-1)', inputs: {x: [9, 99], i: {values: [1, 5], dtype: int64}}", "error", ["golden-nan"]),
         ("op: x * 2, inputs: {x: [999]}, outputs: {out: {valid: x > 2.6}}", "pass", ["little-valid"]),
@@ -138,3 +139,9 @@ def test_none_does_not_stand_for_a_result_that_the_golden_gives(write, run_cases
     write("silent.py", "def step(p):\n    p.mul_(2)")
     case = "op: silent.step(p)\ninputs: {p: [9]}\nmutates: [p]\ngolden: {p: p * 2, out: p.sum()}"
     assert ending(*run_cases(case, "--import", "silent.py")) == ("fail", [])
+
+
+def test_an_input_that_only_the_golden_reads_may_not_be_the_op_s_result(write, run_cases):
+    write("halving.py", "def op(x):\n    return x / 2 + 7")
+    case = "op: halving.op(x)\ngolden: y\ninputs: {x: [99], y: {values: halving.op(x)}}"
+    assert ending(*run_cases(case, "--import", "halving.py")) == ("error", ["golden-is-op"])

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from runner.dtypes import FP64
 from runner.engine.checks.own_golden import shared_code
 from runner.engine.execute import Call
@@ -11,6 +13,7 @@ from runner.errors import CaseStopped
 from runner.reference.expected import ExpectedOutputs
 from runner.results.types import CaseWarning
 from runner.spec.case import KERNEL, REFERENCE
+from runner.tensors.host_tensor import same_bytes
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import shares_memory
 
@@ -31,6 +34,23 @@ def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
             raise CaseStopped(f"{said}, so it was not tested")
         yield {"code": "not-on-device", "message": said}
     yield from _aliases(call, expectations)
+
+
+def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning]]:
+    """Each input that the op was to change, and that is as it was. If that passes, so would an op that skips it."""
+    inputs, golden = expectations.inputs, expectations.golden
+    for one in () if inputs.case.variant else expectations.outputs:
+        ref = one.ref
+        after = golden.got.get(ref.name) if ref.source and not ref.is_gradient else None
+        if not after or not after.size or one.valid or after.shape != one.golden.shape:
+            continue
+        before = inputs.tensors[ref.label].values
+        if after.shape != before.shape or not same_bytes(after.codes, before.codes):
+            continue
+        is_idle = np.array_equal(one.golden.values(), before.values(), equal_nan=True)
+        if not is_idle or (inputs.given and len(expectations.outputs) == 1):
+            said = f"{ref.name} came back as it was: the change is too small to see, or it held the answer already"
+            yield ref.name, {"code": "no-change", "message": said}
 
 
 def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:

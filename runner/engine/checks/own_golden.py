@@ -5,6 +5,7 @@ that did the work. Only where those cannot be seen, as in compiled or native cod
 """
 
 import contextlib
+import ctypes
 import dis
 import functools
 import inspect
@@ -22,26 +23,34 @@ from runner.spec.case import KERNEL, REFERENCE
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST
 from runner.tensors.torch_private import OPERATORS, operator_name, uncompiled
-from runner.tensors.trail import Trail, is_users
+from runner.tensors.trail import WRAPPING, Trail, is_users
 
+_USERS = "module.", "torch.ops."
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 
 
 def shared_code(call: Call, expectations: ExpectedOutputs) -> str | None:
     """The name of the function under test that the golden runs too, if there is one."""
-    ours, theirs = call.trail or Trail(), expectations.golden.trail
-    if theirs is None:
-        return None
+    ours, theirs = call.trail or Trail(), expectations.golden.trail or Trail()
     tested, trusted = (set[Any]().union(*trail.lines.values()) for trail in (ours, theirs))
     for name, lines in ours.lines.items():
         if lines <= trusted or (lines & trusted and trusted <= tested and not theirs.works_itself):
             return name
     template, on_cpu = call.template, call.device.kind == "cpu"
     goldens = [uncompiled(one) for one in _named(call.inputs, template.expected_values)]
+    calls = {
+        symbol
+        for _, step in template.op
+        for symbol in step.symbols
+        if symbol.startswith(_USERS) and ".aten." not in symbol
+    }
+    for spec in template.inputs:  # an input that only the golden reads may be the op's own result
+        if spec.values and spec.name not in call.operator.arguments and (same := calls & set(spec.values.symbols)):
+            return min(same).rpartition(".")[2]
     for function in _named(call.inputs, (step for _, step in template.op)):
         plain = uncompiled(function)
         code = getattr(plain, "__code__", None)
-        is_hidden = plain is not function or not code or not ours.lines
+        is_hidden = plain is not function or not code or not ours.lines or id(code) not in ours.functions
         if is_hidden and _is_under_test(plain, on_cpu) and (plain in goldens or id(code) in theirs.functions):
             return str(getattr(plain, "__name__", plain))
     return None
@@ -53,12 +62,24 @@ def _named(inputs: Inputs, steps: Iterable[Expression]) -> Iterator[Any]:
         functions = [inputs.constants[name].function for name in step.variables if name in (KERNEL, REFERENCE)]
         for symbol in step.symbols:
             with contextlib.suppress(BadInput):  # a C function
-                functions += [HOST.resolve(symbol)] if symbol.startswith(("module.", "torch.ops.")) else []
+                functions += [HOST.resolve(symbol)] if symbol.startswith(_USERS) else []
         for function in map(_unbound, functions):
             yield function
             if isinstance(function, FunctionType) and is_users(function.__code__.co_filename):
                 inner = _names_in(function)
                 yield from (one for one in inner if uncompiled(one) is not one or not isinstance(one, FunctionType))
+                yield from _wrapped_by(function, inner)
+
+
+def _wrapped_by(function: FunctionType, inner: list[Any]) -> list[Any]:
+    """The one function of the user's to which this does no more than hand its arguments, as tensors or arrays."""
+    code = function.__code__
+    own = [one for one in inner if isinstance(one, FunctionType) and is_users(one.__code__.co_filename)]
+    names = {name for name in code.co_names if not isinstance(function.__globals__.get(name), ModuleType)}
+    has_operators = any(dis.opname[one].startswith(("BINARY", "UNARY", "COMPARE")) for one in code.co_code[::2])
+    others = names - WRAPPING - {"numpy", "from_numpy", "tensor", "asarray", *(one.__name__ for one in own)}
+    is_bare = set(code.co_consts) <= {None, function.__doc__} and not (has_operators or others)
+    return own if is_bare and len(own) == 1 else []
 
 
 def _unbound(function: Any) -> Any:
@@ -77,7 +98,9 @@ def _names_in(function: FunctionType) -> list[Any]:
     found = [function.__globals__.get(name) for name in code.co_names]
     with contextlib.suppress(ValueError):  # a cell that is still empty
         found += [cell.cell_contents for cell in function.__closure__ or ()]
-    found += [vars(one).get(name) for one in found if isinstance(one, ModuleType) for name in code.co_names]
+    found += [
+        vars(one).get(name) for one in found if isinstance(one, ModuleType | ctypes.CDLL) for name in code.co_names
+    ]
     return [one for one in found if callable(one) and not isinstance(one, type | torch.nn.Module)]
 
 
