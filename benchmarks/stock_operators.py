@@ -69,7 +69,8 @@ def verdicts(results, standard, known_fault, kinds):
         return
     yield "sound", ""
     for fault, result in faults_in(results[0], kinds):
-        yield "miss" if judge(replace(results[0], actual=result), standard, None).passed else "caught", fault
+        faulty = replace(results[0], actual=result, evidence=results[0].evidence.for_another(result))
+        yield "miss" if judge(faulty, standard, None).passed else "caught", fault
 
 
 def rate(part, rest):

@@ -20,7 +20,7 @@ class KernelScore:
 
     @property
     def misnamed(self) -> bool:
-        return not set(self.named or ()) <= set(self.true_kinds)
+        return not set(self.named or ()) <= {*self.true_kinds, "step"}
 
 
 @dataclass

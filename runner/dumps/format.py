@@ -63,6 +63,11 @@ def write_dump(
                 kind: {
                     "whole": put(evidence.noise(kind)),
                     "shared": put(evidence.shared_noise(kind)),
+                    "confirmed_noise": put(evidence.known.get(f"confirmed_noise {kind}")),
+                    "directions": evidence.directions(kind),
+                    "harm": evidence.harm(kind),
+                    "excess": evidence.excess(kind),
+                    "blame": evidence.known.get(f"blame {kind}"),
                     "cause": evidence.noisiest_step(kind) if wide_allowance(comparison, kind) else None,
                 }
                 for kind in evidence.arithmetics
@@ -204,7 +209,8 @@ class StoredEvidence(Evidence):
             raise NoNoise(noise["unknown"])
         if arithmetic:
             under = noise.get("under", {}).get(*arithmetic) or {"whole": noise.get("switches", {}).get(*arithmetic)}
-            found = under.get({"noise": "whole", "shared_noise": "shared", "noisiest_step": "cause"}.get(question))
+            keys = {"noise": "whole", "shared_noise": "shared", "noisiest_step": "cause"}
+            found = under.get(keys.get(question, question))
         else:
             found = noise.get(question) if question in ("no_rule", "switches") else entry.get(question)
         if question == "baseline" and found:

@@ -16,6 +16,7 @@ from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
+from runner.engine.more_draws import pooled_findings
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
@@ -33,6 +34,7 @@ from runner.results.types import (
 )
 from runner.spec.case import Case
 from runner.spec.conditions import reason_to_skip
+from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut
 from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch
@@ -98,6 +100,8 @@ class Engine:
                 details["switches"] = self._switch(run.inputs)
                 run.run(self.options.listing, self._stored(task, run.inputs))
                 self._count_graphs(run, details)
+                if self._can_draw_again(task, run):
+                    run.findings += pooled_findings(run, functools.partial(self._on_another_draw, run))
         except LeftOut as left_out:
             if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
                 details["left_out"], run = left_out.kind, None
@@ -162,6 +166,19 @@ class Engine:
         self._is_large = inputs.elements >= LARGE
         calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
         return CaseRun(calls, site_for(self.options.golden_device, self.device, inputs))
+
+    def _can_draw_again(self, task: Task, run: CaseRun) -> bool:
+        """Only a plain pass needs more evidence, and only a case that draws its own data can give any."""
+        template, case = run.template, task.case
+        is_plain = not (task.inputs or task.given is not None or case.variant or template.sequence or run.calls.compile)
+        passed = not run.findings and all(output["status"] == "pass" for output in run.outputs)
+        return is_plain and passed and not self._is_large and not any(spec.file for spec in template.inputs)
+
+    def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
+        inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
+        run = CaseRun(Calls(inputs, self.device, self.options.guards, None, self.set_phase, self.options.imports))
+        run.run(None)
+        return run
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:
         has_format = any(host.format not in (None, "ND") for host in inputs.tensors.values())

@@ -1,22 +1,29 @@
 """Sets each output of a running case beside its golden, with evidence that is worked out when the judge asks for it."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from runner.devices.base import Device
-from runner.dtypes import DType
+from runner.dtypes import FP64, DType
 from runner.engine.baseline import Baselines, Stored
 from runner.engine.calls import Calls
 from runner.errors import CaseStopped
 from runner.measure.comparison import Comparison, OutputComparison
-from runner.measure.evidence import Evidence
+from runner.measure.evidence import Blame, Evidence
+from runner.noise.examination import Examination
+from runner.noise.record import Unrecordable
 from runner.reference.actual import compared
 from runner.reference.conditioning import Conditioning
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.noise import Noises
 from runner.reference.plainness import is_meant
 from runner.tensors.array import Array
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import working_in
 
 
 class Inquiry:
@@ -29,6 +36,8 @@ class Inquiry:
         self.set_phase: Callable[[str], None] = calls.set_phase if calls else lambda phase: None
         self.baselines = Baselines(expectations, device, stored)
         self.noises = Noises(expectations)
+        self._results: list[tuple[Expected, Array]] = []  # of the op, which may be blamed together
+        self._blames: dict[bool, Blame | None] = {}  # for the forward pass and for the gradients
 
     @functools.cached_property
     def conditioning(self) -> Conditioning:
@@ -41,7 +50,22 @@ class Inquiry:
             )
         except CaseStopped as stop:
             comparison = stop
+        if isinstance(comparison, Comparison):
+            self._results.append((expected, comparison.actual))
         return OutputComparison(expected.ref.name, expected.standards, comparison)
+
+    def blame(self, expected: Expected, actual: Array, arithmetic: str) -> Blame | None:
+        """One mistake must explain all of a pass's outputs. Gradients add nothing once the forward pass is wrong."""
+        backward = expected.ref.is_gradient
+        if not any(one is actual for _, one in self._results) or (backward and False in self._blames):
+            return None
+        if backward not in self._blames:
+            self._blames[backward] = None
+            others = [one for one in self._results if one[0].ref.is_gradient == backward and one[0] is not expected]
+            with _examining():
+                examination = self.noises.examination([(expected, actual), *others], arithmetic)
+                self._blames[backward] = examination.blame() if examination else None
+        return self._blames[backward]
 
     def comparison(self, expected: Expected, actual: Array, dtype: DType) -> Comparison:
         evidence = _OfOutput(self, expected, actual, dtype)
@@ -54,8 +78,12 @@ class _OfOutput(Evidence):
     def __init__(self, inquiry: Inquiry, expected: Expected, actual: Array, dtype: DType) -> None:
         super().__init__()
         self._inquiry, self._expected, self._actual, self._dtype = inquiry, expected, actual, dtype
+        self._examinations: dict[str, Examination | None] = {}
         self.arithmetics = inquiry.noises.arithmetics(expected)
         self.names_steps = bool(inquiry.expectations.template.baseline.rounded_steps)
+
+    def for_another(self, actual: Array) -> Evidence:
+        return _OfOutput(self._inquiry, self._expected, actual, self._dtype)
 
     def find(self, question: str, *arithmetic: str) -> Any:
         inquiry, expected = self._inquiry, self._expected
@@ -68,6 +96,13 @@ class _OfOutput(Evidence):
                     return getattr(inquiry.conditioning, question)(expected)
                 case "shared_noise":
                     return inquiry.noises.noise(expected, arithmetic[0], shared=True)
+                case "blame":
+                    return inquiry.blame(expected, self._actual, *arithmetic)
+                case "directions" | "harm" | "excess":
+                    return self._examined(question, *arithmetic)
+                case "confirmed_noise":
+                    found = self._examined(question, *arithmetic)
+                    return found and _raised(self.noise(*arithmetic), *found)
                 case "unwritten":
                     return inquiry.calls and inquiry.calls.count_unwritten(inquiry.expectations, expected)
                 case "is_meant":
@@ -76,3 +111,26 @@ class _OfOutput(Evidence):
                     return getattr(inquiry.noises, question)(expected, *arithmetic)
         finally:
             inquiry.set_phase("judge")
+
+    def _examined(self, question: str, arithmetic: str) -> Any:
+        noises, known = self._inquiry.noises, self._examinations
+        with _examining():
+            if arithmetic not in known:
+                known[arithmetic] = noises.examination([(self._expected, self._actual)], arithmetic)
+            return known[arithmetic] and getattr(known[arithmetic], question)()
+        return None
+
+
+@contextlib.contextmanager
+def _examining() -> Iterator[None]:
+    """A golden that cannot be recorded gives no such evidence."""
+    with contextlib.suppress(Unrecordable), working_in(torch.float64):
+        yield
+
+
+def _raised(noise: Array, factor: float, least: torch.Tensor) -> Array | None:
+    """None if it is nowhere much larger. `least` may be of the first elements only."""
+    before = noise.values().reshape(-1)
+    after = before * factor
+    after[: len(least)] = np.maximum(after[: len(least)], least.numpy())
+    return Array(after.reshape(noise.shape), FP64) if (after > 1.25 * before).any() else None

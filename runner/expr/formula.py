@@ -16,7 +16,8 @@ SOURCES = ("actual", "golden", "baseline", "sensitivity")  # read from memory; t
 NOISE, SHARED_NOISE = NOISES = "_noise", "_shared_noise"
 COUNTS = ("n", "n_matched", "n_unmatched")
 FORMAT_FACTS = ("eps", "tiny", "largest")
-FACTS = ("k", "fan_in", "drift", "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
+EXAMINED = ("directed", "harm", "excess")  # from a record of the golden, which costs the most
+FACTS = ("k", "fan_in", "drift", *EXAMINED, "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
 REDUCTIONS = ("max", "min", "mean", "sum", "rms", "count", "any", "all", "median", "quantile")
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 

@@ -59,7 +59,8 @@ def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
         left_over = count == 1 and length > 64 and length % 16 == 1  # all that a tail block holds
         if sharp and (dense or sparse if len(places) > 1 else left_over and noun == "elements"):
             what = f"{count} {noun}" if count > 1 else noun.replace("indices", "index").removesuffix("s")
-            tails.append((region, f"the errors are confined to the last {what} (of {length}): look at the tail block"))
+            advice = "" if noun.startswith("indices") else ": look at the tail block"  # a batch is not cut into blocks
+            tails.append((region, f"the errors are confined to the last {what} (of {length}){advice}"))
     return [("tail", min(tails, key=lambda tail: tail[0])[1])] if tails else []
 
 

@@ -22,11 +22,12 @@ from runner.tensors.formats import Numbers, ulp
 # The warnings that the values alone decide, which `runner judge` therefore works out again.
 OF_WEAK_DATA = frozenset({"golden-constant", "golden-nan", "all-overflow", "vacuous", "wide-allowance"})
 CODES = OF_WEAK_DATA | {"little-valid", "baseline-poor", "baseline-unusable", "no-noise"}
+COARSE = "a result that is a tenth too small would have passed"  # which more draws may put right
 
 _SAMPLE = 509
 _SMALL = 1 << 12  # elements, which take less time to read than to sample
 _NEARLY_ALL = 0.95
-_PLAIN_ERROR = 0.1
+PLAIN_ERROR = 0.1
 _FAR_OFF = 0.01  # of a baseline; ten times what TF32 costs
 _ACCURATE = 0.005  # or four times the dtype's epsilon: a result this close is not plainly wrong
 
@@ -55,6 +56,8 @@ def doubts_about(
             yield _warning(whole.plainness[0], whole.plainness[1] + because)
     elif sample.hides_a_plain_error and whole.hides_a_plain_error:
         yield _warning("wide-allowance", "an error of a tenth would have passed" + because)
+    elif verdict.resolution > PLAIN_ERROR and whole.hides_a_factor:
+        yield _warning("wide-allowance", COARSE + because)
     elif wide:
         yield _warning("wide-allowance", wide, advisory=True)
     if any(one.baseline != "advisory" and not one.arithmetic for one in standards) and (share := sample.baseline_error):
@@ -149,7 +152,7 @@ class _Probe:
     @functools.cached_property
     def _lets_a_tenth_pass(self) -> bool:
         sizes = self._sizes if self._arithmetic else np.abs(self._golden)
-        toward_zero = self._golden * (1 - _PLAIN_ERROR * sizes / np.abs(self._golden))
+        toward_zero = self._golden * (1 - PLAIN_ERROR * sizes / np.abs(self._golden))
         return self._would_pass(toward_zero, self._least_checked)
 
     @property
@@ -158,12 +161,18 @@ class _Probe:
         has_allowance = self._arithmetic != "rounded" and self._shows_a_tenth
         return has_allowance and self._lets_a_tenth_pass and not self._is_accurate
 
+    @property
+    def hides_a_factor(self) -> bool:
+        """The same for a tenth of each element's own size, in all of them."""
+        is_checked = self._arithmetic == "rounded" or self._is_accurate
+        return not is_checked and self._would_pass(self._golden * (1 - PLAIN_ERROR), self._judged)
+
     @functools.cached_property
     def _is_accurate(self) -> bool:
         where = self._least_checked
         error = np.linalg.norm((self._actual - self._golden)[where]) / np.linalg.norm(self._sizes[where])
         # A fixed tolerance is the user's own choice, and noise is only our estimate.
-        return bool(error <= (max(_ACCURATE, 4 * self._dtype.eps) if self._arithmetic else _PLAIN_ERROR / 2))
+        return bool(error <= (max(_ACCURATE, 4 * self._dtype.eps) if self._arithmetic else PLAIN_ERROR / 2))
 
     def _would_pass(self, wrong: Numbers | float, where: Numbers) -> bool:
         whole, step = self._whole, self._step

@@ -25,6 +25,7 @@ from runner.judge.diagnose import diagnose
 from runner.judge.doubts import doubts_about
 from runner.judge.mismatches import find_mismatches
 from runner.judge.outcome import ROUNDED_ONCE, Outcome, equality, failures, measured, with_no_noise
+from runner.judge.resolution import resolution
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Evidence, NoNoise, NotJudged, UnusableBaseline
 from runner.results.types import SEVERITY, CaseWarning, Diagnosis, Finding, OutputRecord, Status
@@ -36,6 +37,7 @@ from runner.tensors.formats import ulp
 
 _USUAL_LIMITS = MismatchLimits()
 _SAMPLE = 4096
+_NEAR = 16
 _BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
 
 
@@ -92,9 +94,12 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
     with np.errstate(all="ignore"):
         if verdict.passed:
             applied = list(map(_fallback, standards)) if verdict.no_noise else standards
+            verdict = replace(verdict, resolution=resolution(comparison, applied, verdict.arithmetic))
             warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
-        elif verdict.mismatches:
-            verdict = replace(verdict, diagnosis=(*verdict.diagnosis, *_further_causes(comparison, standards)))
+        elif verdict.status == "fail" and verdict.checks:
+            is_finite = verdict.checks[0].name != "nonfinite"
+            causes = (*verdict.diagnosis, *_further_causes(comparison, standards, is_finite))
+            verdict = replace(verdict, diagnosis=tuple(sorted(causes, key=lambda one: one["kind"] != "step")))
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":
         warnings.append({"code": "baseline-unusable", "message": f"judged without the baseline: {flaw}"})
     for warning in warnings:
@@ -134,13 +139,17 @@ def _passes(comparison: Comparison, standards: Sequence[Standard]) -> bool:
         return False
 
 
-def _further_causes(comparison: Comparison, standards: Sequence[Standard]) -> Iterator[Diagnosis]:
+def _further_causes(comparison: Comparison, standards: Sequence[Standard], is_finite: bool) -> Iterator[Diagnosis]:
     """What only more evidence can tell about a failure."""
     evidence = comparison.evidence
     if count := evidence.unwritten():
         text = f"{count} wrong element(s) hold what their memory was filled with, so they were never written"
         yield {"kind": "unwritten", "text": text}
-    elif evidence.known.get("noise wide") and all(one.arithmetic for one in standards):
+        return
+    traced = [kind for kind in evidence.arithmetics if evidence.known.get(f"noise {kind}")]
+    if traced and is_finite and (blame := evidence.blame(traced[-1])):
+        yield {"kind": "step", "step": blame.step, "text": blame.text}
+    if evidence.known.get("noise wide") and all(one.arithmetic for one in standards):
         for switch in evidence.switches():
             if _passes(replace(comparison, evidence=Evidence.of_noise(evidence.noise(switch))), standards):
                 advice = f"if the kernel is meant to use it, give the case `switches: {{{switch}: true}}`"
@@ -240,9 +249,18 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
             outcome = _apply_with_baseline(replace(under, all_shared=True), standard, numbers)
             if outcome.status == "pass" and outcome.read(SHARED_NOISE):
                 outcome = _apply_with_baseline(under, standard, numbers)
+            if kind == kinds[-1] and _is_near(outcome) and evidence.confirmed_noise(kind):
+                second = _apply_with_baseline(replace(under, confirmed=True), standard, numbers)
+                outcome = second if second.status == "pass" else outcome
         if outcome.status == "pass":
             return replace(outcome, arithmetic=kind)
     return outcome
+
+
+def _is_near(outcome: Outcome) -> bool:
+    """Whether it failed by no more than the noise of errors that are taken as independent may fall short."""
+    missed = [check for check in outcome.checks if not check.passed]
+    return bool(missed) and all(0 < check.value <= _NEAR * check.limit for check in missed)
 
 
 def _may_be_rounded(comparison: Comparison) -> bool:

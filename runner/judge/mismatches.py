@@ -67,8 +67,8 @@ def _mismatch_mask(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
     """
     exact: list[tuple[Node, Node]] = []
     loose: list[tuple[Node, Node]] = []
-    for name, check in measurement.standard.graph.items():
-        test, negated = measurement.deciding(check)
+    for name in measurement.checks:
+        test, negated = measurement.deciding(measurement.standard.graph[name])
         if (failed and measurement.checks[name].passed) or negated or test.op not in COMPARISONS:
             continue
         statistic, limit = test.args

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from runner.expr.formula import EXAMINED
 from runner.measure.comparison import Comparison
 from runner.measure.evidence import NotJudged
 from runner.measure.planner import Measurement
@@ -51,7 +52,7 @@ def with_no_noise(standard: Standard) -> Standard:
     """The standard for a result that is the golden rounded once, directly or by way of float32."""
     key = standard.name, standard.digest
     if key not in _NOISELESS:
-        lets = {"noise": "ulp * 0", "shared_noise": "noise", **standard.lets}
+        lets = {"noise": "ulp * 0", "shared_noise": "noise", **dict.fromkeys(EXAMINED, "0"), **standard.lets}
         checks = {**standard.checks, ROUNDED_ONCE: "max(ratio(error, ulp / 2)) <= 1 + 2**-12"}
         _NOISELESS[key] = replace(standard, lets=lets, checks=checks)
     return _NOISELESS[key]

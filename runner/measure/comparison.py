@@ -25,6 +25,7 @@ class Comparison:
     # How the judge reads the evidence in this attempt.
     arithmetic: str = "wide"  # whose noise the formulas see
     all_shared: bool = False  # take all the noise for shared, which is the most generous and spares a trace
+    confirmed: bool = False  # use the noise that the record of the golden confirms
     no_baseline: bool = False  # the baseline has been set aside
 
     def baseline(self) -> Baseline | None:
@@ -37,6 +38,8 @@ class Comparison:
 
     def deviations(self, source: str) -> Array:
         """The array that a formula reads as `noise` or `shared_noise`. Raises NoNoise."""
+        if self.confirmed and (noise := self.evidence.confirmed_noise(self.arithmetic)):
+            return noise
         if source == SHARED_NOISE and not self.all_shared:
             return self.evidence.shared_noise(self.arithmetic)
         return self.evidence.noise(self.arithmetic)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from runner.tensors.array import Array
 
+MANY = 32  # elements, which show how noisy a kernel is
 WRITTEN_OUT = 16  # elements; the values of a given tensor with no more are taken to be chosen on purpose
 
 
@@ -28,6 +29,30 @@ class Baseline:
     values: Array
     eps: float  # of the coarsest precision in which it is meant to hold intermediate results
     same_kernel: bool = False
+
+
+class Direction(NamedTuple):
+    """How far the error goes in a direction in which a mistake would push it. All four are in one unit."""
+
+    error: float
+    deviation: float  # by chance, of rounding
+    steady: float  # what roundings that are known to lean, such as a constant's, may add
+    of_functions: float  # what a common error of one epsilon in each function would add
+
+    def deviations(self, common_error: float) -> float:
+        """How far it goes beyond what steady errors explain."""
+        return max(abs(self.error) - self.steady - common_error * self.of_functions, 0) / self.deviation
+
+    def resolution(self, most: float, common_error: float) -> float:
+        """The error that would be `most` deviations."""
+        return float(f"{most * self.deviation + self.steady + common_error * self.of_functions:.2g}")
+
+
+class Blame(NamedTuple):
+    """The step of the golden whose change best explains an error, and a sentence that says how."""
+
+    step: str
+    text: str
 
 
 class Evidence:
@@ -81,6 +106,26 @@ class Evidence:
         """The noise of a large output's first elements, which costs less than that of them all."""
         return cast(Array | None, self._ask("first_noise", arithmetic))
 
+    def directions(self, arithmetic: str) -> list[Direction]:
+        """The likeliest ones. The first is that of a factor, and so is in shares of the result."""
+        return [Direction(*map(float, one)) for one in self._ask("directions", arithmetic) or ()]
+
+    def harm(self, arithmetic: str) -> float:
+        """How many times more than rounding the inputs and the result costs, one step that the kernel stores does."""
+        return float(self._ask("harm", arithmetic) or 0)
+
+    def excess(self, arithmetic: str) -> float:
+        """The error's size, beside the exact noise of the golden's own steps."""
+        return float(self._ask("excess", arithmetic) or 0)
+
+    def confirmed_noise(self, arithmetic: str) -> Array | None:
+        """The noise, raised where errors that the elements' terms share make it larger; None if they do not."""
+        return cast(Array | None, self._ask("confirmed_noise", arithmetic))
+
+    def blame(self, arithmetic: str) -> Blame | None:
+        """None if the evidence is unclear."""
+        return Blame(*found) if (found := self._ask("blame", arithmetic)) else None
+
     def noisiest_step(self, arithmetic: str) -> str | None:
         """Where in the golden the noise grows most."""
         return cast(str | None, self._ask("noisiest_step", arithmetic))
@@ -104,6 +149,10 @@ class Evidence:
     def find(self, question: str, *arithmetic: str) -> Any:
         """Works out the answer to the method of this name."""
 
+    def for_another(self, actual: Array) -> "Evidence":
+        """The evidence about another result for the same output, such as one with a planted fault."""
+        return self.so_far()
+
     def so_far(self, change: Callable[[Array], Array] = lambda array: array) -> "Evidence":
         """Only the answers that have been needed, each array passed through `change`, to judge another result by."""
         known: dict[str, Any] = {
@@ -111,7 +160,13 @@ class Evidence:
         }
         if baseline := known.get("baseline"):
             known["baseline"] = replace(baseline, values=change(baseline.values), same_kernel=False)
-        other = Evidence({key: value for key, value in known.items() if not key.startswith("first_noise")})
+        other = Evidence(
+            {
+                key: value
+                for key, value in known.items()
+                if not key.startswith(("first_noise", "directions", "harm", "excess", "confirmed_noise"))
+            }
+        )
         other.arithmetics = tuple(kind for kind in self.arithmetics if known.get(f"noise {kind}"))
         other.names_steps = self.names_steps
         return other

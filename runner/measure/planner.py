@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runner.dtypes import DType
-from runner.expr.formula import COMPARISONS, COUNTS, NOISES, REDUCTIONS, SOURCES, Node, reads
+from runner.expr.formula import COMPARISONS, COUNTS, EXAMINED, NOISES, REDUCTIONS, SOURCES, Node, reads
 from runner.measure import numba_backend
 from runner.measure.backend import Partials
 from runner.measure.branches import Decisions, choose
@@ -22,7 +22,7 @@ from runner.spec.standard import Standard
 
 CHUNK = 1 << 14  # elements; a pass's temporaries then stay in the cache
 
-_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift", *NOISES})
+_COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift", *EXAMINED, *NOISES})
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
@@ -69,9 +69,12 @@ class Measurement:
         self._wanted: list[Node] = []
         self._waiting: set[Node] = set()
         self._only_chunk: Chunk | None = None
-        graph = standard.graph
-        self._settle([*graph.values(), *filter(None, map(nearest_share, graph.values()))])
-        self.checks = {name: self._report(name, check) for name, check in graph.items()}
+        self.checks: dict[str, Check] = {}
+        for graph in standard.stages:
+            self._settle([*graph.values(), *filter(None, map(nearest_share, graph.values()))])
+            self.checks |= {name: self._report(name, check) for name, check in graph.items()}
+            if self.counts["n_unmatched"] or not all(check.passed for check in self.checks.values()):
+                break
 
     def _settle(self, items: list[Node]) -> None:
         while None in [self._scalar(item) for item in items] or not self.counts:
@@ -166,6 +169,11 @@ class Measurement:
             sample = comparison.golden.every(comparison.golden.size >> 16 | 1).codes
             found = len(np.unique(sample))
             return found * comparison.golden.size / len(sample) if 2 * found > len(sample) else float(found)
+        if name == "directed":
+            likeliest = comparison.evidence.directions(comparison.arithmetic)
+            return max((one.deviations(self.parameters.get("common_error", 0)) for one in likeliest), default=0.0)
+        if name in EXAMINED:
+            return float(getattr(comparison.evidence, name)(comparison.arithmetic))
         if name == "drift":
             return comparison.evidence.drift() or 0.0
         if name == "fan_in":

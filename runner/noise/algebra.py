@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from runner.noise.arithmetic import Tensor, Variance, square, times, total, widest
+from runner.noise.arithmetic import ROUNDING, Tensor, Variance, square, times, total, widest
 from runner.noise.call import Call, is_inexact
 from runner.noise.pointwise import library
 from runner.tensors.torch_bridge import torch
@@ -20,15 +18,27 @@ def add(call: Call) -> Variance:
         return total(*(call.carried(t) for t in call.operands))
     if alpha != 1 or first is second:
         return library(call) if alpha != 1 else times(call.read(first), 0 if "sub" in call.name else 4)
+    if call.out.is_floating_point() and any(isinstance(one, Tensor) and one.numel() for one in (first, second)):
+        call.shadow.set_terms(call.out, _squared(first) + _squared(second))
+    pairs = (first, second), (second, first)
     return total(
-        call.read(first),
-        call.read(second),
-        *(
-            other_way(call, *pair)
-            for other_way in (_reordered, _started_from, _folded, _as_weights, _beside_one)
-            for pair in ((first, second), (second, first))
-        ),
+        _as_a_term(call, first),
+        _as_a_term(call, second),
+        *(other_way(call, *pair) for other_way in (_started_from, _folded, _beside_one) for pair in pairs),
     )
+
+
+def _as_a_term(call: Call, operand: Any) -> Variance:
+    """The variance of an operand of + or *. If it is itself a sum, a kernel may take that apart.
+
+    It may add in another order, or multiply each term by itself, and then it rounds values as large as the terms.
+    """
+    terms = call.shadow.terms(operand)
+    if terms is None:
+        return call.read(operand)
+    held_in = call.held_in if call.shadow.facts(operand).from_data else call.arithmetic.working
+    # Elements that share a term share its rounding, so none of this is taken to average out.
+    return total(call.read(operand), terms * (ROUNDING * call.arithmetic.eps_of(held_in) ** 2))
 
 
 def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
@@ -36,15 +46,6 @@ def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
     if call.origin(operand)[0] not in ("erf", "tanh") or isinstance(other, Tensor):
         return None
     return call.arithmetic.library(torch.full((), min(abs(other), 1.0), device=operand.device))
-
-
-def _reordered(call: Call, operand: Any, other: Any) -> Variance:
-    """In (a + b) + c a kernel may add b and c first, and so round a value as large as b even where a + b is small."""
-    name, terms = call.origin(operand)
-    if name not in ("add", "sub") or not all(isinstance(t, Tensor) and is_inexact(t) for t in terms[:2]):
-        return None
-    smaller = torch.minimum(terms[0].abs(), terms[1].abs())
-    return call.arithmetic.rounding(smaller, call.arithmetic.stored) if smaller.shape == operand.shape else None
 
 
 def _started_from(call: Call, operand: Any, other: Any) -> Variance:
@@ -56,17 +57,9 @@ def _started_from(call: Call, operand: Any, other: Any) -> Variance:
 
 
 def _folded(call: Call, operand: Any, other: Any) -> Variance:
-    """(x - m) * s + b may be made as x * s + (b - m * s). All the elements that share b share that rounding."""
-    is_shared = is_inexact(other) and other.numel() < call.out.numel()
-    return call.arithmetic.rounding(other) if is_shared and call.origin(operand)[0] == "mul" else None
-
-
-def _as_weights(call: Call, operand: Any, other: Any) -> Variance:
-    """a + (b - a) * w may be made as (1 - w) * a + w * b, which rounds even where b equals a."""
-    if call.origin(operand)[0] != "mul" or not is_inexact(other):
-        return None
-    name, ends = call.shadow.facts(operand).earlier or ("", ())
-    return 2 * call.arithmetic.rounding(other, call.arithmetic.stored) if name == "sub" and ends[1] is other else None
+    """A term b that many elements share may first be added to another such, as in x * s + (b - m * s)."""
+    is_shared = is_inexact(other) and is_inexact(operand) and other.numel() < call.out.numel()
+    return call.arithmetic.rounding(other) if is_shared and call.shadow.facts(operand).steps else None
 
 
 def _squared(value: Any) -> Any:
@@ -75,10 +68,9 @@ def _squared(value: Any) -> Any:
 
 def multiply(call: Call) -> Variance:
     first, second = call.args[:2]
-    of_first = total(call.read(first), _as_gate(call, first), _distributed(call, first))
     if first is second:
-        return _square_of(first, of_first)
-    of_second = total(call.read(second), _as_gate(call, second), _distributed(call, second))
+        return _square_of(first, call.read(first))
+    of_first, of_second = (total(_as_a_term(call, one), _as_gate(call, one)) for one in (first, second))
     if not is_inexact(call.out):
         of_first, of_second = (call.carried(t) if isinstance(t, Tensor) else None for t in (first, second))
     variance = total(
@@ -92,20 +84,6 @@ def multiply(call: Call) -> Variance:
 
 def _square_of(t: Tensor, variance: Variance) -> Variance:
     return None if variance is None else variance * (4 * square(t) + 3 * variance)
-
-
-def _distributed(call: Call, operand: Any) -> Variance:
-    """Where m is shared, (x - m) * s may be made as x * s - m * s, which rounds two values as large as m * s."""
-    name, terms = call.origin(operand)
-    if name not in ("add", "sub") or len(call.operands) < 2 or not is_inexact(terms[0]):
-        return None
-    if not isinstance(terms[1], Tensor):
-        return 2 * call.arithmetic.rounding(torch.full((), float(abs(terms[1])), device=operand.device))
-    if not is_inexact(terms[1]):
-        return None
-    shared = min(terms[:2], key=Tensor.numel)
-    fits = shared.numel() < operand.numel() and np.broadcast_shapes(terms[0].shape, terms[1].shape) == operand.shape
-    return 2 * call.arithmetic.rounding(shared) if fits else None
 
 
 def _as_gate(call: Call, operand: Any) -> Variance:
@@ -130,7 +108,7 @@ def divide(call: Call) -> Variance:
         relative = times(call.read(1 / bottom), abs(bottom) ** 2) if bottom and not call.inside else None
         if call.inside and math.frexp(abs(bottom))[0] != 0.5:
             relative = arithmetic.rounding(squares.new_ones(()))
-    of_bottom, of_top = call.read(bottom), total(call.read(top), _distributed(call, top))
+    of_bottom, of_top = call.read(bottom), _as_a_term(call, top)
     inverse_square = 1 / torch.as_tensor(_squared(bottom), dtype=torch.get_default_dtype(), device=squares.device)
     relative = total(relative, times(of_bottom, inverse_square))
     own = arithmetic.library(call.out) if call.out.is_complex() else None

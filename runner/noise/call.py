@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from runner.dtypes import FP64
+from runner.dtypes import FP32, FP64, DType
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest
 from runner.noise.shadow import Shadow
 from runner.tensors.torch_bridge import torch
@@ -77,8 +77,7 @@ class Call:
         if not is_inexact(operand) or self.shadow.facts(operand).exact:
             return self.carried(operand)
         arithmetic = self.arithmetic
-        dtype = arithmetic.stored if arithmetic.stored and self._meets_data else arithmetic.working
-        rounding = arithmetic.rounding_of(operand, dtype)
+        rounding = arithmetic.rounding_of(operand, self.held_in)
         if arithmetic.shared and operand.numel() > self.out.numel() > 0:
             rounding *= operand.numel() / self.out.numel()
         carried = self.carried(operand)
@@ -88,7 +87,7 @@ class Call:
         """A Python number as the kernel may hold it; but as it is, where the format's range does not reach it."""
         is_count = self.inside and isinstance(number, int)  # such as the divisor of a mean
         stored = self.arithmetic.stored if self._meets_data and not is_count else None
-        return _rounded(number, stored or self.arithmetic.working)
+        return as_held(number, stored or self.arithmetic.working)
 
     def again(self, change: Callable[[Any], Any]) -> Any:
         """The same call with each argument, and each item of a list of tensors, passed through `change`."""
@@ -109,6 +108,11 @@ class Call:
         found = self.shadow.facts(operand).origin if isinstance(operand, Tensor) else None
         return found or ("", ())
 
+    @property
+    def held_in(self) -> DType:
+        """The narrowest format in which its operands may be."""
+        return self.arithmetic.stored if self.arithmetic.stored and self._meets_data else self.arithmetic.working
+
     @functools.cached_property
     def _meets_data(self) -> bool:
         """Kernels work out positions and coordinates in full precision, and narrow them only to combine with data."""
@@ -116,10 +120,13 @@ class Call:
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _rounded(number: Any, dtype: Any) -> Any:
+def as_held(number: Any, dtype: DType) -> Any:
+    """The number in a format. A kernel that is given 0.999 makes 1 - 0.999 itself, which float64's digits betray."""
     if isinstance(number, bool) or dtype is FP64:
         return number
     exact = torch.tensor(number, dtype=torch.complex128 if isinstance(number, complex) else torch.float64, device="cpu")
+    if isinstance(number, float) and 0 < number < 0.5 and float(f"{number:.14g}") != number:
+        exact = 1 - nearest(1 - exact, FP32) if float(f"{1 - number:.8g}") == 1 - number else exact
     rounded = nearest(exact, dtype).item()
     return rounded if 0 < abs(rounded) < float("inf") and rounded != number else number
 

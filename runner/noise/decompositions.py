@@ -149,3 +149,40 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "floor_divide": lambda a, b: _divide(a, b, rounding_mode="floor"),
 }
 JUMPING = frozenset({"div", "floor_divide"})  # their rounding to a whole number is the result, not a coordinate
+
+
+def _exponentials(x: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores less their largest, their exponentials, and the sum of those. A row may be masked whole."""
+    top = x.amax(dim, True)
+    shifted = x - top.masked_fill(top.isinf(), 0)
+    powers = shifted.exp()
+    return shifted, powers, powers.sum(dim, True)
+
+
+def _softmax(x: Tensor, dim: int, *_: Any) -> Any:
+    return torch.div(*_exponentials(x, dim)[1:]) if x.dim() and x.numel() else NotImplemented
+
+
+def _log_softmax(x: Tensor, dim: int, *_: Any) -> Any:
+    """As x less its logsumexp, which a kernel may store."""
+    if not (x.dim() and x.numel()):
+        return NotImplemented
+    return x - (_exponentials(x, dim)[2].log() + x.amax(dim, True))
+
+
+def _triangle(keeps_lower: bool) -> Callable[..., Tensor]:
+    def steps(x: Tensor, diagonal: int = 0) -> Tensor:
+        above = torch.arange(x.shape[-1]) - torch.arange(x.shape[-2])[:, None]
+        return x.masked_fill(above > diagonal if keeps_lower else above < diagonal, 0)
+
+    return steps
+
+
+# These have rules, which are quicker. A record spells them out, so that each sum and each mask is a step of its own.
+SPELT_OUT: dict[str, Callable[..., Any]] = {
+    "_softmax": _softmax,
+    "_safe_softmax": _softmax,
+    "_log_softmax": _log_softmax,
+    "tril": lambda x, diagonal=0: _triangle(True)(x, diagonal) if x.is_floating_point() else NotImplemented,
+    "triu": lambda x, diagonal=0: _triangle(False)(x, diagonal) if x.is_floating_point() else NotImplemented,
+}

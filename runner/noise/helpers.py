@@ -8,7 +8,7 @@ from runner.dtypes import dtype_named
 from runner.noise import pointwise
 from runner.noise.arithmetic import Variance, square
 from runner.noise.call import Call, Rule
-from runner.noise.tracer import Tracer
+from runner.noise.decomposing import Decomposing
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library
 
@@ -57,7 +57,7 @@ _RULES: dict[str, Rule] = {
 class TracedLibrary(Library):
     """The library of a golden that runs under a tracer."""
 
-    def __init__(self, tracer: Tracer, device: str = "cpu") -> None:
+    def __init__(self, tracer: Decomposing, device: str = "cpu") -> None:
         super().__init__(device)
         self.tracer = tracer
 

@@ -159,7 +159,7 @@ def near_one(call: Call) -> Variance:
 
 def _lost_gate(call: Call, out: Tensor, x: Tensor) -> Variance:
     """Far down a sigmoid's tail exp(-x) overflows, and the gate becomes 0."""
-    return None if x.is_complex() else square(out) * (x < -math.log(call.arithmetic.working.largest) + 1)
+    return None if x.is_complex() else square(out) * (x < 1 / 16 - math.log(call.held_in.largest))
 
 
 def gated(call: Call) -> Variance:

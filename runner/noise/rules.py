@@ -8,13 +8,13 @@ from runner.noise import algebra, moves, pointwise, resizing, softmax, sums
 from runner.noise.call import Rule
 
 
-def _exact(call: object) -> None:
+def exact(call: object) -> None:
     """Its result does not depend on its operands' values, or only on whether they are finite."""
 
 
 _ROWS: list[tuple[Rule, str]] = [
     (
-        _exact,
+        exact,
         """empty empty_like empty_strided eye full full_like new_empty new_empty_strided new_full
         new_ones new_zeros ones ones_like scalar_tensor zeros zeros_like zero isnan isinf isposinf isneginf nonzero
         tril_indices triu_indices""",
@@ -85,6 +85,12 @@ _ROWS: list[tuple[Rule, str]] = [
 RULES: dict[str, Rule] = {name: rule for rule, names in _ROWS for name in names.split()}
 RULES |= {name: pointwise.with_slope(slope) for name, slope in pointwise.SLOPES.items()}
 MOVING = frozenset(name for name, rule in RULES.items() if rule in (moves.move, pointwise.cast, pointwise.unchanged))
+ROUNDING_NOTHING = MOVING | {
+    name
+    for name, rule in RULES.items()
+    if rule
+    in (exact, moves.ordered, pointwise.selecting, pointwise.comparison, pointwise.piecewise, pointwise.to_whole)
+}
 
 _RESIZING = """upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward
 upsample_bicubic2d_backward _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa

@@ -14,6 +14,9 @@ class Facts:
     """About one storage."""
 
     variance: Variance = None  # flat, with one entry for each real number in the storage
+    terms: Variance = None  # if it is a sum of two values: the sum of their squares, flat in the same way
+    chain: float = 0  # the additions on the longest path behind it, if it is linear in the last of them
+    steps: int = 0  # the calls of arithmetic on the longest path behind it
     exact: bool = False  # it holds only values of inputs that no allowed rounding changes
     from_data: bool = True  # false if it is made of constants and positions alone
     origin: tuple[str, tuple[Any, ...]] | None = None  # the call that made it, for the rules that look one call back
@@ -49,6 +52,21 @@ class Shadow:
         if flat is None:
             return None
         return _view(flat, t).sum(-1) if t.is_complex() else _view(flat, t)
+
+    def terms(self, t: Any) -> Variance:
+        flat = self.facts(t).terms if isinstance(t, Tensor) and t.is_floating_point() else None
+        return None if flat is None else _view(flat, t)
+
+    def set_terms(self, t: Tensor, terms: Variance) -> None:
+        """They are kept only for a tensor that fills its storage."""
+        fills = t.is_floating_point() and t.numel() * t.element_size() == t.untyped_storage().nbytes()
+        facts = self.facts(t)
+        facts.terms = None
+        if terms is not None and fills and terms.shape == t.shape and t.is_contiguous():
+            facts.terms = finite(terms).reshape(-1)
+        elif terms is not None and fills:
+            facts.terms = terms.new_empty(t.numel())
+            _view(facts.terms, t).copy_(finite(terms))
 
     def set_variance(self, t: Tensor, variance: Variance) -> None:
         """Where a value or its variance is not finite, the variance is 0: NaN and Inf must match the golden's."""

@@ -203,7 +203,7 @@ def bags(call: Call) -> Variance:
     named, arithmetic = call.named, call.arithmetic
     table, is_mean = named["weight"], named["mode"] == 1
     if named["mode"] > 1 or named["per_sample_weights"] is not None or not call.out.numel():
-        raise TypeError("not a plain sum")
+        raise NotImplementedError
 
     def of(values: Tensor) -> Tensor:
         sums: Tensor = call.function(**named | {"weight": values.contiguous(), "mode": 0})[0]

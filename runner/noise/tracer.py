@@ -1,61 +1,25 @@
-"""Watches a golden's aten calls, and gives each result its variance. Autograd runs above it, so gradients do too."""
+"""Gives each value of a golden its variance, by the rule for each call. Errors are taken to be independent."""
 
-import contextlib
-import functools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from torch.nn.attention import SDPBackend, sdpa_kernel
-
 from runner.dtypes import DType
-from runner.noise import pointwise
+from runner.errors import describe
+from runner.noise import algebra, sums
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, is_whole, square, total
 from runner.noise.call import Call, Rule, is_inexact, tensors_in
-from runner.noise.decompositions import DECOMPOSITIONS, JUMPING, aten
-from runner.noise.rules import BESIDE_STEPS, MOVING, RULES
+from runner.noise.decomposing import NUMBERS, Decomposing
+from runner.noise.decompositions import JUMPING
+from runner.noise.rules import BESIDE_STEPS, MOVING, ROUNDING_NOTHING
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import (
-    DispatchMode,
-    decomposition_of,
-    operator_name,
-    running_autograd_node,
-    schema_of,
-    unwatched,
-)
+from runner.tensors.torch_private import running_autograd_node, unwatched
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
-_WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
-_NUMBERS = frozenset({"item", "__float__", "__complex__"})
 _MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
-
-
-@functools.cache
-def _about(function: Any) -> tuple[str, bool, bool]:
-    """An operator's name, whether it gives a view of its operand, and whether it overwrites that."""
-    name = operator_name(function).removeprefix("aten::")
-    is_view = function.is_view or torch.Tag.inplace_view in function.tags or name in ("_unsafe_view", "unsafe_split")
-    in_place = name.endswith("_") and not name.endswith("__") and schema_of(function).is_mutable
-    return name, is_view or name in ("_local_scalar_dense", "resize_", "set_"), in_place
-
-
-@functools.cache
-def _decompositions(function: Any, has_rule: bool) -> list[Callable[..., Any]]:
-    """In the order to try them. A composite call is seen whole only inside another's decomposition."""
-    ours = DECOMPOSITIONS.get(_about(function)[0])
-    return [
-        steps for steps in (ours, None if has_rule else decomposition_of(function, only_composite=bool(ours))) if steps
-    ]
-
-
-def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
-    columns = [arg if isinstance(arg, list | tuple) else [arg] * len(args[0]) for arg in args]
-    if function in (aten.addcmul, aten.addcdiv) and len(columns) == 4:
-        return [function(*row, value=value) for *row, value in zip(*columns, strict=True)]
-    return [function(*row, **kwargs) for row in zip(*columns, strict=True)]
 
 
 def _is_same(a: Tensor, b: Tensor) -> bool:
@@ -70,30 +34,33 @@ def _is_extreme(t: Tensor) -> bool:
     return not high < 1e15 or (high < 1e-9 and 0 < max(high, -float(t.amin())) < 1e-9)
 
 
-class Tracer(DispatchMode):
+def _chain_of(call: Call, rule: Rule | None, before: list[Facts]) -> float:
+    """A function of a sum, such as exp, ends the chain: its small values are not small by cancelling."""
+    longest = max((one.chain for one in before), default=0)
+    if rule is algebra.add or call.name == "cumsum":
+        return longest + (call.out.shape[call.args[1]] if call.name == "cumsum" and call.out.dim() else 1)
+    if rule is algebra.divide:
+        return before[0].chain
+    return longest if call.name in MOVING or rule in (algebra.multiply, sums.summed, sums.matrix_product) else 0
+
+
+class Tracer(Decomposing):
     """One run of a golden under one arithmetic. With `explains`, it also finds the call at which noise grew most."""
 
     def __init__(self, arithmetic: Arithmetic, explains: bool = False) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.arithmetic, self.explains = arithmetic, explains
+        super().__init__(arithmetic)
+        self.explains = explains
         self.shadow = Shadow()
-        self.place = ""  # the golden's step that is running, in words
-        self.calls = self.products = 0
+        self.calls = self.products = self.elements = 0
         self.in_doubt = False  # rounding could change an index, a mask or another whole number
         self.left_float32 = False  # the trace runs in float32, and has met something that needs float64
+        self.broken = ""  # how a rule has raised, which is a bug, and which a golden's own handlers could hide
         self._only_integers = True  # so far, even if the golden holds them in floats
-        self._inside = ""  # the call that is being decomposed
         self._left_torch = ""  # how values have left torch, once they have
         self._numbers_left = 0
         self._exact_ones_left: deque[Tensor] = deque(maxlen=_MOST_NUMBERS)
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        with sdpa_kernel(SDPBackend.MATH), _Exits(self), self:
-            yield
-
     def add_input(self, t: Tensor, dtype: DType, untraced: str = "") -> None:
-        """`dtype` is the format in which the kernel gets it."""
         facts, held_in = self.shadow.facts(t), self.arithmetic.stored or self.arithmetic.working
         facts.exact = not dtype.inexact or (dtype.real.mantissa <= held_in.mantissa)
         facts.from_data = dtype.inexact or dtype.bits < 32
@@ -101,7 +68,6 @@ class Tracer(DispatchMode):
         self._only_integers &= not dtype.inexact
 
     def store(self, t: Tensor, dtype: DType) -> None:
-        """Notes that the kernel keeps these values in a narrower format."""
         with unwatched():
             if is_inexact(t):
                 rounding = self.arithmetic.rounding_of(t.detach(), dtype)
@@ -121,16 +87,15 @@ class Tracer(DispatchMode):
         return facts
 
     def note_exit(self, t: Tensor, how: str) -> None:
-        """Values leave torch by the method `how`."""
         facts = self.facts(t)
         if not is_inexact(t) and facts.variance is None:
             return
-        if how in _NUMBERS:
+        if how in NUMBERS:
             self._numbers_left += 1 if facts.exact or not facts.from_data else _MOST_NUMBERS + 1
             if self._numbers_left <= _MOST_NUMBERS:
                 return
         self._left_torch = self._left_torch or f"values leave torch by {how.strip('_')}() in {self.place}"
-        if how in _NUMBERS:
+        if how in NUMBERS:
             return
         if facts.exact:
             with unwatched():
@@ -147,54 +112,21 @@ class Tracer(DispatchMode):
                     self._apply(rule, Call(name, function, args, kwargs, result, self.arithmetic, self.shadow))
         return result
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name, is_view, in_place = _about(func)
-        if is_view:
-            return self._view(name, func, args, kwargs)
-        if name == "copy_":
-            return self._overwrite(args[0], args[1])
-        if func.namespace == "prims":
-            with self:
-                return func.impl_aten(*args, **kwargs)
-        if in_place and name.startswith("_foreach_") and hasattr(aten, name[:-1]):
-            with self:
-                results = getattr(aten, name[:-1])(*args, **kwargs)
-            for target, result in zip(args[0], results, strict=True):
-                self._overwrite(target, result)
-            return None
-        if name.startswith("_foreach_") and hasattr(aten, one := name.removeprefix("_foreach_")):
-            by_item = functools.partial(_for_each, getattr(aten, one))
-            if (result := self._decomposed(one, by_item, args, kwargs)) is not NotImplemented:
-                return result
-        if "out" in kwargs or (in_place and hasattr(aten, name[:-1])):
-            target = kwargs.get("out", args[0] if args else None)
-            with self:
-                pure = getattr(aten, name.removesuffix("_"))
-                result = pure(*args, **{key: value for key, value in kwargs.items() if key != "out"})
-            return self._overwrite(target.resize_(result.shape) if target.shape != result.shape else target, result)
-
-        if not self._inside and running_autograd_node() and args and is_inexact(args[0]):
+    def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+        if not self.inside and running_autograd_node() and args and is_inexact(args[0]):
             self.facts(args[0]).from_data = True  # as a gradient is, even one that starts from constants
-        rule = RULES.get(name) or (pointwise.library if torch.Tag.pointwise in func.tags else None)
         beside = BESIDE_STEPS.get(name)
         more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
-        for steps in _decompositions(func, has_rule=rule is not None):
-            if (result := self._decomposed(name, steps, args, kwargs)) is not NotImplemented:
-                break
-        else:
-            result = func(*args, **kwargs)
-            if next(tensors_in(result), None) is not None:
-                self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, self._is_inside))
+        result = super().call(name, func, args, kwargs)
         if isinstance(more, Tensor):
             self.shadow.set_variance(result, total(self.shadow.variance(result), more))
         return result
 
-    @property
-    def _is_inside(self) -> bool:
-        return bool(self._inside) and self._inside not in JUMPING
+    def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+        inside = bool(self.inside) and self.inside not in JUMPING
+        self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, inside))
 
-    def _view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         facts = self.facts(args[0])
         if name == "lift_fresh":  # a constant
@@ -203,24 +135,7 @@ class Tracer(DispatchMode):
             facts.variance, facts.untraced = None, f"the bits of rounded values are read in {self.place}"
         return result
 
-    def _decomposed(self, name: str, steps: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        outer, self._inside = self._inside, self._inside or name
-        try:
-            with self:
-                return steps(*args, **kwargs)
-        except torch.OutOfMemoryError:
-            raise
-        except (RuntimeError, TypeError, ValueError, AssertionError, IndexError):  # torch's do not cover every call
-            return NotImplemented
-        finally:
-            self._inside = outer
-
-    def _overwrite(self, target: Tensor, source: Any) -> Tensor:
-        if not isinstance(source, Tensor):
-            source = torch.as_tensor(source, device=target.device)
-        if source.dtype != target.dtype:
-            with self:
-                source = aten._to_copy(source, dtype=target.dtype)
+    def copy(self, target: Tensor, source: Tensor) -> Tensor:
         facts, other = self.facts(target), self.facts(source)
         variance = self.shadow.variance(source)
         self.shadow.set_variance(target, None if variance is None else variance.expand(target.shape))
@@ -229,10 +144,13 @@ class Tracer(DispatchMode):
         facts.untraced = facts.untraced or other.untraced
         facts.no_rule |= other.no_rule
         facts.cause, facts.origin, facts.additions = max(facts.cause, other.cause), None, 0
+        facts.steps, facts.chain = max(facts.steps, other.steps), max(facts.chain, other.chain)
+        self.shadow.set_terms(target, self.shadow.terms(source))
         return target.copy_(source)
 
     def _apply(self, rule: Rule | None, call: Call) -> None:
         self.calls += 1
+        self.elements += call.out.numel()
         self.products += call.name in ("mm", "bmm", "convolution")
         before = [self.facts(t) for t in call.operands]
         results = list(tensors_in(call.result))
@@ -245,10 +163,13 @@ class Tracer(DispatchMode):
                 call.arithmetic = replace(call.arithmetic, golden_rounds=True)
             try:
                 variances = (rule or sampled)(call)
+            except NotImplementedError:  # a form of the call that its rule does not cover
+                rule, variances = None, sampled(call)
             except torch.OutOfMemoryError:
                 raise
-            except (RuntimeError, TypeError, IndexError):  # a form of the call that its rule does not know
-                rule, variances = None, sampled(call)
+            except Exception as error:
+                self.broken = self.broken or f"the rule for {call.name} raised {describe(error)}"
+                raise
             if rule is None:
                 self.left_float32 |= torch.get_default_dtype() is torch.float32
                 no_rule |= {call.name if "::" in call.name else f"aten::{call.name}"}
@@ -268,8 +189,14 @@ class Tracer(DispatchMode):
             facts.exact = call.name in MOVING and all(one.exact for one in before) and "value" not in call.named
             facts.from_data = not (is_like or call.name == "isnan") and any(one.from_data for one in before)
             facts.untraced, facts.no_rule = ("", frozenset()) if is_like else (untraced, no_rule)
+            rounds = call.name not in ROUNDING_NOTHING
+            steps = [one.steps for one in before if one.from_data]
+            facts.steps = max(steps, default=0) + rounds if facts.from_data and is_inexact(t) else 0
+            facts.chain = _chain_of(call, rule, before)
             if self.explains:
                 facts.cause = max(self._growth(call, t), *(one.cause for one in before), (0.0, ""))
+        if call.name in ("clone", "neg", "_to_copy"):
+            self.shadow.set_terms(call.out, self.shadow.terms(call.args[0]))
         if call.name in _LOOKED_BACK_AT:
             made = self.shadow.facts(call.out)
             made.origin, made.earlier = (call.name, call.args), next((one.origin for one in before if one.origin), None)
@@ -280,26 +207,10 @@ class Tracer(DispatchMode):
         """How many times larger the relative noise is after the call than before it."""
         least = (self.arithmetic.stored or self.arithmetic.working).eps
         before = max((self._relative_noise(operand) for operand in call.operands), default=0)
-        return self._relative_noise(t) / max(before, least), f"{self._inside or call.name} in {self.place}"
+        return self._relative_noise(t) / max(before, least), f"{self.inside or call.name} in {self.place}"
 
     def _relative_noise(self, t: Tensor) -> float:
         variance: Variance = self.shadow.variance(t)
         if variance is None or not t.numel():
             return 0.0
         return float((variance / square(t)).nan_to_num(0, 1e30).sqrt().clamp_max(1e3).median())
-
-
-class _Exits(torch.overrides.TorchFunctionMode):
-    """Tells the tracer when values leave torch, which the dispatcher never sees."""
-
-    def __init__(self, tracer: Tracer) -> None:
-        super().__init__()
-        self.tracer = tracer
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if (name in _WHOLE_TENSORS or name in _NUMBERS) and isinstance(args[0], Tensor):
-            self.tracer.note_exit(args[0], name)
-            with unwatched():
-                return func(*args, **(kwargs or {}))
-        return func(*args, **(kwargs or {}))

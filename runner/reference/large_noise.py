@@ -34,7 +34,7 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
     is_large = expectations.inputs.elements >= LARGE
     slicings = list(_guesses(expectations, how)) if is_large and not how.arithmetic.shared else []
     if only_head:
-        attempts = [head for slicing in slicings for head in _heads(expectations, slicing)]
+        attempts = list(heads(expectations, how)) if slicings else []
     else:
         attempts = [(_in_slices(expectations.inputs, one), 1.0) for one in slicings] + [(expectations.inputs, 1.0)]
     for inputs, share in attempts:
@@ -46,6 +46,11 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
             if all(_agrees(found[one.ref], one.golden, share) for one in expectations.outputs):
                 return {ref: replace(one, value=None) for ref, one in found.items()}
     return None
+
+
+def heads(expectations: ExpectedOutputs, how: Trace) -> Iterator[tuple[Inputs, float]]:
+    """Inputs that may give the first elements of each output, with the share of them that they would give."""
+    return (head for slicing in _guesses(expectations, how) for head in _heads(expectations, slicing))
 
 
 def _in_slices(inputs: Inputs, slicing: Slicing) -> Inputs:

@@ -1,13 +1,16 @@
 """Gives each output its noise, by running the case's golden under the tracer."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.dtypes import BF16, FP16, FP32, FP64, DType
 from runner.errors import CaseStopped
 from runner.measure.evidence import NoNoise
 from runner.noise.arithmetic import Arithmetic
+from runner.noise.examination import Examination
 from runner.reference import large_noise
+from runner.reference.examining import Examiner
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.outputs import OutputRef
 from runner.reference.site import ON_HOST
@@ -24,6 +27,7 @@ class Noises:
         self.expectations, self.inputs, self.template = expectations, expectations.inputs, expectations.template
         self._traces: dict[Trace, dict[OutputRef, Traced]] = {}
         self._heads: dict[Trace, dict[OutputRef, Traced] | None] = {}
+        self._examiner = Examiner(expectations)
         self._floats = [host.dtype.real for host in self.inputs.tensors.values() if host.dtype.inexact]
         self._is_large = self.inputs.elements >= large_noise.LARGE
 
@@ -47,6 +51,22 @@ class Noises:
         head = self._heads.get(how)
         deviations = head[expected.ref].deviations if head else None
         return None if deviations is None else self.expectations.site.array(deviations.reshape(-1))
+
+    def examination(self, results: Sequence[tuple[Expected, Array]], kind: str) -> Examination | None:
+        """Of the first result, with those others that share its arithmetic. Each must be a float of 16 bits or more."""
+        how = self._how(results[0][0], kind)
+
+        def fits(expected: Expected, actual: Array) -> bool:
+            dtype = expected.judge_as or expected.dtype
+            is_float = dtype.inexact and not dtype.is_complex and dtype.bits >= 16
+            if not (is_float and actual.shape == expected.golden.shape and self._how(expected, kind) == how):
+                return False
+            return self._traced(expected, how).deviations is not None
+
+        if how.arithmetic.golden_rounds or not fits(*results[0]):
+            return None
+        with_noise = [(*one, self.noise(one[0], kind)) for one in results if fits(*one)]
+        return self._examiner.examination(with_noise, how, self._traced(results[0][0], how).elements)
 
     def noisiest_step(self, expected: Expected, kind: str) -> str:
         return self._traced(expected, replace(self._how(expected, kind), explains=True)).cause

@@ -1,14 +1,16 @@
 """One run of a case's golden under the tracer."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from runner.dtypes import FP64, DType
 from runner.errors import CaseStopped, describe
 from runner.expr.evaluate import ceil_div, free_variables
-from runner.noise.arithmetic import Arithmetic, total
+from runner.measure.evidence import NotJudged
+from runner.noise.arithmetic import Arithmetic, sample_of, square, total
+from runner.noise.decomposing import Decomposing
 from runner.noise.helpers import TracedLibrary
 from runner.noise.sampling import Disturbing, spread_of
 from runner.noise.tracer import Tracer
@@ -24,6 +26,8 @@ from runner.tensors.torch_functions import Library, widened, working_in
 from runner.tensors.torch_private import unwatched
 
 _LARGEST, _SMALLEST = 1e140, 1e-120  # of the float64 values whose variances float64 can hold
+_SCAN = 16  # additions, each of which takes the last one's result
+_CHUNKED = 32  # roundings; a chunk of 64 log gates sums to about 50, and exp turns its error into a relative one
 _LONG = 1000  # calls; in a recurrence this long, errors that are taken as independent may grow without bound
 _DEEP = 8  # products; over more of them, such errors may outgrow the result, as in a Newton iteration
 _SWAMPED = 1 / 16  # of the usual value: a deviation with which a result could be off by half
@@ -50,6 +54,7 @@ class Traced:
     untraced: str = ""
     no_rule: frozenset[str] = frozenset()
     cause: str = ""
+    elements: int = 0  # in all of the golden's steps
     products: int = 0  # matrix products and convolutions in the golden
 
 
@@ -66,10 +71,12 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
     with working_in(how.working), _subnormals_flushed() if how.working is torch.float32 else contextlib.nullcontext():
         try:
             found = run.outputs()
-        except RuntimeError as error:  # of a rule, on a dtype or a layout that it does not know
+        except RuntimeError as error:  # on a dtype or a layout that has no variance
             raise CaseStopped(f"reading the results raised {describe(error)}") from error
         finally:  # the run is part of a cycle, so it would keep its variances until garbage is next collected
             run.tracer.shadow.clear()
+            if run.tracer.broken:
+                raise NotJudged(f"{run.tracer.broken}; this is a bug in the runner, and another standard avoids it")
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
         slices = ceil_div(inputs.slicing.count, inputs.slicing.size) if isinstance(inputs.slicing, Slicing) else 1
@@ -91,24 +98,27 @@ def _subnormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-class _Run:
-    def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> None:
-        self.expectations, self.inputs, self.how = expectations, inputs, how
+class Watching:
+    """Runs a golden, forward and backward, under a tracer or a recorder."""
+
+    def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace, tracer: Decomposing) -> None:
+        self.expectations, self.inputs, self.how, self.tracer = expectations, inputs, how, tracer
         self.template = inputs.case.template
-        self.tracer = Tracer(how.arithmetic, how.explains)
         self._unread = _unread_files(self.template)
         self._steps = iter(self.template.golden)
         self._running: str | None = None  # the name of the golden's step
 
-    def outputs(self) -> dict[OutputRef, Traced]:
-        expectations, tracer = self.expectations, self.tracer
+    def results(self, read: Callable[[Expected, Any], Any] = lambda expected, value: value) -> dict[OutputRef, Any]:
+        """What `read` makes of each output's value, as soon as that is known."""
+        expectations, tracer, how = self.expectations, self.tracer, self.how
         self._next_step()
         with tracer.running():
-            library = TracedLibrary(tracer, self.how.device)
-            golden = Golden(
-                self.inputs, expectations.golden.got, self.how.working, self._input, self._after, library, self._stored
-            )
-            found = {one.ref: self._read(golden, one) for one in expectations.outputs if not one.ref.is_gradient}
+            library = TracedLibrary(tracer, how.device)
+            got = expectations.golden.got
+            golden = Golden(self.inputs, got, how.working, self._input, self._after, library, self._stored)
+            found = {
+                one.ref: read(one, self._value(golden, one)) for one in expectations.outputs if not one.ref.is_gradient
+            }
             if expectations.upstreams:
                 tracer.place = "the golden's backward pass"
                 for ref, host in expectations.upstreams.items():  # it starts from the results as they were returned
@@ -116,7 +126,13 @@ class _Run:
                     if host.dtype.real is not tracer.arithmetic.stored and isinstance(result, torch.Tensor):
                         tracer.store(result, host.dtype.real)
                 golden.backward(expectations.upstreams)
-            return found | {one.ref: self._read(golden, one) for one in expectations.outputs if one.ref.is_gradient}
+            gradients = (one for one in expectations.outputs if one.ref.is_gradient)
+            return found | {one.ref: read(one, self._value(golden, one)) for one in gradients}
+
+    def _value(self, golden: Golden, expected: Expected) -> Any:
+        value = golden.expected(expected.ref)
+        self.tracer.name_steps(expected.ref.name)
+        return value
 
     def _input(self, label: str, host: HostTensor) -> torch.Tensor:
         with unwatched():
@@ -133,6 +149,7 @@ class _Run:
         self.tracer.place = f"{what} ({self.template.file}:{step.line if step else self.template.line})"
 
     def _after(self, name: str, value: Any) -> Any:
+        self.tracer.name_steps("" if name.startswith("_") else name)
         if name == self._running:  # not a step inside a loop or a definition
             self._next_step()
         if self.how.named and name in self.template.baseline.rounded_steps:
@@ -151,8 +168,18 @@ class _Run:
             copy.register_hook(lambda gradient: self._stored(gradient, dtype))
         return copy
 
-    def _read(self, golden: Golden, expected: Expected) -> Traced:
-        value, tracer = golden.expected(expected.ref), self.tracer
+
+class _Run(Watching):
+    tracer: Tracer
+
+    def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> None:
+        super().__init__(expectations, inputs, how, Tracer(how.arithmetic, how.explains))
+
+    def outputs(self) -> dict[OutputRef, Traced]:
+        return self.results(self._read)
+
+    def _read(self, expected: Expected, value: Any) -> Traced:
+        tracer = self.tracer
         if not isinstance(value, torch.Tensor):
             return Traced(untraced=f"the golden gives a {type(value).__name__}, not a tensor")
         with unwatched():
@@ -168,10 +195,25 @@ class _Run:
                 elif arithmetic.stored and is_narrowed:
                     terms.append(arithmetic.rounding_of(value, arithmetic.stored))
             variance = total(*terms)
+            if arithmetic.stored and variance is not None and facts.steps > 1 and expected.dtype.bits == 16:
+                # In another order of the steps, a stored one may be as large as the result.
+                variance = torch.maximum(variance, arithmetic.rounding(value, arithmetic.stored))
             if variance is None:
                 variance = value.new_zeros(value.shape, dtype=self.how.working)
-            deviations = variance.nan_to_num(0, 0, 0).sqrt_().contiguous()
-            return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.products)
+            variance = variance.nan_to_num(0, 0, 0)
+            if facts.chain >= _SCAN and value.numel():
+                variance.clamp_min_(_of_a_scan(value, variance, arithmetic))
+            deviations = variance.sqrt_().contiguous()
+            return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, tracer.products)
+
+
+def _of_a_scan(value: torch.Tensor, variance: torch.Tensor, arithmetic: Arithmetic) -> float:
+    """The least variance of a scan's results. Kernels scan in chunks, by differences of running sums.
+
+    So an element that is small, or even exactly 0, is as noisy as the usual one.
+    """
+    size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
+    return max(float(sample_of(variance, 4096).median()), size * (_CHUNKED * arithmetic.unit) ** 2)
 
 
 def _out_of_range(values: torch.Tensor) -> str:

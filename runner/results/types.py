@@ -73,7 +73,11 @@ class Element(TypedDict, total=False):
     ulps: float
 
 
-class Diagnosis(TypedDict):
+class _AtAStep(TypedDict, total=False):
+    step: str  # the name of the golden's step, or its file and line
+
+
+class Diagnosis(_AtAStep):
     kind: str
     text: str
 
@@ -97,6 +101,7 @@ class OutputRecord(TypedDict, total=False):
     standards: tuple[AppliedStandard, ...]
     digest: str
     arithmetic: str  # the first that explains it: rounded, wide or steps
+    resolution: float
     no_rule: tuple[str, ...]  # the golden's calls whose noise was sampled
     no_noise: str  # why another standard had to judge it
     checks: list[CheckRecord]

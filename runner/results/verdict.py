@@ -60,6 +60,7 @@ class Verdict:
     axes: tuple[list[int], ...] = field(default=(), repr=False)  # the percentage that is wrong, along each axis
     histogram: tuple[int, ...] = ()
     arithmetic: str = ""  # rounded, wide or steps: the first that explains the result, under a standard that asks
+    resolution: float = 0  # of a pass: the smallest relative error of the whole result that would have failed
     no_rule: tuple[str, ...] = ()  # the golden's calls whose noise was sampled
     no_noise: str = ""  # why the noise could not be followed, so that a fallback judged
     warnings: tuple[CaseWarning, ...] = ()  # which a record keeps beside its outputs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.dtypes import DType
-from runner.expr.formula import NOISES, Formulas, Node, reads
+from runner.expr.formula import EXAMINED, NOISES, Formulas, Node, reads
 
 Parameters = dict[str, dict[str, float]]  # by a dtype's name, or "all"
 OPTIONS = ("nonfinite", "complex", "baseline")
@@ -53,6 +53,12 @@ class Standard:
     @property
     def graph(self) -> dict[str, Node]:
         return _graph(self.parameter_names, tuple(self.lets.items()), tuple(self.checks.items()))
+
+    @functools.cached_property
+    def stages(self) -> list[dict[str, Node]]:
+        """Its checks. Those that examine the error's shape cost the most, so they are made only if the others hold."""
+        late = {name: check for name, check in self.graph.items() if reads(check) & {*EXAMINED}}
+        return [{name: check for name, check in self.graph.items() if name not in late}, *filter(None, [late])]
 
     @functools.cached_property
     def reads(self) -> frozenset[str]:

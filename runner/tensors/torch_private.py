@@ -46,6 +46,11 @@ def unwatched() -> Iterator[None]:
         yield
 
 
+def sequence_number_of(node: Any) -> int:
+    """What `next_autograd_number` was when this node of a backward graph was made."""
+    return int(node._sequence_nr())
+
+
 def is_faking() -> bool:
     """Whether torch is tracing with tensors that have no values."""
     return bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE))

@@ -68,8 +68,8 @@ def test_a_wide_allowance_refuses_only_a_result_that_uses_it(run_cases):
         inputs: {x: {shape: [32, 512], normal: [10, 1]}}
         golden: x.square().mean(-1) - x.mean(-1).square()
     """)
-    assert list(map(ending, records)) == [("pass", []), ("pass", ["wide-allowance"]), ("error", ["vacuous"])]
-    assert "the noise grows most at sub" in records[2]["message"]
+    assert list(map(ending, records)) == [("pass", []), ("pass", ["wide-allowance"]), ("fail", [])]
+    assert "the noise grows most at sub" in records[1]["warnings"][0]["message"]
 
 
 def test_the_message_gives_the_reason_the_code_and_the_mend(run_cases):

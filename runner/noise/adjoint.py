@@ -1,0 +1,249 @@
+"""The exact noise of any weighted sum of a result's errors, with all that those errors share.
+
+To first order, a result's error is the sum of each step's own rounding, carried forward. So one backward pass from
+the weights tells how much each rounding counts, and no rule is needed for how errors travel.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from runner.dtypes import DType
+from runner.noise.arithmetic import LIBRARY, Arithmetic, Tensor, nearest, sample_of
+from runner.noise.call import as_held, tensors_in
+from runner.noise.record import Change, Record, Slot, Step, Unrecordable
+from runner.noise.sums import Weights, of_additions, of_drift, of_matrix_unit
+from runner.tensors.torch_bridge import torch
+
+_CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
+_COARSEST_FUNCTION = 2.0**-10  # hardware's quick exp and tanh are this good, even for a kernel that works in bf16
+_OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
+
+
+def gaps(t: Tensor, dtype: DType) -> Tensor:
+    """The distance between the format's numbers at each of these float64 values."""
+    binades = (t.contiguous().view(torch.int64) & 0x7FF << 52).view(torch.float64)
+    return binades.clamp_min_(dtype.tiny).mul_(dtype.eps)
+
+
+@dataclass(eq=False)
+class Site:
+    """One place in the golden. Its values have a first axis for the turns of a loop, however many there are."""
+
+    step: Step  # of the first turn
+    indices: list[int] = field(default_factory=list)  # in the record, of each turn's step
+    turns: list[Tensor] = field(default_factory=list)
+    edges: list[Any] = field(default_factory=list)
+
+    @functools.cached_property
+    def values(self) -> Tensor:
+        return stacked(self.turns).nan_to_num(0, 0, 0)
+
+
+def stacked(turns: Sequence[Tensor]) -> Tensor:
+    return turns[0].unsqueeze(0) if len(turns) == 1 else torch.stack(list(turns))
+
+
+def _joined(values: Mapping[int, Tensor], slots: Sequence[int]) -> Tensor:
+    return torch.cat([values[slot].reshape(-1) for slot in slots])
+
+
+class Linearised:
+    """A record, run once with autograd. Raises Unrecordable if autograd cannot follow it."""
+
+    def __init__(self, record: Record) -> None:
+        self.record, self._sites, self._copies = record, dict[Any, Site](), record.has_writes
+        saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
+        with _as_unrecordable(), torch.enable_grad(), saving if self._copies else contextlib.nullcontext():
+            self._live = record.run(after=self._watch)
+        self.sites = list(self._sites.values())
+        self.values = {slot: t.detach() for slot, t in self._live.items()}
+
+    def _watch(self, index: int, value: Tensor) -> None:
+        step = self.record.steps[index]
+        if step.kind in ("rounds", "adds", "terms") and value.dtype is torch.float64 and value.numel():
+            if not value.requires_grad:  # through a copy, since a later step may write into it
+                zero = value.new_zeros(()).requires_grad_()
+                value = value.requires_grad_() if step.kind == "terms" or not self._copies else value.add_(zero)
+            site = self._sites.setdefault((step.site, step.label, step.name, step.kind, value.shape), Site(step))
+            site.indices.append(index)
+            site.turns.append(value.detach().clone() if self._copies else value.detach())
+            site.edges.append(torch.autograd.graph.get_gradient_edge(value))
+
+    def flat(self, slots: Sequence[int]) -> Tensor:
+        """Some results, one after another."""
+        return _joined(self.values, slots)
+
+    def adjoints(self, slots: Sequence[int], weights: Tensor) -> dict[Site, Tensor]:
+        """How much the weighted sum of some results changes with each value behind it."""
+        with torch.enable_grad():
+            result, found = _joined(self._live, slots), {}
+        if not (result.requires_grad and self.sites):
+            return {}
+        edges = [edge for site in self.sites for edge in site.edges]
+        with _as_unrecordable():
+            gradients = iter(torch.autograd.grad(result, edges, weights, True, allow_unused=True))
+        for site in self.sites:
+            turns = [next(gradients) for _ in site.edges]
+            if any(turn is not None for turn in turns):
+                adjoint = stacked([torch.zeros_like(site.turns[0]) if turn is None else turn for turn in turns])
+                if not adjoint.sum().isfinite():
+                    if (adjoint.isnan() & (site.values != 0)).any():
+                        raise Unrecordable("it has no slope at some of its values")
+                    adjoint = adjoint.nan_to_num(0, 0, 0)
+                found[site] = adjoint
+        return found
+
+    def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
+        """How far they move when some steps are made otherwise."""
+        with _as_unrecordable(), torch.no_grad():
+            return (_joined(self.record.run(changes, self.values), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
+
+    def moved_by_inputs(self, slots: Sequence[int]) -> Tensor:
+        """How far they move if each input is off by a rounding of its own format. No kernel is to blame for that."""
+        source, given = torch.Generator().manual_seed(0), dict(self.record.given)
+        for slot, dtype in self.record.inputs.items():
+            draw = torch.rand(given[slot].shape, generator=source, dtype=torch.float64) - 0.5
+            given[slot] = given[slot] + (draw * gaps(given[slot], dtype) * (given[slot] != 0)).nan_to_num_(0, 0, 0)
+        with _as_unrecordable(), torch.no_grad():
+            return (_joined(replace(self.record, given=given).run(), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
+
+    def arguments(self, index: int) -> list[Any]:
+        """Those of a step that takes no list of tensors."""
+        return [self.values[one.number] if hasattr(one, "number") else one for one in self.record.steps[index].args]
+
+
+@contextlib.contextmanager
+def _as_unrecordable() -> Any:
+    try:
+        yield
+    except RuntimeError as error:  # such as a call that has no derivative
+        raise Unrecordable(str(error)) from error
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one site's rounding does to a weighted sum."""
+
+    variance: float  # of the part that is drawn anew for each value
+    steady: float  # of what leans one way: these very values' roundings, the constants' and the hardware's
+    of_factor: float  # of a factor of one fp16 epsilon in a function whose result may be stored
+
+
+class Rounding:
+    """Where a kernel of one arithmetic rounds a site's values, and by how much."""
+
+    def __init__(self, linear: Linearised, site: Site, arithmetic: Arithmetic, may_store: bool, is_wider: bool) -> None:
+        step, values = site.step, site.values
+        self.site, self.stored = site, step.held_in or (arithmetic.stored if may_store else None)
+        dtype = self.stored or arithmetic.working
+        self.error = (nearest(values, dtype) - values).nan_to_num_(0, 0, 0)
+        self.variance = gaps(values, dtype).square_().mul_((self.error != 0) / 12)
+        self._is_function = step.kind == "rounds" and step.name not in _CORRECTLY_ROUNDED
+        self._may_be_quick = bool(self.stored and self._is_function and not is_wider)
+        self._factor = math.sqrt(LIBRARY) * 2 * arithmetic.unit * self._is_function
+        if self._is_function:  # which has steps inside
+            self.variance *= 2
+        self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
+        if step.kind == "adds" and step.count:
+            weights = of_additions(arithmetic, step.count, 1)
+            cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
+            terms = [
+                one for one in linear.arguments(site.indices[0]) if torch.is_tensor(one) and one.is_floating_point()
+            ]
+            size = step.count * math.prod(float(sample_of(one).nan_to_num(0, 0, 0).square().mean()) for one in terms)
+            self.variance += values.square().mul_(weights.of_result).add_((weights + cuts).of_terms * size)
+            self._factor = 2 * math.sqrt(cuts.of_result + of_drift(arithmetic, step.count, 1))
+        self._errors = [
+            self.error,
+            *([_on_the_grid(linear, site, dtype)] if self.stored and step.kind == "rounds" else []),
+        ]
+        sample = sample_of(values[self.error != 0] if values.numel() < 1 << 12 else values).abs()
+        sample = sample[sample != 0]
+        self._groups = (
+            values.abs().unique(return_inverse=True)[1].flatten() if len(sample.unique()) < 0.9 * len(sample) else None
+        )
+
+    def energy(self, adjoint: Tensor) -> float:
+        return float(torch.dot(adjoint.square().flatten(), self.variance.flatten()))
+
+    def effect(self, adjoint: Tensor) -> Effect:
+        values, variance = self.site.values, self.energy(adjoint)
+        if self._groups is not None:  # equal values round the same way
+            together = torch.bincount(self._groups, (adjoint * values.sign() * self.variance.sqrt()).flatten())
+            variance = max(variance, float(together.square().sum()))
+        flat = adjoint.flatten()
+        known = max(abs(float(flat @ error.flatten())) for error in self._errors)
+        of_constants = [float(flat @ change.flatten()) for change in self.constants]
+        of_scale = abs(float(flat @ values.flatten()))
+        of_factor = of_scale * _COARSEST_FUNCTION if self._may_be_quick else 0
+        steady = beyond_chance(known, variance) + sum(map(abs, of_constants))
+        variance *= 1 if self.stored else _OTHER_ALGEBRA**2
+        return Effect(variance, steady + of_scale * self._factor, of_factor)
+
+
+def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
+    """Its rounding errors if its operands are stored too. Those lean: a bias is as far off the grid in every row."""
+
+    def stored(one: Any) -> Any:
+        return nearest(one, dtype) if torch.is_tensor(one) and one.is_floating_point() else one
+
+    steps = [(linear.record.steps[index], linear.arguments(index)) for index in site.indices]
+    if any(type(one) is Slot or type(one) is list for one in (*site.step.kwargs.values(), *steps[0][1])):
+        return torch.zeros_like(site.values)
+    values = stacked([next(tensors_in(step.function(*map(stored, args), **step.kwargs))) for step, args in steps])
+    return (nearest(values, dtype) - values).nan_to_num_(0, 0, 0)
+
+
+def beyond_chance(error: float, variance: float) -> float:
+    """The part of some roundings' known error by which they lean, as those of nearly equal values do."""
+    return abs(error) if error**2 > 9 * variance else 0
+
+
+def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
+    """How its values change if the kernel holds its Python numbers in this format, or multiplies by a reciprocal."""
+
+    def held(number: Any) -> Any:
+        return as_held(number, dtype) if type(number) in (int, float) else number
+
+    step, changes = site.step, []
+    if step.name == "div" and type(step.args[1]) in (int, float) and step.args[1]:
+        changes.append(site.values * (held(1 / step.args[1]) * step.args[1] - 1))
+    if any(type(one) in (int, float) and held(one) != one for one in (*step.args, *step.kwargs.values())):
+        turns = []
+        for index in site.indices:
+            kwargs = {key: held(one) for key, one in linear.record.steps[index].kwargs.items()}
+            turns.append(step.function(*map(held, linear.arguments(index)), **kwargs))
+        changes.append((stacked(turns) - site.values).nan_to_num(0, 0, 0))
+    return changes
+
+
+def roundings(linear: Linearised, slots: Sequence[int], arithmetic: Arithmetic, dtype: DType) -> dict[Site, Rounding]:
+    """Of the sites behind one result, which the kernel gives in `dtype`.
+
+    Positions and tables are worked out in full precision, and narrowed only to meet data. A result that is wider than
+    the stored dtype is not narrowed from its last sum on, or there would be no point in its width.
+    """
+    steps, narrow = linear.record.steps, set[int]()
+    wanted, before_a_sum, meets_data = set(slots), set[int](), set[int]()
+    size = min(linear.values[slot].numel() for slot in slots)
+    is_wider = arithmetic.stored is not None and dtype.bits > arithmetic.stored.bits
+    for index, step in reversed(list(enumerate(steps))):
+        results = set(step.results)
+        if step.kind == "write" or results & wanted:
+            wanted.update(step.operands)
+            is_early = bool(results & before_a_sum)
+            before_a_sum.update(step.operands if is_early or step.kind in ("adds", "write") else ())
+            is_last_sum = is_wider and not is_early and step.kind == "adds" and step.name == "sum"
+            is_last_sum = is_last_sum and linear.values[step.results[0]].numel() >= size  # or else it is a statistic
+            meets_data.update(
+                step.operands if step.from_data or (step.kind != "rounds" and results & meets_data) else ()
+            )
+            narrow.update([index] if (step.from_data or results & meets_data) and not is_last_sum else ())
+            if is_last_sum:
+                narrow.difference_update(later for later in list(narrow) if later > index)
+    sites = (site for site in linear.sites if site.step.kind != "terms")
+    return {site: Rounding(linear, site, arithmetic, not narrow.isdisjoint(site.indices), is_wider) for site in sites}

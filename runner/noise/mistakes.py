@@ -1,0 +1,223 @@
+"""The ways in which one step of a golden could be made wrongly, each with a quick guess at how well it fits an error.
+
+One backward pass from the error gives, for all of them at once, how far the error lies along each. Passes from random
+signs give how far it would by chance.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.dtypes import DType
+from runner.noise.adjoint import Linearised, Site, stacked
+from runner.noise.arithmetic import Tensor, nearest, sample_of
+from runner.noise.record import Change, Label, Slot, Step
+from runner.tensors.torch_bridge import torch
+
+_RANGES = torch.tensor([0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997], dtype=torch.float64)
+_ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
+_MASKING = frozenset({"where", "masked_fill"})
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """`changes` gives those that make it at some size; `words` describes it, from that size and the step's name."""
+
+    label: Label | None
+    family: str
+    promise: float  # roughly, in deviations
+    changes: Callable[[float], dict[int, Change]]
+    words: Callable[[float, str], str]
+    position: int  # in the record
+    has_size: bool = True  # or else it is made whole, or not at all
+    freedom: int = 1  # the numbers that were fitted to the error to choose it
+    longer: Callable[[int], "Mistake | None"] | None = None  # the same tail, with this many more elements
+
+
+def _percent(size: float) -> str:
+    return f"{100 * abs(size):.2g}".replace("1e+02", "100") if abs(size) < 1 else f"{100 * abs(size):.0f}"
+
+
+def _scaled(size: float, subject: str, verb: str = "is", gone: str = "zero") -> str:
+    if abs(size + 1) < 0.1:
+        return f"{subject} {verb} {gone}"
+    if not -0.6 < size < 0.9:
+        return f"{subject} {verb} {1 + size:.3g} times as large as {'it' if verb == 'is' else 'they'} should be"
+    return f"{subject} {verb} {_percent(size)} % too {'large' if size > 0 else 'small'}"
+
+
+def adding(site: Site, change: Callable[[], Tensor]) -> Callable[[float], dict[int, Change]]:
+    made = functools.cache(change)
+
+    def shifted(turn: int, size: float, step: Step, args: list[Any]) -> Any:
+        result = step.function(*args, **step.kwargs)
+        first = result if torch.is_tensor(result) else result[0]
+        moved = torch.empty_like(first).copy_(first).add_(made()[turn], alpha=size)
+        return moved if first is result else (moved, *result[1:])
+
+    return lambda size: {index: functools.partial(shifted, turn, size) for turn, index in enumerate(site.indices)}
+
+
+def rounded_to(site: Site, dtype: DType) -> dict[int, Change]:
+    """The changes by which a kernel stores a site's values, but for any that would overflow."""
+
+    def stored(step: Step, args: list[Any]) -> Any:
+        result = step.function(*args, **step.kwargs)
+        if not torch.is_tensor(result):
+            return result
+        return torch.empty_like(result).copy_(result).add_((nearest(result, dtype) - result).nan_to_num_(0, 0, 0))
+
+    return dict.fromkeys(site.indices, stored)
+
+
+def factor_of_the_result(label: Label) -> Mistake:
+    """Its direction is the result itself, so it needs no change to a step."""
+    return Mistake(label, "factor", torch.inf, lambda size: {}, _scaled, -1)
+
+
+class _Scores:
+    """For one way of changing a site's values: the error's share of each element's change, and chance's."""
+
+    def __init__(self, adjoints: Tensor, change: Tensor | None) -> None:
+        terms = adjoints if change is None else adjoints * change
+        self.rows = torch.cat([terms, terms[1:].square().mean(0, True)])
+
+    def summed(self, axis: int | None = None) -> Tensor:
+        """Over all the elements, or over all but one axis."""
+        axes = [one for one in range(1, self.rows.dim()) if one - 1 != axis]
+        return self.rows.sum(axes) if axes else self.rows
+
+    @staticmethod
+    def promise(sums: Tensor) -> Tensor:
+        spread = (sums[-1] + sums[1:-1].square().mean(0)) / 2
+        return (sums[0].abs() / spread.sqrt()).nan_to_num(0, 0, 0)
+
+
+def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> Iterator[Mistake]:
+    """`adjoints` are the error's, and then those of random signs."""
+    step, values, rows = site.step, site.values, torch.stack(list(adjoints))
+
+    def mistake(family: str, promise: Any, change: Callable[[], Tensor], words: Any, freedom: int = 1) -> Mistake:
+        return Mistake(step.label, family, float(promise), adding(site, change), words, site.indices[-1], True, freedom)
+
+    scores = _Scores(rows, values)
+    if step.kind != "terms":
+        yield mistake("factor", scores.promise(scores.summed()), lambda: values, _scaled)
+        offsets, usual = _Scores(rows, None), float(values.abs().mean()) or 1.0
+        yield mistake(
+            "offset",
+            offsets.promise(offsets.summed()),
+            lambda: torch.full_like(values, usual),
+            lambda size, name: (
+                f"{name} is too {'large' if size > 0 else 'small'} by {abs(size) * usual:.2g} throughout"
+            ),
+        )
+    if step.name in ("add", "sub") and step.kind == "rounds" and not (step.label and step.label.is_gradient):
+        for position in (
+            position for position in (0, 1) if isinstance(step.args[position], Slot) or step.args[position]
+        ):
+            turns = [torch.as_tensor(linear.arguments(index)[position]).double() for index in site.indices]
+            term = stacked([turn.expand(values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
+            term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
+            of_term = _Scores(rows, term)
+            yield mistake(
+                "term", of_term.promise(of_term.summed()), term.clone, functools.partial(_of_a_term, position)
+            )
+
+    def part(family: str, promise: Any, axis: int, start: int, stop: int) -> Mistake:
+        length = values.shape[axis]
+        words = functools.partial(_of_a_part, axis, start, stop, step, length)
+        found = mistake(family, promise, functools.partial(_part_of, axis, start, stop, values), words)
+        if family != "tail":
+            return found
+        return replace(
+            found,
+            longer=lambda more: part(family, promise, axis, start - more, stop) if 0 < start - more < stop else None,
+        )
+
+    axes = [axis + 1 for axis in step.axes] if step.kind == "terms" else range(values.dim())
+    for axis in (axis for axis in axes if values.shape[axis] > 1):
+        sums, length = scores.summed(axis), values.shape[axis]
+        tails, places = scores.promise(sums.flip(1).cumsum(1))[: length // 2], scores.promise(sums)
+        yield part("tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
+        if (place := int(places.argmax())) < length - 1:
+            yield part("index", places.max(), axis, place, place + 1)
+    operands = step.operands
+    if step.kind == "rounds" and step.name not in _ARITHMETIC and operands and values.numel() >= 256:
+        slots = [linear.record.steps[index].operands[-1] for index in site.indices]
+        argument = stacked([linear.values[slot] for slot in slots])
+        if argument.shape == values.shape and argument.is_floating_point():
+            edges = sample_of(argument, 4096).nan_to_num(0, 0, 0).quantile(_RANGES)
+            ranges = torch.bucketize(argument.contiguous(), edges).flatten()
+            sums = values.new_zeros(len(scores.rows), len(edges) + 1).index_add_(1, ranges, scores.rows.flatten(1))
+            factors = (sums[0] / sums[-1]).nan_to_num(0, 0, 0)
+            factors /= factors.abs().max().clamp_min(1e-300)
+            promise = (scores.promise(sums).square().sum() - len(edges)).clamp_min(0).sqrt()
+            words = functools.partial(_of_a_function, step.name)
+            yield mistake("function", promise, lambda: values * factors[ranges].view(values.shape), words, len(factors))
+
+
+def _part_of(axis: int, start: int, stop: int, values: Tensor) -> Tensor:
+    part = torch.zeros_like(values)
+    part.narrow(axis, start, stop - start).copy_(values.narrow(axis, start, stop - start))
+    return part
+
+
+def _of_a_part(axis: int, start: int, stop: int, step: Step, length: int, size: float, name: str) -> str:
+    count = stop - start
+    noun = "term" if step.kind == "terms" else "turn" if axis == 0 else "element"
+    which = f"{noun} {start}" if stop < length else f"the last {noun}" if count == 1 else f"the last {count} {noun}s"
+    along = f", along an axis of {length}," if noun == "element" else ""
+    return _scaled(
+        size, f"{which} of {name}{along}", "is" if count == 1 else "are", "missing" if noun == "term" else "zero"
+    )
+
+
+def _of_a_term(position: int, size: float, name: str) -> str:
+    return _scaled(size, f"the {('first', 'second')[position]} term of {name}", gone="missing")
+
+
+def _of_a_function(function: str, size: float, name: str) -> str:
+    return (
+        f"{name} is not quite {function.strip('_')}: it is off by up to {_percent(size)} %, depending on its argument"
+    )
+
+
+def mask_mistakes(linear: Linearised) -> Iterator[Mistake]:
+    """Each mask, with its edge one place further either way. They are few, so each is tried with no guess."""
+    sites: dict[Any, list[int]] = {}
+    for index, step in enumerate(linear.record.steps):
+        if step.name in _MASKING and step.kind == "move" and not (step.label and step.label.is_gradient):
+            sites.setdefault((step.site, step.label), []).append(index)
+    for indices in sites.values():
+        step = linear.record.steps[indices[0]]
+        position = 0 if step.name == "where" else 1
+        slot = step.args[position]
+        mask = linear.values[slot.number] if isinstance(slot, Slot) else None
+        if mask is None or not mask.dim() or int((mask != _shifted(mask, 1)).sum()) > 2 * mask[..., 0].numel():
+            continue  # one that follows the data has no edge
+        for shift, join in itertools.product((1, -1), (torch.logical_and, torch.logical_or)):
+            if not torch.equal(mask, join(mask, _shifted(mask, shift))):
+                change = functools.partial(_with_edge_moved, position, shift, join)
+                changes, words = functools.partial(_throughout, indices, change), functools.partial(_of_an_edge, shift)
+                yield Mistake(step.label, "mask", torch.inf, changes, words, indices[-1], has_size=False)
+
+
+def _throughout(indices: list[int], change: Change, size: float) -> dict[int, Change]:
+    return dict.fromkeys(indices, change)
+
+
+def _of_an_edge(shift: int, size: float, name: str) -> str:
+    return f"the mask in {name} has an edge one place too far {'right' if shift > 0 else 'left'}"
+
+
+def _shifted(mask: Tensor, shift: int) -> Tensor:
+    length = mask.shape[-1]
+    return mask[..., (torch.arange(length) - shift).clamp(0, length - 1)]
+
+
+def _with_edge_moved(position: int, shift: int, join: Callable[..., Tensor], step: Step, args: list[Any]) -> Any:
+    mask = join(args[position], _shifted(args[position], shift))
+    return step.function(*args[:position], mask, *args[position + 1 :], **step.kwargs)

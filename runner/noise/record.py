@@ -1,0 +1,308 @@
+"""A golden as a list of plain steps that nothing changes, and that can be run again with one step made otherwise."""
+
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any, ClassVar, NamedTuple
+
+from runner.dtypes import BF16, DType, dtype_named
+from runner.expr.evaluate import STEP_FILE
+from runner.noise import pointwise, sums
+from runner.noise.arithmetic import Arithmetic, Tensor
+from runner.noise.call import Rule, as_held, is_inexact, parameters_of, tensors_in
+from runner.noise.decomposing import Decomposing
+from runner.noise.decompositions import DECOMPOSITIONS, SPELT_OUT, aten
+from runner.noise.rules import ROUNDING_NOTHING, exact
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import next_autograd_number, running_autograd_node, sequence_number_of, unwatched
+from runner.tensors.trail import is_users
+
+Change = Callable[["Step", list[Any]], Any]  # gives a step's result from its arguments, in place of its function
+
+_JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
+_ADDING = (sums.summed, sums.weighted, sums.matrix_product, sums.convolution, sums.convolution_backward, sums.bags)
+
+
+class Unrecordable(Exception):
+    """The golden does something that its steps do not show, or is too large."""
+
+
+class Slot(NamedTuple):
+    """Stands for a tensor among a step's arguments."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Label:
+    """Where a step comes from, as the golden's author would say."""
+
+    step: str  # the name of the golden's step, or a file and a line
+    is_named: bool = False
+    is_gradient: bool = False
+    is_inner: bool = False  # a part of that step's work, rather than its value
+
+
+@dataclass(frozen=True)
+class Step:
+    """One aten call. `kind` says what it does to rounding errors:
+
+    - `view` and `move` only pass them on, and `write` copies them into another tensor.
+    - `rounds` adds one of its own, and so does `adds`, which sums `count` terms for each element.
+    - `terms` is no call of the golden's: it marks the operand whose elements the next step sums along `axes`.
+    """
+
+    name: str
+    kind: str
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    results: tuple[int, ...]  # slots
+    site: Hashable = None  # the same for each turn of a loop
+    label: Label | None = None
+    from_data: bool = True  # false if it is made of constants and positions alone
+    held_in: DType | None = None  # a format in which the case says that the kernel keeps it
+    count: int = 1
+    of_products: bool = True  # its terms are, so a matrix unit may add them
+    axes: tuple[int, ...] = ()
+
+    @property
+    def operands(self) -> list[int]:
+        lists = (one if type(one) in (list, tuple) else [one] for one in (*self.args, *self.kwargs.values()))
+        return [item.number for items in lists for item in items if type(item) is Slot]
+
+
+@dataclass(frozen=True)
+class Record:
+    """`given` holds the tensors that no step makes: the inputs and constants."""
+
+    steps: tuple[Step, ...]
+    given: Mapping[int, Tensor]
+    inputs: Mapping[int, DType]  # the slots of the floats among those, with the formats in which the kernel gets them
+    has_jumps: bool  # a rounding could tip a comparison or a floor, which no slope shows
+
+    def run(
+        self,
+        changes: Mapping[int, Change] | None = None,
+        known: Mapping[int, Tensor] | None = None,
+        after: Callable[[int, Tensor], None] | None = None,
+    ) -> dict[int, Tensor]:
+        """The tensor in each slot. `known` is that of an earlier run, of which all that no change reaches is kept."""
+        writes, changes = self.has_writes, changes or {}
+        values = {slot: t.clone() if writes else t.detach() for slot, t in self.given.items()}
+        values |= {} if writes else known or {}
+        reached: set[int] = set()
+
+        def filled(value: Any) -> Any:
+            if type(value) is Slot:
+                return values[value.number]
+            return [filled(item) for item in value] if type(value) in (list, tuple) else value
+
+        for index, step in enumerate(self.steps):
+            if known and not writes and index not in changes and reached.isdisjoint(step.operands):
+                continue
+            args, kwargs = [filled(one) for one in step.args], {key: filled(one) for key, one in step.kwargs.items()}
+            if index in changes:
+                result = changes[index](replace(step, kwargs=kwargs), args)
+            else:
+                result = step.function(*args, **kwargs)
+            values.update(zip(step.results, tensors_in(result), strict=True))
+            reached.update(step.results)
+            if after and step.results:
+                after(index, values[step.results[0]])
+        return values
+
+    @property
+    def has_writes(self) -> bool:
+        return any(step.kind == "write" for step in self.steps)
+
+
+class Recorder(Decomposing):
+    """Makes the record of one run. It raises Unrecordable once the steps hold more than `most` elements."""
+
+    decompositions: ClassVar[Mapping[str, Callable[..., Any]]] = DECOMPOSITIONS | SPELT_OUT
+
+    def __init__(self, arithmetic: Arithmetic, most: int) -> None:
+        super().__init__(arithmetic)
+        self.refusal = ""  # why the record is of no use; the golden's own handlers would swallow an error
+        self._room = most
+        self._steps: list[Step] = []
+        self._given: dict[int, Tensor] = {}
+        self._slots: dict[int, int] = {}  # by a tensor's identity
+        self._alive: list[Tensor] = []  # so that no identity is used twice
+        self._from_data: set[int] = set()
+        self._inputs: dict[int, DType] = {}
+        self._products: set[int] = set()
+        self._rounded: set[int] = set()  # the slots of values that are computed from data
+        self._has_jumps = False
+        self._named = 0  # the steps so far that have their labels
+        self._call_site: Any = None
+        self._ordinal = 0
+        self._by_autograd_number: dict[int, int] = {}
+
+    def record(self) -> Record:
+        if self.refusal:
+            raise Unrecordable(self.refusal)
+        return Record(tuple(self._steps), self._given, self._inputs, self._has_jumps)
+
+    def slot_of(self, t: Tensor, is_exact: bool = False) -> int:
+        """A kernel may round a tensor that no step makes, unless it gets it in a format that it works in."""
+        if id(t) not in self._slots:
+            self._given[self._new_slot(t)] = t.detach().clone()
+            if t.dtype is torch.float64 and not is_exact:
+                self._add("input", "rounds", aten.clone.default, (t,), {}, t)
+        return self._slots[id(t)]
+
+    def name_steps(self, name: str) -> None:
+        """A step that has a line in a user's file is known by that."""
+        if not name:
+            return
+        is_inner = False
+        for index in reversed(range(self._named, len(self._steps))):
+            step = self._steps[index]
+            if not step.label:
+                self._steps[index] = replace(step, label=Label(name, True, is_inner=is_inner and step.kind != "terms"))
+            is_inner |= step.kind in ("rounds", "adds")
+        self._named = len(self._steps)
+
+    def add_input(self, t: Tensor, dtype: DType, untraced: str = "") -> None:
+        self.refusal = self.refusal or untraced
+        self.slot_of(t, is_exact=True)
+        if dtype.inexact or dtype.bits < 32:
+            self._from_data.add(self.slot_of(t))
+        if dtype.inexact and t.dtype is torch.float64:
+            self._inputs[self.slot_of(t)] = dtype
+        if dtype.inexact and dtype.real.mantissa > (self.arithmetic.stored or self.arithmetic.working).mantissa:
+            self._add("input", "rounds", aten.clone.default, (t,), {}, t)
+
+    def store(self, t: Tensor, dtype: DType) -> None:
+        if is_inexact(t):
+            self._add("store", "rounds", aten.clone.default, (t,), {}, t, held_in=dtype)
+
+    def note_exit(self, t: Tensor, how: str) -> None:
+        if is_inexact(t) and self._slots.get(id(t)) in self._from_data:
+            self.refusal = self.refusal or f"values leave torch by {how.strip('_')}()"
+
+    def outside(self, name: str, function: Callable[..., Any], rule: Rule, *args: Any, **kwargs: Any) -> Any:
+        """A rounding to 16 bits or more passes errors on. Codes are constants, unless they are made from data."""
+        with unwatched():
+            result = function(*args, **kwargs)
+            if not (isinstance(result, Tensor) and is_inexact(source := args[0])):
+                return result
+            dtype = dtype_named(args[1] if len(args) > 1 else kwargs.get("dtype", "int4"))
+            if name == "round_to" and dtype.inexact and dtype.bits >= 16:
+                shift = (result - source).detach().nan_to_num(0, 0, 0)
+                self._add(name, "rounds", aten.add.Tensor, (source, shift), {}, result, held_in=dtype)
+            elif self.slot_of(source) in self._from_data:
+                self.refusal = self.refusal or f"{name} makes codes of computed values"
+        return result
+
+    def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+        result = func(*args, **kwargs)
+        if isinstance(result, Tensor) and result is args[0] and name != "lift_fresh":
+            self._add(name, "write", func, args, kwargs, result)
+        elif next(tensors_in(result), None) is not None:
+            self._add(name, "view", aten.alias.default if name == "detach" else func, args, kwargs, result)
+        return result
+
+    def copy(self, target: Tensor, source: Tensor) -> Tensor:
+        if self.slot_of(source) in self._from_data:  # of which other views of the target know nothing
+            self._from_data.update(
+                self._slots[id(t)] for t in self._alive if t.untyped_storage() is target.untyped_storage()
+            )
+        self._add("copy_", "write", aten.copy_.default, (target, source), {}, target)
+        return target.copy_(source)
+
+    def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+        out = next(tensors_in(result))
+        self._room -= out.numel()
+        if rule is None or out.is_complex() or self._room < 0:
+            self.refusal = self.refusal or ("it is too large" if self._room < 0 else f"{name} has no plain steps")
+            raise Unrecordable(self.refusal)
+        if rule in _JUMPING or not (out.is_floating_point() or rule is exact or name in ("eq", "ne")):
+            self._has_jumps |= any(self._slots.get(id(t)) in self._rounded for t in tensors_in(args))
+        numbers = [one for one in (*args, *kwargs.values()) if type(one) is float and abs(one) < 6e4]
+        holds_a_number = any(as_held(one, BF16) != one for one in numbers)
+        if (name in ROUNDING_NOTHING and not holds_a_number) or not out.is_floating_point():
+            self._add(name, "move", func, args, kwargs, result)
+        elif rule not in _ADDING:
+            self._add(name, "rounds", func, args, kwargs, result)
+        elif (terms := _terms_of(name, func, args, kwargs)) is None:
+            count = max(
+                size for t in tensors_in(args) for size in (t.numel() // max(len(t) if t.dim() else 1, 1), *t.shape)
+            )
+            self._add(name, "adds", func, args, kwargs, result, count=count)
+        else:
+            position, axes = terms
+            marked = aten.alias.default(args[position])
+            self._add(name, "terms", aten.alias.default, (args[position],), {}, marked, axes=axes)
+            count = torch.Size(marked.shape[axis] for axis in axes).numel()
+            of_products = name != "sum" or self._slots[id(args[0])] in self._products
+            args = (*args[:position], marked, *args[position + 1 :])
+            self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)
+
+    def _new_slot(self, t: Tensor) -> int:
+        self._slots[id(t)] = len(self._alive)
+        self._alive.append(t)
+        return len(self._alive) - 1
+
+    def _add(self, name: str, kind: str, func: Any, args: Any, kwargs: Any, result: Any, **more: Any) -> None:
+        def referring(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                return Slot(self.slot_of(value))
+            return [referring(item) for item in value] if isinstance(value, list | tuple) else value
+
+        with unwatched():
+            step = Step(
+                name, kind, func, tuple(map(referring, args)), {k: referring(v) for k, v in kwargs.items()}, (), **more
+            )
+        results = tuple(self._new_slot(t) for t in tensors_in(result))
+        site, label = self._whereabouts()
+        is_like = name.endswith("_like") or name.startswith("new_")
+        from_data = bool(label and label.is_gradient) or not (is_like or self._from_data.isdisjoint(step.operands))
+        self._from_data.update(results if from_data else ())
+        is_moved = kind in ("view", "move") and not self._products.isdisjoint(step.operands)
+        is_rounded = kind in ("rounds", "adds") or not self._rounded.isdisjoint(step.operands)
+        self._rounded.update(results if from_data and is_rounded else ())
+        self._products.update(results if is_moved or name in ("mul", "pow") else ())
+        step = replace(step, results=results, site=site, label=label, from_data=from_data)
+        self._steps.append(step)
+
+    def _whereabouts(self) -> tuple[Hashable, Label | None]:
+        """A step of the backward pass is known by the step whose gradient it computes."""
+        label: Label | None = None
+        if node := running_autograd_node():
+            index = self._by_autograd_number.get(sequence_number_of(node))
+            forward = None if index is None else self._steps[index]
+            call: Any = node, forward and forward.site
+            label = replace(forward.label, is_gradient=True) if forward and forward.label else None
+        else:
+            self._by_autograd_number.setdefault(next_autograd_number() - 1, len(self._steps))
+            frame = _nearest_caller(sys._getframe(2))
+            call = frame, frame and (id(frame.f_code), frame.f_lasti)
+            if frame and frame.f_code.co_filename != STEP_FILE:
+                label = Label(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+        self._ordinal = self._ordinal + 1 if call == self._call_site else 0
+        self._call_site = call
+        return (call[1], self._ordinal), label
+
+
+def _nearest_caller(frame: FrameType | None) -> FrameType | None:
+    """The case's expression, or the innermost line of a user's function that it calls."""
+    while frame and frame.f_code.co_filename != STEP_FILE and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    outer = frame
+    while outer and outer.f_code.co_filename != STEP_FILE:
+        outer = outer.f_back
+    return frame if outer else None
+
+
+def _terms_of(name: str, func: Any, args: Any, kwargs: Any) -> tuple[int, tuple[int, ...]] | None:
+    """The operand whose elements are a sum's terms, or a factor of each, and the axes along which they lie."""
+    if name == "sum" and args[0].dim():
+        dims = (dict(zip(parameters_of(func), args, strict=False)) | kwargs).get("dim")
+        return 0, tuple(sorted(axis % args[0].dim() for axis in dims or range(args[0].dim())))
+    if name in ("mm", "bmm", "mv", "dot"):
+        return (0, (args[0].dim() - 1,)) if args[0].numel() <= args[1].numel() else (1, (max(args[1].dim() - 2, 0),))
+    return None

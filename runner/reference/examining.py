@@ -1,0 +1,87 @@
+"""Records a case's golden, and sets each result beside that record to examine the shape of its error."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from runner.errors import CaseStopped
+from runner.noise.adjoint import Linearised
+from runner.noise.examination import Examination, Observed
+from runner.noise.record import Recorder, Unrecordable
+from runner.reference import large_noise
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.inputs import Inputs
+from runner.reference.outputs import OutputRef
+from runner.reference.tracing import Trace, Watching
+from runner.tensors.array import Array
+from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import working_in
+from runner.tensors.torch_private import unwatched
+
+_QUICK = 1 << 22  # elements in all of a golden's steps; of a larger one, a part is examined if one can be had
+_MOST = 1 << 26
+
+
+class Examiner:
+    """One record serves all the outputs that share its arithmetic."""
+
+    def __init__(self, expectations: ExpectedOutputs) -> None:
+        self.expectations = expectations
+        self._records: dict[Trace, tuple[Linearised, dict[OutputRef, int]] | None] = {}
+
+    def examination(
+        self, results: Sequence[tuple[Expected, Array, Array]], how: Trace, size: int
+    ) -> Examination | None:
+        """Of these results with their noise, or of their first elements. `size` counts those in the golden's steps."""
+        if how not in self._records:
+            self._records[how] = self._recorded(how, size)
+        if (found := self._records[how]) is None:
+            return None
+        linear, slots = found
+        observed = [_observed(linear, slots[one[0].ref], *one) for one in results if one[0].ref in slots]
+        observed = [one for one in observed if one.judged.any()]
+        return Examination(linear, how.arithmetic, observed) if observed else None
+
+    def _recorded(self, how: Trace, size: int) -> tuple[Linearised, dict[OutputRef, int]] | None:
+        """The record must give the golden's own values, as a part cut along the wrong axis would not."""
+        for inputs, share in self._parts(how, size):
+            with contextlib.suppress(CaseStopped, Unrecordable), working_in(torch.float64):
+                recorder = Recorder(how.arithmetic, _MOST)
+                results = Watching(self.expectations, inputs, replace(how, working=torch.float64), recorder).results()
+                with unwatched():
+                    slots = {ref: recorder.slot_of(one) for ref, one in results.items() if _is_float(one)}
+                linear = Linearised(recorder.record())
+                goldens = {one.ref: one.golden for one in self.expectations.outputs}
+                if all(_agrees(linear.values[slot], goldens[ref], share) for ref, slot in slots.items()):
+                    return linear, slots
+        return None
+
+    def _parts(self, how: Trace, size: int) -> Iterator[tuple[Inputs, float]]:
+        if size > _QUICK:
+            yield from large_noise.heads(self.expectations, how)
+        if size <= _MOST:
+            yield self.expectations.inputs, 1.0
+
+
+def _observed(linear: Linearised, slot: int, expected: Expected, actual: Array, noise: Array) -> Observed:
+    golden, dtype = linear.flat([slot]), (expected.judge_as or expected.dtype).real
+    values, deviations = (torch.from_numpy(np.array(one.read(0, len(golden)), np.float64)) for one in (actual, noise))
+    judged = values.isfinite() & (golden.abs() <= dtype.largest)
+    if expected.valid:
+        judged &= torch.from_numpy(np.array(expected.valid.read_codes(0, len(golden))))
+    return Observed(expected.ref.name, slot, dtype, values, deviations, judged)
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype is torch.float64
+
+
+def _agrees(values: torch.Tensor, golden: Array, share: float) -> bool:
+    if values.numel() != round(share * golden.size):
+        return False
+    mine, theirs = (
+        np.nan_to_num(one, posinf=0, neginf=0) for one in (values.reshape(-1).numpy(), golden.read(0, values.numel()))
+    )
+    return bool(np.abs(mine - theirs).max(initial=0) <= 1e-9 * np.abs(theirs).max(initial=0) + 1e-13)

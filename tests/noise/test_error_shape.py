@@ -1,0 +1,199 @@
+"""What the record of a golden adds to `derived`: the step at fault, the resolution, and exact noise."""
+
+import json
+
+import pytest
+import torch
+
+from runner.dtypes import BF16
+from runner.noise import rules, sums
+from runner.noise.adjoint import Linearised, roundings
+from runner.noise.arithmetic import Arithmetic
+from runner.noise.record import Recorder
+from runner.noise.tracer import Tracer
+from runner.tensors.torch_functions import working_in
+
+LAYER = """
+    op:
+      scores: {scores}
+      masked: scores.masked_fill(arange(48) - arange(48)[:, None] > {edge}, -inf)
+      mixed: softmax(masked, -1)[:, :{count}] @ v.float()[:{count}]
+      out: ({out}).to(dtype)
+    dtype: {dtype}
+    inputs: {{q: [48, 32], k: [48, 32], v: [48, 40], b: [40]}}
+    golden:
+      scores: q @ k.T / 6
+      masked: scores.masked_fill(arange(48) - arange(48)[:, None] > 9, -inf)
+      p: softmax(masked, -1)
+      mixed: p @ v
+      biased: mixed + b
+      out: gelu(biased)
+"""
+SOUND = {"scores": "q.float() @ k.float().T / 6", "edge": 9, "count": 48, "out": "gelu(mixed + b)"}
+
+
+def layer(dtype="fp16", **mistake):
+    return LAYER.format(dtype=dtype, **SOUND | mistake)
+
+
+def blamed(record):
+    found = [one for output in record["outputs"] for one in output.get("diagnosis", ()) if one["kind"] == "step"]
+    return [(one["step"], one["text"].partition(";")[0]) for one in found]
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("mistake", "step", "text"),
+    [
+        ({"scores": "q.float() @ k.float().T / 6 * 1.02"}, "scores", "`scores` is 2 % too large"),
+        ({"edge": 10}, "masked", "the mask in `masked` has an edge one place too far right"),
+        ({"count": 43}, "mixed", "the last 5 terms of `mixed` are missing"),
+        ({"out": "gelu(mixed)"}, "biased", "the second term of `biased` is missing"),
+    ],
+)
+def test_a_failure_names_the_step(run_cases, dtype, mistake, step, text):
+    (record,) = run_cases(layer(dtype, **mistake))
+    assert (record["status"], blamed(record)) == ("fail", [(step, text)])
+
+
+def test_no_step_is_blamed_for_an_error_that_none_explains(run_cases):
+    (record,) = run_cases(layer(out="gelu(mixed + b) + sin(arange(1920).view(48, 40) ** 2) / 50"))
+    assert (record["status"], blamed(record)) == ("fail", [])
+
+
+def test_a_step_of_an_imported_golden_is_known_by_its_line(write, run_cases):
+    write("lines.py", "def golden(x, w):\n    h = x @ w\n    h = h.tanh()\n    return h @ w.T")
+    case = "op: (x @ w * 1.03).tanh() @ w.T\ngolden: lines.golden(x, w)\ninputs: {x: [64, 4], w: [4, 32]}"
+    ((step, _),) = blamed(*run_cases(case, "--import", "lines.py"))
+    assert step.endswith("lines.py:2")
+
+
+def test_gradients_are_blamed_only_if_the_forward_pass_is_right(run_cases):
+    case = "op: {}\ngolden: {{h: x @ w, out: tanh(h)}}\ninputs: {{x: [64, 4], w: [4, 32]}}\ngrad: [x, w]"
+    (forward,) = run_cases(case.format("tanh(x @ w * 1.03)"))
+    assert blamed(forward) == [("h", "`h` is 3 % too large")]
+    (backward,) = run_cases(case.format("tanh(x @ w * 1.03 - (x @ w).detach() * 0.03)"))
+    assert [text.startswith("the gradient through") for _, text in blamed(backward)] == [True, True]
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("store", ["", ".to(dtype).float()"])
+@pytest.mark.parametrize("formula", ["(x @ w){}", "silu((x @ w){})", "softmax((x @ w){} / 5, -1)", "(x * x){}.sum(-1)"])
+def test_an_error_of_twice_the_resolution_fails(run_cases, dtype, store, formula):
+    wide = formula.format(store).replace("x @ w", "x.float() @ w.float()").replace("x * x", "x.float() * x")
+    case = f"dtype: {dtype}\ninputs: {{x: [128, 24], w: [24, 64]}}\ngolden: {formula.format('')}\n"
+    (sound,) = run_cases(f"{case}op: ({wide}).to(dtype)")
+    resolution = sound["outputs"][0]["resolution"]
+    assert sound["status"] == "pass"
+    assert resolution < {"fp32": 2e-5, "fp16": 2e-3, "bf16": 2e-2}[dtype]
+    assert run_cases(f"{case}op: ({wide} * {1 + 2 * resolution}).to(dtype)")[0]["status"] == "fail"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.0012, "fail")])
+def test_a_scalar_is_judged_on_several_draws(run_cases, factor, status):
+    (record,) = run_cases(f"""
+        op: (x * y).float().square().mean() * {factor}
+        dtype: bf16
+        inputs: {{x: [2000], y: [2000]}}
+        golden: (x * y).square().mean()
+        outputs: {{out: {{dtype: fp32}}}}
+    """)
+    assert record["status"] == status
+    assert ("draws of the inputs" in record["message"]) == (status == "fail")
+
+
+def test_a_dump_keeps_the_shape_and_the_step(run_cases, cli, folder):
+    (record,) = run_cases(layer(scores="q.float() @ k.float().T / 6 * 1.0012"), "--dump", "dumps")
+    assert record["message"].startswith("out: shape is")
+    assert cli("judge", "dumps", "--results", "again.jsonl").code == 1
+    again = json.loads((folder / "again.jsonl").read_text().splitlines()[1])
+    assert (again["message"], blamed(again)) == (record["message"], blamed(record))
+    assert blamed(record)
+
+
+SPELLINGS = {
+    "softmax(x, -1) @ w": ["exp(x - x.amax(-1, True))", "a / a.sum(-1, True) @ w"],
+    "layer_norm(x, [96]) @ w": ["x - x.mean(-1, True)", "a * rsqrt(a.square().mean(-1, True) + 1e-5) @ w"],
+    "silu(x) @ w": ["sigmoid(x)", "x * a @ w"],
+    "softplus(x) @ w": ["exp(x)", "log1p(a) @ w"],
+    "log_softmax(x @ w / 9, -1)": ["x @ w / 9", "a - a.logsumexp(-1, True)"],
+    "x * (1 + x.flip(0))": ["1 + x.flip(0)", "x * a"],
+}
+
+
+@pytest.mark.parametrize(("whole", "steps"), SPELLINGS.items())
+def test_a_verdict_does_not_depend_on_how_the_golden_is_spelt(run_cases, whole, steps):
+    first, last = steps
+    goldens = [
+        {"out": whole},
+        {"a": first, "out": last},
+        {"b": first, "a": "b.clone().T.contiguous().T", "out": last},
+        {"a": first, "unused": "(a * a + a).sum()", "out": f"({last}).clone()"},
+    ]
+    kernel = {"a": first, "out": f"(({last}).float() * factor).to(dtype)"}
+    shared = {"op": kernel, "dtype": ["fp32", "fp16"], "inputs": {"x": [64, 96], "w": [96, 48]}}
+    cases = [
+        shared | {"name": f"n{i}", "golden": one, "matrix": {"factor": [1, 1.004]}} for i, one in enumerate(goldens)
+    ]
+    records = run_cases("\n---\n".join(map(json.dumps, cases)))
+    assert len(records) == 16
+    assert [one["id"] for one in records if one["status"] != ("fail" if "1.004" in one["id"] else "pass")] == []
+
+
+def test_a_rule_that_raises_is_an_error(run_cases, monkeypatch):
+    def broken(call):
+        raise IndexError("planted")
+
+    for name, rule in rules.RULES.items():
+        if rule is sums.matrix_product:
+            monkeypatch.setitem(rules.RULES, name, broken)
+    (record,) = run_cases("op: linear(x, w, b)\ninputs: {x: [9, 300], w: [9, 300], b: [9]}")
+    assert record["status"] == "error"
+    assert "the rule for mm raised IndexError: planted" in record["message"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a + b,
+        lambda a, b: a * b,
+        lambda a, b: a / b,
+        lambda a, b: a**2 + b**3,
+        lambda a, b: a.exp() + b.log(),
+        lambda a, b: a.rsqrt() * b.tanh(),
+        lambda a, b: torch.nn.functional.silu(a) + torch.nn.functional.gelu(b),
+        lambda a, b: (a - 1.5).sum(-1),
+        lambda a, b: (a - 1.5).cumsum(-1),
+        lambda a, b: (a - 1.5) @ b.T,
+        lambda a, b: (a * b).softmax(-1),
+        lambda a, b: (a * b).log_softmax(-1),
+        lambda a, b: torch.conv1d(a[None] - 1.5, b[:4, :, None]),
+        lambda a, b: torch.avg_pool1d(a - 1.5, 4),
+        lambda a, b: torch.cat([a.amax(-1), b.flip(0)[0]]),
+        lambda a, b: a[:, :4].prod(-1),
+    ],
+)
+def test_the_rules_agree_with_the_exact_noise(function):
+    """The rules may allow several times more, for other algebra, but never much less."""
+    arithmetic, inputs = Arithmetic(stored=BF16), (1 + torch.rand(2, 16, 16)).bfloat16().double()
+    tracer, recorder, results = Tracer(arithmetic), Recorder(arithmetic, 1 << 20), []
+    with working_in(torch.float64):
+        for watcher in (tracer, recorder):
+            a, b = (one.clone() for one in inputs)
+            watcher.add_input(a, BF16)
+            watcher.add_input(b, BF16)
+            with watcher.running():
+                results.append(function(a.sqrt(), b.sqrt()).contiguous())
+        rough = tracer.shadow.variance(results[0]) + arithmetic.rounding(results[0], BF16)
+        slots = [recorder.slot_of(results[1])]
+        linear = Linearised(recorder.record())
+        sites = roundings(linear, slots, arithmetic, BF16)
+        exact = [
+            sum(
+                sites[site].energy(adjoint)
+                for site, adjoint in linear.adjoints(slots, weights).items()
+                if site in sites
+            )
+            for weights in torch.eye(rough.numel())[:16]
+        ]
+    assert 0.5 < (rough.flatten()[:16].sum() / sum(exact)).sqrt() < 4
