@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.dtypes import DType
-from runner.noise.arithmetic import LIBRARY, Arithmetic, Tensor, nearest, sample_of
+from runner.noise.arithmetic import LIBRARY, Arithmetic, Tensor, finite, nearest, sample_of
 from runner.noise.call import as_held, tensors_in
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
 from runner.noise.sums import Weights, of_additions, of_drift, of_matrix_unit
@@ -40,7 +40,7 @@ class Site:
 
     @functools.cached_property
     def values(self) -> Tensor:
-        return stacked(self.turns).nan_to_num(0, 0, 0)
+        return finite(stacked(self.turns)).contiguous()
 
 
 def stacked(turns: Sequence[Tensor]) -> Tensor:
@@ -59,6 +59,7 @@ class Linearised:
         saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         with _as_unrecordable(), torch.enable_grad(), saving if self._copies else contextlib.nullcontext():
             self._live = record.run(after=self._watch)
+        self.roundings: dict[Any, Rounding] = {}  # which its results share
         self.sites = list(self._sites.values())
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
@@ -94,7 +95,7 @@ class Linearised:
                     if (adjoint.isnan() & (site.values != 0)).any():
                         raise Unrecordable("it has no slope at some of its values")
                     adjoint = adjoint.nan_to_num(0, 0, 0)
-                found[site] = adjoint
+                found[site] = adjoint.contiguous()
         return found
 
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
@@ -168,10 +169,16 @@ class Rounding:
         )
 
     def energy(self, adjoint: Tensor) -> float:
-        return float(torch.dot(adjoint.square().flatten(), self.variance.flatten()))
+        return self.overlaps(adjoint, [adjoint])[0]
 
-    def effect(self, adjoint: Tensor) -> Effect:
-        values, variance = self.site.values, self.energy(adjoint)
+    def overlaps(self, adjoint: Tensor, others: Sequence[Tensor]) -> list[float]:
+        """The covariance of the weighted sum that has this adjoint with each of some others."""
+        weighted = (adjoint * self.variance).flatten()
+        return [float(weighted @ other.flatten()) for other in others]
+
+    def effect(self, adjoint: Tensor, variance: float) -> Effect:
+        """`variance` is the adjoint's energy."""
+        values = self.site.values
         if self._groups is not None:  # equal values round the same way
             together = torch.bincount(self._groups, (adjoint * values.sign() * self.variance.sqrt()).flatten())
             variance = max(variance, float(together.square().sum()))
@@ -245,5 +252,7 @@ def roundings(linear: Linearised, slots: Sequence[int], arithmetic: Arithmetic, 
             narrow.update([index] if (step.from_data or results & meets_data) and not is_last_sum else ())
             if is_last_sum:
                 narrow.difference_update(later for later in list(narrow) if later > index)
-    sites = (site for site in linear.sites if site.step.kind != "terms")
-    return {site: Rounding(linear, site, arithmetic, not narrow.isdisjoint(site.indices), is_wider) for site in sites}
+    keys = [(site, not narrow.isdisjoint(site.indices), is_wider) for site in linear.sites if site.step.kind != "terms"]
+    for key in (key for key in keys if key not in linear.roundings):
+        linear.roundings[key] = Rounding(linear, key[0], arithmetic, *key[1:])
+    return {key[0]: linear.roundings[key] for key in keys}

@@ -21,6 +21,7 @@ from runner.tensors.torch_bridge import torch
 
 _PROBES = 2  # passes from random signs
 _PROMISING = 3.5  # deviations; a mistake that the quick guess puts below this is not looked at
+_BY_CHANCE = 4.5  # deviations, which the best of the mistakes may reach in a sound result; no closer look is needed
 _TRIES, _TRIES_TO_BLAME, _REFINED = 6, 24, 6
 _SAME_DIRECTION = 0.995  # the cosine beyond which two mistakes cannot be told apart
 _UNSEEN = 16  # a step that would add this many times the error that is left is evidently not rounded
@@ -73,7 +74,7 @@ class Examination:
         found = [self._measured(whole)]
         level = math.sqrt(float(self.error.square().sum()) / self.count)
         fits = self._fits(_TRIES, [whole]) if self.count > 1 else []
-        found += [self._measured(fit) for fit in fits if math.sqrt(fit.gain) > _PROMISING * level]
+        found += [self._measured(fit) for fit in fits if math.sqrt(fit.gain) > _BY_CHANCE * level]
         return found + self._outlier(level)
 
     def _outlier(self, level: float) -> list[Direction]:
@@ -104,7 +105,11 @@ class Examination:
 
     def excess(self) -> float:
         """The error's size, beside the exact noise of storing each of the golden's steps; 0 if none may be."""
-        total, expected = float(self.error.square().sum()), self._expected if self.arithmetic.stored else math.inf
+        total, least = (
+            float(self.error.square().sum()),
+            sum(self._energies.values()) + float(self.scale.square() @ self.own),
+        )
+        expected = (self._expected if total > least else least) if self.arithmetic.stored else math.inf
         for site, rounding in self._roundings.items() if total > expected else ():  # its constants may be rounded too
             for change in filter(torch.any, rounding.constants):
                 expected += float(
@@ -115,14 +120,20 @@ class Examination:
     @functools.cached_property
     def _expected(self) -> float:
         """The squared error of a kernel that rounds wherever it may."""
-        of_steps = statistics.fmean(
-            sum(self._roundings[site].energy(one) for site, one in found.items() if site in self._roundings)
-            for _, found in self._probes
-        )
+        of_steps = sum(self._energies.values())
         of_jumps = float((self.noise * self.scale).square().sum()) if self.linear.record.has_jumps else 0
         return max(of_steps, of_jumps, float((self._eager * self.scale).square().sum())) + float(
             self.scale.square() @ self.own
         )
+
+    @functools.cached_property
+    def _energies(self) -> dict[Site, float]:
+        """The squared error that each site's rounding adds."""
+        return {
+            site: statistics.fmean(rounding.energy(found[site]) for _, found in self._probes)
+            for site, rounding in self._roundings.items()
+            if site in self._probes[0][1]
+        }
 
     @functools.cached_property
     def _eager(self) -> Tensor:
@@ -291,12 +302,15 @@ class Examination:
         left = float(rest.square().sum())
         variance, factor = float(weights.square() @ self.own), 0.0
         steady = beyond_chance(float(weights @ (nearest(self.golden, self.results[0].dtype) - self.golden)), variance)
-        expected = float(self.scale.square() @ self.own)
+        expected, leans = float(self.scale.square() @ self.own), [float(signs @ unit) for signs, _ in self._probes]
         for site, adjoint in self._adjoints(weights).items():
             if rounding := self._roundings.get(site):
-                effect = rounding.effect(adjoint)
-                aside = [found[site] - float(signs @ unit) * adjoint for signs, found in self._probes]
-                energy = sum(map(rounding.energy, aside)) / len(aside)
+                own, *overlaps = rounding.overlaps(adjoint, [adjoint, *(found[site] for _, found in self._probes)])
+                effect = rounding.effect(adjoint, own)
+                parts = zip(leans, overlaps, strict=True)  # what is left of its energy, aside from this direction
+                energy = max(
+                    self._energies[site] + statistics.fmean(lean * (lean * own - 2 * one) for lean, one in parts), 0
+                )
                 share = min(_UNSEEN * left / energy, 1) if energy and self.count >= MANY else 1
                 expected += energy
                 variance += share * effect.variance

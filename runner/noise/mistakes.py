@@ -77,38 +77,41 @@ def factor_of_the_result(label: Label) -> Mistake:
     return Mistake(label, "factor", torch.inf, lambda size: {}, _scaled, -1)
 
 
-class _Scores:
-    """For one way of changing a site's values: the error's share of each element's change, and chance's."""
+def _promise(sums: Tensor) -> Tensor:
+    """From sums of the error's shares of a change, of those of random signs, and last of the squares of those."""
+    spread = (sums[-1] + sums[1:-1].square().mean(0)) / 2
+    return (sums[0].abs() / spread.sqrt()).nan_to_num(0, 0, 0)
 
-    def __init__(self, adjoints: Tensor, change: Tensor | None) -> None:
-        terms = adjoints if change is None else adjoints * change
-        self.rows = torch.cat([terms, terms[1:].square().mean(0, True)])
 
-    def summed(self, axis: int | None = None) -> Tensor:
-        """Over all the elements, or over all but one axis."""
-        axes = [one for one in range(1, self.rows.dim()) if one - 1 != axis]
-        return self.rows.sum(axes) if axes else self.rows
+def _rows(adjoints: Sequence[Tensor]) -> Tensor:
+    """Each element's share of a change of 1, for `_promise` to add up."""
+    rows = adjoints[0].new_empty((len(adjoints) + 1, *adjoints[0].shape))
+    for row, adjoint in zip(rows, adjoints, strict=False):
+        row.copy_(adjoint)
+    rows[-1].zero_()
+    for adjoint in adjoints[1:]:
+        rows[-1].addcmul_(adjoint, adjoint, value=1 / (len(adjoints) - 1))
+    return rows
 
-    @staticmethod
-    def promise(sums: Tensor) -> Tensor:
-        spread = (sums[-1] + sums[1:-1].square().mean(0)) / 2
-        return (sums[0].abs() / spread.sqrt()).nan_to_num(0, 0, 0)
+
+def _summed(rows: Tensor, axis: int | None = None) -> Tensor:
+    """Over all the elements, or over all but one axis."""
+    axes = [one for one in range(1, rows.dim()) if one - 1 != axis]
+    return rows.sum(axes) if axes else rows
 
 
 def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> Iterator[Mistake]:
     """`adjoints` are the error's, and then those of random signs."""
-    step, values, rows = site.step, site.values, torch.stack(list(adjoints))
+    step, values, rows = site.step, site.values, _rows(adjoints)
 
     def mistake(family: str, promise: Any, change: Callable[[], Tensor], words: Any, freedom: int = 1) -> Mistake:
         return Mistake(step.label, family, float(promise), adding(site, change), words, site.indices[-1], True, freedom)
 
-    scores = _Scores(rows, values)
     if step.kind != "terms":
-        yield mistake("factor", scores.promise(scores.summed()), lambda: values, _scaled)
-        offsets, usual = _Scores(rows, None), float(values.abs().mean()) or 1.0
+        usual = float(sample_of(values).abs().mean()) or 1.0
         yield mistake(
             "offset",
-            offsets.promise(offsets.summed()),
+            _promise(_summed(rows)),
             lambda: torch.full_like(values, usual),
             lambda size, name: (
                 f"{name} is too {'large' if size > 0 else 'small'} by {abs(size) * usual:.2g} throughout"
@@ -121,10 +124,12 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             turns = [torch.as_tensor(linear.arguments(index)[position]).double() for index in site.indices]
             term = stacked([turn.expand(values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
             term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
-            of_term = _Scores(rows, term)
-            yield mistake(
-                "term", of_term.promise(of_term.summed()), term.clone, functools.partial(_of_a_term, position)
-            )
+            sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
+            yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, position))
+    rows *= values  # from here on, each change is in proportion to the values
+    rows[-1] *= values
+    if step.kind != "terms":
+        yield mistake("factor", _promise(_summed(rows)), lambda: values, _scaled)
 
     def part(family: str, promise: Any, axis: int, start: int, stop: int) -> Mistake:
         length = values.shape[axis]
@@ -139,8 +144,8 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
 
     axes = [axis + 1 for axis in step.axes] if step.kind == "terms" else range(values.dim())
     for axis in (axis for axis in axes if values.shape[axis] > 1):
-        sums, length = scores.summed(axis), values.shape[axis]
-        tails, places = scores.promise(sums.flip(1).cumsum(1))[: length // 2], scores.promise(sums)
+        sums, length = _summed(rows, axis), values.shape[axis]
+        tails, places = _promise(sums.flip(1).cumsum(1))[: length // 2], _promise(sums)
         yield part("tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
         if (place := int(places.argmax())) < length - 1:
             yield part("index", places.max(), axis, place, place + 1)
@@ -151,10 +156,10 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
         if argument.shape == values.shape and argument.is_floating_point():
             edges = sample_of(argument, 4096).nan_to_num(0, 0, 0).quantile(_RANGES)
             ranges = torch.bucketize(argument.contiguous(), edges).flatten()
-            sums = values.new_zeros(len(scores.rows), len(edges) + 1).index_add_(1, ranges, scores.rows.flatten(1))
+            sums = values.new_zeros(len(rows), len(edges) + 1).index_add_(1, ranges, rows.flatten(1))
             factors = (sums[0] / sums[-1]).nan_to_num(0, 0, 0)
             factors /= factors.abs().max().clamp_min(1e-300)
-            promise = (scores.promise(sums).square().sum() - len(edges)).clamp_min(0).sqrt()
+            promise = (_promise(sums).square().sum() - len(edges)).clamp_min(0).sqrt()
             words = functools.partial(_of_a_function, step.name)
             yield mistake("function", promise, lambda: values * factors[ranges].view(values.shape), words, len(factors))
 

@@ -21,7 +21,7 @@ from runner.tensors.torch_functions import working_in
 from runner.tensors.torch_private import unwatched
 
 _QUICK = 1 << 22  # elements in all of a golden's steps; of a larger one, a part is examined if one can be had
-_MOST = 1 << 26
+_MOST = 1 << 26  # beyond which there is no record, as it would take over 4 GiB
 
 
 class Examiner:
