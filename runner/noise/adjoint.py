@@ -12,15 +12,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.dtypes import DType
-from runner.noise.arithmetic import LIBRARY, Arithmetic, Tensor, finite, nearest, sample_of
-from runner.noise.call import as_held, tensors_in
+from runner.noise import pointwise
+from runner.noise.arithmetic import Arithmetic, Tensor, finite, nearest, sample_of
+from runner.noise.call import Call, as_held, tensors_in
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
+from runner.noise.rules import RULES
+from runner.noise.shadow import Shadow
 from runner.noise.sums import Weights, of_additions, of_drift, of_matrix_unit
 from runner.tensors.torch_bridge import torch
 
 _CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
 _COARSEST_FUNCTION = 2.0**-10  # hardware's quick exp and tanh are this good, even for a kernel that works in bf16
 _OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
+_OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated  # the rules of those with an absolute error
+_GATES = {"sigmoid": 1.1, "silu": 12}  # the largest value that is lost, times the format's largest number
 
 
 def gaps(t: Tensor, dtype: DType) -> Tensor:
@@ -56,6 +61,7 @@ class Linearised:
 
     def __init__(self, record: Record) -> None:
         self.record, self._sites, self._copies = record, dict[Any, Site](), record.has_writes
+        self.arguments: dict[int, list[Any]] = {}  # of each step that computes
         saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         with _as_unrecordable(), torch.enable_grad(), saving if self._copies else contextlib.nullcontext():
             self._live = record.run(after=self._watch)
@@ -63,8 +69,11 @@ class Linearised:
         self.sites = list(self._sites.values())
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
-    def _watch(self, index: int, value: Tensor) -> None:
+    def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
         step = self.record.steps[index]
+        if step.kind not in ("view", "write"):  # copied, if a later step may write into them
+            kept = [one.detach() if torch.is_tensor(one) else one for one in args]
+            self.arguments[index] = [one.clone() if self._copies and torch.is_tensor(one) else one for one in kept]
         if step.kind in ("rounds", "adds", "terms") and value.dtype is torch.float64 and value.numel():
             if not value.requires_grad:  # through a copy, since a later step may write into it
                 zero = value.new_zeros(()).requires_grad_()
@@ -112,10 +121,6 @@ class Linearised:
         with _as_unrecordable(), torch.no_grad():
             return (_joined(replace(self.record, given=given).run(), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
 
-    def arguments(self, index: int) -> list[Any]:
-        """Those of a step that takes no list of tensors."""
-        return [self.values[one.number] if hasattr(one, "number") else one for one in self.record.steps[index].args]
-
 
 @contextlib.contextmanager
 def _as_unrecordable() -> Any:
@@ -145,7 +150,8 @@ class Rounding:
         self.variance = gaps(values, dtype).square_().mul_((self.error != 0) / 12)
         self._is_function = step.kind == "rounds" and step.name not in _CORRECTLY_ROUNDED
         self._may_be_quick = bool(self.stored and self._is_function and not is_wider)
-        self._factor = math.sqrt(LIBRARY) * 2 * arithmetic.unit * self._is_function
+        self._factor = 0.0
+        self._smooth = _of_the_library(linear, site, arithmetic) if self._is_function else None
         if self._is_function:  # which has steps inside
             self.variance *= 2
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
@@ -153,7 +159,7 @@ class Rounding:
             weights = of_additions(arithmetic, step.count, 1)
             cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
             terms = [
-                one for one in linear.arguments(site.indices[0]) if torch.is_tensor(one) and one.is_floating_point()
+                one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
             ]
             size = step.count * math.prod(float(sample_of(one).nan_to_num(0, 0, 0).square().mean()) for one in terms)
             self.variance += values.square().mul_(weights.of_result).add_((weights + cuts).of_terms * size)
@@ -162,6 +168,10 @@ class Rounding:
             self.error,
             *([_on_the_grid(linear, site, dtype)] if self.stored and step.kind == "rounds" else []),
         ]
+        # What underflows float32 may be lost whole, and so may a gate whose exp overflows.
+        least = _GATES.get(step.name, 0) / dtype.largest + 4 * arithmetic.working.tiny
+        if (lost := (values.abs() < least) & (values != 0)).any():
+            self._errors.append(values * lost)
         sample = sample_of(values[self.error != 0] if values.numel() < 1 << 12 else values).abs()
         sample = sample[sample != 0]
         self._groups = (
@@ -188,8 +198,22 @@ class Rounding:
         of_scale = abs(float(flat @ values.flatten()))
         of_factor = of_scale * _COARSEST_FUNCTION if self._may_be_quick else 0
         steady = beyond_chance(known, variance) + sum(map(abs, of_constants))
+        steady += 0 if self._smooth is None else 2 * float(flat.abs() @ self._smooth.flatten())
         variance *= 1 if self.stored else _OTHER_ALGEBRA**2
         return Effect(variance, steady + of_scale * self._factor, of_factor)
+
+
+def _of_the_library(linear: Linearised, site: Site, arithmetic: Arithmetic) -> Tensor:
+    """A function's own error in the working format, by its rule. It is smooth, so it does not average out."""
+    name, turns = site.step.name, []
+    for index, value in zip(site.indices, site.turns, strict=True):
+        step, variance = linear.record.steps[index], None
+        if RULES.get(name, pointwise.library) in _OF_FUNCTIONS:
+            arguments, wide = tuple(linear.arguments[index]), replace(arithmetic, stored=None)
+            call = Call(name, step.function, arguments, dict(step.kwargs), value, wide, Shadow())
+            variance = None if Slot in map(type, step.kwargs.values()) else RULES.get(name, pointwise.library)(call)
+        turns.append(variance.expand(value.shape) if isinstance(variance, Tensor) else arithmetic.library(value))
+    return stacked(turns).nan_to_num(0, 0, 0).sqrt_()
 
 
 def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
@@ -198,7 +222,7 @@ def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
     def stored(one: Any) -> Any:
         return nearest(one, dtype) if torch.is_tensor(one) and one.is_floating_point() else one
 
-    steps = [(linear.record.steps[index], linear.arguments(index)) for index in site.indices]
+    steps = [(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
     if any(type(one) is Slot or type(one) is list for one in (*site.step.kwargs.values(), *steps[0][1])):
         return torch.zeros_like(site.values)
     values = stacked([next(tensors_in(step.function(*map(stored, args), **step.kwargs))) for step, args in steps])
@@ -223,7 +247,7 @@ def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
         turns = []
         for index in site.indices:
             kwargs = {key: held(one) for key, one in linear.record.steps[index].kwargs.items()}
-            turns.append(step.function(*map(held, linear.arguments(index)), **kwargs))
+            turns.append(step.function(*map(held, linear.arguments[index]), **kwargs))
         changes.append((stacked(turns) - site.values).nan_to_num(0, 0, 0))
     return changes
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from runner.noise.arithmetic import ROUNDING, Tensor, Variance, square, times, total, widest
+from runner.noise.arithmetic import ROUNDING, Tensor, Variance, sample_of, square, times, total, widest
 from runner.noise.call import Call, is_inexact
 from runner.noise.pointwise import library
 from runner.tensors.torch_bridge import torch
@@ -18,7 +18,7 @@ def add(call: Call) -> Variance:
         return total(*(call.carried(t) for t in call.operands))
     if alpha != 1 or first is second:
         return library(call) if alpha != 1 else times(call.read(first), 0 if "sub" in call.name else 4)
-    if call.out.is_floating_point() and any(isinstance(one, Tensor) and one.numel() for one in (first, second)):
+    if call.out.is_floating_point() and call.out.numel() and not any(map(_is_a_mask, (first, second))):
         call.shadow.set_terms(call.out, _squared(first) + _squared(second))
     pairs = (first, second), (second, first)
     return total(
@@ -26,6 +26,11 @@ def add(call: Call) -> Variance:
         _as_a_term(call, second),
         *(other_way(call, *pair) for other_way in (_started_from, _folded, _beside_one) for pair in pairs),
     )
+
+
+def _is_a_mask(term: Any) -> bool:
+    """Whether it holds only 0 and -inf, and so leaves nothing to take apart."""
+    return isinstance(term, Tensor) and not any(one.nan_to_num(0, 0, 0).any() for one in (sample_of(term, 8), term))
 
 
 def _as_a_term(call: Call, operand: Any) -> Variance:

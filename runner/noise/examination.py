@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from runner.dtypes import DType
 from runner.measure.evidence import MANY, Blame, Direction
 from runner.noise.adjoint import Linearised, Rounding, Site, beyond_chance, gaps, roundings
-from runner.noise.arithmetic import Arithmetic, Tensor, nearest
+from runner.noise.arithmetic import Arithmetic, Tensor, nearest, sample_of
 from runner.noise.mistakes import Mistake, adding, factor_of_the_result, mask_mistakes, mistakes_at, rounded_to
 from runner.noise.record import Change, Label
 from runner.tensors.torch_bridge import torch
@@ -125,6 +125,11 @@ class Examination:
         return max(of_steps, of_jumps, float((self._eager * self.scale).square().sum())) + float(
             self.scale.square() @ self.own
         )
+
+    @functools.cached_property
+    def _is_varied(self) -> bool:
+        """Whether the error shows how noisy the kernel is, which that of a few values, however repeated, cannot."""
+        return len(sample_of(self.golden[self.golden != 0], 4096).unique()) >= MANY
 
     @functools.cached_property
     def _energies(self) -> dict[Site, float]:
@@ -311,7 +316,7 @@ class Examination:
                 energy = max(
                     self._energies[site] + statistics.fmean(lean * (lean * own - 2 * one) for lean, one in parts), 0
                 )
-                share = min(_UNSEEN * left / energy, 1) if energy and self.count >= MANY else 1
+                share = min(_UNSEEN * left / energy, 1) if energy and self._is_varied else 1
                 expected += energy
                 variance += share * effect.variance
                 steady += effect.steady

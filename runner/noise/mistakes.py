@@ -13,6 +13,7 @@ from typing import Any
 from runner.dtypes import DType
 from runner.noise.adjoint import Linearised, Site, stacked
 from runner.noise.arithmetic import Tensor, nearest, sample_of
+from runner.noise.call import tensors_in
 from runner.noise.record import Change, Label, Slot, Step
 from runner.tensors.torch_bridge import torch
 
@@ -121,7 +122,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
         for position in (
             position for position in (0, 1) if isinstance(step.args[position], Slot) or step.args[position]
         ):
-            turns = [torch.as_tensor(linear.arguments(index)[position]).double() for index in site.indices]
+            turns = [torch.as_tensor(linear.arguments[index][position]).double() for index in site.indices]
             term = stacked([turn.expand(values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
             term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
             sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
@@ -149,10 +150,8 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
         yield part("tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
         if (place := int(places.argmax())) < length - 1:
             yield part("index", places.max(), axis, place, place + 1)
-    operands = step.operands
-    if step.kind == "rounds" and step.name not in _ARITHMETIC and operands and values.numel() >= 256:
-        slots = [linear.record.steps[index].operands[-1] for index in site.indices]
-        argument = stacked([linear.values[slot] for slot in slots])
+    if step.kind == "rounds" and step.name not in _ARITHMETIC and step.operands and values.numel() >= 256:
+        argument = stacked([list(tensors_in(linear.arguments[index]))[-1] for index in site.indices])
         if argument.shape == values.shape and argument.is_floating_point():
             edges = sample_of(argument, 4096).nan_to_num(0, 0, 0).quantile(_RANGES)
             ranges = torch.bucketize(argument.contiguous(), edges).flatten()
@@ -194,14 +193,13 @@ def mask_mistakes(linear: Linearised) -> Iterator[Mistake]:
     """Each mask, with its edge one place further either way. They are few, so each is tried with no guess."""
     sites: dict[Any, list[int]] = {}
     for index, step in enumerate(linear.record.steps):
-        if step.name in _MASKING and step.kind == "move" and not (step.label and step.label.is_gradient):
+        if step.name in _MASKING and not (step.label and step.label.is_gradient):
             sites.setdefault((step.site, step.label), []).append(index)
     for indices in sites.values():
         step = linear.record.steps[indices[0]]
         position = 0 if step.name == "where" else 1
-        slot = step.args[position]
-        mask = linear.values[slot.number] if isinstance(slot, Slot) else None
-        if mask is None or not mask.dim() or int((mask != _shifted(mask, 1)).sum()) > 2 * mask[..., 0].numel():
+        mask = linear.arguments[indices[0]][position]
+        if not mask.dim() or not mask.numel() or int((mask != _shifted(mask, 1)).sum()) > 2 * mask[..., 0].numel():
             continue  # one that follows the data has no edge
         for shift, join in itertools.product((1, -1), (torch.logical_and, torch.logical_or)):
             if not torch.equal(mask, join(mask, _shifted(mask, shift))):

@@ -59,7 +59,10 @@ def with_doubtful_indices(call: Call, variance: Variance) -> Variance:
         if address.dtype == torch.bool:
             other = call.replacing(address, address ^ (doubt > 0))
             if other.shape == out.shape:
-                variance = total(variance, square(other - out if is_inexact(out) else other != out) / 4)
+                change = square(other - out if is_inexact(out) else other != out)
+                if change.isinf().any():  # a score that may be masked could take any rank
+                    change = change.nan_to_num(0, 4 * float(square(out).nan_to_num(0, 0, 0).max()))
+                variance = total(variance, change / 4)
         else:
             other = call.replacing(address, torch.where(doubt > 0, (address + 1) % (address.max() + 1), address))
             largest = torch.maximum(square(other), square(out)).nan_to_num(0, 0, 0).max()
@@ -104,6 +107,9 @@ def _of_places(call: Call, x: Tensor, places: Tensor) -> Variance:
     values, order = x.double().movedim(dim, -1).sort(-1)
     variance = variance.nan_to_num(0, 0, 0).movedim(dim, -1).gather(-1, order)
     close = values.diff() < _SAFE_GAP * (variance[..., 1:] + variance[..., :-1]).sqrt()
+    reach = _SAFE_GAP * variance.sqrt()  # one that may move far shifts the rank of all that it passes
+    close |= (values + reach).cummax(-1).values[..., :-1] > values[..., 1:]
+    close |= (values - reach).flip(-1).cummin(-1).values.flip(-1)[..., 1:] < values[..., :-1]
     pad = torch.nn.functional.pad
     doubtful = torch.zeros_like(values, dtype=torch.bool).scatter(-1, order, pad(close, (1, 0)) | pad(close, (0, 1)))
     index = places if places.dim() == x.dim() else places.reshape(-1) if x.dim() == 1 else places.unsqueeze(dim)

@@ -86,7 +86,7 @@ class Record:
         self,
         changes: Mapping[int, Change] | None = None,
         known: Mapping[int, Tensor] | None = None,
-        after: Callable[[int, Tensor], None] | None = None,
+        after: Callable[[int, list[Any], Tensor], None] | None = None,
     ) -> dict[int, Tensor]:
         """The tensor in each slot. `known` is that of an earlier run, of which all that no change reaches is kept."""
         writes, changes = self.has_writes, changes or {}
@@ -110,7 +110,7 @@ class Record:
             values.update(zip(step.results, tensors_in(result), strict=True))
             reached.update(step.results)
             if after and step.results:
-                after(index, values[step.results[0]])
+                after(index, args, values[step.results[0]])
         return values
 
     @property

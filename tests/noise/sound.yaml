@@ -227,3 +227,13 @@ name: a gradient is averaged over the uses of its row
 op: embedding(tokens, table, scale_grad_by_freq=True)
 inputs: {tokens: {shape: [4000], dtype: int64, integers: [0, 9]}, table: [10, 16]}
 grad: [table]
+---
+name: a function's absolute error is the same in every element
+op: gelu(x)
+matrix: {width: [0, 0.5]}
+inputs: {x: {shape: [50000], uniform: [-4, -4 + width]}}
+---
+name: a bias is equally far off the grid in every row
+op: x @ w + b
+dtype: [bf16, fp16]
+inputs: {x: [32768, 16], w: {shape: [16, 8], normal: [0, 0.25]}, b: [8]}

@@ -197,3 +197,17 @@ def test_the_rules_agree_with_the_exact_noise(function):
             for weights in torch.eye(rough.numel())[:16]
         ]
     assert 0.5 < (rough.flatten()[:16].sum() / sum(exact)).sqrt() < 4
+
+
+@pytest.mark.parametrize(("scale", "groups", "status"), [(1e-7, 4, "pass"), (1, 4, "pass"), (1, 3, "fail")])
+def test_a_top_k_may_choose_another_group_only_near_a_tie(run_cases, scale, groups, status):
+    steps = {
+        "scores": "sigmoid(x)",
+        "best": "scores.topk(2).values.sum(-1).topk(count).indices",
+        "kept": "zeros(37, 8).scatter(1, best, 1.0) > 0",
+        "out": "where(kept[..., None], scores + y, -inf).flatten(1).topk(8).indices",
+    }
+    op, golden = ({key: one.replace("count", str(count)) for key, one in steps.items()} for count in (groups, 4))
+    inputs = {"x": {"shape": [37, 8, 32], "normal": [0, scale]}, "y": [37, 8, 32]}
+    (record,) = run_cases(json.dumps({"op": op, "golden": golden, "inputs": inputs, "allow": {"vacuous": "All tie"}}))
+    assert record["status"] == status, record["message"]
