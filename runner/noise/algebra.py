@@ -8,6 +8,8 @@ from runner.noise.call import Call, is_inexact
 from runner.noise.pointwise import library
 from runner.tensors.torch_bridge import torch
 
+_FEW = 8  # terms, such as the experts of a token, which a kernel may add onto a stored result one at a time
+
 
 def add(call: Call) -> Variance:
     first, second = call.args[:2]
@@ -58,7 +60,8 @@ def _started_from(call: Call, operand: Any, other: Any) -> Variance:
     if not (is_inexact(operand) and is_inexact(other)) or operand.numel() < call.out.numel():
         return None
     additions = call.shadow.facts(operand).additions
-    return call.arithmetic.rounding(other).mul_(additions) if additions else None
+    held_in = call.held_in if additions <= _FEW else None
+    return call.arithmetic.rounding(other, held_in).mul_(additions) if additions else None
 
 
 def _folded(call: Call, operand: Any, other: Any) -> Variance:

@@ -80,7 +80,7 @@ class Examination:
     def _outlier(self, level: float) -> list[Direction]:
         """The worst element, if it stands out. A kernel that is accurate everywhere else has no excuse for it."""
         place = int(self.error.abs().argmax())
-        if self.count < MANY or abs(float(self.error[place])) < 2 * _PROMISING * level:
+        if not self.arithmetic.stored or self.count < MANY or abs(float(self.error[place])) < 2 * _PROMISING * level:
             return []
         alone = torch.zeros_like(self.error)
         alone[place] = 1
@@ -316,7 +316,7 @@ class Examination:
                 energy = max(
                     self._energies[site] + statistics.fmean(lean * (lean * own - 2 * one) for lean, one in parts), 0
                 )
-                share = min(_UNSEEN * left / energy, 1) if energy and self._is_varied else 1
+                share = min(_UNSEEN * left / energy, 1) if energy and rounding.stored and self._is_varied else 1
                 expected += energy
                 variance += share * effect.variance
                 steady += effect.steady

@@ -198,6 +198,15 @@ class Recorder(Decomposing):
                 self.refusal = self.refusal or f"{name} makes codes of computed values"
         return result
 
+    def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+        """A backward pass makes a softmax again from its logsumexp, whose rounding a whole row then shares."""
+        result = super().call(name, func, args, kwargs)
+        if name != "_safe_softmax" or self.arithmetic.stored or not (args[0].requires_grad and result.numel()):
+            return result
+        with self:
+            top = args[0].amax(args[1], True).nan_to_num(0, 0, 0)
+            return result * (top * 1 - top).exp()
+
     def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         if isinstance(result, Tensor) and result is args[0] and name != "lift_fresh":
