@@ -18,7 +18,7 @@ params:
     max_harm: 2  # times what rounding the inputs costs; a step that costs more than its function must is unstable
     max_excess: 1.4  # a kernel that stores every step of the golden has 1, and others have a few steps more
 let:
-  slight: rms(maximum(error - ulp / 2, 0)) <= least_error * rms(golden)
+  slight: plain or rms(maximum(error - ulp / 2, 0)) <= least_error * rms(golden)
   plain: max(ratio(error, ulp / 2)) <= 1 + 2**-12  # rounded once, directly or by way of float32; then little is computed
   deviation: sqrt(noise**2 + ulp**2 / 12)  # with the result's own rounding
   misrounded: error > ulp / 2

@@ -31,7 +31,7 @@ def statuses(runs, standard, role, but=""):
 def test_no_sound_kernel_fails(runs):
     assert statuses(runs, "derived", "sound", but=STEPS).keys() == {"pass"}
     failed = {run.operator for run in runs if run.kernel == STEPS and run.statuses["derived"] != "pass"}
-    assert failed <= {"gelu", "silu"}  # which lose their whole tails if 1 + erf(x) or exp(-x) is held in 16 bits
+    assert failed <= {"gelu"}  # which loses its whole tail if 1 + erf(x) is held in 16 bits
     assert statuses(runs, "calibrated", "sound", but=STEPS).keys() == {"pass"}
     assert statuses(runs, "derived-strict", "sound")["fail"] > 0
 
