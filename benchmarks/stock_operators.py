@@ -1,4 +1,4 @@
-"""How often standards misjudge PyTorch's own CPU operators, forward and backward, and faults planted in their results.
+"""How often standards misjudge PyTorch's own operators, forward and backward, and faults planted in their results.
 
 A failure of a stock kernel is a false alarm, unless the kernel is shown to be at fault without any standard: it gives
 NaN or Inf where the answer is well in range, or a probe in stock_faults.py shows its fault.
@@ -18,6 +18,7 @@ from stock_samples import DTYPES, PARTS, backward_of, subjects
 
 from runner.audit.faults import planted
 from runner.devices.base import CPU
+from runner.devices.discovery import open_device
 from runner.engine.calls import Calls
 from runner.engine.functions import FunctionCase
 from runner.engine.pipeline import CaseRun
@@ -39,14 +40,14 @@ def faults_in(comparison, kinds):
             yield fault.name, result
 
 
-def float_results(make_call, dtype, direction, seed):
+def float_results(make_call, dtype, direction, seed, device):
     """The comparisons of one call; none if it does not run in this dtype, or not in float64."""
     try:
         function, args, kwargs = make_call(dtype, seed)
         function = function if direction == "forward" else backward_of(function, args, kwargs)
         call = FunctionCase(function, function, args, kwargs, {})
         inputs = Inputs(call.described()[0], seed, given=call.arguments.hosts(CPU))
-        run = CaseRun(Calls(inputs, CPU, False, None, lambda phase: None, ()))
+        run = CaseRun(Calls(inputs, device, False, None, lambda phase: None, ()))
         run.run(None)
     except Exception:
         return []
@@ -80,6 +81,7 @@ def rate(part, rest):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
+    parser.add_argument("--device", default="cpu", help="or cuda:0")
     parser.add_argument("--standard", action="append", help="default: derived")
     parser.add_argument("--dtype", action="append", choices=DTYPES, help="default: fp32, bf16 and fp16")
     parser.add_argument("--seed", type=int, default=0, help="0 takes each largest sample, and others any, on new data")
@@ -90,6 +92,7 @@ def main():
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     torch.set_num_threads(1)
+    device = open_device(options.device)
     standards = {name: Catalogue().choose(name) for name in options.standard or ["derived"]}
     counts, names = {name: Counter() for name in standards}, set()
     calls = [
@@ -100,7 +103,7 @@ def main():
         for direction in ("forward", "backward")[: 1 + has_gradients]
     ]
     for name, make_call, dtype, direction in calls:
-        results = float_results(make_call, DTYPES[dtype], direction, options.seed)
+        results = float_results(make_call, DTYPES[dtype], direction, options.seed, device)
         known_fault = partial(shown_fault, name, direction, DTYPES[dtype])
         for chosen, standard in standards.items() if results else ():
             names.add(name)

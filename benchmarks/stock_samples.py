@@ -45,7 +45,7 @@ def backward_of(function, args, kwargs):
         leaves[first] = leaves[first].detach().requires_grad_()
         args, kwargs = tree_unflatten(leaves, structure)
         results = [one for one in flatten(function(*args, **kwargs)) if getattr(one, "requires_grad", False)]
-        upstreams = [((torch.arange(one.numel()) * 37 % 61 - 30) / 16).to(one.dtype).view(one.shape) for one in results]
+        upstreams = [((torch.arange(one.numel()) * 37 % 61 - 30) / 16).to(one).view(one.shape) for one in results]
         return torch.autograd.grad(results, leaves[first], upstreams)
 
     return gradients

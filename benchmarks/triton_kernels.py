@@ -1,4 +1,4 @@
-"""How often a standard misjudges real Triton kernels, and mutants of them, run by Triton's interpreter on a CPU.
+"""How often a standard misjudges real Triton kernels, and mutants of them, on a GPU or in Triton's interpreter.
 
 It needs `pip install --no-deps triton==3.9.0 liger-kernel==0.8.7 fla-core==0.6.2 einops==0.8.2`. The published kernels
 count as sound, and the mutants are model-labelled. A mutant is caught if its status is `fail`. It gets the same data
@@ -35,7 +35,8 @@ def write_cases(folder, pattern):
 def run_cases(folder, store, options):
     results = folder / "results.jsonl"
     command = [sys.executable, "-m", "runner", folder, "--import", HERE / "real.py", "--results", results]
-    command += ["--device", "cpu", "-j", options.jobs, "--seed", options.seed, "--standard", options.standard]
+    command += ["--device", options.device, "-j", options.jobs, "--seed", options.seed]
+    command += ["--standard", options.standard]
     environment = {**os.environ, "TRITON_RESULTS": str(store)}
     done = subprocess.run(list(map(str, command)), env=environment, cwd=folder, capture_output=True, text=True)
     if not results.exists():
@@ -48,7 +49,7 @@ def changes_results(store, operator, mutant, dtype):
     wanted = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}[dtype]
     for path in (store / folder_name(operator, mutant)).glob(f"{wanted}-*.pt"):
         sound = store / folder_name(operator, "") / path.name
-        if sound.exists() and not all(map(torch.equal, torch.load(path), torch.load(sound))):
+        if sound.exists() and not all(map(torch.equal, torch.load(path, "cpu"), torch.load(sound, "cpu"))):
             return True
     return False
 
@@ -81,6 +82,7 @@ def rate(part, whole):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, metavar="DIR", help="store the kernels' results here, by input")
+    parser.add_argument("--device", default="cpu", help="cuda compiles the kernels; give each device its own cache")
     parser.add_argument("--standard", default="derived")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-j", "--jobs", type=int, default=1)

@@ -20,7 +20,7 @@ MUTANTS = importlib.import_module("mutants").MUTANTS
 def liger(module, name):
     def call(*args):
         found = importlib.import_module(f"liger_kernel.ops.{module}")
-        if module == "dyt":  # Its backward pass must count the cores of some accelerator.
+        if module == "dyt" and not args[0].is_cuda:  # Its backward pass must count the cores of some accelerator.
             found.infer_device, found.get_npu_core_count = lambda: "npu", lambda: 3
         return getattr(found, f"Liger{name}Function").apply(*args)
 
@@ -68,7 +68,7 @@ def digest(*values):
     for value in values:
         if torch.is_tensor(value):
             total.update(f"{value.dtype}{value.shape}".encode())
-            total.update(value.detach().flatten().contiguous().view(torch.uint8).numpy().tobytes())
+            total.update(value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes())
         else:
             total.update(repr(value).encode())
     return total.hexdigest()[:16]
@@ -98,11 +98,11 @@ class Call:
             path.parent.mkdir(parents=True, exist_ok=True)
             torch.save(compute(*upstream), path.with_suffix(".part"))
             path.with_suffix(".part").replace(path)
-        return torch.load(path)
+        return torch.load(path, map_location=self.args[0].device)
 
     def edit(self):
         edit = MUTANTS[self.operator][self.mutant][:2] if self.mutant else ()
-        importlib.import_module("interpreted").edit_kernels(*edit)
+        importlib.import_module("compiled" if self.args[0].is_cuda else "interpreted").edit_kernels(*edit)
 
     @torch.enable_grad()
     def forward(self):
