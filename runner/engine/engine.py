@@ -16,7 +16,7 @@ from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
-from runner.engine.more_draws import pooled_findings
+from runner.engine.more_draws import with_more_draws
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
@@ -101,7 +101,7 @@ class Engine:
                 run.run(self.options.listing, self._stored(task, run.inputs))
                 self._count_graphs(run, details)
                 if self._can_draw_again(task, run):
-                    run.findings += pooled_findings(run, functools.partial(self._on_another_draw, run))
+                    run = with_more_draws(run, functools.partial(self._on_another_draw, run))
         except LeftOut as left_out:
             if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
                 details["left_out"], run = left_out.kind, None
@@ -177,7 +177,7 @@ class Engine:
     def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
         inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
         run = CaseRun(Calls(inputs, self.device, self.options.guards, None, self.set_phase, self.options.imports))
-        run.run(None)
+        run.run(self.options.listing)
         return run
 
     def _switch(self, inputs: Inputs) -> dict[str, Any]:

@@ -41,10 +41,14 @@ class CaseRun:
         self.warnings: list[CaseWarning] = []
         self.outputs: list[OutputRecord] = []
         self.tied: list[str] = []  # the outputs of a variant that have more than one right value
+        self.op_raised = False
+        self._limits: MismatchLimits | None = None
+        self._of_the_run: list[CaseWarning] = []  # the warnings that do not come from the judge
+        self._if_passed: dict[str, CaseWarning] = {}  # by output
         self._screened = is_screened(self.inputs.case.variant)
 
     def run(self, limits: MismatchLimits | None, stored: Stored | None = None) -> None:
-        variant, unchanged = self.inputs.case.variant, dict[str, CaseWarning]()
+        variant, self._limits = self.inputs.case.variant, limits
         try:
             if self.template.raises is not None:
                 for _ in range(self.template.repeat):
@@ -56,7 +60,7 @@ class CaseRun:
                 self.got |= self.calls.results(call)
                 expectations = self._expect(call)
                 self.warnings += [*expectations.warnings, *doubts(call, expectations)]
-                unchanged = dict(left_alone(expectations))
+                self._if_passed = dict(left_alone(expectations))
                 self._check_assertions(expectations)
                 inquiry = Inquiry(expectations, self.device, stored, self.calls)
                 self.comparisons = [inquiry.of_result(one, self.got) for one in expectations.outputs]
@@ -73,10 +77,16 @@ class CaseRun:
                 self._leave_out_if_unfair(variant, stop)
             self.findings.append(Finding(stop.status, str(stop)))
             self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
+            self.op_raised = isinstance(stop, OpRaised)
+        self._of_the_run = self.warnings
+        self.judge()
+
+    def judge(self) -> None:
+        """It may be called again, once there is more evidence."""
         self.set_phase("judge")
-        self.outputs, warnings = judge_outputs(self.comparisons, limits)
+        self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
         passed = (one["name"] for one in self.outputs if one["status"] == "pass")
-        self.warnings += [*warnings, *(unchanged[name] for name in passed if name in unchanged)]
+        self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
 
     def meets(self, standard: Standard) -> bool:
         """Whether the very results that were judged would pass under another standard."""

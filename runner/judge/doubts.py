@@ -22,7 +22,6 @@ from runner.tensors.formats import Numbers, ulp
 # The warnings that the values alone decide, which `runner judge` therefore works out again.
 OF_WEAK_DATA = frozenset({"golden-constant", "golden-nan", "all-overflow", "vacuous", "wide-allowance"})
 CODES = OF_WEAK_DATA | {"little-valid", "baseline-poor", "baseline-unusable", "no-noise"}
-COARSE = "a result that is a tenth too small would have passed"  # which more draws may put right
 
 _SAMPLE = 509
 _SMALL = 1 << 12  # elements, which take less time to read than to sample
@@ -57,7 +56,7 @@ def doubts_about(
     elif sample.hides_a_plain_error and whole.hides_a_plain_error:
         yield _warning("wide-allowance", "an error of a tenth would have passed" + because)
     elif verdict.resolution > PLAIN_ERROR and whole.hides_a_factor:
-        yield _warning("wide-allowance", COARSE + because)
+        yield _warning("wide-allowance", "a result that is a tenth too small would have passed" + because)
     elif wide:
         yield _warning("wide-allowance", wide, advisory=True)
     if any(one.baseline != "advisory" and not one.arithmetic for one in standards) and (share := sample.baseline_error):

@@ -1,8 +1,11 @@
 """What the judge may ask about an output, beyond its values and its golden's."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from runner.tensors.array import Array
 
@@ -145,6 +148,18 @@ class Evidence:
     def is_meant(self) -> bool:
         """Whether a golden that is constant, tiny or NaN is so because the case asks for such data."""
         return bool(self._ask("is_meant"))
+
+    def pool(self, name: str, arithmetic: str, others: Sequence["Evidence"]) -> None:
+        """Takes in how far the output `name` is off by a factor on other draws. Only chance averages out over those."""
+        draws = [found[0] for one in (self, *others) if (found := one.directions(arithmetic))]
+        draws = [one for one in draws if 0 < one.deviation < math.inf]
+        if draws:
+            weights = [one.deviation**-2 for one in draws]
+            error, _, steady, of_functions = map(float, np.average(draws, 0, weights))
+            pooled = Direction(error, sum(weights) ** -0.5, steady, of_functions)
+            way = f"{100 * abs(error):.2g} % too {'large' if error > 0 else 'small'}"
+            self.known[f"directions {arithmetic}"] = [pooled, *self.directions(arithmetic)]
+            self.known[f"blame {arithmetic}"] = name, f"over {len(draws)} draws of the inputs, `{name}` is {way}"
 
     def find(self, question: str, *arithmetic: str) -> Any:
         """Works out the answer to the method of this name."""

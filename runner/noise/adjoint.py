@@ -14,14 +14,13 @@ from typing import Any
 from runner.dtypes import DType
 from runner.noise import pointwise
 from runner.noise.arithmetic import Arithmetic, Tensor, finite, nearest, sample_of
-from runner.noise.call import Call, as_held, tensors_in
+from runner.noise.call import Call, as_held
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
 from runner.noise.rules import RULES
 from runner.noise.shadow import Shadow
 from runner.noise.sums import Weights, of_additions, of_drift, of_matrix_unit
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 
-_CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
 _COARSEST_FUNCTION = 2.0**-10  # hardware's quick exp and tanh are this good, even for a kernel that works in bf16
 _OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
 _OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated  # the rules of those with an absolute error
@@ -148,11 +147,10 @@ class Rounding:
         dtype = self.stored or arithmetic.working
         self.error = (nearest(values, dtype) - values).nan_to_num_(0, 0, 0)
         self.variance = gaps(values, dtype).square_().mul_((self.error != 0) / 12)
-        self._is_function = step.kind == "rounds" and step.name not in _CORRECTLY_ROUNDED
-        self._may_be_quick = bool(self.stored and self._is_function and not is_wider)
+        self._may_be_quick = bool(self.stored and step.is_function and not is_wider)
         self._factor = 0.0
-        self._smooth = _of_the_library(linear, site, arithmetic) if self._is_function else None
-        if self._is_function:  # which has steps inside
+        self._smooth = _of_the_library(linear, site, arithmetic) if step.is_function else None
+        if step.is_function:  # which has steps inside
             self.variance *= 2
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
         if step.kind == "adds" and step.count:

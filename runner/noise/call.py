@@ -1,23 +1,15 @@
 """One aten call, as a rule sees it."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from runner.dtypes import FP32, FP64, DType
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest
 from runner.noise.shadow import Shadow
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import schema_of
-
-
-def tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
 
 
 def is_inexact(value: Any) -> bool:

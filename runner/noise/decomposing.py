@@ -10,10 +10,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from runner.dtypes import DType
 from runner.noise import pointwise
 from runner.noise.arithmetic import Arithmetic, Tensor
-from runner.noise.call import Rule, parameters_of, tensors_in
+from runner.noise.call import Rule, parameters_of
 from runner.noise.decompositions import DECOMPOSITIONS, aten
 from runner.noise.rules import RULES
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, decomposition_of, operator_name, schema_of, unwatched
 
 NUMBERS = frozenset({"item", "__float__", "__complex__"})  # the methods by which one value leaves torch

@@ -13,12 +13,10 @@ from typing import Any
 from runner.dtypes import DType
 from runner.noise.adjoint import Linearised, Site, stacked
 from runner.noise.arithmetic import Tensor, nearest, sample_of
-from runner.noise.call import tensors_in
 from runner.noise.record import Change, Label, Slot, Step
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 
 _RANGES = torch.tensor([0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997], dtype=torch.float64)
-_ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
 _MASKING = frozenset({"where", "masked_fill"})
 
 
@@ -150,7 +148,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
         yield part("tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
         if (place := int(places.argmax())) < length - 1:
             yield part("index", places.max(), axis, place, place + 1)
-    if step.kind == "rounds" and step.name not in _ARITHMETIC and step.operands and values.numel() >= 256:
+    if step.is_function and step.operands and values.numel() >= 256:
         argument = stacked([list(tensors_in(linear.arguments[index]))[-1] for index in site.indices])
         if argument.shape == values.shape and argument.is_floating_point():
             edges = sample_of(argument, 4096).nan_to_num(0, 0, 0).quantile(_RANGES)

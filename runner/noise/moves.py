@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from runner.noise.arithmetic import Tensor, Variance, square, total
-from runner.noise.call import Call, is_inexact, tensors_in
+from runner.noise.call import Call, is_inexact
 from runner.noise.pointwise import moved
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 
 _ADDRESSES = frozenset(
     {"index", "indices", "mask", "condition", "offsets", "repeats"}

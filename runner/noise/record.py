@@ -10,16 +10,17 @@ from runner.dtypes import BF16, DType, dtype_named
 from runner.expr.evaluate import STEP_FILE
 from runner.noise import pointwise, sums
 from runner.noise.arithmetic import Arithmetic, Tensor
-from runner.noise.call import Rule, as_held, is_inexact, parameters_of, tensors_in
+from runner.noise.call import Rule, as_held, is_inexact, parameters_of
 from runner.noise.decomposing import Decomposing
 from runner.noise.decompositions import DECOMPOSITIONS, SPELT_OUT, aten
 from runner.noise.rules import ROUNDING_NOTHING, exact
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import next_autograd_number, running_autograd_node, sequence_number_of, unwatched
 from runner.tensors.trail import is_users
 
 Change = Callable[["Step", list[Any]], Any]  # gives a step's result from its arguments, in place of its function
 
+_CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
 _JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
 _ADDING = (sums.summed, sums.weighted, sums.matrix_product, sums.convolution, sums.convolution_backward, sums.bags)
 
@@ -66,6 +67,11 @@ class Step:
     count: int = 1
     of_products: bool = True  # its terms are, so a matrix unit may add them
     axes: tuple[int, ...] = ()
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it is one of a library's, such as exp, which has steps and an error of its own."""
+        return self.kind == "rounds" and self.name not in _CORRECTLY_ROUNDED
 
     @property
     def operands(self) -> list[int]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Variance, at_least, square, total
-from runner.noise.call import Call, is_inexact, tensors_in
+from runner.noise.call import Call, is_inexact
 from runner.noise.decompositions import DECOMPOSITIONS
 from runner.noise.rules import MOVING
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name, set_deterministic
 
 _DRAWS = 8

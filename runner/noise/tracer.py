@@ -9,13 +9,13 @@ from runner.dtypes import DType
 from runner.errors import describe
 from runner.noise import algebra, sums
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, is_whole, square, total
-from runner.noise.call import Call, Rule, is_inexact, tensors_in
+from runner.noise.call import Call, Rule, is_inexact
 from runner.noise.decomposing import NUMBERS, Decomposing
 from runner.noise.decompositions import JUMPING
 from runner.noise.rules import BESIDE_STEPS, MOVING, ROUNDING_NOTHING
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import running_autograd_node, unwatched
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from runner.noise.call import tensors_in
 from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name
 
 _LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more equal terms than this one after another

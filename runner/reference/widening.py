@@ -16,7 +16,7 @@ from typing import Any
 from runner.dtypes import DType, dtype_named
 from runner.expr.evaluate import STEP_FILE
 from runner.tensors.definitions import marked_dtype, widened_from
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_functions import working_in
 from runner.tensors.torch_private import is_wrapped, unwatched, was_written
 from runner.tensors.trail import is_users
@@ -75,14 +75,6 @@ def _as_written(func: Any, args: Any, kwargs: Any, device: torch.device | None =
     return func(*_mapped(args, narrow), **{key: _mapped(value, narrow) for key, value in kwargs.items()})
 
 
-def _tensors_in(values: Any) -> Iterator[Tensor]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from _tensors_in(value)
-
-
 def _is_caching() -> bool:
     """Whether a function that is running is memoised, or stores into a global."""
     frame: FrameType | None = sys._getframe(1)
@@ -114,7 +106,7 @@ class Widening(torch.overrides.TorchFunctionMode):
             return dtype_as_written(args[0])
         if name == "data_ptr":
             raise NeedsRealDtypes
-        if self._is_for_a_cache(_tensors_in((*args, *kwargs.values()))):
+        if self._is_for_a_cache(tensors_in((*args, *kwargs.values()))):
             with working_in(torch.float32):
                 return _mapped(func(*args, **kwargs), self._keep)
         if name in _OF_THE_DTYPE or (name == "type" and len(args) == 1 and not kwargs):

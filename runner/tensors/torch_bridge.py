@@ -3,6 +3,8 @@
 import functools
 import os
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ if "torch" not in sys.modules:  # with torch_npu installed and CANN absent, auto
 
 import torch
 
-__all__ = ["from_tensor", "to_tensor", "torch", "torch_dtype"]
+__all__ = ["from_tensor", "tensors_in", "to_tensor", "torch", "torch_dtype"]
 
 _PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
@@ -63,3 +65,12 @@ def to_tensor(array: Array) -> torch.Tensor:
         plain = {1: np.uint8, 2: np.int16, 4: np.int32}[dtype.itemsize]
         return torch.from_numpy(codes.view(plain)).view(torch_dtype(dtype))
     return torch.from_numpy(codes)
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    """Those in lists and tuples, however deep."""
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)

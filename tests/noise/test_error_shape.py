@@ -90,16 +90,47 @@ def test_an_error_of_twice_the_resolution_fails(run_cases, dtype, store, formula
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.0012, "fail")])
-def test_a_scalar_is_judged_on_several_draws(run_cases, factor, status):
-    (record,) = run_cases(f"""
+def test_a_scalar_is_judged_on_several_draws(run_cases, cli, factor, status):
+    case = f"""
         op: (x * y).float().square().mean() * {factor}
         dtype: bf16
         inputs: {{x: [2000], y: [2000]}}
         golden: (x * y).square().mean()
         outputs: {{out: {{dtype: fp32}}}}
-    """)
+    """
+    (record,) = run_cases(case, "--dump", "dumps", "--dump-all")
     assert record["status"] == status
-    assert ("draws of the inputs" in record["message"]) == (status == "fail")
+    assert [text.startswith("over 8 draws") for _, text in blamed(record)] == [True] * (status == "fail")
+    assert cli("judge", "dumps").code == (status == "fail")
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [("loss * torch.nan", "fail"), ("x.zero_(); loss", "fail"), ("1 / 0", "error")]
+)
+def test_a_later_draw_that_goes_wrong_decides_the_case(write, run_cases, fault, status):
+    *before, result = fault.split("; ")
+    write(
+        f"later_{status}{len(before)}.py",
+        f"""
+        import itertools, torch
+        calls = itertools.count()
+        def loss(x, y):
+            loss = (x * y).float().square().mean()
+            if next(calls) < 3:
+                return loss
+            {"".join(before)}
+            return {result}
+        """,
+    )
+    case = f"""
+        op: later_{status}{len(before)}.loss(x, y)
+        dtype: bf16
+        inputs: {{x: [2000], y: [2000]}}
+        golden: (x * y).square().mean()
+        outputs: {{out: {{dtype: fp32}}}}
+    """
+    (record,) = run_cases(case, "--import", f"later_{status}{len(before)}.py")
+    assert (record["status"], "this is draw 4 of the inputs" in record["message"]) == (status, True)
 
 
 def test_a_dump_keeps_the_shape_and_the_step(run_cases, cli, folder):
