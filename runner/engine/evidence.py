@@ -14,8 +14,10 @@ from runner.engine.calls import Calls
 from runner.errors import CaseStopped
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Blame, Evidence
-from runner.noise.examination import Examination
+from runner.noise.blame import blame
+from runner.noise.budget import Budget
 from runner.noise.record import Unrecordable
+from runner.noise.search import Search
 from runner.reference.actual import compared
 from runner.reference.conditioning import Conditioning
 from runner.reference.expected import Expected, ExpectedOutputs
@@ -63,8 +65,8 @@ class Inquiry:
             self._blames[backward] = None
             others = [one for one in self._results if one[0].ref.is_gradient == backward and one[0] is not expected]
             with _examining():
-                examination = self.noises.examination([(expected, actual), *others], arithmetic)
-                self._blames[backward] = examination.blame() if examination else None
+                budget = self.noises.budget([(expected, actual), *others], arithmetic)
+                self._blames[backward] = blame(budget) if budget else None
         return self._blames[backward]
 
     def comparison(self, expected: Expected, actual: Array, dtype: DType) -> Comparison:
@@ -78,7 +80,7 @@ class _OfOutput(Evidence):
     def __init__(self, inquiry: Inquiry, expected: Expected, actual: Array, dtype: DType) -> None:
         super().__init__()
         self._inquiry, self._expected, self._actual, self._dtype = inquiry, expected, actual, dtype
-        self._examinations: dict[str, Examination | None] = {}
+        self._budgets: dict[str, Budget | None] = {}
         self.arithmetics = inquiry.noises.arithmetics(expected)
         self.names_steps = bool(inquiry.expectations.template.baseline.rounded_steps)
 
@@ -113,11 +115,12 @@ class _OfOutput(Evidence):
             inquiry.set_phase("judge")
 
     def _examined(self, question: str, arithmetic: str) -> Any:
-        noises, known = self._inquiry.noises, self._examinations
+        noises, known = self._inquiry.noises, self._budgets
         with _examining():
             if arithmetic not in known:
-                known[arithmetic] = noises.examination([(self._expected, self._actual)], arithmetic)
-            return known[arithmetic] and getattr(known[arithmetic], question)()
+                known[arithmetic] = noises.budget([(self._expected, self._actual)], arithmetic)
+            budget = known[arithmetic]
+            return budget and getattr(Search(budget) if question == "directions" else budget, question)()
         return None
 
 

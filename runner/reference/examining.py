@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.errors import CaseStopped
 from runner.noise.adjoint import Linearised
-from runner.noise.examination import Examination, Observed
+from runner.noise.budget import Budget, Observed
 from runner.noise.record import Recorder, Unrecordable
 from runner.reference import large_noise
 from runner.reference.expected import Expected, ExpectedOutputs
@@ -31,9 +31,7 @@ class Examiner:
         self.expectations = expectations
         self._records: dict[Trace, tuple[Linearised, dict[OutputRef, int]] | None] = {}
 
-    def examination(
-        self, results: Sequence[tuple[Expected, Array, Array]], how: Trace, size: int
-    ) -> Examination | None:
+    def budget(self, results: Sequence[tuple[Expected, Array, Array]], how: Trace, size: int) -> Budget | None:
         """Of these results with their noise, or of their first elements. `size` counts those in the golden's steps."""
         if how not in self._records:
             self._records[how] = self._recorded(how, size)
@@ -42,7 +40,7 @@ class Examiner:
         linear, slots = found
         observed = [_observed(linear, slots[one[0].ref], *one) for one in results if one[0].ref in slots]
         observed = [one for one in observed if one.judged.any()]
-        return Examination(linear, how.arithmetic, observed) if observed else None
+        return Budget(linear, how.arithmetic, observed) if observed else None
 
     def _recorded(self, how: Trace, size: int) -> tuple[Linearised, dict[OutputRef, int]] | None:
         """The record must give the golden's own values, as a part cut along the wrong axis would not."""

@@ -8,7 +8,7 @@ from runner.dtypes import BF16, FP16, FP32, FP64, DType
 from runner.errors import CaseStopped
 from runner.measure.evidence import NoNoise
 from runner.noise.arithmetic import Arithmetic
-from runner.noise.examination import Examination
+from runner.noise.budget import Budget
 from runner.reference import large_noise
 from runner.reference.examining import Examiner
 from runner.reference.expected import Expected, ExpectedOutputs
@@ -52,7 +52,7 @@ class Noises:
         deviations = head[expected.ref].deviations if head else None
         return None if deviations is None else self.expectations.site.array(deviations.reshape(-1))
 
-    def examination(self, results: Sequence[tuple[Expected, Array]], kind: str) -> Examination | None:
+    def budget(self, results: Sequence[tuple[Expected, Array]], kind: str) -> Budget | None:
         """Of the first result, with those others that share its arithmetic. Each must be a float of 16 bits or more."""
         how = self._how(results[0][0], kind)
 
@@ -66,7 +66,7 @@ class Noises:
         if how.arithmetic.golden_rounds or not fits(*results[0]):
             return None
         with_noise = [(*one, self.noise(one[0], kind)) for one in results if fits(*one)]
-        return self._examiner.examination(with_noise, how, self._traced(results[0][0], how).elements)
+        return self._examiner.budget(with_noise, how, self._traced(results[0][0], how).elements)
 
     def noisiest_step(self, expected: Expected, kind: str) -> str:
         return self._traced(expected, replace(self._how(expected, kind), explains=True)).cause

@@ -1,0 +1,58 @@
+"""Names the step of the golden whose mistake explains an error, where the evidence is clear."""
+
+from typing import Any
+
+from runner.measure.evidence import Blame
+from runner.noise.budget import Budget
+from runner.noise.record import Label
+from runner.noise.search import Fit, Search, are_alike
+
+_TRIES, _REFINED = 24, 6
+_EXPLAINS = 0.9  # of the error beyond the noise, for a step to be blamed
+_USUAL, _CLEAR = 1.5, 6  # deviations: of an error that is only noise, and of one that is worth blaming a step for
+
+
+def blame(budget: Budget) -> Blame | None:
+    """The mistake that explains the error, if one does so clearly."""
+    if (site := budget.ruinous) and (label := site.step.label) and budget.harm() > 2:
+        return Blame(label.step, f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much")
+    search = Search(budget)
+    fits = [search.refitted(fit) for fit in search.fits(_TRIES)]
+    if budget.results[0].name.startswith("grad."):  # whose forward pass was right
+        fits = [fit for fit in fits if fit.mistake.label and fit.mistake.label.is_gradient] or fits
+    fits += [search.whole] if len(budget.results) == 1 else []
+    for fit in sorted(fits, key=lambda fit: -fit.gain)[:_REFINED]:
+        fits += search.nearby(fit)
+    total = float(budget.error.square().sum())
+    if not fits or budget.count < 8:
+        return None
+    left = max(total - max(fit.gain for fit in fits), 1e-9 * total) / budget.count
+    ranked = sorted(fits, key=lambda fit: 3 * left * fit.mistake.freedom - fit.gain)
+    best = ranked[0]
+    beyond_noise = total - min(_USUAL**2 * budget.count, total)
+    if best.gain < _EXPLAINS * beyond_noise or best.gain <= _CLEAR**2 * left:
+        return None
+    as_good = [fit for fit in ranked if fit.gain >= best.gain - 9 * left]
+    alike = [fit for fit in as_good if are_alike(fit, best)]
+    if {fit.step for fit in as_good} - {fit.step for fit in alike}:
+        return None
+    chosen = max(alike, key=_plainness)
+    if (label := chosen.mistake.label) is None:
+        return None
+    others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
+    also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
+    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also)
+
+
+def _plainness(fit: Fit) -> tuple[Any, ...]:
+    """Of mistakes that look the same: one that is all or nothing, then one in a step's own value, then the latest."""
+    mistake = fit.mistake
+    is_whole = not mistake.has_size or (mistake.family in ("tail", "index", "term") and abs(fit.size + 1) < 0.1)
+    is_inner = mistake.family == "term" or bool(mistake.label and mistake.label.is_inner)
+    return is_whole, -mistake.freedom, not is_inner, mistake.position
+
+
+def _name(label: Label) -> str:
+    name = f"`{label.step}`" if label.is_named else f"the step at {label.step}"
+    name = f"a value inside {name}" if label.is_inner and not label.is_gradient else name
+    return f"the gradient through {name}" if label.is_gradient else name

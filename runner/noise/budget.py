@@ -1,0 +1,202 @@
+"""Sets a result's error beside the exact noise of the golden's steps, as a whole and along any one direction."""
+
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runner.dtypes import DType
+from runner.measure.evidence import MANY, Direction
+from runner.noise.adjoint import Linearised, Rounding, Site, beyond_chance, gaps, roundings
+from runner.noise.arithmetic import Arithmetic, Tensor, nearest, sample_of
+from runner.noise.mistakes import adding, rounded_to
+from runner.noise.record import Change
+from runner.tensors.torch_bridge import torch
+
+_PROBES = 2  # passes from random signs
+UNSEEN = 16  # a step that would add this many times the error that is left is evidently not rounded
+_UNLIKELY = 1e-6  # the chance that all of a stored step's roundings happen to be that small
+_WORST = 8  # elements, whose noise is worked out exactly
+
+
+class Observed(NamedTuple):
+    """One result beside its slot in the record. The tensors are flat, and `judged` masks the elements that count."""
+
+    name: str
+    slot: int
+    dtype: DType
+    actual: Tensor
+    noise: Tensor  # each element's rough deviation
+    judged: Tensor
+
+
+class Budget:
+    """Of one result, or of several that one mistake is to explain together. `error` is in units of the noise."""
+
+    def __init__(self, linear: Linearised, arithmetic: Arithmetic, results: Sequence[Observed]) -> None:
+        self.linear, self.arithmetic, self.results = linear, arithmetic, results
+        self.slots = [one.slot for one in results]
+        self.golden, self.own, self.noise, self.scale, self.plain_error = map(
+            torch.cat, zip(*(_measures(linear, one) for one in results), strict=True)
+        )
+        self.error = self.plain_error * self.scale
+        self.count = sum(int(one.judged.sum()) for one in results)
+
+    def harm(self) -> float:
+        """What a step that the kernel evidently stores costs, beside what rounding the inputs and the result does."""
+        if (site := self.ruinous) is None:
+            return 0
+        # A step whose roundings only happen to lean one way in a long sum is no worse than any other.
+        # Nor is underflow a fault of the kernel's steps.
+        rounding = self._roundings[site]
+        is_normal = site.values.abs() >= (rounding.stored or self.arithmetic.working).tiny
+        by_chance = statistics.fmean(rounding.energy(self.adjoints(one)[site] * is_normal) for one, _ in self.probes)
+        cost = min(float(self.plain_error.square().sum()), 4 * by_chance)
+        unavoidable = (self.linear.moved_by_inputs(self.slots).square() + self.own)[self.scale > 0].sum()
+        return math.sqrt(cost / float(unavoidable))
+
+    def excess(self) -> float:
+        """The error's size, beside the exact noise of storing each of the golden's steps; 0 if none may be."""
+        total, least = (
+            float(self.error.square().sum()),
+            sum(self._energies.values()) + float(self.scale.square() @ self.own),
+        )
+        expected = (self._expected if total > least else least) if self.arithmetic.stored else math.inf
+        for site, rounding in self._roundings.items() if total > expected else ():  # its constants may be rounded too
+            for change in filter(torch.any, rounding.constants):
+                expected += float(
+                    (self.linear.changed(self.slots, adding(site, change.clone)(1)) * self.scale).square().sum()
+                )
+        return math.sqrt(total / expected)
+
+    @functools.cached_property
+    def _expected(self) -> float:
+        """The squared error of a kernel that rounds wherever it may."""
+        of_steps = sum(self._energies.values())
+        of_jumps = float((self.noise * self.scale).square().sum()) if self.linear.record.has_jumps else 0
+        return max(of_steps, of_jumps, float((self._eager * self.scale).square().sum())) + float(
+            self.scale.square() @ self.own
+        )
+
+    @functools.cached_property
+    def _is_varied(self) -> bool:
+        """Whether the error shows how noisy the kernel is, which that of a few values, however repeated, cannot."""
+        return len(sample_of(self.golden[self.golden != 0], 4096).unique()) >= MANY
+
+    @functools.cached_property
+    def _energies(self) -> dict[Site, float]:
+        """The squared error that each site's rounding adds."""
+        return {
+            site: statistics.fmean(rounding.energy(found[site]) for _, found in self.probes)
+            for site, rounding in self._roundings.items()
+            if site in self.probes[0][1]
+        }
+
+    @functools.cached_property
+    def _eager(self) -> Tensor:
+        """The error of a kernel that stores every step that it may."""
+        changes: dict[int, Change] = {}
+        for site, rounding in self._roundings.items():
+            changes |= rounded_to(site, rounding.stored) if rounding.stored else {}
+        return self.linear.changed(self.slots, changes)
+
+    @functools.cached_property
+    def ruinous(self) -> Site | None:
+        """An error that is as large as the golden is not of a ruined result, but of one that cancels to nothing."""
+        stored, total = self.arithmetic.stored, float(self.plain_error.square().sum())
+        if (
+            not stored
+            or self.count < MANY
+            or not stored.eps**2 < total / float(self.golden.square().sum() + 1e-300) < 1
+        ):
+            return None
+        roundings = self._roundings
+        pulls = {
+            site: float(adjoint.flatten() @ roundings[site].error.flatten())
+            for site, adjoint in self.adjoints(self.plain_error).items()
+            if site in roundings and roundings[site].stored and not site.step.held_in
+        }
+        for site in sorted(pulls, key=lambda site: -pulls[site])[:2]:
+            effect = self.linear.changed(self.slots, rounded_to(site, stored))
+            if float((self.plain_error - effect * (self.scale > 0)).square().sum()) < total / 2:
+                return site
+        return None
+
+    def confirmed_noise(self) -> tuple[float, Tensor]:
+        """A factor for the rough noise as a whole, and the least noise of each element, with all that its terms share.
+
+        That is exact for the few elements that are furthest off. The others get the error of storing every step.
+        """
+        least, rough = self._eager.abs(), float(self.scale.square() @ (self.noise.square() + self.own))
+        worst = (self.plain_error.abs() / (self.noise.square() + self.own).sqrt()).topk(min(_WORST, self.count))[1]
+        for place in worst.tolist():
+            least[place] = max(float(least[place]), self._deviation_of(place))
+        return math.sqrt(max(self._expected / rough, 1)) if self.count >= MANY else 1, least
+
+    def _deviation_of(self, place: int) -> float:
+        weights = torch.zeros_like(self.golden)
+        weights[place] = 1
+        found = self.adjoints(weights)
+        return math.sqrt(sum(one.energy(found[site]) for site, one in self._roundings.items() if site in found))
+
+    @functools.cached_property
+    def _roundings(self) -> dict[Site, Rounding]:
+        return roundings(self.linear, self.slots, self.arithmetic, self.results[0].dtype)
+
+    def adjoints(self, weights: Tensor) -> dict[Site, Tensor]:
+        return self.linear.adjoints(self.slots, weights)
+
+    @functools.cached_property
+    def probes(self) -> list[tuple[Tensor, dict[Site, Tensor]]]:
+        source = torch.Generator().manual_seed(0)
+        signs = (torch.randint(2, (_PROBES, len(self.golden)), generator=source) * 2.0 - 1).double() * (self.scale > 0)
+        return [(one, self.adjoints(one * self.scale)) for one in signs]
+
+    def along(self, direction: Tensor, freedom: int = 1) -> Direction:
+        """The error along a direction, beside what rounding does along it. `freedom` numbers were fitted to choose it."""
+        length = float(direction.norm())
+        if not length:
+            return Direction(0, math.inf, 0, 0)
+        unit = direction / length
+        along, weights = float(unit @ self.error), unit * self.scale
+        rest = self.error - along * unit
+        left = float(rest.square().sum())
+        variance, factor = float(weights.square() @ self.own), 0.0
+        steady = beyond_chance(float(weights @ (nearest(self.golden, self.results[0].dtype) - self.golden)), variance)
+        expected, leans = float(self.scale.square() @ self.own), [float(signs @ unit) for signs, _ in self.probes]
+        for site, adjoint in self.adjoints(weights).items():
+            if rounding := self._roundings.get(site):
+                own, *overlaps = rounding.overlaps(adjoint, [adjoint, *(found[site] for _, found in self.probes)])
+                effect = rounding.effect(adjoint, own)
+                parts = zip(leans, overlaps, strict=True)  # what is left of its energy, aside from this direction
+                energy = max(
+                    self._energies[site] + statistics.fmean(lean * (lean * own - 2 * one) for lean, one in parts), 0
+                )
+                share = min(UNSEEN * left / energy, 1) if energy and rounding.stored and self._is_varied else 1
+                expected += energy
+                variance += share * effect.variance
+                steady += effect.steady
+                factor += effect.of_factor**2
+        # A kernel with other steps than the golden's may be noisier than they are, and its other errors show that.
+        variance = max(variance * max(left / expected, 1), float(unit.square() @ rest.square()))
+        if self.linear.record.has_jumps:  # which only the rough noise knows of
+            variance = max(variance, float((weights * self.noise).square().sum()))
+        along = math.copysign(math.sqrt(max(along**2 - 2 * (freedom - 1) * variance, 0)), along)
+        return Direction(
+            along / length,
+            math.sqrt(variance) / length,
+            steady / length,
+            math.sqrt(factor) / length,
+        )
+
+
+def _measures(linear: Linearised, result: Observed) -> tuple[Tensor, ...]:
+    """The golden, the variance of its own rounding, the noise, each element's weight, and the error."""
+    judged, noise = result.judged, result.noise.nan_to_num(0, 0, 0)
+    golden = torch.where(judged, linear.flat([result.slot]), 0)
+    own = gaps(golden, result.dtype).square_().div_(12)
+    # No element counts for far more than the rest: a real kernel's noise is not that of the golden's steps.
+    variance = noise.square() + own
+    scale = judged / (variance + variance[judged].median() / 16).sqrt()
+    return golden, own, noise, scale.nan_to_num_(0, 0, 0), torch.where(judged, result.actual - golden, 0)

@@ -1,0 +1,154 @@
+"""Tests a result's error along the directions in which a mistake in one step would push it.
+
+Rounding leans no way, and a mistake does. So an error far smaller than any one element's noise can still show.
+"""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.measure.evidence import MANY, Direction
+from runner.noise.arithmetic import Tensor
+from runner.noise.budget import UNSEEN, Budget
+from runner.noise.mistakes import Mistake, factor_of_the_result, mask_mistakes, mistakes_at
+from runner.noise.record import Label
+from runner.tensors.torch_bridge import torch
+
+_PROMISING = 3.5  # deviations; a mistake that the quick guess puts below this is not looked at
+_BY_CHANCE = 4.5  # deviations, which the best of the mistakes may reach in a sound result; no closer look is needed
+_TRIES = 6
+_SAME_DIRECTION = 0.995  # the cosine beyond which two mistakes cannot be told apart
+_LINEAR = 1e-6  # a relative change whose effect is in proportion
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A mistake, with the direction in which it moves the result, in units of each element's noise."""
+
+    mistake: Mistake
+    direction: Tensor
+    size: float
+    gain: float  # how much of the squared error it explains
+
+    @property
+    def step(self) -> str:
+        return self.mistake.label.step if self.mistake.label else ""
+
+
+class Search:
+    """For the mistakes that fit an error."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+
+    def directions(self) -> list[Direction]:
+        """That of a factor of the whole result, and then those of the few mistakes that fit best."""
+        whole = self.whole
+        found = [self.budget.along(whole.direction)]
+        level = math.sqrt(float(self.budget.error.square().sum()) / self.budget.count)
+        fits = self.fits(_TRIES, [whole]) if self.budget.count > 1 else []
+        found += [
+            self.budget.along(fit.direction, fit.mistake.freedom)
+            for fit in fits
+            if math.sqrt(fit.gain) > _BY_CHANCE * level
+        ]
+        return found + self._outlier(level)
+
+    def _outlier(self, level: float) -> list[Direction]:
+        """The worst element, if it stands out. A kernel that is accurate everywhere else has no excuse for it."""
+        place = int(self.budget.error.abs().argmax())
+        if (
+            not self.budget.arithmetic.stored
+            or self.budget.count < MANY
+            or abs(float(self.budget.error[place])) < 2 * _PROMISING * level
+        ):
+            return []
+        alone = torch.zeros_like(self.budget.error)
+        alone[place] = 1
+        found = self.budget.along(alone)
+        rough = (
+            self.budget.noise * self.budget.scale
+        ).square()  # which allows for other algebra, as the exact noise does not
+        left = float(self.budget.error.square().sum() - self.budget.error[place] ** 2)
+        least = float(rough[place]) * min(UNSEEN * left / float(rough.sum() + 1e-300), 1)
+        return [found._replace(deviation=max(found.deviation, math.sqrt(least)))]
+
+    @functools.cached_property
+    def whole(self) -> Fit:
+        return self._fit(
+            factor_of_the_result(Label(self.budget.results[0].name, is_named=True)),
+            self.budget.golden * self.budget.scale,
+        )
+
+    def _guesses(self) -> Iterator[Mistake]:
+        level = (self.budget.error.square().sum() / self.budget.count).sqrt().clamp_min(1e-300)
+        for site, adjoint in self.budget.adjoints(self.budget.error / level * self.budget.scale).items():
+            if site.step.name not in ("input", "store"):
+                yield from mistakes_at(
+                    self.budget.linear, site, [adjoint, *(found[site] for _, found in self.budget.probes)]
+                )
+
+    def fits(self, tries: int, known: list[Fit] | None = None) -> list[Fit]:
+        """The most promising mistakes, a few of each family. With `known`, each must have a direction of its own."""
+        least = min(_PROMISING, math.sqrt(self.budget.count) / 2)
+        guesses = sorted((one for one in self._guesses() if one.promise > least), key=lambda one: -one.promise)
+        families, fits = Counter[str](), list[Fit]()
+        for mistake in (*mask_mistakes(self.budget.linear), *guesses):
+            families[mistake.family] += 1
+            if families[mistake.family] > max(tries // 3, 2) or families.total() - families["mask"] > 4 * tries:
+                continue
+            fit = self._made(mistake)
+            others = () if known is None else (*known, *fits)
+            is_new = not any(are_alike(fit, one) for one in others)
+            fits += [fit] if fit.gain > 0 and is_new else []
+        return fits
+
+    def _fit(self, mistake: Mistake, direction: Tensor) -> Fit:
+        along, length = float(direction @ self.budget.error), float(direction @ direction)
+        size = along / length if length else 0.0
+        return Fit(mistake, direction, size, along * size)
+
+    def nearby(self, fit: Fit) -> list[Fit]:
+        """Better forms of a mistake, since the quick guess finds only roughly where a tail starts."""
+        better: list[Fit] = []
+        for way in (-1, 1):
+            best = fit
+            while best.mistake.longer and (other := best.mistake.longer(way)):
+                tried = self.refitted(self._made(other))
+                if tried.gain <= best.gain:
+                    break
+                best = tried
+            better += [] if best is fit else [best]
+        return better
+
+    def _made(self, mistake: Mistake) -> Fit:
+        step = _LINEAR if mistake.has_size else 1
+        return self._fit(
+            mistake, self.budget.linear.changed(self.budget.slots, mistake.changes(step)) / step * self.budget.scale
+        )
+
+    def refitted(self, fit: Fit) -> Fit:
+        """A large mistake's effect is not in proportion, so it is made at its fitted size, and that size corrected."""
+        total = float(self.budget.error.square().sum())
+        if fit is self.whole:
+            return fit
+        if not fit.mistake.has_size:
+            return Fit(
+                fit.mistake, fit.direction, 1, max(total - float((self.budget.error - fit.direction).square().sum()), 0)
+            )
+        best, size = fit, fit.size
+        for _ in range(4 if abs(fit.size) > 0.01 and fit.gain > 0.3 * total else 0):
+            secant = self._fit(
+                fit.mistake,
+                self.budget.linear.changed(self.budget.slots, fit.mistake.changes(size)) / size * self.budget.scale,
+            )
+            best, size = max(best, secant, key=lambda one: one.gain), secant.size
+            if not size:
+                break
+        return best
+
+
+def are_alike(one: Fit, other: Fit) -> bool:
+    return abs(float(torch.cosine_similarity(one.direction, other.direction, 0, 1e-300))) > _SAME_DIRECTION
