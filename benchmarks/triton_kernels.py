@@ -37,7 +37,7 @@ def run_cases(folder, store, options):
     command = [sys.executable, "-m", "runner", folder, "--import", HERE / "real.py", "--results", results]
     command += ["--device", options.device, "-j", options.jobs, "--seed", options.seed]
     command += ["--standard", options.standard]
-    environment = {**os.environ, "TRITON_RESULTS": str(store)}
+    environment = {**os.environ, "TRITON_RESULTS": str(store), "TRITON_INTERPRET": str(int(options.device == "cpu"))}
     done = subprocess.run(list(map(str, command)), env=environment, cwd=folder, capture_output=True, text=True)
     if not results.exists():
         sys.exit(done.stdout + done.stderr)

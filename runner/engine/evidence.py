@@ -120,7 +120,9 @@ class _OfOutput(Evidence):
             if arithmetic not in known:
                 known[arithmetic] = noises.budget([(self._expected, self._actual)], arithmetic)
             budget = known[arithmetic]
-            return budget and getattr(Search(budget) if question == "directions" else budget, question)()
+            if budget and question == "directions":
+                return Search(budget).directions()
+            return budget and getattr(budget.tightened if question == "excess" else budget, question)()
         return None
 
 

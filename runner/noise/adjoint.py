@@ -7,7 +7,7 @@ the weights tells how much each rounding counts, and no rule is needed for how e
 import contextlib
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from runner.noise.sums import Weights, of_additions, of_drift, of_matrix_unit
 from runner.tensors.torch_bridge import tensors_in, torch
 
 _COARSEST_FUNCTION = 2.0**-10  # hardware's quick exp and tanh are this good, even for a kernel that works in bf16
-_OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
+OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
 _OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated  # the rules of those with an absolute error
 _GATES = {"sigmoid": 1.1, "silu": 12}  # the largest value that is lost, times the format's largest number
 
@@ -179,6 +179,12 @@ class Rounding:
     def energy(self, adjoint: Tensor) -> float:
         return self.overlaps(adjoint, [adjoint])[0]
 
+    def freedom(self, adjoints: Sequence[Tensor]) -> float:
+        """Roughly how many independent roundings matter, from the adjoints of random signs."""
+        shares = torch.stack([adjoint.square() for adjoint in adjoints]).sum(0) * self.variance
+        most = shares.count_nonzero() if self._groups is None else self._groups.max() + 1
+        return min(float(most), (1 + 2 / len(adjoints)) / float((shares / shares.sum()).square().sum()))
+
     def overlaps(self, adjoint: Tensor, others: Sequence[Tensor]) -> list[float]:
         """The covariance of the weighted sum that has this adjoint with each of some others."""
         weighted = (adjoint * self.variance).flatten()
@@ -197,7 +203,7 @@ class Rounding:
         of_factor = of_scale * _COARSEST_FUNCTION if self._may_be_quick else 0
         steady = beyond_chance(known, variance) + sum(map(abs, of_constants))
         steady += 0 if self._smooth is None else 2 * float(flat.abs() @ self._smooth.flatten())
-        variance *= 1 if self.stored else _OTHER_ALGEBRA**2
+        variance *= 1 if self.stored else OTHER_ALGEBRA**2
         return Effect(variance, steady + of_scale * self._factor, of_factor)
 
 
@@ -250,18 +256,23 @@ def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
     return changes
 
 
-def roundings(linear: Linearised, slots: Sequence[int], arithmetic: Arithmetic, dtype: DType) -> dict[Site, Rounding]:
+def roundings(
+    linear: Linearised, slots: Sequence[int], arithmetic: Arithmetic, dtype: DType, unstored: Collection[Site] = ()
+) -> dict[Site, Rounding]:
     """Of the sites behind one result, which the kernel gives in `dtype`.
 
     Positions and tables are worked out in full precision, and narrowed only to meet data. A result that is wider than
     the stored dtype is not narrowed from its last sum on, or there would be no point in its width.
     """
-    steps, narrow = linear.record.steps, set[int]()
+    steps, narrow, reached = linear.record.steps, set[int](), set[int]()
     wanted, before_a_sum, meets_data = set(slots), set[int](), set[int]()
+    has_writes = linear.record.has_writes
     size = min(linear.values[slot].numel() for slot in slots)
     is_wider = arithmetic.stored is not None and dtype.bits > arithmetic.stored.bits
     for index, step in reversed(list(enumerate(steps))):
         results = set(step.results)
+        if has_writes or results & wanted:  # a write may reach the result through any view
+            reached.add(index)
         if step.kind == "write" or results & wanted:
             wanted.update(step.operands)
             is_early = bool(results & before_a_sum)
@@ -274,7 +285,8 @@ def roundings(linear: Linearised, slots: Sequence[int], arithmetic: Arithmetic, 
             narrow.update([index] if (step.from_data or results & meets_data) and not is_last_sum else ())
             if is_last_sum:
                 narrow.difference_update(later for later in list(narrow) if later > index)
-    keys = [(site, not narrow.isdisjoint(site.indices), is_wider) for site in linear.sites if site.step.kind != "terms"]
+    behind = [site for site in linear.sites if site.step.kind != "terms" and not reached.isdisjoint(site.indices)]
+    keys = [(site, not (narrow.isdisjoint(site.indices) or site in unstored), is_wider) for site in behind]
     for key in (key for key in keys if key not in linear.roundings):
         linear.roundings[key] = Rounding(linear, key[0], arithmetic, *key[1:])
     return {key[0]: linear.roundings[key] for key in keys}

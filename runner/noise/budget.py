@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runner.dtypes import DType
 from runner.measure.evidence import MANY, Direction
-from runner.noise.adjoint import Linearised, Rounding, Site, beyond_chance, gaps, roundings
+from runner.noise.adjoint import OTHER_ALGEBRA, Linearised, Rounding, Site, beyond_chance, gaps, roundings
 from runner.noise.arithmetic import Arithmetic, Tensor, nearest, sample_of
 from runner.noise.mistakes import adding, rounded_to
 from runner.noise.record import Change
@@ -42,6 +42,24 @@ class Budget:
         )
         self.error = self.plain_error * self.scale
         self.count = sum(int(one.judged.sum()) for one in results)
+        self._unstored: frozenset[Site] = frozenset()
+
+    @functools.cached_property
+    def tightened(self) -> "Budget":
+        """With no allowance for the steps that the kernel evidently does not store, as its error is far too small.
+
+        A few roundings may all be small by chance. A step's count for no more than those of a later step do.
+        """
+        total, freedom, unstored = float(self.error.square().sum()), float(self.count), set[Site]()
+        for site, energy in reversed(self._energies.items()):
+            if (rounding := self._roundings[site]).stored and energy > UNSEEN * total:
+                freedom = min(freedom, rounding.freedom([found[site] for _, found in self.probes]))
+                unstored.update([site] if (math.e * total / energy) ** (freedom / 2) < _UNLIKELY else ())
+        if not unstored:
+            return self
+        other = Budget(self.linear, self.arithmetic, self.results)
+        other._unstored, other.probes = frozenset(unstored), self.probes
+        return other
 
     def harm(self) -> float:
         """What a step that the kernel evidently stores costs, beside what rounding the inputs and the result does."""
@@ -73,11 +91,12 @@ class Budget:
     @functools.cached_property
     def _expected(self) -> float:
         """The squared error of a kernel that rounds wherever it may."""
+        own = float(self.scale.square() @ self.own)
+        # In place of each step that it does not store, it may store a harmless one, or take another algebra.
         of_steps = sum(self._energies.values())
+        of_steps += sum(own + OTHER_ALGEBRA**2 * self._energies[site] for site in self._unstored)
         of_jumps = float((self.noise * self.scale).square().sum()) if self.linear.record.has_jumps else 0
-        return max(of_steps, of_jumps, float((self._eager * self.scale).square().sum())) + float(
-            self.scale.square() @ self.own
-        )
+        return max(of_steps, of_jumps, float((self._eager * self.scale).square().sum())) + own
 
     @functools.cached_property
     def _is_varied(self) -> bool:
@@ -142,7 +161,7 @@ class Budget:
 
     @functools.cached_property
     def _roundings(self) -> dict[Site, Rounding]:
-        return roundings(self.linear, self.slots, self.arithmetic, self.results[0].dtype)
+        return roundings(self.linear, self.slots, self.arithmetic, self.results[0].dtype, self._unstored)
 
     def adjoints(self, weights: Tensor) -> dict[Site, Tensor]:
         return self.linear.adjoints(self.slots, weights)
@@ -154,7 +173,7 @@ class Budget:
         return [(one, self.adjoints(one * self.scale)) for one in signs]
 
     def along(self, direction: Tensor, freedom: int = 1) -> Direction:
-        """The error along a direction, beside what rounding does along it. `freedom` numbers were fitted to choose it."""
+        """The error along a direction, beside what rounding does along it. `freedom` numbers went into its choice."""
         length = float(direction.norm())
         if not length:
             return Direction(0, math.inf, 0, 0)

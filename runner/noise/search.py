@@ -41,7 +41,7 @@ class Search:
     """For the mistakes that fit an error."""
 
     def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+        self.budget = budget.tightened
 
     def directions(self) -> list[Direction]:
         """That of a factor of the whole result, and then those of the few mistakes that fit best."""
