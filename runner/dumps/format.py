@@ -103,6 +103,7 @@ def write_dump(
             "baseline": baseline,
             "noise": noise_entry(comparison),
             "unwritten": evidence.known.get("unwritten"),
+            "ties": put(evidence.known.get("ties")),
             "is_meant": evidence.is_meant() if comparison.golden.size else None,
         }
 

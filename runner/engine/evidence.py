@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Device
-from runner.dtypes import FP64, DType
+from runner.dtypes import BOOL, FP64, DType
 from runner.engine.baseline import Baselines, Stored
 from runner.engine.calls import Calls
 from runner.errors import CaseStopped
@@ -21,9 +21,13 @@ from runner.noise.search import Search
 from runner.reference.actual import compared
 from runner.reference.conditioning import Conditioning
 from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.large_noise import LARGE
 from runner.reference.noise import Noises
 from runner.reference.plainness import is_meant
+from runner.reference.ties import jumps, nudged_golden
 from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import working_in
 
@@ -69,6 +73,16 @@ class Inquiry:
                 self._blames[backward] = blame(budget) if budget else None
         return self._blames[backward]
 
+    @functools.cached_property
+    def _nudged(self) -> list[Golden]:
+        return [nudged_golden(self.expectations, sign) for sign in (1, -1)]
+
+    def ties(self, expected: Expected) -> Array | None:
+        with contextlib.suppress(CaseStopped):
+            found = jumps(*(as_array(golden.expected(expected.ref)).values() for golden in self._nudged))
+            return Array(found, BOOL) if found.shape == expected.golden.shape and found.any() else None
+        return None
+
     def comparison(self, expected: Expected, actual: Array, dtype: DType) -> Comparison:
         evidence = _OfOutput(self, expected, actual, dtype)
         return Comparison(
@@ -107,6 +121,8 @@ class _OfOutput(Evidence):
                     return found and _raised(self.noise(*arithmetic), *found)
                 case "unwritten":
                     return inquiry.calls and inquiry.calls.count_unwritten(inquiry.expectations, expected)
+                case "ties":
+                    return None if inquiry.expectations.inputs.elements >= LARGE else inquiry.ties(expected)
                 case "is_meant":
                     return is_meant(inquiry.expectations, expected)
                 case _:

@@ -12,7 +12,7 @@ and `--deny`.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ import numpy as np
 from runner.errors import BadInput, CaseStopped, describe
 from runner.expr.formula import NOISE, SHARED_NOISE, reads
 from runner.judge.allowance import wide_allowance
+from runner.judge.causes import further_causes
 from runner.judge.diagnose import diagnose
 from runner.judge.doubts import doubts_about
 from runner.judge.mismatches import find_mismatches
@@ -28,7 +29,7 @@ from runner.judge.outcome import ROUNDED_ONCE, Outcome, equality, failures, meas
 from runner.judge.resolution import resolution
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Evidence, NoNoise, NotJudged, UnusableBaseline
-from runner.results.types import SEVERITY, CaseWarning, Diagnosis, Finding, OutputRecord, Status
+from runner.results.types import SEVERITY, CaseWarning, Finding, OutputRecord, Status
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.results.warning_codes import refusal
 from runner.spec.case import SkipOrXfail
@@ -97,8 +98,7 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
             verdict = replace(verdict, resolution=resolution(comparison, applied, verdict.arithmetic))
             warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
         elif verdict.status == "fail" and verdict.checks:
-            is_finite = verdict.checks[0].name != "nonfinite"
-            causes = (*verdict.diagnosis, *_further_causes(comparison, standards, is_finite))
+            causes = (*verdict.diagnosis, *further_causes(comparison, standards, verdict, _passes))
             verdict = replace(verdict, diagnosis=tuple(sorted(causes, key=lambda one: one["kind"] != "step")))
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":
         warnings.append({"code": "baseline-unusable", "message": f"judged without the baseline: {flaw}"})
@@ -137,23 +137,6 @@ def _passes(comparison: Comparison, standards: Sequence[Standard]) -> bool:
         return _judge(comparison, standards, None).passed
     except (MissingBaseline, NoNoise):  # it has failed all that needs no more evidence
         return False
-
-
-def _further_causes(comparison: Comparison, standards: Sequence[Standard], is_finite: bool) -> Iterator[Diagnosis]:
-    """What only more evidence can tell about a failure."""
-    evidence = comparison.evidence
-    if count := evidence.unwritten():
-        text = f"{count} wrong element(s) hold what their memory was filled with, so they were never written"
-        yield {"kind": "unwritten", "text": text}
-        return
-    traced = [kind for kind in evidence.arithmetics if evidence.known.get(f"noise {kind}")]
-    if traced and is_finite and (blame := evidence.blame(traced[-1])):
-        yield {"kind": "step", "step": blame.step, "text": blame.text}
-    if evidence.known.get("noise wide") and all(one.arithmetic for one in standards):
-        for switch in evidence.switches():
-            if _passes(replace(comparison, evidence=Evidence.of_noise(evidence.noise(switch))), standards):
-                advice = f"if the kernel is meant to use it, give the case `switches: {{{switch}: true}}`"
-                yield {"kind": "switch", "text": f"{switch.upper()} explains this; {advice}"}
 
 
 def _judge(comparison: Comparison, standards: Sequence[Standard], listing: MismatchLimits | None) -> Verdict:

@@ -145,6 +145,10 @@ class Evidence:
         """How many elements the op never wrote, as another call of it shows."""
         return cast(int, self._ask("unwritten") or 0)
 
+    def ties(self) -> Array | None:
+        """A mask of the elements that a tie or a jump of the golden decides, if there are any."""
+        return cast(Array | None, self._ask("ties"))
+
     def is_meant(self) -> bool:
         """Whether a golden that is constant, tiny or NaN is so because the case asks for such data."""
         return bool(self._ask("is_meant"))

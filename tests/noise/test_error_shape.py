@@ -242,3 +242,19 @@ def test_a_top_k_may_choose_another_group_only_near_a_tie(run_cases, scale, grou
     inputs = {"x": {"shape": [37, 8, 32], "normal": [0, scale]}, "y": [37, 8, 32]}
     (record,) = run_cases(json.dumps({"op": op, "golden": golden, "inputs": inputs, "allow": {"vacuous": "All tie"}}))
     assert record["status"] == status, record["message"]
+
+
+@pytest.mark.parametrize(
+    ("op", "golden", "is_tie"),
+    [
+        ("31 - x.flip(-1).argmax(-1)", "x.argmax(-1)", True),
+        ("y.gather(-1, 31 - x.flip(-1).argmax(-1, True)) * 3", "y.gather(-1, x.argmax(-1, True)) * 3", True),
+        ("30 - x[:, :31].flip(-1).argmax(-1)", "x.argmax(-1)", False),
+        ("y[:, 1:].argmax(-1)", "y.argmax(-1)", False),
+    ],
+)
+def test_a_failure_that_a_tie_explains_says_so(run_cases, op, golden, is_tie):
+    inputs = {"x": {"shape": [200, 32], "values": "round(normal(0, 3))"}, "y": [200, 32]}
+    (record,) = run_cases(json.dumps({"op": op, "golden": golden, "inputs": inputs}))
+    assert record["status"] == "fail"
+    assert ("tie" in [one["kind"] for one in record["outputs"][0].get("diagnosis", ())]) == is_tie

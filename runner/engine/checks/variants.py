@@ -10,24 +10,18 @@ import numpy as np
 from runner.dtypes import FP32, FP64, DType
 from runner.errors import BadInput, CaseStopped
 from runner.expr.types import RESULT
-from runner.reference.expected import Expected, ExpectedOutputs, expected_without_op
+from runner.reference.expected import ExpectedOutputs, expected_without_op
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs, LazyDict
 from runner.reference.outputs import flatten
+from runner.reference.ties import edited_golden, judged_values, jumps, nudged_golden
 from runner.spec.case import Case
-from runner.spec.seeds import seed_for
 from runner.spec.variant import NONFINITE_FILLS, LeftOut, Variant
 from runner.tensors.array import Array, of_values
-from runner.tensors.coerce import as_array
-from runner.tensors.formats import Numbers
 from runner.tensors.host_tensor import HostTensor, InputValues, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import widened
 
-Edit = Callable[[str, torch.Tensor], torch.Tensor]
-
-_NUDGE, _LEAST_NUDGE = 2.0**-44, 2.0**-90  # relative, and for a zero
-_JUMP = 2.0**-20  # of an output's largest value: far more than a smooth golden makes of a nudge
 _FAR = 1000.0
 
 
@@ -45,22 +39,6 @@ def is_screened(variant: Variant | None) -> bool:
     return any(not (one.layout or one.unread or one.fill in NONFINITE_FILLS) for one in changes)
 
 
-def _golden(expectations: ExpectedOutputs, edit: Edit, after: Callable[[str, Any], Any] | None = None) -> Golden:
-    def convert(label: str, host: HostTensor) -> torch.Tensor:
-        tensor = widened(host.values, torch.float64)
-        return edit(label, tensor) if host.dtype.inexact else tensor
-
-    golden = Golden(expectations.inputs, expectations.golden.got, torch.float64, convert, after)
-    if expectations.upstreams:
-        golden.backward(expectations.upstreams)
-    return golden
-
-
-def _judged(golden: Golden, expected: Expected) -> Numbers:
-    values = as_array(golden.expected(expected.ref)).values()
-    return values[expected.valid.codes] if expected.valid and values.shape == expected.valid.shape else values
-
-
 class _Intermediates(torch.overrides.TorchFunctionMode):
     """Shows each value that a torch function gives."""
 
@@ -72,16 +50,6 @@ class _Intermediates(torch.overrides.TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         self.see(result)
         return result
-
-
-class _SettledTies(torch.overrides.TorchFunctionMode):
-    """Takes the nudge off the operand of a call that says how a tie ends, as rounding and a stable sort do."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        settles = getattr(func, "__name__", "") in ("round", "floor", "ceil", "trunc") or (kwargs or {}).get("stable")
-        if settles and args and torch.is_tensor(args[0]) and args[0].dtype is torch.float64:
-            args = (args[0].float().double() * (args[0].abs() > _LEAST_NUDGE / _NUDGE), *args[1:])
-        return func(*args, **(kwargs or {}))
 
 
 class _Range:
@@ -117,7 +85,7 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
     for label, host in inputs.tensors.items():
         limits.see(f"the input '{label}'", host.values.values(), host.dtype)
     for one in outputs:
-        limits.see(f"the golden of '{one.ref.name}'", _judged(expectations.golden, one), one.dtype)
+        limits.see(f"the golden of '{one.ref.name}'", judged_values(expectations.golden, one), one.dtype)
     # An op that is written out in torch holds every intermediate value in the dtype. A kernel has float32 for them.
     written_out = template.golden is template.op and not any(step.calls_user_code for _, step in template.op)
     inner = limits.dtype if written_out or limits.dtype is FP64 else FP32
@@ -131,39 +99,16 @@ def screen(expectations: ExpectedOutputs) -> list[str]:
         if torch.is_tensor(value) and value.is_floating_point():
             limits.see("a value inside the golden", value.detach().nan_to_num(0, 0, 0), inner)
 
-    with _SettledTies():
-        with _Intermediates(see_inside):
-            nudged = [_golden(expectations, _nudge(inputs, 1), after)]
-        if limits.found:
-            raise LeftOut(limits.found, "range")
-        nudged.append(_golden(expectations, _nudge(inputs, -1)))
-    tied = [one for one in outputs if _jumps(one, nudged)]
+    with _Intermediates(see_inside):
+        up = nudged_golden(expectations, 1, after)
+    if limits.found:
+        raise LeftOut(limits.found, "range")
+    down = nudged_golden(expectations, -1)
+    tied = [one for one in outputs if jumps(judged_values(up, one), judged_values(down, one)).any()]
     if tied and len(tied) == len(outputs):
         raise LeftOut("the inputs lie on a tie or a jump of the golden, where more than one result is right", "ties")
     expectations.outputs = [one for one in outputs if not any(one is other for other in tied)]
     return [one.ref.name for one in tied]
-
-
-def _nudge(inputs: Inputs, sign: int) -> Edit:
-    def nudge(label: str, tensor: torch.Tensor) -> torch.Tensor:
-        source = np.random.default_rng(seed_for(inputs.seed, inputs.case.data_id, f"tie of {label}"))
-        noise = torch.from_numpy(np.asarray(source.uniform(-1, 1, tuple(tensor.shape))))
-        # No value grows or changes its sign, so none leaves the golden's domain; but a zero must move both ways.
-        return tensor * (1 - (1 + sign * noise) * _NUDGE) + (tensor == 0) * (sign * noise * _LEAST_NUDGE)
-
-    return nudge
-
-
-def _jumps(expected: Expected, nudged: list[Golden]) -> bool:
-    """Between two goldens whose inputs were nudged in opposite directions. NaN in one says nothing."""
-    first, second = (_judged(golden, expected) for golden in nudged)
-    if first.shape != second.shape:
-        return True
-    if first.dtype.kind not in "fc":
-        return bool((first != second).any())
-    with np.errstate(all="ignore"):
-        largest = np.abs(first[np.isfinite(first)]).max(initial=0)
-        return bool((np.abs(first - second) > _JUMP * max(largest, 1e-2)).any())
 
 
 def screen_without_op(inputs: Inputs) -> None:
@@ -232,8 +177,10 @@ def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch
         masks = {label: mask & still[label] for label, mask in masks.items() if label in still}
 
     def changes_nothing(chosen: Mapping[str, torch.Tensor], value: float) -> bool:
-        golden = _golden(expectations, lambda label, t: t.masked_fill(chosen[label], value) if label in chosen else t)
-        pairs = ((_judged(golden, one), _judged(expectations.golden, one)) for one in expectations.outputs)
+        golden = edited_golden(
+            expectations, lambda label, t: t.masked_fill(chosen[label], value) if label in chosen else t
+        )
+        pairs = ((judged_values(golden, one), judged_values(expectations.golden, one)) for one in expectations.outputs)
         return all(a.shape == b.shape and np.allclose(a, b, 1e-6, 0, equal_nan=True) for a, b in pairs)
 
     found: dict[str, torch.Tensor] = {}
