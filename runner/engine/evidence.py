@@ -111,7 +111,8 @@ class _OfOutput(Evidence):
                 case "sensitivity" | "fan_in" | "drift":
                     return getattr(inquiry.conditioning, question)(expected)
                 case "shared_noise":
-                    return inquiry.noises.noise(expected, arithmetic[0], shared=True)
+                    share = self._examined("shared", *arithmetic)
+                    return None if share is None else Array(np.asarray(self.noise(*arithmetic).values() * share), FP64)
                 case "blame":
                     return inquiry.blame(expected, self._actual, *arithmetic)
                 case "directions" | "harm" | "excess":

@@ -154,8 +154,8 @@ class Rounding:
             self.variance *= 2
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
         if step.kind == "adds" and step.count:
-            weights = of_additions(arithmetic, step.count, 1)
-            cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
+            weights = of_additions(arithmetic, step.count)
+            cuts = of_matrix_unit(arithmetic, step.count) if step.of_products else Weights()
             terms = [
                 one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
             ]

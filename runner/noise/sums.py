@@ -48,11 +48,11 @@ class Weights:
         return Weights(self.of_terms + other.of_terms, self.of_result + other.of_result)
 
 
-def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
-    """Adding `count` terms in any order rounds each partial sum. `groups` of such sums share no addition."""
+def of_additions(arithmetic: Arithmetic, count: Any) -> Weights:
+    """Adding `count` terms in any order rounds each partial sum."""
     each = count + 8.0
     each *= count > 1
-    each *= arithmetic.random(arithmetic.unit**2 / 4, groups) / 2
+    each *= arithmetic.unit**2 / 8
     return Weights(each, each * (2 / 3))
 
 
@@ -108,7 +108,7 @@ def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     return together.mul_(_COHERENT).add_(1 - _COHERENT).mul_(carried)
 
 
-def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weights:
+def of_matrix_unit(arithmetic: Arithmetic, count: float) -> Weights:
     """What hardware may add to a sum of products, beyond the rounding of its additions."""
     weights = Weights()
     if arithmetic.working.bits == 32 and (arithmetic.operand_bits <= 16 or arithmetic.tf32):
@@ -118,7 +118,7 @@ def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weigh
     if arithmetic.tf32:  # cut, not rounded, so both operands shrink
         weights += Weights(_TF32_UNIT**2 / 4, _TF32_UNIT**2 / 2)
     if arithmetic.split_in:
-        each = arithmetic.random(ROUNDING * arithmetic.split_in.eps**2, groups)
+        each = ROUNDING * arithmetic.split_in.eps**2
         weights += Weights(each * (1 + _SPLITS / 2), each * _SPLITS / 3)
     return weights
 
@@ -142,11 +142,8 @@ def summed(call: Call) -> Variance:
     squares, result = on_data(call, square), square(out)
     assert squares is not None
     count: Any = data.numel() / out.numel()
-    groups: float = out.numel()
     if call.name != "sum":
         count = on_data(call, lambda t: torch.ones_like(t, dtype=torch.get_default_dtype()), power=0)
-        if call.name == "cumsum":
-            groups /= float(count.max())
     else:
         call.shadow.facts(out).additions = count
     alike = share_alike(arithmetic, float(torch.as_tensor(count).max()), data)
@@ -154,10 +151,10 @@ def summed(call: Call) -> Variance:
     is_product = (
         call.name == "sum" and origin == "mul" and all(map(is_inexact, factors)) and factors[0] is not factors[1]
     )
-    weights, cuts = of_additions(arithmetic, count, groups), None
+    weights, cuts = of_additions(arithmetic, count), None
     if is_product:
         weights, cuts = (
-            weights + of_matrix_unit(arithmetic, count, groups),
+            weights + of_matrix_unit(arithmetic, count),
             _of_fp8_terms(arithmetic, count, squares, result),
         )
     carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
@@ -188,12 +185,10 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
         return terms.sum(axes).reshape(call.out.shape)
 
     of_centre = total(call.read(centre), torch.zeros_like(square(centre)))
-    of_distances = total(
-        call.read(x), arithmetic.rounding(distances, arithmetic.stored) * (count if arithmetic.shared else 1)
-    )
+    of_distances = total(call.read(x), arithmetic.rounding(distances, arithmetic.stored))
     assert of_centre is not None and of_distances is not None
     of_centre, wander = (one.reshape(call.out.shape) for one in (of_centre, arithmetic.rounding(centre) * count / 3))
-    of_squares = arithmetic.rounding(data, arithmetic.stored) * (count if arithmetic.shared else 1)
+    of_squares = arithmetic.rounding(data, arithmetic.stored)
     left = 4 * square(added(distances)) * of_centre + _SQUARED * square(count * of_centre)
     return added(4 * square(distances) * of_distances + of_squares), left + 4 * added(square(distances)) * wander
 
@@ -212,7 +207,7 @@ def bags(call: Call) -> Variance:
     squares, count = of(square(table)), of(torch.ones_like(square(table)))
     result, carried = square(call.out) * (count.square() if is_mean else 1), call.read(table)
     alike = share_alike(arithmetic, float(count.max()), table[sample_of(named["indices"]), 0])
-    own = of_sum(arithmetic, count, squares, result, alike, of_additions(arithmetic, count, call.out.numel()))
+    own = of_sum(arithmetic, count, squares, result, alike, of_additions(arithmetic, count))
     variance = total(own, None if carried is None else _of_terms(of(carried), squares, result))
     return (
         total(variance / count.square(), arithmetic.inner_step(call.out))
@@ -246,7 +241,7 @@ def weighted(call: Call) -> Variance:
         squares,
         result,
         share_alike(arithmetic, count, data),
-        of_additions(arithmetic, count + 1, out.numel()),
+        of_additions(arithmetic, count + 1),
     )
     return total(_of_terms(carried, squares, result), own, stored)
 
@@ -275,9 +270,9 @@ def _bilinear(
         carried, share = carried.add_(squares, alpha=share), 0.0
     if out.is_complex():
         count *= 2
-    weights = of_additions(arithmetic, count, out.numel()) + of_matrix_unit(arithmetic, count, out.numel())
+    weights = of_additions(arithmetic, count) + of_matrix_unit(arithmetic, count)
     if call.name.startswith("convolution") and count > 1:
-        weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
+        weights += Weights((_TRANSFORMS * arithmetic.unit) ** 2)
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
     plain = arithmetic.operand_bits > 8 and not (arithmetic.split_in or arithmetic.tf32 or "conv" in call.name)
     if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
@@ -359,11 +354,7 @@ def running_product(call: Call) -> Variance:
         return None
     ones = torch.ones_like(x, dtype=torch.get_default_dtype())
     variance = call.read(x)
-    relative = (
-        arithmetic.rounding(ones, arithmetic.stored)
-        * (x.numel() if arithmetic.shared else 1)
-        * (4 if x.is_complex() else 1)
-    )
+    relative = arithmetic.rounding(ones, arithmetic.stored) * (4 if x.is_complex() else 1)
     if variance is not None:
         relative = relative + (variance / square(x)).nan_to_num(0, 0, 0)
     dim = call.named.get("dim")

@@ -35,9 +35,9 @@ class Noises:
         has_steps = self.template.baseline.rounded_steps or self._stored_in(self._working(expected))
         return ("wide", "steps") if has_steps else ("wide",)
 
-    def noise(self, expected: Expected, kind: str, shared: bool = False) -> Array:
+    def noise(self, expected: Expected, kind: str) -> Array:
         """Raises NoNoise."""
-        traced, shape = self._traced(expected, self._how(expected, kind, shared)), expected.golden.shape
+        traced, shape = self._traced(expected, self._how(expected, kind)), expected.golden.shape
         if traced.deviations is None:
             raise NoNoise(traced.untraced)
         if traced.deviations.numel() != math.prod(shape):
@@ -93,7 +93,7 @@ class Noises:
         present = {*self._floats, *((one.judge_as or one.dtype).real for one in self.expectations.outputs)}
         return next((dtype for dtype in (BF16, FP16) if dtype in present), None)
 
-    def _how(self, expected: Expected, kind: str, shared: bool = False) -> Trace:
+    def _how(self, expected: Expected, kind: str) -> Trace:
         dtype = (expected.judge_as or expected.dtype).real
         working, switches = self._working(expected), self.inputs.switches
         named = kind == "steps" and bool(self.template.baseline.rounded_steps)
@@ -106,7 +106,6 @@ class Noises:
             tf32=asks_tf32 or any(one.name == "hifloat32" for one in (dtype, *self._floats)),
             split_in=halves[0] if halves and switches.get("reduced_accumulation") else None,
             golden_rounds=working is FP64 or self.expectations.working is FP32,
-            shared=shared,
         )
         return Trace(arithmetic, named)
 
