@@ -34,6 +34,7 @@ benchmark: .venv/installed-for-tests
 .venv/installed-for-tests: .venv/installed
 	$(INSTALL) --editable '.[fast,cluster,test]'
 	$(INSTALL) --no-deps --upgrade --target .venv/torch-npu torch-npu
+	$(INSTALL) --no-deps mmasim
 	touch $@
 
 # PyPI has only CUDA builds of older torch for x86-64, so this one comes from conda-forge.

@@ -7,18 +7,21 @@ has the right step if some output's diagnosis names a step, and every step that 
 import argparse
 import json
 import re
+import runpy
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from named_cases.fused import MISTAKES
-
 CASES = Path(__file__).resolve().parent / "named_cases"
+sys.path.append(str(CASES))
+
+from planting import MISTAKES  # noqa: E402
 
 
-def documents(pattern):
-    for text in (CASES / "cases.yaml").read_text().split("---\n"):
+def documents(folder, pattern):
+    runpy.run_path(folder / "fused.py")
+    for text in (folder / "cases.yaml").read_text().split("---\n"):
         operator = re.search(r"^name: (\w+)", text, re.MULTILINE)[1]
         if re.search(pattern, operator):
             yield f"{text}matrix: {{mistake: {json.dumps(['sound', *MISTAKES[operator]])}}}\n"
@@ -27,8 +30,9 @@ def documents(pattern):
 def run_cases(options):
     with tempfile.TemporaryDirectory() as folder:
         cases, results = Path(folder, "cases.yaml"), Path(folder, "results.jsonl")
-        cases.write_text("---\n".join(documents(options.k)))
-        command = [sys.executable, "-m", "runner", cases, "--import", CASES / "fused.py", "--results", results]
+        cases.write_text("---\n".join(documents(CASES / options.set, options.k)))
+        command = [sys.executable, "-m", "runner", cases, "--results", results]
+        command += ["--import", CASES / "planting.py", "--import", CASES / options.set / "fused.py"]
         command += ["--device", "cpu", "-j", options.jobs, "--seed", options.seed, "--standard", options.standard]
         done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
         if not results.exists():
@@ -64,6 +68,7 @@ def rate(part, whole):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=("first", "second", "held-out"))
     parser.add_argument("--standard", default="derived")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-j", "--jobs", type=int, default=1)

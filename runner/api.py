@@ -16,6 +16,7 @@ from runner.engine.task import GOLDEN_DEVICES, EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
 from runner.judge.arrays import Arrays, judge_arrays
+from runner.load.chips import candidate_chips
 from runner.load.options import LoadOptions
 from runner.load.standard_cache import choose_standards
 from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
@@ -124,7 +125,8 @@ def check_op(
 ) -> Verdict:
     """Judge `kernel` against `reference`, both called with the arguments, as a case would judge them.
 
-    `standard` is as in `compare`, but its default is `derived`. `case` holds any other keys of a case, and `plan`.
+    `standard` is as in `compare`, but its default is `derived`. `case` holds any other keys of a case,
+    and `plan` and `chip`.
     The verdict has the evidence of the worst output, and its message names all that is wrong.
     """
     return _check_op(kernel, reference, args, kwargs, standard, case)[0]
@@ -165,9 +167,10 @@ def _check_op(
     plan = find_plan(os.fspath(keys.pop("plan")), Catalogue()) if "plan" in keys else None
     if plan and "certificate" in plan.data:
         raise BadInput(f"the plan {plan.name} draws its own shapes for a certificate, so it needs a case's file")
+    chips = candidate_chips(os.fspath(keys.pop("chip"))) if "chip" in keys else ()
     standard = plan.data.get("standard") if plan and standard is None else standard
     call = FunctionCase(kernel, reference, args, kwargs, keys, () if standard is None else choose_standards(standard))
-    records = call.run((lambda plain: variants_of([plain], plan, 0)) if plan else None)
+    records = call.run((lambda plain: variants_of([plain], plan, 0)) if plan else None, chips)
     wrong = [record for record in records if record["status"] in BAD]
     verdict = Verdict.of((wrong or records)[0])
     if len(wrong) > 1:
@@ -182,6 +185,7 @@ def run(
     *,
     device: str | None = None,
     golden_device: str = "auto",
+    chip: str | os.PathLike[str] | None = None,
     standard: Any = None,
     require_standard: Any = None,
     default_standard: str | None = None,
@@ -213,12 +217,19 @@ def run(
         tuple((mapped or {}).items()),
         allow=_codes(allow),
         default=default_standard,
+        chip=None if chip is None else os.fspath(chip),
     )
     settings = ExecutorSettings(parse_devices(device), jobs, None, timeout, in_process)
     with executing(settings) as executor:
         suite = load(_texts(paths), Catalogue(folders), choices).cases
         cases = select(suite, [keyword] if keyword else [], _texts(tags), [])
-        options = EngineOptions(choices, modules, golden_device=golden_device, dump=Path(dump) if dump else None)
+        options = EngineOptions(
+            choices,
+            modules,
+            golden_device=golden_device,
+            dump=Path(dump) if dump else None,
+            chips=candidate_chips(choices.chip, folders),
+        )
         flags = rerun_flags(settings, options, folders, seed)
         request = RunRequest(suite, cases, options, flags, results=Path(results) if results else None)
         records = {key_of(record): record for record in Run(executor, request)}

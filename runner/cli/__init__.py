@@ -22,6 +22,7 @@ COMMANDS = {
     "judge": ("judge", "Judge dumped outputs under today's standards, and list the verdicts that change"),
     "replay": ("replay", "Run dumped inputs again"),
     "audit": ("audit", "Score standards, or your own cases, against planted faults"),
+    "probe": ("probe", "Measure a device's arithmetic, and write it as a chip's file"),
     "shrink": ("shrink", "Find the smallest case that still fails"),
     "report": ("report", "Merge, render and compare stored results"),
     "capture": ("capture", "Run a model, and write its distinct operator calls as cases"),

@@ -133,6 +133,7 @@ def load_options(args: argparse.Namespace, is_part: bool = False) -> LoadOptions
         tuple(mapped.items()),
         allow=tuple(getattr(args, "allow", ())),
         plan=getattr(args, "plan", None),
+        chip=getattr(args, "chip", None),
         default=getattr(args, "default_standard", None)
         or (DEFAULT_WITHOUT_NOISE if getattr(args, "baseline", None) else None),
         spare_maps=frozenset(mapped.keys() - asked.keys()),

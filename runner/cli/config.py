@@ -24,7 +24,7 @@ _FILES = ("results", "junit", "html", "dump", "baseline", "certificate", "waiver
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
     **dict.fromkeys(
-        (*_FILES, "default-standard", "device", "golden-device", "cluster", "color", "plan"), ("text", str)
+        (*_FILES, "default-standard", "device", "golden-device", "cluster", "color", "plan", "chip"), ("text", str)
     ),
     **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
     **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
@@ -91,6 +91,6 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         value = [located(item) for item in items]
     elif key in _FILES:
         value = Path(located(value))
-    elif key == "default-standard" or (key == "plan" and is_path(value)):
+    elif key == "default-standard" or (key in ("plan", "chip") and is_path(value)):
         value = located(value)
     return key.replace("-", "_"), value

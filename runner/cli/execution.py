@@ -17,6 +17,7 @@ from runner.devices.names import parse_devices
 from runner.engine.task import GOLDEN_DEVICES, EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load.chips import candidate_chips
 from runner.report.terminal import Terminal
 from runner.results.jsonl import Results
 from runner.results.types import RunHeader, exit_code
@@ -28,7 +29,7 @@ from runner.schedule.run import Run, RunRequest
 from runner.storage import remove_own, writing
 from runner.text import printable
 
-EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards", "golden_device")
+EXECUTION_KEYS = ("device", "jobs", "threads", "timeout", "in_process", "no_guards", "golden_device", "chip")
 KEYS = (
     *EXECUTION_KEYS,
     *arguments.LISTING_KEYS,
@@ -47,6 +48,8 @@ KEYS = (
 def add_execution(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("execution").add_argument
     add("--device", help="npu, cuda or cpu; npu:0,1 or npu:all or all for several (default: the first that works)")
+    text = "the chip whose arithmetic is allowed: a name or a file (default: the one that matches the device)"
+    add("--chip", metavar="NAME", help=text)
     add("-j", "--jobs", type=arguments.at_least(1), metavar="N", help="workers (default: one a core, or two a device)")
     add(
         "--threads",
@@ -95,6 +98,7 @@ def options_of(args: argparse.Namespace) -> EngineOptions:
         dump=args.dump,
         dump_all=args.dump_all,
         deny=frozenset(args.deny),
+        chips=candidate_chips(args.chip, args.standards),
     )
 
 

@@ -1,9 +1,10 @@
-"""Plans and waivers that lie among the paths. They are checked as what they are, and give no case."""
+"""Plans, chips and waivers that lie among the paths. They are checked as what they are, and give no case."""
 
 from runner.bundled import bundled
 from runner.certify.requirements import requirement_names
 from runner.certify.waivers import read_waivers
 from runner.errors import InvalidFiles
+from runner.load.chips import read_chip
 from runner.load.schema import keys_of
 from runner.load.standards import Catalogue
 from runner.load.yaml_io import Document
@@ -16,9 +17,12 @@ def check_other_kinds(document: Document, catalogue: Catalogue) -> str | None:
     """The kind of the document's file, if it is one of these. Its mistakes go to the catalogue's."""
     if not isinstance(document.data, dict) or not _OF_OTHER_FILES.isdisjoint(document.data):
         return None
-    kind = "plan" if _is_plan(document) else "waiver file" if _is_waivers(document) else None
+    kinds = (("chip", _is_chip), ("plan", _is_plan), ("waiver file", _is_waivers))
+    kind = next((kind for kind, is_one in kinds if is_one(document)), None)
     try:
-        if kind == "plan":
+        if kind == "chip":
+            read_chip(document.path.resolve(), catalogue.folders)
+        elif kind == "plan":
             plan = read_plan(document.path.resolve(), catalogue)
             if "standard" in document.data:
                 catalogue.choose(plan.data["standard"], origin=document.file)
@@ -27,6 +31,11 @@ def check_other_kinds(document: Document, catalogue: Catalogue) -> str | None:
     except InvalidFiles as mistakes:
         catalogue.problems += mistakes.problems
     return kind
+
+
+def _is_chip(document: Document) -> bool:
+    own = keys_of("chip") - keys_of("standard")
+    return document.path.parent.name == "chips" or not own.isdisjoint(document.data)
 
 
 def _is_plan(document: Document) -> bool:

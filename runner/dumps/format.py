@@ -16,7 +16,7 @@ from runner.judge.allowance import wide_allowance
 from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
 from runner.measure.comparison import Comparison, OutputComparison
-from runner.measure.evidence import Baseline, Evidence, NoNoise, NotJudged, UnusableBaseline
+from runner.measure.evidence import SUPPOSING, Baseline, Evidence, NoNoise, NotJudged, UnusableBaseline
 from runner.results.types import CaseRecord
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
@@ -58,29 +58,33 @@ def write_dump(
 
     def noise_entry(comparison: Comparison) -> dict[str, Any]:
         evidence = comparison.evidence
+
+        def under(kind: str) -> dict[str, Any]:
+            return {
+                "whole": put(evidence.noise(kind)),
+                "shared": put(evidence.shared_noise(kind)),
+                "undefined": put(evidence.undefined(kind)),
+                "confirmed_noise": put(evidence.known.get(f"confirmed_noise {kind}")),
+                "directions": evidence.directions(kind),
+                "harm": evidence.harm(kind),
+                "excess": evidence.excess(kind),
+                "blame": evidence.known.get(f"blame {kind}"),
+                "cause": evidence.noisiest_step(kind) if wide_allowance(comparison, kind) else None,
+            }
+
+        supposed = [
+            key.removeprefix("noise ") for key in evidence.known if key.startswith("noise ") and SUPPOSING in key
+        ]
         try:
-            under = {
-                kind: {
-                    "whole": put(evidence.noise(kind)),
-                    "shared": put(evidence.shared_noise(kind)),
-                    "confirmed_noise": put(evidence.known.get(f"confirmed_noise {kind}")),
-                    "directions": evidence.directions(kind),
-                    "harm": evidence.harm(kind),
-                    "excess": evidence.excess(kind),
-                    "blame": evidence.known.get(f"blame {kind}"),
-                    "cause": evidence.noisiest_step(kind) if wide_allowance(comparison, kind) else None,
-                }
-                for kind in evidence.arithmetics
+            return {
+                "under": {kind: under(kind) for kind in evidence.arithmetics},
+                "supposed": {kind: under(kind) for kind in supposed},
+                "names_steps": evidence.names_steps,
+                "no_rule": evidence.no_rule(),
+                **{name: evidence.known.get(name) for name in ("suppositions", "known_limits")},
             }
         except NoNoise as reason:
             return {"unknown": str(reason)}
-        switches = {name: put(evidence.noise(name)) for name in evidence.known.get("switches", ())}
-        return {
-            "under": under,
-            "names_steps": evidence.names_steps,
-            "no_rule": evidence.no_rule(),
-            "switches": switches,
-        }
 
     def output_entry(output: OutputComparison) -> dict[str, Any]:
         comparison = output.comparison
@@ -200,6 +204,9 @@ class StoredEvidence(Evidence):
         self._dump, self.entry, self.stale = dump, entry, ""
         self._noise = entry.get("noise") or {}
         self.arithmetics = ("wide",) if "unknown" in self._noise else tuple(self._noise.get("under", ()))
+        for name, whole in self._noise.get("switches", {}).items():  # as the first dumps with noise hold them
+            supposed = {kind + SUPPOSING + name: {"whole": whole} for kind in self.arithmetics}
+            self._noise = self._noise | {"suppositions": [name], "supposed": supposed}
         self.names_steps = self._noise.get("names_steps", False)
 
     def find(self, question: str, *arithmetic: str) -> Any:
@@ -209,11 +216,13 @@ class StoredEvidence(Evidence):
         if question == "noise" and "unknown" in noise:
             raise NoNoise(noise["unknown"])
         if arithmetic:
-            under = noise.get("under", {}).get(*arithmetic) or {"whole": noise.get("switches", {}).get(*arithmetic)}
+            under = (noise.get("under", {}) | noise.get("supposed", {})).get(*arithmetic, {})
             keys = {"noise": "whole", "shared_noise": "shared", "noisiest_step": "cause"}
             found = under.get(keys.get(question, question))
         else:
-            found = noise.get(question) if question in ("no_rule", "switches") else entry.get(question)
+            found = (
+                noise.get(question) if question in ("no_rule", "suppositions", "known_limits") else entry.get(question)
+            )
         if question == "baseline" and found:
             if "unusable" in found:
                 raise UnusableBaseline(found["unusable"])

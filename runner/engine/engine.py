@@ -22,6 +22,7 @@ from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.judge.case import conclude
+from runner.load.chips import candidate_chips
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
 from runner.reference.large_noise import LARGE
@@ -33,6 +34,7 @@ from runner.results.types import (
     Finding,
 )
 from runner.spec.case import Case
+from runner.spec.chip import chip_for
 from runner.spec.conditions import reason_to_skip
 from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut
@@ -52,7 +54,10 @@ class Engine:
         self.device, self.options, self._tell_phase = device, options, set_phase
         self._op_threads: int | None = None  # torch's threads for the op, while a large case has changed them
         self._is_large = False
-        self.environment = self._own_environment = device.environment()
+        environment = device.environment()
+        self.chip = chip_for(environment["soc"], options.chips or candidate_chips(None))
+        environment |= {"chip": self.chip.name, "chip_digest": self.chip.digest}
+        self.environment = self._own_environment = environment
         self._compiler: Compiler | None = None
         self._drawing = DrawingAhead(options.seed)
 
@@ -90,7 +95,7 @@ class Engine:
         """The record, and how many elements the case held."""
         started = time.perf_counter()
         run: CaseRun | None = None
-        details: CaseDetails = {}
+        details: CaseDetails = {"chip": self.chip.name}
         findings: list[Finding] = []
         self.environment = self._own_environment
         try:
@@ -165,7 +170,7 @@ class Engine:
             compile = functools.partial(self._compiler.compile, inputs=inputs)
         self._is_large = inputs.elements >= LARGE
         calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
-        return CaseRun(calls, site_for(self.options.golden_device, self.device, inputs))
+        return CaseRun(calls, site_for(self.options.golden_device, self.device, inputs), self.chip)
 
     def _can_draw_again(self, task: Task, run: CaseRun) -> bool:
         """Only a plain pass needs more evidence, and only a case that draws its own data can give any."""
@@ -176,7 +181,8 @@ class Engine:
 
     def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
         inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
-        run = CaseRun(Calls(inputs, self.device, self.options.guards, None, self.set_phase, self.options.imports))
+        calls = Calls(inputs, self.device, self.options.guards, None, self.set_phase, self.options.imports)
+        run = CaseRun(calls, chip=self.chip)
         run.run(self.options.listing)
         return run
 

@@ -12,6 +12,7 @@ from runner.dtypes import BOOL, FP64, DType
 from runner.engine.baseline import Baselines, Stored
 from runner.engine.calls import Calls
 from runner.errors import CaseStopped
+from runner.load.chips import generic_chip
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Blame, Evidence
 from runner.noise.blame import blame
@@ -26,6 +27,7 @@ from runner.reference.large_noise import LARGE
 from runner.reference.noise import Noises
 from runner.reference.plainness import is_meant
 from runner.reference.ties import jumps, nudged_golden
+from runner.spec.chip import Chip
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.torch_bridge import torch
@@ -36,12 +38,17 @@ class Inquiry:
     """The sources of evidence that a case's outputs share. With no `calls`, as in an audit, the op is never called."""
 
     def __init__(
-        self, expectations: ExpectedOutputs, device: Device, stored: Stored | None = None, calls: Calls | None = None
+        self,
+        expectations: ExpectedOutputs,
+        device: Device,
+        stored: Stored | None = None,
+        calls: Calls | None = None,
+        chip: Chip | None = None,
     ) -> None:
         self.expectations, self.calls = expectations, calls
         self.set_phase: Callable[[str], None] = calls.set_phase if calls else lambda phase: None
         self.baselines = Baselines(expectations, device, stored)
-        self.noises = Noises(expectations)
+        self.noises = Noises(expectations, chip or generic_chip())
         self._results: list[tuple[Expected, Array]] = []  # of the op, which may be blamed together
         self._blames: dict[bool, Blame | None] = {}  # for the forward pass and for the gradients
 

@@ -36,6 +36,7 @@ from runner.reference.outputs import has_names
 from runner.results.build import case_record
 from runner.results.types import CaseRecord
 from runner.spec.case import KERNEL, REFERENCE, RESULT, Case
+from runner.spec.chip import Chip
 from runner.spec.standard import Standard
 from runner.tensors.torch_bridge import torch
 
@@ -63,7 +64,7 @@ class FunctionCase:
         self.reference = Reference(reference, self.arguments, Settings.now())
         self.kernel = Kernel(kernel, self.reference, bool(self.arguments.wrt) and "grad" not in keys)
 
-    def run(self, vary: Callable[[Case], list[Case]] | None = None) -> list[CaseRecord]:
+    def run(self, vary: Callable[[Case], list[Case]] | None = None, chips: tuple[Chip, ...] = ()) -> list[CaseRecord]:
         """The record of the case, or of each of its variants. The caller's tensors end as the kernel left them."""
         with _as_in_a_worker(self.arguments.device) as device:
             try:
@@ -71,7 +72,7 @@ class FunctionCase:
             except CaseStopped as stop:
                 self.kernel.error = stop.__cause__
                 return [case_record("", "", 0, stop.status, str(stop), {})]
-            engine = Engine(EngineOptions(golden_device="cpu"), device, lambda phase: None)
+            engine = Engine(EngineOptions(golden_device="cpu", chips=chips), device, lambda phase: None)
             given = self.arguments.hosts(device)
             tasks = [
                 Task(one, given=given, golden=None if one.variant else golden)

@@ -20,6 +20,7 @@ from runner.reference.golden import Golden
 from runner.reference.site import ON_HOST, Site
 from runner.results.types import CaseWarning, Finding, OutputRecord
 from runner.results.verdict import MismatchLimits
+from runner.spec.chip import Chip
 from runner.spec.dataflow import reads_results
 from runner.spec.native import calls_aclnn
 from runner.spec.standard import Standard
@@ -33,8 +34,8 @@ from runner.text import one_line
 class CaseRun:
     """One case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
 
-    def __init__(self, calls: Calls, site: Site = ON_HOST) -> None:
-        self.calls, self.site = calls, site
+    def __init__(self, calls: Calls, site: Site = ON_HOST, chip: Chip | None = None) -> None:
+        self.calls, self.site, self.chip = calls, site, chip
         self.inputs, self.template, self.device = calls.inputs, calls.template, calls.device
         self.got, self.findings, self.set_phase = calls.got, calls.findings, calls.set_phase
         self.comparisons: list[OutputComparison] = []
@@ -62,7 +63,7 @@ class CaseRun:
                 self.warnings += [*expectations.warnings, *doubts(call, expectations)]
                 self._if_passed = dict(left_alone(expectations))
                 self._check_assertions(expectations)
-                inquiry = Inquiry(expectations, self.device, stored, self.calls)
+                inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
                 self.comparisons = [inquiry.of_result(one, self.got) for one in expectations.outputs]
                 for number in range(2, self.template.repeat + 1):
                     self._repeat(number, expectations)

@@ -9,6 +9,7 @@ from runner.load.options import LoadOptions
 from runner.results.types import CaseRecord
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case
+from runner.spec.chip import Chip
 from runner.spec.standard import Standard
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class EngineOptions:
     dump: Path | None = None
     dump_all: bool = False
     deny: frozenset[str] = frozenset()  # the codes of warnings that turn a pass into an error; or `all`, or `xfail`
+    chips: tuple[Chip, ...] = ()  # of which the device chooses one; by default, those that can be seen from here
 
     @property
     def seed(self) -> int:

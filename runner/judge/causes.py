@@ -1,17 +1,25 @@
 """What only more evidence can tell about a failure: the step at fault, or something that would explain it away."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from runner.dtypes import BOOL
+import numpy as np
+
 from runner.measure.comparison import Comparison
-from runner.measure.evidence import Evidence
+from runner.measure.evidence import ALL_AT_ONCE, NotJudged
 from runner.results.types import Diagnosis
 from runner.results.verdict import Verdict
 from runner.spec.standard import Standard
-from runner.tensors.array import Array
+from runner.tensors.formats import ulp
 
 Passes = Callable[[Comparison, Sequence[Standard]], bool]
+
+_SWITCHES = {
+    "tf32": "TF32",
+    "reduced_accumulation": "reduced accumulation, as in an unpromoted fp8 sum or in partial sums of 16 bits,",
+}
+_DEVIATIONS = 7  # of rounding, which come on top of a known limit
 
 
 def further_causes(
@@ -24,19 +32,55 @@ def further_causes(
         return
     traced = [kind for kind in evidence.arithmetics if evidence.known.get(f"noise {kind}")]
     blame = evidence.blame(traced[-1]) if traced and verdict.checks[0].name != "nonfinite" else None
-    if blame:
+    excuses: list[Diagnosis] = []
+    if all(one.arithmetic for one in standards) and (arithmetic := _widest(comparison, standards)):
+        kinds = {"chip"} if blame and blame.is_whole else {"chip", "switch"}  # a switch scatters the errors too
+        with contextlib.suppress(NotJudged):
+            excuses += _suppositions(comparison, standards, arithmetic, passes, kinds)
+            yield from _known_limits(comparison, arithmetic)
+    if blame and (blame.is_whole or not excuses):
         yield {"kind": "step", "step": blame.step, "text": blame.text}
-    if evidence.known.get("noise wide") and all(one.arithmetic for one in standards):
-        for switch in evidence.switches():
-            if passes(replace(comparison, evidence=Evidence.of_noise(evidence.noise(switch))), standards):
-                advice = f"if the kernel is meant to use it, give the case `switches: {{{switch}: true}}`"
-                yield {"kind": "switch", "text": f"{switch.upper()} explains this; {advice}"}
-    if not blame and verdict.mismatches and (ties := evidence.ties()):
-        rest = ~ties.codes
-        if comparison.valid:
-            rest &= comparison.valid.read_codes(0, rest.size).reshape(rest.shape)
-        if not rest.any() or passes(
-            replace(comparison, valid=Array(rest, BOOL), evidence=evidence.so_far()), standards
-        ):
+    yield from excuses
+    if not (blame or excuses) and verdict.mismatches and (ties := evidence.ties()):
+        rest = replace(comparison, evidence=evidence.so_far()).without(ties)
+        if not (rest.valid and rest.valid.read_codes(0, ties.size).any()) or passes(rest, standards):
             advice = "if any of the tied choices will do, judge the values that are chosen, and not their places"
             yield {"kind": "tie", "text": f"a tie explains this, as only elements that one decides are wrong; {advice}"}
+
+
+def _widest(comparison: Comparison, standards: Sequence[Standard]) -> str | None:
+    """The last arithmetic that the standards allow."""
+    evidence = comparison.evidence
+    may_store = evidence.names_steps or all("steps" in one.arithmetic for one in standards)
+    return next((kind for kind in reversed(evidence.arithmetics) if may_store or kind == "wide"), None)
+
+
+def _suppositions(
+    comparison: Comparison, standards: Sequence[Standard], arithmetic: str, passes: Passes, kinds: set[str]
+) -> Iterator[Diagnosis]:
+    """The first under which the result would pass. It is of one of these kinds: a switch, or another chip's fact."""
+    for name in comparison.evidence.suppositions():
+        kind = "switch" if name in _SWITCHES else "chip"
+        if kind not in kinds:
+            continue
+        explains = passes(replace(comparison, evidence=comparison.evidence.supposing(arithmetic, name)), standards)
+        if name == ALL_AT_ONCE and not explains:
+            return
+        if name != ALL_AT_ONCE and explains:
+            advice = f"if the kernel is meant to use it, give the case `switches: {{{name}: true}}`"
+            yield {"kind": kind, "text": f"{_SWITCHES[name]} explains this; {advice}" if kind == "switch" else name}
+            return
+
+
+def _known_limits(comparison: Comparison, arithmetic: str) -> Iterator[Diagnosis]:
+    if not (limits := comparison.evidence.known_limits()):
+        return
+    golden = comparison.golden.values()
+    judged = np.abs(golden) <= comparison.dtype.largest
+    if comparison.valid:
+        judged &= comparison.valid.read_codes(0, judged.size).reshape(judged.shape)
+    rounding = _DEVIATIONS * comparison.evidence.noise(arithmetic).values() + ulp(golden, comparison.judge_as)
+    beyond, sizes = (np.abs(comparison.actual.values() - golden) - rounding)[judged], np.abs(golden[judged])
+    for text, relative, absolute in limits if sizes.size else ():
+        if (beyond <= absolute + relative * np.maximum(sizes, np.sqrt(np.mean(sizes**2)))).all():
+            yield {"kind": "known-limit", "text": text}

@@ -224,6 +224,8 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
             return replace(outcome, checks=checks, arithmetic="rounded")
     for kind in kinds:
         under = replace(comparison, arithmetic=kind)
+        if undefined := evidence.undefined(kind):
+            under = under.without(undefined)
         if kind != kinds[-1] and _first_elements_fail(under, standard, numbers):
             continue
         if not (comparison.judge_as.inexact or comparison.golden.dtype.inexact or evidence.noise(kind).codes.any()):

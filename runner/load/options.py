@@ -15,6 +15,7 @@ class LoadOptions:
     goldens: tuple[str, ...] = ()  # folders of definitions, looked in first
     mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
     plan: str | None = None  # a name or a path; see runner.plans
+    chip: str | None = None  # a name or a path; by default the device decides
     allow: tuple[str, ...] = ()  # the codes of warnings that are not to make a pass an error
     default: str | None = None  # the standard of a case that names none
     spare_maps: frozenset[str] = frozenset()  # the mapped namespaces that these cases need not call

@@ -1,8 +1,8 @@
 """What is put before the judge."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from runner.dtypes import DType
+from runner.dtypes import BOOL, DType
 from runner.errors import CaseStopped
 from runner.expr.formula import SHARED_NOISE
 from runner.measure.evidence import Baseline, Evidence
@@ -35,6 +35,13 @@ class Comparison:
     def known_baseline(self) -> Baseline | None:
         """The baseline, if a formula has already read it."""
         return None if self.no_baseline else self.evidence.known.get("baseline")
+
+    def without(self, mask: Array) -> "Comparison":
+        """With these elements left unjudged too."""
+        rest = ~mask.codes
+        if self.valid:
+            rest &= self.valid.read_codes(0, rest.size).reshape(rest.shape)
+        return replace(self, valid=Array(rest, BOOL))
 
     def deviations(self, source: str) -> Array:
         """The array that a formula reads as `noise` or `shared_noise`. Raises NoNoise."""

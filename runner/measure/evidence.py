@@ -11,6 +11,8 @@ from runner.tensors.array import Array
 
 MANY = 32  # elements, which show how noisy a kernel is
 WRITTEN_OUT = 16  # elements; the values of a given tensor with no more are taken to be chosen on purpose
+ALL_AT_ONCE = "all of them"  # the supposition that is tried first, since most failures are explained by none
+SUPPOSING = " with "  # joins an arithmetic and a supposition into the name of another arithmetic
 
 
 class NotJudged(Exception):
@@ -56,6 +58,7 @@ class Blame(NamedTuple):
 
     step: str
     text: str
+    is_whole: bool = False  # it leaves nothing but rounding to explain
 
 
 class Evidence:
@@ -137,9 +140,21 @@ class Evidence:
         """The golden's calls whose noise had to be sampled."""
         return cast(list[str], self._ask("no_rule") or [])
 
-    def switches(self) -> list[str]:
-        """The switches that the case leaves off and that would widen its noise. Each is also an arithmetic."""
-        return list(self._ask("switches") or [])
+    def suppositions(self) -> list[str]:
+        """What would widen the noise: the switches that the case leaves off, and sentences on other chips' facts."""
+        return list(self._ask("suppositions") or [])
+
+    def known_limits(self) -> list[tuple[str, float, float]]:
+        """Those of the chip's library that this case meets: a sentence, and the relative and the absolute error."""
+        return list(self._ask("known_limits") or [])
+
+    def supposing(self, arithmetic: str, supposition: str) -> "Evidence":
+        """The evidence under that arithmetic alone, if the supposition held."""
+        return _Supposing(self, arithmetic + SUPPOSING + supposition)
+
+    def undefined(self, arithmetic: str) -> Array | None:
+        """A mask of the elements that the chip may make NaN or Inf, by flushing a divisor, if there are any."""
+        return cast(Array | None, self._ask("undefined", arithmetic))
 
     def unwritten(self) -> int:
         """How many elements the op never wrote, as another call of it shows."""
@@ -203,3 +218,14 @@ class Evidence:
                 self.failures[key] = reason
                 raise
         return self.known[key]
+
+
+class _Supposing(Evidence):
+    arithmetics = ("wide",)
+
+    def __init__(self, real: Evidence, arithmetic: str) -> None:
+        super().__init__()
+        self._real, self._arithmetic = real, arithmetic
+
+    def find(self, question: str, *arithmetic: str) -> Any:
+        return self._real._ask(question, *[self._arithmetic][: len(arithmetic)])

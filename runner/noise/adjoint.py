@@ -7,21 +7,21 @@ the weights tells how much each rounding counts, and no rule is needed for how e
 import contextlib
 import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from runner.dtypes import DType
+from runner.dtypes import FP16, DType
 from runner.noise import pointwise
-from runner.noise.arithmetic import Arithmetic, Tensor, finite, nearest, sample_of
-from runner.noise.call import Call, as_held
+from runner.noise.arithmetic import Arithmetic, Tensor, Weights, finite, nearest, sample_of
+from runner.noise.call import Call, Rule, as_held
+from runner.noise.hardware import of_flushing, of_matrix_unit, shrink_of_one_sign
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
 from runner.noise.rules import RULES
 from runner.noise.shadow import Shadow
-from runner.noise.sums import Weights, of_additions, of_drift, of_matrix_unit
+from runner.noise.sums import of_additions, of_drift
 from runner.tensors.torch_bridge import tensors_in, torch
 
-_COARSEST_FUNCTION = 2.0**-10  # hardware's quick exp and tanh are this good, even for a kernel that works in bf16
 OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
 _OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated  # the rules of those with an absolute error
 _GATES = {"sigmoid": 1.1, "silu": 12}  # the largest value that is lost, times the format's largest number
@@ -149,9 +149,14 @@ class Rounding:
         self.variance = gaps(values, dtype).square_().mul_((self.error != 0) / 12)
         self._may_be_quick = bool(self.stored and step.is_function and not is_wider)
         self._factor = 0.0
-        self._smooth = _of_the_library(linear, site, arithmetic) if step.is_function else None
-        if step.is_function:  # which has steps inside
+        self._smooth = None  # the size of errors that do not average out
+        if step.is_function:  # which has steps inside, and an error of its own
             self.variance *= 2
+            self._smooth = _by_rule(linear, site, arithmetic, _of_the_function, arithmetic.library).sqrt_()
+        if arithmetic.chip.flushes and step.name not in ("input", "store", "round_to"):
+            lost = _by_rule(linear, site, arithmetic, of_flushing, torch.zeros_like)
+            self.variance += lost
+            self._smooth = lost.sqrt_() + (0 if self._smooth is None else self._smooth)
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
         if step.kind == "adds" and step.count:
             weights = of_additions(arithmetic, step.count)
@@ -160,7 +165,10 @@ class Rounding:
                 one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
             ]
             size = step.count * math.prod(float(sample_of(one).nan_to_num(0, 0, 0).square().mean()) for one in terms)
-            self.variance += values.square().mul_(weights.of_result).add_((weights + cuts).of_terms * size)
+            one_signed = min(float(sample_of(values).square().mean()) / (size * step.count or 1), 1)
+            cuts += Weights(of_result=shrink_of_one_sign(arithmetic, step.count) ** 2 * one_signed * step.of_products)
+            weights += cuts
+            self.variance += values.square().mul_(weights.of_result).add_(weights.of_terms * size)
             self._factor = 2 * math.sqrt(cuts.of_result + of_drift(arithmetic, step.count, 1))
         self._errors = [
             self.error,
@@ -200,24 +208,32 @@ class Rounding:
         known = max(abs(float(flat @ error.flatten())) for error in self._errors)
         of_constants = [float(flat @ change.flatten()) for change in self.constants]
         of_scale = abs(float(flat @ values.flatten()))
-        of_factor = of_scale * _COARSEST_FUNCTION if self._may_be_quick else 0
+        of_factor = of_scale * FP16.eps if self._may_be_quick else 0
         steady = beyond_chance(known, variance) + sum(map(abs, of_constants))
         steady += 0 if self._smooth is None else 2 * float(flat.abs() @ self._smooth.flatten())
         variance *= 1 if self.stored else OTHER_ALGEBRA**2
         return Effect(variance, steady + of_scale * self._factor, of_factor)
 
 
-def _of_the_library(linear: Linearised, site: Site, arithmetic: Arithmetic) -> Tensor:
-    """A function's own error in the working format, by its rule. It is smooth, so it does not average out."""
-    name, turns = site.step.name, []
+def _of_the_function(call: Call) -> Any:
+    """A function's own error in the working format, if its rule knows more than that it has a few ulps."""
+    rule = RULES.get(call.name, pointwise.library)
+    return rule(replace(call, arithmetic=replace(call.arithmetic, stored=None))) if rule in _OF_FUNCTIONS else None
+
+
+def _by_rule(
+    linear: Linearised, site: Site, arithmetic: Arithmetic, rule: Rule, otherwise: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """The variance that a rule gives a site's values, from exact operands."""
+    turns = []
     for index, value in zip(site.indices, site.turns, strict=True):
-        step, variance = linear.record.steps[index], None
-        if RULES.get(name, pointwise.library) in _OF_FUNCTIONS:
-            arguments, wide = tuple(linear.arguments[index]), replace(arithmetic, stored=None)
-            call = Call(name, step.function, arguments, dict(step.kwargs), value, wide, Shadow())
-            variance = None if Slot in map(type, step.kwargs.values()) else RULES.get(name, pointwise.library)(call)
-        turns.append(variance.expand(value.shape) if isinstance(variance, Tensor) else arithmetic.library(value))
-    return stacked(turns).nan_to_num(0, 0, 0).sqrt_()
+        step = linear.record.steps[index]
+        call = Call(
+            step.name, step.function, tuple(linear.arguments[index]), dict(step.kwargs), value, arithmetic, Shadow()
+        )
+        variance = None if Slot in map(type, step.kwargs.values()) else rule(call)
+        turns.append(variance.expand(value.shape) if isinstance(variance, Tensor) else otherwise(value))
+    return stacked(turns).nan_to_num(0, 0, 0)
 
 
 def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
@@ -265,7 +281,7 @@ def roundings(
     the stored dtype is not narrowed from its last sum on, or there would be no point in its width.
     """
     steps, narrow, reached = linear.record.steps, set[int](), set[int]()
-    wanted, before_a_sum, meets_data = set(slots), set[int](), set[int]()
+    wanted, before_a_sum, meets_data, computed_with = set(slots), set[int](), set[int](), set[int]()
     has_writes = linear.record.has_writes
     size = min(linear.values[slot].numel() for slot in slots)
     is_wider = arithmetic.stored is not None and dtype.bits > arithmetic.stored.bits
@@ -277,7 +293,9 @@ def roundings(
             wanted.update(step.operands)
             is_early = bool(results & before_a_sum)
             before_a_sum.update(step.operands if is_early or step.kind in ("adds", "write") else ())
-            is_last_sum = is_wider and not is_early and step.kind == "adds" and step.name == "sum"
+            is_final = results.isdisjoint(computed_with)
+            computed_with.update(step.operands if step.kind in ("rounds", "adds") or not is_final else ())
+            is_last_sum = is_wider and not is_early and step.kind == "adds" and (step.name == "sum" or is_final)
             is_last_sum = is_last_sum and linear.values[step.results[0]].numel() >= size  # or else it is a statistic
             meets_data.update(
                 step.operands if step.from_data or (step.kind != "rounds" and results & meets_data) else ()

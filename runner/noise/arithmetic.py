@@ -1,10 +1,12 @@
 """How a sound kernel may round, and the variance that each kind of rounding adds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from runner.dtypes import FP32, FP64, DType
+from runner.dtypes import BF16, FP16, FP32, FP64, DType
+from runner.load.chips import generic_chip
+from runner.spec.chip import Chip, MatrixUnit, Operands, Part
 from runner.tensors.torch_bridge import torch, torch_dtype
 
 Tensor = torch.Tensor
@@ -12,8 +14,7 @@ Variance = Tensor | None  # None where every element is exact
 
 # One rounding is uniform within half an ulp, and an ulp is between eps / 2 and eps of the value.
 ROUNDING = 1 / 20  # its variance, in squares of eps times the value
-LIBRARY = 1.5**2  # the same for a function such as exp, which good libraries get within about 4 ulps
-
+_PER_ULP = 0.375  # the deviation of a function, in eps times its value, for each ulp of its largest error
 
 _LARGE = 1 << 15  # elements
 
@@ -72,20 +73,69 @@ def nearest(t: Tensor, dtype: DType) -> Tensor:
 
 
 @dataclass(frozen=True)
+class Weights:
+    """A sum's own variance, as multiples of the sum of its terms' squares and of its own square."""
+
+    of_terms: Any = 0.0
+    of_result: Any = 0.0
+
+    def __add__(self, other: "Weights") -> "Weights":
+        return Weights(self.of_terms + other.of_terms, self.of_result + other.of_result)
+
+
+@dataclass(frozen=True)
 class Arithmetic:
     """What a kernel is allowed."""
 
     working: DType = FP32  # in which it computes and adds
     stored: DType | None = None  # in which it may keep any intermediate value
-    operand_bits: int = 32  # of its narrowest float input, which decides how a matrix unit adds
-    tf32: bool = False  # products may cut their operands to 10 fraction bits
-    split_in: DType | None = None  # a product's partial sums may be kept in this
+    formats: frozenset[DType] = frozenset()  # of its inputs, and its integer results; they decide what hardware it uses
+    chip: Chip = field(default_factory=generic_chip)
+    tf32: bool = False  # products may cut their float32 operands
+    reduced: bool = False  # a product's partial sums may be kept in 16 bits, and an fp8 sum need not leave the unit
     golden_rounds: bool = False  # the golden is no wider than `working`, so its own rounding counts too
 
     @property
     def unit(self) -> float:
         """The largest relative error of one rounding in the working format."""
         return self.working.eps / 2 * (math.sqrt(2) if self.golden_rounds else 1)
+
+    @property
+    def operands(self) -> list[Operands]:
+        """The kinds that its matrix unit may be given. 8-bit floats may first be widened to 16 bits."""
+        has_fp8 = any(one.inexact and one.bits <= 8 for one in self.formats)
+        present: dict[Operands, bool] = {
+            "fp16": FP16 in self.formats or has_fp8,
+            "bf16": BF16 in self.formats or has_fp8,
+            "fp32": FP32 in self.formats and not self.tf32,
+            "tf32": self.tf32,
+            "fp8": has_fp8,
+        }
+        return [kind for kind, is_present in present.items() if is_present and self.working.bits == 32]
+
+    @property
+    def units(self) -> list[MatrixUnit]:
+        return list(dict.fromkeys(self.chip.units[kind] for kind in self.operands))
+
+    @property
+    def split_in(self) -> DType | None:
+        """The format in which a product's partial sums may be kept."""
+        return next((one for one in (BF16, FP16) if self.reduced and one in self.formats), None)
+
+    @property
+    def cast_through(self) -> DType | None:
+        """The narrow float by way of which a value may become an integer."""
+        return next((through for to, through in self.chip.casts.items() if to in self.formats), None)
+
+    def flushed_below(self, part: Part) -> float:
+        """The least magnitude that this part of the chip does not take for zero; 0 if it flushes nothing."""
+        used = {self.working, self.stored, *self.formats}
+        return max((one.tiny for where, one in self.chip.flushes if where == part and one in used), default=0)
+
+    @property
+    def of_functions(self) -> float:
+        """The relative variance of a library function's value."""
+        return (_PER_ULP * self.chip.function_ulps * 2 * self.unit) ** 2
 
     def eps_of(self, dtype: DType | None) -> float:
         return 2 * self.unit if dtype is None or dtype is self.working else dtype.eps
@@ -118,4 +168,5 @@ class Arithmetic:
 
     def library(self, t: Tensor) -> Tensor:
         """Of a library function that gave these values. Its error is smooth, so it does not average out."""
-        return at_least(square(t), self.working.tiny**2 / LIBRARY).mul_(LIBRARY * (2 * self.unit) ** 2)
+        least = (self.working.tiny * 2 * self.unit) ** 2 / self.of_functions
+        return at_least(square(t), least).mul_(self.of_functions)

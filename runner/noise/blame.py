@@ -41,7 +41,7 @@ def blame(budget: Budget) -> Blame | None:
         return None
     others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
     also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
-    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also)
+    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also, left <= _USUAL**2)
 
 
 def _plainness(fit: Fit) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runner.dtypes import FP32, FP64, DType
-from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest
+from runner.noise.arithmetic import Arithmetic, Tensor, Variance, nearest, total
 from runner.noise.shadow import Shadow
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import schema_of
@@ -67,6 +67,11 @@ class Call:
             return self.carried(operand)
         rounding, carried = self.arithmetic.rounding_of(operand, self.held_in), self.carried(operand)
         return rounding if carried is None else rounding.add_(carried)
+
+    def read_for_cast(self, operand: Tensor) -> Variance:
+        """The same for one that becomes an integer, which some chips do by way of a narrow float."""
+        through = self.arithmetic.cast_through if is_inexact(operand) and self._meets_data else None
+        return total(self.read(operand), self.arithmetic.rounding_of(operand, through) if through else None)
 
     def rounded_number(self, number: Any) -> Any:
         """A Python number as the kernel may hold it; but as it is, where the format's range does not reach it."""

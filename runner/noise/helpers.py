@@ -15,7 +15,8 @@ from runner.tensors.torch_functions import Library
 
 def _of_rounding(call: Call) -> Variance:
     """A value near a boundary may round either way."""
-    return pointwise.moved(call, call.args[0], call.read(call.args[0]))
+    is_integer = not dtype_named(call.args[1] if len(call.args) > 1 else call.kwargs.get("dtype", "int4")).inexact
+    return pointwise.moved(call, call.args[0], (call.read_for_cast if is_integer else call.read)(call.args[0]))
 
 
 def _of_packing(call: Call) -> Variance:
@@ -23,7 +24,7 @@ def _of_packing(call: Call) -> Variance:
     values, out = call.args[0], call.out
     if out.shape == values.shape:
         return _of_rounding(call)
-    variance = call.read(values)
+    variance = call.read_for_cast(values) if call.name == "pack_int4" else call.read(values)
     if variance is None:
         return None
     step = (6 * variance.sqrt()).nan_to_num(0, 0, 0)
@@ -67,6 +68,6 @@ class TracedLibrary(Library):
 
     def _call(self, symbol: str, function: Any, /, values: Any, *args: Any, **options: Any) -> Any:
         dtype = dtype_named(args[0] if args else options.get("dtype", "int4"))
-        if dtype.inexact and dtype.bits < self.tracer.arithmetic.operand_bits:  # what follows may run on such a unit
-            self.tracer.arithmetic = replace(self.tracer.arithmetic, operand_bits=dtype.bits)
+        arithmetic = self.tracer.arithmetic  # what follows may run on the hardware for that format
+        self.tracer.arithmetic = replace(arithmetic, formats=arithmetic.formats | {dtype})
         return self.tracer.outside(symbol.removeprefix("helper."), function, _RULES[symbol], values, *args, **options)

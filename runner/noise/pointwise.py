@@ -85,7 +85,7 @@ def to_whole(call: Call) -> Variance:
         if call.name != "_to_copy" or call.out.dtype == torch.bool:
             return piecewise(call)
         return call.carried(operand)  # whole already
-    return piecewise(call)
+    return moved(call, operand, call.read_for_cast(operand))
 
 
 def cast(call: Call) -> Variance:

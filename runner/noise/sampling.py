@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from runner.dtypes import DType
-from runner.noise.arithmetic import LIBRARY, ROUNDING, Arithmetic, Tensor, Variance, at_least, square, total
+from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, square, total
 from runner.noise.call import Call, is_inexact
 from runner.noise.decompositions import DECOMPOSITIONS
 from runner.noise.rules import MOVING
@@ -100,7 +100,7 @@ class Disturbing(DispatchMode):
             return result
         for t in filter(Tensor.is_floating_point, tensors_in(result)):
             if t.numel():
-                variance = ROUNDING * self.eps**2 + LIBRARY * (2 * self.arithmetic.unit) ** 2
+                variance = ROUNDING * self.eps**2 + self.arithmetic.of_functions
                 size = at_least(t.abs(), self.tiny)
                 if name in _SUMS:  # whose partial sums are as large where the total is small
                     terms = operands[-2].shape[-1] if name != "sum" else operands[0].numel() / t.numel()

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from runner.noise.arithmetic import (
-    ROUNDING,
     Arithmetic,
     Tensor,
     Variance,
+    Weights,
     at_least,
     finite,
     is_whole,
@@ -20,6 +19,7 @@ from runner.noise.arithmetic import (
     total,
 )
 from runner.noise.call import Call, is_inexact
+from runner.noise.hardware import of_aligned_terms, of_matrix_unit
 from runner.noise.moves import on_data, with_doubtful_indices
 from runner.tensors.torch_bridge import torch
 
@@ -27,25 +27,9 @@ _LONGEST_RUN = 1 << 14  # of equal terms that a sound kernel adds one after anot
 _DRIFT = 0.2  # units of the result, for each term of such a run
 _COHERENT = 1 / 4  # the share of the terms' relative variance that they are taken to have in common
 
-# A matrix unit cuts its running sum toward zero. These are twice an H100's, in units for each term, to cover an A100.
-_CUT_OF_RESULT, _CUT_OF_TERMS = 0.22, 0.07
-_FP8_UNIT = 2.0**-13  # an H100 keeps this much of a sum of 8-bit floats
 _SQUARED = 9  # the variance that covers the square of an error, in fourth powers of that error's deviation
-_TF32_UNIT = 2.0**-10
 _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
 _WORTH_SPARING = 1 << 15  # elements of a product
-_SPLITS = 8  # partial sums, where a case lets them be stored
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A sum's own variance, as multiples of the sum of its terms' squares and of its own square."""
-
-    of_terms: Any = 0.0
-    of_result: Any = 0.0
-
-    def __add__(self, other: "Weights") -> "Weights":
-        return Weights(self.of_terms + other.of_terms, self.of_result + other.of_result)
 
 
 def of_additions(arithmetic: Arithmetic, count: Any) -> Weights:
@@ -108,28 +92,6 @@ def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     return together.mul_(_COHERENT).add_(1 - _COHERENT).mul_(carried)
 
 
-def of_matrix_unit(arithmetic: Arithmetic, count: float) -> Weights:
-    """What hardware may add to a sum of products, beyond the rounding of its additions."""
-    weights = Weights()
-    if arithmetic.working.bits == 32 and (arithmetic.operand_bits <= 16 or arithmetic.tf32):
-        weights += Weights((count * 2.0**-24 * _CUT_OF_TERMS) ** 2, (count * 2.0**-24 * _CUT_OF_RESULT) ** 2)
-    if arithmetic.operand_bits <= 8:
-        weights += Weights(_FP8_UNIT**2 * (1 + count / 32), _FP8_UNIT**2 * (1 + count / 32))
-    if arithmetic.tf32:  # cut, not rounded, so both operands shrink
-        weights += Weights(_TF32_UNIT**2 / 4, _TF32_UNIT**2 / 2)
-    if arithmetic.split_in:
-        each = ROUNDING * arithmetic.split_in.eps**2
-        weights += Weights(each * (1 + _SPLITS / 2), each * _SPLITS / 3)
-    return weights
-
-
-def _of_fp8_terms(arithmetic: Arithmetic, count: float, squares: Tensor, result: Tensor) -> Variance:
-    """A unit for 8-bit floats cuts each term too, and those cuts add up as far as the terms have one sign."""
-    if arithmetic.operand_bits > 8:
-        return None
-    return (result / squares).nan_to_num_(0, 0, 0).mul_(result).mul_(_FP8_UNIT**2 * count / 16)
-
-
 def summed(call: Call) -> Variance:
     """sum, cumsum, index_add and any other call whose results are plain sums of its operands' elements."""
     arithmetic, out = call.arithmetic, call.out
@@ -153,10 +115,8 @@ def summed(call: Call) -> Variance:
     )
     weights, cuts = of_additions(arithmetic, count), None
     if is_product:
-        weights, cuts = (
-            weights + of_matrix_unit(arithmetic, count),
-            _of_fp8_terms(arithmetic, count, squares, result),
-        )
+        weights += of_matrix_unit(arithmetic, count)
+        cuts = of_aligned_terms(arithmetic, count, squares, result)
     carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
     own = of_sum(arithmetic, count, squares, result, alike, weights)
     return total(_of_terms(carried, squares, result), of_centre, own, cuts)
@@ -274,10 +234,10 @@ def _bilinear(
     if call.name.startswith("convolution") and count > 1:
         weights += Weights((_TRANSFORMS * arithmetic.unit) ** 2)
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
-    plain = arithmetic.operand_bits > 8 and not (arithmetic.split_in or arithmetic.tf32 or "conv" in call.name)
+    plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
     if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
-    for term in (_of_terms(carried, squares, result), _of_fp8_terms(arithmetic, count, squares, result)):
+    for term in (_of_terms(carried, squares, result), of_aligned_terms(arithmetic, count, squares, result)):
         own = own if term is None else own.add_(term)
     if share:  # as `_of_terms`, with no new tensor
         own.add_(torch.maximum(result, squares, out=result).lerp_(squares, 1 - _COHERENT), alpha=share)

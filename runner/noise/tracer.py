@@ -12,6 +12,7 @@ from runner.noise.arithmetic import Arithmetic, Tensor, Variance, is_whole, squa
 from runner.noise.call import Call, Rule, is_inexact
 from runner.noise.decomposing import NUMBERS, Decomposing
 from runner.noise.decompositions import JUMPING
+from runner.noise.hardware import UNDEFINED, of_flushing
 from runner.noise.rules import BESIDE_STEPS, MOVING, ROUNDING_NOTHING
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
@@ -52,6 +53,7 @@ class Tracer(Decomposing):
         self.explains = explains
         self.shadow = Shadow()
         self.calls = self.products = self.elements = 0
+        self.names: set[str] = set()  # of its calls
         self.in_doubt = False  # rounding could change an index, a mask or another whole number
         self.left_float32 = False  # the trace runs in float32, and has met something that needs float64
         self.broken = ""  # how a rule has raised, which is a bug, and which a golden's own handlers could hide
@@ -115,6 +117,7 @@ class Tracer(Decomposing):
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         if not self.inside and running_autograd_node() and args and is_inexact(args[0]):
             self.facts(args[0]).from_data = True  # as a gradient is, even one that starts from constants
+        self.names.add(name)
         beside = BESIDE_STEPS.get(name)
         more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
         result = super().call(name, func, args, kwargs)
@@ -177,6 +180,10 @@ class Tracer(Decomposing):
         if self._only_integers and not any(map(is_inexact, results)):  # integer arithmetic is exact
             variances = None
         variances = variances if isinstance(variances, tuple) else (variances,)
+        if self.arithmetic.chip.flushes and call.name not in ROUNDING_NOTHING and isinstance(call.result, Tensor):
+            if (lost := of_flushing(call)) is not None and bool((lost >= UNDEFINED).any()):
+                self.left_float32 |= torch.get_default_dtype() is torch.float32
+            variances = (total(variances[0], lost),)
         untraced = next((facts.untraced for facts in before if facts.untraced), "")
         if self._numbers_left > _MOST_NUMBERS and any(isinstance(value, float | complex) for value in call.args):
             untraced = untraced or self._left_torch

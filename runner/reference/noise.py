@@ -1,12 +1,13 @@
 """Gives each output its noise, by running the case's golden under the tracer."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.dtypes import BF16, FP16, FP32, FP64, DType
+from runner.dtypes import BF16, BOOL, FP16, FP32, FP64, DType
 from runner.errors import CaseStopped
-from runner.measure.evidence import NoNoise
+from runner.measure.evidence import SUPPOSING, NoNoise
 from runner.noise.arithmetic import Arithmetic
 from runner.noise.budget import Budget
 from runner.reference import large_noise
@@ -14,16 +15,20 @@ from runner.reference.examining import Examiner
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.outputs import OutputRef
 from runner.reference.site import ON_HOST
+from runner.reference.suppositions import Change, suppositions
 from runner.reference.tracing import Trace, Traced, trace
+from runner.spec.chip import Chip
 from runner.tensors.array import Array
-
-TF32 = "tf32"  # the arithmetic `wide`, as it would be with this switch on
 
 
 class Noises:
     """The noise of each output of a case. One run of the tracer serves all the outputs that share its arithmetic."""
 
-    def __init__(self, expectations: ExpectedOutputs) -> None:
+    def __init__(self, expectations: ExpectedOutputs, chip: Chip) -> None:
+        self.chip = chip
+        self._supposed: dict[str, Change] = {}
+        self._hows: dict[tuple[OutputRef, str], Trace] = {}
+        self._changed: dict[tuple[Trace, str], Trace] = {}
         self.expectations, self.inputs, self.template = expectations, expectations.inputs, expectations.template
         self._traces: dict[Trace, dict[OutputRef, Traced]] = {}
         self._heads: dict[Trace, dict[OutputRef, Traced] | None] = {}
@@ -75,11 +80,38 @@ class Noises:
         """From the traces that have been made."""
         return sorted({name for found in self._traces.values() for name in found[expected.ref].no_rule})
 
-    def switches(self, expected: Expected) -> list[str]:
-        how = self._how(expected, "wide")
-        return (
-            [TF32] if FP32 in self._floats and not how.arithmetic.tf32 and self._traced(expected, how).products else []
-        )
+    def suppositions(self, expected: Expected) -> list[str]:
+        found = suppositions(self._how(expected, "wide").arithmetic, self._calls(expected))
+        self._supposed |= found
+        return list(found)
+
+    def known_limits(self, expected: Expected) -> list[tuple[str, float, float]]:
+        called = {
+            *self._calls(expected),
+            *(word for _, step in self.template.op for word in re.findall(r"\w+", step.text)),
+        }
+        return [
+            (
+                f"a known limit of the library of {self.chip.name} would explain this: {one.text}",
+                one.relative,
+                one.absolute,
+            )
+            for one in self.chip.known_limits
+            if one.calls & called and (expected.judge_as or expected.dtype) in one.dtypes
+        ]
+
+    def undefined(self, expected: Expected, kind: str) -> Array | None:
+        if not self._how(expected, kind).arithmetic.chip.flushes:
+            return None
+        found = self.noise(expected, kind).values() > FP32.largest
+        return Array(found, BOOL) if found.any() else None
+
+    def _calls(self, expected: Expected) -> frozenset[str]:
+        """From the traces that have been made, or else from a new one."""
+        made = [found[expected.ref] for found in self._traces.values()] or [
+            self._traced(expected, self._how(expected, "wide"))
+        ]
+        return made[0].calls
 
     def _working(self, expected: Expected) -> DType:
         dtype = (expected.judge_as or expected.dtype).real
@@ -94,17 +126,27 @@ class Noises:
         return next((dtype for dtype in (BF16, FP16) if dtype in present), None)
 
     def _how(self, expected: Expected, kind: str) -> Trace:
+        kind, _, supposition = kind.partition(SUPPOSING)
+        if (expected.ref, kind) not in self._hows:
+            self._hows[expected.ref, kind] = self._allowed(expected, kind)
+        how = self._hows[expected.ref, kind]
+        if supposition and (how, supposition) not in self._changed:
+            self._changed[how, supposition] = replace(how, arithmetic=self._supposed[supposition](how.arithmetic))
+        return self._changed[how, supposition] if supposition else how
+
+    def _allowed(self, expected: Expected, kind: str) -> Trace:
         dtype = (expected.judge_as or expected.dtype).real
         working, switches = self._working(expected), self.inputs.switches
         named = kind == "steps" and bool(self.template.baseline.rounded_steps)
-        asks_tf32 = (kind == TF32 or switches.get("hf32", False)) and FP32 in self._floats
-        halves = [one for one in self._floats if one in (FP16, BF16)]
+        asks_tf32 = switches.get("hf32", False) and FP32 in self._floats
+        given = {host.dtype.real for host in self.inputs.tensors.values()}
         arithmetic = Arithmetic(
             working,
             stored=self._stored_in(working) if kind == "steps" and not named else None,
-            operand_bits=min((one.bits for one in self._floats), default=32),
+            formats=frozenset(given | {one.dtype for one in self.expectations.outputs if not one.dtype.inexact}),
+            chip=self.chip,
             tf32=asks_tf32 or any(one.name == "hifloat32" for one in (dtype, *self._floats)),
-            split_in=halves[0] if halves and switches.get("reduced_accumulation") else None,
+            reduced=switches.get("reduced_accumulation", False),
             golden_rounds=working is FP64 or self.expectations.working is FP32,
         )
         return Trace(arithmetic, named)

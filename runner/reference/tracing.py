@@ -55,14 +55,19 @@ class Traced:
     no_rule: frozenset[str] = frozenset()
     cause: str = ""
     elements: int = 0  # in all of the golden's steps
-    products: int = 0  # matrix products and convolutions in the golden
+    calls: frozenset[str] = frozenset()  # the names of the golden's aten calls
 
 
-def _unread_files(template: Template) -> set[str]:
-    """The inputs from files that the op does not take, and which therefore only bring the golden its values."""
+def _unread_files(template: Template) -> tuple[set[str], bool]:
+    """The inputs from files that the op does not take; and whether they are all that the golden has to go by.
+
+    Then they are the recorded inputs of a kernel that ran elsewhere. Otherwise they hold values that were computed.
+    """
     written = template.data.get("inputs", {})
     files = {name for name, entry in written.items() if isinstance(entry, dict) and "file" in entry}
-    return files - {*free_variables(template.op), *template.mutates}
+    taken = {*free_variables(template.op), *template.mutates} & written.keys()
+    read = {name for step in template.expected_values for name in step.variables}
+    return files & read - taken, taken.isdisjoint(read)
 
 
 def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[OutputRef, Traced]:
@@ -104,7 +109,7 @@ class Watching:
     def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace, tracer: Decomposing) -> None:
         self.expectations, self.inputs, self.how, self.tracer = expectations, inputs, how, tracer
         self.template = inputs.case.template
-        self._unread = _unread_files(self.template)
+        self._unread, self._are_recorded = _unread_files(self.template)
         self._steps = iter(self.template.golden)
         self._running: str | None = None  # the name of the golden's step
 
@@ -138,7 +143,7 @@ class Watching:
         with unwatched():
             tensor = widened(host.values, self.how.working, self.how.device)
             untraced = _out_of_range(tensor) if host.dtype.real is FP64 else ""
-            if host.dtype.inexact and label.partition("[")[0] in self._unread:
+            if host.dtype.inexact and label.partition("[")[0] in self._unread and not self._are_recorded:
                 untraced = f"its values are read from the file of '{label}'"
             self.tracer.add_input(tensor, host.dtype, untraced)
         return tensor
@@ -186,6 +191,14 @@ class _Run(Watching):
             value, arithmetic, facts = value.detach(), tracer.arithmetic, tracer.facts(value)
             if untraced := facts.untraced or (_out_of_range(value) if arithmetic.working is FP64 else ""):
                 return Traced(untraced=untraced)
+            if (
+                self._are_recorded
+                and self._unread
+                and value.is_floating_point()
+                and facts.from_data
+                and not facts.steps
+            ):
+                return Traced(untraced=f"its values are read from the file of '{min(self._unread)}'")
             terms = [tracer.shadow.variance(value)]
             if expected.golden.dtype.inexact and not facts.exact:
                 terms.append(arithmetic.rounding_of(value, arithmetic.working))
@@ -194,6 +207,8 @@ class _Run(Watching):
                     terms.append(arithmetic.rounding(value, self.inputs.float_dtype.real))
                 elif arithmetic.stored and is_narrowed:
                     terms.append(arithmetic.rounding_of(value, arithmetic.stored))
+                if through := arithmetic.chip.casts.get(expected.dtype):
+                    terms.append(arithmetic.rounding_of(value, through))
             variance = total(*terms)
             if arithmetic.stored and variance is not None and facts.steps > 1 and expected.dtype.bits == 16:
                 # In another order of the steps, a stored one may be as large as the result.
@@ -204,7 +219,9 @@ class _Run(Watching):
             if facts.chain >= _SCAN and value.numel():
                 variance.clamp_min_(_of_a_scan(value, variance, arithmetic))
             deviations = variance.sqrt_().contiguous()
-            return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, tracer.products)
+            return Traced(
+                value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, frozenset(tracer.names)
+            )
 
 
 def _of_a_scan(value: torch.Tensor, variance: torch.Tensor, arithmetic: Arithmetic) -> float:

@@ -1,12 +1,13 @@
 """Standards and their numbers, as text."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tabulate import tabulate
 
 from runner.results.figures import exact_figure
+from runner.spec.chip import Chip
 from runner.storage import to_json
 from runner.text import printable
 
@@ -20,6 +21,11 @@ def print_standards(standards: Sequence[dict[str, Any]], as_json: bool, in_full:
         rows = [(one["name"], one["digest"], one["file"] or "bundled", one["description"]) for one in standards]
         print(printable(tabulate(rows, ("name", "digest", "from", "description"), disable_numparse=True)))
         print("\n`runner standards NAME` shows one with its numbers and formulas; `runner standards --all` shows each.")
+
+
+def print_chips(chips: Iterable[Chip]) -> None:
+    rows = [(chip.name, chip.digest, chip.definition.get("description", "")) for chip in chips]
+    print(f"\n{printable(tabulate(rows, ('chip', 'digest', 'description'), disable_numparse=True))}")
 
 
 def _paragraph(text: str, first: str) -> str:

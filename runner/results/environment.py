@@ -29,6 +29,8 @@ def device_line(header: RunHeader) -> str:
     parts += [
         f"{name} {known[key]}" for name in ("torch", "torch_npu", "cann", "cuda") if known.get(key := f"{name}_version")
     ]
+    if "chip" in known:
+        parts.append(f"chip {known['chip']}")
     if "seed" in known:
         parts.append(f"seed {known['seed']}")
     if shard := header.get("shard"):

@@ -144,6 +144,7 @@ class CaseDetails(TypedDict, total=False):
     values: dict[str, Any]  # of the lets
     inputs: dict[str, InputRecord]
     device: str
+    chip: str  # whose arithmetic was allowed
     warnings: list[CaseWarning]
     outputs: list[OutputRecord]
     switches: dict[str, Any]
@@ -180,6 +181,7 @@ class RunDetails(TypedDict, total=False):
 
     started: str
     imports: dict[str, str]  # each one's digest, by the name that it was given
+    chip: dict[str, Any]  # its name, its digest and its facts
     baseline: str  # a digest of the --baseline dumps
     plan: dict[str, Any]  # the plan, and the cases that it made of each template; a certificate rests on it
     folder: str  # where the run started, relative to the results file's folder

@@ -32,6 +32,7 @@ def rerun_flags(
         "--default-standard": [options.choices.default],
         "--standards": standard_folders,
         "--plan": [options.choices.plan],
+        "--chip": [options.choices.chip],
         "--goldens": options.choices.goldens,
         "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],
         "--deny": sorted(options.deny),

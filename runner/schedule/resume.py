@@ -35,6 +35,7 @@ class Fingerprints:
         self._run += [
             *sorted(options.deny),
             *options.choices.mapped,
+            *(chip.digest for chip in options.chips),
             *(f"allow {one}" for one in sorted(options.choices.allow)),
         ]
         self._known: dict[Template, tuple[str, str]] = {}

@@ -140,6 +140,9 @@ class Run:
             "standards": ((earlier and earlier.header.get("standards")) or {}) | standards,
             "imports": {given: digest[:16] for given, digest in self.fingerprint.imports.items()},
         }
+        for chip in self.request.options.chips:
+            if chip.name == self.environment.get("chip"):
+                details["chip"] = {"name": chip.name, "digest": chip.digest, **chip.definition}
         if self.fingerprint.baseline:
             details["baseline"] = self.fingerprint.baseline[:16]
         if self.request.plan:

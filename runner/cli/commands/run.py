@@ -108,6 +108,7 @@ def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
         then.standard = list(map(standard_from_here, then.standard))
         then.require_standard = list(map(standard_from_here, then.require_standard))
     args.plan = args.plan or (then.plan and standard_from_here(then.plan))
+    args.chip = args.chip or (then.chip and standard_from_here(then.chip))
     if args.seed is None:
         args.seed = then.seed
     for name in (*arguments.STANDARD_KEYS, "goldens", "deny", "allow"):

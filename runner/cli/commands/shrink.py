@@ -11,6 +11,7 @@ from runner.cli import arguments, execution
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load.chips import candidate_chips
 from runner.load.yaml_io import write_document
 from runner.results.explain import explain_case
 from runner.results.types import BAD
@@ -37,7 +38,12 @@ def run(args: argparse.Namespace) -> int:
     cases = arguments.chosen_cases(args)
     if path.exists() and any(path.samefile(source) for source in {case.template.path for case in cases}):
         raise BadInput(f"--output {path}: that is the case's own file; name a new one")
-    chosen = EngineOptions(arguments.load_options(args), tuple(map(find_import, args.imports)), not args.no_guards)
+    chosen = EngineOptions(
+        arguments.load_options(args),
+        tuple(map(find_import, args.imports)),
+        not args.no_guards,
+        chips=candidate_chips(args.chip, args.standards),
+    )
     settings = replace(execution.settings_of(args), jobs=1)
     without_standards = replace(
         chosen, choices=replace(chosen.choices, standard=(), required=(), goldens=(), plan=None)

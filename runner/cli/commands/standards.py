@@ -6,9 +6,10 @@ from typing import Any
 
 from runner.bundled import bundled
 from runner.errors import InvalidFiles
+from runner.load.chips import visible_chips
 from runner.load.standards import Catalogue, is_path
 from runner.load.yaml_io import read_documents, shown
-from runner.report.standards import print_standards
+from runner.report.standards import print_chips, print_standards
 from runner.spec.standard import Standard
 
 CONFIGURED = ("standards",)
@@ -33,6 +34,8 @@ def run(args: argparse.Namespace) -> int:
     if not args.names:
         found = [(loaded, path) for path in files.values() if (loaded := catalogue.load(path))]
     print_standards([_described(*pair) for pair in found], args.json, args.all or bool(args.names))
+    if not (args.names or args.json):
+        print_chips(visible_chips(args.standards).values())
     if catalogue.problems:
         raise InvalidFiles(catalogue.problems)
     return 0

@@ -71,11 +71,13 @@ def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseW
 def _aliases(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     if _CASTS.search(call.operator.code) and not call.operator.calls_user_code:
         return
+    read = {name for step in call.template.expected_values for name in step.variables}
     for ref in (one.ref for one in expectations.outputs):
         if ref.source or ref.position is None or ref.output.actual:
             continue
         for label, placed in call.placed.items():
             aliased = label not in call.mutable and shares_memory(call.results[ref.position], placed.value)
-            if aliased and not expectations.golden.gives_a_view(ref):
+            is_recorded = label.partition("[")[0] not in read  # it is a result that was made elsewhere
+            if aliased and not is_recorded and not expectations.golden.gives_a_view(ref):
                 said = f"{ref.name} lies in the memory of '{label}', where the golden gives a copy"
                 yield {"code": "result-aliases-input", "message": said}

@@ -1,6 +1,6 @@
 # The goldens of the kernels in fused.py. named_steps.py adds the axis `mistake` to each.
 name: swiglu_mlp
-op: fused.run('swiglu_mlp', mistake, x, wg, wu, wd)
+op: planting.run('swiglu_mlp', mistake, x, wg, wu, wd)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: [40, 128]
@@ -16,7 +16,7 @@ golden:
 grad: [x, wg, wu, wd]
 ---
 name: rms_norm_linear
-op: fused.run('rms_norm_linear', mistake, x, g, w, b)
+op: planting.run('rms_norm_linear', mistake, x, g, w, b)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: {shape: [32, 200], values: "normal() * linspace(0.02, 0.2, 32)[:, None]"}
@@ -33,7 +33,7 @@ golden:
 grad: [x, g, w]
 ---
 name: rope_attention
-op: fused.run('rope_attention', mistake, q, k, v)
+op: planting.run('rope_attention', mistake, q, k, v)
 dtype: [fp32, fp16, bf16]
 inputs: {q: [3, 40, 32], k: [3, 40, 32], v: [3, 40, 32]}
 golden:
@@ -46,7 +46,7 @@ golden:
   out: weights @ v
 ---
 name: window_attention
-op: fused.run('window_attention', mistake, q, k, v)
+op: planting.run('window_attention', mistake, q, k, v)
 dtype: [fp32, fp16, bf16]
 inputs: {q: {shape: [2, 56, 32], normal: [0, 1.5]}, k: [2, 56, 32], v: [2, 56, 32]}
 golden:
@@ -61,7 +61,7 @@ golden:
 grad: [q, k, v]
 ---
 name: moe_combine
-op: fused.run('moe_combine', mistake, logits, index, experts, shared)
+op: planting.run('moe_combine', mistake, logits, index, experts, shared)
 dtype: [fp32, fp16, bf16]
 inputs:
   logits: [36, 16]
@@ -77,7 +77,7 @@ golden:
   out: 2.5 * routed + shared
 ---
 name: adamw_step
-op: fused.run('adamw_step', mistake, p, g, m, v)
+op: planting.run('adamw_step', mistake, p, g, m, v)
 dtype: [fp32, fp16, bf16]
 inputs:
   p: {shape: [48, 64], normal: [0, 0.1]}
@@ -97,7 +97,7 @@ golden:
 outputs: {stepped: {}, first: {}, second: {}}
 ---
 name: group_norm_silu
-op: fused.run('group_norm_silu', mistake, x, w, b)
+op: planting.run('group_norm_silu', mistake, x, w, b)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: {shape: [3, 16, 6, 6], normal: [0.5, 1]}
@@ -114,7 +114,7 @@ golden:
 grad: [x, w]
 ---
 name: conv_bias_act
-op: fused.run('conv_bias_act', mistake, x, w, b)
+op: planting.run('conv_bias_act', mistake, x, w, b)
 dtype: [fp32, fp16, bf16]
 inputs: {x: [2, 12, 11, 11], w: {shape: [16, 12, 3, 3], normal: [0, 0.1]}, b: [16]}
 golden:
@@ -124,7 +124,7 @@ golden:
   out: leaky_relu(biased, 0.1)
 ---
 name: gated_scan
-op: fused.run('gated_scan', mistake, x, a, z)
+op: planting.run('gated_scan', mistake, x, a, z)
 dtype: [fp32, fp16, bf16]
 inputs: {x: [24, 96], a: {shape: [24, 96], normal: [1.5, 1]}, z: [24, 96]}
 golden:
@@ -140,7 +140,7 @@ golden:
   out: history * gate
 ---
 name: linear_cross_entropy
-op: fused.run('linear_cross_entropy', mistake, x, w, target)
+op: planting.run('linear_cross_entropy', mistake, x, w, target)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: [48, 64]
@@ -155,7 +155,7 @@ golden:
 grad: [x, w]
 ---
 name: lora
-op: fused.run('lora', mistake, x, w, a, b)
+op: planting.run('lora', mistake, x, w, a, b)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: [40, 136]
@@ -171,7 +171,7 @@ golden:
 grad: [x, a, b]
 ---
 name: temperature_softmax
-op: fused.run('temperature_softmax', mistake, logits, counts)
+op: planting.run('temperature_softmax', mistake, logits, counts)
 dtype: [fp32, fp16, bf16]
 inputs: {logits: [16, 268], counts: {shape: [16, 268], dtype: int32, integers: [0, 3]}}
 golden:
@@ -183,7 +183,7 @@ golden:
   out: raised / total
 ---
 name: residual_layer_norm
-op: fused.run('residual_layer_norm', mistake, x, bias, keep, residual, w, b)
+op: planting.run('residual_layer_norm', mistake, x, bias, keep, residual, w, b)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: [32, 160]
@@ -204,7 +204,7 @@ golden:
 grad: [x, w, b]
 ---
 name: quantised_linear_gelu
-op: fused.run('quantised_linear_gelu', mistake, x, codes, scales, b)
+op: planting.run('quantised_linear_gelu', mistake, x, codes, scales, b)
 dtype: [fp32, fp16, bf16]
 inputs:
   x: [32, 128]

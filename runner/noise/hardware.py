@@ -1,0 +1,89 @@
+"""The noise that a chip's facts add: that of its matrix unit, and of the subnormal numbers that it flushes.
+
+A matrix unit aligns a block of products and its running sum to the largest of them, cuts each toward zero, adds them,
+and cuts the total again. Both cuts shrink the sum, in proportion to the number of terms.
+"""
+
+from typing import Any
+
+from runner.dtypes import FP32
+from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, Weights, square
+from runner.noise.call import Call
+from runner.spec.chip import MatrixUnit, Part
+from runner.tensors.torch_bridge import torch
+
+# A cut loses half of its last place. That place is 0.72 of 2**-bits of a running sum, which is half the result.
+_CUT = 0.2
+_WANDER = 0.55  # the same for a running sum that wanders about zero, beside the root of the terms' squares
+_SCATTER = 1 / 24  # the variance of one term's cut, in squares of 2**-bits of that root
+_SPLITS = 8  # partial sums, where a case lets them be stored
+UNDEFINED = (16 * FP32.largest) ** 2  # the variance of a value that a flush turns into NaN or Inf
+
+_PRODUCTS = frozenset({"mm", "bmm", "mv", "dot", "vdot", "convolution"})
+_ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "sum", "cumsum"})
+
+
+def _chain(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> float:
+    """How many terms are aligned to one running sum. One that is rounded to nearest takes no part in that."""
+    longest = unit.block if unit.rounding == "nearest" else None if arithmetic.reduced else unit.chain
+    return min(count, longest or count)
+
+
+def _is_narrow(unit: MatrixUnit) -> bool:
+    """Such a unit loses so much that it is worth finding out how far the terms have one sign."""
+    return unit.term_bits is not None and unit.term_bits < FP32.mantissa
+
+
+def of_unit(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> Weights:
+    chain, of_term = _chain(arithmetic, unit, count), 2.0**-unit.term_bits if unit.term_bits else 0
+    of_sum = max(2.0**-unit.sum_bits - of_term, 0)  # what the cut of the terms has left to lose
+    if unit.rounding == "nearest":
+        each = (unit.sum_bits < FP32.mantissa) * ROUNDING * of_sum**2 * min(count, unit.chain or count) / unit.block
+        return Weights(each + _SCATTER * chain * of_term**2, each + (_CUT * chain * of_term) ** 2)
+    scatter = (1 + _SCATTER * chain) * of_term**2
+    shrink = _CUT * chain * (of_sum / unit.block + (0 if _is_narrow(unit) else of_term))
+    return Weights((_WANDER * chain * of_sum / unit.block) ** 2 + scatter, shrink**2 + scatter)
+
+
+def of_matrix_unit(arithmetic: Arithmetic, count: float) -> Weights:
+    """What hardware may add to a sum of products, beyond the rounding of its additions and `of_aligned_terms`."""
+    weights = sum((of_unit(arithmetic, unit, count) for unit in arithmetic.units), Weights())
+    if arithmetic.tf32:  # cut, not rounded, so both operands shrink
+        each = 4.0 ** -arithmetic.chip.units["tf32"].operand_bits
+        weights += Weights(each / 4, each / 2)
+    if arithmetic.split_in:
+        each = ROUNDING * arithmetic.split_in.eps**2
+        weights += Weights(each * (1 + _SPLITS / 2), each * _SPLITS / 3)
+    return weights
+
+
+def shrink_of_one_sign(arithmetic: Arithmetic, count: float) -> float:
+    """The share that a narrow unit cuts from a sum of equal terms. Cuts of terms of opposite signs cancel."""
+    narrow = [unit for unit in arithmetic.units if _is_narrow(unit)]
+    return sum(1.25 * _CUT * _chain(arithmetic, unit, count) * 2.0 ** -(unit.term_bits or 0) for unit in narrow)
+
+
+def of_aligned_terms(arithmetic: Arithmetic, count: float, squares: Tensor, result: Tensor) -> Variance:
+    """The variance from that. `squares` is the sum of the terms' squares, and `result` the sum's own square."""
+    if not (shrink := shrink_of_one_sign(arithmetic, count)):
+        return None
+    return (result / squares).nan_to_num_(0, 0, 0).mul_(result).mul_(shrink**2 / count)
+
+
+def of_flushing(call: Call) -> Variance:
+    """The squared change of a computed result if the chip takes subnormal operands, or the result, for zero."""
+    part: Part = "matrix_unit" if call.name in _PRODUCTS else "arithmetic" if call.name in _ARITHMETIC else "functions"
+    least, out = call.arithmetic.flushed_below(part), call.out
+    if not (least and out.is_floating_point()):
+        return None
+
+    def flushed(value: Any) -> Any:
+        is_float = isinstance(value, Tensor) and value.is_floating_point()
+        return torch.where(value.abs() < least, value * 0, value) if is_float else value
+
+    variance = None
+    if any(not torch.equal(flushed(t), t) for t in call.operands) and isinstance(other := call.again(flushed), Tensor):
+        variance = torch.where(other.isfinite() | ~out.isfinite(), square(other - out).double(), UNDEFINED)
+    if part != "matrix_unit" and (lost := square(out - flushed(out))).any():  # a matrix unit's result is a float32
+        variance = lost if variance is None else torch.maximum(variance, lost)
+    return variance
