@@ -186,7 +186,9 @@ def _check_call(node: ast.Call, definition: Definition) -> None:
         definition.signature.bind(*node.args, **{str(keyword.arg): None for keyword in node.keywords})
     except TypeError as error:
         defined = f"`{definition.written['define']}` ({definition.file}:{definition.line})"
-        raise Refused(f"this call does not fit the definition {defined}: {error}") from None
+        unknown = "unexpected keyword" in str(error)
+        hint = "; if the operator has that parameter, add it to `define` or `only_default`" if unknown else ""
+        raise Refused(f"this call does not fit the definition {defined}: {error}{hint}") from None
 
 
 def _spells_dtype(node: ast.expr) -> bool:

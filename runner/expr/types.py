@@ -69,6 +69,7 @@ class Definition:
     got: frozenset[str] = frozenset()
     needs: tuple["Definition", ...] = ()  # every other definition that its document calls, at any depth
     written: dict[str, Any] = field(default_factory=dict)
+    only_default: tuple[str, ...] = ()  # the parameters that its steps do not see, and that take no other value
 
 
 class Definitions(Protocol):

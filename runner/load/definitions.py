@@ -27,6 +27,7 @@ from runner.text import decode
 
 _DEFINE = re.compile(r"""\bdefine["']?\s*:[\s>|+-]*["']?\s*([\w.]+)""")
 _MOST_NESTED = 32
+_BAD_PARAMETERS = (SyntaxError, ValueError, AssertionError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,10 @@ def definitions_near(
     return DefinitionFinder(shelves, choices.modules, finder.behind)
 
 
+def _cause(error: BaseException) -> str:
+    return f": {getattr(error, 'msg', error)}" if str(error) else ""
+
+
 class _Reader:
     def __init__(self, document: Document, scope: Scope) -> None:
         self.document, self.data, self.scope = document, document.data, scope
@@ -174,14 +179,15 @@ class _Reader:
 
     def operator(self) -> DefinedOperator:
         data, fields, document = self.data, self.fields, self.document
-        signature = None if validate("definition", document, (), data) else self.signature()
-        if signature is None:
+        modelled = None if validate("definition", document, (), data) else self.signature()
+        signature = modelled and self.whole_signature(modelled)
+        if modelled is None or signature is None:
             raise InvalidFiles(document.problems)
-        given = self.scope.plus(signature.parameters)
+        given = self.scope.plus(modelled.parameters)
         covers = fields.each(data, "covers", replace(given, variables=given.variables - {"got"}, stored_dtypes=True))
-        steps = fields.steps(("golden",), data["golden"], given, signature.parameters)
+        steps = fields.steps(("golden",), data["golden"], given, modelled.parameters)
         scope = given.plus(dict(steps))
-        mutates = fields.members(("mutates",), data.get("mutates", []), signature.parameters, "a parameter")
+        mutates = fields.members(("mutates",), data.get("mutates", []), modelled.parameters, "a parameter")
         outputs = dict(self.outputs(scope))
         values = self.values(steps, {name: parts for name, parts in outputs.items() if name not in mutates})
         asserts, follows = fields.each(data, "assert", scope), read_follows(fields, data, scope)
@@ -208,23 +214,36 @@ class _Reader:
         definition = Definition(
             name_of(document), symbol, document.file, document.line, signature, steps, covers, mutates, got, needs, data
         )
-        return DefinedOperator(definition, document, outputs, values, asserts, follows)
+        only_default = tuple(name for name in signature.parameters if name not in modelled.parameters)
+        return DefinedOperator(
+            replace(definition, only_default=only_default), document, outputs, values, asserts, follows
+        )
 
     def signature(self) -> inspect.Signature | None:
         name, bracket, rest = str(self.data["define"]).partition("(")
         try:
-            (function,) = ast.parse(f"def f{bracket}{rest.strip()}: pass").body
-            assert isinstance(function, ast.FunctionDef) and not function.args.kwarg
             assert all(part.isidentifier() for part in name.strip().split("."))
-            return inspect.Signature(list(self.parameters(function.args)))
-        except (SyntaxError, ValueError, AssertionError, RecursionError, MemoryError) as error:
-            cause = f": {getattr(error, 'msg', error)}" if str(error) else ""
-            said = f"`define` takes a name and its parameters, as in my_kernels.scale(x, by=2), with no '**'{cause}"
-            self.fields.add_error(("define",), said)
+            return inspect.Signature(list(self.parameters("define", bracket + rest.strip())))
+        except _BAD_PARAMETERS as error:
+            said = "`define` takes a name and its parameters, as in my_kernels.scale(x, by=2), with no '**'"
+            self.fields.add_error(("define",), said + _cause(error))
             return None
 
-    def parameters(self, written: ast.arguments) -> Iterator[inspect.Parameter]:
-        kinds = inspect.Parameter
+    def whole_signature(self, modelled: inspect.Signature) -> inspect.Signature | None:
+        """With the parameters under `only_default`, which follow the others of their kind."""
+        try:
+            more = list(self.parameters("only_default", f"({self.data.get('only_default', '')})"))
+            assert all(one.default is not one.empty for one in more)
+            return inspect.Signature(sorted([*modelled.parameters.values(), *more], key=lambda one: one.kind))
+        except _BAD_PARAMETERS as error:
+            said = "`only_default` takes further parameters, each with its default, as in bias=None, *, mode=0"
+            self.fields.add_error(("only_default",), said + _cause(error))
+            return None
+
+    def parameters(self, key: str, bracketed: str) -> Iterator[inspect.Parameter]:
+        (function,) = ast.parse(f"def f{bracketed}: pass").body
+        assert isinstance(function, ast.FunctionDef) and not function.args.kwarg
+        written, kinds = function.args, inspect.Parameter
         positional = [*written.posonlyargs, *written.args]
         defaults: list[ast.expr | None] = [None] * (len(positional) - len(written.defaults))
         rows: list[tuple[ast.arg, Any, ast.expr | None]] = [
@@ -237,10 +256,8 @@ class _Reader:
             for one, default in zip(written.kwonlyargs, written.kw_defaults, strict=True)
         ]
         for one, kind, default in rows:
-            self.fields.name(("define",), one.arg, ())
-            value = default and self.fields.expression(
-                ("define",), ast.unparse(default), Scope(Place.DATA, frozenset())
-            )
+            self.fields.name((key,), one.arg, ())
+            value = default and self.fields.expression((key,), ast.unparse(default), Scope(Place.DATA, frozenset()))
             yield inspect.Parameter(one.arg, kind, default=value or kinds.empty)
 
     def outputs(self, scope: Scope) -> Iterator[tuple[str, dict[str, Expression]]]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.errors import BadInput, CaseStopped, describe
+from runner.expr.evaluate import spelt
 from runner.expr.steps import Interpreter
 from runner.expr.types import RESULT, Definition, Expression
 from runner.tensors.torch_bridge import torch
@@ -77,6 +78,11 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
         raise BadInput(f"this call does not fit the definition of {definition.name}: {error}") from None
     bound.apply_defaults()
     given = {name: evaluate(one, {}) if isinstance(one, Expression) else one for name, one in bound.arguments.items()}
+    for name in definition.only_default:
+        default = definition.signature.parameters[name].default
+        if not is_same_setting(given[name], evaluate(default, {})):
+            said = f"covers only calls that leave '{name}' at its default, {default.text}"
+            raise NotCovered(f"the definition of {definition.name} {said} ({definition.file}:{definition.line})")
     scope = ChainMap({}, given, {"dtype": caller.dtype, "got": caller.got})
     for condition in definition.covers:
         with errors_at(RESULT, condition):
@@ -97,6 +103,13 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
                 raise BadInput(f"the definition of {definition.name} ({definition.file}:{definition.line}) {said}")
             old.copy_(new)
     return value
+
+
+def is_same_setting(value: Any, default: Any) -> bool:
+    """A tensor is never a default. A tuple equals a list, and a dtype equals each of its spellings."""
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        return len(value) == len(default) and all(map(is_same_setting, value, default))
+    return not getattr(value, "ndim", 0) and not isinstance(value, torch.Tensor) and spelt(value) == spelt(default)
 
 
 def _tensors(value: Any) -> list[Any]:

@@ -22,6 +22,9 @@ def top(x, k):
 def padded(x, n, *, like=None):
     return torch.cat([x[:n] * 2, torch.full_like(x[n:], torch.nan)]).to(x.dtype if like is None else like.dtype)
 
+def scaled(x, by=2, shift=None, *, exact=True, mode=0, axes=(0, 1), kind=torch.float32):
+    return x * by
+
 npu_team_norm = norm
 """
 DEFINITIONS = """
@@ -49,6 +52,10 @@ define: defined.write(cache, rows, slots, fault=False)
 mutates: [cache]
 golden:
   cache: cache.index_copy(0, slots, rows)
+---
+define: defined.scaled(x, by=2, *, exact=True)
+only_default: shift=None, *, mode=0, axes=[0, 1], kind=fp32
+golden: x * by
 ---
 define: defined.top(x, k)
 golden:
@@ -121,6 +128,9 @@ def test_a_case_is_a_call_and_its_inputs(run_cases, text, status, outputs):
         ("define: f(x)\ngolden: {y: x}\noutputs: [y, z]", "bad.yaml:3", "no step gives 'z'"),
         ("define: f(x)\ngolden: g(x)\n---\ndefine: g(x)\ngolden: f(x)", "bad.yaml:1", "cycle"),
         ("define: f(x)\ngolden: x\n---\ndefine: f(x)\ngolden: -x", "bad.yaml:4", "already defined"),
+        ("define: f(x)\nonly_default: mode\ngolden: x", "bad.yaml:2", "each with its default"),
+        ("define: f(x)\nonly_default: x=0\ngolden: x", "bad.yaml:2", "duplicate parameter"),
+        ("define: f(x)\nonly_default: by=1\ngolden: x * by", "bad.yaml:3", "unknown name 'by'"),
         ("define: f(x)\ngolden: [x", "bad.yaml:2", "not valid YAML"),
     ],
 )
@@ -135,6 +145,27 @@ def test_a_mistake_is_reported_at_its_own_line_and_only_to_its_callers(write, cl
 def test_a_call_must_fit_its_definition(write, cli):
     done = cli("check", write("c.yaml", NORM + "op: defined.norm(x, g, eps=1)"), *IMPORT)
     assert (done.code, "c.yaml:3" in done.err, "ops.yaml:4" in done.err) == (2, True, True), done.said
+    assert "add it to `define` or `only_default`" in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "refused"),
+    [
+        ("3, None, mode=0, axes=(0, 1), kind=torch.float32", None),
+        ("shift=None, exact=False, mode=len(x) - 5", None),
+        ("3, 0", "shift"),
+        ("shift=g", "shift"),
+        ("mode=1", "mode"),
+        ("mode=None", "mode"),
+        ("mode=0 * g[0]", "mode"),
+        ("axes=[0]", "axes"),
+        ("kind=torch.float16", "kind"),
+    ],
+)
+def test_a_parameter_that_is_not_modelled_may_be_passed_only_at_its_default(run_cases, arguments, refused):
+    (record,) = run_cases(f"{NORM}op: defined.scaled(x, {arguments})", *IMPORT)
+    assert record["status"] == ("error" if refused else "pass"), record["message"]
+    assert not refused or f"covers only calls that leave '{refused}' at its default" in record["message"]
 
 
 def test_the_order_of_the_folders(write, run_cases):
@@ -175,3 +206,4 @@ def test_they_are_listed_with_what_they_cover(cli):
         "    covers: epsilon > 0",
         "1 definition",
     ]
+    assert "    only_default: shift=None, *, mode=0," in cli("list", "--definitions", "-k", "defined.scaled").out

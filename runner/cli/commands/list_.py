@@ -43,6 +43,9 @@ def _list_definitions(args: argparse.Namespace) -> int:
         lines = [f"{' '.join(str(document.data['define']).split())}  {document.file}:{document.line}"]
         lines += [f"    {' '.join(str(text).split())}" for text in listed(document.data.get("description"))]
         lines += [f"    covers: {condition}" for condition in listed(document.data.get("covers"))]
+        lines += [
+            f"    only_default: {' '.join(str(text).split())}" for text in listed(document.data.get("only_default"))
+        ]
         print(*map(printable, lines), sep="\n")
     print(counted(len(found), "definition"))
     return 0 if found else 5
