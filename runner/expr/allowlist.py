@@ -150,6 +150,8 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
         if rest not in _MATH:
             raise Refused(f"'{dotted}' is not a function that cases may call; math has {', '.join(_MATH)}")
         return f"generic.{rest}"
+    if dotted == "torch.float8_e8m0fnu" and place is Place.OP:  # an input holds e8m0 as bytes, which an op may view so
+        return dotted
     if space == "torch" and name in SPELLINGS:
         return f"dtype.{SPELLINGS[name].name}"
     if space == "torch" and name in _CONSTANTS:

@@ -28,6 +28,7 @@ class Judged:
     asserts: tuple[Expression, ...]
     follows: tuple[Follows, ...]
     renamed: dict[str, str]
+    unnamed: Output
 
 
 class Calls:
@@ -93,7 +94,7 @@ class Calls:
             fields.each(data, "assert", self._golden_scope),
             read_follows(fields, data, self._golden_scope),
         )
-        judged = Judged(results, extras, mutates, asserts, follows, {})
+        judged = Judged(results, extras, mutates, asserts, follows, {}, Output("out"))
         if not results or any(one.expect is None and not always_ignored(one) for one in (*results, *extras.values())):
             self._take_the_op()
         elif self.golden_from_op and not DefinedCall.ending(self.golden, self.definitions):
@@ -118,8 +119,11 @@ class Calls:
     def _completed(self, own: Judged, ending: DefinedCall) -> Judged:
         results, renamed = ending.results(own.results, self.golden_from_op)
         theirs = {mine: name for name, mine in renamed.items()}
+        each = ending.operator.each_output
         results = tuple(
-            ending.completed(one, theirs[one.name], position, self.catalogue) if one.name in theirs else one
+            ending.completed(one, theirs[one.name], position, self.catalogue)
+            if one.name in theirs
+            else ending.with_parts(one, each)
             for position, one in enumerate(results)
         )
         overwritten = {name: mine for name, mine in ending.overwritten().items() if mine in own.extras}
@@ -134,7 +138,10 @@ class Calls:
             for one in ending.operator.follows
             if one.sample.got <= renamed.keys() or not results
         ]
-        return Judged(results, own.extras | extras, own.mutates, asserts, own.follows or tuple(follows), renamed)
+        unnamed = ending.with_parts(own.unnamed, each)
+        return Judged(
+            results, own.extras | extras, own.mutates, asserts, own.follows or tuple(follows), renamed, unnamed
+        )
 
     def functions(self) -> tuple[str, ...]:
         """Those whose absence is no mistake in the case: it asks for them, or a definition vouches for the name."""

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -62,7 +63,8 @@ class DefinedCall:
             if operator is None or operator.definition is not definition:
                 continue
             picks = {f"{text}[{i}]": name for i, name in enumerate(operator.values)} if len(operator.values) > 1 else {}
-            if code == text or (code in picks and not definition.got):
+            is_an_item = operator.each_output and re.fullmatch(r"\[-?\d+\]", code.removeprefix(text))
+            if code == text or ((code in picks or is_an_item) and not definition.got):
                 return DefinedCall(operator, call, picks.get(code), golden)
         return None
 
@@ -92,13 +94,18 @@ class DefinedCall:
             del parts["expect"]  # which the call itself gives
         if name in operator.values and not self.picked and position != list(operator.values).index(name):
             parts.setdefault("expect", operator.values[name])
-        missing: dict[str, Any] = {
-            key: self.outside(part, key in _SETTINGS) for key, part in parts.items() if getattr(output, key) is None
-        }
+        output = self.with_parts(output, parts)
         choice = output_tables(operator.document.data).get(name, {}).get("standard")
         if choice and not output.standards:
             document = replace(operator.document, problems=catalogue.problems)
-            missing["standards"] = catalogue.select(document, ("outputs", name, "standard"), choice)
+            return replace(output, standards=catalogue.select(document, ("outputs", name, "standard"), choice))
+        return output
+
+    def with_parts(self, output: Output, parts: dict[str, Expression]) -> Output:
+        """The case's output, with those of a definition's keys that it leaves out."""
+        missing: dict[str, Any] = {
+            key: self.outside(part, key in _SETTINGS) for key, part in parts.items() if getattr(output, key) is None
+        }
         return replace(output, **missing)
 
     def outside(self, part: Expression, with_steps: bool = False) -> Expression:

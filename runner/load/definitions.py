@@ -40,6 +40,7 @@ class DefinedOperator:
     values: dict[str, Expression]  # of the results
     asserts: tuple[Expression, ...]
     follows: tuple[Follows, ...]
+    each_output: dict[str, Expression]  # of every tensor, where the call gives a list of any length
 
 
 def is_definition(data: Any) -> bool:
@@ -189,6 +190,9 @@ class _Reader:
         scope = given.plus(dict(steps))
         mutates = fields.members(("mutates",), data.get("mutates", []), modelled.parameters, "a parameter")
         outputs = dict(self.outputs(scope))
+        each_output = self.output(("each_output",), data.get("each_output", {}), scope)
+        if each_output and outputs:
+            fields.add_error(("each_output",), "`each_output` is for results that `outputs` does not name; keep one")
         values = self.values(steps, {name: parts for name, parts in outputs.items() if name not in mutates})
         asserts, follows = fields.each(data, "assert", scope), read_follows(fields, data, scope)
         for name, text in data["mutates"].items() if isinstance(data.get("mutates"), dict) else ():
@@ -216,7 +220,7 @@ class _Reader:
         )
         only_default = tuple(name for name in signature.parameters if name not in modelled.parameters)
         return DefinedOperator(
-            replace(definition, only_default=only_default), document, outputs, values, asserts, follows
+            replace(definition, only_default=only_default), document, outputs, values, asserts, follows, each_output
         )
 
     def signature(self) -> inspect.Signature | None:
@@ -261,16 +265,18 @@ class _Reader:
             yield inspect.Parameter(one.arg, kind, default=value or kinds.empty)
 
     def outputs(self, scope: Scope) -> Iterator[tuple[str, dict[str, Expression]]]:
-        fields, settings = self.fields, replace(scope, variables=scope.variables - {"got"}, stored_dtypes=True)
         for name, table in output_tables(self.data).items():
-            keys = ("outputs", name)
-            fields.name(keys, name, ())
-            parts = {
-                **{key: fields.optional(keys, table, key, scope) for key in ("expect", "actual", "valid")},
-                **{key: fields.optional(keys, table, key, settings) for key in ("ignore", "reduction")},
-                **{key: fields.dtype(keys, table, key, settings) for key in ("dtype", "judge_as")},
-            }
-            yield name, {key: part for key, part in parts.items() if part}
+            self.fields.name(("outputs", name), name, ())
+            yield name, self.output(("outputs", name), table, scope)
+
+    def output(self, keys: tuple[str, ...], table: dict[str, Any], scope: Scope) -> dict[str, Expression]:
+        fields, settings = self.fields, replace(scope, variables=scope.variables - {"got"}, stored_dtypes=True)
+        parts = {
+            **{key: fields.optional(keys, table, key, scope) for key in ("expect", "actual", "valid")},
+            **{key: fields.optional(keys, table, key, settings) for key in ("ignore", "reduction")},
+            **{key: fields.dtype(keys, table, key, settings) for key in ("dtype", "judge_as")},
+        }
+        return {key: part for key, part in parts.items() if part}
 
     def values(self, steps: Steps, results: dict[str, dict[str, Expression]]) -> dict[str, Expression]:
         """Each result is the step of its name, else its `expect`, else its share of the last step."""

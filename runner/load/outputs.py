@@ -73,7 +73,7 @@ def check_outputs(template: Template, problems: list[Problem]) -> None:
             if template.results or not re.fullmatch(r"out\d*", name):
                 add_error(expression, f"got.{name} is not an output{suggest(name, names or ['out'])}")
 
-    for output in template.outputs if template.results else (Output("out"), *template.outputs):
+    for output in template.outputs if template.results else (template.unnamed, *template.outputs):
         if output.valid and reads_results(output.valid, steps):
             add_error(
                 output.valid, "`valid` may not depend on got: the result under test must not choose what is judged"

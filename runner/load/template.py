@@ -161,6 +161,7 @@ class _Reader:
             golden_dtype=self.golden_dtype(),
             baseline=self.baseline(calls.golden, calls.op_scope, names),
             results=judged.results,
+            unnamed=judged.unnamed,
             extras=judged.extras,
             renamed=judged.renamed,
             grad=grad,

@@ -1,7 +1,7 @@
 """The tensors that a case judges, by name."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from runner.errors import CaseStopped
@@ -36,7 +36,9 @@ class OutputRef:
 
 def result_refs(inputs: Inputs, count: int) -> list[OutputRef]:
     """`count` matters only if the case does not name its results."""
-    outputs = inputs.case.template.results or [Output("out" if count == 1 else f"out{i}") for i in range(count)]
+    template = inputs.case.template
+    names = ["out"] if count == 1 else [f"out{i}" for i in range(count)]
+    outputs = template.results or [replace(template.unnamed, name=name) for name in names]
     return [OutputRef(output.name, output, position) for position, output in enumerate(outputs)]
 
 

@@ -84,7 +84,8 @@ def plan_slices(
 
 def read_later(template: Template) -> set[str]:
     """The names that anything after the golden may read."""
-    parts = [part for output in template.outputs for part in (output.expect, output.actual, output.valid) if part]
+    outputs = (*template.outputs, template.unnamed)
+    parts = [part for output in outputs for part in (output.expect, output.actual, output.valid) if part]
     parts += [*template.asserts, *(part for one in template.follows for part in (one.sample, *one.arguments))]
     results = [name for name, _ in template.golden if name.rstrip("0123456789") == "out"]
     names = {template.golden[-1][0], *results, *(output.name for output in template.outputs)}

@@ -149,6 +149,7 @@ class Template:
     golden_dtype: str
     baseline: BaselineSpec
     results: tuple[Output, ...]  # by position; empty if the case does not name them
+    unnamed: Output  # what holds for each result in that event
     extras: dict[str, Output]  # gradients and mutated inputs
     renamed: dict[str, str]  # its name for each output of the definition that it calls
     grad: Grad | None
