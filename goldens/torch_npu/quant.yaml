@@ -6,110 +6,122 @@ golden: >-
   else x * smooth_scales[group_of_rows(group_sizes(group_ends, False), prod(x.shape[:-1]))].view(x.shape)
 ---
 define: torch_npu.npu_quantize(input, scales, zero_points, dtype, axis=1, div_mode=True)
+description: Without div_mode, any axis above -2 means the last, and so does the default
+source: QuantizeKernelNpuOpApi.cpp; ascend_quant_v2_fp16.h. With div_mode, only the page, as A2's kernel is not published
 covers:
-  - dtype in [torch.qint8, torch.quint8, torch.quint4x2, int8, uint8]
+  - npu_dtype(dtype) in [torch.qint8, torch.quint8, torch.quint4x2, int8, uint8]
   - scales.dim() == 1
 golden:
-  moved: input.movedim(axis, -1)
-  scaled: plus(moved / scales if div_mode else moved * scales, zero_points).movedim(-1, axis)
-  codes: round(scaled).clamp(0, 255).to(uint8) if dtype in [torch.quint8, uint8] else saturated(scaled, dtype)
-  y: as_stored(codes, dtype)
+  kind: npu_dtype(dtype)
+  along: axis if div_mode or axis < -1 else -1
+  moved: input.movedim(along, -1)
+  scaled: plus(moved / scales if div_mode else moved * scales, zero_points).movedim(-1, along)
+  codes: round(scaled).clamp(0, 255).to(uint8) if kind in [torch.quint8, uint8] else saturated(scaled, kind)
+  y: as_stored(codes, kind)
 outputs:
-  y: {dtype: y.dtype, actual: "as_codes(got.y, dtype)", expect: codes}
+  y: {dtype: y.dtype, actual: "as_codes(got.y, kind)", expect: codes}
 ---
 define: torch_npu.npu_group_quant(x, scale, group_index, *, offset=None, dst_dtype=None)
-covers: dst_dtype in [None, int8, torch.qint8, torch.quint4x2]
+source: op_plugin_functions.yaml; group_quant_base.h
+covers: npu_dtype(dst_dtype) in [None, int8, torch.qint8, torch.quint4x2]
 golden:
-  codes: saturated(plus(smoothed_rows(x, scale, group_index), offset), dst_dtype)
-  y: as_stored(codes, dst_dtype)
+  kind: npu_dtype(dst_dtype)
+  codes: saturated(plus(smoothed_rows(x, scale, group_index), offset), kind)
+  y: as_stored(codes, kind)
 outputs:
-  y: {dtype: y.dtype, actual: "as_codes(got.y, dst_dtype)", expect: codes}
+  y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: codes}
 ---
 define: torch_npu.npu_anti_quant(x, scale, *, offset=None, dst_dtype=None, src_dtype=None)
-covers: ["x.dtype in [int8, int32]", "dst_dtype in [None, fp16, bf16]"]
+source: AntiQuantKernelNpuOpApi.cpp; the formula is the page's, as A2's kernel is not published
+covers: ["x.dtype in [int8, int32]", "npu_dtype(dst_dtype) in [None, fp16, bf16]"]
 golden:
-  out: plus(integer_matrix(x), offset) * scale
+  out: plus(operand_values(x), offset) * scale
 outputs:
-  out: {dtype: dst_dtype or fp16}
+  out: {dtype: "npu_dtype(dst_dtype, fp16)"}
 ---
-define: torch_npu.npu_dynamic_quant(input, *, smooth_scales=None, group_index=None, dst_type=None, quant_mode='pertoken')
+define: torch_npu.npu_dynamic_quant(input, *, smooth_scales=None, group_index=None, dst_type=None)
+only_default: "*, quant_mode='pertoken', dst_type_max=0.0"
 description: A row of zeros divides 0 by 0. Whatever it gives must dequantise to zero
-covers: ["dst_type in [None, int8, torch.quint4x2]", quant_mode == 'pertoken']
+source: DynamicQuantKernelNpuOpApi.cpp; dynamic_quant.h and its _db, _multi_row and _single_row. For fp8, only the wrapper
+covers: npu_dtype(dst_type) in [None, int8, torch.quint4x2, float8_e4m3fn, float8_e5m2]
 golden:
-  quantised: quantised_rows(smoothed_rows(input, smooth_scales, group_index), dst_type)
-  y: as_stored(quantised[0], dst_type)
+  kind: npu_dtype(dst_type)
+  quantised: quantised_rows(smoothed_rows(input, smooth_scales, group_index), kind)
+  y: as_stored(quantised[0], kind)
   scale: quantised[1]
 outputs:
-  y: {dtype: y.dtype, actual: "as_codes(got.y, dst_type)", expect: "quantised[0]", valid: "scale[..., None] > 0"}
+  y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: "quantised[0]", valid: "scale[..., None] > 0"}
   scale: {dtype: fp32, valid: scale > 0}
 assert:
   - ((got.y * got.scale[..., None])[scale == 0] == 0).all()
 ---
-define: >-
-  torch_npu.npu_dynamic_quant_asymmetric(input, *, smooth_scales=None, group_index=None, dst_type=None,
-  quant_mode='pertoken')
+define: torch_npu.npu_dynamic_quant_asymmetric(input, *, smooth_scales=None, group_index=None, dst_type=None)
+only_default: "*, quant_mode='pertoken', dst_type_max=0.0"
 description: A row whose elements are all equal has no defined result
-covers: ["dst_type in [None, int8, torch.quint4x2]", quant_mode == 'pertoken']
+source: DynamicQuantKernelNpuOpApi.cpp; dynamic_quant.h, dynamic_quant_base.h
+covers: npu_dtype(dst_type) in [None, int8, torch.quint4x2]
 golden:
+  kind: npu_dtype(dst_type)
   rows: smoothed_rows(input, smooth_scales, group_index)
-  largest: 7 if dst_type == torch.quint4x2 else 127
+  largest: largest_code(kind)
   scale: (rows.amax(-1) - rows.amin(-1)) / (2 * largest + 1)
   step: where(scale > 0, scale, 1)
   offset: largest - rows.amax(-1) / step
-  codes: saturated(rows / step[..., None] + offset[..., None], dst_type)
-  y: as_stored(codes, dst_type)
+  codes: saturated(rows / step[..., None] + offset[..., None], kind)
+  y: as_stored(codes, kind)
 outputs:
-  y: {dtype: y.dtype, actual: "as_codes(got.y, dst_type)", expect: codes, valid: "scale[..., None] > 0"}
+  y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: codes, valid: "scale[..., None] > 0"}
   scale: {dtype: fp32, valid: scale > 0}
   offset: {dtype: fp32, valid: scale > 0}
 ---
-define: >-
-  torch_npu.npu_dynamic_block_quant(x, *, min_scale=0.0, round_mode='rint', dst_type=1, row_block_size=1,
-  col_block_size=128)
-description: The scale is a block's step, as in op-plugin's test; its page gives the reciprocal
-covers: [min_scale == 0, round_mode == 'rint', "dst_type in [1, int8]", row_block_size == 1]
+define: torch_npu.npu_dynamic_block_quant(x, *, dst_type=1, col_block_size=128)
+only_default: "*, min_scale=0.0, round_mode='rint', row_block_size=1, dst_type_max=0.0"
+description: The scale is a block's step, though the page gives the reciprocal
+source: DynamicBlockQuantNpuOpApi.cpp; dynamic_block_quant.h. For fp8, ops-nn's golden
+covers: npu_dtype(dst_type) in [int8, float8_e4m3fn, float8_e5m2]
 golden:
+  kind: npu_dtype(dst_type)
   width: x.shape[-1]
-  quantised: quantised_rows(pad(x, [0, -width % col_block_size]).unflatten(-1, [-1, col_block_size]))
+  quantised: quantised_rows(pad(x, [0, -width % col_block_size]).unflatten(-1, [-1, col_block_size]), kind)
   y: quantised[0].flatten(-2)[..., :width]
   scale: quantised[1]
 outputs:
-  y: {valid: "(scale > 0).repeat_interleave(col_block_size, -1)[..., :width]"}
+  y: {dtype: kind, valid: "(scale > 0).repeat_interleave(col_block_size, -1)[..., :width]"}
   scale: {dtype: fp32, valid: scale > 0}
 ---
-define: torch_npu.npu_dynamic_mx_quant(input, *, axis=-1, round_mode='rint', dst_type=296, block_size=32, scale_alg=0)
+define: torch_npu.npu_kronecker_quant(x, kronecker_p1, kronecker_p2, clip_ratio=None, dst_dtype=None, dst_type_max=None)
 description: >-
-  Scaling by a power of two is exact, so both outputs have one right answer. 291, 292 and 296 are torch_npu's numbers
-  for e5m2, e4m3fn and fp4 e2m1
-covers:
-  - axis in [-1, input.dim() - 1]
-  - round_mode == 'rint' and scale_alg == 0
-  - dst_type in [291, 292, 296, float8_e5m2, float8_e4m3fn, fp4_e2m1]
+  FlatQuant. Each token is a matrix, which is turned from both sides and quantised to int4, or on Ascend 950 to MX fp4.
+  There the product is stored in bf16 whatever the input's dtype, and clip_ratio has no effect
+source: >-
+  KroneckerQuantKernelNpuOpApi.cpp; flat_quant_cube.h, flat_quant_vec.h, flat_quant_high.h, block_flat_quant.h,
+  block_epilogue_flat_quant.h. op-plugin's test divides by clip_ratio, but the kernels multiply
+covers: ["npu_dtype(dst_dtype) in [None, int32, fp4_e2m1]", not dst_type_max]
 golden:
-  is_fp4: dst_type in [296, fp4_e2m1]
-  is_e5m2: dst_type in [291, float8_e5m2]
-  target: fp4_e2m1 if is_fp4 else float8_e5m2 if is_e5m2 else float8_e4m3fn
-  largest: 6 if is_fp4 else 57344 if is_e5m2 else 448
-  width: input.shape[-1]
-  blocks: pad(input, [0, -width % (2 * block_size)]).unflatten(-1, [-1, block_size])  # an even count of them
-  exponent: (blocks.abs().amax(-1).log2().floor() - floor(log2(largest))).clamp(min=-127)
-  values: round_to((blocks / 2 ** exponent[..., None]).clamp(-largest, largest), target).flatten(-2)[..., :width]
-  y: encode(values, target) if is_fp4 else values
-  scale: (exponent + 127).unflatten(-1, [-1, 2]).to(uint8)
+  is_mx: npu_dtype(dst_dtype) == fp4_e2m1
+  kind: fp4_e2m1 if is_mx else torch.quint4x2
+  product: kronecker_p1 @ (x @ kronecker_p2)
+  rows: round_to(product.flatten(1), bf16) if is_mx else product.flatten(1)
+  scale: mx_exponents(rows, kind) if is_mx else rows.abs().amax(1) * ((clip_ratio or 1) / 7)
+  codes: mx_codes(rows, scale, kind) if is_mx else saturated(product / where(scale > 0, scale, 1)[:, None, None], kind)
+  y: as_stored(codes, kind)
 outputs:
   y:
-    dtype: uint8 if is_fp4 else target
-    actual: decode(got.y, target) if is_fp4 else got.y
-    expect: values
-    judge_as: target
-    standard: exact
-  scale: {valid: "arange(exponent.shape[-1]).view(-1, 2) < ceil_div(width, block_size)"}
+    dtype: stored_dtype(kind)
+    actual: as_codes(got.y, kind)
+    expect: mx_codes(rows, got.scale, kind) if is_mx else codes
+    judge_as: codes_dtype(kind)
+  scale: {dtype: uint8 if is_mx else fp32, valid: mx_blocks_in_use(rows) if is_mx else True}
 ---
 define: >-
   torch_npu.npu_swiglu_quant(x, *, smooth_scales=None, offsets=None, group_index=None, activate_left=False, quant_mode=0,
   group_list_type=0, dst_type=None)
-description: The dynamic scale is the factor that was applied, as in op-plugin's test, so it is 1 over the step
-covers: [x.dim() == 2, smooth_scales is not None, "dst_type in [None, int8]", quant_mode == 1 or offsets is not None]
+description: The dynamic scale is the factor that was applied, so it is 1 over the step
+source: SwigluquantKernelNpuOpApi.cpp; swi_glu_quant.h, swi_glu_quant_static.h
+covers:
+  - x.dim() == 2 and smooth_scales is not None
+  - npu_dtype(dst_type) in [None, int8]
+  - quant_mode == 1 or offsets is not None
 golden:
   sizes: "[len(x)] if group_index is None else group_sizes(group_index, group_list_type)"
   group: group_of_rows(sizes, len(x))
@@ -122,9 +134,13 @@ outputs:
   scale: {dtype: fp32, valid: used, ignore: quant_mode == 0}
 ---
 define: >-
-  torch_npu.npu_dequant_swiglu_quant(x, *, weight_scale=None, activation_scale=None, bias=None, quant_scale=None,
-  quant_offset=None, group_index=None, activate_left=False, quant_mode=0, swiglu_mode=0)
-covers: [x.dim() == 2, bias is None, quant_offset is None, quant_mode == 1, swiglu_mode == 0]
+  torch_npu.npu_dequant_swiglu_quant(x, *, weight_scale=None, activation_scale=None, quant_scale=None, group_index=None,
+  activate_left=False, quant_mode=0, dst_type=None)
+only_default: >-
+  *, bias=None, quant_offset=None, round_mode=None, activate_dim=None, swiglu_mode=0, clamp_limit=7.0, glu_alpha=1.702,
+  glu_bias=1.0
+source: DequantSwigluQuantOpApi.cpp; dequant_swiglu_quant.h, dequant_swiglu_quant_dynamic_base.hpp
+covers: [x.dim() == 2, quant_mode == 1, "npu_dtype(dst_type) in [None, int8]"]
 golden:
   sizes: "[len(x)] if group_index is None else group_sizes(group_index, True)"
   group: group_of_rows(sizes, len(x))

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../../schemas/definition.schema.json
 define: torch_npu.npu_top_k_top_p(logits, p=None, k=None)
 description: An entry within a relative 2e-5 of the cut at p may fall either way
+source: op_plugin_functions.yaml; apply_top_k_top_p_with_sorted.h, apply_top_p_with_sorted.h
 golden:
   size: logits.shape[1]
   rising: logits.sort(stable=True)
@@ -20,12 +21,14 @@ assert:
 define: >-
   torch_npu.npu_top_k_top_p_sample(logits, top_k, top_p, q=None, eps=1e-8, is_need_logits=False, top_k_guess=32,
   min_ps=None, ks_max=1024, input_is_logits=True, post_sample='qSample')
+only_default: generator=None
 description: >-
   The kept token with the largest probability over its q, where q goes by rank. A row is not judged if a token lies
   within 2e-5 of the cut at p, or if the best two are within a relative 1e-4
+source: TopKTopPSampleKernelNpuOpApi.cpp; top_k_top_p_sample_v2.h
 covers:
   - min_ps is None and input_is_logits
-  - q is None or post_sample == 'qSample'
+  - post_sample == 'qSample' or (q is None and post_sample != 'multiNomial')  # which draws a token at random
   - ((top_k >= 1) & (top_k <= min(logits.shape[1], ks_max, 1024))).all()
   - (top_p > 0).all()
 golden:

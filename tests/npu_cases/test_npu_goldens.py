@@ -10,15 +10,20 @@ from runner.reference.outputs import flatten, result_refs
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_functions import HOST, widened, working_in
+from runner.tensors.torch_functions import HOST, for_torch, widened, working_in
 
-NARROW_BY_NATURE = ("npu_dynamic_mx_quant",)  # its result is fp8 or fp4, and is judged exactly anyway
+
+def as_float64(datum):
+    """With a note of its own dtype, for a kernel that rounds its numbers to that."""
+    tensor = widened(datum.values, torch.float64)
+    tensor.given_as = for_torch(datum.dtype)
+    return tensor
 
 
 def in_float64(inputs):
     """The op's results and overwritten inputs, by name."""
     template = inputs.case.template
-    scope = {name: each(data, lambda datum: widened(datum.values, torch.float64)) for name, data in inputs.data.items()}
+    scope = {name: each(data, as_float64) for name, data in inputs.data.items()}
     scope |= inputs.constants | {"dtype": torch.float64}
     with working_in(torch.float64):
         for name, step in template.op:
@@ -29,7 +34,7 @@ def in_float64(inputs):
     return {name: as_array(value) for name, value in values.items()}
 
 
-@pytest.mark.parametrize("operator", sorted(set(FILES).difference(NARROW_BY_NATURE)))
+@pytest.mark.parametrize("operator", FILES)
 def test_a_definition_equals_its_kernel(operator):
     compared = 0
     for case in sample(operator):
@@ -45,6 +50,8 @@ def test_a_definition_equals_its_kernel(operator):
             mine, theirs = actual.values()[valid], expected.golden.values()[valid]
             if actual.dtype.name == "int8":  # a value that lies on a half may round either way
                 assert np.abs(mine.astype(int) - theirs).max() <= 1, where
+                assert (mine != theirs).mean() < 0.005, where
+            elif expected.dtype.bits == 8 and (expected.judge_as or expected.dtype).inexact:
                 assert (mine != theirs).mean() < 0.005, where
             else:
                 np.testing.assert_allclose(mine, theirs, rtol=1e-9, atol=1e-9, err_msg=where)

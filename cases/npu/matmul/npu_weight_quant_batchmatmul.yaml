@@ -22,3 +22,12 @@ inputs:
   scale: {shape: scales, uniform: [0.05 / limit, 0.2 / limit]}
   shift: {shape: scales, uniform: [-2, 2]}
   bias: {shape: [1, N], dtype: fp16 if dtype == fp16 else fp32}
+---
+name: packed-along-k
+op: torch_npu.npu_weight_quant_batchmatmul(x, packed.T, scale, None, bias=None, antiquant_group_size=0)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16]
+inputs:
+  x: [9, 128]
+  packed: {shape: [40, 16], dtype: int32, integers: [-2 ** 31, 2 ** 31 - 1]}
+  scale: {shape: [40], uniform: [0.01, 0.04]}

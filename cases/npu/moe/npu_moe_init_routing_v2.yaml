@@ -43,3 +43,30 @@ let: {T: 37, H: 200, K: 4, E: 16}
 inputs:
   x: [T, H]
   expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
+---
+name: to-mx
+op: >-
+  torch_npu.npu_moe_init_routing_v2(x, expert, active_num=T * K, expert_num=E, active_expert_range=[2, 6],
+  quant_mode=quant_mode, expert_tokens_num_flag=True, expert_tokens_num_type=1)
+requires: {soc: Ascend950}
+dtype: [fp16, bf16]
+matrix:
+  quant_mode: [2, 3, 9]  # e5m2, e4m3fn, fp4
+let: {T: 9, H: 96, K: 2, E: 8}
+inputs:
+  x: [T, H]
+  expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
+---
+name: copy-mx
+op: >-
+  torch_npu.npu_moe_init_routing_v2(x, expert, scale=exponents, active_num=T * K, expert_num=E,
+  active_expert_range=[2, 6], expert_tokens_num_flag=True, expert_tokens_num_type=1,
+  x_dtype=torch_npu.float4_e2m1fn_x2 if bits == 4 else None)
+requires: {soc: Ascend950}
+matrix:
+  bits: [8, 4]
+let: {T: 9, H: 128, K: 2, E: 8}
+inputs:
+  x: {shape: [T, H * bits // 8], dtype: float8_e4m3fn if bits == 8 else uint8, integers: [0, 255]}
+  expert: {shape: [T, K], dtype: int32, values: "distinct(0, E - 1, along=-1)"}
+  exponents: {shape: [T, H // 64, 2], dtype: uint8, integers: [120, 130]}

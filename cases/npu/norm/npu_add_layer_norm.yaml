@@ -12,3 +12,13 @@ inputs:
   x2: shape
   gamma: {shape: "shape[-1:]", uniform: [0.5, 2]}
   beta: shape[-1:]
+---
+name: mixed
+op: torch_npu.npu_add_layer_norm(x1, x2, gamma, beta, 1e-5, True)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16]
+inputs:
+  x1: [9, 200]
+  x2: {shape: [9, 200], dtype: fp32}
+  gamma: {shape: [200], dtype: fp32, uniform: [0.5, 2]}
+  beta: {shape: [200], dtype: fp32}

@@ -8,5 +8,5 @@ inputs:
   x: shape
   gamma: {shape: "shape[-1:]", uniform: [0.5, 2]}
   beta: shape[-1:]
-  scale: {shape: [1], uniform: [20, 30]}  # a few results saturate
+  scale: {shape: [1], uniform: [0.033, 0.05]}  # a few results saturate
   offset: {shape: [1], dtype: int8, integers: [3, 10]}

@@ -14,3 +14,14 @@ matrix:
 where: dtype != fp32 or block == 32
 inputs:
   x: {shape: [T, H], values: "normal(0, 1) * 2.0 ** (arange(T) % 5 * 3 - 6)[:, None] * (arange(T) != 1)[:, None]"}
+---
+name: options
+op: >-
+  torch_npu.npu_dynamic_mx_quant(x, dst_type=float8_e4m3fn if bits == 8 else torch_npu.float4_e2m1fn_x2,
+  round_mode=rounding, scale_alg=algorithm)
+requires: {soc: Ascend950}
+dtype: [fp16, bf16]
+matrix:
+  form: [{bits: 8, rounding: rint, algorithm: 1}, {bits: 4, rounding: round, algorithm: 0}]
+inputs:
+  x: [2, 9, 128]

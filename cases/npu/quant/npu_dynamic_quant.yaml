@@ -39,3 +39,12 @@ matrix:
   shape: [[33, 1024], [2, 5, 72]]
 inputs:
   x: shape
+---
+name: fp8
+op: torch_npu.npu_dynamic_quant(x, dst_type=target)
+requires: {soc: Ascend950}
+dtype: [fp16, bf16]
+matrix:
+  target: [float8_e4m3fn, float8_e5m2]
+inputs:
+  x: [9, 200]

@@ -28,3 +28,14 @@ inputs:
   x: shape
   scales: {shape: "shape[-1:]", uniform: [limit / 6, limit / 2]}
   zero: {shape: "shape[-1:]", uniform: [-2, 2]}
+---
+name: multiply-along
+description: Without div_mode, any axis above -2 means the last
+op: torch_npu.npu_quantize(x, scales, None, torch.qint8, axis, div_mode=False)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: fp16
+matrix:
+  axis: [1, -2]
+inputs:
+  x: [2, 32, 32]
+  scales: {shape: [32], uniform: [10, 40]}

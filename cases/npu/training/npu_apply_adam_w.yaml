@@ -11,3 +11,16 @@ inputs:
   weights: shape
   m: shape
   v: {shape: shape, uniform: [0.01, 1]}
+---
+name: narrow
+description: The numbers are rounded to the dtype too, which changes 1 - 0.99 by 17 % in bf16
+op: >-
+  torch_npu.npu_apply_adam_w(0.9 ** 30, 0.99 ** 30, 0.05, 0.1, 0.9, 0.99, 1e-4, slope, None, False, False,
+  out=(weights, m, v))
+requires: {soc: Ascend910B}
+dtype: [fp16, bf16]
+inputs:
+  slope: [1001]
+  weights: [1001]
+  m: [1001]
+  v: {shape: [1001], uniform: [0.01, 0.1]}

@@ -1,10 +1,11 @@
-"""torch_npu's operators on the CPU, written from their documentation and sharing nothing with the definitions.
+"""torch_npu's operators on the CPU, written from their pages and kernels. They share nothing with the definitions.
 
 They work in float32, or in float64 where that is the default dtype, and `held` marks what a sound kernel may keep in
 the input's dtype.
 """
 
 from . import activation, attention, cache, linear_attention, matmul, moe, norm, quant, rotary, sampling, training
+from .mx import *  # noqa: F403  (with torch_npu's numbers for the small floats)
 
 for _family in (activation, attention, cache, linear_attention, matmul, moe, norm, quant, rotary, sampling, training):
     globals().update({name: value for name, value in vars(_family).items() if callable(value)})

@@ -21,6 +21,9 @@ def pack(t):
 
 
 def unpack(t):
+    """The eights lie along the axis that is contiguous in memory."""
+    if t.stride(-1) != 1:
+        return unpack(t.mT).mT
     nibbles = torch.stack([t >> 4 * i & 15 for i in range(8)], -1).flatten(-2)
     return torch.where(nibbles > 7, nibbles - 16, nibbles)
 

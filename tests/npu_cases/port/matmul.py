@@ -1,10 +1,10 @@
-import itertools
 import math
 
 import torch
 
 from .activation import npu_swiglu
 from .common import in_steps, pack, spans, swish, to_integer, unpack, wide
+from .mx import fp8_in_steps, mx_product, npu_dynamic_mx_quant
 
 
 def restore(weight, scale, shift, size):
@@ -14,35 +14,67 @@ def restore(weight, scale, shift, size):
     return torch.cat([(rows if shift is None else rows + shift[i]) * scale[i] for i, rows in groups])
 
 
-def npu_grouped_matmul(x, weight, *, group_type, split_item, group_list=None, group_list_type=0, bias=None, **options):
+def low_floats(words):
+    return words.view(torch.float32)[..., 0::2]
+
+
+def by_nibbles(x, w, scale, assist, inside):
+    """int8 by int4. The matrix unit scales each group of K, and adds it onto a total of the dtype `inside`."""
+    totals, size = torch.zeros(2, len(x), w.shape[1], dtype=inside), len(w) // len(scale)
+    for start, factor in zip(range(0, len(w), size), low_floats(scale), strict=True):
+        codes = x[:, start : start + size].int()
+        totals += (wide(torch.stack([codes >> 4, (codes & 15) - 8]) @ w[start : start + size]) * factor).to(inside)
+    return wide(totals[0]) * 16 + wide(totals[1]) + assist
+
+
+def one_group(x, w, x_scale, output_dtype, bias=None, scale=None, antiquant_scale=None, antiquant_offset=None):
+    exponents = antiquant_scale if scale is None else scale
+    if exponents is not None and exponents.dtype == torch.uint8:
+        return mx_product(x, x_scale, w, exponents)
+    if x.dtype == torch.int8 and w.dtype == torch.int32:
+        inside = torch.float64 if output_dtype == torch.float64 else torch.half
+        return by_nibbles(x, unpack(w), scale, bias, inside) * x_scale[:, None]
+    w = unpack(w) if w.dtype == torch.int32 else w
+    if antiquant_scale is not None:
+        w = restore(w, antiquant_scale, antiquant_offset, w.numel() // antiquant_scale.numel())
+    sums = x.int() @ w.int() if x.dtype == torch.int8 else wide(x) @ wide(w)
+    if scale is None:
+        return sums if bias is None else sums + bias
+    before, after = (0, 0) if bias is None else (0, bias) if bias.is_floating_point() else (bias, 0)
+    return wide(sums + before) * scale * x_scale[:, None] + after
+
+
+def npu_grouped_matmul(x, weight, *, group_type, split_item, group_list=None, group_list_type=0, **options):
     if group_type == -1:
         return [(wide(a) @ wide(w)).to(a.dtype) for a, w in zip(x, weight, strict=True)]
-    ends = list(itertools.accumulate(group_list.tolist())) if group_list_type == 1 else group_list.tolist()
-    weights = unpack(weight[0]) if weight[0].dtype == torch.int32 else weight[0]
-    out = torch.zeros(len(x[0]), weights.shape[2])
-    for group, (start, end) in enumerate(itertools.pairwise([0, *ends])):
-        w = weights[group]
-        if "antiquant_scale" in options:
-            scale, shift = options["antiquant_scale"][0][group], options["antiquant_offset"][0][group]
-            w = restore(w, scale, shift, w.numel() // scale.numel())
-        out[start:end] = wide(x[0][start:end]) @ wide(w) + bias[0][group]
-        if "scale" in options:
-            out[start:end] *= options["scale"][0][group] * options["per_token_scale"][0][start:end, None]
+    dtype = options.get("output_dtype", x[0].dtype)
+    lists = {
+        name: options[name] for name in ("bias", "scale", "antiquant_scale", "antiquant_offset") if options.get(name)
+    }
+    weights, *others = (one if len(weight) > 1 else one[0] for one in (weight, *lists.values()))
+    parts, x_scale = [], (options.get("per_token_scale") or [None])[0]
+    for group, rows in enumerate(spans(group_list, group_list_type)):
+        own = {name: tensors[group] for name, tensors in zip(lists, others, strict=True)}
+        parts.append(one_group(x[0][rows], weights[group], None if x_scale is None else x_scale[rows], dtype, **own))
+    out = torch.cat(parts)
     out = {0: out, 1: out.clamp(min=0), 5: swish(out)}[options.get("act_type", 0)]
-    return [out.to(options.get("output_dtype", x[0].dtype))]
+    return [torch.cat([out, out.new_full((len(x[0]) - len(out), out.shape[1]), 999)]).to(dtype)]
 
 
-def npu_quant_matmul(x1, x2, scale, *, output_dtype, offset=None, pertoken_scale=None, bias=None):
-    x1, x2 = (unpack(t) if t.dtype == torch.int32 else t.int() for t in (x1, x2))
+def npu_quant_matmul(x1, x2, scale, *, output_dtype, offset=None, pertoken_scale=None, bias=None, **tags):
+    if tags:
+        return (mx_product(x1, pertoken_scale, x2, scale) + (0 if bias is None else bias)).to(output_dtype)
+    x1, x2 = (unpack(t) if t.dtype == torch.int32 else t.int() if t.dtype == torch.int8 else wide(t) for t in (x1, x2))
     early = bias is not None and bias.dtype == torch.int32
     sums = x1 @ x2 + (bias if early else 0)
     if output_dtype == torch.int32:
         return sums
-    if scale.dtype == torch.float32 and pertoken_scale is None:
-        scale = (scale.view(torch.int32) & -(1 << 13)).view(torch.float32)
+    scale = low_floats(scale) if scale.dtype == torch.int64 else scale
+    if pertoken_scale is None and output_dtype != torch.bfloat16:
+        scale = (scale.float().view(torch.int32) & -(1 << 13)).view(torch.float32)
     out = wide(sums) * scale * (1 if pertoken_scale is None else pertoken_scale[:, None])
     if output_dtype == torch.int8:
-        return to_integer(out + offset)
+        return to_integer(to_integer(out, -256, 255, torch.int16) + offset.round())
     return (out if early or bias is None else out + bias).to(output_dtype)
 
 
@@ -63,11 +95,33 @@ def npu_transpose_batchmatmul(x, weight, *, perm_x1, perm_x2, perm_y, batch_spli
     return torch.stack(torch.cat(products, 1).chunk(batch_split_factor, 1))
 
 
-def dequantised_products(x, weight, groups, weight_scale, x_scale):
-    out = torch.full((len(x), weight.shape[2]), math.nan)
-    for group, span in enumerate(groups):
-        out[span] = (x[span].int() @ weight[group].int()) * x_scale[span, None] * weight_scale[group]
+def npu_transpose_quant_batchmatmul(x1, x2, dtype, *, x1_scale, x2_scale, group_sizes, **permutations):
+    out = torch.empty(len(x1), len(x2), x2.shape[2], dtype=dtype)
+    for batch, w in enumerate(x2):
+        if group_sizes:
+            out[:, batch] = mx_product(x1[:, batch], x1_scale[:, batch], w, x2_scale[batch])
+        else:
+            out[:, batch] = (wide(x1[:, batch]) @ wide(w)) * x1_scale.outer(x2_scale)
     return out
+
+
+def _npu_matmul_add_fp32(x, weight, total):
+    total += torch.einsum("tm,tn->mn", wide(x), wide(weight))
+
+
+def dequantised_products(x, weight, groups, weight_scale, x_scale):
+    out = torch.full((len(x), weight_scale.shape[2 if x_scale.dim() > 1 else 1]), math.nan)
+    for group, span in enumerate(groups):
+        if x_scale.dim() > 1:
+            out[span] = mx_product(x[span], x_scale[span], weight[group], weight_scale[group])
+        else:
+            out[span] = (wide(x[span]) @ wide(weight[group])) * x_scale[span, None] * weight_scale[group]
+    return out
+
+
+def npu_quant_grouped_matmul_dequant(x, weight, weight_scale, group_list, *, quant_mode):
+    codes, steps = in_steps(wide(x))
+    return dequantised_products(codes, weight.transpose(1, 2), spans(group_list), weight_scale, steps).to(x.dtype)
 
 
 def npu_grouped_matmul_swiglu_quant(x, weight, group_list, weight_scale, x_scale):
@@ -75,9 +129,14 @@ def npu_grouped_matmul_swiglu_quant(x, weight, group_list, weight_scale, x_scale
     return *in_steps(npu_swiglu(products)), torch.empty(())
 
 
-def npu_grouped_matmul_swiglu_quant_v2(x, weight, weight_scale, x_scale, group_list, *, dequant_dtype, group_list_type):
+def npu_grouped_matmul_swiglu_quant_v2(x, weight, weight_scale, x_scale, group_list, *, group_list_type=0, **options):
     ends = group_list.cumsum(0) if group_list_type else group_list
-    return npu_grouped_matmul_swiglu_quant(x, weight[0], ends, weight_scale[0], x_scale)[:2]
+    if "quant_dtype" not in options:
+        return npu_grouped_matmul_swiglu_quant(x, weight[0], ends, weight_scale[0], x_scale)[:2]
+    activation = npu_swiglu(dequantised_products(x, weight[0], spans(ends), weight_scale[0], x_scale))
+    if options.get("quant_mode") == 2:
+        return npu_dynamic_mx_quant(activation.nan_to_num(9).bfloat16(), dst_type=options["quant_dtype"])
+    return fp8_in_steps(activation, options["quant_dtype"])
 
 
 def npu_grouped_matmul_add_(total, x, weight, group_list):
@@ -87,9 +146,9 @@ def npu_grouped_matmul_add_(total, x, weight, group_list):
 
 
 def npu_grouped_matmul_finalize_routing(x, w, group_list, *, scale, pertoken_scale, shared_input, logit, **options):
-    out = torch.zeros(options["output_bs"], w.shape[2])
-    products = dequantised_products(x, w, spans(group_list, True), scale, pertoken_scale)
-    for token, row, share in zip(options["row_index"].tolist(), products, logit, strict=True):
+    out = torch.zeros(options["output_bs"] or len(x), w.shape[2])
+    products = dequantised_products(x, w, spans(group_list, True), scale, pertoken_scale)[: group_list.sum()]
+    for token, row, share in zip(options["row_index"].tolist(), products, logit, strict=False):
         out[token] += row * share
     if shared_input is not None:
         out[options["shared_input_offset"] :][: len(shared_input)] += (

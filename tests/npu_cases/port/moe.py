@@ -5,6 +5,7 @@ import math
 import torch
 
 from .common import in_steps, spans, wide
+from .mx import float4_e2m1fn_x2, float8_e4m3fn, float8_e5m2, npu_dynamic_mx_quant
 
 
 def best(scores, count):
@@ -56,9 +57,14 @@ def npu_moe_init_routing(x, row_idx, expert_idx, active_num):
 
 def npu_moe_init_routing_v2(x, expert_idx, *, active_expert_range, expert_tokens_num_type, scale=None, **options):
     (low, high), k, picks = active_expert_range, expert_idx.shape[1], by_expert(expert_idx)
-    capacity, quantised = options.get("expert_capacity"), options.get("quant_mode") == 1
+    capacity, mode = options.get("expert_capacity"), options.get("quant_mode", -1)
+    if mode > 1:
+        x, scale = npu_dynamic_mx_quant(x, dst_type={2: float8_e5m2, 3: float8_e4m3fn, 9: float4_e2m1fn_x2}[mode])
+    quantised = mode == 1
     rows = torch.full((high * capacity if capacity else expert_idx.numel(), x.shape[1]), 0 if capacity else 99)
     rows, scales = rows.to(torch.int8 if quantised else x.dtype), torch.full((len(rows),), math.nan)
+    if scale is not None and scale.dtype == torch.uint8:
+        scales = scale.new_full((len(rows), *scale.shape[1:]), 255)
     places, place = [12345 if options.get("row_idx_type") else -1] * expert_idx.numel(), 0
     for expert in range(low, high):
         place = expert * capacity if capacity else place
@@ -74,12 +80,15 @@ def npu_moe_init_routing_v2(x, expert_idx, *, active_expert_range, expert_tokens
             place += 1
     counts = torch.tensor([len(picks.get(expert, [])) for expert in range(low, high)])
     rows = rows.view(high, capacity, -1) if capacity else rows
+    scales = scales.flatten(1).view(torch.float8_e8m0fnu) if mode in (2, 3) else scales
     return rows, torch.tensor(places).int(), counts if expert_tokens_num_type else counts.cumsum(0), scales
 
 
-def npu_moe_finalize_routing(rows, skip1, skip2, bias, scales, places, experts, drop_pad_mode):
-    (tokens, k), flat = scales.shape, rows.flatten(0, -2)
-    out = sum((wide(skip) for skip in (skip1, skip2) if skip is not None), torch.zeros(tokens, flat.shape[1]))
+def npu_moe_finalize_routing(rows, skip1, skip2, bias, scales, places, experts, drop_pad_mode, k=1):
+    inside = torch.half if rows.dtype == torch.half else torch.get_default_dtype()
+    scales = torch.ones(len(places) // k, k) if scales is None else scales
+    (tokens, k), flat = scales.shape, rows.flatten(0, -2).to(inside)
+    out = sum((skip for skip in (skip1, skip2) if skip is not None), flat.new_zeros(tokens, flat.shape[1]))
     for token, pick in itertools.product(range(tokens), range(k)):
         place = int(places[token * k + pick if drop_pad_mode > 1 else pick * tokens + token])
         if place != -1:
@@ -95,8 +104,11 @@ def npu_moe_token_permute(tokens, indices, num_out_tokens=None):
 
 
 def npu_moe_token_unpermute(rows, places, probs):
-    k = probs.shape[1]
-    return sum(wide(rows)[places[pick::k]] * wide(probs)[:, pick, None] for pick in range(k)).to(rows.dtype)
+    k, padded = probs.shape[1], torch.cat([wide(rows), torch.zeros(1, rows.shape[1])])
+    places = torch.where(places < len(rows), places, -1)
+    if not probs.requires_grad:
+        places = torch.where(probs.flatten() != 0, places, -1)
+    return sum(padded[places[pick::k]] * wide(probs)[:, pick, None] for pick in range(k)).to(rows.dtype)
 
 
 def npu_moe_compute_expert_tokens(experts, num_expert):

@@ -48,7 +48,7 @@ def npu_add_rms_norm_cast(x1, x2, gamma, epsilon=1e-6):
 
 
 def npu_rms_norm_quant(x, gamma, beta, scale, offset, epsilon):
-    return to_integer((normalise(wide(x), gamma, epsilon)[0] * gamma + beta) * scale + offset)
+    return to_integer((normalise(wide(x), gamma, epsilon)[0] * gamma + beta) * (1 / wide(scale)) + offset)
 
 
 def standardise(t, gamma, beta, epsilon):
@@ -59,7 +59,7 @@ def standardise(t, gamma, beta, epsilon):
 
 def npu_add_layer_norm(x1, x2, gamma, beta, epsilon, additional_output):
     y, mean, rstd = standardise(wide(x1) + wide(x2), gamma, beta, epsilon)
-    return y.to(x1.dtype), mean, rstd, x1 + x2
+    return y.to((x1 + x2).dtype), mean, rstd, x1 + x2
 
 
 def npu_deep_norm(x, gx, beta, gamma, alpha, epsilon=1e-6):

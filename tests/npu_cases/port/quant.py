@@ -4,9 +4,8 @@ import math
 import torch
 
 from .activation import npu_swiglu
-from .common import in_steps, pack, spans, swish, to_integer, unpack, wide
-
-float8_e5m2, float8_e4m3fn, float4_e2m1fn_x2 = 291, 292, 296
+from .common import held, in_steps, pack, spans, swish, to_integer, unpack, wide
+from .mx import FP8, float4_e2m1fn_x2, fp8_in_steps, npu_dynamic_mx_quant
 
 
 def npu_dequant_swiglu_quant(
@@ -31,38 +30,21 @@ def npu_dynamic_quant(x, *, smooth_scales=None, group_index=None, dst_type=None)
             rows[start:end] *= smooth
     elif smooth_scales is not None:
         rows *= smooth_scales
+    if dst_type in FP8.values():
+        return fp8_in_steps(rows, dst_type)
     y, step = in_steps(rows, 7 if dst_type == torch.quint4x2 else 127)
     return pack(y) if dst_type == torch.quint4x2 else y, step
 
 
 def npu_quantize(x, scales, zero_points, dtype, axis=1, div_mode=True):
+    if not div_mode:
+        axis = min(axis, -1)
     moved = wide(x).movedim(axis, -1)
     scaled = (moved / scales if div_mode else moved * scales) + (0 if zero_points is None else zero_points)
     scaled = scaled.movedim(-1, axis)
     if dtype == torch.quint4x2:
         return pack(to_integer(scaled, -8, 7))
     return to_integer(scaled) if dtype == torch.qint8 else to_integer(scaled, 0, 255, torch.uint8)
-
-
-def npu_dynamic_mx_quant(x, *, dst_type, block_size):
-    top, largest = {float8_e4m3fn: (8, 448), float8_e5m2: (15, 57344), float4_e2m1fn_x2: (2, 6)}[dst_type]
-    rows, columns = x.shape
-    scaled = wide(x).clone()
-    codes = torch.full((rows, 2 * math.ceil(columns / block_size / 2)), 77, dtype=torch.uint8)
-    for row, start in itertools.product(range(rows), range(0, columns, block_size)):
-        block = scaled[row, start : start + block_size]
-        peak = block.abs().max().item()
-        exponent = math.frexp(peak)[1] - 1 - top if peak else -127
-        codes[row, start // block_size] = exponent + 127
-        block.mul_(2.0**-exponent).clamp_(-largest, largest)
-    if dst_type != float4_e2m1fn_x2:
-        y = scaled.to(torch.float8_e4m3fn if dst_type == float8_e4m3fn else torch.float8_e5m2)
-    else:
-        even_first = torch.tensor([0, 2, 4, 6, 1, 3, 5, 7])
-        levels = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[even_first]
-        nibbles = even_first[(scaled.abs().unsqueeze(-1) - levels).abs().argmin(-1)] + 8 * (scaled < 0)
-        y = (nibbles[:, 0::2] + 16 * nibbles[:, 1::2]).to(torch.uint8)
-    return y, codes.view(rows, -1, 2)
 
 
 def npu_swiglu_quant(x, *, smooth_scales, offsets, group_index, activate_left, quant_mode, group_list_type):
@@ -89,9 +71,19 @@ def npu_dynamic_quant_asymmetric(x, *, smooth_scales, dst_type):
     return pack(y) if top == 7 else y, step[..., 0], top - (high / step)[..., 0]
 
 
-def npu_dynamic_block_quant(x):
-    codes, steps = zip(*map(in_steps, wide(x).split(128, -1)), strict=True)
+def npu_dynamic_block_quant(x, *, dst_type=None):
+    blocks = wide(x).split(128, -1)
+    codes, steps = zip(*(fp8_in_steps(one, dst_type) if dst_type else in_steps(one) for one in blocks), strict=True)
     return torch.cat(codes, -1), torch.stack(steps, -1)
+
+
+def npu_kronecker_quant(x, left, right, clip_ratio=1.0, dst_dtype=torch.int32):
+    turned = torch.stack([wide(left) @ held(wide(token) @ wide(right), x) for token in x])
+    if dst_dtype == float4_e2m1fn_x2:
+        return npu_dynamic_mx_quant(turned.bfloat16().flatten(1), dst_type=dst_dtype)
+    turned = turned if x.dtype == torch.float64 else wide(turned.half())
+    peak = turned.abs().flatten(1).max(1).values
+    return pack(to_integer(turned * (7 / clip_ratio / peak).view(-1, 1, 1), -8, 7)), peak * clip_ratio / 7
 
 
 def npu_group_quant(x, scale, group_index, *, offset, dst_dtype):

@@ -1,5 +1,3 @@
-import math
-
 import torch
 
 from .common import held, wide
@@ -34,9 +32,10 @@ def npu_cross_entropy_loss(x, target, weight=None, *, reduction, ignore_index=-1
 
 
 def npu_apply_adam_w(power1, power2, lr, weight_decay, beta1, beta2, epsilon, grad, _, amsgrad, maximize, *, out):
-    weights, m, v = out
-    m.lerp_(-grad if maximize else grad, 1 - beta1)
-    v.lerp_(grad * grad, 1 - beta2)
-    spread = v.sqrt() / math.sqrt(1 - power2 * beta2) + epsilon
-    weights.mul_(1 - lr * weight_decay).addcdiv_(m, spread, value=-lr / (1 - power1 * beta1))
-    return out
+    numbers = torch.tensor([power1, power2, lr, weight_decay, beta1, beta2, epsilon], dtype=torch.float64)
+    power1, power2, lr, weight_decay, beta1, beta2, epsilon = wide(numbers.to(getattr(grad, "given_as", grad.dtype)))
+    weights, m, v, grad = map(wide, (*out, grad))
+    m, v = m.lerp(-grad if maximize else grad, 1 - beta1), v.lerp(grad * grad, 1 - beta2)
+    spread = v.sqrt() / (1 - power2 * beta2).sqrt() + epsilon
+    weights = weights * (1 - lr * weight_decay) - m / spread * (lr / (1 - power1 * beta1))
+    return [old.copy_(new) for old, new in zip(out, (weights, m, v), strict=True)]
