@@ -19,11 +19,11 @@ outputs:
   out: {valid: "rows < (rows.numel() if group_index is None else group_index.sum())"}
 ---
 define: torch_npu.npu_gelu(input, *, approximate='none')
-source: op_plugin_functions.yaml; the formula is the page's, as A2's kernel is not published
+source: op_plugin_functions.yaml; Ascend 950's gelu_v2_dag.h. A2's kernel is not published
 golden: gelu(input, approximate=approximate)
 ---
 define: torch_npu.npu_fast_gelu(input)
-source: Ascend 950's fast_gelu_dag.h; for A2 only the page, as its kernel is not published
+source: Ascend 950's fast_gelu_dag.h. A2's kernel is not published
 golden: input * sigmoid(1.702 * input)
 ---
 define: torch_npu.npu_gelu_mul(input, *, approximate='none')

@@ -28,7 +28,8 @@ golden:
   matrices: operand_values(weight, rows.shape[1])
   out: >-
     grouped_products(mx_rows(rows, x_scale), mx_columns(matrices, weight_scale), sizes) if is_mx_scale(weight_scale)
-    else grouped_products(rows, matrices, sizes) * weight_scale[group_of_rows(sizes, len(x))] * x_scale[:, None]
+    else times(grouped_products(rows, matrices, sizes) * weight_scale[group_of_rows(sizes, len(x))],
+    None if x_scale is None else x_scale[:, None])
 ---
 define: torch_npu.npu_convert_weight_to_int4pack(weight, inner_k_tiles=0)
 description: For use inside a call of a matmul, as an NZ weight is also rearranged
@@ -96,7 +97,7 @@ golden:
 define: >-
   torch_npu.npu_transpose_batchmatmul(input, weight, *, perm_x1=None, perm_x2=None, perm_y=None, batch_split_factor=1)
 only_default: "*, bias=None, scale=None"
-source: TransposeBatchMatMulKernelNpuOpApi.cpp; the formula is the page's
+source: TransposeBatchMatMulKernelNpuOpApi.cpp; transpose_batch_mat_mul_block.h
 covers: perm_y is None or list(perm_y) == [1, 0, 2]
 golden:
   whole: (input.permute(perm_x1 or [0, 1, 2]) @ weight.permute(perm_x2 or [0, 1, 2])).transpose(0, 1)
@@ -107,7 +108,9 @@ define: >-
   perm_x1=None, perm_x2=None, perm_y=None)
 only_default: "*, bias=None, batch_split_factor=1, x1_dtype=None, x2_dtype=None"
 description: Ascend 950. fp8 [M, B, K] times [B, K, N] gives [M, B, N], with MX scales or one for each row and column
-source: TransposeQuantBatchMatMulKernelNpuOpApi.cpp; the formula is that of aclnnTransposeQuantBatchMatMul's page
+source: >-
+  TransposeQuantBatchMatMulKernelNpuOpApi.cpp; transpose_quant_batch_mat_mul_asw_kernel_advanced.h. For MX, only the
+  wrapper and the aclnn page
 covers:
   - x1.is_floating_point() and x2.is_floating_point() and x1_scale is not None and x2_scale is not None
   - npu_dtype(dtype) in [fp16, bf16] and is_mx_grouping(group_sizes)
@@ -220,7 +223,7 @@ define: >-
 description: >-
   Adds each group's weight gradient to a float32 total. Before Ascend 950 the wrapper drops group_list_type, so counts
   are read as running totals there, and such a case fails
-source: GroupedMatmulAddNpuOpApi.cpp; the formula is the page's
+source: GroupedMatmulAddNpuOpApi.cpp; grouped_matmul_add.cpp
 covers: [transpose_x, not transpose_weight, group_type == 2, "group_list_type in [0, 1]"]
 golden:
   sizes: group_sizes(group_list, group_list_type)
@@ -253,8 +256,8 @@ define: >-
 only_default: "*, smooth_scale=None, weight_assist_matrix=None, bias=None"
 description: int8 operands; on Ascend 950 also fp8, and MX in mode 2, which stores the activation in bf16
 source: >-
-  GroupedMatmulSwigluQuantV2NpuOpapi.cpp; for MX, cgmct_block_epilogue_swiglu_mx_quant.h. Otherwise it is taken to work
-  as the first version does
+  GroupedMatmulSwigluQuantV2NpuOpapi.cpp; for MX, cgmct_block_epilogue_swiglu_mx_quant.h. For int8, the casts in
+  vllm-ascend's copy of the kernel, which goes by way of fp16 on some paths. Otherwise it follows the first version
 covers:
   - len(weight) == 1 and weight[0].dim() == 3 and weight[0].dtype != int32
   - is_readable_operand(x, x_dtype) and is_readable_operand(weight[0], weight_dtype)
@@ -289,12 +292,12 @@ description: An output_bs of 0 means as many rows as x has. Rows past the groups
 source: GroupedMatmulFinalizeRoutingKernelNpuOpApi.cpp; grouped_matmul_finalize_routing.h
 covers:
   - x.dtype == int8 and w.dtype == int8 and w.dim() == 3 and npu_dtype(dtype) in [None, fp32]
-  - scale is not None and pertoken_scale is not None and logit is not None and row_index is not None
+  - scale is not None and logit is not None and row_index is not None
 golden:
   sizes: group_sizes(group_list, group_list_type)
   used: sum(sizes)
   tokens: output_bs or len(x)
-  products: scaled_grouped_products(x[:used], w, sizes, scale, pertoken_scale[:used])
+  products: scaled_grouped_products(x[:used], w, sizes, scale, None if pertoken_scale is None else pertoken_scale[:used])
   shared: >-
     zeros(tokens, w.shape[2]) if shared_input is None else pad(shared_input * shared_input_weight,
     [0, 0, shared_input_offset, tokens - shared_input_offset - len(shared_input)])

@@ -58,7 +58,7 @@ assert:
   - are_distinct_picks(got.expert, x.shape[1]).all()
 ---
 define: torch_npu.npu_moe_init_routing(x, row_idx, expert_idx, active_num)
-source: MoeInitRoutingKernelNpuOpApi.cpp; the order is that of op-plugin's page and test
+source: MoeInitRoutingKernelNpuOpApi.cpp; moe_init_routing_fullload.h, moe_src_to_dst_op.h
 golden:
   order: expert_idx.flatten().argsort(stable=True)
   source: row_idx.flatten()[order]
@@ -79,8 +79,8 @@ description: >-
   Rows and scales past the picks that are in range are not defined. quant_mode -1 copies, 1 gives int8, and 2, 3 and 9
   give MX e5m2, e4m3fn and fp4. Atlas inference cards (310P) give other outputs
 source: >-
-  MoeInitRoutingV2KernelNpuOpApi.cpp; moe_v3_gather_dynamic_quant.h. For a capacity, running totals and MX, only the
-  reference code on op-plugin's page
+  MoeInitRoutingV2KernelNpuOpApi.cpp; moe_v3_gather_dynamic_quant.h, moe_v3_expert_tokens_count.h and
+  moe_v3_row_idx_gather.h. Those refuse a capacity, running totals and MX, which follow the code on op-plugin's page
 covers:
   - quant_mode in [-1, 1] or (quant_mode in [2, 3, 9] and scale is None)
   - active_num <= 0 or active_num >= expert_idx.numel()
@@ -156,7 +156,7 @@ outputs:
   out: {dtype: expanded_permuted_rows.dtype}
 ---
 define: torch_npu.npu_moe_token_permute(tokens, indices, num_out_tokens=None, padded_mode=False)
-source: op_plugin_functions.yaml; the order is that of op-plugin's page and test
+source: op_plugin_functions.yaml; moe_token_permute's moe_sort_one_core.h and moe_index_copy.h
 covers: not padded_mode
 golden:
   order: indices.flatten().argsort(stable=True)
@@ -182,7 +182,7 @@ outputs:
   out: {dtype: permuted_tokens.dtype}
 ---
 define: torch_npu.npu_moe_compute_expert_tokens(sorted_expert_for_source_row, num_expert)
-source: op_plugin_functions.yaml; the formula is the page's
+source: op_plugin_functions.yaml; moe_compute_expert_tokens_int32_ss.h
 covers: (sorted_expert_for_source_row.diff() >= 0).all()
 golden: (sorted_expert_for_source_row <= arange(num_expert)[:, None]).sum(1).int()
 ---
@@ -191,7 +191,7 @@ define: >-
   idx_type=0)
 only_default: "*, tokens_dtype=None"
 description: Tokens that came in by rank, put in order of their experts
-source: MoeReRoutingOpApi.cpp; the order is that of op-plugin's page and test
+source: MoeReRoutingOpApi.cpp; moe_re_routing.h
 covers: [expert_token_num_type == 1, idx_type == 0]
 golden:
   counts: expert_token_num_per_rank

@@ -13,7 +13,7 @@ golden:
   peak: pad(x, [0, -x.shape[-1] % (2 * block)]).unflatten(-1, [-1, 2, block]).abs().amax(-1)
   largest: largest_code(kind)
   exponent: (peak / largest).log2().ceil() if scale_alg else peak.log2().floor() - floor(log2(largest))
-  out: (exponent.clamp(min=-127) + 127).to(uint8)
+  out: where(peak.isfinite(), exponent.clamp(min=-127) + 127, 255).to(uint8)
 ---
 define: mx_blocks_in_use(x, block=32)
 description: A mask of the exponents, without the one that only makes their count even
@@ -41,18 +41,27 @@ golden: mx_rows(values.mT, exponents.transpose(values.dim() - 2, values.dim() - 
 define: >-
   torch_npu.npu_dynamic_mx_quant(input, *, axis=-1, round_mode='rint', dst_type=296, block_size=32, scale_alg=0)
 only_default: "*, dst_type_max=0.0, max_low_bound=0.0"
-description: Scaling by a power of two is exact, so both outputs have one right answer
-source: DynamicMxQuantKernelNpuOpApi.cpp; ops-nn's golden for dynamic_mx_quant, but not its kernel
+description: >-
+  Scaling by a power of two is exact, so both outputs have one right answer. A block with an infinity or a NaN gets the
+  exponent 255, which makes all of it NaN whatever its values are
+source: DynamicMxQuantKernelNpuOpApi.cpp; dynamic_mx_quant_tail_axis_fp8.h, and the casts of dynamic_mx_quant_tail_axis.h
 covers:
   - axis in [-1, input.dim() - 1]
   - is_mx_setting(npu_dtype(dst_type), round_mode, scale_alg)
 golden:
   kind: npu_dtype(dst_type)
   scale: mx_exponents(input, kind, scale_alg, block_size)
-  codes: mx_codes(input, scale, kind, round_mode, block_size)
+  is_finite: (scale < 255).flatten(-2).repeat_interleave(block_size, -1)[..., :input.shape[-1]]
+  codes: mx_codes(where(is_finite, input, 0), scale, kind, round_mode, block_size)
   y: as_stored(codes, kind)
 outputs:
-  y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: codes, judge_as: kind, standard: exact}
+  y:
+    dtype: stored_dtype(kind)
+    actual: as_codes(got.y, kind)
+    expect: codes
+    judge_as: kind
+    valid: is_finite
+    standard: exact
   scale: {valid: "mx_blocks_in_use(input, block_size)", standard: exact}
 ---
 define: >-

@@ -7,7 +7,9 @@ golden: >-
 ---
 define: torch_npu.npu_quantize(input, scales, zero_points, dtype, axis=1, div_mode=True)
 description: Without div_mode, any axis above -2 means the last, and so does the default
-source: QuantizeKernelNpuOpApi.cpp; ascend_quant_v2_fp16.h. With div_mode, only the page, as A2's kernel is not published
+source: >-
+  QuantizeKernelNpuOpApi.cpp; ascend_quant_v2_fp16.h. With div_mode, Ascend 950's quantize_per_channel_regbase.h, as A2's
+  kernel is not published
 covers:
   - npu_dtype(dtype) in [torch.qint8, torch.quint8, torch.quint4x2, int8, uint8]
   - scales.dim() == 1
@@ -32,7 +34,7 @@ outputs:
   y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: codes}
 ---
 define: torch_npu.npu_anti_quant(x, scale, *, offset=None, dst_dtype=None, src_dtype=None)
-source: AntiQuantKernelNpuOpApi.cpp; the formula is the page's, as A2's kernel is not published
+source: AntiQuantKernelNpuOpApi.cpp; Ascend 950's ascend_anti_quant_v2_per_channel_regbase.h. A2's is not published
 covers: ["x.dtype in [int8, int32]", "npu_dtype(dst_dtype) in [None, fp16, bf16]"]
 golden:
   out: plus(operand_values(x), offset) * scale
@@ -134,24 +136,30 @@ outputs:
   scale: {dtype: fp32, valid: used, ignore: quant_mode == 0}
 ---
 define: >-
-  torch_npu.npu_dequant_swiglu_quant(x, *, weight_scale=None, activation_scale=None, quant_scale=None, group_index=None,
-  activate_left=False, quant_mode=0, dst_type=None)
-only_default: >-
-  *, bias=None, quant_offset=None, round_mode=None, activate_dim=None, swiglu_mode=0, clamp_limit=7.0, glu_alpha=1.702,
-  glu_bias=1.0
-source: DequantSwigluQuantOpApi.cpp; dequant_swiglu_quant.h, dequant_swiglu_quant_dynamic_base.hpp
-covers: [x.dim() == 2, quant_mode == 1, "npu_dtype(dst_type) in [None, int8]"]
+  torch_npu.npu_dequant_swiglu_quant(x, *, weight_scale=None, activation_scale=None, bias=None, quant_scale=None,
+  quant_offset=None, group_index=None, activate_left=False, quant_mode=0, dst_type=None)
+only_default: "*, round_mode=None, activate_dim=None, swiglu_mode=0, clamp_limit=7.0, glu_alpha=1.702, glu_bias=1.0"
+description: The static mode, 0, divides by quant_scale. The dynamic mode, 1, multiplies by it
+source: DequantSwigluQuantOpApi.cpp; dequant_swiglu_quant.h, dequant_swiglu_quant_dynamic_base.hpp and its _static_base
+covers:
+  - x.dim() == 2 and npu_dtype(dst_type) in [None, int8]
+  - quant_mode == 1 or (quant_mode == 0 and quant_scale is not None and quant_offset is not None)
+  - bias is None or x.dtype == int32
 golden:
   sizes: "[len(x)] if group_index is None else group_sizes(group_index, True)"
   group: group_of_rows(sizes, len(x))
+  biases: None if bias is None else bias.view(len(sizes), -1)[group]
+  is_early: bias is not None and bias.dtype == int32
   restored: >-
-    x if x.is_floating_point() else times(wide(x) * weight_scale.view(len(sizes), -1)[group],
-    None if activation_scale is None else activation_scale.view(-1, 1))
+    x if x.is_floating_point()
+    else plus(times(wide(plus(x, biases if is_early else None)) * weight_scale.view(len(sizes), -1)[group],
+    None if activation_scale is None else activation_scale.view(-1, 1)), None if is_early else biases)
   smooth: None if quant_scale is None else quant_scale.view(len(sizes), -1)[group]
-  quantised: quantised_rows(times(gated_halves(restored, activate_left), smooth))
-  y: quantised[0]
-  scale: quantised[1]
+  gated: gated_halves(restored, activate_left)
+  quantised: quantised_rows(times(gated, smooth)) if quant_mode else None
+  y: quantised[0] if quant_mode else saturated(gated / smooth + quant_offset.view(len(sizes), -1)[group])
+  scale: quantised[1] if quant_mode else None
   used: arange(len(x)) < sum(sizes)
 outputs:
   y: {valid: "used[:, None]"}
-  scale: {dtype: fp32, valid: used}
+  scale: {dtype: fp32, valid: used, ignore: quant_mode == 0}

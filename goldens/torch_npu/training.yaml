@@ -21,7 +21,7 @@ define: >-
 description: >-
   One step of AdamW on out=(weights, first moment, second moment). The powers are those of the step before. Each number
   first becomes a tensor of the gradient's dtype, so in bf16 a beta of 0.999 is 1
-source: ApplyAdamWKernelNpuOpApi.cpp, ApplyAdamWKernelNpu.cpp; the formula is the page's, as A2's kernel is not published
+source: ApplyAdamWKernelNpuOpApi.cpp, ApplyAdamWKernelNpu.cpp; Ascend 950's apply_adam_w_dag.h. A2's kernel is not published
 covers: not amsgrad
 golden:
   kind: dtype_of(grad)

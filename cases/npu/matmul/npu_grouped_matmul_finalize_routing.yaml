@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=../../../schemas/case.schema.json
 op: >-
-  torch_npu.npu_grouped_matmul_finalize_routing(x, weight, rows, scale=scale, pertoken_scale=token_scale,
-  shared_input=shared if sharing else None, logit=logit, row_index=token, shared_input_weight=0.5,
-  shared_input_offset=T // 2, output_bs=T)
+  torch_npu.npu_grouped_matmul_finalize_routing(x, weight, rows, scale=scale,
+  pertoken_scale=token_scale if sharing else None, shared_input=shared if sharing else None, logit=logit,
+  row_index=token, shared_input_weight=0.5, shared_input_offset=T // 2, output_bs=T)
 requires: {soc: [Ascend910B, Ascend910_93]}
 matrix:
   sharing: [true, false]

@@ -26,3 +26,18 @@ matrix:
   left: [false, true]
 inputs:
   x: [T, 2 * H]
+---
+name: static
+op: >-
+  torch_npu.npu_dequant_swiglu_quant(x, weight_scale=weight_scale, activation_scale=token_scale, bias=bias,
+  quant_scale=step, quant_offset=offset, activate_left=True)
+requires: {soc: [Ascend910B, Ascend910_93]}
+matrix:
+  form: [{bias_dtype: int32, reach: 9000}, {bias_dtype: fp32, reach: 2}]
+inputs:
+  x: {shape: [9, 256], dtype: int32, integers: [-20000, 20000]}
+  weight_scale: {shape: [1, 256], uniform: [0.005, 0.02]}
+  token_scale: {shape: [9, 1], uniform: [0.005, 0.02]}
+  bias: {shape: [1, 256], dtype: bias_dtype, integers: [-reach, reach]}
+  step: {shape: [1], uniform: [0.05, 0.1]}
+  offset: {shape: [1], uniform: [-9, 9]}

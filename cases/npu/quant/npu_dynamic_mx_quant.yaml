@@ -25,3 +25,10 @@ matrix:
   form: [{bits: 8, rounding: rint, algorithm: 1}, {bits: 4, rounding: round, algorithm: 0}]
 inputs:
   x: [2, 9, 128]
+---
+name: not-finite
+op: torch_npu.npu_dynamic_mx_quant(x, dst_type=float8_e4m3fn)
+requires: {soc: Ascend950}
+dtype: bf16
+inputs:
+  x: {shape: [3, 128], values: "where(arange(128) == 5, inf, where(arange(128) == 70, nan, normal(0, 1)))"}

@@ -11,6 +11,11 @@ def held(t, like):
     return wide(t.to(like.dtype))
 
 
+def is_rounding():
+    """Not in the float64 runs, which compare formulas."""
+    return torch.get_default_dtype() != torch.float64
+
+
 def to_integer(t, low=-128, high=127, dtype=torch.int8):
     return t.round().clamp(low, high).to(dtype)
 

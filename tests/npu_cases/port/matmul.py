@@ -3,7 +3,7 @@ import math
 import torch
 
 from .activation import npu_swiglu
-from .common import in_steps, pack, spans, swish, to_integer, unpack, wide
+from .common import in_steps, is_rounding, pack, spans, swish, to_integer, unpack, wide
 from .mx import fp8_in_steps, mx_product, npu_dynamic_mx_quant
 
 
@@ -82,9 +82,23 @@ def npu_convert_weight_to_int4pack(weight):
     return pack(weight)
 
 
+def by_digits(x, weight, scale, shift):
+    """Each row of x as two int8 digits of its largest magnitude, so that the matrix unit multiplies integers."""
+    peak, total = x.abs().amax(1, True), 0
+    rest = x / peak
+    for base in (127.499, 2 * 127.499**2):
+        digit = (rest * base).round()
+        total, rest = total + wide(digit.int() @ weight.int()) / base, rest - digit / base
+    return (total * peak + (0 if shift is None else x.sum(1, True) * shift)) * scale
+
+
 def npu_weight_quant_batchmatmul(x, weight, scale, shift, *, bias, antiquant_group_size):
-    weight = unpack(weight) if weight.dtype == torch.int32 else weight
-    product = wide(x) @ wide(restore(weight, scale, shift, antiquant_group_size or len(weight)))
+    (k, n), is_per_column = weight.shape, scale.shape == weight.shape[1:]
+    if weight.dtype == torch.int8 and is_per_column and len(x) <= 64 and k % 32 == n % 32 == 0 and is_rounding():
+        product = by_digits(wide(x), weight, scale, shift)
+    else:
+        weight = unpack(weight) if weight.dtype == torch.int32 else weight
+        product = wide(x) @ wide(restore(weight, scale, shift, antiquant_group_size or len(weight)))
     return (product if bias is None else product + bias).to(x.dtype)
 
 
@@ -147,6 +161,7 @@ def npu_grouped_matmul_add_(total, x, weight, group_list):
 
 def npu_grouped_matmul_finalize_routing(x, w, group_list, *, scale, pertoken_scale, shared_input, logit, **options):
     out = torch.zeros(options["output_bs"] or len(x), w.shape[2])
+    pertoken_scale = torch.ones(len(x)) if pertoken_scale is None else pertoken_scale
     products = dequantised_products(x, w, spans(group_list, True), scale, pertoken_scale)[: group_list.sum()]
     for token, row, share in zip(options["row_index"].tolist(), products, logit, strict=False):
         out[token] += row * share
@@ -158,5 +173,5 @@ def npu_grouped_matmul_finalize_routing(x, w, group_list, *, scale, pertoken_sca
 
 
 def npu_quant_matmul_reduce_sum(x1, x2, *, x1_scale, x2_scale):
-    total = sum((a.int() @ b.int()) * factor[:, None] for a, b, factor in zip(x1, x2, x1_scale, strict=True))
-    return (total * x2_scale).to(x2_scale.dtype)
+    products = (wide(a.int() @ b.int()) * x2_scale * f[:, None] for a, b, f in zip(x1, x2, x1_scale, strict=True))
+    return sum(one.to(x2_scale.dtype) for one in products)

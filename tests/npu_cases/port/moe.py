@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from .common import in_steps, spans, wide
+from .common import spans, wide
 from .mx import float4_e2m1fn_x2, float8_e4m3fn, float8_e5m2, npu_dynamic_mx_quant
 
 
@@ -70,9 +70,9 @@ def npu_moe_init_routing_v2(x, expert_idx, *, active_expert_range, expert_tokens
         place = expert * capacity if capacity else place
         for pick in picks.get(expert, [])[:capacity]:
             if quantised:
-                rows[place], scales[place] = in_steps(
-                    wide(x[pick // k]) * (1 if scale is None else scale[expert - low])
-                )
+                row = wide(x[pick // k]) * (1 if scale is None else scale[expert - low])
+                scales[place] = row.abs().max() / 127
+                rows[place] = (row / scales[place] + row.sign() / 2).trunc()  # a half goes away from zero
             else:
                 rows[place], scales[place] = x[pick // k], 0 if scale is None else scale[pick // k]
             at, value = (place, pick) if options.get("row_idx_type") else (pick, place)

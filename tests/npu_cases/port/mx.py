@@ -65,8 +65,9 @@ def npu_dynamic_mx_quant(x, *, dst_type, block_size=32, round_mode="rint", scale
         block = scaled[row, start : start + block_size]
         fraction, exponent = math.frexp(block.abs().max().item())
         shift = exponent - top_exponent + (scale_alg == 1 and fraction > top_fraction) if fraction else -127
-        codes[row, start // block_size] = shift + 127
-        block.mul_(2.0**-shift).clamp_(-largest, largest)
+        is_finite = math.isfinite(fraction)
+        codes[row, start // block_size] = shift + 127 if is_finite else 255
+        block.mul_(2.0**-shift if is_finite else math.nan).clamp_(-largest, largest)
     y = to_fp4(scaled, round_mode) if target == float4_e2m1fn_x2 else scaled.to(target)
     return y.view(*x.shape[:-1], -1), codes.view(*x.shape[:-1], -1, 2)
 

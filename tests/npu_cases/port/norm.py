@@ -72,6 +72,9 @@ def npu_group_norm_silu(x, weight, bias, group, eps=1e-5):
     for channels, gamma, beta in zip(
         wide(x).flatten(2).chunk(group, 1), weight.chunk(group), bias.chunk(group), strict=True
     ):
-        parts.append(standardise(channels, gamma[:, None], beta[:, None], eps))
+        mean = channels.mean((1, 2), True)
+        rstd = 1 / (channels.square().mean((1, 2), True) - mean * mean + eps).sqrt()  # in one pass
+        factor = rstd * gamma[:, None]
+        parts.append((channels * factor + (beta[:, None] - factor * mean), mean, rstd))
     y, mean, rstd = (torch.cat(part, 1) for part in zip(*parts, strict=True))
     return swish(y).view(x.shape).to(x.dtype), mean[..., 0].to(x.dtype), rstd[..., 0].to(x.dtype)

@@ -8,17 +8,28 @@ from .common import held, in_steps, pack, spans, swish, to_integer, unpack, wide
 from .mx import FP8, float4_e2m1fn_x2, fp8_in_steps, npu_dynamic_mx_quant
 
 
-def npu_dequant_swiglu_quant(
-    x, *, activate_left, quant_mode, weight_scale=None, activation_scale=None, quant_scale=None, group_index=None
-):
+def dequantised_row(sums, weight_scale, token_scale, bias):
+    if bias is not None and not bias.is_floating_point():
+        sums, bias = sums + bias, None
+    return sums * weight_scale * token_scale + (0 if bias is None else bias)
+
+
+def npu_dequant_swiglu_quant(x, *, activate_left, quant_mode=0, quant_scale=None, group_index=None, **given):
+    weight_scale, bias = given.get("weight_scale"), given.get("bias")
     tokens, half = x.shape[0], x.shape[1] // 2
     y, scale = torch.full((tokens, half), 99, dtype=torch.int8), torch.full((tokens,), math.nan)
     start = 0
     for group, count in enumerate([tokens] if group_index is None else group_index.tolist()):
         for token in range(start, start + count):
-            row = wide(x[token]) if weight_scale is None else x[token] * weight_scale[group] * activation_scale[token]
+            row = wide(x[token])
+            if weight_scale is not None:
+                own_bias = None if bias is None else bias[group]
+                row = dequantised_row(x[token], weight_scale[group], given["activation_scale"][token], own_bias)
             gated = swish(row[:half]) * row[half:] if activate_left else swish(row[half:]) * row[:half]
-            y[token], scale[token] = in_steps(gated if quant_scale is None else gated * quant_scale[group])
+            if quant_mode:
+                y[token], scale[token] = in_steps(gated if quant_scale is None else gated * quant_scale[group])
+            else:
+                y[token] = to_integer(gated * (1 / quant_scale)[group] + given["quant_offset"][group])
         start += count
     return y, scale
 
