@@ -28,12 +28,12 @@ golden: >-
   7 if kind == torch.quint4x2 else 6 if kind == fp4_e2m1 else 448 if kind == float8_e4m3fn
   else 57344 if kind == float8_e5m2 else 127
 ---
-define: saturated(x, kind=None, ties='even')
+define: saturated(x, kind=None)
 description: The nearest quantised value. An int4 is held in an int8, and a small float stays widened
 golden:
   largest: largest_code(kind)
   codes: >-
-    round_to(x.clamp(-largest, largest), kind, ties) if is_small_float(kind)
+    round_to(x.clamp(-largest, largest), kind) if is_small_float(kind)
     else round(x).clamp(-largest - 1, largest).to(int8)
 ---
 define: as_stored(codes, kind)
@@ -67,10 +67,14 @@ golden:
   out: kind == fp4_e2m1 if x.dtype == uint8 else kind in [None, x.dtype] or (x.is_floating_point() and is_small_float(kind))
 ---
 define: quantised_rows(x, kind=None)
-description: Each row in steps that take its largest magnitude to the largest code; and those steps
+description: >-
+  Each row in steps that take its largest magnitude to the largest code; those steps; and what the codes are judged
+  against. For a small float that is the value before rounding, as for any float result
 golden:
   step: x.abs().amax(-1) / largest_code(kind)
-  both: (saturated(x / where(step > 0, step, 1)[..., None], kind), step)
+  scaled: x / where(step > 0, step, 1)[..., None]
+  codes: saturated(scaled, kind)
+  all_three: (codes, step, scaled if is_small_float(kind) else codes)
 ---
 define: group_sizes(groups, are_counts)
 description: A list of sizes, from a tensor or list of sizes or of their running totals

@@ -278,7 +278,7 @@ outputs:
   y:
     dtype: stored_dtype(kind)
     actual: as_codes(got.y, kind)
-    expect: mx_codes(rows, got.scale, kind) if is_mx else y
+    expect: mx_scaled(rows, got.scale, kind) if is_mx else quantised[2]
     judge_as: codes_dtype(kind)
     valid: used[:, None]
   scale: {dtype: uint8 if is_mx else fp32, valid: "used[:, None, None] & mx_blocks_in_use(rows) if is_mx else used"}

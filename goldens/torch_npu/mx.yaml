@@ -25,10 +25,13 @@ golden:
   powers: wide(exponents) if exponents.is_floating_point() else exp2(wide(exponents) - 127)
   out: powers.repeat_interleave(block, -1)[..., :width]
 ---
+define: mx_scaled(x, exponents, kind, block=32)
+description: The values that go with these exponents, before rounding
+golden: (x / mx_factors(exponents.flatten(-2), x.shape[-1], block)).clamp(-largest_code(kind), largest_code(kind))
+---
 define: mx_codes(x, exponents, kind, round_mode='rint', block=32)
-description: The quantised values that go with these exponents
-golden: >-
-  saturated(x / mx_factors(exponents.flatten(-2), x.shape[-1], block), kind, 'away' if round_mode == 'round' else 'even')
+description: The same after rounding
+golden: round_to(mx_scaled(x, exponents, kind, block), kind, 'away' if round_mode == 'round' else 'even')
 ---
 define: mx_rows(values, exponents)
 description: What a left operand stands for. Its exponents are [..., K / 64, 2] or [..., K / 32]
@@ -81,7 +84,7 @@ outputs:
   y:
     dtype: stored_dtype(kind)
     actual: as_codes(got.y, kind)
-    expect: mx_codes(normed, got.scale, kind, round_mode)
+    expect: mx_scaled(normed, got.scale, kind)
     judge_as: kind
   scale: {valid: mx_blocks_in_use(x)}
   rstd: ignore
@@ -102,7 +105,7 @@ outputs:
   y:
     dtype: stored_dtype(kind)
     actual: as_codes(got.y, kind)
-    expect: mx_codes(normed, got.scale, kind, round_mode)
+    expect: mx_scaled(normed, got.scale, kind)
     judge_as: kind
   total: {standard: exact}
   scale: {valid: mx_blocks_in_use(x1)}

@@ -52,7 +52,7 @@ golden:
   y: as_stored(quantised[0], kind)
   scale: quantised[1]
 outputs:
-  y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: "quantised[0]", valid: "scale[..., None] > 0"}
+  y: {dtype: stored_dtype(kind), actual: "as_codes(got.y, kind)", expect: "quantised[2]", valid: "scale[..., None] > 0"}
   scale: {dtype: fp32, valid: scale > 0}
 assert:
   - ((got.y * got.scale[..., None])[scale == 0] == 0).all()
@@ -88,7 +88,10 @@ golden:
   y: quantised[0].flatten(-2)[..., :width]
   scale: quantised[1]
 outputs:
-  y: {dtype: kind, valid: "(scale > 0).repeat_interleave(col_block_size, -1)[..., :width]"}
+  y:
+    dtype: kind
+    expect: quantised[2].flatten(-2)[..., :width]
+    valid: (scale > 0).repeat_interleave(col_block_size, -1)[..., :width]
   scale: {dtype: fp32, valid: scale > 0}
 ---
 define: torch_npu.npu_kronecker_quant(x, kronecker_p1, kronecker_p2, clip_ratio=None, dst_dtype=None, dst_type_max=None)
@@ -111,7 +114,7 @@ outputs:
   y:
     dtype: stored_dtype(kind)
     actual: as_codes(got.y, kind)
-    expect: mx_codes(rows, got.scale, kind) if is_mx else codes
+    expect: mx_scaled(rows, got.scale, kind) if is_mx else codes
     judge_as: codes_dtype(kind)
   scale: {dtype: uint8 if is_mx else fp32, valid: mx_blocks_in_use(rows) if is_mx else True}
 ---

@@ -25,6 +25,9 @@ def padded(x, n, *, like=None):
 def scaled(x, by=2, shift=None, *, exact=True, mode=0, axes=(0, 1), kind=torch.float32):
     return x * by
 
+def each_padded(xs, n, fault=False):
+    return [padded(x, n - fault).float() for x in xs]
+
 npu_team_norm = norm
 """
 DEFINITIONS = """
@@ -56,6 +59,10 @@ golden:
 define: defined.scaled(x, by=2, *, exact=True)
 only_default: shift=None, *, mode=0, axes=[0, 1], kind=fp32
 golden: x * by
+---
+define: defined.each_padded(xs, n, fault=False)
+golden: "[2 * x for x in xs]"
+each_output: {dtype: fp32, valid: "arange(len(xs[0]))[:, None] < n"}
 ---
 define: defined.top(x, k)
 golden:
@@ -103,6 +110,11 @@ def team(write):
         (NORM + "op: defined.norm(x, g)\ngolden: (x, x)", "fail", ["out0", "out1"]),
         (NORM + "op: defined.norm(x, g, 0)", "error", []),
         (NORM.replace("fp16", "fp64") + "op: defined.norm(x, g)", "error", []),
+        (NORM + "op: defined.each_padded([x, -x], 3)", "pass", ["out0", "out1"]),
+        (NORM + "op: defined.each_padded([x, -x], 3, True)", "fail", ["out0", "out1"]),
+        (NORM + "op: defined.each_padded([x, -x], 3)[-1]", "pass", ["out"]),
+        (NORM + "op: defined.each_padded([x, -x], 3)\noutputs: [a, b]", "pass", ["a", "b"]),
+        (NORM + "op: defined.each_padded([x], 3)\noutputs: {a: {dtype: fp16}}", "fail", ["a"]),
         (WRITE + "op: defined.write(c[1], r, s)", "pass", ["c"]),
         (WRITE + "op: defined.write(c[1], r, s, True)", "fail", ["c"]),
         ("inputs: {x: {shape: [9, 50], integers: [0, 9]}}\nop: defined.top(x, 4)\noutputs: [v, i]", "pass", ["v", "i"]),
@@ -128,6 +140,7 @@ def test_a_case_is_a_call_and_its_inputs(run_cases, text, status, outputs):
         ("define: f(x)\ngolden: {y: x}\noutputs: [y, z]", "bad.yaml:3", "no step gives 'z'"),
         ("define: f(x)\ngolden: g(x)\n---\ndefine: g(x)\ngolden: f(x)", "bad.yaml:1", "cycle"),
         ("define: f(x)\ngolden: x\n---\ndefine: f(x)\ngolden: -x", "bad.yaml:4", "already defined"),
+        ("define: f(x)\ngolden: x\noutputs: [y]\neach_output: {dtype: fp32}", "bad.yaml:4", "keep one"),
         ("define: f(x)\nonly_default: mode\ngolden: x", "bad.yaml:2", "each with its default"),
         ("define: f(x)\nonly_default: x=0\ngolden: x", "bad.yaml:2", "duplicate parameter"),
         ("define: f(x)\nonly_default: by=1\ngolden: x * by", "bad.yaml:3", "unknown name 'by'"),

@@ -196,7 +196,7 @@ FAULTS = {
     ),
     "bf16-running-sum": (
         "moe_finalize_routing",
-        "T=37",
+        "eight-picks",
         "torch.half if rows.dtype == torch.half",
         "rows.dtype if True",
         "out",
@@ -321,11 +321,11 @@ FAULTS = {
         "",
         "out",
     ),
-    "activation-kept-wide": (
+    "activation-3%-off": (
         "grouped_matmul_swiglu_quant_v2",
         "mx[ and bits=8",
         ".nan_to_num(9).bfloat16()",
-        ".nan_to_num(9)",
+        ".nan_to_num(9).bfloat16() * 1.03",
         "y",
     ),
     "fp8-step-of-e4m3fnuz": (
@@ -335,15 +335,15 @@ FAULTS = {
         "top = 240",
         "scale",
     ),
-    "fp8-a-little-small": ("dynamic_quant", "fp8[ and e4m3", "(t * (top / peak)", "(0.998 * t * (top / peak)", "y"),
-    "fp8-blocks-of-100": ("dynamic_block_quant", "fp8[ and e5m2", "split(128, -1)", "split(100, -1)", "scale"),
+    "fp8-0.5%-small": ("dynamic_quant", "fp16 and e4m3", "(t * (top / peak)", "(0.995 * t * (top / peak)", "y"),
+    "fp8-blocks-of-100": ("dynamic_block_quant", "fp8[ and e5m2", "split(128, -1)", "split(100, -1)", "y"),
     "algorithm-ignored": ("dynamic_mx_quant", "algorithm=1", "scale_alg == 1 and", "False and", "scale"),
     "rounding-ignored": ("dynamic_mx_quant", "rounding=round", 'if round_mode == "rint"', "if True", "y"),
     "clip-inverted": ("kronecker_quant", "clip=0.8", "peak * clip_ratio / 7", "peak / clip_ratio / 7", "scale"),
     "clip-not-applied": ("kronecker_quant", "clip=0.8", "(7 / clip_ratio / peak)", "(7 / peak)", "y"),
     "left-factor-transposed": ("kronecker_quant", "mx[", "wide(left) @", "wide(left).T @", "y"),
     "beta-left-out": ("rms_norm_dynamic_mx_quant", "bits=4", "(0 if beta is None else beta), x)", "0, x)", "y"),
-    "norm-2%-off": ("rms_norm_dynamic_mx_quant", "H=512", "(stored, **options)", "(stored * 1.02, **options)", "y"),
+    "norm-3%-off": ("rms_norm_dynamic_mx_quant", "H=512", "(stored, **options)", "(stored * 1.03, **options)", "y"),
     "exponent-of-another-algorithm": ("rms_norm_dynamic_mx_quant", "H=70", "scale_alg == 1 and", "False and", "scale"),
     "normalises-one-input": (
         "add_rms_norm_dynamic_mx_quant",

@@ -8,6 +8,7 @@ from runner.reference.expected import expected_without_op
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import flatten, result_refs
 from runner.tensors.coerce import as_array
+from runner.tensors.formats import round_to
 from runner.tensors.host_tensor import each
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, for_torch, widened, working_in
@@ -52,7 +53,8 @@ def test_a_definition_equals_its_kernel(operator):
                 assert np.abs(mine.astype(int) - theirs).max() <= 1, where
                 assert (mine != theirs).mean() < 0.005, where
             elif expected.dtype.bits == 8 and (expected.judge_as or expected.dtype).inexact:
-                assert (mine != theirs).mean() < 0.005, where
+                rounded = round_to(theirs, expected.judge_as or expected.dtype, saturate=True)
+                assert (mine != rounded).mean() < 0.005, where
             else:
                 np.testing.assert_allclose(mine, theirs, rtol=1e-9, atol=1e-9, err_msg=where)
             compared += 1
