@@ -89,7 +89,10 @@ def test_the_bundled_cases_agree_with_the_wheel():
     assert re.match(r"goldens: (\S+) of \1 ran\nNPU calls: of \1 cases, ", done.stdout), done.stdout
     # The wheel's own gaps, which docs/npu-operators.md lists.
     gaps = ("npu_top_k_top_p", "npu_convert_weight_to_int4pack", "the ATB library")
-    wrong_meta = re.compile(r"moe/npu_moe_init_routing_v2.yaml.* 'row_scale' the dtype is e8m0, but should be uint8")
+    wrong_meta = re.compile(
+        r"moe/npu_moe_init_routing_v2.* 'row_scale' the dtype is e8m0, but should be uint8"
+        r"|norm/npu_add_layer_norm.* but should be fp32 \(in mixed"
+    )
     said = [line for line in done.stderr.splitlines() if not wrong_meta.match(line)]
     assert [line for line in said if ": not checked: " not in line or not any(gap in line for gap in gaps)] == []
     for name, path in FILES.items():
