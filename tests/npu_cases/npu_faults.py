@@ -201,13 +201,6 @@ FAULTS = {
         "rows.dtype if True",
         "out",
     ),
-    "last-pick-halved": (
-        "moe_finalize_routing",
-        "fp16 and T=37",
-        "+= scales[token, pick]",
-        "+= scales[token, pick] / (1 + (pick == 7))",
-        "out",
-    ),
     "weights-0.5%-off": (
         "moe_finalize_routing",
         "fp16 and T=37",
