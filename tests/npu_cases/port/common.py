@@ -20,6 +20,11 @@ def to_integer(t, low=-128, high=127, dtype=torch.int8):
     return t.round().clamp(low, high).to(dtype)
 
 
+def by_way_of_fp16(t):
+    """A2 has no cast from float32 to int8, and some of its kernels round to fp16 first."""
+    return to_integer(wide(t.half()) if is_rounding() else t)
+
+
 def pack(t):
     words = sum((t[..., i::8].long() & 15) << 4 * i for i in range(8))
     return torch.where(words >= 2**31, words - 2**32, words).int()

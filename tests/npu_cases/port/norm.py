@@ -1,6 +1,6 @@
 import torch
 
-from .common import held, in_steps, swish, to_integer, wide
+from .common import by_way_of_fp16, held, in_steps, swish, to_integer, wide
 
 
 def normalise(x, gamma, epsilon):
@@ -48,7 +48,7 @@ def npu_add_rms_norm_cast(x1, x2, gamma, epsilon=1e-6):
 
 
 def npu_rms_norm_quant(x, gamma, beta, scale, offset, epsilon):
-    return to_integer((normalise(wide(x), gamma, epsilon)[0] * gamma + beta) * (1 / wide(scale)) + offset)
+    return by_way_of_fp16((normalise(wide(x), gamma, epsilon)[0] * gamma + beta) * (1 / wide(scale)) + offset)
 
 
 def standardise(t, gamma, beta, epsilon):
