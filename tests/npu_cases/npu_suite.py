@@ -11,6 +11,7 @@ from runner.devices.base import CPU
 from runner.engine.engine import Engine
 from runner.engine.task import EngineOptions, Task
 from runner.imports import find_import
+from runner.load.chips import candidate_chips
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
@@ -55,7 +56,10 @@ def _axes(case):
 
 
 def run(case):
-    return Engine(EngineOptions(ON_THE_PORT), CPU, lambda phase: None).run(Task(case))
+    """The int8 kernels of grouped_matmul_swiglu_quant need an A2's cast by way of fp16. The rest need no chip."""
+    needs_a2 = "grouped_matmul_swiglu_quant" in str(case.template.file)
+    chips = candidate_chips("ascend910b") if needs_a2 else ()
+    return Engine(EngineOptions(ON_THE_PORT, chips=chips), CPU, lambda phase: None).run(Task(case))
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import math
 import torch
 
 from .activation import npu_swiglu
-from .common import in_steps, is_rounding, pack, spans, swish, to_integer, unpack, wide
+from .common import by_way_of_fp16, in_steps, is_rounding, pack, spans, swish, to_integer, unpack, wide
 from .mx import fp8_in_steps, mx_product, npu_dynamic_mx_quant
 
 
@@ -140,7 +140,9 @@ def npu_quant_grouped_matmul_dequant(x, weight, weight_scale, group_list, *, qua
 
 def npu_grouped_matmul_swiglu_quant(x, weight, group_list, weight_scale, x_scale):
     products = dequantised_products(x, weight, spans(group_list), weight_scale, x_scale)
-    return *in_steps(npu_swiglu(products)), torch.empty(())
+    gated = npu_swiglu(products)
+    step = gated.abs().amax(1) / 127
+    return by_way_of_fp16(gated * (1 / step)[:, None]), step, torch.empty(())
 
 
 def npu_grouped_matmul_swiglu_quant_v2(x, weight, weight_scale, x_scale, group_list, *, group_list_type=0, **options):
