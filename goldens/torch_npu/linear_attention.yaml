@@ -21,7 +21,10 @@ golden: (states * (query * scale).repeat_interleave(states.shape[1] // query.sha
 define: >-
   torch_npu.npu_recurrent_gated_delta_rule(query, key, value, state, *, beta=None, scale=None, actual_seq_lengths=None,
   ssm_state_indices=None, num_accepted_tokens=None, g=None)
-description: Without `gk`
+only_default: "*, gk=None"
+source: >-
+  op-plugin's RecurrentGatedDeltaRuleKernelNpuOpApi.cpp and test_npu_recurrent_gated_delta_rule.py, and for the arithmetic
+  vllm-ascend's recurrent_gated_delta_rule.h
 covers:
   - beta is not None and scale is not None and actual_seq_lengths is not None and ssm_state_indices is not None
   - len(ssm_state_indices.unique()) == len(query)
@@ -33,20 +36,25 @@ golden:
     for start, first, count in zip(starts, firsts.tolist(), actual_seq_lengths.tolist())])
   new_state: state.index_copy(0, ssm_state_indices.long(), states)
   out: read_states(states, query, scale)
-outputs: [out]
+outputs:
+  out: {dtype: bf16}
 mutates: {state: new_state}
 ---
 define: >-
   torch_npu.npu_chunk_gated_delta_rule(query, key, value, *, beta=None, initial_state=None, actual_seq_lengths=None,
   scale=None, g=None)
+description: Atlas A2 takes 64 tokens at a time, and keeps the operands and the result of each product in bf16
+source: op-plugin's ChunkGatedDeltaRuleKernelNpuOpApi.cpp, and ops-transformer's chunk_gated_delta_rule_stage1_arch22.h to stage 3
 covers:
-  - beta is not None and initial_state is not None and actual_seq_lengths is not None
+  - beta is not None and scale is not None and initial_state is not None and actual_seq_lengths is not None
   - (actual_seq_lengths > 0).all()
 golden:
   ends: running_sum(actual_seq_lengths)
   states: >-
     cat([delta_rule_states(start, key, value, beta, g, end - count, count)
     for start, end, count in zip(initial_state, ends.tolist(), actual_seq_lengths.tolist())])
-  out: read_states(states, query, 1.0 if scale is None else scale)
+  out: read_states(states, query, scale)
   final_state: states[ends - 1]
-outputs: [out, final_state]
+outputs:
+  out: {dtype: bf16}
+  final_state: {dtype: initial_state.dtype}

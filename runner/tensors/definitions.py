@@ -14,7 +14,7 @@ from runner.expr.evaluate import spelt
 from runner.expr.steps import Interpreter
 from runner.expr.types import RESULT, Definition, Expression
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import base_of
+from runner.tensors.torch_private import base_of, unwatched
 
 Evaluate = Callable[[Expression, Mapping[str, Any]], Any]
 
@@ -85,7 +85,7 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
             raise NotCovered(f"the definition of {definition.name} {said} ({definition.file}:{definition.line})")
     scope = ChainMap({}, given, {"dtype": caller.dtype, "got": caller.got})
     for condition in definition.covers:
-        with errors_at(RESULT, condition):
+        with errors_at(RESULT, condition), unwatched():  # a condition is no step, and needs no noise
             value = evaluate(condition, scope)
             covered = bool(value.all() if hasattr(value, "all") else value)
         if not covered:

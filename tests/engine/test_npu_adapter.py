@@ -215,11 +215,13 @@ def test_each_definition_has_its_operators_parameters_and_defaults(registered):
     assert len(names) >= 60
     for name in names:
         parameters = finder.find([name]).signature.parameters
-        short = name.removeprefix("torch_npu.")
-        schema = registered.get((short, "out")) if "out" in parameters else None
-        arguments = {one.name: one for one in (schema or registered[short, ""]).arguments}
+        short = name.removeprefix("torch_npu.").removesuffix(".out")
+        overloads = {overload: schema for (operator, overload), schema in registered.items() if operator == short}
+        wanted = "out" if "out" in parameters and "out" in overloads else min(overloads)  # the plain one sorts first
+        arguments = {one.name: one for one in overloads[wanted].arguments}
+        assert set(parameters) == set(arguments), name  # so that no call is refused for spelling out a default
         by_position = [key for key, one in parameters.items() if one.kind is not one.KEYWORD_ONLY]
-        assert by_position == [key for key, one in arguments.items() if not one.kwarg_only][: len(by_position)], name
+        assert by_position == [key for key, one in arguments.items() if not one.kwarg_only], name
         for key, one in parameters.items():
             default = "no default" if one.default is one.empty else HOST.evaluate(one.default, {})
             real = arguments[key].default_value if arguments[key].has_default_value() else "no default"

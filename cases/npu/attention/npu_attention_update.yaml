@@ -9,5 +9,9 @@ matrix:
 let:
   mean: 100 if dtype == fp32 else 0  # at 100, exp overflows unless the largest is taken off
 inputs:
-  lse: {for: {i: range(parts)}, shape: [T], dtype: fp32, normal: [mean, 2]}
+  lse:
+    for: {i: range(parts)}
+    shape: [T]
+    dtype: fp32
+    values: where((arange(T) % 7 == 0) & (i == 1), inf, normal(mean, 2))  # attention over no key gives +inf
   partial: {for: {i: range(parts)}, shape: [T, D]}

@@ -53,3 +53,46 @@ inputs:
   k: [sum(kv_lens), Nkv, D]
   v: [sum(kv_lens), Nkv, D]
   mask: {dtype: bool, values: "arange(2048) > arange(2048)[:, None]"}
+---
+name: latent-prefill
+description: MLA's prefill, with the defaults that vllm-ascend spells out
+op: >-
+  torch_npu.npu_fused_infer_attention_score(q, k, v, query_rope=q_rope, key_rope=k_rope, actual_seq_lengths=[5, 22],
+  actual_seq_lengths_kv=[40, 47], num_heads=2, num_key_value_heads=2, input_layout='TND', scale=192 ** -0.5,
+  atten_mask=None, sparse_mode=0, antiquant_mode=0, antiquant_scale=None, softmax_lse_flag=True)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16]
+inputs:
+  q: [22, 2, 128]
+  k: [47, 2, 128]
+  v: [47, 2, 128]
+  q_rope: [22, 2, 64]
+  k_rope: [47, 2, 64]
+---
+name: int8-cache
+op: >-
+  torch_npu.npu_fused_infer_attention_score(q, k_cache, v_cache, key_antiquant_scale=k_step, value_antiquant_scale=v_step,
+  block_table=table, block_size=128, actual_seq_lengths_kv=[130, 17], num_heads=10, num_key_value_heads=1,
+  input_layout='BNSD', scale=128 ** -0.5, inner_precise=1)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: bf16
+inputs:
+  q: [2, 10, 1, 128]
+  k_cache: &cache {shape: [4, 1, 4, 128, 32], dtype: int8, integers: [-128, 127]}  # in the NZ order
+  v_cache: *cache
+  k_step: &step {shape: [1, 1, 128], uniform: [0.005, 0.02]}
+  v_step: *step
+  table: {shape: [2, 2], dtype: int32, values: "distinct(0, 3)"}
+---
+name: into-buffers
+op: >-
+  torch_npu.npu_fused_infer_attention_score.out(q, k, v, actual_seq_lengths=[5, 22], actual_seq_lengths_kv=[40, 47],
+  num_heads=4, num_key_value_heads=2, input_layout='TND', scale=128 ** -0.5, softmax_lse_flag=True, out=[buffer, sums])
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: [fp16, bf16]
+inputs:
+  q: [22, 4, 128]
+  k: [47, 2, 128]
+  v: [47, 2, 128]
+  buffer: [22, 4, 128]
+  sums: {shape: [22, 4, 1], dtype: fp32}

@@ -3,7 +3,7 @@ name: padded
 op: >-
   torch_npu.npu_incre_flash_attention(q, k, v, actual_seq_lengths=lens, num_heads=Nq, num_key_value_heads=Nkv,
   antiquant_scale=scale if quantised else None, antiquant_offset=shift if quantised else None,
-  scale_value=D ** -0.5, input_layout='BNSD', inner_precise=0)
+  scale_value=D ** -0.5, input_layout='BNSD')
 requires: {soc: [Ascend910B, Ascend910_93]}
 dtype: [fp16, bf16]
 matrix:
@@ -25,8 +25,7 @@ inputs:
 name: paged
 op: >-
   torch_npu.npu_incre_flash_attention(q, k_cache, v_cache, block_table=table, block_size=page,
-  actual_seq_lengths=lens, num_heads=Nq, num_key_value_heads=Nkv, scale_value=D ** -0.5, input_layout='BSH',
-  inner_precise=0)
+  actual_seq_lengths=lens, num_heads=Nq, num_key_value_heads=Nkv, scale_value=D ** -0.5, input_layout='BSH')
 requires: {soc: [Ascend910B, Ascend910_93]}
 dtype: [fp16, bf16]
 matrix:

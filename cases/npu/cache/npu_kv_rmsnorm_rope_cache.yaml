@@ -21,7 +21,7 @@ inputs:
   index:
     shape: "[B * S] if paged else [B, S]"
     dtype: int64
-    values: distinct(0, B * page - 1) if paged else distinct(0, page - 1, along=-1)
+    values: where(arange(B * S) == 5, -1, distinct(0, B * page - 1)) if paged else distinct(0, page - 1, along=-1)  # -1 is padding
   k_cache: slots + [64]
   ckv_cache: slots + [512]
 ---

@@ -13,4 +13,4 @@ inputs:
   value: [T, N, Dv]
   key_cache: caches[0]
   value_cache: caches[1]
-  slots: {shape: [T], dtype: int32, values: "distinct(0, 4 * page - 1)"}
+  slots: {shape: [T], dtype: int32, values: "where(arange(T) == 5, -1, distinct(0, 4 * page - 1))"}  # -1 is padding

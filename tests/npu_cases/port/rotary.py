@@ -3,7 +3,8 @@ import torch
 from .common import wide
 
 
-def npu_rotary_mul(x, cos, sin, rotary_mode="half"):
+def turned(x, cos, sin, rotary_mode="half"):
+    """In the dtype of its arguments."""
     size = x.shape[-1]
     turn = torch.zeros(size, size, dtype=x.dtype)
     for i in range(size // 2):
@@ -12,8 +13,20 @@ def npu_rotary_mul(x, cos, sin, rotary_mode="half"):
     return x * cos + x @ turn * sin
 
 
+def npu_rotary_mul(x, cos, sin, rotary_mode="half"):
+    return turned(wide(x), wide(cos), wide(sin), rotary_mode).to(x.dtype)
+
+
+def turned_in_place(x, cos, sin):
+    """Only bf16 is widened, and its ties are then rounded away from zero."""
+    if x.dtype != torch.bfloat16:
+        return x.copy_(turned(x, cos, sin))
+    bits = turned(x.float(), cos.float(), sin.float()).view(torch.int32)
+    return x.copy_((bits + 0x8000 >> 16 << 16).view(torch.float32))
+
+
 def npu_apply_rotary_pos_emb(query, key, cos, sin, layout):
-    return query.copy_(npu_rotary_mul(query, cos, sin)), key.copy_(npu_rotary_mul(key, cos, sin))
+    return turned_in_place(query, cos, sin), turned_in_place(key, cos, sin)
 
 
 def npu_interleave_rope(x, cos, sin):
@@ -24,8 +37,8 @@ def turn_heads(x, cos, sin, head_size, is_neox):
     """As complex numbers."""
     heads, pairs = wide(x).unflatten(1, (-1, head_size)).clone(), cos.shape[1]
     real, imaginary = (slice(pairs), slice(pairs, 2 * pairs)) if is_neox else (slice(i, 2 * pairs, 2) for i in (0, 1))
-    turned = torch.complex(heads[..., real], heads[..., imaginary]) * torch.complex(wide(cos), wide(sin))[:, None]
-    heads[..., real], heads[..., imaginary] = turned.real, turned.imag
+    product = torch.complex(heads[..., real], heads[..., imaginary]) * torch.complex(wide(cos), wide(sin))[:, None]
+    heads[..., real], heads[..., imaginary] = product.real, product.imag
     return heads.flatten(1).to(x.dtype)
 
 

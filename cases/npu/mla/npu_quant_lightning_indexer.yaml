@@ -1,0 +1,24 @@
+# yaml-language-server: $schema=../../../schemas/case.schema.json
+description: The second sequence has fewer keys than are asked for
+op: >-
+  torch_npu.npu_quant_lightning_indexer(q, k, weights, q_step, k_step, 0, 0, actual_seq_lengths_query=q_lengths,
+  actual_seq_lengths_key=k_lengths, sparse_count=32,
+  block_table=table if paged else None, layout_query='TND' if paged else 'BSND',
+  layout_key='PA_BSND' if paged else 'BSND', sparse_mode=sparse_mode)
+requires: {soc: [Ascend910B, Ascend910_93]}
+dtype: fp16
+matrix:
+  form: [{paged: true, sparse_mode: 3}, {paged: false, sparse_mode: 0}]
+let:
+  lens: [70, 10]
+  rows: "[6] if paged else [2, 3]"
+  slots: "[10, 16] if paged else [2, 70]"
+inputs:
+  q: {shape: "rows + [64, 128]", dtype: int8, integers: [-127, 127]}
+  k: {shape: "slots + [1, 128]", dtype: int8, integers: [-127, 127]}
+  weights: {shape: "rows + [64]", uniform: [-1, 1]}
+  q_step: {shape: "rows + [64]", uniform: [0.5, 2]}
+  k_step: {shape: "slots + [1]", uniform: [0.5, 2]}
+  table: {shape: [2, 5], dtype: int32, values: "distinct(0, 9)"}
+  q_lengths: {dtype: int32, values: "[2, 6] if paged else [3, 3]"}
+  k_lengths: {dtype: int32, values: lens}
