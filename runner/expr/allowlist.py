@@ -209,10 +209,11 @@ def _vendor_symbol(dotted: str, place: Place) -> str:
     parts = dotted.split(".")
     if parts[0] == "torch_npu":
         name = parts[1].lstrip("_")
-        allowed = len(parts) == (3 if name in ("Format", "atb") else 2) and name not in _NPU_MODULES
+        is_overload = name.startswith("npu_") and parts[2:] == ["out"]
+        allowed = len(parts) == (3 if is_overload or name in ("Format", "atb") else 2) and name not in _NPU_MODULES
     else:
         name = parts[min(3, len(parts) - 1)].lstrip("_")
         allowed = len(parts) in (4, 5) and not _OUTSIDE_NAMESPACES.search(parts[2])
-    if not allowed or (_OUTSIDE.search(name) and parts[:3:2] in (["torch", "aten"], ["torch_npu"])):
+    if not allowed or (_OUTSIDE.search(name) and (parts[0] == "torch_npu" or parts[2:3] == ["aten"])):
         raise Refused(f"'{dotted}' is not an operator that cases may call: no files or processes")
     return _only_in_op(dotted, "is a device operator", place)

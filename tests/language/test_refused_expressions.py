@@ -46,6 +46,8 @@ def checked(text, place):
         ("torch.ops.aten.from_file.default('a')", "no files"),
         ("torch.ops.load_library('a')", "no files"),
         ("torch_npu.npu.set_device(0)", "no files"),
+        ("torch_npu.npu_gelu.op(x)", "no files"),
+        ("torch_npu.npu_dump.out(x)", "no files"),
         ("x.tofile('a')", "not a tensor method"),
         ("x.untyped_storage()", "not a tensor method"),
         ("'{0.T}'.format(x)", "not a tensor method"),

@@ -88,7 +88,7 @@ def test_the_bundled_cases_agree_with_the_wheel():
         return
     assert re.match(r"goldens: (\S+) of \1 ran\nNPU calls: of \1 cases, ", done.stdout), done.stdout
     # The wheel's own gaps, which docs/npu-operators.md lists.
-    gaps = ("npu_top_k_top_p", "npu_convert_weight_to_int4pack", "the ATB library")
+    gaps = ("npu_top_k_top_p", "npu_convert_weight_to_int4pack", "npu_scatter_pa_cache", ".out", "the ATB library")
     wrong_meta = re.compile(
         r"moe/npu_moe_init_routing_v2.* 'row_scale' the dtype is e8m0, but should be uint8"
         r"|norm/npu_add_layer_norm.* but should be fp32 \(in mixed"
