@@ -12,7 +12,7 @@ matrix:
     - {input_layout: BNSD, Nq: 4, Nkv: 2, Sq: 33, Skv: 257, D: 128, masking: random, sparse_mode: 1}
     - {input_layout: BSND, Nq: 4, Nkv: 1, Sq: 37, Skv: 70, D: 80, masking: top-left, sparse_mode: 2}
     - {input_layout: BSH, Nq: 4, Nkv: 2, Sq: 37, Skv: 130, D: 64, masking: bottom-right, sparse_mode: 3}
-    - {input_layout: SBH, Nq: 2, Nkv: 2, Sq: 97, Skv: 97, D: 64, masking: band, sparse_mode: 4}
+    - {input_layout: SBH, Nq: 2, Nkv: 2, Sq: 67, Skv: 67, D: 64, masking: band, sparse_mode: 4}
 let:
   B: 2
   window: 20

@@ -9,7 +9,7 @@ matrix:
   problem:
     - {Nq: 2, Nkv: 2, Sq: 33, Skv: 160, D: 64, sparse_mode: 1, before: 2147483647}
     - {Nq: 4, Nkv: 2, Sq: 37, Skv: 130, D: 128, sparse_mode: 3, before: 2147483647}
-    - {Nq: 4, Nkv: 1, Sq: 97, Skv: 97, D: 64, sparse_mode: 4, before: 20}
+    - {Nq: 4, Nkv: 1, Sq: 67, Skv: 67, D: 64, sparse_mode: 4, before: 20}
     - {Nq: 2, Nkv: 1, Sq: 17, Skv: 64, D: 64, sparse_mode: 11, before: 2147483647}  # mode 1, in high precision
 inputs:
   q: [2, Nq, Sq, D]
