@@ -12,6 +12,9 @@ from runner.errors import BadInput, suggest
 from runner.native.header import Declaration, Parameter, declarations_in
 from runner.native.symbols import file_of, find_function, open_library
 
+# CANN's order for libopapi_NAME.so. A newer one than these, *, still precedes the old operators and libopapi.so itself.
+_STOCK_ORDER = ("math", "nn", "cv", "transformer", "oam", "*", "legacy", "")
+
 
 @dataclass(frozen=True)
 class Package:
@@ -53,11 +56,16 @@ def installed_packages() -> list[Package]:
         for folder in custom_folders()
     ]
     if home := cann_home():
-        libraries = (*sorted(home.glob("lib64/libopapi_*.so")), *home.glob("lib64/libopapi.so"))
+        libraries = tuple(sorted([*home.glob("lib64/libopapi_*.so"), *home.glob("lib64/libopapi.so")], key=_priority))
         includes = (home / "include/aclnnop", home / f"{platform.machine()}-linux/include/aclnnop")
         distinct = {folder.resolve(): folder for folder in includes}  # one is often a link to the other
         packages.append(Package(home, libraries, tuple(distinct.values()), custom=False))
     return packages
+
+
+def _priority(library: Path) -> tuple[int, str]:
+    part = library.stem.partition("_")[2]
+    return _STOCK_ORDER.index(part if part in _STOCK_ORDER else "*"), part
 
 
 def packages_digest() -> str:

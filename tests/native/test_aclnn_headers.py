@@ -1,5 +1,7 @@
 """Reading headers, and finding the package that supplies an operator."""
 
+import shutil
+
 import pytest
 from native_builds import CUSTOM_HEADER, install_package
 
@@ -80,6 +82,14 @@ def test_packages_are_searched_in_canns_order(built, cann, tmp_path, monkeypatch
     monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", f"{vendors / 'd'}:{vendors / 'c'}:")
     assert supplier() == (libraries["d"], 3)
     assert supplier("Cat") == (cann / "lib64/libopapi.so", 2)
+
+
+def test_of_the_stock_libraries_the_legacy_one_comes_after_its_successors(cann, tmp_path, monkeypatch):
+    home = shutil.copytree(cann, tmp_path / "cann")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(home))
+    for part in ("legacy", "unheard_of", "oam", "transformer", "cv", "nn", "math"):
+        library = shutil.copy(home / "lib64/libopapi.so", home / f"lib64/libopapi_{part}.so")
+        assert find_operator("Add").library == library
 
 
 def test_a_symbol_from_a_dependency_is_not_credited_to_the_package(built, cann, tmp_path, monkeypatch):
