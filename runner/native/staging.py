@@ -2,10 +2,13 @@
 
 A host tensor must be copied anyway. One of torch_npu's is copied too, because its own memory can have no margins.
 Afterwards the whole storage is copied back, so the usual guards see a changed input or an unwritten output.
+
+Kernels move data in blocks of 32 bytes, and CANN rounds every allocation up to that. So a last write that is rounded up
+harms nothing where a tensor ends its allocation. After a view it lands on the view's neighbour.
 """
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from runner.tensors.torch_bridge import torch
 
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = 1, 2, 3
 _HUGE_PAGES_FIRST = 0
+_ALIGNMENT = 32  # bytes
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,9 @@ class Block:
     address: int
     size: int
     mark: Numbers  # what each margin holds
-    source: torch.Tensor | None = None  # whose storage it is a copy of
+    source: torch.Tensor | None  # whose storage it is a copy of
+    slack: int  # the bytes after it that a write may fill, if it is rounded up
+    views: list[torch.Tensor] = field(default_factory=list)  # of it, that the operator was given
 
 
 class Staging:
@@ -43,15 +49,21 @@ class Staging:
 
     def storage_of(self, tensor: torch.Tensor) -> Block:
         """The copy of a tensor's storage. Tensors that share one share its copy."""
+        start = tensor.untyped_storage().data_ptr()
+        if not start or start not in self._by_storage:
+            self._by_storage[start] = self._copy_of(tensor)
+        self._by_storage[start].views.append(tensor)
+        return self._by_storage[start]
+
+    def _copy_of(self, tensor: torch.Tensor) -> Block:
         storage = tensor.untyped_storage()
-        start = storage.data_ptr()
-        if start and start in self._by_storage:
-            return self._by_storage[start]
-        named, size = self.context.find(tensor), storage.nbytes()
+        named, start, size = self.context.find(tensor), storage.data_ptr(), storage.nbytes()
         if named and tensor.device.type == "cpu":  # whose storage runs on into a margin of its own
             size = min(size, named.host.layout.span * named.host.dtype.itemsize)
         what = f"'{named.label}'" if named else f"a tensor of shape {list(tensor.shape)}"
-        block = self._by_storage[start] = self._allocate(what, size, find_dtype(tensor.dtype), tensor)
+        # A layout with gaps or an offset stands for a part of a larger tensor, which may go on after it.
+        has_slack = not named or (named.may_change and named.host.layout.span == named.tensor.numel())
+        block = self._allocate(what, size, find_dtype(tensor.dtype), tensor, has_slack)
         self._copy(block.address, start, size, _TO_DEVICE if tensor.device.type == "cpu" else _WITHIN_DEVICE)
         return block
 
@@ -60,23 +72,26 @@ class Staging:
         return self._allocate(f"its workspace of {size:,} bytes", size, None).address if size else None
 
     def collect(self) -> None:
-        """Copies each storage back, and reads the margins."""
+        """Reads the margins, and copies each storage back."""
         for block in self._blocks:
+            if self.context.guarded:
+                self._read_margins(block)
+                self._read_neighbours(block)
             if block.source is not None:
                 kind = _TO_HOST if block.source.device.type == "cpu" else _WITHIN_DEVICE
                 self._copy(block.source.untyped_storage().data_ptr(), block.address, block.size, kind)
-            if self.context.guarded:
-                self._read_margin(block, "before the start", block.address - PAD)
-                self._read_margin(block, "past the end", block.address + block.size)
 
     def close(self) -> None:
         while self._blocks:  # after a kernel's exception this fails too, which says nothing new
             self.runtime.function("aclrtFree")(ctypes.c_void_p(self._blocks.pop().address - PAD))
 
-    def _allocate(self, what: str, size: int, dtype: DType | None, source: torch.Tensor | None = None) -> Block:
+    def _allocate(
+        self, what: str, size: int, dtype: DType | None, source: torch.Tensor | None = None, has_slack: bool = True
+    ) -> Block:
         start, whole = ctypes.c_void_p(), ctypes.c_size_t(size + 2 * PAD)
         self.runtime.call("aclrtMalloc", ctypes.byref(start), whole, _HUGE_PAGES_FIRST)
-        block = Block(what, (start.value or 0) + PAD, size, new_mark(dtype, PAD), source)
+        slack = -size % _ALIGNMENT if has_slack else 0
+        block = Block(what, (start.value or 0) + PAD, size, new_mark(dtype, PAD), source, slack)
         self._blocks.append(block)
         self.runtime.call("aclrtMemset", start, whole, filler(dtype), whole)
         for margin in (block.address - PAD, block.address + size):
@@ -88,8 +103,44 @@ class Staging:
             count = ctypes.c_size_t(size)
             self.runtime.call("aclrtMemcpy", ctypes.c_void_p(target), count, ctypes.c_void_p(source), count, kind)
 
-    def _read_margin(self, block: Block, where: str, address: int) -> None:
-        margin = np.empty(PAD, np.uint8)
-        self._copy(margin.ctypes.data, address, PAD, _TO_HOST)
-        if count := np.count_nonzero(margin != block.mark):
-            self.context.damage.append(("bounds", f"the op wrote {count} byte(s) {where} of {block.what}"))
+    def _read(self, address: int, size: int, on_host: bool = False) -> Numbers:
+        found = np.empty(size, np.uint8)
+        if on_host:
+            ctypes.memmove(found.ctypes.data, address, size)
+        else:
+            self._copy(found.ctypes.data, address, size, _TO_HOST)
+        return found
+
+    def _read_margins(self, block: Block) -> None:
+        self._report(self._read(block.address - PAD, PAD) != block.mark, f"before the start of {block.what}")
+        changed = self._read(block.address + block.size, PAD) != block.mark
+        if not _is_rounded_up(changed, block):
+            self._report(changed, f"past the end of {block.what}")
+
+    def _read_neighbours(self, block: Block) -> None:
+        """A later call may write over what this one did beside a view, so it is looked for now."""
+        source = block.source
+        if source is None or self.context.device.format_of(source):  # whose bytes do not lie where its strides say
+            return
+        for view in block.views:
+            is_whole = view.is_contiguous() and view.nbytes == block.size
+            if is_whole or any(view is named.tensor for named in self.context.named):  # whose gaps are marked
+                return
+        before = self._read(source.untyped_storage().data_ptr(), block.size, source.is_cpu)
+        changed = torch.from_numpy(self._read(block.address, block.size) != before)
+        for view in block.views:
+            size = view.element_size()
+            strides = [stride * size for stride in view.stride()]
+            changed.as_strided((*view.shape, size), (*strides, 1), view.storage_offset() * size).fill_(False)
+        self._report(changed.numpy(), f"of {block.what} outside the view that it was given")
+
+    def _report(self, changed: Numbers, where: str) -> None:
+        if count := np.count_nonzero(changed):
+            self.context.damage.append(("bounds", f"the op wrote {count} byte(s) {where}"))
+
+
+def _is_rounded_up(changed: Numbers, block: Block) -> bool:
+    """Whether a write ran on just to the end of the slack. One that stops short is a miscounted loop."""
+    slack = changed[: block.slack]
+    word = max(4, 0 if block.source is None else block.source.element_size())  # one byte may equal its mark by chance
+    return bool(slack[:word].any() and slack[-word:].any() and not changed[block.slack :].any())

@@ -193,6 +193,23 @@ def test_a_stray_write_is_seen(aclnn, context, fault, evidence):
     assert context.damage == [("bounds", evidence)]
 
 
+@pytest.mark.parametrize("size", [1, 7, 8, 67])
+def test_a_write_that_is_rounded_up_may_fill_the_allocation_but_no_more(aclnn, context, size):
+    out = named(context, "out", np.zeros(size), is_output=True)
+    aclnn("Copy", torch.ones(size), "rounds up", out)
+    assert context.damage == []
+    aclnn("Copy", torch.ones(size), "a block more", out)
+    assert context.damage[0] == ("bounds", f"the op wrote {-4 * size % 32 + 32} byte(s) past the end of 'out'")
+
+
+def test_a_write_that_is_rounded_up_is_found_in_a_views_neighbour(aclnn, context):
+    whole = named(context, "whole", np.full((2, 5), 0.1), is_output=True)
+    aclnn("Copy", torch.ones(5), "", whole[0])
+    assert context.damage == []
+    aclnn("Copy", torch.ones(5), "rounds up", whole[0])
+    assert context.damage == [("bounds", "the op wrote 12 byte(s) of 'whole' outside the view that it was given")]
+
+
 def test_what_the_kernel_did_to_memory_comes_back(aclnn):
     x, out = torch.ones(9), torch.full((9,), 5.0)
     aclnn("Copy", x, "tail", out)

@@ -42,6 +42,7 @@ PASSING = {
     "reads-got": COPY.format("").replace("golden: x", "golden: where(got.out > 0, x, -x.abs())")
     + "outputs: {out: {shape: x.shape}}",
     "loop": "op: {rows: {for: {i: range(3)}, do: \"aclnn.Copy(x[i], '', out[i])\"}}\ninputs: {x: [3, 5]}\ngolden: x",
+    "rounds-up": COPY.format("rounds up"),
     "refused": "op: aclnn.Add(a, b[:2], 1, out)\noutputs: {out: {shape: [67]}}\nraises: 161002.*cannot broadcast\n"
     + AB,
     "defined": "op: aclnn.Add(a, b, fp32(0.5), y)\n" + AB,
@@ -63,6 +64,14 @@ NOT_PASSING = {  # the case, its status, the guard that it breaks, and words of 
     ),
     "overrun": (COPY.format("overrun"), "fail", "bounds", "past the end of 'out'"),
     "workspace": (COPY.format("workspace"), "fail", "bounds", "past the end of its workspace"),
+    "rounds-up-rows": (PASSING["loop"].replace("''", "'rounds up'"), "fail", "bounds", "outside the view"),
+    "rounds-up-a-part": (
+        "op: aclnn.Copy(x, 'rounds up', y)\ninputs: {x: [7], y: {shape: [7], layout: {offset: 8}}}\n"
+        "mutates: [y]\ngolden: x",
+        "fail",
+        "bounds",
+        "past the end of 'y'",
+    ),
     "dirty-workspace": (COPY.format("trusts the workspace"), "fail", ..., "NaN"),
     "input": (COPY.format("input"), "fail", "inputs", "its input 'x'"),
     "grown": (COPY.format("shape"), "fail", None, "has the shape [68]"),

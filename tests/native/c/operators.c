@@ -161,6 +161,8 @@ static int copy(aclOpExecutor *work) {
     for (int64_t i = 0; i < n; i++) held[i] = get(work->self, i) + (HAS("trusts the workspace") ? held[i] : 0);
     for (int64_t i = 0; i < (HAS("tail") ? n / 8 * 8 : n); i++) put(work->out, i, held[i]);
     if (HAS("overrun")) out[n] = 0;
+    if (HAS("rounds up") || HAS("a block more")) /* as a kernel does that moves whole blocks of 32 bytes */
+        for (int64_t i = n; i < (n + 7) / 8 * 8 + 8 * HAS("a block more"); i++) out[work->out->offset + i] = held[i] = 0;
     if (HAS("underrun")) out[-1] = 0;
     if (HAS("workspace")) held[n] = 0;
     if (HAS("input")) put(work->self, 0, 77);
