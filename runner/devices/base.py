@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from runner.devices.precision import cuda_matmul_has_tf32, set_cuda_tf32
 from runner.devices.torch_state import settings_kept
 from runner.errors import CaseStopped, Unavailable
+from runner.shapes import Shape
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library
 from runner.tensors.torch_private import OverloadPacket, schema_of
@@ -77,7 +79,22 @@ class Device:
         wanted = {**self.usual, **wanted}
         if not self.usual or wanted != self.switches():
             self._set_switches(wanted)
+        self._set_precision(wanted)
         return self.switches()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """To a check in a Python caller's process. Its switches stand for the defaults, and it gets them back."""
+        followers = [(owner, name, getattr(owner, name)) for owner, name in self._following_flags()]
+        with settings_kept():
+            self.usual = self.switches()
+            try:
+                yield
+            finally:
+                self.switch({})
+                self.usual = {}
+                for owner, name, value in followers:
+                    setattr(owner, name, value)
 
     def switches(self) -> dict[str, Any]:
         return {"deterministic": torch.are_deterministic_algorithms_enabled()}
@@ -87,9 +104,20 @@ class Device:
         if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
             torch.use_deterministic_algorithms(deterministic)
 
+    def _set_precision(self, wanted: Mapping[str, Any]) -> None:
+        """The switches that stand for several flags. Only one of each is read, so the others are set to match."""
+
+    def _following_flags(self) -> list[tuple[Any, str]]:
+        """Those others, each with its owner, but for the ones that `settings_kept` restores."""
+        return []
+
     def format_of(self, tensor: torch.Tensor) -> str | None:
         """The name of a tensor's format, if it is one of the device's own."""
         return None
+
+    def stored_shape(self, tensor: torch.Tensor) -> Shape:
+        """The shape that a tensor in one of the device's own formats had when it was cast, whatever view it is now."""
+        return tuple(tensor.shape)
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
         if name != "ND":
@@ -168,18 +196,19 @@ class Cuda(Accelerator):
         return super().environment() | {"cuda_version": torch.version.cuda}
 
     def switches(self) -> dict[str, Any]:
-        matmul = torch.backends.cuda.matmul
-        reduced = matmul.allow_fp16_reduced_precision_reduction
-        return super().switches() | {"hf32": matmul.allow_tf32, "reduced_accumulation": reduced}
+        reduced = torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction
+        return super().switches() | {"hf32": cuda_matmul_has_tf32(), "reduced_accumulation": reduced}
 
-    def _set_switches(self, wanted: Mapping[str, Any]) -> None:
-        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    def _set_precision(self, wanted: Mapping[str, Any]) -> None:
+        matmul = torch.backends.cuda.matmul
         hf32, reduced = wanted.get("hf32", False), wanted.get("reduced_accumulation", False)
-        matmul.allow_tf32 = cudnn.allow_tf32 = hf32
+        set_cuda_tf32(hf32)
         matmul.allow_fp16_reduced_precision_reduction = matmul.allow_bf16_reduced_precision_reduction = reduced
-        if matmul.allow_tf32 != hf32:
+        if cuda_matmul_has_tf32() != hf32:
             raise Unavailable(f"TF32 cannot be set to {hf32}; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
-        super()._set_switches(wanted)
+
+    def _following_flags(self) -> list[tuple[Any, str]]:
+        return [(torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction")]
 
 
 def is_installed(dotted: str) -> bool:

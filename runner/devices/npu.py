@@ -14,6 +14,7 @@ from typing import Any
 from runner.devices.base import Accelerator
 from runner.devices.custom_packages import custom_folders
 from runner.errors import CaseStopped, Unavailable, describe
+from runner.shapes import Shape
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
 
@@ -96,20 +97,25 @@ class Npu(Accelerator):
         }
 
     def _set_switches(self, wanted: Mapping[str, Any]) -> None:
-        npu = self.runtime
-        hf32, jit = wanted.get("hf32", False), wanted.get("jit_compile", self._jit_by_default)
-        npu.matmul.allow_hf32 = npu.conv.allow_hf32 = hf32
+        npu, jit = self.runtime, wanted.get("jit_compile", self._jit_by_default)
         if jit != self._jit or jit != self._jit_is_on():
             npu.set_compile_mode(jit_compile=jit)
             self._jit = jit
         if jit != self._jit_is_on():
             raise CaseStopped(f"this chip does not let jit_compile be {str(jit).lower()}", "skip")
-        if (npu.matmul.allow_hf32, npu.conv.allow_hf32) != (hf32, hf32):
-            raise Unavailable(f"allow_hf32 did not become {hf32} when it was set")
         internal = wanted.get("internal_format", False)
         if internal != self._internal_format:
             npu.config.allow_internal_format = self._internal_format = internal
         super()._set_switches(wanted)
+
+    def _set_precision(self, wanted: Mapping[str, Any]) -> None:
+        npu, hf32 = self.runtime, wanted.get("hf32", False)
+        npu.matmul.allow_hf32 = npu.conv.allow_hf32 = hf32
+        if (npu.matmul.allow_hf32, npu.conv.allow_hf32) != (hf32, hf32):
+            raise Unavailable(f"allow_hf32 did not become {hf32} when it was set")
+
+    def _following_flags(self) -> list[tuple[Any, str]]:
+        return [(self.runtime.conv, "allow_hf32")]
 
     def _jit_is_on(self) -> bool:
         is_off = getattr(self.runtime, "is_jit_compile_false", None)
@@ -118,6 +124,9 @@ class Npu(Accelerator):
     def format_of(self, tensor: torch.Tensor) -> str | None:
         code = FORMATS["ND"] if tensor.is_cpu else int(self.vendor.get_npu_format(tensor))
         return next((name for name, number in FORMATS.items() if number == code and code not in _BASE_FORMATS), None)
+
+    def stored_shape(self, tensor: torch.Tensor) -> Shape:
+        return tuple(self.vendor._C._tensor_construct_from_storage(tensor.untyped_storage()).shape)
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
         cast: torch.Tensor = self.vendor.npu_format_cast(tensor, FORMATS[name])

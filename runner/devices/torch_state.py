@@ -5,8 +5,9 @@ import itertools
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from runner.devices.precision import Precision, keep_float32_on_the_cpu
 from runner.tensors.torch_bridge import torch
 
 _AUTOCAST_KINDS = ("cpu", "cuda")
@@ -18,7 +19,7 @@ class Settings:
 
     threads: int
     folder: str
-    precision: str | None = None  # of float32 matmuls; None once each backend has its own, when torch refuses to say
+    precision: Precision
     dtype: torch.dtype = torch.float32
     grad: bool = True
     autocast: tuple[bool, ...] = (False, False)
@@ -29,7 +30,7 @@ class Settings:
         return Settings(
             torch.get_num_threads(),
             os.getcwd(),
-            _matmul_precision(),
+            Precision.now(),
             torch.get_default_dtype(),
             torch.is_grad_enabled(),
             tuple(map(torch.is_autocast_enabled, _AUTOCAST_KINDS)),
@@ -45,8 +46,7 @@ class Settings:
         torch.set_default_dtype(self.dtype)
         if torch.get_num_threads() != self.threads:
             torch.set_num_threads(self.threads)
-        if self.precision and _matmul_precision() not in (self.precision, None):
-            torch.set_float32_matmul_precision(self.precision)
+        self.precision.apply()
 
     @contextlib.contextmanager
     def for_a_reference(self) -> Iterator[None]:
@@ -74,18 +74,10 @@ def default_settings() -> Iterator[None]:
     warns_only = torch.is_deterministic_algorithms_warn_only_enabled()
     on_host = torch.device("cpu") if torch.get_default_device().type != "cpu" else contextlib.nullcontext()
     with settings_kept() as before, torch.inference_mode(False), on_host:
-        defaults = Settings(before.threads, before.folder)
-        # "medium" turns float32 into bf16 on some CPUs.
-        (replace(defaults, precision="highest") if before.precision == "medium" else defaults).apply()
+        Settings(before.threads, before.folder, before.precision).apply()
+        keep_float32_on_the_cpu()
         try:
             yield
         finally:
             if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
                 torch.use_deterministic_algorithms(deterministic, warn_only=warns_only)
-
-
-def _matmul_precision() -> str | None:
-    try:
-        return torch.get_float32_matmul_precision()
-    except RuntimeError:
-        return None

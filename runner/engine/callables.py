@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.devices.precision import Precision
 from runner.devices.torch_state import Settings
 from runner.dtypes import FP32, FP64, DType, find_dtype
 from runner.engine.arguments import Arguments, in_a_module
@@ -126,7 +127,10 @@ class Kernel:
                 stack.enter_context(torch.inference_mode())
             if self._device.type != "cpu":
                 stack.enter_context(self._device)
-            replace(self.reference.settings, threads=torch.get_num_threads()).apply()  # the engine undoes this
+            settings = replace(self.reference.settings, threads=torch.get_num_threads())
+            if self.arguments.device != "cpu":  # where the case's switches have decided on TF32
+                settings = replace(settings, precision=Precision.now())
+            settings.apply()  # the engine undoes this
             try:
                 result = (self._compile(function) if self._compile else function)(*args, **kwargs)
             except Exception as error:

@@ -163,14 +163,11 @@ def _call_of(role: str, names: Sequence[str], line: int) -> Expression:
 def _as_in_a_worker(name: str) -> Iterator[Device]:
     """The device, with torch's defaults. The caller gets back its own settings, switches and random generators."""
     device = open_device(name)
-    switches, states = device.switches(), (random.getstate(), np.random.get_state())
+    states = random.getstate(), np.random.get_state()
     forked = torch.random.fork_rng([] if device is CPU else [int(name.partition(":")[2])], device_type=device.kind)
-    with default_settings(), forked:
-        device.usual = switches
+    with device.lent(), default_settings(), forked:
         try:
             yield device
         finally:
-            device.switch({})
-            device.usual = {}
             random.setstate(states[0])
             np.random.set_state(states[1])

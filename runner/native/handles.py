@@ -114,7 +114,7 @@ class Handles:
             shape = _unpacked_shape(tensor, named)
             strides, offset, storage = contiguous_strides(shape), 2 * offset, (2 * block.size,)
         if format not in ROW_MAJOR_FORMATS:
-            storage = _blocked_shape(format, shape, dtype, storage[0])
+            storage = _blocked_shape(format, self.context.device.stored_shape(tensor), dtype, storage[0])
         elif tensor.is_contiguous() and not offset and (math.prod(shape) == storage[0] or dtype.bits == 4):
             storage = shape
         handle = self._create(
@@ -170,7 +170,7 @@ def _unpacked_shape(tensor: torch.Tensor, named: Named | None) -> Shape:
 
 
 def _blocked_shape(format: str, shape: Shape, dtype: DType, elements: int) -> Shape:
-    """The storage's shape in FRACTAL_NZ, as torch_npu lays it out."""
+    """The storage's shape in FRACTAL_NZ, as torch_npu lays it out. `shape` is what was cast, not a view of that."""
     if format == "FRACTAL_NZ" and len(shape) >= 2 and dtype.bits >= 8:
         width = 32 // min(dtype.itemsize, 2)
         blocked = (*shape[:-2], math.ceil(shape[-1] / width), math.ceil(shape[-2] / 16), 16, width)

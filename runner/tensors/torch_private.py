@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,6 +26,12 @@ is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor  # by vmap or grad,
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 registrations_of = torch._C._dispatch_dump
 redispatch = getattr(torch.overrides, "redispatch_function", None)  # in recent versions of torch
+# The fp32_precision flags of torch 2.9 and later. One that is "none" follows its back end's "all", and that the first.
+PRECISION_FLAGS = (
+    (("generic", "all"), *itertools.product(("cuda", "mkldnn"), ("all", "matmul", "conv", "rnn")))
+    if hasattr(torch._C, "_get_fp32_precision_getter")
+    else ()
+)
 set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
 
 
@@ -93,6 +100,15 @@ def decomposition_of(overload: Any, only_composite: bool) -> Callable[..., Any] 
 def set_deterministic(on: bool, warn_only: bool) -> None:
     """As torch.use_deterministic_algorithms, which imports Inductor."""
     torch._C._set_deterministic_algorithms(on, warn_only=warn_only)
+
+
+def precision_of(flag: tuple[str, str]) -> str:
+    """The value that holds for one of PRECISION_FLAGS, be it its own or one that it follows."""
+    return torch._C._get_fp32_precision_getter(*flag)
+
+
+def set_precision(flag: tuple[str, str], value: str) -> None:
+    torch._C._set_fp32_precision_setter(*flag, value)
 
 
 def was_written(tensor: torch.Tensor) -> bool:

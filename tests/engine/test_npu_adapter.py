@@ -58,6 +58,18 @@ SEEN = {  # strides, offset, format, JIT
 for name, (keys, more, seen) in SEEN.items():
     PASSING[name] = f"op: probes.describe(x)\ninputs: {{x: {{shape: [4, 6], {keys}}}}}\ngolden: tensor({seen})\n{more}"
 
+NZ_VIEWS = {  # of a tensor in FRACTAL_NZ: its keys, the view, and the shape of its storage
+    "transposed": ("shape: [17, 70]", "w.T", [5, 2, 16, 16]),
+    "layout": ("shape: [17, 70], layout: transposed", "w", [2, 5, 16, 16]),
+    "item": ("shape: [3, 17, 70], dtype: int8", "w[1]", [3, 3, 2, 16, 32]),
+}
+for name, (keys, view, stored) in NZ_VIEWS.items():
+    PASSING[f"nz-{name}"] = (
+        f"op: {{called: 'aclnn.Abs({view}, empty(1))', seen: probes.nz_storage(w)}}\n"
+        f"inputs: {{w: {{{keys}, format: FRACTAL_NZ}}}}\ngolden: tensor({stored})"
+    )
+PASSING["python-caller"] = "op: probes.checks_a_convolution(x)\ninputs: {x: [1]}\ngolden: tensor([0, 3])"
+
 FELL_BACK = "error", "fell back to the CPU"
 UNWRITTEN = "fail", "NaN"
 NOT_PASSING = {  # the case, its status and words of its message

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK = 0, AI_CORE_EXCEPTION = 507015, MAX_RANK = 32 };
+enum { OK = 0, AI_CORE_EXCEPTION = 507015, MAX_RANK = 32, FRACTAL_NZ = 29 };
 
 /* The values of aclDataType */
 enum { FP32 = 0, FP16 = 1, INT8 = 2, INT32 = 3, UINT8 = 4, INT16 = 6, UINT16 = 7, UINT32 = 8, INT64 = 9, UINT64 = 10,
@@ -41,9 +41,12 @@ static int64_t item_size(int dtype) {
 
 /* Arguments */
 
+int64_t last_nz_storage[6]; /* for the tests: the storage's shape of the last FRACTAL_NZ argument, then zeros */
+
 Tensor *aclCreateTensor(const int64_t *shape, uint64_t rank, int dtype, const int64_t *strides, int64_t offset,
                         int format, const int64_t *storage_shape, uint64_t storage_rank, char *storage) {
     Tensor *tensor = calloc(1, sizeof *tensor);
+    for (uint64_t i = 0; format == FRACTAL_NZ && i < 6; i++) last_nz_storage[i] = i < storage_rank ? storage_shape[i] : 0;
     tensor->dtype = dtype;
     tensor->rank = rank;
     tensor->first = storage + offset * item_size(dtype);

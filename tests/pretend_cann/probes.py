@@ -7,6 +7,8 @@ from pathlib import Path
 import torch
 import torch_npu
 
+from runner.devices.discovery import open_device
+
 
 def describe(x):
     facts = [*x.stride(), x.storage_offset(), int(torch_npu.get_npu_format(x)), not torch.npu.is_jit_compile_false()]
@@ -17,6 +19,23 @@ def cube_math_type(result):
     """What the kernel that gave this result was allowed: 0 keeps the dtype, 1 may lower it, 3 is HF32."""
     torch.npu.synchronize()
     return torch.tensor(ctypes.c_int8.in_dll(ctypes.CDLL("libopapi.so"), "last_cube_math_type").value).to(result.device)
+
+
+def checks_a_convolution(x):
+    """What a convolution is allowed in a Python caller's check, and after it. The caller has torch_npu's defaults."""
+    image, device = x.view(1, 1, 1, 1), open_device(str(x.device))
+    torch.npu.conv.allow_hf32 = True
+    with device.lent():
+        assert device.switch({})["hf32"] is False
+        during = cube_math_type(torch.conv2d(image, image)).item()
+    return torch.tensor([during, cube_math_type(torch.conv2d(image, image)).item()]).to(x.device)
+
+
+def nz_storage(x):
+    """The shape of the storage that CANN was last given with a FRACTAL_NZ tensor."""
+    torch.npu.synchronize()
+    shape = (ctypes.c_int64 * 6).in_dll(ctypes.CDLL("libopapi.so"), "last_nz_storage")
+    return torch.tensor([size for size in shape if size]).to(x.device)
 
 
 def scribble(x):
