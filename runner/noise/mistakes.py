@@ -52,9 +52,9 @@ def adding(site: Site, change: Callable[[], Tensor]) -> Callable[[float], dict[i
 
     def shifted(turn: int, size: float, step: Step, args: list[Any]) -> Any:
         result = step.function(*args, **step.kwargs)
-        first = result if torch.is_tensor(result) else result[0]
+        first = result if torch.is_tensor(result) else next(one for one in result if one is not None)
         moved = torch.empty_like(first).copy_(first).add_(made()[turn], alpha=size)
-        return moved if first is result else (moved, *result[1:])
+        return moved if first is result else tuple(moved if one is first else one for one in result)
 
     return lambda size: {index: functools.partial(shifted, turn, size) for turn, index in enumerate(site.indices)}
 

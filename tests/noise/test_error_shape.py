@@ -258,3 +258,13 @@ def test_a_failure_that_a_tie_explains_says_so(run_cases, op, golden, is_tie):
     (record,) = run_cases(json.dumps({"op": op, "golden": golden, "inputs": inputs}))
     assert record["status"] == "fail"
     assert ("tie" in [one["kind"] for one in record["outputs"][0].get("diagnosis", ())]) == is_tie
+
+
+def test_a_convolution_whose_input_needs_no_gradient_is_judged(run_cases):
+    [record] = run_cases("""
+        op: F.conv2d(x, w + 0.001 * (w - w.detach()))
+        golden: F.conv2d(x, w)
+        inputs: {x: [4, 3, 12, 12], w: [8, 3, 3, 3]}
+        grad: [w]
+    """)
+    assert (record["status"], [output["passed"] for output in record["outputs"]]) == ("fail", [True, False])
