@@ -170,11 +170,12 @@ class OrderedCall:
 
     @property
     def mutated(self) -> list[str]:
-        """The inputs that the call writes into: its first, if it is marked `inplace`, and those given as `out`."""
-        named = {name: index for index, name in enumerate(self.names)}
-        if "inplace" in named and self.arguments[named["inplace"]].value:
+        """The inputs that its schema marks as written, those given as `out`, and its first if it says `inplace`."""
+        if "inplace" in self.names and self.values[self.names.index("inplace")]:
             return self.input_names(0)
-        return self.input_names(named["out"]) if "out" in named else []
+        marked = ["!" in one.kind if one else False for one in self.parameters]
+        written = [index for index, name in enumerate(self.names) if marked[index] or name == "out"]
+        return [name for index in written for name in self.input_names(index)]
 
     @property
     def differentiated(self) -> list[str]:
@@ -214,6 +215,23 @@ class OrderedCall:
             else:
                 positional.append(code)
         return call_text(function, positional, keywords)
+
+    def by_name(self, function: str, signatures: Sequence[Signature], golden: bool = False) -> tuple[str, list[str]]:
+        """A call with every tensor, and the other arguments whose names the function has. Also those left out."""
+        known = {name for signature in signatures for name in signature.names}
+        positional: list[Any] = []
+        keywords: dict[str, Any] = {}
+        left_out = []
+        for argument, name, code in zip(self.arguments, self.names, self._codes(golden), strict=True):
+            comes_next = {one.name for signature in signatures for one in signature.parameters[len(positional) :][:1]}
+            in_order = not keywords and (not positional or name in comes_next)
+            if not argument.name or (argument.is_tensor and (name not in known or in_order)):
+                positional.append(code)
+            elif name in known:
+                keywords[name] = code
+            else:
+                left_out.append(name)
+        return call_text(function, positional, keywords), left_out
 
     def _codes(self, golden: bool) -> list[Any]:
         if not golden:

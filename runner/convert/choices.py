@@ -11,6 +11,7 @@ from runner.convert.draft import Draft
 from runner.convert.python_files import read_python
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.torch_signatures import Signature, signatures_of
+from runner.convert.trial import is_torch
 from runner.expr.allowlist import spellings
 from runner.imports import Import, find_import
 from runner.load.definitions import definitions_near
@@ -99,7 +100,7 @@ def lacking(draft: Draft, kind: Kind, cause: str, fix: str) -> Unconvertible:
 def require_golden(draft: Draft, choices: Choices, cause: str, fix: str = "give --golden") -> None:
     """Refuses a draft with no golden whose op cannot be its own, and notes a custom op that is its own."""
     function = draft.case["op"].partition("(")[0]
-    is_custom = function.startswith("torch.ops.") and not function.startswith("torch.ops.aten.")
+    is_custom = function.startswith("torch.") and not is_torch(function)
     is_custom = is_custom or choices.has_module(function.partition(".")[0])
     if "golden" in draft.case or not (is_custom or is_aclnn(function)) or choices.is_defined(function):
         return

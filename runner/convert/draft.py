@@ -54,6 +54,8 @@ class Draft:
         self.notes: list[str] = []
         self.modules: list[Import] = []  # that its run needs, beside those on the command line
         self.attributes: dict[str, Code] = {}  # by the name that a user's expression calls it
+        self.tensors: dict[str, Any] = {}  # the Tensor of each input, or a list of them
+        self.trials: dict[Any, Any] = {}  # what each call that was tried showed
         self._taken: set[str] = set()
 
     @property
@@ -87,6 +89,13 @@ class Draft:
         self.attributes[slot.strip("\0")] = slot
         return slot
 
+    def drop_unused_attributes(self) -> None:
+        """So that a template has no column for an argument that is never passed."""
+        used = repr(self.case)
+        for name, slot in self.attributes.items():
+            if repr(str(slot))[1:-1] not in used:
+                del self.values[name]
+
     def set_dtype(self, dtype: DType | None) -> None:
         if dtype:
             self.values = {"dtype": dtype} | self.values
@@ -108,11 +117,12 @@ class Draft:
             return argument
         if isinstance(argument, Tensor):
             self.inputs[name] = _described(argument, lambda part, value: self.slot(f"{name}_{part}", value))
-            return Code(name)
-        if as_one and _alike(argument):
+        elif as_one and _alike(argument):
             self.inputs[name] = self._list(name, argument)
-            return Code(name)
-        return [self.add_input(self.new_name(f"{name}_{index}"), item) for index, item in enumerate(argument)]
+        else:
+            return [self.add_input(self.new_name(f"{name}_{index}"), item) for index, item in enumerate(argument)]
+        self.tensors[name] = argument
+        return Code(name)
 
     def _list(self, name: str, tensors: list[Tensor]) -> dict[str, Any]:
         columns: dict[str, list[Any]] = {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 _ENTRY = re.compile(
-    r"^ *- func: ['\"]?(?:\w+::)?(\w+)(?:\.(\w+))?\((.*?)\) -> .*\n((?:(?! *- func:).*\n)*)", re.MULTILINE
+    r"^ *- func: ['\"]?(?:\w+::)?(\w+)(?:\.(\w+))?\((.*?)\) -> (.*)\n((?:(?! *- func:).*\n)*)", re.MULTILINE
 )
 _PARAMETER = re.compile(r"(\*)|([A-Za-z]+(?:\([^)]*\))?\S*) (\w+)(=(?:\[[^]]*\]|[^,]*))?")
 _SCHEMAS = {
@@ -50,6 +50,7 @@ class Signature:
     parameters: tuple[Parameter, ...]
     promotes: bool = False  # works element by element, so its result has the widest of its inputs' dtypes
     takes_any_keyword: bool = False
+    gives_one: bool = False  # whether its result is known to be a single tensor
 
     @property
     def names(self) -> set[str]:
@@ -91,11 +92,12 @@ def _shipped(package: str, name: str) -> str:
 @functools.cache
 def _schemas(library: str) -> dict[str, dict[str, Signature]]:
     found: dict[str, dict[str, Signature]] = defaultdict(dict)
-    for name, overload, listed, about in _ENTRY.findall(_shipped(*_SCHEMAS[library]) + "\n"):
+    for name, overload, listed, result, about in _ENTRY.findall(_shipped(*_SCHEMAS[library]) + "\n"):
         parameters = schema_parameters(listed)
         writes_out = library == "torch" and any(one.keyword_only and "!" in one.kind for one in parameters)
         if not writes_out:
-            found[name][overload] = Signature(parameters, bool(re.search("tags:.*pointwise", about)))
+            promotes = bool(re.search("tags:.*pointwise", about))
+            found[name][overload] = Signature(parameters, promotes, gives_one=not result.startswith("("))
     return found
 
 
@@ -117,7 +119,8 @@ def _python_functions(module: str) -> dict[str, Signature]:
             parameters = [one for one in signature_of_def(node).parameters if one.name != "out"]
             if parameters and not parameters[0].kind:
                 parameters[0] = replace(parameters[0], kind="Tensor")
-            found[node.name] = Signature(tuple(parameters))
+            gives_one = isinstance(node.returns, ast.Name) and node.returns.id == "Tensor"
+            found[node.name] = Signature(tuple(parameters), gives_one=gives_one)
     return found
 
 

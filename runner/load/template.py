@@ -169,6 +169,7 @@ class _Reader:
             asserts=judged.asserts,
             follows=judged.follows,
             batch=read_batch(fields, data, names, (*judged.results, *judged.extras.values())),
+            or_wider=data.get("or_wider", False),
             invariant=data.get("invariant", False),
             standards=self.catalogue.resolve(self.choices, standards, document.path.parent),
             reduction=fields.optional((), data, "reduction", scope),

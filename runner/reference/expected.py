@@ -160,7 +160,8 @@ class ExpectedOutputs:
             )
         declared = inputs.setting(output.dtype, as_dtype_or_none)
         dtype = declared or self._default_dtype(ref, golden.dtype)
-        if output.or_wider and (own := self.golden.got.get(ref.name)) and _is_wider_float(own.dtype, dtype):
+        or_wider = output.or_wider or (self.template.or_wider and not declared and not ref.source)
+        if or_wider and (own := self.golden.got.get(ref.name)) and _is_wider_float(own.dtype, dtype):
             dtype = own.dtype
         judge_as = inputs.setting(output.judge_as, as_dtype_or_none)
         if golden.dtype.inexact and golden.dtype.real.bits < self.working.bits:

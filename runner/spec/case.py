@@ -158,6 +158,7 @@ class Template:
     follows: tuple[Follows, ...]
     batch: dict[str, int]  # the axis of each input and output along which its items are independent
     invariant: bool
+    or_wider: bool  # as for an output, for each result whose own dtype is not stated
     standards: StandardSet
     reduction: Expression | None
     raises: str | None

@@ -157,3 +157,53 @@ def test_no_field_ends_in_a_traceback_or_an_invalid_case(convert, cli):
 def test_broken_json_is_named_with_its_line(convert):
     done = convert('[\n{"name": "torch.abs",\n"inputs": [}]', name="atk.json")
     assert (done.code, "atk.json:3: not valid JSON" in done.err) == (2, True)
+
+
+def upsampling(api):
+    """A row that lists both the function's arguments and the operator's, for an executor to sort."""
+    sizes = [[attr(name, "int", 6, "attrs")] for name in ("outputSize_int", "size")]
+    inputs = [tensor("input", shape=[1, 2, 4], backward=True), *sizes, attr("mode", "string", "linear")]
+    inputs.append(attr("format", "string", "NCL"))
+    return case("torch.nn.functional.interpolate", *inputs, api_type="mine", aclnn_name=api)
+
+
+@pytest.mark.parametrize("flags", [(), ("--golden", "{name}")])
+def test_a_row_with_arguments_for_its_executor_tests_the_torch_call_and_says_so(atk, run_cases, flags):
+    done = atk([upsampling("Up"), upsampling("UpBackward")], *flags)
+    forward, backward = documents(done.out)
+    assert forward["name"].startswith("Up-via-torch")
+    assert forward["op"] == "torch.nn.functional.interpolate(input, size=[6], mode='linear')"
+    assert ("grad" in forward, backward["grad"]) == (False, ["input"])
+    assert "no parameter for: outputSize_int, format" in done.err
+    assert statuses(run_cases(done.out)) == ["pass", "pass"]
+
+
+def test_a_golden_of_the_users_own_is_for_the_aclnn_operator(atk):
+    assert documents(atk([upsampling("Up")], "--golden", "input").out)[0]["op"].startswith("aclnn.Up(")
+
+
+def test_only_a_flag_that_works_is_advised(atk):
+    def refusal(name, *inputs):
+        return atk([case(name, *inputs, api_type="mine")]).err
+
+    assert "give --golden '{name}'" in refusal("torch.abs", tensor())
+    assert "--op '{name}', give --golden, or" in refusal("torch.ops.aten.abs", tensor())
+    assert "{name}" not in refusal("torch.mm", tensor(), tensor())
+    assert (
+        "torch.mm cannot take this row" in atk([case("", tensor(), tensor(), api_type="x")], "--golden", "torch.mm").err
+    )
+
+
+def test_what_a_function_overwrites_is_found(atk, run_cases):
+    each = tensor(dtype="fp32", shape=[5], values=[1, 2])
+    norm = [tensor(dtype="fp32"), each, each, each, each, attr("training", "attr_bool", True)]
+    relu = [tensor(backward=True), attr("inplace", "attr_bool", True)]
+    done = atk([case("torch.nn.functional.batch_norm", *norm), case("torch.nn.functional.relu", *relu, backward=True)])
+    found = [(document["mutates"], document.get("grad")) for document in documents(done.out)]
+    assert found == [(["running_mean", "running_var"], None), (["input"], ["input"])]
+    assert statuses(run_cases(done.out)) == ["pass", "pass"]
+
+
+def test_a_golden_is_tried_on_the_wide_inputs_that_it_will_get(atk):
+    mixed = case("torch.mm", tensor(), tensor(dtype="fp32", shape=[5, 2]), api_type="mine")
+    assert documents(atk([mixed], "--golden", "{name}").out)[0]["golden"] == "torch.mm(input, mat2)"

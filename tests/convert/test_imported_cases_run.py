@@ -45,3 +45,43 @@ def test_a_convolution_with_plain_formats_and_a_shorter_golden(convert, run_case
         torch.ops.aten.convolution;((1,2,6),(4,2,3),(4,),(1,4,4));fp32;NCW;{attributes};(-1,);torch.conv1d
     """
     assert [record["status"] for record in run_cases(convert(table).out)] == ["pass"]
+
+
+WRAPPER = """
+import torch
+
+def attend(scores, fault=""):
+    wide = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    total = wide.logsumexp(-1)
+    if scores.dtype == torch.float16:
+        total = {"": total, "off": total * 1.05, "narrow": total.bfloat16()}[fault]
+    return wide.softmax(-1).to(scores.dtype), total
+"""
+
+
+def test_a_result_whose_dtype_no_row_states_may_be_wider_but_not_narrower(write, convert, run_cases):
+    write("lse_vendor.py", WRAPPER)
+    table = """testcase_name;api_name;tensor_view_shapes;tensor_dtypes;attributes
+        right;lse_vendor.attend;((8,16),);fp16;{}
+        off;lse_vendor.attend;((8,16),);fp16;{'fault':'off'}
+        narrow;lse_vendor.attend;((8,16),);fp16;{'fault':'narrow'}
+    """
+    done = convert(table, "--import", "lse_vendor.py", "--golden", "(scores.softmax(-1), scores.logsumexp(-1))")
+    assert "a float result may have `dtype` or a wider one" in done.err
+    records = run_cases(done.out, "--import", "lse_vendor.py")
+    assert [record["status"] for record in records] == ["pass", "fail", "fail"]
+    assert [output["dtype"] for output in records[0]["outputs"]] == ["fp16", "fp32"]
+
+
+def test_or_wider_leaves_a_stated_dtype_as_it_is(run_cases):
+    case = "{op: x.float().exp(), golden: x.exp(), dtype: fp16, or_wider: true, inputs: {x: [9]}, name: %s}"
+    records = run_cases(f"{case % 'open'}\n---\n{case % 'stated, outputs: {out: {dtype: fp16}}'}")
+    assert [record["status"] for record in records] == ["pass", "fail"]
+
+
+def test_a_torch_function_is_held_to_the_dtypes_that_torch_gives(convert):
+    table = """api_name;tensor_view_shapes;tensor_dtypes;attributes
+        torch.sort;((4,8),);fp16;{}
+        torch.native_layer_norm;((4,8),(8,),(8,));fp16;{'normalized_shape':[8],'eps':1e-5}
+    """
+    assert ["or_wider" in text for text in convert(table).out.split("---")] == [False, True]

@@ -89,3 +89,96 @@ def test_recorded_infinities_appear_beside_the_finite_range(dump):
     recorded = tensor(shape=[4.0, "16"], Max=float("inf"), Max_except_inf_nan=5.0, Mean=float("inf"))
     [document] = documents(dump({"Torch.abs.0.forward": call(recorded)}).out)
     assert document["inputs"]["input"] == {"shape": [4, 16], "uniform": [-1, 5], "special": ["inf"]}
+
+
+def judged(record):
+    return [output["name"] for output in record["outputs"]]
+
+
+@pytest.mark.parametrize("function", ["batch_norm", "instance_norm"])
+def test_a_norm_overwrites_its_running_statistics_only_in_training(dump, run_cases, function):
+    x, each = tensor("float32", [4, 3, 5]), tensor("float32", [3], Min=0.5, Norm=2.0)
+    calls = {
+        f"Functional.{function}.{index}.forward": call(x, each, each, each, each, plain(trains), output=x)
+        for index, trains in enumerate([True, False])
+    }
+    records = run_cases(dump(calls).out)
+    assert statuses(records) == ["pass", "pass"]
+    assert list(map(judged, records)) == [["out", "running_mean", "running_var"], ["out"]]
+
+
+def test_an_in_place_call_keeps_its_backward_call(dump, run_cases, write):
+    x = tensor(requires_grad=True)
+    relu = {"Functional.relu.0.forward": call(x, inplace=plain(True)), "Functional.relu.0.backward": {}}
+    others = {"Tensor.__imul__.0.forward": call(x, x), "Tensor.__imul__.0.backward": {}}
+    records = run_cases(dump(relu | others).out)
+    assert statuses(records) == ["pass", "pass"]
+    assert [[name for name in judged(one) if "grad" in name] for one in records] == [
+        ["grad.input"],
+        ["grad.x0", "grad.x1"],
+    ]
+    unmasked = "input.add_((input.relu() - input).detach())"
+    [wrong] = run_cases(dump(relu, "--op", unmasked, "--golden", "input.relu()").out)
+    assert [output["name"] for output in wrong["outputs"] if not output["passed"]] == ["grad.input"]
+
+
+def test_a_backward_call_that_is_left_out_is_noted(dump):
+    done = dump({"Torch.abs.0.forward": call(tensor()), "Torch.abs.0.backward": {}})
+    assert "a backward call is left out" in done.err
+
+
+def test_a_name_that_lost_its_linalg_is_told_by_its_arguments_and_results(dump):
+    square, number = tensor("float32", [4, 4]), tensor("float32", [])
+    calls = {
+        "Torch.inv.0.forward": call(square, output=square),
+        "Torch.norm.0.forward": call(square, ord=plain(1), output=number),
+        "Torch.norm.1.forward": call(square, p=plain(1), output=number),
+        "Torch.diagonal.0.forward": call(tensor(shape=[2, 3, 3]), output=tensor(shape=[2, 3])),
+        "Torch.diagonal.1.forward": call(tensor(shape=[2, 3, 3]), output=tensor(shape=[3, 2])),
+    }
+    functions = [document["op"].partition("(")[0].removeprefix("torch.") for document in documents(dump(calls).out)]
+    assert functions == ["linalg.inv", "linalg.norm", "norm", "linalg.diagonal", "diagonal"]
+
+
+@pytest.mark.parametrize("function", ["torch.linalg.norm", "torch.norm"])
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_name_that_fits_two_functions_is_told_by_the_stack_or_refused(dump, write, function, shared):
+    key = "Torch.norm.0.forward"
+    calls = {key: call(tensor("float32", [4, 4]), plain(1), output=tensor("float32", []))}
+    assert "it may be torch.norm or torch.linalg.norm" in dump(calls).err
+    frames = [
+        "File /lib/msprobe/core/dump/api_dump/api_registry.py, line 95, in api_function, \n return api(*args)",
+        f"File /model.py, line 3, in forward, \n size = {function}(x, 1)",
+    ]
+    write("step0/stack.json", json.dumps({"0": [[key], frames]} if shared else {key: frames}))
+    assert documents(dump(calls).out)[0]["op"] == f"{function}(input, 1)"
+
+
+def test_calls_run_as_msprobe_really_records_them(dump, run_cases):
+    wide, narrow = tensor("float32", [4, 4], Norm=5.0), tensor("bfloat16", [4, 4])
+    labels = tensor("int64", [4], Min=-100, Max=3, Mean=None, Norm=None)
+    calls = {
+        "Functional.linear.0": call(wide, wide, None, output=narrow),  # under autocast
+        "Functional.softmax.0": call(tensor(), plain(-1), dtype=plain("None", "torch.dtype")),
+        "Functional.dropout.0": call(tensor(), plain(0.1), plain(False), plain(False)),
+        "Functional.cross_entropy.0": call(wide, labels, output=tensor("float32", [])),
+        "Tensor.sqrt.0": call(tensor(Min=0.0, type="torch.distributed.tensor.DTensor")),
+        "Tensor.__ifloordiv__.0": call(tensor(), plain(2)),
+    }
+    done = dump({f"{key}.forward": value for key, value in calls.items()})
+    assert done.code == 0, done.err
+    assert documents(done.out)[0]["dtype"] == "bf16"
+    assert statuses(run_cases(done.out)) == ["pass"] * len(calls)
+
+
+@pytest.mark.parametrize(
+    ("key", "record", "cause"),
+    [
+        ("Functional.dropout", call(tensor(), plain(0.1), plain(True)), "it draws random numbers"),
+        ("Torch.abs", {"output": [tensor()]}, "its inputs were not dumped"),
+        ("Torch.mm", call(tensor(), tensor()), "the call cannot be made again"),
+    ],
+)
+def test_a_call_that_could_not_run_is_refused(dump, key, record, cause):
+    done = dump({f"{key}.0.forward": record})
+    assert (done.code, cause in done.err) == (2, True)

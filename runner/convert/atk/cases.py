@@ -17,11 +17,15 @@ from runner.convert.operator_sources import TENSOR_TYPES, aclnn_parameters
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.source import Entry, Source
 from runner.convert.tensors import result_dtype, tensors_in
+from runner.convert.torch_signatures import signatures_of
+from runner.convert.trial import add_mutated, add_unstated, is_torch, tried
+from runner.expr.allowlist import Place
 from runner.native.header import Parameter
 
 # The comparisons whose names say all there is to know of them.
 _STANDARDS = {"md5": "bitwise", "equal": "exact"}
 _RATIOS = {"max_re_ratio": "mare", "avg_re_ratio": "mere", "root_mean_squared_ratio": "rmse"}
+_GRADIENT = re.compile("Backward|Grad|_backward")
 _NOT_CONVERTED = ("outputs", "method_inputs", "tensor_input")
 
 
@@ -54,21 +58,75 @@ def _fill(path: Path, case: Any, draft: Draft, choices: Choices) -> None:
             return _aclnn_call(draft, call, path, api if function == ACLNN else function.partition(".")[2])
         if function == reference:
             return call.as_listed(function, golden)
-        return call.by_position(function, choices.signatures(function), golden)
+        if not is_torch(function):
+            return call.by_position(function, choices.signatures(function), golden)
+        text, left_out, problem = _torch_call(draft, call, function, golden, is_aclnn(draft.case.get("op", "")))
+        if problem and not case.get("expected_error_msg"):
+            flag, kind = ("--golden", Kind.NO_GOLDEN) if golden else ("--op", Kind.NO_OP)
+            raise lacking(draft, kind, f"{function} cannot take this row: {problem}", f"write out a call with {flag}")
+        if left_out:
+            draft.note(f"{function} goes without the arguments that it has no parameter for: {', '.join(left_out)}")
+        return text
 
     if reference is not None and not is_function(reference):
         raise Unconvertible(f"`name` must be a dotted name such as torch.add, not '{name[:80]}'")
-    draft.case["op"] = op = given_call(draft, choices.op or reference or ACLNN, name, called)
+    default = reference or ACLNN
+    is_open = choices.golden in (None, "{name}", name) and not (choices.op or reference)
+    if is_open and _only_torch_can_be_called(draft, call, choices, path, api, name):
+        default, draft.operator = name, f"{api}-via-torch"
+        draft.note(f"an executor builds the aclnn operator's arguments, so the case tests the call of {name} instead")
+    draft.case["op"] = op = given_call(draft, choices.op or default, name, called)
     function = op.partition("(")[0]
     if choices.golden:
         draft.case["golden"] = given_call(draft, choices.golden, name, functools.partial(called, golden=True))
-    elif reference and not reference.endswith("_") and (function != reference or call.casts):
-        draft.case["golden"] = called(reference, golden=True)
-    if mutated := call.input_names(0) if arguments and writes_in_place(function) else call.mutated:
-        draft.case["mutates"] = mutated
-    cause = f"its golden is the Python executor '{executor}', which may do other than call {name or 'one function'}"
-    require_golden(draft, choices, cause)
-    _add_options(case, draft, call)
+    elif default != ACLNN and not name.endswith("_") and (function != name or call.casts):
+        draft.case["golden"] = called(name, golden=True)
+    add_mutated(draft, call.input_names(0) if arguments and writes_in_place(function) else call.mutated)
+    add_unstated(draft)
+    is_gradient = bool(_GRADIENT.search(api) and not _GRADIENT.search(name))  # of the function that it is named after
+    if "golden" not in draft.case and is_aclnn(function):
+        cause = f"its golden is the Python executor '{executor}', which may do other than call {name or 'one function'}"
+        require_golden(draft, choices, cause, _advice(draft, call, name, is_gradient))
+    else:
+        require_golden(draft, choices, "")
+    _add_options(case, draft, call, bool(case.get("backward")) or (is_gradient and function == name != reference))
+    draft.drop_unused_attributes()
+
+
+def _advice(draft: Draft, call: OrderedCall, name: str, is_gradient: bool) -> str:
+    """The flag that converts a row with an executor. `{name}` is advised only where torch accepts that call."""
+    if is_torch(name) and is_function(name):
+        if not (is_gradient or _torch_call(draft, call, name, True, True)[2]):
+            return "give --golden '{name}' if it does not"
+        if not _torch_call(draft, call, name, False, False)[2]:
+            return "test that function itself with --op '{name}', give --golden"
+    return "give --golden"
+
+
+def _torch_call(
+    draft: Draft, call: OrderedCall, function: str, golden: bool, needs_all: bool
+) -> tuple[str, list[str], str]:
+    """The first way to pass the arguments that torch accepts, and those that it leaves out; else also the problem."""
+    signatures = signatures_of(function)
+    by_name, left_out = call.by_name(function, signatures, golden)
+    ways = [(by_name, left_out), (call.by_position(function, signatures, golden), [])]
+    for text, missing in sorted(ways, key=lambda way: len(way[1]))[: 1 if needs_all and left_out else 2]:
+        if not (problem := tried(draft, text, Place.GOLDEN if golden else Place.OP).problem):
+            return text, missing, ""
+    return text, [], problem
+
+
+def _only_torch_can_be_called(
+    draft: Draft, call: OrderedCall, choices: Choices, path: Path, api: str, name: str
+) -> bool:
+    """Whether the row mixes the function's arguments with the operator's, which an executor sorts and fills in."""
+    if not (is_torch(name) and is_function(name) and is_name(api)):
+        return False
+    declared = aclnn_parameters(path, api)
+    if _placed(call, declared) if declared else choices.is_defined(f"{ACLNN}.{api}"):
+        return False
+    _, left_out, problem = _torch_call(draft, call, name, False, False)
+    return not problem and bool(declared or left_out)
 
 
 def _aclnn_call(draft: Draft, call: OrderedCall, path: Path, api: str) -> str:
@@ -81,19 +139,31 @@ def _aclnn_call(draft: Draft, call: OrderedCall, path: Path, api: str) -> str:
     return call_text(f"{ACLNN}.{api}", call.codes if api.startswith("Inplace") else [*call.codes, Code("out")], {})
 
 
-def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[Parameter]) -> list[Any]:
-    """The last tensors of the header are the outputs. The arguments fill the rest, by name if they have its names."""
+def _placed(call: OrderedCall, declared: list[Parameter]) -> list[str] | None:
+    """The parameter of each argument and then of each output, if the row fits the header.
+
+    The last tensors of the header are the outputs. The arguments fill the rest, by name if they have its names.
+    """
     count = len(declared) - len(call.codes)
     outputs = [one.name for one in declared if one.type in TENSOR_TYPES][-count:] if count > 0 else []
     inputs = {one.name: one.type for one in declared if one.name not in outputs}
     names = call.names if sorted(call.names) == sorted(inputs) else list(inputs)
-    if len(names) != len(call.codes) or not all(map(_fits, call.arguments, map(inputs.get, names))):
+    fits = len(names) == len(call.codes) and all(map(_fits, call.arguments, map(inputs.get, names)))
+    return [*names, *outputs] if fits else None
+
+
+def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[Parameter]) -> list[Any]:
+    names, count = _placed(call, declared), len(declared) - len(call.codes)
+    if names is None:
         cause = f"aclnn{api} takes {', '.join(one.name for one in declared)}"
         raise lacking(draft, Kind.NO_OP, cause, "write out its call with --op")
     buffers = ["out"] if count == 1 else [f"out{index}" for index in range(count)]
     if count > 1:
         draft.case["outputs"] = buffers
-    codes = dict(zip([*names, *outputs], [*call.codes, *map(Code, buffers)], strict=True))
+        draft.note(
+            "the outputs' dtypes are not stated; give each float output that lacks `dtype` its own under `outputs`"
+        )
+    codes = dict(zip(names, [*call.codes, *map(Code, buffers)], strict=True))
     return [codes[one.name] for one in declared]
 
 
@@ -125,12 +195,12 @@ def _arguments(inputs: list[Any], chance: random.Random, draft: Draft) -> list[A
     return arguments
 
 
-def _add_options(case: Mapping[str, Any], draft: Draft, call: OrderedCall) -> None:
+def _add_options(case: Mapping[str, Any], draft: Draft, call: OrderedCall, backward: bool) -> None:
     draft.description = str(case.get("note") or case.get("case_name") or "")
     _add_standard(field_of(case, "standard", dict, {}).get("acc") or "default", draft)
-    if case.get("backward") and (is_aclnn(draft.case["op"]) or "mutates" in draft.case):
-        draft.note("`backward` is not converted for this op: only the forward results are judged")
-    elif case.get("backward") and call.differentiated:
+    if backward and (is_aclnn(draft.case["op"]) or not call.differentiated):
+        draft.note("the backward pass is not converted for this op: only the forward results are judged")
+    elif backward:
         draft.case["grad"] = call.differentiated
     if message := field_of(case, "expected_error_msg", str, ""):
         draft.case["raises"] = re.escape(message).replace("\0", r"\x00")

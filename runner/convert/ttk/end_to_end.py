@@ -9,6 +9,7 @@ from runner.convert.choices import Choices, given_call, is_function, require_gol
 from runner.convert.draft import Draft
 from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.tensors import result_dtype, tensors_in
+from runner.convert.trial import add_unstated
 from runner.convert.ttk.row import SHARED_LITERALS, TableRow
 from runner.convert.ttk.tensors import VIEWS, entries_of, read_tensors, with_values
 from runner.dtypes import DType
@@ -66,6 +67,8 @@ class _Conversion:
         if self.choices.op:
             case["op"] = given_call(draft, self.choices.op, self.api, lambda _: case["op"])
         self._add_golden(binding)
+        if not self.returns_written:
+            add_unstated(draft)
         if standards := self.row.standards(self.choices, [dtype]):
             outputs = {f"out{index}": {"standard": choice} for index, choice in enumerate(standards)}
             case["outputs"] = outputs | dict(zip(self._names(self.outs), outputs.values(), strict=False))

@@ -1,0 +1,85 @@
+"""One of torch's calls, made on tensors that have shapes and dtypes but no values. That is quick at any size."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.convert.call import widened
+from runner.convert.tensors import Tensor
+from runner.dtypes import find_dtype
+from runner.errors import describe
+from runner.expr.allowlist import Place, Refused
+from runner.expr.parse import parse
+from runner.expr.types import Scope
+from runner.recorder.case import leaves, tensors_in
+from runner.recorder.operators import operator_of
+from runner.tensors.host_tensor import each, items_of
+from runner.tensors.torch_bridge import torch, torch_dtype
+from runner.tensors.torch_functions import Library
+from runner.tensors.torch_private import DispatchMode
+
+_NEEDS_VALUES = re.compile(r"(?i)\bmeta\b|data.dependent|without output_size")
+_PRODUCT = re.compile(r"(mm|mv|dot|convolution)$")
+
+
+@dataclass
+class MetaCall:
+    """What the call showed. With neither a problem nor results, it needs values to go on."""
+
+    problem: str = ""  # why it cannot be made
+    results: list[Tensor | None] = field(default_factory=list)  # None for one that is no tensor
+    written: list[str] = field(default_factory=list)  # the inputs that it writes into
+    returned: str = ""  # the input that it gives back, if it does nothing else
+    is_random: bool = False
+    steps: list[str] = field(default_factory=list)  # the operators that it comes to, with their arguments
+
+
+def call_on_meta(text: str, inputs: Mapping[str, Any], place: Place) -> MetaCall:
+    """`inputs` has a Tensor or a list of them for each name."""
+    found = MetaCall()
+    try:
+        expression = parse(text, Scope(place, frozenset(inputs)))
+        scope = {name: each(one, lambda tensor: _empty(tensor, place)) for name, one in inputs.items()}
+        with warnings.catch_warnings(action="ignore"), _Watch(found, scope):
+            results = leaves(Library("meta").evaluate(expression, scope))
+        found.results = [Tensor(tuple(one.shape), dtype) if (dtype := _dtype(one)) else None for one in results]
+        if len(results) == 1 and not found.steps:
+            found.returned = next((name for name, one in scope.items() if one is results[0]), "")
+    except Refused as error:
+        found.problem = str(error)
+    except Exception as error:  # torch refuses arguments with errors of every class
+        if not (isinstance(error, NotImplementedError) or _NEEDS_VALUES.search(str(error))):
+            found.problem = describe(error, 200)
+    return found
+
+
+def _empty(tensor: Tensor, place: Place) -> torch.Tensor:
+    dtype = widened(tensor.dtype) if place is Place.GOLDEN else tensor.dtype
+    return torch.empty(tensor.shape, dtype=torch_dtype(dtype), device="meta")
+
+
+def _dtype(result: Any) -> Any:
+    return find_dtype(result.dtype) if torch.is_tensor(result) else None
+
+
+class _Watch(DispatchMode):
+    def __init__(self, found: MetaCall, scope: Mapping[str, Any]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.found = found
+        self.names = {one.untyped_storage(): name for name, value in scope.items() for one in items_of(value)}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        operator, found = operator_of(func), self.found
+        given = operator.bind(args, kwargs or {})
+        for tensor in tensors_in([given.get(name) for name in sorted(operator.overwritten(given))]):
+            if (name := self.names.get(tensor.untyped_storage())) and name not in found.written:
+                found.written.append(name)
+        found.is_random |= operator.is_random(given)
+        plain = {one.name: operator.value_of(one.name, given) for one in operator.parameters}
+        found.steps.append(f"{operator.name}{[value for value in leaves([*plain.values()]) if not _dtype(value)]}")
+        if _PRODUCT.search(operator.name) and len({one.dtype for one in tensors_in(args)}) > 1:
+            raise TypeError("the dtypes of a product's operands differ")  # which only real kernels check
+        on_meta = {"device": torch.device("meta")} if (kwargs or {}).get("device") else {}  # whatever a row asks for
+        return func(*args, **(kwargs or {}) | on_meta)

@@ -1,0 +1,58 @@
+"""What no source says of a call, learnt by trying it. Only torch's own functions are tried, and never a user's code."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from runner.convert.cells import as_code
+from runner.convert.draft import SLOT, Draft
+from runner.convert.tensors import tensors_in
+from runner.convert.torch_signatures import signatures_of
+from runner.dtypes import DType
+from runner.expr.allowlist import Place
+
+if TYPE_CHECKING:
+    from runner.convert.meta_call import MetaCall
+
+
+def is_torch(function: str) -> bool:
+    is_custom = function.startswith("torch.ops.") and not function.startswith("torch.ops.aten.")
+    return function.startswith("torch.") and not is_custom
+
+
+def tried(draft: Draft, call: str, place: Place = Place.OP) -> "MetaCall":
+    from runner.convert.meta_call import call_on_meta  # other tables are imported sooner without torch
+
+    if (call, place) not in draft.trials:
+        text = SLOT.sub(lambda slot: as_code(draft.values[slot[1]]), call)
+        draft.trials[call, place] = call_on_meta(text, draft.tensors, place)
+    found: MetaCall = draft.trials[call, place]
+    return found
+
+
+def add_mutated(draft: Draft, names: list[str]) -> None:
+    if names and not isinstance(stated := draft.case.get("mutates", []), dict):
+        draft.case["mutates"] = list(dict.fromkeys([*stated, *names]))
+
+
+def add_unstated(draft: Draft) -> None:
+    """For a source that says neither all that its op overwrites, nor the dtype of each result."""
+    op, dtype = draft.case["op"], draft.values.get("dtype")
+    may_be_wider = not op.startswith("aclnn.")  # whose caller makes its outputs
+    if is_torch(op) and "let" not in draft.case:
+        signatures = signatures_of(op.partition("(")[0])
+        if len(draft.tensors) < 3 and signatures and all(one.gives_one for one in signatures):
+            return  # no side results or running statistics are likely, and torch takes seconds to load
+        trial = tried(draft, op)
+        add_mutated(draft, trial.written)
+        may_be_wider = has_wider(dtype, [one.dtype for one in tensors_in(trial.results)])
+    if may_be_wider and dtype:
+        allow_wider(draft)
+
+
+def has_wider(dtype: DType | None, results: Iterable[DType | None]) -> bool:
+    return any(dtype and one and one.inexact and one.real.bits > dtype.real.bits for one in results)
+
+
+def allow_wider(draft: Draft) -> None:
+    draft.case["or_wider"] = True
+    draft.note("the results' dtypes are not all stated, so a float result may have `dtype` or a wider one")
