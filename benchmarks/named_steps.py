@@ -20,7 +20,7 @@ from planting import MISTAKES  # noqa: E402
 
 
 def documents(folder, pattern):
-    runpy.run_path(folder / "fused.py")
+    runpy.run_path(str(folder / "fused.py"))
     for text in (folder / "cases.yaml").read_text().split("---\n"):
         operator = re.search(r"^name: (\w+)", text, re.MULTILINE)[1]
         if re.search(pattern, operator):
@@ -68,7 +68,7 @@ def rate(part, whole):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=("first", "second", "held-out"))
+    parser.add_argument("set", choices=("first", "second", "third"))
     parser.add_argument("--standard", default="derived")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-j", "--jobs", type=int, default=1)

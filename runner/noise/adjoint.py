@@ -58,7 +58,8 @@ def _joined(values: Mapping[int, Tensor], slots: Sequence[int]) -> Tensor:
 class Linearised:
     """A record, run once with autograd. Raises Unrecordable if autograd cannot follow it."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, with_moves: bool = False) -> None:
+        self._kinds = ("rounds", "adds", "terms", *["move"] * with_moves)  # of the steps that become sites
         self.record, self._sites, self._copies = record, dict[Any, Site](), record.has_writes
         self.arguments: dict[int, list[Any]] = {}  # of each step that computes
         saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
@@ -71,9 +72,8 @@ class Linearised:
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
         step = self.record.steps[index]
         if step.kind not in ("view", "write"):  # copied, if a later step may write into them
-            kept = [one.detach() if torch.is_tensor(one) else one for one in args]
-            self.arguments[index] = [one.clone() if self._copies and torch.is_tensor(one) else one for one in kept]
-        if step.kind in ("rounds", "adds", "terms") and value.dtype is torch.float64 and value.numel():
+            self.arguments[index] = self._kept(args)
+        if step.kind in self._kinds and value.dtype is torch.float64 and value.numel():
             if not value.requires_grad:  # through a copy, since a later step may write into it
                 zero = value.new_zeros(()).requires_grad_()
                 value = value.requires_grad_() if step.kind == "terms" or not self._copies else value.add_(zero)
@@ -81,6 +81,11 @@ class Linearised:
             site.indices.append(index)
             site.turns.append(value.detach().clone() if self._copies else value.detach())
             site.edges.append(torch.autograd.graph.get_gradient_edge(value))
+
+    def _kept(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value.detach().clone() if self._copies else value.detach()
+        return [self._kept(item) for item in value] if isinstance(value, list) else value
 
     def flat(self, slots: Sequence[int]) -> Tensor:
         """Some results, one after another."""

@@ -9,6 +9,8 @@ from runner.noise.search import Fit, Search, are_alike
 
 _TRIES, _REFINED = 24, 6
 _EXPLAINS = 0.9  # of the error beyond the noise, for a step to be blamed
+_LEAST, _FEW = 4, 8  # elements; a mistake can be fitted to so few by chance, unless it fits very closely
+_FEW_CLEAR = 50  # deviations, of which it must leave only rounding
 _USUAL, _CLEAR = 1.5, 6  # deviations: of an error that is only noise, and of one that is worth blaming a step for
 
 
@@ -16,21 +18,34 @@ def blame(budget: Budget) -> Blame | None:
     """The mistake that explains the error, if one does so clearly."""
     if (site := budget.ruinous) and (label := site.step.label) and budget.harm() > 2:
         return Blame(label.step, f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much")
-    search = Search(budget)
+    if budget.count < _LEAST:
+        return None
+    search, backward = Search(budget), budget.results[0].name.startswith("grad.")  # whose forward pass was right
     fits = [search.refitted(fit) for fit in search.fits(_TRIES)]
-    if budget.results[0].name.startswith("grad."):  # whose forward pass was right
+    if backward:
         fits = [fit for fit in fits if fit.mistake.label and fit.mistake.label.is_gradient] or fits
     fits += [search.whole] if len(budget.results) == 1 else []
     for fit in sorted(fits, key=lambda fit: -fit.gain)[:_REFINED]:
-        fits += search.nearby(fit)
-    total = float(budget.error.square().sum())
-    if not fits or budget.count < 8:
+        fits += search.nearby(fit) if fit.gain > float(budget.error.square().sum()) / 2 else []
+    found = _clearest(budget, fits)
+    if found and found[0].is_whole and not _is_partial(found[1]):
+        return found[0]
+    found = _clearest(budget, fits + search.mutated(backward))
+    return found and found[0]
+
+
+def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
+    """With its fit. None if no mistake explains the error, or if two steps explain it in different ways."""
+    if not fits:
         return None
-    left = max(total - max(fit.gain for fit in fits), 1e-9 * total) / budget.count
+    total = float(budget.error.square().sum())
+    left = max(total - max(fit.gain for fit in fits), 1e-12 * total) / budget.count
     ranked = sorted(fits, key=lambda fit: 3 * left * fit.mistake.freedom - fit.gain)
-    best = ranked[0]
+    best, is_whole = ranked[0], left <= _USUAL**2
     beyond_noise = total - min(_USUAL**2 * budget.count, total)
     if best.gain < _EXPLAINS * beyond_noise or best.gain <= _CLEAR**2 * left:
+        return None
+    if budget.count < _FEW and not (is_whole and best.gain > _FEW_CLEAR**2 and best.mistake.freedom == 1):
         return None
     as_good = [fit for fit in ranked if fit.gain >= best.gain - 9 * left]
     alike = [fit for fit in as_good if are_alike(fit, best)]
@@ -41,15 +56,24 @@ def blame(budget: Budget) -> Blame | None:
         return None
     others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
     also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
-    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also, left <= _USUAL**2)
+    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also, is_whole), chosen
+
+
+def _is_partial(fit: Fit) -> bool:
+    """Whether it scales some slices, as reading them from the wrong place may seem to do."""
+    return fit.mistake.family in ("tail", "index") and abs(fit.size + 1) > 0.1
 
 
 def _plainness(fit: Fit) -> tuple[Any, ...]:
-    """Of mistakes that look the same: one that is all or nothing, then one in a step's own value, then the latest."""
+    """Ranks mistakes that look the same: one that is all or nothing comes first, then one in a step's own value.
+
+    A factor is then put down to the latest step, and a wrong slice or operand to the earliest, where it came in.
+    """
     mistake = fit.mistake
     is_whole = not mistake.has_size or (mistake.family in ("tail", "index", "term") and abs(fit.size + 1) < 0.1)
     is_inner = mistake.family == "term" or bool(mistake.label and mistake.label.is_inner)
-    return is_whole, -mistake.freedom, not is_inner, mistake.position
+    order = -mistake.position if mistake.family == "mutation" or _is_partial(fit) else mistake.position
+    return is_whole, mistake.family != "mutation", -mistake.freedom, not is_inner, order
 
 
 def _name(label: Label) -> str:

@@ -1,5 +1,6 @@
 """A golden as a list of plain steps that nothing changes, and that can be run again with one step made otherwise."""
 
+import functools
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -73,7 +74,7 @@ class Step:
         """Whether it is one of a library's, such as exp, which has steps and an error of its own."""
         return self.kind == "rounds" and self.name not in _CORRECTLY_ROUNDED
 
-    @property
+    @functools.cached_property
     def operands(self) -> list[int]:
         lists = (one if type(one) in (list, tuple) else [one] for one in (*self.args, *self.kwargs.values()))
         return [item.number for items in lists for item in items if type(item) is Slot]
@@ -119,7 +120,7 @@ class Record:
                 after(index, args, values[step.results[0]])
         return values
 
-    @property
+    @functools.cached_property
     def has_writes(self) -> bool:
         return any(step.kind == "write" for step in self.steps)
 

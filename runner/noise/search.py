@@ -3,6 +3,7 @@
 Rounding leans no way, and a mistake does. So an error far smaller than any one element's noise can still show.
 """
 
+import contextlib
 import functools
 import math
 from collections import Counter
@@ -13,12 +14,14 @@ from runner.measure.evidence import MANY, Direction
 from runner.noise.arithmetic import Tensor
 from runner.noise.budget import UNSEEN, Budget
 from runner.noise.mistakes import Mistake, factor_of_the_result, mask_mistakes, mistakes_at
-from runner.noise.record import Label
+from runner.noise.mutations import REFUSALS, mutations
+from runner.noise.record import Label, Unrecordable
 from runner.tensors.torch_bridge import torch
 
 _PROMISING = 3.5  # deviations; a mistake that the quick guess puts below this is not looked at
 _BY_CHANCE = 4.5  # deviations, which the best of the mistakes may reach in a sound result; no closer look is needed
 _TRIES = 6
+_MOST_MOVES = 4  # elements, by which the start of a tail may be moved
 _SAME_DIRECTION = 0.995  # the cosine beyond which two mistakes cannot be told apart
 _LINEAR = 1e-6  # a relative change whose effect is in proportion
 
@@ -115,13 +118,23 @@ class Search:
         better: list[Fit] = []
         for way in (-1, 1):
             best = fit
-            while best.mistake.longer and (other := best.mistake.longer(way)):
+            for _ in range(_MOST_MOVES):
+                if not (other := best.mistake.longer and best.mistake.longer(way)):
+                    break
                 tried = self.refitted(self._made(other))
                 if tried.gain <= best.gain:
                     break
                 best = tried
             better += [] if best is fit else [best]
         return better
+
+    def mutated(self, backward: bool) -> list[Fit]:
+        """The likeliest mutations of the golden, each with how much of the error it explains."""
+        fits = []
+        for mistake in mutations(self.budget, backward):
+            with contextlib.suppress(Unrecordable, *REFUSALS):  # a later step may refuse it
+                fits.append(self.refitted(self._made(mistake)))
+        return fits
 
     def _made(self, mistake: Mistake) -> Fit:
         step = _LINEAR if mistake.has_size else 1

@@ -1,0 +1,219 @@
+"""Mistakes that are made whole or not at all: a step reads an operand wrongly, or calls another function.
+
+These only serve to name the step behind a failure. There are hundreds, so each gets a quick guess from one backward
+pass, and only the likeliest are run through the rest of the golden.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from runner.noise.adjoint import Linearised, Site, stacked
+from runner.noise.arithmetic import Tensor
+from runner.noise.budget import Budget
+from runner.noise.mistakes import Mistake, throughout
+from runner.noise.record import Change, Slot, Step
+from runner.tensors.torch_bridge import tensors_in, torch
+
+REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # what torch raises when a mutation makes no sense
+_MOST_TRIES, _WORK = 60, 1 << 25  # The work counts the elements that the tries compute together.
+_NEIGHBOURS = 4  # the nearest values of the same shape, which a step may take for its operand
+
+_F = torch.nn.functional
+_OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
+    **{name: getattr(torch, name) for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "reciprocal", "square")},
+    **{name: getattr(torch, name) for name in ("abs", "sigmoid", "tanh", "sin", "cos", "floor", "round", "trunc")},
+    **{name: getattr(_F, name) for name in ("relu", "gelu", "silu", "elu", "softplus", "hardsigmoid", "hardswish")},
+    "gelu's tanh form": functools.partial(_F.gelu, approximate="tanh"),
+}
+_OF_TWO = {name: getattr(torch, name) for name in ("add", "sub", "mul", "div", "maximum", "minimum")}
+
+
+class Mutation(NamedTuple):
+    """Another way to make a step. Its `text` follows the step's name in a sentence."""
+
+    text: str
+    change: Change
+
+
+def mutations(budget: Budget, backward: bool) -> list[Mistake]:
+    """The likeliest mutations of the golden's steps, or with `backward` of the steps of its gradients."""
+    linear = Linearised(budget.linear.record, with_moves=True)
+    weights = [budget.error, *(signs for signs, _ in budget.probes)]
+    adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
+    elements = sum(site.values.numel() for site in linear.sites)
+    if elements > _WORK // _MOST_TRIES * 8:
+        return []
+    found: list[Mistake] = []
+    for site in adjoints[0]:
+        step = site.step
+        if step.label and step.label.is_gradient == backward and step.kind != "terms" and step.name != "input":
+            found += _guesses(linear, site, torch.stack([of_weight[site] for of_weight in adjoints]))
+    return sorted(found, key=lambda mistake: -mistake.promise)[: min(_MOST_TRIES, _WORK // max(elements, 1))]
+
+
+def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mistake]:
+    """The mutations of one site that move the result towards the error. The first of `adjoints` is the error's."""
+    rows, spread = adjoints.flatten(1), adjoints[1:].flatten(1).square().mean(0)
+    for text, change in _mutations_at(linear, site, adjoints[0]):
+        moved = _moved(linear, site, change)
+        if moved is None:
+            continue
+        along, *by_chance = (rows @ moved.flatten()).tolist()
+        variance = (float(spread @ moved.flatten().square()) + sum(x * x for x in by_chance) / len(by_chance)) / 2
+        if along > 0 and 0 < variance < torch.inf:
+            changes, words = functools.partial(throughout, site.indices, change), functools.partial(_said, text)
+            yield Mistake(site.step.label, "mutation", along / variance**0.5, changes, words, site.indices[-1], False)
+
+
+def _said(text: str, size: float, name: str) -> str:
+    return f"{name} {text}"
+
+
+def _moved(linear: Linearised, site: Site, change: Change) -> Tensor | None:
+    """How far a change moves a site's own values, or None if the step cannot be made in that way."""
+    with contextlib.suppress(*REFUSALS):
+        turns = [change(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
+        values = stacked([next(tensors_in(turn)) for turn in turns])
+        if values.shape == site.values.shape and values.dtype is torch.float64:
+            return (values.nan_to_num(0, 0, 0) - site.values).nan_to_num_(0, 0, 0)
+    return None
+
+
+def _mutations_at(linear: Linearised, site: Site, pull: Tensor) -> Iterator[Mutation]:
+    step, args = site.step, linear.arguments[site.indices[0]]
+    if any(type(value) is Slot for value in step.kwargs.values()):
+        return
+    yield from _other_functions(step, args)
+    yield from _other_options(step, args)
+    places = list(_places_of_tensors(args))
+    for place in places:
+        number = places.index(place)
+        which = "its operand" if len(places) == 1 else f"its {('first', 'second', 'last')[min(number, 2)]} operand"
+        operand = _at(args, place)
+        for text, reading in (*_other_readings(operand), *_other_values(linear, site, place)):
+            yield Mutation(text.format(which), functools.partial(_reading, place, reading))
+        for axis in _axes(operand):
+            yield from _stale_slices(linear, site, pull, place, axis, which)
+
+
+def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
+    name = step.name.strip("_")
+    if args and torch.is_tensor(args[0]):
+        yield Mutation(f"leaves out its {name}", lambda step, args: args[0].clone())
+    if len(step.operands) == 1 and step.name not in _OF_TWO and step.kind != "adds":
+        for other, function in _OF_ONE.items():
+            yield Mutation(f"uses {other} in place of {name}", functools.partial(_calling, function, 1))
+    if step.name in _OF_TWO:
+        for other, function in _OF_TWO.items():
+            yield Mutation(f"uses {other} in place of {name}", functools.partial(_calling, function, 2))
+    if len(step.operands) == 2 and step.name not in ("add", "mul"):
+        yield Mutation("has its operands exchanged", lambda step, args: step.function(*args[::-1], **step.kwargs))
+
+
+def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
+    """A flag is turned, a whole number or an axis is off by one, or a bound is left out."""
+    for place, value in enumerate(args):
+        others: list[Any] = []
+        if type(value) is bool:
+            others = [not value]
+        elif type(value) is int:
+            others = [value - 1, value + 1]
+        elif type(value) is list and value and all(type(item) is int for item in value):
+            others = [[item + shift for item in value] for shift in (-1, 1)]
+        elif type(value) is float:
+            others = [None, 0.0]
+        for other in others:
+            text = f"gives {step.name.strip('_')} {'nothing' if other is None else other} in place of {value}"
+            yield Mutation(text, functools.partial(_reading, (place,), functools.partial(_instead, other)))
+
+
+def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
+    if operand.dtype is not torch.bool:
+        yield "reads {} too large by 1", lambda t: t + 1
+        yield "reads {} too small by 1", lambda t: t - 1
+    if operand.dim() > 1:
+        yield "reads {} transposed", lambda t: t.mT.reshape(t.shape)
+        yield "reads {} transposed", lambda t: t.reshape(t.mT.shape).mT
+    for axis in _axes(operand):
+        along = f"along an axis of {operand.shape[axis]}"
+        yield f"reads {{}} one place too early {along}", functools.partial(torch.roll, shifts=1, dims=axis)
+        yield f"reads {{}} one place too late {along}", functools.partial(torch.roll, shifts=-1, dims=axis)
+        yield f"reads {{}} backwards {along}", functools.partial(torch.flip, dims=[axis])
+        yield f"reads only the first element of {{}} {along}", functools.partial(_first, axis)
+        if operand.is_floating_point():
+            yield f"reads the mean of {{}} {along}", functools.partial(_mean, axis)
+
+
+def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    """The values of the operand's shape that were at hand, the nearest first."""
+    slot, first = _at(site.step.args, place).number, site.indices[0]
+    operand, steps = linear.values[slot], linear.record.steps[:first]
+    slots = [*linear.record.given, *(step.results[0] for step in steps if step.results and step.kind != "terms")]
+    alike = [other for other in slots if linear.values[other].shape == operand.shape and other != slot]
+    for other in sorted(alike, key=lambda other: abs(other - slot))[:_NEIGHBOURS] if len(site.indices) == 1 else ():
+        if (value := linear.values[other]).dtype is operand.dtype:
+            yield "reads another value in place of {}", functools.partial(_instead, value)
+
+
+def _stale_slices(
+    linear: Linearised, site: Site, pull: Tensor, place: tuple[int, ...], axis: int, which: str
+) -> Iterator[Mutation]:
+    """One slice of an operand repeats the slice before it. That is the last, or the one that the error points to."""
+    length = _at(linear.arguments[site.indices[0]], place).shape[axis]
+    moved = _moved(linear, site, functools.partial(_reading, place, lambda t: t.roll(1, axis)))
+    indices = {length - 1}
+    for own in (own for own in range(1, pull.dim()) if moved is not None and pull.shape[own] == length):
+        indices.add(int((pull * moved).movedim(own, 0).reshape(length, -1).sum(1).argmax()))
+    for index in sorted(indices):
+        text = f"reads element {(index - 1) % length} of {which} in place of element {index}, along an axis of {length}"
+        yield Mutation(text, functools.partial(_reading, place, functools.partial(_stale, axis, index)))
+
+
+def _axes(t: Tensor) -> list[int]:
+    return [axis for axis in range(t.dim()) if t.shape[axis] > 1 and t.stride(axis)]
+
+
+def _places_of_tensors(args: Sequence[Any]) -> Iterator[tuple[int, ...]]:
+    for place, value in enumerate(args):
+        if torch.is_tensor(value):
+            yield (place,)
+        elif type(value) is list:
+            yield from ((place, inner) for inner, item in enumerate(value[:4]) if torch.is_tensor(item))
+
+
+def _at(args: Any, place: tuple[int, ...]) -> Any:
+    return functools.reduce(lambda items, index: items[index], place, args)
+
+
+def _with(args: Any, place: tuple[int, ...], reading: Callable[[Any], Any]) -> Any:
+    if not place:
+        return reading(args)
+    return [_with(item, place[1:], reading) if index == place[0] else item for index, item in enumerate(args)]
+
+
+def _reading(place: tuple[int, ...], reading: Callable[[Any], Any], step: Step, args: list[Any]) -> Any:
+    return step.function(*_with(args, place, reading), **step.kwargs)
+
+
+def _calling(function: Callable[..., Tensor], count: int, step: Step, args: list[Any]) -> Tensor:
+    return function(*map(torch.as_tensor, args[:count]))
+
+
+def _instead(other: Any, value: Any) -> Any:
+    return other
+
+
+def _first(axis: int, t: Tensor) -> Tensor:
+    return t.narrow(axis, 0, 1).expand(t.shape).contiguous()
+
+
+def _mean(axis: int, t: Tensor) -> Tensor:
+    return t.mean(axis, True).expand(t.shape).contiguous()
+
+
+def _stale(axis: int, index: int, t: Tensor) -> Tensor:
+    changed = t.clone(memory_format=torch.contiguous_format)
+    changed.select(axis, index).copy_(t.select(axis, index - 1))
+    return changed
