@@ -17,8 +17,10 @@ from runner.noise.record import Change, Slot, Step
 from runner.tensors.torch_bridge import tensors_in, torch
 
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # what torch raises when a mutation makes no sense
-_MOST_TRIES, _WORK = 60, 1 << 25  # The work counts the elements that the tries compute together.
-_NEIGHBOURS = 4  # the nearest values of the same shape, which a step may take for its operand
+_MOST_TRIES, _WORK = 120, 1 << 25  # The work counts the elements that the tries compute together.
+_FEWEST_TRIES = 8
+_BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # elements, by which kernels divide their work
+_NEIGHBOURS = 8  # the nearest values of the same shape, which a step may take for its operand
 
 _F = torch.nn.functional
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
@@ -31,7 +33,7 @@ _OF_TWO = {name: getattr(torch, name) for name in ("add", "sub", "mul", "div", "
 
 
 class Mutation(NamedTuple):
-    """Another way to make a step. Its `text` follows the step's name in a sentence."""
+    """Another way to make a step. Its `text` follows the step's name in a sentence, or has `{}` for it."""
 
     text: str
     change: Change
@@ -43,12 +45,12 @@ def mutations(budget: Budget, backward: bool) -> list[Mistake]:
     weights = [budget.error, *(signs for signs, _ in budget.probes)]
     adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
     elements = sum(site.values.numel() for site in linear.sites)
-    if elements > _WORK // _MOST_TRIES * 8:
+    if elements > _WORK // _FEWEST_TRIES:
         return []
     found: list[Mistake] = []
     for site in adjoints[0]:
         step = site.step
-        if step.label and step.label.is_gradient == backward and step.kind != "terms" and step.name != "input":
+        if step.label and step.label.is_gradient == backward and step.name != "input":
             found += _guesses(linear, site, torch.stack([of_weight[site] for of_weight in adjoints]))
     return sorted(found, key=lambda mistake: -mistake.promise)[: min(_MOST_TRIES, _WORK // max(elements, 1))]
 
@@ -68,7 +70,7 @@ def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mista
 
 
 def _said(text: str, size: float, name: str) -> str:
-    return f"{name} {text}"
+    return text.replace("{}", name) if "{}" in text else f"{name} {text}"
 
 
 def _moved(linear: Linearised, site: Site, change: Change) -> Tensor | None:
@@ -85,6 +87,9 @@ def _mutations_at(linear: Linearised, site: Site, pull: Tensor) -> Iterator[Muta
     step, args = site.step, linear.arguments[site.indices[0]]
     if any(type(value) is Slot for value in step.kwargs.values()):
         return
+    if step.kind == "terms":
+        yield from _lost_tails(step, args[0])
+        return
     yield from _other_functions(step, args)
     yield from _other_options(step, args)
     places = list(_places_of_tensors(args))
@@ -98,10 +103,19 @@ def _mutations_at(linear: Linearised, site: Site, pull: Tensor) -> Iterator[Muta
             yield from _stale_slices(linear, site, pull, place, axis, which)
 
 
+def _lost_tails(step: Step, terms: Tensor) -> Iterator[Mutation]:
+    """A sum stops at the end of its last whole block."""
+    for axis in step.axes:
+        length = terms.shape[axis]
+        for count in sorted({length % block or block for block in _BLOCKS if block < length}):
+            text = f"the last {count} terms of {{}} are missing" if count > 1 else "the last term of {} is missing"
+            yield Mutation(text, functools.partial(_without_tail, axis, count))
+
+
 def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
     name = step.name.strip("_")
-    if args and torch.is_tensor(args[0]):
-        yield Mutation(f"leaves out its {name}", lambda step, args: args[0].clone())
+    for place in (place for place, value in enumerate(args[:2]) if torch.is_tensor(value)):
+        yield Mutation(f"leaves out its {name}", functools.partial(_passing_on, place))
     if len(step.operands) == 1 and step.name not in _OF_TWO and step.kind != "adds":
         for other, function in _OF_ONE.items():
             yield Mutation(f"uses {other} in place of {name}", functools.partial(_calling, function, 1))
@@ -119,7 +133,7 @@ def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
         if type(value) is bool:
             others = [not value]
         elif type(value) is int:
-            others = [value - 1, value + 1]
+            others = [value - 1, value + 1, None]
         elif type(value) is list and value and all(type(item) is int for item in value):
             others = [[item + shift for item in value] for shift in (-1, 1)]
         elif type(value) is float:
@@ -199,6 +213,18 @@ def _reading(place: tuple[int, ...], reading: Callable[[Any], Any], step: Step, 
 
 def _calling(function: Callable[..., Tensor], count: int, step: Step, args: list[Any]) -> Tensor:
     return function(*map(torch.as_tensor, args[:count]))
+
+
+def _passing_on(place: int, step: Step, args: list[Any]) -> Tensor:
+    shape = next(tensors_in(step.function(*args, **step.kwargs))).shape
+    passed: Tensor = args[place].expand(shape)
+    return passed.clone(memory_format=torch.contiguous_format)
+
+
+def _without_tail(axis: int, count: int, step: Step, args: list[Any]) -> Tensor:
+    kept: Tensor = args[0].clone()
+    kept.narrow(axis, -count, count).zero_()
+    return kept
 
 
 def _instead(other: Any, value: Any) -> Any:
