@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from runner.version import __version__
 
 if TYPE_CHECKING:
-    from runner.api import assert_close, assert_op, capture, check_op, compare, run
+    from runner.api import assert_close, assert_op, capture, check_op, compare, run, verify
 
-__all__ = ["__version__", "assert_close", "assert_op", "capture", "check_op", "compare", "run"]
+__all__ = ["__version__", "assert_close", "assert_op", "capture", "check_op", "compare", "run", "verify"]
 
 
 def __getattr__(name: str) -> Any:

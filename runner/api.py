@@ -1,9 +1,10 @@
 """The Python interface: judge tensors, or run cases."""
 
+import contextlib
 import os
 import unittest
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,21 +24,25 @@ from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import load
 from runner.plans.expand import variants_of
 from runner.plans.plan import find_plan
-from runner.recorder.session import capture
+from runner.recorder.options import DEFAULT_CAP_MIB
+from runner.recorder.session import capture, recording, verifying
+from runner.report.verified import Verification, report
 from runner.results.types import BAD, CaseRecord, CaseWarning, key_of
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.results.warning_codes import allowed_codes
+from runner.schedule.earlier import supersede
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.schedule.rerun import rerun_flags
 from runner.schedule.run import Run, RunRequest, executing
 from runner.shapes import Shape
 from runner.spec.select import select
 from runner.spec.validators import whole
+from runner.storage import refuse_foreign
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.reinterpret import Layout, as_dtype, carries
 
-__all__ = ["Verdict", "assert_close", "assert_op", "capture", "check_op", "compare", "run"]
+__all__ = ["Verdict", "Verification", "assert_close", "assert_op", "capture", "check_op", "compare", "run", "verify"]
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -234,6 +239,40 @@ def run(
         request = RunRequest(suite, cases, options, flags, results=Path(results) if results else None)
         records = {key_of(record): record for record in Run(executor, request)}
     return [records[case.key] for case in cases]
+
+
+@contextlib.contextmanager
+def verify(
+    output: str | os.PathLike[str] | None = None,
+    *,
+    results: str | os.PathLike[str] | None = None,
+    standard: Any = None,
+    require_standard: Any = None,
+    standards: Paths = (),
+    goldens: Paths = (),
+    imports: Paths = (),
+    allow: Iterable[str] | str = (),
+    every_call: bool = False,
+    max_size: float = DEFAULT_CAP_MIB,
+) -> Iterator[Verification]:
+    """Judge the calls of the block on their real inputs, and then print the report. The arguments are as the flags.
+
+    A wrong call raises nothing: after the block, read `passed`, `failures` and `gaps`.
+    """
+    chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
+    choices = LoadOptions(standard=chosen, required=required, goldens=tuple(_texts(goldens)), allow=_codes(allow))
+    path = Path(results).absolute() if results else None
+    if path:
+        refuse_foreign("results", path)
+        supersede(path)
+    outcome, ending = Verification(), "the block raised an error"
+    with verifying(output, choices, _texts(imports), _texts(standards), (), every_call, max_size) as session:
+        try:
+            with recording(session.options):
+                yield outcome
+            ending = ""
+        finally:
+            vars(outcome).update(vars(report(session.findings(ending), path)))
 
 
 def _texts(given: Paths) -> list[str]:

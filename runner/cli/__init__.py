@@ -25,6 +25,7 @@ COMMANDS = {
     "probe": ("probe", "Measure a device's arithmetic, and write it as a chip's file"),
     "shrink": ("shrink", "Find the smallest case that still fails"),
     "report": ("report", "Merge, render and compare stored results"),
+    "verify": ("verify", "Run a model, and judge its calls on their real inputs"),
     "capture": ("capture", "Run a model, and write its distinct operator calls as cases"),
     "import": ("import_", "Convert the cases of ATK, TTK, cann-bench or msprobe to YAML"),
 }

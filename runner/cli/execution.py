@@ -161,7 +161,8 @@ def follow(
             from runner.report.html import write_html
 
             write_html(args.html, run.header, Results(request.results))
-        code = conclude(run.header, exit_code(counts)) if conclude else exit_code(counts)
+        code = 1 if terminal.summary.no_golden else exit_code(counts)
+        code = conclude(run.header, code) if conclude else code
     return code
 
 

@@ -9,6 +9,7 @@ from runner.devices.base import Device
 from runner.engine.execute import Call
 from runner.engine.native import NativeCalls
 from runner.engine.operator import Compile, TorchOperator
+from runner.engine.seen import Seen, SeenCall
 from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.native.operator import is_native
@@ -37,11 +38,12 @@ class Calls:
         compile: Compile | None,
         set_phase: Callable[[str], None],
         imports: Sequence[Import],
+        seen: Seen | None = None,
     ) -> None:
         self.inputs, self.device, self.compile, self.set_phase = inputs, device, compile, set_phase
         self.template = inputs.case.template
         self.native = NativeCalls(device, imports) if is_native(self.template, imports) else None
-        self.guarded = guarded and self.template.guards
+        self.guarded, self.seen = guarded and self.template.guards and not seen, seen
         self.got: Results = {}
         self.guards: dict[str, str] = {}
         self.findings: list[Finding] = []
@@ -51,7 +53,9 @@ class Calls:
         """A call of the op, whose guards are read at the end, however that comes."""
         self.set_phase("op")
         inputs = inputs or self.inputs
-        if self.native:
+        if self.seen:
+            call: Call = SeenCall(inputs, self.device, self.seen)
+        elif self.native:
             call = self.native.new(inputs, self.guarded, self.set_phase)
         else:
             operator = TorchOperator(inputs, self.template.op, self.device, self.compile)

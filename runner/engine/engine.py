@@ -169,7 +169,9 @@ class Engine:
                 self._compiler = Compiler(case.template, self.device)
             compile = functools.partial(self._compiler.compile, inputs=inputs)
         self._is_large = inputs.elements >= LARGE
-        calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
+        calls = Calls(
+            inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports, task.seen
+        )
         return CaseRun(calls, site_for(self.options.golden_device, self.device, inputs), self.chip)
 
     def _can_draw_again(self, task: Task, run: CaseRun) -> bool:

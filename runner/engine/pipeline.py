@@ -149,7 +149,7 @@ class CaseRun:
     def _backward(self, call: Call, expectations: ExpectedOutputs) -> None:
         for ref in expectations.upstreams:
             smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
-            if smooth and not getattr(call.results[ref.position or 0], "requires_grad", False):
+            if smooth and not (self.calls.seen or getattr(call.results[ref.position or 0], "requires_grad", False)):
                 advice = "name the results that have one under grad.of"
                 self._warn("no-autograd", f"{ref.name} has no gradient on the device; if that is meant, {advice}")
         self.got |= call.backward(expectations.upstreams_by_position)

@@ -13,6 +13,7 @@ from runner.spec.chip import Chip
 from runner.spec.standard import Standard
 
 if TYPE_CHECKING:
+    from runner.engine.seen import Seen
     from runner.tensors.host_tensor import InputValues
 
 GOLDEN_DEVICES = ("auto", "cpu", "device")
@@ -46,5 +47,6 @@ class Task:
     baseline: Path | None = None  # a dump whose results take the place of the case's baseline
     given: "InputValues | None" = None  # a Python caller's own tensors, likewise
     golden: Any = None  # of those tensors, if it has run already
+    seen: "Seen | None" = None  # what a model's own call gave on those tensors, so that the op need not run
     explained_by: Standard | None = None  # under which a failing result is judged too, for `within_rounding`
     lost: CaseRecord | None = None  # the record of a crash or a hang: only the inputs are wanted, for a dump

@@ -1,1 +1,4 @@
-"""Records the operator calls of a real run as cases. Only `options` and `session` can be imported without torch."""
+"""Records the calls of a real run, to write them as cases or to judge them.
+
+Only `options`, `session` and `findings` can be imported without torch.
+"""

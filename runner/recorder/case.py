@@ -1,9 +1,12 @@
 """One operator call, as the document of a case."""
 
+import itertools
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
+import yaml
 
 from runner.dtypes import FP32, find_dtype
 from runner.expr.allowlist import NAMESPACES, Place, Refused
@@ -14,7 +17,9 @@ from runner.recorder.operators import Operator, variable_name
 from runner.recorder.store import TensorStore
 
 # Names that a case has already, or that the text written here uses.
-_TAKEN = frozenset({"dtype", "got", "out", "mode", "seed", "defined", "torch", "wide", "normal", "exp", "inf", "nan"})
+_TAKEN = frozenset({"dtype", "got", "out", "mode", "seed", "defined", "torch", "wide", "normal", "abs", "inf", "nan"})
+_DESCRIBING = ("shape", "dtype", "layout", "format")
+_PRODUCTS = re.compile(r"mm|mv|conv|linear|attention|matmul|einsum|rnn|lstm")
 _SEQUENCES = (list, tuple)
 _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking")  # which the run decides
 _PICKING = ("aten.sort", "aten.topk", "aten.kthvalue", "aten.median", "aten.nanmedian", "aten.mode")
@@ -37,28 +42,95 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
+class _Row(dict[str, Any]):
+    """A mapping that is written on one line."""
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """In C where there is that, because the model waits while a case is written."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(_Row, lambda dumper, row: dumper.represent_mapping("tag:yaml.org,2002:map", row, True))
+_Dumper.add_representer(list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True))
+_Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", ""))
+
+
+def case_text(document: dict[str, Any]) -> str:
+    """YAML with a line for each input and output."""
+    tables = {
+        key: {name: _Row(item) if isinstance(item, dict) else item for name, item in document[key].items()}
+        for key in ("inputs", "outputs")
+        if key in document
+    }
+    return yaml.dump(document | tables, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+
+
 class CaseDraft:
     """Make it before the call, while the inputs hold their old values. Raises NotACase."""
 
-    def __init__(self, operator: Operator, given: dict[str, Any], store: TensorStore, store_floats: bool) -> None:
-        self._operator, self._given = operator, given
-        self._tensors: dict[str, torch.Tensor] = {}
-        self._names: dict[int, str] = {}
+    def __init__(self, operator: Operator, given: dict[str, Any]) -> None:
+        self.operator, self.given = operator, given
+        self.tensors: dict[str, torch.Tensor] = {}
+        self.values: dict[str, torch.Tensor] = {}  # the same tensors, or copies that keep their old values
+        self.names: dict[int, str] = {}  # by a tensor's identity
+        self.also_overwritten: list[str] = []  # though the operator does not say so
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._grad: dict[str, Any] = {}
+        self._upstreams: dict[int, torch.Tensor] = {}
         for parameter, value in given.items():
             self._name_tensors(parameter, value)
-        self._words = {name: self._text(value) for name, value in given.items() if not self._is_placement(name)}
-        self._check(self._op(None))
-        read = {id(one) for name, value in given.items() if name not in operator.unread for one in tensors_in(value)}
-        self._inputs = {}
-        for name, tensor in self._tensors.items():
-            table = {"shape": list(tensor.shape), "dtype": dtype_of(tensor.dtype).name, "layout": layout_of(tensor)}
-            table["format"] = format_of(tensor)
-            values = values_of(tensor.detach(), store, store_floats) if id(tensor) in read else {}
-            self._inputs[name] = {key: value for key, value in table.items() if value is not None} | values
+        self._switches = _switches(operator, list(self.tensors.values()))
+        self._spell()
+
+    def _spell(self) -> None:
+        """One case that cannot be loaded would keep the whole folder from running."""
+        self._words = {name: self._text(value) for name, value in self.given.items() if not self._is_placement(name)}
+        module = self.operator.symbol.partition(".")[0]
+        try:
+            parse(self._op(None), Scope(Place.OP, frozenset(self.tensors), frozenset([module])))
+        except Refused as error:
+            raise NotACase(str(error)) from None
+
+    def add_input(self, name: str, tensor: torch.Tensor) -> None:
+        self.names[id(tensor)], self.tensors[name], self.values[name] = name, tensor, tensor
+        table = {"shape": list(tensor.shape), "dtype": dtype_of(tensor.dtype).name, "layout": layout_of(tensor)}
+        table["format"] = format_of(tensor)
+        self._inputs[name] = {key: value for key, value in table.items() if value is not None}
+
+    def overwritten(self) -> list[str]:
+        tensors = tensors_in([self.given.get(name) for name in self.operator.overwritten(self.given)])
+        names = {self.names[id(one)] for one in tensors}
+        return [name for name in self.tensors if name in names or name in self.also_overwritten]
+
+    def keep_values(self, names: Iterable[str]) -> None:
+        self.values |= {name: self.tensors[name].detach().to("cpu", copy=True) for name in names}
+
+    def add_values(self, store: TensorStore, store_floats: bool) -> None:
+        """Without this, the document does not say what the inputs hold."""
+        read = tensors_in([value for name, value in self.given.items() if name not in self.operator.unread])
+        for name in dict.fromkeys(self.names[id(one)] for one in read):
+            table = {key: value for key, value in self._inputs[name].items() if key in _DESCRIBING}
+            self._inputs[name] = table | values_of(self.values[name].detach(), store, store_floats)
+        if len(self._upstreams) == 1:  # a case has room for only one
+            self._grad["upstream"] = values_of(*self._upstreams.values(), store, store_floats)
+
+    def add_gradients(self, inputs: Iterable[int], upstreams: dict[int, torch.Tensor]) -> None:
+        """`inputs` has the identities of those that have a gradient, and `upstreams` is by the result's position."""
+        self._grad, self._upstreams = {"wrt": [self.names[key] for key in inputs]}, upstreams
+
+    def described(self) -> dict[str, Any]:
+        """The inputs, as a record has them."""
+        return {
+            name: {"layout": "contiguous"} | {key: table[key] for key in ("shape", "dtype", "layout") if key in table}
+            for name, table in self._inputs.items()
+        }
 
     def document(self, results: list[Any] | None) -> dict[str, Any]:
         """All but the name and the description. `results` is None while the call has not returned."""
-        tensors = tensors_in([list(self._tensors.values()), results])
+        tensors = tensors_in([list(self.tensors.values()), results])
         floats = [dtype_of(tensor.dtype) for tensor in tensors if tensor.is_floating_point()]
         dtype = next((one for one in floats if one.bits == 16), floats[0] if floats else None)
         data: dict[str, Any] = {"op": self._op(results)} | ({"dtype": dtype.name} if dtype else {})
@@ -67,17 +139,21 @@ class CaseDraft:
                 name: {key: value for key, value in table.items() if (key, value) != ("dtype", data.get("dtype"))}
                 for name, table in self._inputs.items()
             }
-        overwritten = tensors_in([self._given.get(name) for name in self._operator.overwritten(self._given)])
-        if overwritten:
-            data["mutates"] = [name for name, one in self._tensors.items() if any(one is two for two in overwritten)]
+        if overwritten := self.overwritten():
+            data["mutates"] = overwritten
+        if self._switches:
+            data["switches"] = self._switches
         usual = (dtype or FP32).name
-        if self._operator.name == "aten._to_copy" and results and results[0].is_floating_point():
+        if self.operator.name == "aten._to_copy" and results and results[0].is_floating_point():
             data["golden"] = "wide(self)"  # the op's own text would narrow the golden too
         elif self._names_narrow_dtype(data["op"]):
             usual = ""  # the golden comes out in that dtype, which a case allows only where its outputs state it
         outputs = [self._output(result, usual, len(results)) for result in results] if results else []
-        if any(outputs):
-            data["outputs"] = {("out" if len(outputs) == 1 else f"out{i}"): one for i, one in enumerate(outputs)}
+        names = ["out"] if len(outputs) == 1 else [f"out{i}" for i in range(len(outputs))]
+        if any(outputs) or self._grad:
+            data["outputs"] = dict(zip(names, outputs, strict=True))
+        if self._grad:
+            data["grad"] = self._grad | {"of": [names[position] for position in sorted(self._upstreams)]}
         if results is not None and all(one.bits == 64 for one in floats):
             reason = "it has no narrow float, so on a CPU its golden is the very kernel under test"
             data["skip"] = {"reason": reason, "when": "device == 'cpu' and not defined"}
@@ -88,39 +164,39 @@ class CaseDraft:
             if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
                 raise NotACase("it takes a sparse, nested or quantised tensor")
             name = variable_name(parameter) + (f"_{index}" if isinstance(value, list | tuple) else "")
-            while name in self._tensors or name.rstrip("0123456789") in _TAKEN:
+            while name in self.tensors or name.rstrip("0123456789") in _TAKEN:
                 name += "_in"
-            if id(tensor) not in self._names:
-                self._names[id(tensor)], self._tensors[name] = name, tensor
+            if id(tensor) not in self.names:
+                self.add_input(name, tensor)
 
     def _is_placement(self, name: str) -> bool:
-        if name == "layout" and self._given[name] not in (None, torch.strided) and self._is_keyword(name):
+        if name == "layout" and self.given[name] not in (None, torch.strided) and self._is_keyword(name):
             raise NotACase("it makes a sparse tensor")
-        return name in _PLACEMENT and self._is_keyword(name) and self._operator.name.startswith("aten.")
+        return name in _PLACEMENT and self._is_keyword(name) and self.operator.name.startswith("aten.")
 
     def _is_keyword(self, name: str) -> bool:
-        return any(one.name == name and one.kwarg_only for one in self._operator.parameters)
+        return any(one.name == name and one.kwarg_only for one in self.operator.parameters)
 
     def _text(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            stays_on_host = value.is_cpu and not all(one.is_cpu for one in self._tensors.values())
-            return self._names[id(value)] + (".cpu()" if stays_on_host else "")
+            stays_on_host = value.is_cpu and not all(one.is_cpu for one in self.tensors.values())
+            return self.names[id(value)] + (".cpu()" if stays_on_host else "")
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self._text, value))}]"
         if isinstance(value, torch.dtype):
             return self._dtype_text(value)
         if isinstance(value, torch.memory_format):
             return str(value)
-        if isinstance(value, torch.device) and self._tensors:
-            return f"{next(iter(self._tensors))}.device"
+        if isinstance(value, torch.device) and self.tensors:
+            return f"{next(iter(self.tensors))}.device"
         if value is None or isinstance(value, bool | int | float | complex | str):
             return repr(value)
         raise NotACase(f"cases cannot give it a {type(value).__name__}")
 
     def _dtype_text(self, dtype: torch.dtype) -> str:
         """Spelt so that it widens along with the inputs, as the golden is this very text."""
-        if dtype.is_floating_point and self._operator.name != "aten._to_copy":
-            for name, tensor in self._tensors.items():
+        if dtype.is_floating_point and self.operator.name != "aten._to_copy":
+            for name, tensor in self.tensors.items():
                 if tensor.dtype == dtype:
                     return f"{name}.dtype"
             if dtype == torch.float32:
@@ -128,15 +204,15 @@ class CaseDraft:
         return dtype_of(dtype).name
 
     def _names_narrow_dtype(self, op: str) -> bool:
-        names = (find_dtype(word) for word in re.findall(r"[ =(](\w+)[,)]", op) if word not in self._tensors)
+        names = (find_dtype(word) for word in re.findall(r"[ =(](\w+)[,)]", op) if word not in self.tensors)
         return any(dtype and dtype.inexact for dtype in names)
 
-    def _op(self, results: list[Any] | None) -> str:
-        operator, words = self._operator, dict(self._words)
+    def _op(self, results: list[Any] | None) -> Any:
+        operator, words = self.operator, dict(self._words)
         symbol = operator.symbol
-        if self._given.get("half_to_float") and "softmax" in operator.name:  # a form that the CPU lacks
+        if self.given.get("half_to_float") and "softmax" in operator.name:  # a form that the CPU lacks
             return f"torch.{operator.short_name[1:]}({words['self']}, {words['dim']}, dtype=wide(0).dtype)"
-        if not self._tensors and operator.name.startswith("aten."):
+        if not self.tensors and operator.name.startswith("aten."):
             if operator.short_name not in NAMESPACES["torch"]:
                 raise NotACase("it takes no tensor, so a case cannot say on which device it runs")
             symbol = f"torch.{operator.short_name}"  # under this name a case makes it on the device
@@ -145,15 +221,11 @@ class CaseDraft:
         return self._call(symbol, words)
 
     def _call(self, symbol: str, words: dict[str, str]) -> str:
-        arguments = [f"{name}={text}" if self._is_keyword(name) else text for name, text in words.items()]
+        """An argument goes by position if all those before it are given."""
+        leading = itertools.takewhile(lambda one: one.name in words and not one.kwarg_only, self.operator.parameters)
+        stars = {one.name: "*" * getattr(one, "is_starred", False) for one in leading}
+        arguments = [stars[name] + text if name in stars else f"{name}={text}" for name, text in words.items()]
         return f"{symbol}({', '.join(arguments)})"
-
-    def _check(self, op: str) -> None:
-        """One case that cannot be loaded would keep the whole folder from running."""
-        try:
-            parse(op, Scope(Place.OP, frozenset(self._tensors)))
-        except Refused as error:
-            raise NotACase(str(error)) from None
 
     def _output(self, result: Any, usual: str, count: int) -> str | dict[str, str] | None:
         """An empty one among several is a placeholder, which each kind of device fills in its own way."""
@@ -166,7 +238,7 @@ class CaseDraft:
 
     def _with_ties(self, results: list[Any]) -> dict[str, Any]:
         """Where equal values may come in any order, the keys that judge the indices by what they select."""
-        operator, given = self._operator, self._given
+        operator, given = self.operator, self.given
         if operator.name not in _PICKING or len(results) != 2 or operator.written or given.get("stable"):
             return {}
         if given["self"].dim() == 0 or results[1].numel() == 0:
@@ -188,3 +260,19 @@ class CaseDraft:
         if results[1].dim() == given["self"].dim() and results[1].shape[dim] > 1:
             keys["assert"] = [f"(got.indices.sort({dim}).values.diff(dim={dim}) > 0).all()"]
         return keys
+
+
+def _switches(operator: Operator, tensors: list[torch.Tensor]) -> dict[str, bool]:
+    """Those that the model has on, or that its device has on by default, and that let a product be less exact."""
+    kind = next((one.device.type for one in tensors if not one.is_cpu), "cpu")
+    if kind not in ("cuda", "npu") or (operator.is_stock and not _PRODUCTS.search(operator.name)):
+        return {}
+    if kind == "cuda":
+        matmul = torch.backends.cuda.matmul
+        products, convolutions = matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+        reduced = matmul.allow_fp16_reduced_precision_reduction or matmul.allow_bf16_reduced_precision_reduction
+    else:
+        runtime = getattr(torch, kind)
+        products, convolutions, reduced = runtime.matmul.allow_hf32, runtime.conv.allow_hf32, False
+    tf32 = (convolutions if "conv" in operator.name else products) if operator.is_stock else products or convolutions
+    return {name: True for name, is_on in (("tf32", tf32), ("reduced_accumulation", reduced)) if is_on}

@@ -1,145 +1,125 @@
-"""The folder that one process fills: a file of cases for each operator, and a summary."""
+"""The folders of cases that one process fills: that of a capture, and that of the suspects of a verification."""
 
 import contextlib
 import math
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
-
+from runner.recorder.case import CaseDraft, case_text
+from runner.recorder.extremes import Covered
 from runner.recorder.operators import Operator
-from runner.recorder.options import NON_FINITE, SUMMARY, UNFINISHED, CaptureOptions
+from runner.recorder.options import NON_FINITE, SUMMARY, UNFINISHED, CaptureOptions, VerifyOptions
+from runner.recorder.origin import Origin
+from runner.recorder.recorder import NO_GOLDEN, Call, Recorder
+from runner.recorder.regions import RegionDraft
 from runner.recorder.store import TensorStore
 from runner.storage import write_text
 from runner.text import command_line, counted, one_line, printable
 
-NO_GOLDEN = "it has no golden"
+
+class Occurrence(NamedTuple):
+    origin: Origin
+    body: str  # its case, less the name and the description
 
 
-@dataclass
-class Call:
-    """A distinct call. `body` is its case less the name and the description, and is empty if it can have none."""
-
-    operator: Operator
-    origin: str
-    untested: str | None = None  # why
-    body: str = ""
-    count: int = 1
-    constant_inputs: int = 0  # in its case, which a later call with fewer takes over
-
-
-class _Row(dict[str, Any]):
-    """A mapping that is written on one line."""
-
-
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """In C where there is that, because the model waits while a case is written."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(_Row, lambda dumper, row: dumper.represent_mapping("tag:yaml.org,2002:map", row, True))
-_Dumper.add_representer(list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True))
-_Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", ""))
-
-
-def case_text(document: dict[str, Any]) -> str:
-    """YAML with a line for each input and output."""
-    tables = {
-        key: {name: _Row(item) if isinstance(item, dict) else item for name, item in document[key].items()}
-        for key in ("inputs", "outputs")
-        if key in document
-    }
-    return yaml.dump(document | tables, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+@dataclass(eq=False)
+class Captured(Call):
+    covered: Covered = field(kw_only=True)
+    first: Occurrence | None = None
+    extreme: Occurrence | None = None
+    constant_inputs: int = 0  # in its first case, which a later call with fewer takes over
 
 
 class CaptureFolder:
-    """Each case is on disk as soon as it is added, so a crash loses only the latest counts."""
+    """A file of cases for each operator, and a summary. Each case is on disk as soon as it is added."""
 
-    def __init__(self, options: CaptureOptions) -> None:
-        self._options = options
+    def __init__(self, options: CaptureOptions, recorder: Recorder) -> None:
+        self._options, self._recorder = options, recorder
         self.path = _claim(Path(options.folder))
         self.store = TensorStore(self.path, "data", options.cap_mib * 2**20)
         self.whole = TensorStore(self.path, "data-non-finite", math.inf)
-        self.merged = 0  # calls that were counted with one that differs in a float argument
-        self._calls: dict[str, list[Call]] = {}  # by operator
         self._imports: dict[Operator, list[str]] = {}
         self._non_finite = ""
 
     def add(self, call: Call) -> None:
-        calls = self._calls.setdefault(call.operator.name, [])
-        calls.append(call)
-        if call.operator not in self._imports:
-            self._imports[call.operator] = call.operator.imports(self._options.start)
-        if call.body:
-            _append(self._file_of(call.operator), self._case(call, len(calls), final=False))
-        if len(calls) == 1:
+        if text := self._cases(call, final=False):
+            if call.operator not in self._imports:
+                self._imports[call.operator] = call.operator.imports(self._options.start)
+            _append(self._file_of(call.operator.name), text)
+        if call.number == 1:
             self._write_summary(final=False)
 
-    def rewrite(self, operator: Operator, final: bool = False) -> None:
-        calls = self._calls[operator.name]
-        if text := "".join(self._case(call, number, final) for number, call in enumerate(calls, 1) if call.body):
+    def rewrite(self, operator: str, final: bool = False) -> None:
+        if text := "".join(self._cases(call, final) for call in self._recorder.calls[operator]):
             write_text(self._file_of(operator), text)
 
-    def add_non_finite(self, call: Call, made: str) -> None:
+    def add_non_finite(self, call: Call, body: str, made: str) -> None:
         self._non_finite = f"The first call that made {made} is {call.operator.name}, from {call.origin}."
-        if call.body:
+        if body:
             description = f"the first call that made {made}, from {call.origin}; with its real inputs"
-            write_text(self.path / NON_FINITE, _head(call.operator.short_name, description) + call.body)
-            self._non_finite += f" It is stored whole in {self._shown(self.path / NON_FINITE)}."
+            write_text(self.path / NON_FINITE, _head(call.operator.short_name, description) + body)
+            self._non_finite += f" It is stored whole in {_shown(self.path / NON_FINITE, self._options)}."
         self._write_summary(final=False)
 
-    def start_call(self, call: Call) -> None:
+    def start_call(self, call: Call, body: str) -> None:
         """Leaves its case behind, should the process end inside it."""
         description = f"the model ended inside this call, from {call.origin}"
-        write_text(self.path / UNFINISHED, _head(call.operator.short_name, description) + call.body)
+        write_text(self.path / UNFINISHED, _head(call.operator.short_name, description) + body)
 
     def end_call(self) -> None:
         (self.path / UNFINISHED).unlink(missing_ok=True)
 
     def forget_calls(self) -> None:
-        for calls in self._calls.values():
-            self._file_of(calls[0].operator).unlink(missing_ok=True)
-        self._calls.clear()
+        for operator in self._recorder.calls:
+            self._file_of(operator).unlink(missing_ok=True)
         self.store.clear()
-        self.merged = 0
 
     def write_counts(self, final: bool) -> None:
-        for calls in self._calls.values():
-            self.rewrite(calls[0].operator, final)
+        for operator in self._recorder.calls:
+            self.rewrite(operator, final)
         self._write_summary(final)
 
-    def _file_of(self, operator: Operator) -> Path:
-        return self.path / f"{operator.name}.yaml"
+    def _file_of(self, operator: str) -> Path:
+        return self.path / f"{operator}.yaml"
 
-    def _case(self, call: Call, number: int, final: bool) -> str:
-        description = f"{'' if final else 'at least '}{counted(call.count, 'call')}, the first from {call.origin}"
-        return f"---\n{_head(f'{call.operator.short_name}-{number}', description)}{call.body}"
+    def _cases(self, call: Call, final: bool) -> str:
+        assert isinstance(call, Captured)
+        count = f"{'' if final else 'at least '}{counted(call.count, 'call')}"
+        cases = [
+            (call.name, f"{count}, the first from", call.first),
+            (f"{call.name}-extreme", f"the most extreme of {count}, from", call.extreme),
+        ]
+        return "".join(f"---\n{_head(name, f'{said} {one.origin}')}{one.body}" for name, said, one in cases if one)
 
     def _write_summary(self, final: bool) -> None:
-        calls = [call for same in self._calls.values() for call in same]
-        total, cases = sum(call.count for call in calls), sum(bool(call.body) for call in calls)
-        captured = f"{'' if final else 'at least '}{counted(total, 'call')} of {counted(len(self._calls), 'operator')}"
+        recorder, options = self._recorder, self._options
+        calls = [call for same in recorder.calls.values() for call in same if isinstance(call, Captured)]
+        total, cases = sum(call.count for call in calls), sum(bool(call.first) + bool(call.extreme) for call in calls)
+        captured = (
+            f"{'' if final else 'at least '}{counted(total, 'call')} of {counted(len(recorder.calls), 'operator')}"
+        )
         stored = f", with {self.store.size / 2**20:.3g} MiB of tensors" if self.store.size else ""
-        lines = [f"Captured {captured} as {counted(cases, 'case')} in {self._shown(self.path)}{stored}."]
-        if self.merged:
-            lines.append(f"{counted(self.merged, 'call')} that differ from a case only in a float count as that case.")
+        lines = [f"Captured {captured} as {counted(cases, 'case')} in {_shown(self.path, options)}{stored}."]
+        if merged := recorder.merged:
+            lines.append(f"{counted(merged, 'call')} that differ from a case only in a float count as that case.")
         if self.store.refused:
             tensors = counted(self.store.refused, "tensor")
-            lines.append(f"The cap of {self._options.cap_mib:g} MiB left no room for {tensors}, which will be drawn.")
+            lines.append(f"The cap of {options.cap_mib:g} MiB left no room for {tensors}, which will be drawn.")
         lines += [self._non_finite] if self._non_finite else []
         lines += self._untested(calls)
+        lines += ["Ran unseen, and so has no case:"] if recorder.unseen else []
+        for one in recorder.unseen.values():
+            lines += self._with_definition(f"  {one.what} (first from {one.origin})", one.definition)
         imports = dict.fromkeys(given for found in self._imports.values() for given in found)
         flags = [word for given in imports for word in ("--import", given)]
-        flags += [word for given in self._options.goldens for word in ("--goldens", self._shown(Path(given)))]
-        lines.append(f"Test them with: {command_line(['runner', self._shown(self.path), *flags])}")
+        flags += [word for given in options.goldens for word in ("--goldens", _shown(Path(given), options))]
+        lines.append(f"Test them with: {command_line(['runner', _shown(self.path, options), *flags])}")
         write_text(self.path / SUMMARY, printable("\n".join(lines)) + "\n")
 
-    def _untested(self, calls: list[Call]) -> list[str]:
+    def _untested(self, calls: list[Captured]) -> list[str]:
         groups: dict[tuple[Operator, str], list[Call]] = {}
         for call in calls:
             if call.untested:
@@ -147,16 +127,63 @@ class CaptureFolder:
         lines = ["Untested:"] if groups else []
         for (operator, reason), same in groups.items():
             count = counted(sum(call.count for call in same), "call")
-            lines.append(f"  {operator.name} ({count}, the first from {same[0].origin}): {one_line(reason, 300)}")
-            if reason == NO_GOLDEN:
-                name = re.sub(r"^torch\.ops\.", "", operator.symbol)
-                lines[-1] += f". Write {self._shown(Path(self._options.folder, 'goldens', f'{name}.yaml'))}:"
-                lines += [f"      {line}" for line in operator.definition()]
+            said = f"  {operator.name} ({count}, the first from {same[0].origin}): {one_line(reason, 300)}"
+            lines += self._with_definition(said, operator.definition() if reason == NO_GOLDEN else [])
         return lines
 
-    def _shown(self, path: Path) -> str:
-        inside = path.is_relative_to(self._options.start)
-        return os.path.relpath(path, self._options.start) if inside else str(path)
+    def _with_definition(self, said: str, definition: list[str]) -> list[str]:
+        if not definition:
+            return [said]
+        name = re.sub(r"^define: (torch\.ops\.)?|\(.*", "", definition[0])
+        path = _shown(Path(self._options.folder, "goldens", f"{name}.yaml"), self._options)
+        return [f"{said}. Write {path}:", *(f"      {line}" for line in definition)]
+
+
+class Suspects:
+    """A case for each call that has failed, with its real inputs and the definitions that it needs."""
+
+    def __init__(self, options: VerifyOptions) -> None:
+        self._options = options
+        self._place: tuple[Path, TensorStore] | None = None  # claimed for the first suspect
+        self._files: list[Path] = []
+
+    def add(self, name: str, origin: Origin, draft: CaseDraft, results: list[Any], definitions: list[Any]) -> list[str]:
+        """Gives the command that runs the case."""
+        options = self._options
+        if not options.suspects:
+            return []
+        if self._place is None:
+            self._place = (
+                (folder := _claim(Path(options.suspects))),
+                TensorStore(folder, "data", options.cap_mib * 2**20),
+            )
+        (folder, store), refused = self._place, self._place[1].refused
+        draft.add_values(store, store_floats=True)
+        again = draft.as_compiled() if isinstance(draft, RegionDraft) else {}
+        document = draft.document(results) | again | ({"definitions": definitions} if definitions else {})
+        document.pop("skip", None)
+        values = "its real inputs" if store.refused == refused else "drawn inputs, as --max-size left no room"
+        self._files.append(
+            path := folder / f"{draft.operator.name}{name.removeprefix(draft.operator.short_name.lstrip('_'))}.yaml"
+        )
+        write_text(path, _head(name, f"the first wrong call, from {origin}; with {values}") + case_text(document))
+        imports = [given for given in draft.operator.imports(options.start) if given not in options.imports]
+        device = next((str(one.device) for one in draft.tensors.values() if not one.is_cpu), "cpu")
+        command = ["runner", _shown(path, options), "--device", device, *options.flags]
+        command += [word for given in imports for word in ("--import", given)]
+        _append(folder / SUMMARY, f"{command_line(command)}\n")
+        return command
+
+    def forget(self) -> None:
+        while self._files:
+            self._files.pop().unlink()
+        if self._place:
+            self._place[1].clear()
+            write_text(self._place[0] / SUMMARY, "")
+
+
+def _shown(path: Path, options: CaptureOptions) -> str:
+    return os.path.relpath(path, options.start) if path.is_relative_to(options.start) else str(path)
 
 
 def _append(path: Path, text: str) -> None:

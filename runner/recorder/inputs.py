@@ -11,15 +11,17 @@ from typing import Any
 import torch
 
 from runner.dtypes import DType, find_dtype
-from runner.recorder.store import TensorStore
+from runner.recorder.store import TensorStore, codes_of
 from runner.shapes import contiguous_strides
 from runner.spec.case import FORMATS
+from runner.tensors.array import Array
 
 _ALIGNMENT = 32  # bytes; kernels choose their paths by an address's remainder
 _INLINE_INTEGERS, _INLINE_FLOATS = 32, 4  # the most elements that are written out
 _PLAIN_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW")
 _SAMPLE = 1 << 14
 _OUTLIER = 6  # standard deviations
+_POWERS = (1, 1.5, 2, 2.5, 3, 4, 5, 6)
 _DIGITS = {1: 4, 2: 5, 4: 9, 8: 17}  # that give a float of so many bytes back exactly
 
 
@@ -32,6 +34,13 @@ def dtype_of(dtype: torch.dtype) -> DType:
     if found is None:
         raise NotACase(f"cases have no dtype {dtype}")
     return found
+
+
+def array_of(tensor: torch.Tensor) -> Array:
+    """Raises NotACase for one that no case could hold."""
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise NotACase("it gives a sparse, nested or quantised tensor")
+    return Array(codes_of(tensor), dtype_of(tensor.dtype))
 
 
 def misalignment(tensor: torch.Tensor) -> int:
@@ -84,7 +93,7 @@ def values_of(tensor: torch.Tensor, store: TensorStore, store_floats: bool) -> d
         return _floats(tensor, unrepeated, store, store_floats)
     if tensor.numel() <= _INLINE_INTEGERS:
         return {"values": tensor.tolist()}
-    host = unrepeated.numpy()
+    host = codes_of(unrepeated)
     low, high = host.min().item(), host.max().item()
     if low == high:
         return {"values": low}
@@ -116,7 +125,10 @@ def _floats(tensor: torch.Tensor, unrepeated: torch.Tensor, store: TensorStore, 
 
 
 def _draw(sample: torch.Tensor, low: float, high: float) -> dict[str, Any]:
-    """A normal with the sample's mean and spread, or a log-normal if it has one sign and a long tail; within bounds."""
+    """A normal with the sample's mean and spread, or a power of one if the sample has one sign and a long tail.
+
+    The bounds are the draw's own, so a plan can scale it past them. What is never negative stays so.
+    """
     scale = max(abs(low), abs(high)) or 1.0  # so that no square overflows
     sample = sample / scale
     bulk = sample[(sample - sample.mean()).abs() <= _OUTLIER * sample.std(correction=0)]  # `special` has the outliers
@@ -125,14 +137,21 @@ def _draw(sample: torch.Tensor, low: float, high: float) -> dict[str, Any]:
         return {"values": low}
     spread = spread or (high - low) / _OUTLIER
     lowest, highest = _rounded(low, spread, decimal.ROUND_CEILING), _rounded(high, spread, decimal.ROUND_FLOOR)
-    if low >= 0 and 0 < mean < 2 * spread:
-        variance = math.log1p((spread / mean) ** 2)
-        draw = f"exp(normal({math.log(mean) - variance / 2:.3g}, {math.sqrt(variance):.3g}))"
+    if low >= 0 and 0 < (rise := mean - float(lowest)) < 1.5 * spread:
+        power = min(_POWERS, key=lambda one: abs(_moment(2 * one) / _moment(one) ** 2 - 1 - (spread / rise) ** 2))
+        std, limit = (rise / _moment(power)) ** (1 / power), 0.99 * float(highest - lowest) ** (1 / power)
+        draw = f"{lowest:g} + abs(normal(0, {std:.3g}, {-limit:.3g}, {limit:.3g})) ** {power:g}".removeprefix("0 + ")
     else:
-        draw = f"normal({_rounded(mean, spread, decimal.ROUND_HALF_EVEN):g}, {spread:.3g})"
-    table: dict[str, Any] = {"values": f"{draw}.clamp({lowest:g}, {highest:g})"}
+        draw = f"normal({_rounded(mean, spread, decimal.ROUND_HALF_EVEN):g}, {spread:.3g}, {lowest:g}, {highest:g})"
+        draw = f"abs({draw})" if low >= 0 else draw
+    table: dict[str, Any] = {"values": draw}
     outliers = [float(bound) for bound in (lowest, highest) if abs(float(bound) - mean) > _OUTLIER * spread]
     return table | ({"special": outliers} if outliers else {})
+
+
+def _moment(power: float) -> float:
+    """The mean of that power of a standard normal's size."""
+    return float(2 ** (power / 2) * math.gamma((power + 1) / 2) / math.sqrt(math.pi))
 
 
 def _rounded(value: float, spread: float, direction: str) -> decimal.Decimal:

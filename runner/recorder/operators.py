@@ -5,7 +5,8 @@ import keyword
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import torch
 
@@ -24,6 +25,14 @@ _DROPOUT_RATES = ("dropout_p", "dropout")
 _COMPOSITES = ("CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 
 
+class Parameter(NamedTuple):
+    """As much of one as a case needs, for an operator that has no schema."""
+
+    name: str
+    kwarg_only: bool = False
+    is_starred: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Operator:
     """One overload of an operator. Its `parameters` are those of its schema."""
@@ -32,15 +41,24 @@ class Operator:
     name: str  # such as aten.add
     symbol: str  # by which a case calls it, such as torch.ops.aten.add.Tensor
     parameters: tuple[Any, ...]
-    computes: bool
-    is_opened: bool  # it arrives whole under inference_mode, and what it calls makes the better case
-    is_collective: bool
-    written: frozenset[str]  # the parameters that it writes into
-    unread: frozenset[str]  # those of them whose old values do not matter
+    computes: bool = True
+    is_opened: bool = False  # it arrives whole under inference_mode, and what it calls makes the better case
+    is_collective: bool = False
+    written: frozenset[str] = frozenset()  # the parameters that it writes into
+    unread: frozenset[str] = frozenset()  # those of them whose old values do not matter
 
     @property
     def short_name(self) -> str:
-        return self.name.partition(".")[2]
+        return self.name.partition(".")[2].removesuffix(".apply").rpartition(".")[2]
+
+    @functools.cached_property
+    def is_stock(self) -> bool:
+        return self.name.startswith(("aten.", "prims."))
+
+    @functools.cached_property
+    def allocates(self) -> bool:
+        """Whether it gives memory that holds nothing yet."""
+        return self.name.startswith(("aten.empty", "aten.new_empty"))
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The given arguments by name."""
@@ -108,11 +126,17 @@ class Operator:
         for module_name, module in list(sys.modules.items()) if files else ():
             file = str(getattr(module, "__dict__", {}).get("__file__"))
             if file in files and module_name.partition(".")[0] != "torch_npu":
-                by_name = module_name != "__main__" and (module.__package__ or "-packages" in file)
-                found.append(module_name if by_name else shown(file, start))
+                found.append(import_flag(module, start))
         if self.function.namespace not in ("aten", "prims", "npu") and not found:
             found = [shown(library, start) for library in torch.ops.loaded_libraries]
         return found
+
+
+def import_flag(module: ModuleType, start: str) -> str:
+    """What `--import` takes for a module: its name if it is installed or in a package, and otherwise its file."""
+    file = str(getattr(module, "__file__", None) or module.__name__)
+    by_name = module.__name__ != "__main__" and (module.__package__ or "-packages" in file)
+    return module.__name__ if by_name else shown(file, start)
 
 
 @functools.cache

@@ -1,29 +1,63 @@
-"""The line of the model that made a call."""
+"""The module and the line of the model that made a call."""
 
 import os
 import sys
+import weakref
+from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
 
 import torch
 
-from runner.tensors.torch_private import next_autograd_number, running_autograd_node
+from runner.tensors.torch_private import MODULE_CALL, next_autograd_number, running_autograd_node, sequence_number_of
 
 TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
-_NOT_THE_MODEL = (TORCH_FOLDER, f"{Path(__file__).parent}{os.sep}", "<frozen ")
-_WRAPPERS = f"{os.sep}torch_npu{os.sep}"
-_REMEMBERED = 100_000  # autograd nodes
-
-Line = tuple[str, int]
+_NOT_THE_MODEL = (TORCH_FOLDER, f"{Path(__file__).parent}{os.sep}", "<frozen ", "<eval_with_key>")
+_WRAPPERS = f"{os.sep}torch_npu{os.sep}", f"{os.sep}triton{os.sep}", f"{os.sep}torchinductor_"
+_REMEMBERED = 1 << 17  # autograd nodes
 
 
-def calling_line() -> Line | None:
-    """The innermost one outside torch."""
-    frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_NOT_THE_MODEL) or _WRAPPERS in frame.f_code.co_filename:
-        if frame.f_back is None:
-            return None
+class _Place(NamedTuple):
+    """A line, with the innermost and the outermost module that were running. It keeps neither alive."""
+
+    file: str
+    line: int
+    inner: "weakref.ref[Any] | None"
+    outer: "weakref.ref[Any] | None"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a call came from. A backward call is named for the forward line that it differentiates."""
+
+    file: str
+    line: int
+    module: str  # its name in the model
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def model_frame(frame: FrameType | None) -> FrameType | None:
+    """The innermost one outside torch, from this one outward."""
+    while frame and (
+        (file := frame.f_code.co_filename).startswith(_NOT_THE_MODEL) or any(part in file for part in _WRAPPERS)
+    ):
         frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+    return frame
+
+
+def _place() -> _Place:
+    frame: FrameType | None = sys._getframe(1)
+    calling, modules = model_frame(frame), []
+    while frame:
+        if frame.f_code is MODULE_CALL:
+            modules.append(frame)
+        frame = frame.f_back
+    inner, outer = (weakref.ref(modules[end].f_locals["self"]) if modules else None for end in (0, -1))
+    return _Place(calling.f_code.co_filename if calling else "", calling.f_lineno if calling else 0, inner, outer)
 
 
 def shown(path: str, start: str) -> str:
@@ -34,30 +68,40 @@ def shown(path: str, start: str) -> str:
 
 
 class Origins:
-    """Names a call's line. A backward call is named for the forward line that it differentiates."""
+    """Remembers where the latest nodes of autograd were made, in memory that does not grow."""
 
     def __init__(self, start: str) -> None:
         self._start = start
-        self._lines: dict[int, Line | None] = {}  # by the number of the autograd node
+        self._places: list[_Place | None] = [None] * _REMEMBERED  # by the number of the node, in a ring
+        self._known: dict[_Place, _Place] = {}  # so that every step shares the places of the first
+        self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._next_node = next_autograd_number()
 
     def note(self) -> None:
         """Call this at every operator. Autograd makes a call's node just before the call is dispatched."""
         number = next_autograd_number()
         if number > self._next_node:
-            if len(self._lines) > _REMEMBERED:
-                self._lines = dict(list(self._lines.items())[_REMEMBERED // 2 :])
-            self._lines |= dict.fromkeys(range(max(self._next_node, number - 8), number), calling_line())
-            self._next_node = number
+            if len(self._known) > _REMEMBERED:
+                self._known.clear()
+            place = self._known.setdefault(place := _place(), place)
+            for node in range(max(self._next_node, number - 64), number):
+                self._places[node % _REMEMBERED] = place
+        self._next_node = number
 
-    def here(self) -> str:
+    def here(self) -> Origin:
         node = running_autograd_node()
         if node is None:
-            return self._text(calling_line())
-        forward = self._lines.get(node._sequence_nr())
-        if forward is None:
-            return f"the backward pass ({node.name()})"
-        return f"the backward pass of {self._text(forward)}"
+            return self._described(_place(), "")
+        if forward := self._places[sequence_number_of(node) % _REMEMBERED]:
+            return self._described(forward, "the backward pass of ")
+        return Origin("the backward pass", 0, "", f"the backward pass ({node.name()})")
 
-    def _text(self, line: Line | None) -> str:
-        return f"{shown(line[0], self._start)}:{line[1]}" if line else "torch itself"
+    def _described(self, place: _Place, prefix: str) -> Origin:
+        file = shown(place.file, self._start) or "torch itself"
+        inner, outer = (reference and reference() for reference in (place.inner, place.outer))
+        if inner is not None and outer is not None and inner not in self._names:
+            self._names.update({module: name.replace("_orig_mod.", "") for name, module in outer.named_modules()})
+        kind = "" if inner is None else type(inner).__name__
+        name = "" if inner is None else self._names.setdefault(inner, "")
+        module = f"{name} ({kind}) at " if name else f"{kind} at " if kind else ""
+        return Origin(file, place.line, name or kind, prefix + module + file + (f":{place.line}" if place.line else ""))

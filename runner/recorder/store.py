@@ -8,10 +8,20 @@ import numpy as np
 import torch
 
 from runner.storage import write_atomically
+from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import from_tensor
 
 _SMALL = 1 << 20  # bytes
 _FOR_BULK = 0.9  # of the cap; the rest is kept for small integer tensors, without which a case may be invalid
+
+
+def codes_of(tensor: torch.Tensor) -> Numbers:
+    """A model's tensor on the host. NumPy is given a second storage, as one that it has seen can never be resized."""
+    host = tensor.detach().cpu().resolve_conj().resolve_neg()
+    twin = torch.empty(0, dtype=host.dtype, device="cpu")
+    if not host.numel():
+        return from_tensor(twin.view(host.shape)).codes
+    return from_tensor(twin.set_(host.untyped_storage()[:], host.storage_offset(), host.shape, host.stride())).codes
 
 
 class TensorStore:
@@ -28,7 +38,7 @@ class TensorStore:
         if self.size + size + 512 > self._cap * (_FOR_BULK if is_bulk else 1):  # with room for the file's header
             self.refused += 1
             return None
-        codes = np.asarray(from_tensor(tensor).dense(), order="C")
+        codes = np.asarray(codes_of(tensor), order="C")
         digest = hashlib.sha256(repr((codes.shape, tensor.dtype)).encode())
         digest.update(codes.reshape(-1).view(np.uint8).data)
         name = f"{self._subfolder}/{digest.hexdigest()[:16]}.{'npz' if compress else 'npy'}"

@@ -51,6 +51,7 @@ class Summary:
         self.counts: Counter[str] = Counter()
         self.arithmetic: Counter[str] = Counter()  # of the passes
         self.seconds = 0.0
+        self.no_golden = 0
         self.failures: list[CaseRecord] = []
         self.files: dict[str, Group] = {}
         self.reasons: dict[str, Remark] = {}
@@ -63,6 +64,7 @@ class Summary:
     def add(self, record: CaseRecord) -> None:
         status = record["status"]
         self.counts[status] += 1
+        self.no_golden += bool(record.get("no_golden"))
         if status == "pass" and (kind := arithmetic_of(record)):
             self.arithmetic[kind] += 1
         if (seconds := as_float(record.get("seconds", 0))) < float("inf"):
@@ -104,6 +106,8 @@ class Summary:
         gaps = [one_line(gap, 500) for gap in self.header.get("gaps") or ()]
         if self.not_run:
             gaps.append(f"{self.not_run:,} of {counted(self.header['planned'], 'planned case')} did not run")
+        if self.no_golden:
+            gaps.append(f"{counted(self.no_golden, 'case')} could not be judged, for want of a definition")
         return gaps
 
     @property

@@ -75,6 +75,7 @@ def facts(record: CaseRecord) -> list[tuple[str, str]]:
     guards = record.get("guards") or {}
     warnings = [f"{item.get('message', '')} [{item.get('code')}]" for item in record.get("warnings") or ()]
     found = [
+        ("called from", record.get("origin")),
         ("phase", record.get("phase")),
         ("signal", record.get("signal")),
         ("broken guards", ", ".join(name for name, state in guards.items() if state == "broken")),

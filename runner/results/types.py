@@ -139,6 +139,11 @@ class CaseDetails(TypedDict, total=False):
     repeat: int  # the calls of a variant that had to agree
     weak_data: bool  # on this variant's data, a plainly wrong kernel would have passed too
     left_out: str  # why a variant was skipped: range, ties, memory, refused or nothing
+    no_golden: bool  # it was skipped for want of a definition, which leaves the run incomplete
+    origin: str  # under `verify`: the module and the line of the model that made the call
+    module: str
+    calls: int  # how often the model made it
+    calls_judged: int
     dtype: str
     tags: list[str]
     values: dict[str, Any]  # of the lets
@@ -192,7 +197,7 @@ class RunDetails(TypedDict, total=False):
     shard: list[int] | None
     suite: str | None  # a digest of the cases, imports and standards
     standards: dict[str, dict[str, Any]]  # their definitions, by digest
-    gaps: list[str]  # why merged results are not a whole run
+    gaps: list[str]  # why the results are not a whole run
 
 
 class RunHeader(RunDetails):

@@ -111,6 +111,11 @@ class SkipOrXfail:
     statuses: tuple[str, ...] = ("fail",)
     matches: str = ""  # a regular expression that the failure's message must hold
 
+    @property
+    def awaits_definition(self) -> bool:
+        """As a captured call with no golden does."""
+        return self.when is not None and self.when.text == "not defined"
+
 
 @dataclass(frozen=True)
 class Compile:

@@ -1,5 +1,6 @@
 """Seeded random data that is the same on every machine, so that two machines' results can be compared."""
 
+import copy
 import functools
 import math
 import statistics
@@ -38,6 +39,7 @@ class Draws:
         self.random = np.random.Generator(np.random.SFC64(seed))
         self.shape, self.dtype = shape, dtype
         self.size = math.prod(shape)
+        self.limits: tuple[float, float] | None = None  # of the normal draw that is being made
 
     def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
         """`normal` or `uniform`, flat and in pieces that stay in the cache."""
@@ -51,6 +53,7 @@ class Draws:
             if draw == "normal":
                 block = self.random.standard_normal(count) if wide else self._normal(count)
                 block = block if (first, second) == (0, 1) else block * second + first
+                block = block.clip(*self.limits) if self.limits else block
             else:
                 # As a weighted mean of the bounds, whose difference could overflow.
                 share = self.random.random(count) if wide else self._bits(count).astype(np.float32) * 2.0**-32
@@ -76,8 +79,13 @@ class Draws:
         blocks = list(self.blocks(draw, first, second))
         return (np.concatenate(blocks) if blocks else np.zeros(0)).reshape(self.shape)
 
-    def normal(self, mean: float = 0, std: float = 1) -> Numbers:
-        return self._whole("normal", mean, std)
+    def normal(self, mean: float = 0, std: float = 1, lo: float = -math.inf, hi: float = math.inf) -> Numbers:
+        """The limits are part of the draw, so a plan that scales it scales them too."""
+        if not lo <= hi:
+            raise BadInput(f"the limits of normal must be in rising order, not {lo} and {hi}")
+        source = copy.copy(self)  # with the same generator
+        source.limits = (lo, hi) if math.isfinite(lo) or math.isfinite(hi) else None
+        return source._whole("normal", mean, std)
 
     def uniform(self, lo: float = 0, hi: float = 1) -> Numbers:
         return self._whole("uniform", lo, hi)

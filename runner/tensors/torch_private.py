@@ -4,13 +4,14 @@ import contextlib
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from runner.tensors.torch_bridge import torch
 
 # isort: split
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes, _pop_mode, _push_mode
 from torch.utils._pytree import tree_flatten, tree_map, tree_map_only
 
 __all__ = ["tree_flatten", "tree_map", "tree_map_only"]
@@ -19,6 +20,9 @@ Overload = torch._ops.OpOverload
 OverloadPacket = torch._ops.OpOverloadPacket
 OPERATORS = Overload, OverloadPacket
 DYNAMO = "torch._dynamo"  # the module, which is slow to import
+
+COMPILE_STEP = "torch._dynamo.output_graph.OutputGraph.call_user_compiler"  # which hands a graph to a back end
+MODULE_CALL = torch.nn.Module._call_impl.__code__  # which is running while a module is
 
 running_autograd_node = torch._C._current_autograd_node
 next_autograd_number = torch._C._autograd._get_sequence_nr
@@ -51,6 +55,20 @@ def unwatched() -> Iterator[None]:
     """Inside, no mode sees torch's calls."""
     with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield
+
+
+@contextlib.contextmanager
+def push_mode(mode: Any) -> Iterator[None]:
+    """Turns a dispatch mode that has been entered on for another thread."""
+    _push_mode(mode)
+    try:
+        yield
+    finally:
+        _pop_mode()
+
+
+def storage_identity(storage: Any) -> int:
+    return int(storage._cdata)
 
 
 def sequence_number_of(node: Any) -> int:
@@ -133,6 +151,40 @@ def uncompiled(function: Any) -> Any:
     if isinstance(function, torch.nn.Module):
         return type(inner).forward if (inner := getattr(function, "_orig_mod", None)) is not None else function
     return inspect.unwrap(function) if hasattr(function, "_torchdynamo_orig_callable") else function
+
+
+def forget_compiled() -> None:
+    """Whatever torch.compile has made is made again when it is next called."""
+    if DYNAMO in sys.modules:
+        torch._dynamo.reset_code_caches()
+
+
+def never_compile(function: Any) -> None:
+    """Functions with this code run as they are, unless they are called from one that is being traced."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
+    frames.set_code_exec_strategy(function.__code__, skip)
+
+
+def backend_of(output: Any) -> tuple[str, Any]:
+    """The name of the back end in `COMPILE_STEP`; and its function, unless the name is enough to look it up."""
+    backend = output.compiler_fn
+    for inner in ("_torchdynamo_orig_backend", "_torchdynamo_orig_callable"):
+        backend = getattr(backend, inner, backend)
+    return getattr(backend, "compiler_name", ""), getattr(backend, "compiler_fn", None)
+
+
+def is_known_backend(name: str) -> bool:
+    return name in torch._dynamo.list_backends(exclude_tags=())
+
+
+def aten_graph(graph: Any, arguments: list[Any]) -> Any:
+    """One of Dynamo's graphs in aten's operators. Nothing is computed."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    plain = [one.detach() if isinstance(one, torch.Tensor) else one for one in arguments]
+    with torch.no_grad():
+        return make_fx(graph, tracing_mode="fake", _allow_non_fake_inputs=True)(*plain)
 
 
 def inductor(dynamic: bool | None) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from runner.dtypes import FP64
 from runner.engine.checks.own_golden import shared_code
 from runner.engine.execute import Call
+from runner.engine.seen import SeenCall
 from runner.errors import CaseStopped
 from runner.reference.expected import ExpectedOutputs
 from runner.results.types import CaseWarning
@@ -22,6 +23,8 @@ _CASTS = re.compile(r"\.(to|type_as|astype|float|double|half|bfloat16)\(|_helper
 
 
 def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+    if isinstance(call, SeenCall):  # these ask how the op ran here
+        return
     if name := shared_code(call, expectations):
         yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so any formula in it would pass"}
     elif call.inputs.case.mode == "eager" and call.device.kind == "cpu":

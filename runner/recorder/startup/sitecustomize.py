@@ -1,4 +1,4 @@
-"""Python runs this at start-up in each process under `runner capture`. Recording starts once torch is imported."""
+"""Python runs this at start-up in each process under `capture` or `verify`. Recording starts once torch is imported."""
 
 import atexit
 import contextlib
@@ -54,15 +54,17 @@ def _record() -> None:
         assert spec
         sys.modules["runner"] = importlib.util.module_from_spec(spec)
         from runner.recorder.mode import RecordingMode
-        from runner.recorder.options import CaptureOptions
+        from runner.recorder.options import options_from
 
-        mode = RecordingMode(CaptureOptions(**json.loads(os.environ["RUNNER_CAPTURE"])))
+        mode = RecordingMode(options_from(json.loads(os.environ["RUNNER_CAPTURE"])))
     except ImportError as error:
-        raise SystemExit(f"runner capture: install runner for {sys.executable} too: {error}") from None
+        raise SystemExit(f"runner: install runner for {sys.executable} too: {error}") from None
     finally:
         _take_modules_called_runner()
         sys.modules.update(theirs)
-    contextlib.ExitStack().enter_context(mode)  # for the rest of the process
+    watching = contextlib.ExitStack()
+    watching.enter_context(mode.watching())
+    atexit.register(watching.close)
     atexit.register(lambda: mode.finish(raised=hasattr(sys, "last_value")))
 
 

@@ -1,0 +1,195 @@
+"""The process that judges a model's calls, with the engine of any other run.
+
+It is apart from the model's, so that no golden runs a kernel that the model has replaced, and so that judging changes
+none of the model's settings.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import pickle
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import CPU, Device
+from runner.dtypes import DTYPES
+from runner.engine.engine import Engine
+from runner.engine.seen import Seen
+from runner.engine.task import EngineOptions, Task
+from runner.errors import BadInput, CaseStopped, InvalidFiles
+from runner.imports import find_import
+from runner.judge.doubts import OF_WEAK_DATA
+from runner.load.options import LoadOptions
+from runner.load.standards import Catalogue
+from runner.load.suite import cases_of
+from runner.load.yaml_io import Document, plain
+from runner.recorder.options import VerifyOptions, options_from
+from runner.reference.expected import ExpectedOutputs
+from runner.reference.inputs import Inputs
+from runner.results.types import CaseRecord
+from runner.results.warning_codes import UNCHECKED
+from runner.spec.case import Case
+from runner.storage import to_json
+from runner.tensors.array import Array
+from runner.tensors.host_tensor import HostTensor, InputValues
+
+_OF_THE_DATA = OF_WEAK_DATA | {"no-change", "baseline-poor"}
+
+
+class _Elsewhere(Device):
+    """The model's device, of which only the description is needed."""
+
+    def __init__(self, described: dict[str, Any]) -> None:
+        super().__init__()
+        self._described = described
+
+    def environment(self) -> dict[str, Any]:
+        return CPU.environment() | self._described
+
+    def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
+        return dict(wanted)
+
+    def lacks(self, functions: Any) -> None:
+        return None
+
+
+class Judge:
+    """Each public method answers one kind of request. A tensor comes as its codes and the name of its dtype."""
+
+    def begin(self, options: dict[str, Any], device: dict[str, Any]) -> dict[str, Any]:
+        """Gives the environment, for the run's header."""
+        given = options_from(options)
+        assert isinstance(given, VerifyOptions)
+        os.chdir(given.start)
+        self._options, self._catalogue = given, Catalogue(given.standards)
+        self._case = functools.lru_cache(maxsize=1024)(self._load)
+        self._engine = Engine(
+            EngineOptions(golden_device="cpu", deny=frozenset(given.deny) - _OF_THE_DATA),
+            _Elsewhere(device),
+            lambda phase: None,
+        )
+        return self._engine.environment
+
+    def judge(self, document: str, inputs: Any, results: Any, mutated: Any, upstreams: Any, gradients: Any) -> Any:
+        """The record, and what else the run keeps. `unjudged` says why a pass or an error settles nothing."""
+        try:
+            case = self._case(document)
+        except BadInput as error:
+            problems = error.problems if isinstance(error, InvalidFiles) else ()
+            said = [one.message if one.file == "the call" else str(one) for one in problems]
+            return {"unjudged": "; ".join(said) or str(error), "is_error": True}
+        template = case.template
+        names = {f"out{at}": one.name for at, one in enumerate(template.results)}
+        hosts = {names.get(name, "out"): HostTensor(_array(one)) for name, one in upstreams.items()}
+        results = [_array(one) if isinstance(one, tuple) else one for one in results]
+        seen = Seen(results, _arrays(mutated), hosts, _arrays(gradients))
+        record = self._engine.run(Task(case, given=_hosts(inputs), seen=seen))
+        return {
+            "unjudged": self._why_unjudged(record),
+            "is_error": record["status"] in ("error", "skip"),
+            "record": record | {"warnings": [one for one in record["warnings"] if one["code"] not in _OF_THE_DATA]},
+            "standards": dict(template.standards_by_digest),
+            "definitions": plain(template.data.get("definitions", [])),
+        }
+
+    def probe(self, document: str, inputs: Any, axes: dict[str, int]) -> dict[str, int] | None:
+        """The axis of each result that goes with these axes of the inputs, if their rows are independent."""
+
+        def goldens(rows: slice) -> dict[str, Any]:
+            part = {
+                name: (codes[(slice(None),) * axes[name] + (rows,)] if name in axes else codes, dtype)
+                for name, (codes, dtype) in inputs.items()
+            }
+            expected = ExpectedOutputs(Inputs(self._case(document), 0, given=_hosts(part)), {})
+            if expected.problems:
+                raise expected.problems[0]
+            return {
+                f"new {one.ref.source}" if one.ref.source else f"result {one.ref.position}": one.golden.values()
+                for one in expected.outputs
+            }
+
+        halves, found = (slice(0, None, 2), slice(1, None, 2)), {}
+        with contextlib.suppress(CaseStopped, BadInput):
+            whole, parts = goldens(slice(None)), [goldens(half) for half in halves]
+            for name, values in whole.items():
+                shrunk = [axis for axis, size in enumerate(parts[0][name].shape) if values.shape[axis:][:1] != (size,)]
+                for half, part in zip(halves, parts, strict=True):
+                    if not _agree(part[name], values[(slice(None),) * shrunk[0] + (half,)] if shrunk else values):
+                        return None
+                found |= {name: shrunk[0]} if shrunk else {}
+            return found
+        return None
+
+    def _load(self, text: str) -> Case:
+        options, (data, module) = self._options, json.loads(text)
+        imports = [find_import(given) for given in options.imports]
+        choices = LoadOptions(
+            frozenset([module, *(one.root for one in imports)]),
+            options.standard,
+            options.required,
+            goldens=options.goldens,
+            allow=tuple(UNCHECKED),
+            default=options.default_standard,
+        )
+        self._catalogue.problems.clear()
+        source = Document(Path(options.start, "call"), "the call", 0, data, self._catalogue.problems)
+        (case,) = cases_of([source], self._catalogue, choices)
+        called = {name for step in case.template.expected_values for name in step.symbols if name.startswith("module.")}
+        if called & {name for _, step in case.template.op for name in step.symbols}:
+            raise BadInput("its definition calls the very function under test")
+        for root in {name.split(".")[1] for name in called}:
+            if not (own := [one for one in imports if one.root == root]):
+                raise BadInput(f"its definition calls {root}, so pass --import {root}")
+            for one in own:
+                one.load()
+        return replace(case, id="")
+
+    def _why_unjudged(self, record: CaseRecord) -> str:
+        """The model chose its data, so a plain golden is no mistake. But an allowance may be too wide to tell."""
+        if record["status"] != "pass":
+            return "" if record["status"] == "fail" else record["message"]
+        rounded = {one["name"] for one in record["outputs"] if one.get("arithmetic") == "rounded"}
+        weak = (
+            f"{one['message']} [{one['code']}]"
+            for one in record["warnings"]
+            if one["code"] in ("vacuous", "wide-allowance") and one["code"] not in self._options.allow
+            if not one.get("advisory") and one["message"].partition(":")[0] not in rounded
+        )
+        return next(weak, "")
+
+
+def _array(sent: tuple[Any, str]) -> Array:
+    return Array(np.asarray(sent[0], order="C"), DTYPES[sent[1]])
+
+
+def _arrays(sent: dict[str, Any]) -> dict[str, Array]:
+    return {name: _array(one) for name, one in sent.items()}
+
+
+def _hosts(sent: dict[str, Any]) -> InputValues:
+    return {name: HostTensor(_array(one)) for name, one in sent.items()}
+
+
+def _agree(first: Any, second: Any) -> bool:
+    if first.shape != second.shape:
+        return False
+    scale = np.abs(second[np.isfinite(second)].astype(complex)).max(initial=0)
+    return bool(np.allclose(first, second, 1e-9, 1e-13 * scale, equal_nan=True))
+
+
+def serve() -> None:
+    """Answers requests on standard input until the model's process has gone."""
+    replies, judge = os.fdopen(os.dup(1), "wb"), Judge()
+    os.dup2(2, 1)  # for whatever an imported golden prints
+    with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            method, arguments = pickle.load(sys.stdin.buffer)
+            replies.write(to_json(getattr(judge, method)(*arguments)).encode() + b"\n")
+            replies.flush()
+    os._exit(0)

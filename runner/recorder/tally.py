@@ -1,0 +1,89 @@
+"""The verdicts on the occurrences of one distinct call, and what a process has found in all."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.recorder.origin import Origin
+from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, Call, Unseen
+from runner.results.build import case_record
+from runner.results.figures import closest
+from runner.results.types import CaseRecord
+from runner.text import counted, one_line
+
+ITS_OWN_GOLDEN = "it has no narrow float, so on a CPU its golden is the very kernel under test"
+_ONLY_LISTED = (COLLECTIVE, RANDOM, ITS_OWN_GOLDEN)
+
+
+@dataclass
+class Tally:
+    count: int = 0  # of the occurrences
+    judged: int = 0
+    worst: tuple[CaseRecord, Origin] | None = None
+    first_wrong: tuple[float, Origin] | None = None  # with the time, by which those of several processes are ordered
+    error: str = ""  # why an occurrence could not be judged
+    weakness: str = ""  # why a pass said too little
+    rerun: list[str] = field(default_factory=list)
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.judged or self.error)
+
+    def add(self, answer: dict[str, Any], origin: Origin) -> None:
+        """`answer` is the judge's."""
+        if answer["unjudged"]:
+            self.error = self.error or answer["unjudged"] * answer["is_error"]
+            self.weakness = answer["unjudged"]
+            return
+        self.judged += 1
+        record = answer["record"]
+        if self.worst is None or _badness(record) > _badness(self.worst[0]):
+            self.worst = record, origin
+        if record["status"] == "fail" and not self.first_wrong:
+            self.first_wrong = time.time(), origin
+
+
+def _badness(record: CaseRecord) -> tuple[bool, float]:
+    return record["status"] == "fail", closest(record) or 0
+
+
+def findings(calls: Iterable[tuple[Call, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:
+    """The records, the wrong calls, the work that could not be judged, and the definitions that would mend that."""
+    records, wrong = [], []
+    gaps = {one.what: Unseen(one.what, one.origin, one.definition, one.count) for one in unseen}
+    for call, forward, backward in calls:
+        for tally, suffix in ((forward, ""), (backward, "-backward")):
+            if not tally.count:
+                continue
+            reason = (not suffix and call.untested) or tally.error or ("" if tally.judged else tally.weakness)
+            records.append(_record(call, tally, call.name + suffix, reason))
+            if tally.first_wrong:
+                when, origin = tally.first_wrong
+                wrong.append([when, f"{call.operator.name}, from {origin}", len(records) - 1])
+            if reason and reason not in _ONLY_LISTED:
+                what = f"{call.operator.name}{' backward' * bool(suffix)}: {one_line(reason, 300)}"
+                definition = call.operator.definition() if reason == NO_GOLDEN else []
+                gaps.setdefault(what, Unseen(what, call.origin, definition)).count += tally.count
+    return {
+        "records": records,
+        "wrong": wrong,
+        "gaps": [[one.what, one.count, one.origin.text, one.definition] for one in gaps.values()],
+    }
+
+
+def _record(call: Call, tally: Tally, name: str, reason: str) -> CaseRecord:
+    record, origin = tally.worst or (case_record("", "", 0, "skip", reason, {}), call.origin)
+    judged = f"{counted(tally.count, 'call')}, of which {tally.judged:,} judged"
+    record = record | {
+        "id": f"{name}[dtype={record['dtype']}]" if "dtype" in record else name,
+        "file": origin.file,
+        "line": origin.line,
+        "op": call.operator.name,
+        "description": f"{judged}; the {'worst' if tally.worst else 'first'} from {origin}",
+        "origin": origin.text,
+        "module": origin.module,
+        "calls": tally.count,
+        "calls_judged": tally.judged,
+    }
+    return record | {"rerun": tally.rerun} if tally.rerun else record

@@ -1,0 +1,123 @@
+"""Notices kernels that bypass the dispatcher, by what they do to memory, and says how to define them.
+
+Such a kernel writes into a tensor that was just allocated, or whose address was just taken. So those tensors are
+watched for a change that no operator made.
+"""
+
+import inspect
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+
+from runner.recorder.names import module_name
+from runner.recorder.operators import variable_name
+from runner.recorder.origin import Origins, model_frame
+from runner.recorder.recorder import Unseen
+from runner.tensors.torch_private import storage_identity
+
+_PATIENCE = 16  # operators, after which a tensor that none of them has used is looked at anyway
+_ALWAYS = 16  # times that a place is watched; after that, less and less often
+_MOST_READ = 16 << 20  # bytes of a tensor; of a larger one, its two ends are read
+_OF_POINTERS = ("data_ptr", "ctypes", "c_", "cast", "POINTER", "ffi", "int")
+
+
+@dataclass
+class _Watched:
+    storage: Any
+    digest: int
+    unseen: Unseen
+    place: Hashable
+    age: int = 0
+
+
+class Memory:
+    """`report` is told of each change, and of the kind of device."""
+
+    def __init__(self, origins: Origins, report: Callable[[Unseen, str], None]) -> None:
+        self._origins, self._report = origins, report
+        self.watched: dict[int, _Watched] = {}  # by storage
+        self._visits: Counter[Hashable] = Counter()
+
+    def watch(self, tensor: torch.Tensor) -> None:
+        """Call this when a tensor is allocated, or when its address is taken."""
+        frame = model_frame(sys._getframe(1))
+        if frame is None or tensor.layout != torch.strided or tensor.is_nested or not tensor.numel():
+            return
+        while frame.f_back and _only_passes_on(frame.f_code):
+            frame = model_frame(frame.f_back) or frame.f_back
+        place = frame.f_code, frame.f_lasti
+        self._visits[place] += 1
+        storage, visits = tensor.untyped_storage(), self._visits[place]
+        if visits <= _ALWAYS or visits.bit_count() == 1:
+            known = self.watched.get(storage_identity(storage))  # whose address is taken nearer to the kernel
+            digest = _digest(storage)
+            if known and known.digest != digest:
+                self._report(known.unseen, storage.device.type)
+            unseen = described(frame, "runs a kernel that bypasses the dispatcher", self._origins)
+            self.watched[storage_identity(storage)] = _Watched(storage, digest, unseen, place)
+
+    def check(self, used: Collection[torch.Tensor] | None = None) -> None:
+        """Call this before a call that uses these tensors, or with none at the end."""
+        keys = {storage_identity(one.untyped_storage()) for one in used or () if one.layout == torch.strided}
+        for key, one in list(self.watched.items()):
+            one.age += 1
+            if used is None or key in keys or one.age > _PATIENCE:
+                del self.watched[key]
+                if _digest(one.storage) != one.digest:
+                    self._report(one.unseen, one.storage.device.type)
+
+
+def _digest(storage: Any) -> int:
+    size, digest = storage.nbytes(), 0
+    ends = [(0, size)] if size <= _MOST_READ else [(0, _MOST_READ // 2), (size - _MOST_READ // 2, size)]
+    for start, stop in ends if size else ():
+        part = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage[start:stop])
+        digest = zlib.crc32(part.cpu().numpy().data, digest)
+    return digest
+
+
+def _only_passes_on(code: CodeType) -> bool:
+    """Whether it is a comprehension, a lambda, or a helper that does no more than make a pointer."""
+    if code.co_name.startswith("<"):
+        return code.co_name != "<module>"
+    return "data_ptr" in code.co_names and all(name.startswith(_OF_POINTERS) for name in code.co_names)
+
+
+def described(frame: FrameType, does: str, origins: Origins) -> Unseen:
+    """The work of the function that has this frame, with the definition that would let it be judged."""
+    code, space = frame.f_code, frame.f_globals
+    for name, value in list(space.items()):
+        function, skipped = value, 0
+        if isinstance(value, type) and issubclass(value, torch.autograd.Function):
+            if not any(_has_code(part, code) for part in (value.forward, value.backward)):
+                continue
+            name, function, skipped = f"{name}.apply", value.forward, "setup_context" not in vars(value)
+        elif not _has_code(value, code):
+            continue
+        symbol = f"{module_name(space)}.{name}"
+        words = _words(list(inspect.signature(function).parameters.values())[skipped:])
+        return Unseen(f"{symbol} {does}", origins.here(), [f"define: {symbol}({', '.join(words)})", "golden: FORMULA"])
+    advice = "move that into a function of a module, and give the function a definition"
+    return Unseen(f"{code.co_name} in {module_name(space)} {does}; {advice}", origins.here())
+
+
+def _has_code(function: Any, code: CodeType) -> bool:
+    return inspect.isfunction(function) and getattr(inspect.unwrap(function), "__code__", None) is code
+
+
+def _words(parameters: list[inspect.Parameter]) -> list[str]:
+    words: list[str] = []
+    for one in parameters:
+        if one.kind is one.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
+            words.append("*")
+        is_plain = isinstance(one.default, bool | int | float | str | torch.dtype)
+        default = "" if one.default is one.empty else f"={one.default if is_plain else None!r}"
+        if one.kind is not one.VAR_KEYWORD:
+            words.append("*" * (one.kind is one.VAR_POSITIONAL) + variable_name(one.name) + default)
+    return words

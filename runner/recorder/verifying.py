@@ -1,0 +1,244 @@
+"""`runner verify`: chooses which calls to judge, has them judged, and keeps each distinct call's worst verdict."""
+
+import dataclasses
+import functools
+import json
+import os
+import random
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from runner.errors import describe
+from runner.recorder import sampling
+from runner.recorder.case import CaseDraft, tensors_in
+from runner.recorder.extremes import Covered, Reach
+from runner.recorder.folder import Suspects
+from runner.recorder.gradients import Backward, Guarded, Tensors
+from runner.recorder.inputs import NotACase, array_of
+from runner.recorder.judge_link import ask, described_device
+from runner.recorder.operators import Operator
+from runner.recorder.options import FINDINGS, VerifyOptions
+from runner.recorder.origin import Origin, Origins
+from runner.recorder.recorder import Call, Recorder, Started, Unseen
+from runner.recorder.regions import Region, RegionDraft
+from runner.recorder.tally import ITS_OWN_GOLDEN, Tally, findings
+from runner.storage import to_json, write_text
+from runner.tensors.host_tensor import same_bytes
+
+_SAMPLE = 1 << 16  # elements of a stock operator's inputs and results that are judged at a time
+_OWN = 8  # times the effort goes to a user's own kernels and to compiled regions, which are the likelier to be wrong
+_MOST = 1 << 26  # elements that can be judged at once; it takes some GiB
+_MORE_EXTREME = 1.5  # times the largest value that a call has been judged on
+_CHANCE = 0.5  # the Nth occurrence on ordinary values is judged with this chance over N
+_RETRIES = 8  # occurrences, while none has settled anything
+_MOST_ITEMS = 4  # of the lists that an optimiser's operator takes
+
+
+@dataclass(eq=False)
+class Verified(Call):
+    forward: Tally = field(default_factory=Tally)
+    backward: Tally = field(default_factory=Tally)  # of a function or a region that has its own
+    covered: Covered = field(default_factory=lambda: Covered(_MORE_EXTREME))
+    cuts: list[sampling.Cut] | None = None
+    cost: float = 1  # of judging it, in samples
+
+
+@dataclass
+class _Notes:
+    reaches: list[Reach]
+    draft: CaseDraft | None = None  # if it is to be judged
+    item: slice = field(default_factory=lambda: slice(None))  # of its results
+
+
+class Verifying(Recorder):
+    def __init__(self, options: VerifyOptions, origins: Origins, defined: Collection[str]) -> None:
+        super().__init__(origins, defined)
+        self._options, self._suspects, self._chance = options, Suspects(options), random.Random(0)
+        self._file = Path(options.folder, FINDINGS.replace("*", str(os.getpid())))
+        self._environment: dict[str, Any] = {}
+        self._standards: dict[str, Any] = {}
+        self._order: list[Verified] = []
+        self.write(final=False)
+
+    def has_golden(self, operator: Operator, device: str) -> bool:
+        """The judge does not load the model's libraries, so it has no CPU kernel but torch's own."""
+        return self.is_defined(operator) or (operator.is_its_own_golden("cpu") and operator.is_its_own_golden(device))
+
+    def new_call(self, operator: Operator, origin: Origin, untested: str | None) -> Verified:
+        return Verified(operator, origin, untested)
+
+    def begin(self, started: Started) -> None:
+        call = started.call
+        if not isinstance(call, Verified) or call.untested:
+            return
+        started.notes = notes = _Notes(self.extremes.of(started.read))
+        chance = _CHANCE * self._effort(call) ** 2 / call.cost / (call.count + 1)
+        is_open = any(
+            tally.count and tally.is_open and tally.count < _RETRIES for tally in (call.forward, call.backward)
+        )
+        is_due = self._options.every_call or not call.count or is_open or self._chance.random() < chance
+        if is_due or call.covered.is_passed_by(notes.reaches):
+            self._draft(call, started, is_after=False)
+
+    def end(self, started: Started, results: list[Any]) -> None:
+        call, notes = started.call, started.notes
+        if not isinstance(call, Verified):
+            return
+        call.forward.count = call.count
+        if call.count == 1:
+            self._order.append(call)
+        if not self._environment:
+            self._environment = ask("begin", dataclasses.asdict(self._options), described_device(started.device))
+        if call.untested or not notes:
+            return
+        if not call.operator.overwritten(started.given):
+            notes.reaches += self.extremes.of(tensors_in(results))
+            if not notes.draft and call.covered.is_passed_by(notes.reaches):
+                self._draft(call, started, is_after=True)
+        if notes.draft:
+            call.covered.add(notes.reaches)
+            try:
+                self._judge(call, notes.draft, results[notes.item], started.device)
+            except NotACase as reason:
+                call.untested = str(reason)
+
+    def follow(self, started: Started, results: list[Any], backward: Backward, guarded: Guarded) -> bool:
+        call, draft = started.call, started.notes and started.notes.draft
+        if not isinstance(call, Verified):
+            return False
+        is_region = isinstance(call.operator, Region)
+        if backward.is_tangled or (isinstance(call.operator, Region) and call.operator.hides_a_gradient()):
+            said = f"the gradients of {call.operator.name} cannot be told from its graph alone"
+            backward.watch(guarded, lambda *_: self.note_unseen(Unseen(said, self.origins.here()), started.device))
+        elif draft and not call.untested:
+            kept = [one.detach().to("cpu", copy=True) if torch.is_tensor(one) else one for one in results]
+            backward.watch(guarded, functools.partial(self._judge_gradients, call, draft, kept))
+        return is_region or not call.untested
+
+    def forget(self) -> None:
+        self._suspects.forget()
+        self._order.clear()
+        self._environment = {}
+
+    def write(self, final: bool) -> None:
+        about = {"environment": self._environment, "standards": self._standards, "final": final}
+        calls = [(call, call.forward, call.backward) for call in self._order]
+        write_text(self._file, to_json(about | findings(calls, self.unseen.values())))
+
+    def abandon(self) -> None:
+        self.write(final=True)
+
+    def _effort(self, call: Verified) -> int:
+        return 1 if call.operator.is_stock else _OWN
+
+    def _draft(self, call: Verified, started: Started, is_after: bool) -> None:
+        """Of an optimiser's long lists it takes one item. What a user's own kernel reads is kept, lest it change."""
+        operator, given, notes = call.operator, started.given, started.notes
+        count = max((len(value) for value in given.values() if isinstance(value, list | tuple)), default=0)
+        if operator.name.startswith(("aten._foreach_", "aten._fused_")) and count > _MOST_ITEMS:
+            notes.item, call.cuts = slice(self._chance.randrange(count), None, count), None
+            given = {name: one[notes.item] if isinstance(one, list | tuple) else one for name, one in given.items()}
+        try:
+            if isinstance(operator, Region) and sum(one.numel() for one in started.read) > _MOST:
+                raise NotACase(f"its inputs have over {_MOST:,} elements; compile the model's blocks one by one")
+            draft = (RegionDraft if isinstance(operator, Region) else CaseDraft)(operator, given)
+            for inner in draft.called if isinstance(draft, RegionDraft) else ():
+                if not inner.is_stock and not self.is_defined(inner):
+                    raise NotACase(f"its graph has {inner.name}, which has no golden")
+            draft.keep_values(draft.overwritten() if operator.is_stock else draft.tensors)
+            notes.draft = draft
+        except NotACase as reason:
+            call.untested = str(reason)
+        except RuntimeError as error:
+            call.untested = f"reading its inputs raised {describe(error)}"
+
+    def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], device: str) -> None:
+        inputs = {name: array_of(one) for name, one in draft.values.items()}
+        changed = [
+            name
+            for name, one in draft.tensors.items()
+            if one is not draft.values[name] and name not in draft.overwritten()
+            if not same_bytes(array_of(one).codes, inputs[name].codes)
+        ]
+        if isinstance(draft, RegionDraft):  # as batch norm does to its statistics, which the golden then shows
+            draft.also_overwritten, changed = changed, []
+        document = draft.document(results)
+        is_same_kernel = document.pop("skip", None) and device == "cpu" and not self.is_defined(call.operator)
+        if is_same_kernel and call.operator.is_stock and not call.operator.imports(self._options.start):
+            raise NotACase(ITS_OWN_GOLDEN)
+        outputs = {f"result {at}": array_of(one) for at, one in enumerate(results) if torch.is_tensor(one)}
+        outputs |= {f"new {name}": array_of(draft.tensors[name]) for name in document.get("mutates", ())}
+        text, arrays, budget = _text(draft, document), inputs | outputs, _SAMPLE * self._effort(call)
+
+        def judged(part: sampling.Arrays) -> dict[str, Any]:
+            given = [part.get(f"result {at}", one) for at, one in enumerate(results)]
+            mutated = {name: part[f"new {name}"] for name in document.get("mutates", ())}
+            answer: dict[str, Any] = ask("judge", text, {name: part[name] for name in inputs}, given, mutated, {}, {})
+            return answer
+
+        if call.cuts is None:
+            limit = _MOST if self._options.every_call else budget
+            call.cuts = sampling.find_cuts(inputs, outputs, limit, functools.partial(ask, "probe", text))
+        part = sampling.sample(arrays, call.cuts, budget, self._chance) if call.cuts else arrays
+        _check_size(sampling.elements(part))
+        call.cost = max(sampling.elements(part) / budget, 1)
+        answer = judged(part)
+        # The whole call has the last word, so that its case fails too, and a diagnosis has the real indices.
+        is_doubtful = answer.get("is_error") or answer["record"]["status"] == "fail"
+        if part is not arrays and is_doubtful and not call.forward.first_wrong and sampling.elements(arrays) <= _MOST:
+            answer, call.cuts = judged(arrays), None
+        if changed and "record" in answer:
+            said = (
+                f"the op changed its input '{changed[0]}'; list it under `mutates` in its definition if that is meant"
+            )
+            answer |= {"unjudged": "", "record": answer["record"] | {"status": "fail", "message": said}}
+        self._add(call, call.forward, answer, draft, results)
+
+    def _judge_gradients(
+        self, call: Verified, draft: CaseDraft, results: list[Any], upstreams: Tensors, gradients: Tensors
+    ) -> None:
+        """Whole, as a weight's gradient sums over all the rows."""
+        call.backward.count += 1
+        try:
+            draft.add_gradients(gradients, upstreams)
+            document = draft.document(results)
+            document.pop("skip", None)
+            inputs = {name: array_of(one) for name, one in draft.values.items()}
+            if "mutates" in document:  # which the forward pass has judged
+                document["outputs"] |= dict.fromkeys(document["mutates"], "ignore")
+            given = [array_of(one) if torch.is_tensor(one) else one for one in results]
+            _check_size(size := sampling.elements(inputs) + sum(one.numel() for one in tensors_in(results)))
+        except NotACase as reason:
+            call.backward.add({"unjudged": str(reason), "is_error": True}, self.origins.here())
+            return
+        call.cost = max(call.cost, 4 * size / (_SAMPLE * _OWN))
+        sent = {f"out{at}": array_of(one) for at, one in upstreams.items()}
+        found = {draft.names[key]: array_of(one) for key, one in gradients.items()}
+        answer = ask("judge", _text(draft, document), inputs, given, {}, sent, found)
+        self._add(call, call.backward, answer, draft, results)
+
+    def _add(self, call: Verified, tally: Tally, answer: dict[str, Any], draft: CaseDraft, results: list[Any]) -> None:
+        self._standards |= answer.get("standards", {})
+        if "record" in answer:
+            answer["record"]["inputs"] = draft.described()
+        was_right = not tally.first_wrong
+        tally.add(answer, origin := self.origins.here())
+        if was_right and tally.first_wrong:
+            name = call.name + "-backward" * (tally is call.backward)
+            tally.rerun = self._suspects.add(name, origin, draft, results, answer["definitions"])
+            self.write(final=False)
+
+
+def _check_size(elements: int) -> None:
+    if elements > _MOST:
+        raise NotACase(f"it has over {_MOST:,} elements, and no rows that can be judged alone")
+
+
+def _text(draft: CaseDraft, document: dict[str, Any]) -> str:
+    """The case as the judge needs it, which is the same whatever the shapes; and the module that its op names."""
+    case = document | {"name": "call", "inputs": {name: {"values": 0} for name in draft.tensors}}
+    return json.dumps([case, draft.operator.symbol.partition(".")[0]])

@@ -1,0 +1,58 @@
+"""The reports of a verified model, and its outcome for a Python caller."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.recorder.findings import Findings
+from runner.report.html import write_html
+from runner.report.junit import write_junit
+from runner.report.terminal import Terminal
+from runner.results.jsonl import ResultsWriter
+from runner.results.types import BAD, CaseRecord
+
+
+@dataclass
+class Verification:
+    """What `runner.verify` found. It is filled in when the block ends."""
+
+    records: list[CaseRecord] = field(default_factory=list)  # one for each distinct call, the first wrong one first
+    gaps: list[str] = field(default_factory=list)  # the work that could not be judged
+    verdict: str = "INCOMPLETE"
+    exit_code: int = 1
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def failures(self) -> list[CaseRecord]:
+        return [record for record in self.records if record["status"] in BAD]
+
+
+def report(
+    found: Findings,
+    results: Path | None = None,
+    junit: Path | None = None,
+    html: Path | None = None,
+    color: str = "auto",
+    verbose: bool = False,
+) -> Verification:
+    """Writes the files first, so that a pipe that closes early loses none."""
+    header, records = found.header, found.records
+    if results:
+        ResultsWriter(results, header, records).close()
+    if junit:
+        write_junit(junit, header, records)
+    if html:
+        write_html(html, header, records)
+    terminal = Terminal(header, color, verbose, live=False)
+    for record in records:
+        terminal.add(record)
+    sections = {
+        "The first wrong call": found.wrong[:1],
+        "Later wrong calls": found.wrong[1:],
+        "Definitions to complete, in goldens/kernels.yaml": found.definitions,
+    }
+    terminal.finish(changes=[(heading, lines) for heading, lines in sections.items() if lines])
+    summary = terminal.summary
+    return Verification(records, summary.gaps, summary.verdict, summary.exit_code)
