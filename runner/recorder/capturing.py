@@ -55,7 +55,7 @@ class Capturing(Recorder):
             return
         read = started.read
         reaches = self.extremes.of(one for one in read if one.is_floating_point() and one.numel() > 1)
-        is_beyond = call.covered.is_passed_by(reaches, small_too=False)
+        is_beyond = call.covered.passed_by(reaches, small_too=False)
         # A warm-up on constant data gives way to real data, which is looked for less and less often.
         is_due = call.constant_inputs and (is_beyond or (call.count + 1).bit_count() == 1)
         if not call.count or (is_due and count_constant(read) < call.constant_inputs):

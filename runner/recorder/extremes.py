@@ -53,16 +53,19 @@ class Covered:
     """The values on which one distinct call has been looked at: for each of its tensors, the least and the most."""
 
     def __init__(self, factor: float) -> None:
-        self._factor = factor  # by which a value must pass the largest so far
+        self.factor = factor  # by which a value must pass the largest so far
         self._bounds: list[tuple[float, float, float]] = []
 
-    def is_passed_by(self, reaches: Sequence[Reach], small_too: bool = True) -> bool:
-        for (positive, negative), (most_positive, most_negative, least) in zip(reaches, self._bounds, strict=False):
-            if positive > self._factor * most_positive or negative > self._factor * most_negative:
-                return True
-            if small_too and 0 < max(positive, negative) * _SMALLER < least:
-                return True
-        return False
+    def passed_by(self, reaches: Sequence[Reach], small_too: bool = True) -> list[int]:
+        """The positions of the tensors whose values are new."""
+        factor, pairs = self.factor, zip(reaches, self._bounds, strict=False)
+        return [
+            at
+            for at, ((positive, negative), (most_positive, most_negative, least)) in enumerate(pairs)
+            if positive > factor * most_positive
+            or negative > factor * most_negative
+            or (small_too and 0 < max(positive, negative) * _SMALLER < least)
+        ]
 
     def add(self, reaches: Sequence[Reach]) -> None:
         self._bounds += [(0, 0, math.inf)] * (len(reaches) - len(self._bounds))

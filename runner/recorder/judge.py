@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import pickle
+import resource
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from runner import machine
 from runner.devices.base import CPU, Device
 from runner.dtypes import DTYPES
 from runner.engine.engine import Engine
@@ -30,6 +32,7 @@ from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
 from runner.load.yaml_io import Document, plain
 from runner.recorder.options import VerifyOptions, options_from
+from runner.recorder.sampling import rows_of
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.inputs import Inputs
 from runner.results.types import CaseRecord
@@ -98,12 +101,12 @@ class Judge:
             "definitions": plain(template.data.get("definitions", [])),
         }
 
-    def probe(self, document: str, inputs: Any, axes: dict[str, int]) -> dict[str, int] | None:
-        """The axis of each result that goes with these axes of the inputs, if their rows are independent."""
+    def probe(self, document: str, inputs: Any, size: int, axes: dict[str, int]) -> dict[str, int] | None:
+        """Runs the golden on all of `size` rows, and on each half of them. See `Probe` in sampling.py."""
 
-        def goldens(rows: slice) -> dict[str, Any]:
+        def goldens(rows: range) -> dict[str, Any]:
             part = {
-                name: (codes[(slice(None),) * axes[name] + (rows,)] if name in axes else codes, dtype)
+                name: (rows_of(codes, axes[name], size, rows) if name in axes else codes, dtype)
                 for name, (codes, dtype) in inputs.items()
             }
             expected = ExpectedOutputs(Inputs(self._case(document), 0, given=_hosts(part)), {})
@@ -114,15 +117,17 @@ class Judge:
                 for one in expected.outputs
             }
 
-        halves, found = (slice(0, None, 2), slice(1, None, 2)), {}
+        found: dict[str, int] = {}
         with contextlib.suppress(CaseStopped, BadInput):
-            whole, parts = goldens(slice(None)), [goldens(half) for half in halves]
-            for name, values in whole.items():
-                shrunk = [axis for axis, size in enumerate(parts[0][name].shape) if values.shape[axis:][:1] != (size,)]
-                for half, part in zip(halves, parts, strict=True):
-                    if not _agree(part[name], values[(slice(None),) * shrunk[0] + (half,)] if shrunk else values):
-                        return None
-                found |= {name: shrunk[0]} if shrunk else {}
+            whole = goldens(range(size))
+            for half in (range(0, size, 2), range(1, size, 2)):
+                for name, part in goldens(half).items():
+                    values = whole[name]
+                    shrunk = [at for at, (a, b) in enumerate(zip(part.shape, values.shape, strict=False)) if a != b]
+                    if shrunk and values.shape[shrunk[0]] % size == 0:
+                        values = rows_of(values, found.setdefault(name, shrunk[0]), size, half)
+                    if not _agree(part, values):
+                        return {}
             return found
         return None
 
@@ -179,7 +184,7 @@ def _hosts(sent: dict[str, Any]) -> InputValues:
 def _agree(first: Any, second: Any) -> bool:
     if first.shape != second.shape:
         return False
-    scale = np.abs(second[np.isfinite(second)].astype(complex)).max(initial=0)
+    scale = np.abs(second[np.isfinite(second)] * 1.0).max(initial=0)
     return bool(np.allclose(first, second, 1e-9, 1e-13 * scale, equal_nan=True))
 
 
@@ -187,6 +192,8 @@ def serve() -> None:
     """Answers requests on standard input until the model's process has gone."""
     replies, judge = os.fdopen(os.dup(1), "wb"), Judge()
     os.dup2(2, 1)  # for whatever an imported golden prints
+    with contextlib.suppress(ValueError):  # a golden that is too large then raises, and the model is not killed for it
+        resource.setrlimit(resource.RLIMIT_DATA, (machine.memory() // 2,) * 2)
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             method, arguments = pickle.load(sys.stdin.buffer)

@@ -8,7 +8,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import CellType, ModuleType
+from types import CellType, FrameType, ModuleType
 from typing import Any
 
 Wrap = Callable[[Any], Any]
@@ -45,6 +45,7 @@ class Rebinding(importlib.abc.MetaPathFinder):
         sys.meta_path.insert(0, self)
         self._undo.callback(sys.meta_path.remove, self)
         self.poll()
+        self._follow_script()
 
     def poll(self) -> None:
         for package, names in self._waiting.items():
@@ -61,18 +62,29 @@ class Rebinding(importlib.abc.MetaPathFinder):
         original, raw = getattr(owner, name), inspect.getattr_static(owner, name)
         if (wrapper := wrap(original)) is None:
             return
-        if not isinstance(owner, type):
-            _redirect([original], [wrapper])
-            self._undo.callback(_redirect, [wrapper], [original])
-            return
-        self._undo.callback(setattr, owner, name, raw) if name in vars(owner) else self._undo.callback(
-            delattr, owner, name
-        )
-        setattr(owner, name, staticmethod(wrapper) if isinstance(raw, staticmethod | classmethod) else wrapper)
-        if inspect.ismethod(original):  # as after `norm = Norm.apply`
-            bound = [one for one in gc.get_referrers(owner) if inspect.ismethod(one) and one == original]
-            _redirect(bound, [wrapper])
-            self._undo.callback(_redirect, [wrapper], [original])
+        if isinstance(owner, type):
+            undo = (setattr, owner, name, raw) if name in vars(owner) else (delattr, owner, name)
+            self._undo.callback(*undo)
+            setattr(owner, name, staticmethod(wrapper) if isinstance(raw, staticmethod | classmethod) else wrapper)
+        if not isinstance(owner, type) or inspect.ismethod(original):
+            _redirect(_aliases(original), wrapper)
+            self._undo.callback(_redirect, [wrapper], original)
+
+    def _follow_script(self) -> None:
+        """A script may call a function on the line after it defines it, so this looks again at each of its lines."""
+        frame: FrameType | None = sys._getframe()
+        while frame and not (frame.f_code.co_name == "<module>" and frame.f_globals is vars(sys.modules["__main__"])):
+            frame = frame.f_back
+
+        def at_a_line(*_: Any) -> Any:
+            self.poll()
+            if self._waiting.get(self._script):
+                return at_a_line
+            return sys.settrace(None)
+
+        if frame and self._waiting.get(self._script) and sys.gettrace() is None:
+            frame.f_trace = at_a_line
+            sys.settrace(lambda *_: None)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         names = self._waiting.get(name.partition(".")[0], ())
@@ -98,22 +110,27 @@ class Rebinding(importlib.abc.MetaPathFinder):
         return spec
 
 
-def _redirect(old: list[Any], new: list[Any]) -> None:
-    """Points every global, attribute, table and closure that holds one of `old` at the item of `new`.
+def _aliases(function: Any) -> list[Any]:
+    """A method is a new object each time that it is named, as in `norm = Norm.apply`."""
+    if not inspect.ismethod(function):
+        return [function]
+    return list(filter(function.__eq__, filter(inspect.ismethod, gc.get_referrers(function.__self__))))
 
-    So a function is seen under whatever name it was imported. The wrapper's own hold on it stays.
+
+def _redirect(old: list[Any], new: Any) -> None:
+    """Points every global, attribute, table and closure that holds one of `old` at `new`, but for their own.
+
+    So a function is seen under whatever name it was imported.
     """
-    (target,) = new
-    own = [getattr(target, "__dict__", None), *(getattr(target, "__closure__", None) or ())]
-    own += [
-        part for one in old for part in (getattr(one, "__dict__", None), *(getattr(one, "__closure__", None) or ()))
-    ]
+    own = {
+        id(part)
+        for one in (*old, new)
+        for part in (getattr(one, "__dict__", 0), *(getattr(one, "__closure__", 0) or ()))
+    }
+    identities = set(map(id, old))
     for holder in gc.get_referrers(*old):
-        if any(holder is one for one in own):
-            continue
-        if type(holder) is CellType:
-            holder.cell_contents = target
-            continue
         table = holder if isinstance(holder, dict) else getattr(holder, "__dict__", None)
-        if isinstance(table, dict) and not any(table is one for one in own):
-            table.update({key: target for key, value in list(table.items()) if any(value is one for one in old)})
+        if type(holder) is CellType and id(holder) not in own:
+            holder.cell_contents = new
+        elif isinstance(table, dict) and id(table) not in own:
+            table.update({key: new for key, value in list(table.items()) if id(value) in identities})

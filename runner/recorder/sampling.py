@@ -5,91 +5,138 @@ sizes, and a guess holds if the golden of some rows alone is what it is among ot
 """
 
 import itertools
-import math
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from runner.tensors.array import Array
+from runner.tensors.array import Array, of_values
 
 Arrays = dict[str, Array]
 Axes = dict[str, int]
-Probe = Callable[[Arrays, Axes], Axes | None]  # from a few rows and the inputs' axes, the results' axes if it holds
+# From inputs, a count of rows and the inputs' axes for those, it gives the results' axes. These are none if the rows
+# depend on each other, and it gives None if the golden raises.
+Probe = Callable[[Arrays, int, Axes], Axes | None]
 
-PROBED = 6  # rows, of which each half is also run alone
-_FEWEST = 6  # rows in a sample
-_MOST_CUTS, _MOST_GUESSES = 4, 16
+_FEW = 6  # rows: the least that are taken of a long axis, and as many as a guess is tried on
+_LONG = 64  # rows; a shorter axis, such as that of the heads, may be cut to one
+_LARGEST_GROUP = 32
+_MOST_CUTS, _MOST_GUESSES = 4, 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cut:
+    """An axis that is a multiple of `size` is cut in groups, as that of the heads which share a key is."""
+
     size: int
     axes: Axes  # by the name of an input or a result
 
+    @property
+    def fewest(self) -> int:
+        return _FEW if self.size > _LONG else 1
 
-def elements(arrays: Mapping[str, Array], cuts: Sequence[Cut] = (), rows: int = _FEWEST) -> int:
-    """How many there are, or would be with so many rows in each cut."""
-    return sum(
-        array.size // math.prod(cut.size for cut in own) * math.prod(min(rows, cut.size) for cut in own)
-        for name, array in arrays.items()
-        for own in [[cut for cut in cuts if name in cut.axes]]
-    )
+
+def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None) -> int:
+    """How many there are, or would be with so many rows of each cut."""
+    total = 0
+    for name, array in arrays.items():
+        size = array.size
+        for cut, count in (rows or {}).items():
+            size = size // cut.size * count if name in cut.axes else size
+        total += size
+    return total
 
 
 def find_cuts(inputs: Arrays, results: Arrays, budget: int, probe: Probe) -> list[Cut]:
     """Those that bring the call nearest to `budget` elements."""
     cuts: list[Cut] = []
-    arrays, tried = inputs | results, set[tuple[int, tuple[tuple[str, int], ...]]]()
-    while len(cuts) < _MOST_CUTS and (now := elements(arrays, cuts)) > budget:
-        for guess in _guesses(inputs, results, cuts):
-            key = guess.size, tuple(guess.axes.items())
-            if key in tried or len(tried) >= _MOST_GUESSES * _MOST_CUTS:
-                continue
-            tried.add(key)
-            spread = [(cut, np.linspace(0, cut.size - 1, PROBED).astype(int)) for cut in (*cuts, guess)]
-            theirs = probe(_taken(inputs, spread), guess.axes)
-            is_free = theirs and not any(cut.axes.get(name) == theirs[name] for cut in cuts for name in theirs)
-            if theirs and is_free and all(results[name].shape[axis] == guess.size for name, axis in theirs.items()):
-                cuts.append(Cut(guess.size, guess.axes | theirs))
-                break
-        if elements(arrays, cuts) == now:
-            break
+    guesses = list(_guesses(inputs, results))
+    while guesses and len(cuts) < _MOST_CUTS and elements(inputs | results, _fewest(cuts)) > budget:
+        guesses.remove(guess := min(guesses, key=lambda one: elements(inputs, _fewest([*cuts, one]))))
+        if any(_overlap(cut.axes, guess.axes) for cut in cuts):
+            continue
+        theirs = _tried(guess, inputs, cuts, probe)
+        fits = theirs and not any(results[name].shape[axis] % guess.size for name, axis in theirs.items())
+        if fits and not any(_overlap(cut.axes, theirs) for cut in cuts):
+            cuts.append(Cut(guess.size, guess.axes | theirs))
     return cuts
 
 
-def _guesses(inputs: Arrays, results: Arrays, cuts: Sequence[Cut]) -> Iterator[Cut]:
-    """For each size that a result has, the inputs' axes of that size. Those that save most come first."""
+def _fewest(cuts: Sequence[Cut]) -> dict[Cut, int]:
+    return {cut: cut.fewest for cut in cuts}
 
-    def free(name: str, array: Array, size: int) -> list[int]:
-        taken = {cut.axes.get(name) for cut in cuts}
-        return [axis for axis, one in enumerate(array.shape) if one == size and axis not in taken]
 
-    sizes = {
-        size for name, one in results.items() for size in one.shape if size > 2 * _FEWEST and free(name, one, size)
+def _overlap(first: Axes, second: Axes) -> bool:
+    return not first.items().isdisjoint(second.items())
+
+
+def _guesses(inputs: Arrays, results: Arrays) -> Iterator[Cut]:
+    for size in sorted({size for array in inputs.values() for size in array.shape if size > 1}):
+        exact = {name: [at for at, one in enumerate(array.shape) if one == size] for name, array in inputs.items()}
+        places = {at for axes in exact.values() for at in axes}
+
+        def grouped(array: Array, size: int = size, places: set[int] = places) -> list[int]:
+            multiples = range(size, size * _LARGEST_GROUP + 1, size)
+            return [at for at, one in enumerate(array.shape) if at in places and one in multiples]
+
+        if any(size in array.shape or grouped(array) for array in results.values()):
+            options = [[*(exact[name] or grouped(array)), None] for name, array in inputs.items()]
+            for choice in itertools.islice(itertools.product(*options), _MOST_GUESSES):
+                axes = {name: axis for name, axis in zip(inputs, choice, strict=True) if axis is not None}
+                if any(axis in exact[name] for name, axis in axes.items()):
+                    yield Cut(size, axes)
+
+
+def _tried(guess: Cut, inputs: Arrays, cuts: Sequence[Cut], probe: Probe) -> Axes:
+    """On ordinary floats, as zeros could hide a dependence; and with the other axes short, if the operator allows."""
+    part = _taken(inputs, {cut: range(min(cut.size, _FEW)) for cut in (*cuts, guess)})
+    short = {
+        name: Array(array.codes[tuple(_short(at, size, guess.axes.get(name)) for at, size in sizes)], array.dtype)
+        for name, array in part.items()
+        for sizes in [enumerate(array.shape)]
     }
-    guesses = []
-    for size in sorted(sizes):
-        options = [[*free(name, array, size), None] for name, array in inputs.items()]
-        for choice in itertools.islice(itertools.product(*options), _MOST_GUESSES):
-            if axes := {name: axis for name, axis in zip(inputs, choice, strict=True) if axis is not None}:
-                guesses.append(Cut(size, axes))
-    return iter(sorted(guesses, key=lambda guess: elements(inputs, [*cuts, guess])))
+    source = np.random.default_rng(0)
+    for arrays in (short, part) if elements(short) < elements(part) else (part,):
+        ordinary = {
+            name: of_values(source.uniform(0.25, 1, array.shape), array.dtype) if array.dtype.inexact else array
+            for name, array in arrays.items()
+        }
+        if (found := probe(ordinary, min(guess.size, _FEW), guess.axes)) is not None:
+            return found
+    return {}
 
 
-def sample(arrays: Arrays, cuts: Sequence[Cut], budget: int, chance: random.Random) -> Arrays:
-    """In each cut: the first row and the last, those that hold a tensor's extremes, and others by chance."""
-    rows = _FEWEST
-    while rows < max(cut.size for cut in cuts) and elements(arrays, cuts, rows * 3 // 2) <= budget:
-        rows = rows * 3 // 2
-    extremes = {name: _extremes(array) for name, array in arrays.items() if any(name in cut.axes for cut in cuts)}
-    picks = []
-    for cut in cuts:
-        chosen = {0, cut.size - 1} | {place[axis] for name, axis in cut.axes.items() for place in extremes[name]}
-        others = [row for row in chance.sample(range(cut.size), min(rows, cut.size)) if row not in chosen]
-        picks.append((cut, np.array(sorted([*chosen, *others[: max(rows - len(chosen), 2)]]))))
-    return _taken(arrays, picks)
+def _short(axis: int, size: int, spared: int | None) -> slice:
+    return slice(None if axis == spared or size <= _LONG else 16)
+
+
+def sample(
+    arrays: Arrays, cuts: Sequence[Cut], budget: int, focus: Collection[str], chance: random.Random
+) -> tuple[Arrays, dict[Cut, int]]:
+    """With the count of rows in each cut.
+
+    Those hold the extremes of the tensors in `focus`, and others by chance. Unless they are very few, they also hold
+    every tensor's extremes, the first row and the last.
+    """
+    counts, growing = _fewest(cuts), list(cuts)
+    while growing:
+        cut = growing.pop(0)
+        more = counts | {cut: min(counts[cut] * 3 // 2 + 1, cut.size)}
+        if more != counts and elements(arrays, more) <= budget:
+            counts = more
+            growing.append(cut)
+    extremes: dict[str, list[list[int]]] = {}
+    picks = {}
+    for cut, count in counts.items():
+        chosen = {0, cut.size - 1} if count >= _FEW else set()
+        for name, axis in cut.axes.items():
+            if count >= _FEW or (name in focus and len(chosen) < count):
+                extremes[name] = extremes.get(name) or _extremes(arrays[name])
+                chosen |= {place[axis] * cut.size // arrays[name].shape[axis] for place in extremes[name]}
+        others = [row for row in chance.sample(range(cut.size), count) if row not in chosen]
+        picks[cut] = sorted([*chosen, *others[: max(count - len(chosen), count // 4)]])
+    return _taken(arrays, picks), {cut: len(rows) for cut, rows in picks.items()}
 
 
 def _extremes(array: Array) -> list[list[int]]:
@@ -102,12 +149,17 @@ def _extremes(array: Array) -> list[list[int]]:
     return [[int(place[order.index(axis)]) for axis in range(codes.ndim)] for place in places]
 
 
-def _taken(arrays: Arrays, picks: Sequence[tuple[Cut, np.ndarray]]) -> Arrays:
+def _taken(arrays: Arrays, picks: Mapping[Cut, Sequence[int]]) -> Arrays:
     taken = {}
     for name, array in arrays.items():
         codes = array.codes
-        for cut, rows in sorted(picks, key=lambda pick: -pick[0].size):
-            if name in cut.axes:
-                codes = codes[(slice(None),) * cut.axes[name] + (rows,)]
+        for cut in sorted((cut for cut in picks if name in cut.axes), key=lambda cut: -cut.size):
+            codes = rows_of(codes, cut.axes[name], cut.size, picks[cut])
         taken[name] = Array(codes, array.dtype)
     return taken
+
+
+def rows_of(codes: np.ndarray, axis: int, size: int, rows: Sequence[int]) -> np.ndarray:
+    """Some of the `size` groups along an axis."""
+    group = codes.shape[axis] // size
+    return codes[(slice(None),) * axis + ((np.array(rows)[:, None] * group + np.arange(group)).reshape(-1),)]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 import os
 import random
 from collections.abc import Collection
@@ -26,13 +27,16 @@ from runner.recorder.origin import Origin, Origins
 from runner.recorder.recorder import Call, Recorder, Started, Unseen
 from runner.recorder.regions import Region, RegionDraft
 from runner.recorder.tally import ITS_OWN_GOLDEN, Tally, findings
+from runner.results.figures import arithmetic_of
 from runner.storage import to_json, write_text
 from runner.tensors.host_tensor import same_bytes
 
 _SAMPLE = 1 << 16  # elements of a stock operator's inputs and results that are judged at a time
 _OWN = 8  # times the effort goes to a user's own kernels and to compiled regions, which are the likelier to be wrong
 _MOST = 1 << 26  # elements that can be judged at once; it takes some GiB
-_MORE_EXTREME = 1.5  # times the largest value that a call has been judged on
+_CONFIRMED = 1 << 21  # elements, up to which a call whose sample fails is judged whole
+_MORE_EXTREME = 1.5  # times the largest value that a call has been judged on; twice this if judging it is costly
+_STEPS_COST = 8  # times as much, to judge a result that needs the arithmetic `steps`
 _CHANCE = 0.5  # the Nth occurrence on ordinary values is judged with this chance over N
 _RETRIES = 8  # occurrences, while none has settled anything
 _MOST_ITEMS = 4  # of the lists that an optimiser's operator takes
@@ -81,7 +85,7 @@ class Verifying(Recorder):
             tally.count and tally.is_open and tally.count < _RETRIES for tally in (call.forward, call.backward)
         )
         is_due = self._options.every_call or not call.count or is_open or self._chance.random() < chance
-        if is_due or call.covered.is_passed_by(notes.reaches):
+        if is_due or call.covered.passed_by(notes.reaches):
             self._draft(call, started, is_after=False)
 
     def end(self, started: Started, results: list[Any]) -> None:
@@ -97,12 +101,14 @@ class Verifying(Recorder):
             return
         if not call.operator.overwritten(started.given):
             notes.reaches += self.extremes.of(tensors_in(results))
-            if not notes.draft and call.covered.is_passed_by(notes.reaches):
+            if not notes.draft and call.covered.passed_by(notes.reaches):
                 self._draft(call, started, is_after=True)
         if notes.draft:
+            tensors = started.read + tensors_in(results)
+            new = [tensors[at] for at in call.covered.passed_by(notes.reaches)]
             call.covered.add(notes.reaches)
             try:
-                self._judge(call, notes.draft, results[notes.item], started.device)
+                self._judge(call, notes.draft, results[notes.item], new, started.device)
             except NotACase as reason:
                 call.untested = str(reason)
 
@@ -156,7 +162,8 @@ class Verifying(Recorder):
         except RuntimeError as error:
             call.untested = f"reading its inputs raised {describe(error)}"
 
-    def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], device: str) -> None:
+    def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], new: list[Any], device: str) -> None:
+        """`new` has the tensors whose values are new."""
         inputs = {name: array_of(one) for name, one in draft.values.items()}
         changed = [
             name
@@ -180,17 +187,25 @@ class Verifying(Recorder):
             answer: dict[str, Any] = ask("judge", text, {name: part[name] for name in inputs}, given, mutated, {}, {})
             return answer
 
+        probe = functools.partial(ask, "probe", text)
         if call.cuts is None:
-            limit = _MOST if self._options.every_call else budget
-            call.cuts = sampling.find_cuts(inputs, outputs, limit, functools.partial(ask, "probe", text))
-        part = sampling.sample(arrays, call.cuts, budget, self._chance) if call.cuts else arrays
+            call.cuts = sampling.find_cuts(inputs, outputs, _MOST if self._options.every_call else budget, probe)
+        names = draft.names | {id(one): f"result {at}" for at, one in enumerate(results)}
+        part, rows = sampling.sample(arrays, call.cuts, budget, [names.get(id(one), "") for one in new], self._chance)
         _check_size(sampling.elements(part))
-        call.cost = max(sampling.elements(part) / budget, 1)
         answer = judged(part)
-        # The whole call has the last word, so that its case fails too, and a diagnosis has the real indices.
-        is_doubtful = answer.get("is_error") or answer["record"]["status"] == "fail"
-        if part is not arrays and is_doubtful and not call.forward.first_wrong and sampling.elements(arrays) <= _MOST:
-            answer, call.cuts = judged(arrays), None
+        has_steps = "record" in answer and arithmetic_of(answer["record"]) == "steps"
+        call.cost = max(sampling.elements(part) / budget * (_STEPS_COST if has_steps else 1), 1)
+        call.covered.factor = _MORE_EXTREME * min(math.sqrt(call.cost), 2)
+        if rows and (answer.get("is_error") or answer["record"]["status"] == "fail"):
+            # The whole call has the last word where it can, so that a diagnosis has the real indices.
+            given = {name: part[name] for name in inputs}
+            is_cheap = sampling.elements(arrays) <= _CONFIRMED and not call.forward.first_wrong
+            if is_cheap or not all(probe(given, count, cut.axes) for cut, count in rows.items() if count > 1):
+                _check_size(sampling.elements(arrays))
+                answer = judged(arrays)
+            elif not answer.get("is_error"):
+                answer["record"]["message"] += "; this is of a sample of the call's rows, and so are the indices"
         if changed and "record" in answer:
             said = (
                 f"the op changed its input '{changed[0]}'; list it under `mutates` in its definition if that is meant"

@@ -17,6 +17,7 @@ class Verification:
 
     records: list[CaseRecord] = field(default_factory=list)  # one for each distinct call, the first wrong one first
     gaps: list[str] = field(default_factory=list)  # the work that could not be judged
+    first_wrong: str = ""  # that call's operator, module and line
     verdict: str = "INCOMPLETE"
     exit_code: int = 1
 
@@ -55,4 +56,4 @@ def report(
     }
     terminal.finish(changes=[(heading, lines) for heading, lines in sections.items() if lines])
     summary = terminal.summary
-    return Verification(records, summary.gaps, summary.verdict, summary.exit_code)
+    return Verification(records, summary.gaps, "".join(found.wrong[:1]), summary.verdict, summary.exit_code)
