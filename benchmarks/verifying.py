@@ -72,7 +72,7 @@ SUBJECTS = {
         language_model, ("pow.Tensor_Scalar", 1e7), "mm", ("model.layers.20.mlp.act_fn", "silu"), "model.layers.20.mlp"
     ),
     "whisper-tiny": Subject(
-        speech_model, ("gelu", 32), "addmm", ("model.decoder.layers.2.activation_fn", "gelu"), "model.decoder.layers.2"
+        speech_model, ("gelu", 64), "addmm", ("model.decoder.layers.2.activation_fn", "gelu"), "model.decoder.layers.2"
     ),
     "ResNet-50": Subject(
         image_model,

@@ -246,6 +246,7 @@ def verify(
     output: str | os.PathLike[str] | None = None,
     *,
     results: str | os.PathLike[str] | None = None,
+    chip: str | os.PathLike[str] | None = None,
     standard: Any = None,
     require_standard: Any = None,
     standards: Paths = (),
@@ -261,6 +262,7 @@ def verify(
     """
     chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
     choices = LoadOptions(standard=chosen, required=required, goldens=tuple(_texts(goldens)), allow=_codes(allow))
+    choices = replace(choices, chip=None if chip is None else os.fspath(chip))
     path = Path(results).absolute() if results else None
     if path:
         refuse_foreign("results", path)

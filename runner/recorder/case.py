@@ -79,7 +79,7 @@ class CaseDraft:
         self.also_overwritten: list[str] = []  # though the operator does not say so
         self._inputs: dict[str, dict[str, Any]] = {}
         self._grad: dict[str, Any] = {}
-        self._upstreams: dict[int, torch.Tensor] = {}
+        self.upstreams: dict[int, torch.Tensor] = {}
         for parameter, value in given.items():
             self._name_tensors(parameter, value)
         self._switches = _switches(operator, list(self.tensors.values()))
@@ -114,12 +114,12 @@ class CaseDraft:
         for name in dict.fromkeys(self.names[id(one)] for one in read):
             table = {key: value for key, value in self._inputs[name].items() if key in _DESCRIBING}
             self._inputs[name] = table | values_of(self.values[name].detach(), store, store_floats)
-        if len(self._upstreams) == 1:  # a case has room for only one
-            self._grad["upstream"] = values_of(*self._upstreams.values(), store, store_floats)
+        if len(self.upstreams) == 1:  # a case has room for only one
+            self._grad["upstream"] = values_of(*self.upstreams.values(), store, store_floats)
 
     def add_gradients(self, inputs: Iterable[int], upstreams: dict[int, torch.Tensor]) -> None:
         """`inputs` has the identities of those that have a gradient, and `upstreams` is by the result's position."""
-        self._grad, self._upstreams = {"wrt": [self.names[key] for key in inputs]}, upstreams
+        self._grad, self.upstreams = {"wrt": [self.names[key] for key in inputs]}, upstreams
 
     def described(self) -> dict[str, Any]:
         """The inputs, as a record has them."""
@@ -153,7 +153,7 @@ class CaseDraft:
         if any(outputs) or self._grad:
             data["outputs"] = dict(zip(names, outputs, strict=True))
         if self._grad:
-            data["grad"] = self._grad | {"of": [names[position] for position in sorted(self._upstreams)]}
+            data["grad"] = self._grad | {"of": [names[position] for position in sorted(self.upstreams)]}
         if results is not None and all(one.bits == 64 for one in floats):
             reason = "it has no narrow float, so on a CPU its golden is the very kernel under test"
             data["skip"] = {"reason": reason, "when": "device == 'cpu' and not defined"}

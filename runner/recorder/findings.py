@@ -25,8 +25,8 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
     parts = [json.loads(path.read_bytes()) for path in sorted(Path(options.folder).glob(FINDINGS))]
     if not gaps and not all(part["final"] for part in parts):
         gaps = ["a process of the model ended abruptly, so its last calls have no record"]
-    environments = [part["environment"] for part in parts if part["environment"]]
-    environments.sort(key=lambda one: one["device"] == "cpu")
+    environments = [part for part in parts if "environment" in part]
+    first = min(environments, key=lambda part: part["environment"]["device"] == "cpu", default={})
     records: list[CaseRecord] = [record for part in parts for record in part["records"]]
     seen: Counter[tuple[str, str]] = Counter()
     for record in records:  # as each rank makes the same calls
@@ -46,7 +46,7 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
         advice = f"; complete `{definition[0]}`" if definition else ""
         gaps = [*gaps, f"not judged: {what} (seen {counted(counts[what], 'time')}, first from {origin}){advice}"]
     header = run_header(
-        environments[0] if environments else {"device": "unknown"},
+        first.get("environment", {"device": "unknown"}),
         {
             "started": started.astimezone().isoformat(timespec="seconds"),
             "flags": list(options.flags),
@@ -56,6 +56,8 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
             "gaps": gaps,
         },
     )
+    if first:
+        header["chip"] = first["chip"]
     definitions = dict.fromkeys(tuple(definition) for _, definition in unjudged.values() if definition)
     return Findings(
         header,

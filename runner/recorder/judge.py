@@ -12,7 +12,6 @@ import pickle
 import resource
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +26,16 @@ from runner.engine.task import EngineOptions, Task
 from runner.errors import BadInput, CaseStopped, InvalidFiles
 from runner.imports import find_import
 from runner.judge.doubts import OF_WEAK_DATA
+from runner.load.chips import candidate_chips
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import cases_of
 from runner.load.yaml_io import Document, plain
 from runner.recorder.options import VerifyOptions, options_from
-from runner.recorder.sampling import rows_of
-from runner.reference.expected import ExpectedOutputs
+from runner.recorder.sampling import Found, rows_of
+from runner.reference.expected import expected_without_op
 from runner.reference.inputs import Inputs
+from runner.reference.outputs import OutputRef
 from runner.results.types import CaseRecord
 from runner.results.warning_codes import UNCHECKED
 from runner.spec.case import Case
@@ -66,21 +67,24 @@ class Judge:
     """Each public method answers one kind of request. A tensor comes as its codes and the name of its dtype."""
 
     def begin(self, options: dict[str, Any], device: dict[str, Any]) -> dict[str, Any]:
-        """Gives the environment, for the run's header."""
+        """Gives the environment and the chip, for the run's header."""
         given = options_from(options)
         assert isinstance(given, VerifyOptions)
         os.chdir(given.start)
         self._options, self._catalogue = given, Catalogue(given.standards)
         self._case = functools.lru_cache(maxsize=1024)(self._load)
-        self._engine = Engine(
-            EngineOptions(golden_device="cpu", deny=frozenset(given.deny) - _OF_THE_DATA),
-            _Elsewhere(device),
-            lambda phase: None,
-        )
-        return self._engine.environment
+        chips, deny = candidate_chips(given.chip, given.standards), frozenset(given.deny) - _OF_THE_DATA
+        choices = EngineOptions(golden_device="cpu", deny=deny, chips=chips)
+        self._engine = Engine(choices, _Elsewhere(device), lambda phase: None)
+        chip = self._engine.chip
+        facts = {"name": chip.name, "digest": chip.digest, **chip.definition}
+        return {"environment": self._engine.environment, "chip": facts}
 
-    def judge(self, document: str, inputs: Any, results: Any, mutated: Any, upstreams: Any, gradients: Any) -> Any:
-        """The record, and what else the run keeps. `unjudged` says why a pass or an error settles nothing."""
+    def judge(self, document: str, tensors: dict[str, Any], others: list[Any]) -> dict[str, Any]:
+        """The record, and what else the run keeps. `unjudged` says why a pass or an error settles nothing.
+
+        `tensors` are named as in judging.py, and `others` has the results that are no tensors.
+        """
         try:
             case = self._case(document)
         except BadInput as error:
@@ -88,11 +92,10 @@ class Judge:
             said = [one.message if one.file == "the call" else str(one) for one in problems]
             return {"unjudged": "; ".join(said) or str(error), "is_error": True}
         template = case.template
-        names = {f"out{at}": one.name for at, one in enumerate(template.results)}
-        hosts = {names.get(name, "out"): HostTensor(_array(one)) for name, one in upstreams.items()}
-        results = [_array(one) if isinstance(one, tuple) else one for one in results]
-        seen = Seen(results, _arrays(mutated), hosts, _arrays(gradients))
-        record = self._engine.run(Task(case, given=_hosts(inputs), seen=seen))
+        given = _of_role("result", tensors)
+        results = [given.get(str(at), other) for at, other in enumerate(others)]
+        seen = Seen(results, _of_role("new", tensors), _upstreams(case, tensors), _of_role("grad", tensors))
+        record = self._engine.run(Task(case, given=_inputs(tensors), seen=seen))
         return {
             "unjudged": self._why_unjudged(record),
             "is_error": record["status"] in ("error", "skip"),
@@ -101,23 +104,19 @@ class Judge:
             "definitions": plain(template.data.get("definitions", [])),
         }
 
-    def probe(self, document: str, inputs: Any, size: int, axes: dict[str, int]) -> dict[str, int] | None:
+    def probe(self, document: str, tensors: dict[str, Any], size: int, axes: dict[str, int]) -> Found | None:
         """Runs the golden on all of `size` rows, and on each half of them. See `Probe` in sampling.py."""
 
         def goldens(rows: range) -> dict[str, Any]:
             part = {
                 name: (rows_of(codes, axes[name], size, rows) if name in axes else codes, dtype)
-                for name, (codes, dtype) in inputs.items()
+                for name, (codes, dtype) in tensors.items()
             }
-            expected = ExpectedOutputs(Inputs(self._case(document), 0, given=_hosts(part)), {})
-            if expected.problems:
-                raise expected.problems[0]
-            return {
-                f"new {one.ref.source}" if one.ref.source else f"result {one.ref.position}": one.golden.values()
-                for one in expected.outputs
-            }
+            inputs = Inputs(case := self._case(document), 0, given=_inputs(part))
+            inputs.stored = {f"upstream of {name}": host for name, host in _upstreams(case, part).items()}
+            return {_role_of(one.ref): one.golden.values() for one in expected_without_op(inputs, {}).outputs}
 
-        found: dict[str, int] = {}
+        found: Found = {}
         with contextlib.suppress(CaseStopped, BadInput):
             whole = goldens(range(size))
             for half in (range(0, size, 2), range(1, size, 2)):
@@ -125,9 +124,10 @@ class Judge:
                     values = whole[name]
                     shrunk = [at for at, (a, b) in enumerate(zip(part.shape, values.shape, strict=False)) if a != b]
                     if shrunk and values.shape[shrunk[0]] % size == 0:
-                        values = rows_of(values, found.setdefault(name, shrunk[0]), size, half)
+                        values = rows_of(values, shrunk[0], size, half)
+                        found.setdefault(name, shrunk[0])
                     if not _agree(part, values):
-                        return {}
+                        found[name] = None
             return found
         return None
 
@@ -153,7 +153,7 @@ class Judge:
                 raise BadInput(f"its definition calls {root}, so pass --import {root}")
             for one in own:
                 one.load()
-        return replace(case, id="")
+        return case
 
     def _why_unjudged(self, record: CaseRecord) -> str:
         """The model chose its data, so a plain golden is no mistake. But an allowance may be too wide to tell."""
@@ -169,16 +169,24 @@ class Judge:
         return next(weak, "")
 
 
-def _array(sent: tuple[Any, str]) -> Array:
-    return Array(np.asarray(sent[0], order="C"), DTYPES[sent[1]])
+def _of_role(role: str, tensors: dict[str, Any]) -> dict[str, Array]:
+    return {
+        name.partition(" ")[2]: Array(np.asarray(codes, order="C"), DTYPES[dtype])
+        for name, (codes, dtype) in tensors.items()
+        if name.startswith(f"{role} ")
+    }
 
 
-def _arrays(sent: dict[str, Any]) -> dict[str, Array]:
-    return {name: _array(one) for name, one in sent.items()}
+def _role_of(ref: OutputRef) -> str:
+    return f"{'grad' if ref.is_gradient else 'new'} {ref.source}" if ref.source else f"result {ref.position}"
 
 
-def _hosts(sent: dict[str, Any]) -> InputValues:
-    return {name: HostTensor(_array(one)) for name, one in sent.items()}
+def _inputs(tensors: dict[str, Any]) -> InputValues:
+    return {name: HostTensor(array) for name, array in _of_role("input", tensors).items()}
+
+
+def _upstreams(case: Case, tensors: dict[str, Any]) -> dict[str, HostTensor]:
+    return {case.template.results[int(at)].name: HostTensor(one) for at, one in _of_role("upstream", tensors).items()}
 
 
 def _agree(first: Any, second: Any) -> bool:

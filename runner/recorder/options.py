@@ -35,6 +35,7 @@ class VerifyOptions(CaptureOptions):
     standard: tuple[Any, ...] = ()
     required: tuple[Any, ...] = ()
     default_standard: str | None = None
+    chip: str | None = None
     standards: tuple[str, ...] = ()  # folders
     imports: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()

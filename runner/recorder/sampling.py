@@ -8,6 +8,7 @@ import itertools
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from runner.tensors.array import Array, of_values
 
 Arrays = dict[str, Array]
 Axes = dict[str, int]
-# From inputs, a count of rows and the inputs' axes for those, it gives the results' axes. These are none if the rows
-# depend on each other, and it gives None if the golden raises.
-Probe = Callable[[Arrays, int, Axes], Axes | None]
+# From inputs, a count of rows and the inputs' axes for those, it gives each result's axis, or None if its rows depend
+# on each other. A result that the rows do not change is left out. It gives None if the golden raises.
+Found = dict[str, int | None]
+Probe = Callable[[Arrays, int, Axes], Found | None]
 
 _FEW = 6  # rows: the least that are taken of a long axis, and as many as a guess is tried on
 _LONG = 64  # rows; a shorter axis, such as that of the heads, may be cut to one
@@ -37,6 +39,11 @@ class Cut:
         return _FEW if self.size > _LONG else 1
 
 
+class Plan(NamedTuple):
+    cuts: list[Cut]
+    left_out: Collection[str]  # the results that these cuts would spoil
+
+
 def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None) -> int:
     """How many there are, or would be with so many rows of each cut."""
     total = 0
@@ -48,19 +55,32 @@ def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None)
     return total
 
 
-def find_cuts(inputs: Arrays, results: Arrays, budget: int, probe: Probe) -> list[Cut]:
-    """Those that bring the call nearest to `budget` elements."""
-    cuts: list[Cut] = []
-    guesses = list(_guesses(inputs, results))
-    while guesses and len(cuts) < _MOST_CUTS and elements(inputs | results, _fewest(cuts)) > budget:
-        guesses.remove(guess := min(guesses, key=lambda one: elements(inputs, _fewest([*cuts, one]))))
-        if any(_overlap(cut.axes, guess.axes) for cut in cuts):
-            continue
-        theirs = _tried(guess, inputs, cuts, probe)
-        fits = theirs and not any(results[name].shape[axis] % guess.size for name, axis in theirs.items())
-        if fits and not any(_overlap(cut.axes, theirs) for cut in cuts):
-            cuts.append(Cut(guess.size, guess.axes | theirs))
-    return cuts
+def find_plans(inputs: Arrays, results: Arrays, optional: Collection[str], budget: int, probe: Probe) -> list[Plan]:
+    """Samples of near `budget` elements that between them have every result. One may leave out those in `optional`."""
+    guesses, plans = list(_guesses(inputs, results)), list[Plan]()
+    tried: dict[Cut, Found] = {}
+
+    def plan_for(wanted: str) -> Plan:
+        cuts, kept, waiting = list[Cut](), results, list(guesses)
+        while waiting and len(cuts) < _MOST_CUTS and elements(inputs | kept, _fewest(cuts)) > budget:
+            waiting.remove(guess := min(waiting, key=lambda one: elements(inputs, _fewest([*cuts, one]))))
+            if any(_overlap(cut.axes, guess.axes) for cut in cuts):
+                continue
+            if guess not in tried:
+                tried[guess] = _tried(guess, inputs, cuts, probe)
+            found = {name: axis for name, axis in tried[guess].items() if name in kept}
+            axes = {name: axis for name, axis in found.items() if axis is not None}
+            is_sound = all(name in optional and name != wanted for name in found.keys() - axes.keys())
+            fits = axes and not any(results[name].shape[axis] % guess.size for name, axis in axes.items())
+            if is_sound and fits and not any(_overlap(cut.axes, axes) for cut in cuts):
+                cuts.append(Cut(guess.size, guess.axes | axes))
+                kept = {name: one for name, one in kept.items() if name in axes or name not in found}
+        return Plan(cuts, results.keys() - kept.keys())
+
+    for name in sorted(results, key=lambda name: -results[name].size):
+        if all(name in plan.left_out for plan in plans):
+            plans.append(plan_for(name))
+    return [plan for plan in plans if not plan.left_out] or plans or [Plan([], ())]
 
 
 def _fewest(cuts: Sequence[Cut]) -> dict[Cut, int]:
@@ -88,7 +108,7 @@ def _guesses(inputs: Arrays, results: Arrays) -> Iterator[Cut]:
                     yield Cut(size, axes)
 
 
-def _tried(guess: Cut, inputs: Arrays, cuts: Sequence[Cut], probe: Probe) -> Axes:
+def _tried(guess: Cut, inputs: Arrays, cuts: Sequence[Cut], probe: Probe) -> Found:
     """On ordinary floats, as zeros could hide a dependence; and with the other axes short, if the operator allows."""
     part = _taken(inputs, {cut: range(min(cut.size, _FEW)) for cut in (*cuts, guess)})
     short = {
@@ -112,7 +132,7 @@ def _short(axis: int, size: int, spared: int | None) -> slice:
 
 
 def sample(
-    arrays: Arrays, cuts: Sequence[Cut], budget: int, focus: Collection[str], chance: random.Random
+    arrays: Arrays, cuts: Sequence[Cut], budget: int, focus: Collection[str | None], chance: random.Random
 ) -> tuple[Arrays, dict[Cut, int]]:
     """With the count of rows in each cut.
 
@@ -120,6 +140,7 @@ def sample(
     every tensor's extremes, the first row and the last.
     """
     counts, growing = _fewest(cuts), list(cuts)
+    budget = max(budget, elements(arrays, counts) * 3 // 2)  # what cannot be cut must not leave too few results
     while growing:
         cut = growing.pop(0)
         more = counts | {cut: min(counts[cut] * 3 // 2 + 1, cut.size)}
@@ -131,7 +152,7 @@ def sample(
     for cut, count in counts.items():
         chosen = {0, cut.size - 1} if count >= _FEW else set()
         for name, axis in cut.axes.items():
-            if count >= _FEW or (name in focus and len(chosen) < count):
+            if name in arrays and (count >= _FEW or (name in focus and len(chosen) < count)):
                 extremes[name] = extremes.get(name) or _extremes(arrays[name])
                 chosen |= {place[axis] * cut.size // arrays[name].shape[axis] for place in extremes[name]}
         others = [row for row in chance.sample(range(cut.size), count) if row not in chosen]

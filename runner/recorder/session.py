@@ -15,6 +15,7 @@ from pathlib import Path
 from runner.engine.task import EngineOptions
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load.chips import candidate_chips
 from runner.load.definitions import definitions_near
 from runner.load.options import LoadOptions
 from runner.load.standard_cache import choose_standards
@@ -90,6 +91,7 @@ def verifying(
     choices = dataclasses.replace(choices, modules=frozenset(one.root for one in modules))
     for selection in (*choices.standard, *choices.required, *filter(None, [choices.default])):
         choose_standards(selection, standards)
+    candidate_chips(choices.chip, standards)
     beside = [os.path.join(suspects, "goldens")] if suspects and Path(suspects, "goldens").is_dir() else []
     goldens = (*choices.goldens, *beside)
     definitions = definitions_near(Path.cwd(), Catalogue(()), dataclasses.replace(choices, goldens=goldens))
@@ -108,6 +110,7 @@ def verifying(
                 standard=tuple(json.loads(json.dumps(choices.standard, default=os.fspath))),
                 required=tuple(json.loads(json.dumps(choices.required, default=os.fspath))),
                 default_standard=choices.default,
+                chip=choices.chip,
                 standards=tuple(standards),
                 imports=tuple(imports),
                 allow=choices.allow,

@@ -7,6 +7,7 @@ from typing import Any
 
 from runner.recorder.origin import Origin
 from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, Call, Unseen
+from runner.recorder.sampling import Plan
 from runner.results.build import case_record
 from runner.results.figures import closest
 from runner.results.types import CaseRecord
@@ -24,6 +25,7 @@ class Tally:
     first_wrong: tuple[float, Origin] | None = None  # with the time, by which those of several processes are ordered
     error: str = ""  # why an occurrence could not be judged
     weakness: str = ""  # why a pass said too little
+    plans: list[Plan] = field(default_factory=list)  # for its samples
     rerun: list[str] = field(default_factory=list)
 
     @property
@@ -42,6 +44,12 @@ class Tally:
             self.worst = record, origin
         if record["status"] == "fail" and not self.first_wrong:
             self.first_wrong = time.time(), origin
+
+
+def gravity(answer: dict[str, Any]) -> tuple[bool, bool, bool, float]:
+    """Of the judge's answers on the parts of one occurrence, the gravest stands for it."""
+    fails, share = _badness(answer["record"]) if "record" in answer else (False, 0)
+    return fails, answer["is_error"], bool(answer["unjudged"]), share
 
 
 def _badness(record: CaseRecord) -> tuple[bool, float]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import math
 import os
 import random
@@ -14,29 +13,25 @@ from typing import Any
 import torch
 
 from runner.errors import describe
-from runner.recorder import sampling
 from runner.recorder.case import CaseDraft, tensors_in
 from runner.recorder.extremes import Covered, Reach
 from runner.recorder.folder import Suspects
 from runner.recorder.gradients import Backward, Guarded, Tensors
 from runner.recorder.inputs import NotACase, array_of
 from runner.recorder.judge_link import ask, described_device
+from runner.recorder.judging import MOST, Answer, Occurrence
 from runner.recorder.operators import Operator
 from runner.recorder.options import FINDINGS, VerifyOptions
 from runner.recorder.origin import Origin, Origins
 from runner.recorder.recorder import Call, Recorder, Started, Unseen
 from runner.recorder.regions import Region, RegionDraft
-from runner.recorder.tally import ITS_OWN_GOLDEN, Tally, findings
-from runner.results.figures import arithmetic_of
+from runner.recorder.tally import ITS_OWN_GOLDEN, Tally, findings, gravity
 from runner.storage import to_json, write_text
 from runner.tensors.host_tensor import same_bytes
 
 _SAMPLE = 1 << 16  # elements of a stock operator's inputs and results that are judged at a time
 _OWN = 8  # times the effort goes to a user's own kernels and to compiled regions, which are the likelier to be wrong
-_MOST = 1 << 26  # elements that can be judged at once; it takes some GiB
-_CONFIRMED = 1 << 21  # elements, up to which a call whose sample fails is judged whole
 _MORE_EXTREME = 1.5  # times the largest value that a call has been judged on; twice this if judging it is costly
-_STEPS_COST = 8  # times as much, to judge a result that needs the arithmetic `steps`
 _CHANCE = 0.5  # the Nth occurrence on ordinary values is judged with this chance over N
 _RETRIES = 8  # occurrences, while none has settled anything
 _MOST_ITEMS = 4  # of the lists that an optimiser's operator takes
@@ -47,7 +42,6 @@ class Verified(Call):
     forward: Tally = field(default_factory=Tally)
     backward: Tally = field(default_factory=Tally)  # of a function or a region that has its own
     covered: Covered = field(default_factory=lambda: Covered(_MORE_EXTREME))
-    cuts: list[sampling.Cut] | None = None
     cost: float = 1  # of judging it, in samples
 
 
@@ -63,7 +57,7 @@ class Verifying(Recorder):
         super().__init__(origins, defined)
         self._options, self._suspects, self._chance = options, Suspects(options), random.Random(0)
         self._file = Path(options.folder, FINDINGS.replace("*", str(os.getpid())))
-        self._environment: dict[str, Any] = {}
+        self._environment: dict[str, Any] = {}  # with the chip
         self._standards: dict[str, Any] = {}
         self._order: list[Verified] = []
         self.write(final=False)
@@ -131,7 +125,7 @@ class Verifying(Recorder):
         self._environment = {}
 
     def write(self, final: bool) -> None:
-        about = {"environment": self._environment, "standards": self._standards, "final": final}
+        about = self._environment | {"standards": self._standards, "final": final}
         calls = [(call, call.forward, call.backward) for call in self._order]
         write_text(self._file, to_json(about | findings(calls, self.unseen.values())))
 
@@ -146,11 +140,11 @@ class Verifying(Recorder):
         operator, given, notes = call.operator, started.given, started.notes
         count = max((len(value) for value in given.values() if isinstance(value, list | tuple)), default=0)
         if operator.name.startswith(("aten._foreach_", "aten._fused_")) and count > _MOST_ITEMS:
-            notes.item, call.cuts = slice(self._chance.randrange(count), None, count), None
+            notes.item, call.forward.plans = slice(self._chance.randrange(count), None, count), []
             given = {name: one[notes.item] if isinstance(one, list | tuple) else one for name, one in given.items()}
         try:
-            if isinstance(operator, Region) and sum(one.numel() for one in started.read) > _MOST:
-                raise NotACase(f"its inputs have over {_MOST:,} elements; compile the model's blocks one by one")
+            if isinstance(operator, Region) and sum(one.numel() for one in started.read) > MOST:
+                raise NotACase(f"its inputs have over {MOST:,} elements; compile the model's blocks one by one")
             draft = (RegionDraft if isinstance(operator, Region) else CaseDraft)(operator, given)
             for inner in draft.called if isinstance(draft, RegionDraft) else ():
                 if not inner.is_stock and not self.is_defined(inner):
@@ -164,48 +158,19 @@ class Verifying(Recorder):
 
     def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], new: list[Any], device: str) -> None:
         """`new` has the tensors whose values are new."""
-        inputs = {name: array_of(one) for name, one in draft.values.items()}
         changed = [
             name
             for name, one in draft.tensors.items()
             if one is not draft.values[name] and name not in draft.overwritten()
-            if not same_bytes(array_of(one).codes, inputs[name].codes)
+            if not same_bytes(array_of(one).codes, array_of(draft.values[name]).codes)
         ]
         if isinstance(draft, RegionDraft):  # as batch norm does to its statistics, which the golden then shows
             draft.also_overwritten, changed = changed, []
-        document = draft.document(results)
-        is_same_kernel = document.pop("skip", None) and device == "cpu" and not self.is_defined(call.operator)
-        if is_same_kernel and call.operator.is_stock and not call.operator.imports(self._options.start):
+        occurrence, operator = Occurrence(draft, results), call.operator
+        is_own_golden = occurrence.is_exact and device == "cpu" and operator.is_stock and not self.is_defined(operator)
+        if is_own_golden and not operator.imports(self._options.start):
             raise NotACase(ITS_OWN_GOLDEN)
-        outputs = {f"result {at}": array_of(one) for at, one in enumerate(results) if torch.is_tensor(one)}
-        outputs |= {f"new {name}": array_of(draft.tensors[name]) for name in document.get("mutates", ())}
-        text, arrays, budget = _text(draft, document), inputs | outputs, _SAMPLE * self._effort(call)
-
-        def judged(part: sampling.Arrays) -> dict[str, Any]:
-            given = [part.get(f"result {at}", one) for at, one in enumerate(results)]
-            mutated = {name: part[f"new {name}"] for name in document.get("mutates", ())}
-            answer: dict[str, Any] = ask("judge", text, {name: part[name] for name in inputs}, given, mutated, {}, {})
-            return answer
-
-        probe = functools.partial(ask, "probe", text)
-        if call.cuts is None:
-            call.cuts = sampling.find_cuts(inputs, outputs, _MOST if self._options.every_call else budget, probe)
-        names = draft.names | {id(one): f"result {at}" for at, one in enumerate(results)}
-        part, rows = sampling.sample(arrays, call.cuts, budget, [names.get(id(one), "") for one in new], self._chance)
-        _check_size(sampling.elements(part))
-        answer = judged(part)
-        has_steps = "record" in answer and arithmetic_of(answer["record"]) == "steps"
-        call.cost = max(sampling.elements(part) / budget * (_STEPS_COST if has_steps else 1), 1)
-        call.covered.factor = _MORE_EXTREME * min(math.sqrt(call.cost), 2)
-        if rows and (answer.get("is_error") or answer["record"]["status"] == "fail"):
-            # The whole call has the last word where it can, so that a diagnosis has the real indices.
-            given = {name: part[name] for name in inputs}
-            is_cheap = sampling.elements(arrays) <= _CONFIRMED and not call.forward.first_wrong
-            if is_cheap or not all(probe(given, count, cut.axes) for cut, count in rows.items() if count > 1):
-                _check_size(sampling.elements(arrays))
-                answer = judged(arrays)
-            elif not answer.get("is_error"):
-                answer["record"]["message"] += "; this is of a sample of the call's rows, and so are the indices"
+        answer = self._answer(call, call.forward, occurrence, new)
         if changed and "record" in answer:
             said = (
                 f"the op changed its input '{changed[0]}'; list it under `mutates` in its definition if that is meant"
@@ -216,25 +181,24 @@ class Verifying(Recorder):
     def _judge_gradients(
         self, call: Verified, draft: CaseDraft, results: list[Any], upstreams: Tensors, gradients: Tensors
     ) -> None:
-        """Whole, as a weight's gradient sums over all the rows."""
         call.backward.count += 1
+        draft.add_gradients(gradients, upstreams)
         try:
-            draft.add_gradients(gradients, upstreams)
-            document = draft.document(results)
-            document.pop("skip", None)
-            inputs = {name: array_of(one) for name, one in draft.values.items()}
-            if "mutates" in document:  # which the forward pass has judged
-                document["outputs"] |= dict.fromkeys(document["mutates"], "ignore")
-            given = [array_of(one) if torch.is_tensor(one) else one for one in results]
-            _check_size(size := sampling.elements(inputs) + sum(one.numel() for one in tensors_in(results)))
+            answer = self._answer(call, call.backward, Occurrence(draft, results, gradients), [])
         except NotACase as reason:
-            call.backward.add({"unjudged": str(reason), "is_error": True}, self.origins.here())
-            return
-        call.cost = max(call.cost, 4 * size / (_SAMPLE * _OWN))
-        sent = {f"out{at}": array_of(one) for at, one in upstreams.items()}
-        found = {draft.names[key]: array_of(one) for key, one in gradients.items()}
-        answer = ask("judge", _text(draft, document), inputs, given, {}, sent, found)
+            answer = {"unjudged": str(reason), "is_error": True}
         self._add(call, call.backward, answer, draft, results)
+
+    def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[Any]) -> Answer:
+        """The worst of the verdicts on its samples. A costly call is judged more rarely from now on."""
+        budget = MOST if self._options.every_call else _SAMPLE * self._effort(call)
+        tally.plans = tally.plans or occurrence.plans(budget)
+        answers = []
+        for plan in tally.plans:
+            answers.append(occurrence.judged(plan, budget, new, self._chance, confirms=not tally.first_wrong))
+        call.cost = max(occurrence.cost / budget, call.cost)
+        call.covered.factor = _MORE_EXTREME * min(math.sqrt(call.cost), 2)
+        return max(answers, key=gravity)
 
     def _add(self, call: Verified, tally: Tally, answer: dict[str, Any], draft: CaseDraft, results: list[Any]) -> None:
         self._standards |= answer.get("standards", {})
@@ -246,14 +210,3 @@ class Verifying(Recorder):
             name = call.name + "-backward" * (tally is call.backward)
             tally.rerun = self._suspects.add(name, origin, draft, results, answer["definitions"])
             self.write(final=False)
-
-
-def _check_size(elements: int) -> None:
-    if elements > _MOST:
-        raise NotACase(f"it has over {_MOST:,} elements, and no rows that can be judged alone")
-
-
-def _text(draft: CaseDraft, document: dict[str, Any]) -> str:
-    """The case as the judge needs it, which is the same whatever the shapes; and the module that its op names."""
-    case = document | {"name": "call", "inputs": {name: {"values": 0} for name in draft.tensors}}
-    return json.dumps([case, draft.operator.symbol.partition(".")[0]])

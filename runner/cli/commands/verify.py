@@ -11,7 +11,7 @@ from runner.errors import BadInput
 from runner.recorder.session import run_recorded, verifying
 from runner.report.verified import report
 
-CONFIGURED = (*arguments.STANDARD_KEYS, "imports", "goldens", "allow", "deny", "verbose", "color")
+CONFIGURED = (*arguments.STANDARD_KEYS, "chip", "imports", "goldens", "allow", "deny", "verbose", "color")
 TAKES_A_COMMAND = True
 
 
@@ -22,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--every-call", action="store_true", help="judge every occurrence of each call, whole; this is slow")
     text = "a module or file that the definitions call, or that the cases in -o need"
     add("--import", dest="imports", action="append", default=[], metavar="MODULE_OR_FILE", help=text)
+    add(
+        "--chip", metavar="NAME", help="the chip whose arithmetic is allowed (default: the one that matches the device)"
+    )
     arguments.add_standards(parser)
     add = parser.add_argument_group("results").add_argument
     add("--results", type=Path, metavar="FILE", help="write JSON Lines, a line for each distinct call")
