@@ -76,7 +76,7 @@ SUBJECTS = {
     ),
     "ResNet-50": Subject(
         image_model,
-        ("relu", 32),
+        ("convolution", 128),
         "addmm",
         ("resnet.encoder.stages.2.layers.3.activation", "relu"),
         "resnet.encoder.stages.2.layers.3",

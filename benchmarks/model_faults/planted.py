@@ -36,7 +36,7 @@ def saturating(name, limit):
     kernels = {
         "pow.Tensor_Scalar": lambda x, power: aten.pow.Tensor_Scalar_out(x, power, out=torch.empty_like(x)),
         "gelu": lambda x, **options: aten.gelu.out(x, **options, out=torch.empty_like(x)),
-        "relu": lambda x: x.clamp_min(0),
+        "convolution": lambda *args: aten._convolution(*args, False, False, True, True),
     }
     return replaced(name, lambda *args, **options: kernels[name](*args, **options).clamp_(max=limit))
 

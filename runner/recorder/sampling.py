@@ -24,7 +24,7 @@ Probe = Callable[[Arrays, int, Axes], Found | None]
 _FEW = 6  # rows: the least that are taken of a long axis, and as many as a guess is tried on
 _LONG = 64  # rows; a shorter axis, such as that of the heads, may be cut to one
 _LARGEST_GROUP = 32
-_MOST_CUTS, _MOST_GUESSES = 4, 12
+_MOST_CUTS, _MOST_GUESSES, _MOST_TRIED = 4, 64, 200  # in a sample; for each size; for a call
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,9 @@ def find_plans(inputs: Arrays, results: Arrays, optional: Collection[str], budge
         cuts, kept, waiting = list[Cut](), results, list(guesses)
         while waiting and len(cuts) < _MOST_CUTS and elements(inputs | kept, _fewest(cuts)) > budget:
             waiting.remove(guess := min(waiting, key=lambda one: elements(inputs, _fewest([*cuts, one]))))
-            if any(_overlap(cut.axes, guess.axes) for cut in cuts):
+            if any(_overlap(cut.axes, guess.axes) for cut in cuts) or (
+                guess not in tried and len(tried) >= _MOST_TRIED
+            ):
                 continue
             if guess not in tried:
                 tried[guess] = _tried(guess, inputs, cuts, probe)
@@ -155,6 +157,7 @@ def sample(
             if name in arrays and (count >= _FEW or (name in focus and len(chosen) < count)):
                 extremes[name] = extremes.get(name) or _extremes(arrays[name])
                 chosen |= {place[axis] * cut.size // arrays[name].shape[axis] for place in extremes[name]}
+        chosen = chosen if count >= _FEW else set(chance.sample(sorted(chosen), min(count, len(chosen))))
         others = [row for row in chance.sample(range(cut.size), count) if row not in chosen]
         picks[cut] = sorted([*chosen, *others[: max(count - len(chosen), count // 4)]])
     return _taken(arrays, picks), {cut: len(rows) for cut, rows in picks.items()}

@@ -33,6 +33,7 @@ _SAMPLE = 1 << 16  # elements of a stock operator's inputs and results that are 
 _OWN = 8  # times the effort goes to a user's own kernels and to compiled regions, which are the likelier to be wrong
 _MORE_EXTREME = 1.5  # times the largest value that a call has been judged on; twice this if judging it is costly
 _CHANCE = 0.5  # the Nth occurrence on ordinary values is judged with this chance over N
+_COSTLY = 4  # samples; such a call is judged no more once it has failed
 _RETRIES = 8  # occurrences, while none has settled anything
 _MOST_ITEMS = 4  # of the lists that an optimiser's operator takes
 
@@ -72,6 +73,8 @@ class Verifying(Recorder):
     def begin(self, started: Started) -> None:
         call = started.call
         if not isinstance(call, Verified) or call.untested:
+            return
+        if call.forward.first_wrong and call.cost > _COSTLY and not self._options.every_call:
             return
         started.notes = notes = _Notes(self.extremes.of(started.read))
         chance = _CHANCE * self._effort(call) ** 2 / call.cost / (call.count + 1)
