@@ -95,7 +95,7 @@ def step(model, inputs, backward=True):
         loss = model(**inputs).loss
     if backward:
         loss.backward()
-    return [loss.detach(), *(one.grad for one in model.parameters() if one.grad is not None)]
+    return [loss.detach(), *(weight.grad for weight in model.parameters() if weight.grad is not None)]
 
 
 @contextlib.contextmanager

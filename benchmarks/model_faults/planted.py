@@ -64,7 +64,7 @@ def _library():
 def activation_in_c(x, kind):
     wide = x.float().contiguous()
     y = torch.empty_like(wide)
-    pointers = [ctypes.c_void_p(one.data_ptr()) for one in (wide, y)]
+    pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (wide, y)]
     _library().activate(*pointers, ctypes.c_long(y.numel()), KINDS.index(kind), c_is_faulty)
     return y.to(x.dtype)
 

@@ -54,7 +54,7 @@ def conclude(
     end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass=bool(case.variant))
     if excused:
         details["excused"] = f"{excused.status}: {excused.message}"
-    if end.status == "skip" and any(one.reason == end.message and one.awaits_definition for one in template.skips):
+    if end.status == "skip" and any(skip.reason == end.message and skip.awaits_definition for skip in template.skips):
         details["no_golden"] = True
     if end.status == "skip" and (kind := "left-out" if "left_out" in details else "skip") in deny:
         end = Finding("error", f"--deny {kind} refuses this: {end.message}")

@@ -54,7 +54,7 @@ class Capturing(Recorder):
         if call.count and not call.first:
             return
         read = started.read
-        reaches = self.extremes.of(one for one in read if one.is_floating_point() and one.numel() > 1)
+        reaches = self.extremes.of(tensor for tensor in read if tensor.is_floating_point() and tensor.numel() > 1)
         is_beyond = call.covered.passed_by(reaches, small_too=False)
         # A warm-up on constant data gives way to real data, which is looked for less and less often.
         is_due = call.constant_inputs and (is_beyond or (call.count + 1).bit_count() == 1)
@@ -132,11 +132,11 @@ def _saved(operator: Operator, given: dict[str, Any]) -> dict[str, Any] | None:
     doomed = tensors_in([given.get(name) for name in operator.overwritten(given) - operator.unread])
     if not doomed:
         return given
-    if any(one.layout != torch.strided or one.is_nested for one in doomed):
+    if any(tensor.layout != torch.strided or tensor.is_nested for tensor in doomed):
         return None
-    if sum(one.numel() * one.element_size() for one in doomed) > _LARGEST_COPY:
+    if sum(tensor.numel() * tensor.element_size() for tensor in doomed) > _LARGEST_COPY:
         return None
-    copies = {id(one): one.detach().clone() for one in doomed}
+    copies = {id(tensor): tensor.detach().clone() for tensor in doomed}
 
     def copied(value: Any) -> Any:
         return [copied(item) for item in value] if isinstance(value, list | tuple) else copies.get(id(value), value)

@@ -16,6 +16,8 @@ from runner.recorder.inputs import NotACase, dtype_of, format_of, layout_of, val
 from runner.recorder.operators import Operator, variable_name
 from runner.recorder.store import TensorStore
 
+ITS_OWN_GOLDEN = "it has no narrow float, so on a CPU its golden is the very kernel under test"
+
 # Names that a case has already, or that the text written here uses.
 _TAKEN = frozenset({"dtype", "got", "out", "mode", "seed", "defined", "torch", "wide", "normal", "abs", "inf", "nan"})
 _DESCRIBING = ("shape", "dtype", "layout", "format")
@@ -102,7 +104,7 @@ class CaseDraft:
 
     def overwritten(self) -> list[str]:
         tensors = tensors_in([self.given.get(name) for name in self.operator.overwritten(self.given)])
-        names = {self.names[id(one)] for one in tensors}
+        names = {self.names[id(tensor)] for tensor in tensors}
         return [name for name in self.tensors if name in names or name in self.also_overwritten]
 
     def keep_values(self, names: Iterable[str]) -> None:
@@ -111,7 +113,7 @@ class CaseDraft:
     def add_values(self, store: TensorStore, store_floats: bool) -> None:
         """Without this, the document does not say what the inputs hold."""
         read = tensors_in([value for name, value in self.given.items() if name not in self.operator.unread])
-        for name in dict.fromkeys(self.names[id(one)] for one in read):
+        for name in dict.fromkeys(self.names[id(tensor)] for tensor in read):
             table = {key: value for key, value in self._inputs[name].items() if key in _DESCRIBING}
             self._inputs[name] = table | values_of(self.values[name].detach(), store, store_floats)
         if len(self.upstreams) == 1:  # a case has room for only one
@@ -132,7 +134,7 @@ class CaseDraft:
         """All but the name and the description. `results` is None while the call has not returned."""
         tensors = tensors_in([list(self.tensors.values()), results])
         floats = [dtype_of(tensor.dtype) for tensor in tensors if tensor.is_floating_point()]
-        dtype = next((one for one in floats if one.bits == 16), floats[0] if floats else None)
+        dtype = next((kind for kind in floats if kind.bits == 16), floats[0] if floats else None)
         data: dict[str, Any] = {"op": self._op(results)} | ({"dtype": dtype.name} if dtype else {})
         if self._inputs:
             data["inputs"] = {
@@ -154,9 +156,8 @@ class CaseDraft:
             data["outputs"] = dict(zip(names, outputs, strict=True))
         if self._grad:
             data["grad"] = self._grad | {"of": [names[position] for position in sorted(self.upstreams)]}
-        if results is not None and all(one.bits == 64 for one in floats):
-            reason = "it has no narrow float, so on a CPU its golden is the very kernel under test"
-            data["skip"] = {"reason": reason, "when": "device == 'cpu' and not defined"}
+        if results is not None and all(kind.bits == 64 for kind in floats):
+            data["skip"] = {"reason": ITS_OWN_GOLDEN, "when": "device == 'cpu' and not defined"}
         return data | (self._with_ties(results) if results else {})
 
     def _name_tensors(self, parameter: str, value: Any) -> None:
@@ -175,11 +176,11 @@ class CaseDraft:
         return name in _PLACEMENT and self._is_keyword(name) and self.operator.name.startswith("aten.")
 
     def _is_keyword(self, name: str) -> bool:
-        return any(one.name == name and one.kwarg_only for one in self.operator.parameters)
+        return any(parameter.name == name and parameter.kwarg_only for parameter in self.operator.parameters)
 
     def _text(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            stays_on_host = value.is_cpu and not all(one.is_cpu for one in self.tensors.values())
+            stays_on_host = value.is_cpu and not all(tensor.is_cpu for tensor in self.tensors.values())
             return self.names[id(value)] + (".cpu()" if stays_on_host else "")
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self._text, value))}]"
@@ -222,8 +223,10 @@ class CaseDraft:
 
     def _call(self, symbol: str, words: dict[str, str]) -> str:
         """An argument goes by position if all those before it are given."""
-        leading = itertools.takewhile(lambda one: one.name in words and not one.kwarg_only, self.operator.parameters)
-        stars = {one.name: "*" * getattr(one, "is_starred", False) for one in leading}
+        leading = itertools.takewhile(
+            lambda parameter: parameter.name in words and not parameter.kwarg_only, self.operator.parameters
+        )
+        stars = {parameter.name: "*" * getattr(parameter, "is_starred", False) for parameter in leading}
         arguments = [stars[name] + text if name in stars else f"{name}={text}" for name, text in words.items()]
         return f"{symbol}({', '.join(arguments)})"
 
@@ -264,7 +267,7 @@ class CaseDraft:
 
 def _switches(operator: Operator, tensors: list[torch.Tensor]) -> dict[str, bool]:
     """Those that the model has on, or that its device has on by default, and that let a product be less exact."""
-    kind = next((one.device.type for one in tensors if not one.is_cpu), "cpu")
+    kind = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
     if kind not in ("cuda", "npu") or (operator.is_stock and not _PRODUCTS.search(operator.name)):
         return {}
     if kind == "cuda":

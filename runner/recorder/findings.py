@@ -21,7 +21,7 @@ class Findings:
 
 
 def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]) -> Findings:
-    """`gaps` says what went wrong with the run as a whole."""
+    """Reads what each process has left. `gaps` says what went wrong with the run as a whole."""
     parts = [json.loads(path.read_bytes()) for path in sorted(Path(options.folder).glob(FINDINGS))]
     if not gaps and not all(part["final"] for part in parts):
         gaps = ["a process of the model ended abruptly, so its last calls have no record"]
@@ -35,7 +35,7 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
             record["id"] = f"{seen[key]}:{record['id']}"
     wrong = sorted(
         ((when, text, part["records"][at]) for part in parts for when, text, at in part["wrong"]),
-        key=lambda one: one[0],
+        key=lambda entry: entry[0],
     )
     unjudged: dict[str, tuple[str, list[str]]] = {}
     counts: Counter[str] = Counter()
@@ -52,7 +52,7 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
             "flags": list(options.flags),
             "planned": len(records),
             "total": len(records),
-            "standards": {digest: one for part in parts for digest, one in part["standards"].items()},
+            "standards": {digest: standard for part in parts for digest, standard in part["standards"].items()},
             "gaps": gaps,
         },
     )

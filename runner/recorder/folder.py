@@ -92,7 +92,7 @@ class CaptureFolder:
             (call.name, f"{count}, the first from", call.first),
             (f"{call.name}-extreme", f"the most extreme of {count}, from", call.extreme),
         ]
-        return "".join(f"---\n{_head(name, f'{said} {one.origin}')}{one.body}" for name, said, one in cases if one)
+        return "".join(f"---\n{_head(name, f'{said} {case.origin}')}{case.body}" for name, said, case in cases if case)
 
     def _write_summary(self, final: bool) -> None:
         recorder, options = self._recorder, self._options
@@ -111,8 +111,8 @@ class CaptureFolder:
         lines += [self._non_finite] if self._non_finite else []
         lines += self._untested(calls)
         lines += ["Ran unseen, and so has no case:"] if recorder.unseen else []
-        for one in recorder.unseen.values():
-            lines += self._with_definition(f"  {one.what} (first from {one.origin})", one.definition)
+        for work in recorder.unseen.values():
+            lines += self._with_definition(f"  {work.what} (first from {work.origin})", work.definition)
         imports = dict.fromkeys(given for found in self._imports.values() for given in found)
         flags = [word for given in imports for word in ("--import", given)]
         flags += [word for given in options.goldens for word in ("--goldens", _shown(Path(given), options))]
@@ -168,7 +168,7 @@ class Suspects:
         )
         write_text(path, _head(name, f"the first wrong call, from {origin}; with {values}") + case_text(document))
         imports = [given for given in draft.operator.imports(options.start) if given not in options.imports]
-        device = next((str(one.device) for one in draft.tensors.values() if not one.is_cpu), "cpu")
+        device = next((str(tensor.device) for tensor in draft.tensors.values() if not tensor.is_cpu), "cpu")
         command = ["runner", _shown(path, options), "--device", device, *options.flags]
         command += [word for given in imports for word in ("--import", given)]
         _append(folder / SUMMARY, f"{command_line(command)}\n")

@@ -11,7 +11,7 @@ from runner.recorder.operators import Operator, Parameter, import_flag
 
 @dataclass(frozen=True, eq=False)
 class Function(Operator):
-    """Its `function` is its definition."""
+    """A Python function of the model. The field `function` holds its definition."""
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -37,7 +37,7 @@ class Function(Operator):
 
 def function_of(defined: DefinedOperator, symbol: str) -> Function:
     parameters = tuple(
-        Parameter(one.name, one.kind is one.KEYWORD_ONLY, one.kind is one.VAR_POSITIONAL)
-        for one in defined.definition.signature.parameters.values()
+        Parameter(parameter.name, parameter.kind is parameter.KEYWORD_ONLY, parameter.kind is parameter.VAR_POSITIONAL)
+        for parameter in defined.definition.signature.parameters.values()
     )
     return Function(defined, symbol, symbol, parameters, written=frozenset(defined.definition.mutates))

@@ -25,7 +25,9 @@ class Backward:
 
     def __init__(self, inputs: Iterable[torch.Tensor]) -> None:
         self._first = next_autograd_number()
-        edges = {id(one): torch.autograd.graph.get_gradient_edge(one) for one in inputs if one.requires_grad}
+        edges = {
+            id(tensor): torch.autograd.graph.get_gradient_edge(tensor) for tensor in inputs if tensor.requires_grad
+        }
         self._inputs = {(edge.node, edge.output_nr): key for key, edge in edges.items()}
         self._results: dict[tuple[Any, int], int] = {}
         self._nodes: set[Any] = set()

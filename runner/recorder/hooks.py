@@ -55,7 +55,7 @@ def installed(watcher: Watcher, definitions: DefinitionFinder) -> Iterator[Rebin
 
 
 def _wrapper(function: Any, instead: Callable[[Watcher, Any, Any, Any], Any]) -> Any:
-    """torch.compile traces straight through it. Where it cannot trace the function, the wrapper runs as it is."""
+    """Makes a wrapper that calls `instead` during a recording, and that torch.compile traces straight through."""
 
     @functools.wraps(function, updated=())
     def watched(*args: Any, **kwargs: Any) -> Any:
@@ -104,7 +104,7 @@ def _start_thread(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> An
 
 
 def _compile(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
-    """The step in which Dynamo hands a graph to its back end."""
+    """Takes the step in which Dynamo hands a graph to its back end, and wraps the code that comes back."""
     output, graph = args[:2]
     if output.export:
         return function(*args, **kwargs)

@@ -72,7 +72,7 @@ def format_of(tensor: torch.Tensor) -> str | None:
 
 def count_constant(tensors: list[torch.Tensor]) -> int:
     """How many of them have several elements and only one value, like those of a warm-up run or a new layer."""
-    return sum(_is_constant(one.cpu()) for one in tensors if one.numel() > 1 and any(one.stride()))
+    return sum(_is_constant(tensor.cpu()) for tensor in tensors if tensor.numel() > 1 and any(tensor.stride()))
 
 
 def _is_constant(tensor: torch.Tensor) -> bool:
@@ -138,7 +138,7 @@ def _draw(sample: torch.Tensor, low: float, high: float) -> dict[str, Any]:
     spread = spread or (high - low) / _OUTLIER
     lowest, highest = _rounded(low, spread, decimal.ROUND_CEILING), _rounded(high, spread, decimal.ROUND_FLOOR)
     if low >= 0 and 0 < (rise := mean - float(lowest)) < 1.5 * spread:
-        power = min(_POWERS, key=lambda one: abs(_moment(2 * one) / _moment(one) ** 2 - 1 - (spread / rise) ** 2))
+        power = min(_POWERS, key=lambda p: abs(_moment(2 * p) / _moment(p) ** 2 - 1 - (spread / rise) ** 2))
         std, limit = (rise / _moment(power)) ** (1 / power), 0.99 * float(highest - lowest) ** (1 / power)
         draw = f"{lowest:g} + abs(normal(0, {std:.3g}, {-limit:.3g}, {limit:.3g})) ** {power:g}".removeprefix("0 + ")
     else:

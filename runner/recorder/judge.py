@@ -89,7 +89,7 @@ class Judge:
             case = self._case(document)
         except BadInput as error:
             problems = error.problems if isinstance(error, InvalidFiles) else ()
-            said = [one.message if one.file == "the call" else str(one) for one in problems]
+            said = [problem.message if problem.file == "the call" else str(problem) for problem in problems]
             return {"unjudged": "; ".join(said) or str(error), "is_error": True}
         template = case.template
         given = _of_role("result", tensors)
@@ -99,7 +99,8 @@ class Judge:
         return {
             "unjudged": self._why_unjudged(record),
             "is_error": record["status"] in ("error", "skip"),
-            "record": record | {"warnings": [one for one in record["warnings"] if one["code"] not in _OF_THE_DATA]},
+            "record": record
+            | {"warnings": [warning for warning in record["warnings"] if warning["code"] not in _OF_THE_DATA]},
             "standards": dict(template.standards_by_digest),
             "definitions": plain(template.data.get("definitions", [])),
         }
@@ -114,7 +115,7 @@ class Judge:
             }
             inputs = Inputs(case := self._case(document), 0, given=_inputs(part))
             inputs.stored = {f"upstream of {name}": host for name, host in _upstreams(case, part).items()}
-            return {_role_of(one.ref): one.golden.values() for one in expected_without_op(inputs, {}).outputs}
+            return {_role_of(output.ref): output.golden.values() for output in expected_without_op(inputs, {}).outputs}
 
         found: Found = {}
         with contextlib.suppress(CaseStopped, BadInput):
@@ -135,7 +136,7 @@ class Judge:
         options, (data, module) = self._options, json.loads(text)
         imports = [find_import(given) for given in options.imports]
         choices = LoadOptions(
-            frozenset([module, *(one.root for one in imports)]),
+            frozenset([module, *(given.root for given in imports)]),
             options.standard,
             options.required,
             goldens=options.goldens,
@@ -149,22 +150,22 @@ class Judge:
         if called & {name for _, step in case.template.op for name in step.symbols}:
             raise BadInput("its definition calls the very function under test")
         for root in {name.split(".")[1] for name in called}:
-            if not (own := [one for one in imports if one.root == root]):
+            if not (own := [given for given in imports if given.root == root]):
                 raise BadInput(f"its definition calls {root}, so pass --import {root}")
-            for one in own:
-                one.load()
+            for given in own:
+                given.load()
         return case
 
     def _why_unjudged(self, record: CaseRecord) -> str:
         """The model chose its data, so a plain golden is no mistake. But an allowance may be too wide to tell."""
         if record["status"] != "pass":
             return "" if record["status"] == "fail" else record["message"]
-        rounded = {one["name"] for one in record["outputs"] if one.get("arithmetic") == "rounded"}
+        rounded = {output["name"] for output in record["outputs"] if output.get("arithmetic") == "rounded"}
         weak = (
-            f"{one['message']} [{one['code']}]"
-            for one in record["warnings"]
-            if one["code"] in ("vacuous", "wide-allowance") and one["code"] not in self._options.allow
-            if not one.get("advisory") and one["message"].partition(":")[0] not in rounded
+            f"{warning['message']} [{warning['code']}]"
+            for warning in record["warnings"]
+            if warning["code"] in ("vacuous", "wide-allowance") and warning["code"] not in self._options.allow
+            if not warning.get("advisory") and warning["message"].partition(":")[0] not in rounded
         )
         return next(weak, "")
 
@@ -186,7 +187,9 @@ def _inputs(tensors: dict[str, Any]) -> InputValues:
 
 
 def _upstreams(case: Case, tensors: dict[str, Any]) -> dict[str, HostTensor]:
-    return {case.template.results[int(at)].name: HostTensor(one) for at, one in _of_role("upstream", tensors).items()}
+    return {
+        case.template.results[int(at)].name: HostTensor(array) for at, array in _of_role("upstream", tensors).items()
+    }
 
 
 def _agree(first: Any, second: Any) -> bool:

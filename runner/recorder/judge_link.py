@@ -18,10 +18,12 @@ from runner.tensors.array import Array
 _START = "import sys; sys.path[0] = sys.argv[1]; from runner.recorder.judge import serve; serve()"
 _PACKAGES = str(Path(__file__).parents[2])
 
+Answer = dict[str, Any]  # what `Judge.judge` gives
+
 
 @functools.cache
 def _process(owner: int) -> "subprocess.Popen[bytes]":
-    """One serves a process for as long as that lives, as it takes seconds to start."""
+    """Starts a judge for the process `owner`. It takes seconds to start, so it lasts as long as its owner."""
     return subprocess.Popen(
         [sys.executable, "-c", _START, _PACKAGES],
         stdin=subprocess.PIPE,
@@ -32,7 +34,7 @@ def _process(owner: int) -> "subprocess.Popen[bytes]":
 
 
 def ask(method: str, *arguments: Any) -> Any:
-    """The answer of a method of `Judge`. Only plain values travel, since the model may have its own `runner`."""
+    """Calls a method of `Judge`. Only plain values travel, since the model may have its own `runner`."""
     process = _process(os.getpid())
     assert process.stdin and process.stdout
     try:
@@ -56,7 +58,7 @@ def _plain(value: Any) -> Any:
 
 
 def described_device(kind: str) -> dict[str, Any]:
-    """What the judge cannot find out about the model's device. Nothing is started or set."""
+    """Describes the model's device, which the judge does not open. Nothing is started or set."""
     described: dict[str, Any] = {"device": kind, "threads": torch.get_num_threads()}
     if kind != "cpu":
         runtime = getattr(torch, kind, None)

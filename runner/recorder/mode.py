@@ -179,7 +179,7 @@ class RecordingMode(DispatchMode):
             self._thread.inside = outer
 
     def _aside(self, work: Callable[..., T], *args: Any) -> T | None:
-        """As `_safely`, from outside the dispatcher, where the modes are still on."""
+        """Does the recorder's own work outside the dispatcher, where the dispatch modes must first be turned off."""
         prior = set_frame_hook(None)
         try:
             with self._inside(_WHOLE), unwatched():
@@ -214,10 +214,6 @@ class RecordingMode(DispatchMode):
                 self._recorder.abandon()
         with contextlib.suppress(OSError):  # standard error may be a file on the same full disk
             print(f"runner: recording has stopped, and the model goes on: {reason}", file=sys.stderr)
-            if os.environ.get("XDEBUG"):
-                import traceback
-
-                traceback.print_exc()
 
     def finish(self, raised: bool) -> None:
         """Writes the final counts. `raised` says that the model ended in an error."""

@@ -88,7 +88,7 @@ class Rebinding(importlib.abc.MetaPathFinder):
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         names = self._waiting.get(name.partition(".")[0], ())
-        if self._searching or not any(one.startswith(f"{name}.") for one in names):
+        if self._searching or not any(wanted.startswith(f"{name}.") for wanted in names):
             return None
         self._searching = True
         try:
@@ -124,8 +124,8 @@ def _redirect(old: list[Any], new: Any) -> None:
     """
     own = {
         id(part)
-        for one in (*old, new)
-        for part in (getattr(one, "__dict__", 0), *(getattr(one, "__closure__", 0) or ()))
+        for function in (*old, new)
+        for part in (getattr(function, "__dict__", 0), *(getattr(function, "__closure__", 0) or ()))
     }
     identities = set(map(id, old))
     for holder in gc.get_referrers(*old):

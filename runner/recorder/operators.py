@@ -26,7 +26,7 @@ _COMPOSITES = ("CompositeImplicitAutograd", "CompositeExplicitAutograd", "Compos
 
 
 class Parameter(NamedTuple):
-    """As much of one as a case needs, for an operator that has no schema."""
+    """Stands for a schema's parameter, in a function or a region that has no schema."""
 
     name: str
     kwarg_only: bool = False
@@ -66,7 +66,7 @@ class Operator:
 
     def value_of(self, name: str, given: dict[str, Any]) -> Any:
         """With the schema's default; None if there is no such parameter."""
-        default = next((one.default_value for one in self.parameters if one.name == name), None)
+        default = next((parameter.default_value for parameter in self.parameters if parameter.name == name), None)
         return given.get(name, default)
 
     def overwritten(self, given: dict[str, Any]) -> frozenset[str]:
@@ -111,7 +111,7 @@ class Operator:
         lines = [f"define: {self.symbol}({', '.join(words)})"]
         if not self.written:
             return [*lines, "golden: FORMULA"]
-        names = [variable_name(one.name) for one in self.parameters if one.name in self.written]
+        names = [variable_name(parameter.name) for parameter in self.parameters if parameter.name in self.written]
         return [*lines, "golden:", *(f"  {name}: FORMULA" for name in names), f"mutates: [{', '.join(names)}]"]
 
     def imports(self, start: str) -> list[str]:
@@ -147,12 +147,14 @@ def operator_of(function: Any) -> Operator:
     if function.namespace == "npu" and hasattr(sys.modules.get("torch_npu"), name[4:]) and not schema.overload_name:
         symbol = f"torch_npu.{name[4:]}"
     parameters = tuple(schema.arguments)
-    written = frozenset(one.name for one in parameters if one.alias_info and one.alias_info.is_write)
-    unread = frozenset(one.name for one in parameters if one.is_out)
+    written = frozenset(
+        parameter.name for parameter in parameters if parameter.alias_info and parameter.alias_info.is_write
+    )
+    unread = frozenset(parameter.name for parameter in parameters if parameter.is_out)
     if schema.name in _OVERWRITES_SELF:
         unread |= {"self"}
     is_view = function.is_view or torch.Tag.inplace_view in function.tags
-    gives_tensors = bool(written) or any("Tensor" in str(one.type) for one in schema.returns)
+    gives_tensors = bool(written) or any("Tensor" in str(result.type) for result in schema.returns)
     computes = gives_tensors and not is_view and not _NO_WORK.match(schema.name)
     is_opened = name in ("aten.to", "aten.argsort") and function._can_decompose()
     is_collective = bool(_COLLECTIVE.match(schema.name))

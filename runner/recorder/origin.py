@@ -41,7 +41,7 @@ class Origin:
 
 
 def model_frame(frame: FrameType | None) -> FrameType | None:
-    """The innermost one outside torch, from this one outward."""
+    """Gives the first frame outside torch, from this one outward."""
     while frame and (
         (file := frame.f_code.co_filename).startswith(_NOT_THE_MODEL) or any(part in file for part in _WRAPPERS)
     ):

@@ -27,7 +27,7 @@ _WRITING_SHARE = 0.02  # of the time, at most, goes to bringing the files on dis
 
 @dataclass(eq=False)
 class Call:
-    """A distinct call."""
+    """A call that differs from all others in its operator, shapes, dtypes, layouts or other arguments."""
 
     operator: Operator
     origin: Origin  # of its first occurrence
@@ -68,7 +68,7 @@ class Unseen:
 
 
 class Recorder(abc.ABC):
-    """`defined` has the names of the definitions that the cases will find."""
+    """Tells calls apart and counts them. `defined` has the names of the definitions that the cases will find."""
 
     def __init__(self, origins: Origins, defined: Collection[str]) -> None:
         self.origins, self.extremes, self._defined = origins, Extremes(), defined
@@ -116,7 +116,7 @@ class Recorder(abc.ABC):
         return spellings(operator.symbol)[0] in self._defined
 
     def _is_under_test(self, device: str) -> bool:
-        """What the host does for a model on an accelerator is not."""
+        """Once a call has run on an accelerator, the host's calls are no longer under test, and are forgotten."""
         if device != "cpu" and not self._has_accelerator:
             self._has_accelerator = True
             self.forget()
@@ -139,15 +139,15 @@ class Recorder(abc.ABC):
 
     @abc.abstractmethod
     def new_call(self, operator: Operator, origin: Origin, untested: str | None) -> Call:
-        """A distinct call, with room for what the subclass keeps of it."""
+        """Makes a distinct call, with room for what the subclass keeps of it."""
 
     @abc.abstractmethod
     def begin(self, started: Started) -> None:
-        """Before each call, while its inputs hold their old values."""
+        """Runs before each call, while its inputs hold their old values."""
 
     @abc.abstractmethod
     def end(self, started: Started, results: list[Any]) -> None:
-        """After each call."""
+        """Runs after each call that has returned."""
 
     @abc.abstractmethod
     def forget(self) -> None:
@@ -158,7 +158,7 @@ class Recorder(abc.ABC):
         """Brings the files up to date."""
 
     def follow(self, started: Started, results: list[Any], backward: Backward, guarded: Guarded) -> bool:
-        """After a call that has a backward pass of its own. Gives whether that pass is now accounted for."""
+        """Runs after a call that has a backward pass of its own, and says whether that pass is accounted for."""
         return isinstance(started.operator, Region)
 
     def finish(self, raised: bool) -> None:
@@ -166,7 +166,7 @@ class Recorder(abc.ABC):
         self.write(final=True)
 
     def abandon(self) -> None:  # noqa: B027
-        """The model goes on unrecorded."""
+        """Runs when recording has failed and the model goes on without it."""
 
 
 def _signature(value: Any, floats: list[float], positions: dict[int, int]) -> Any:

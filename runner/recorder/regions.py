@@ -33,7 +33,7 @@ _MOST_CONSTANTS = 256  # elements of a tensor that is written out
 
 @dataclass(frozen=True, eq=False)
 class Region(Operator):
-    """Its `function` is the graph that Dynamo gave to the back end."""
+    """A compiled region. The field `function` holds the graph that Dynamo gave to the back end."""
 
     backend: Any = None
 
@@ -112,7 +112,7 @@ class RegionDraft(CaseDraft):
             "compile": {"backend": name} | ({"dynamic": True} if is_dynamic else {}),
         }
         with contextlib.suppress(NotACase):
-            if not any(torch.is_autocast_enabled(one.device.type) for one in self.tensors.values()):
+            if not any(torch.is_autocast_enabled(tensor.device.type) for tensor in self.tensors.values()):
                 keys["op"] = self._steps_of(self.operator.function)
         return keys
 
@@ -140,9 +140,9 @@ class RegionDraft(CaseDraft):
             if not isinstance(value, torch.Tensor) or value.numel() > _MOST_CONSTANTS:
                 raise NotACase("its graph holds another graph, or a large constant")
             return f"torch.tensor({value.tolist()}, dtype={self._text(value.dtype)})"
-        if name.partition(".")[0] == "view" and any(isinstance(one, torch.dtype) for one in node.args):
+        if name.partition(".")[0] == "view" and any(isinstance(argument, torch.dtype) for argument in node.args):
             raise NotACase("its graph reads the bits of a tensor")
-        words = [self._text(one) for one in node.args]
+        words = [self._text(argument) for argument in node.args]
         if target is python.getitem:
             index = node.args[1] if isinstance(node.args[1], tuple) else [node.args[1]]
             return f"{words[0]}[{', '.join(map(self._text, index))}]"
@@ -184,7 +184,7 @@ class RegionDraft(CaseDraft):
         """Where no input has the dtype, an empty one is added that does."""
         if not dtype.is_floating_point or dtype.itemsize == 1:
             return dtype_of(dtype).name
-        if not any(one.dtype == dtype for one in self.tensors.values()):
+        if not any(tensor.dtype == dtype for tensor in self.tensors.values()):
             like = tensors_in(list(self.given.values()))[0]
             self.add_input(f"like_{dtype_of(dtype).name}", like.new_empty(0, dtype=dtype))
         return super()._dtype_text(dtype)

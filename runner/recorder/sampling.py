@@ -24,12 +24,15 @@ Probe = Callable[[Arrays, int, Axes], Found | None]
 _FEW = 6  # rows: the least that are taken of a long axis, and as many as a guess is tried on
 _LONG = 64  # rows; a shorter axis, such as that of the heads, may be cut to one
 _LARGEST_GROUP = 32
-_MOST_CUTS, _MOST_GUESSES, _MOST_TRIED = 4, 64, 200  # in a sample; for each size; for a call
+_MOST_CUTS, _MOST_GUESSES, _MOST_TRIED = 4, 64, 200  # cuts in a sample, guesses of a size, and tries for a call
 
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """An axis that is a multiple of `size` is cut in groups, as that of the heads which share a key is."""
+    """Axes along which the same rows are taken.
+
+    An axis whose length is a multiple of `size` is cut in groups, such as the query heads that share a key.
+    """
 
     size: int
     axes: Axes  # by the name of an input or a result
@@ -45,7 +48,7 @@ class Plan(NamedTuple):
 
 
 def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None) -> int:
-    """How many there are, or would be with so many rows of each cut."""
+    """Counts the arrays' elements, or those that would be left with so many rows of each cut."""
     total = 0
     for name, array in arrays.items():
         size = array.size
@@ -56,14 +59,17 @@ def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None)
 
 
 def find_plans(inputs: Arrays, results: Arrays, optional: Collection[str], budget: int, probe: Probe) -> list[Plan]:
-    """Samples of near `budget` elements that between them have every result. One may leave out those in `optional`."""
+    """Finds cuts down to about `budget` elements.
+
+    A plan may leave out results that are in `optional`, as long as another plan has them.
+    """
     guesses, plans = list(_guesses(inputs, results)), list[Plan]()
     tried: dict[Cut, Found] = {}
 
     def plan_for(wanted: str) -> Plan:
         cuts, kept, waiting = list[Cut](), results, list(guesses)
         while waiting and len(cuts) < _MOST_CUTS and elements(inputs | kept, _fewest(cuts)) > budget:
-            waiting.remove(guess := min(waiting, key=lambda one: elements(inputs, _fewest([*cuts, one]))))
+            waiting.remove(guess := min(waiting, key=lambda cut: elements(inputs, _fewest([*cuts, cut]))))
             if any(_overlap(cut.axes, guess.axes) for cut in cuts) or (
                 guess not in tried and len(tried) >= _MOST_TRIED
             ):
@@ -76,7 +82,7 @@ def find_plans(inputs: Arrays, results: Arrays, optional: Collection[str], budge
             fits = axes and not any(results[name].shape[axis] % guess.size for name, axis in axes.items())
             if is_sound and fits and not any(_overlap(cut.axes, axes) for cut in cuts):
                 cuts.append(Cut(guess.size, guess.axes | axes))
-                kept = {name: one for name, one in kept.items() if name in axes or name not in found}
+                kept = {name: array for name, array in kept.items() if name in axes or name not in found}
         return Plan(cuts, results.keys() - kept.keys())
 
     for name in sorted(results, key=lambda name: -results[name].size):
@@ -95,12 +101,14 @@ def _overlap(first: Axes, second: Axes) -> bool:
 
 def _guesses(inputs: Arrays, results: Arrays) -> Iterator[Cut]:
     for size in sorted({size for array in inputs.values() for size in array.shape if size > 1}):
-        exact = {name: [at for at, one in enumerate(array.shape) if one == size] for name, array in inputs.items()}
+        exact = {
+            name: [at for at, length in enumerate(array.shape) if length == size] for name, array in inputs.items()
+        }
         places = {at for axes in exact.values() for at in axes}
 
         def grouped(array: Array, size: int = size, places: set[int] = places) -> list[int]:
             multiples = range(size, size * _LARGEST_GROUP + 1, size)
-            return [at for at, one in enumerate(array.shape) if at in places and one in multiples]
+            return [at for at, length in enumerate(array.shape) if at in places and length in multiples]
 
         if any(size in array.shape or grouped(array) for array in results.values()):
             options = [[*(exact[name] or grouped(array)), None] for name, array in inputs.items()]
@@ -111,7 +119,10 @@ def _guesses(inputs: Arrays, results: Arrays) -> Iterator[Cut]:
 
 
 def _tried(guess: Cut, inputs: Arrays, cuts: Sequence[Cut], probe: Probe) -> Found:
-    """On ordinary floats, as zeros could hide a dependence; and with the other axes short, if the operator allows."""
+    """Tries a guess on ordinary floats, because zeros could hide a dependence between rows.
+
+    The other axes are shortened to save time, if the operator allows that.
+    """
     part = _taken(inputs, {cut: range(min(cut.size, _FEW)) for cut in (*cuts, guess)})
     short = {
         name: Array(array.codes[tuple(_short(at, size, guess.axes.get(name)) for at, size in sizes)], array.dtype)
@@ -136,9 +147,9 @@ def _short(axis: int, size: int, spared: int | None) -> slice:
 def sample(
     arrays: Arrays, cuts: Sequence[Cut], budget: int, focus: Collection[str | None], chance: random.Random
 ) -> tuple[Arrays, dict[Cut, int]]:
-    """With the count of rows in each cut.
+    """Gives a sample of the arrays, and the count of rows in each cut.
 
-    Those hold the extremes of the tensors in `focus`, and others by chance. Unless they are very few, they also hold
+    The rows hold the extremes of the tensors in `focus`, and others by chance. Unless they are very few, they also hold
     every tensor's extremes, the first row and the last.
     """
     counts, growing = _fewest(cuts), list(cuts)
@@ -164,7 +175,7 @@ def sample(
 
 
 def _extremes(array: Array) -> list[list[int]]:
-    """Where its largest value is, and its most negative one. A float's bits are in the order of its size."""
+    """Finds its largest value and its most negative one, by their bits, which are in the order of their size."""
     if not array.size or array.dtype.is_complex:
         return []
     order = sorted(range(array.codes.ndim), key=lambda axis: -array.codes.strides[axis])  # which spares a copy
@@ -184,6 +195,6 @@ def _taken(arrays: Arrays, picks: Mapping[Cut, Sequence[int]]) -> Arrays:
 
 
 def rows_of(codes: np.ndarray, axis: int, size: int, rows: Sequence[int]) -> np.ndarray:
-    """Some of the `size` groups along an axis."""
+    """Splits an axis into `size` groups, and takes those that `rows` lists."""
     group = codes.shape[axis] // size
     return codes[(slice(None),) * axis + ((np.array(rows)[:, None] * group + np.arange(group)).reshape(-1),)]

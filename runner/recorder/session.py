@@ -88,7 +88,7 @@ def verifying(
 ) -> Iterator[Session]:
     """A mistake in a standard or in a user's definition is refused now, rather than once the model has run."""
     modules = tuple(map(find_import, imports))
-    choices = dataclasses.replace(choices, modules=frozenset(one.root for one in modules))
+    choices = dataclasses.replace(choices, modules=frozenset(module.root for module in modules))
     for selection in (*choices.standard, *choices.required, *filter(None, [choices.default])):
         choose_standards(selection, standards)
     candidate_chips(choices.chip, standards)

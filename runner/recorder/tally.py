@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from runner.recorder.case import ITS_OWN_GOLDEN
+from runner.recorder.judge_link import Answer
 from runner.recorder.origin import Origin
 from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, Call, Unseen
 from runner.recorder.sampling import Plan
@@ -13,8 +15,7 @@ from runner.results.figures import closest
 from runner.results.types import CaseRecord
 from runner.text import counted, one_line
 
-ITS_OWN_GOLDEN = "it has no narrow float, so on a CPU its golden is the very kernel under test"
-_ONLY_LISTED = (COLLECTIVE, RANDOM, ITS_OWN_GOLDEN)
+_ONLY_LISTED = (COLLECTIVE, RANDOM)
 
 
 @dataclass
@@ -27,13 +28,13 @@ class Tally:
     weakness: str = ""  # why a pass said too little
     plans: list[Plan] = field(default_factory=list)  # for its samples
     rerun: list[str] = field(default_factory=list)
+    is_its_own_golden: bool = False  # as far as can be told, so that only a failure means anything
 
     @property
     def is_open(self) -> bool:
         return not (self.judged or self.error)
 
-    def add(self, answer: dict[str, Any], origin: Origin) -> None:
-        """`answer` is the judge's."""
+    def add(self, answer: Answer, origin: Origin) -> None:
         if answer["unjudged"]:
             self.error = self.error or answer["unjudged"] * answer["is_error"]
             self.weakness = answer["unjudged"]
@@ -46,8 +47,8 @@ class Tally:
             self.first_wrong = time.time(), origin
 
 
-def gravity(answer: dict[str, Any]) -> tuple[bool, bool, bool, float]:
-    """Of the judge's answers on the parts of one occurrence, the gravest stands for it."""
+def gravity(answer: Answer) -> tuple[bool, bool, bool, float]:
+    """Orders the answers on the samples of one occurrence, so that the gravest can stand for it."""
     fails, share = _badness(answer["record"]) if "record" in answer else (False, 0)
     return fails, answer["is_error"], bool(answer["unjudged"]), share
 
@@ -59,7 +60,7 @@ def _badness(record: CaseRecord) -> tuple[bool, float]:
 def findings(calls: Iterable[tuple[Call, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:
     """The records, the wrong calls, the work that could not be judged, and the definitions that would mend that."""
     records, wrong = [], []
-    gaps = {one.what: Unseen(one.what, one.origin, one.definition, one.count) for one in unseen}
+    gaps = {work.what: Unseen(work.what, work.origin, work.definition, work.count) for work in unseen}
     for call, forward, backward in calls:
         for tally, suffix in ((forward, ""), (backward, "-backward")):
             if not tally.count:
@@ -76,12 +77,14 @@ def findings(calls: Iterable[tuple[Call, Tally, Tally]], unseen: Iterable[Unseen
     return {
         "records": records,
         "wrong": wrong,
-        "gaps": [[one.what, one.count, one.origin.text, one.definition] for one in gaps.values()],
+        "gaps": [[work.what, work.count, work.origin.text, work.definition] for work in gaps.values()],
     }
 
 
 def _record(call: Call, tally: Tally, name: str, reason: str) -> CaseRecord:
     record, origin = tally.worst or (case_record("", "", 0, "skip", reason, {}), call.origin)
+    if tally.is_its_own_golden and record["status"] == "pass":
+        record = case_record("", "", 0, "skip", ITS_OWN_GOLDEN, {})
     judged = f"{counted(tally.count, 'call')}, of which {tally.judged:,} judged"
     record = record | {
         "id": f"{name}[dtype={record['dtype']}]" if "dtype" in record else name,

@@ -37,7 +37,7 @@ class _Watched:
 
 
 class Memory:
-    """`report` is told of each change, and of the kind of device."""
+    """Watches tensors for changes that no operator made. `report` is told of each, and of the kind of device."""
 
     def __init__(self, origins: Origins, report: Callable[[Unseen, str], None]) -> None:
         self._origins, self._report = origins, report
@@ -64,13 +64,13 @@ class Memory:
 
     def check(self, used: Collection[torch.Tensor] | None = None) -> None:
         """Call this before a call that uses these tensors, or with none at the end."""
-        keys = {storage_identity(one.untyped_storage()) for one in used or () if one.layout == torch.strided}
-        for key, one in list(self.watched.items()):
-            one.age += 1
-            if used is None or key in keys or one.age > _PATIENCE:
+        keys = {storage_identity(tensor.untyped_storage()) for tensor in used or () if tensor.layout == torch.strided}
+        for key, watched in list(self.watched.items()):
+            watched.age += 1
+            if used is None or key in keys or watched.age > _PATIENCE:
                 del self.watched[key]
-                if _digest(one.storage) != one.digest:
-                    self._report(one.unseen, one.storage.device.type)
+                if _digest(watched.storage) != watched.digest:
+                    self._report(watched.unseen, watched.storage.device.type)
 
 
 def _digest(storage: Any) -> int:
@@ -113,11 +113,11 @@ def _has_code(function: Any, code: CodeType) -> bool:
 
 def _words(parameters: list[inspect.Parameter]) -> list[str]:
     words: list[str] = []
-    for one in parameters:
-        if one.kind is one.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
+    for parameter in parameters:
+        if parameter.kind is parameter.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
             words.append("*")
-        is_plain = isinstance(one.default, bool | int | float | str | torch.dtype)
-        default = "" if one.default is one.empty else f"={one.default if is_plain else None!r}"
-        if one.kind is not one.VAR_KEYWORD:
-            words.append("*" * (one.kind is one.VAR_POSITIONAL) + variable_name(one.name) + default)
+        is_plain = isinstance(parameter.default, bool | int | float | str | torch.dtype)
+        default = "" if parameter.default is parameter.empty else f"={parameter.default if is_plain else None!r}"
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            words.append("*" * (parameter.kind is parameter.VAR_POSITIONAL) + variable_name(parameter.name) + default)
     return words

@@ -18,14 +18,14 @@ from runner.recorder.extremes import Covered, Reach
 from runner.recorder.folder import Suspects
 from runner.recorder.gradients import Backward, Guarded, Tensors
 from runner.recorder.inputs import NotACase, array_of
-from runner.recorder.judge_link import ask, described_device
-from runner.recorder.judging import MOST, Answer, Occurrence
+from runner.recorder.judge_link import Answer, ask, described_device
+from runner.recorder.judging import MOST, Occurrence
 from runner.recorder.operators import Operator
 from runner.recorder.options import FINDINGS, VerifyOptions
 from runner.recorder.origin import Origin, Origins
 from runner.recorder.recorder import Call, Recorder, Started, Unseen
 from runner.recorder.regions import Region, RegionDraft
-from runner.recorder.tally import ITS_OWN_GOLDEN, Tally, findings, gravity
+from runner.recorder.tally import Tally, findings, gravity
 from runner.storage import to_json, write_text
 from runner.tensors.host_tensor import same_bytes
 
@@ -118,7 +118,7 @@ class Verifying(Recorder):
             said = f"the gradients of {call.operator.name} cannot be told from its graph alone"
             backward.watch(guarded, lambda *_: self.note_unseen(Unseen(said, self.origins.here()), started.device))
         elif draft and not call.untested:
-            kept = [one.detach().to("cpu", copy=True) if torch.is_tensor(one) else one for one in results]
+            kept = [result.detach().to("cpu", copy=True) if torch.is_tensor(result) else result for result in results]
             backward.watch(guarded, functools.partial(self._judge_gradients, call, draft, kept))
         return is_region or not call.untested
 
@@ -139,14 +139,20 @@ class Verifying(Recorder):
         return 1 if call.operator.is_stock else _OWN
 
     def _draft(self, call: Verified, started: Started, is_after: bool) -> None:
-        """Of an optimiser's long lists it takes one item. What a user's own kernel reads is kept, lest it change."""
+        """Prepares an occurrence for judging.
+
+        Only one item is taken from an optimiser's long lists. The inputs of a user's own kernel are copied, in case it
+        overwrites them.
+        """
         operator, given, notes = call.operator, started.given, started.notes
         count = max((len(value) for value in given.values() if isinstance(value, list | tuple)), default=0)
         if operator.name.startswith(("aten._foreach_", "aten._fused_")) and count > _MOST_ITEMS:
             notes.item, call.forward.plans = slice(self._chance.randrange(count), None, count), []
-            given = {name: one[notes.item] if isinstance(one, list | tuple) else one for name, one in given.items()}
+            given = {
+                name: value[notes.item] if isinstance(value, list | tuple) else value for name, value in given.items()
+            }
         try:
-            if isinstance(operator, Region) and sum(one.numel() for one in started.read) > MOST:
+            if isinstance(operator, Region) and sum(tensor.numel() for tensor in started.read) > MOST:
                 raise NotACase(f"its inputs have over {MOST:,} elements; compile the model's blocks one by one")
             draft = (RegionDraft if isinstance(operator, Region) else CaseDraft)(operator, given)
             for inner in draft.called if isinstance(draft, RegionDraft) else ():
@@ -160,19 +166,18 @@ class Verifying(Recorder):
             call.untested = f"reading its inputs raised {describe(error)}"
 
     def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], new: list[Any], device: str) -> None:
-        """`new` has the tensors whose values are new."""
+        """Judges the forward pass of one occurrence. `new` has the tensors whose values are new."""
         changed = [
             name
-            for name, one in draft.tensors.items()
-            if one is not draft.values[name] and name not in draft.overwritten()
-            if not same_bytes(array_of(one).codes, array_of(draft.values[name]).codes)
+            for name, tensor in draft.tensors.items()
+            if tensor is not draft.values[name] and name not in draft.overwritten()
+            if not same_bytes(array_of(tensor).codes, array_of(draft.values[name]).codes)
         ]
         if isinstance(draft, RegionDraft):  # as batch norm does to its statistics, which the golden then shows
             draft.also_overwritten, changed = changed, []
         occurrence, operator = Occurrence(draft, results), call.operator
-        is_own_golden = occurrence.is_exact and device == "cpu" and operator.is_stock and not self.is_defined(operator)
-        if is_own_golden and not operator.imports(self._options.start):
-            raise NotACase(ITS_OWN_GOLDEN)
+        is_stock_on_cpu = device == "cpu" and operator.is_stock and not self.is_defined(operator)
+        call.forward.is_its_own_golden = occurrence.is_exact and is_stock_on_cpu
         answer = self._answer(call, call.forward, occurrence, new)
         if changed and "record" in answer:
             said = (
@@ -193,7 +198,7 @@ class Verifying(Recorder):
         self._add(call, call.backward, answer, draft, results)
 
     def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[Any]) -> Answer:
-        """The worst of the verdicts on its samples. A costly call is judged more rarely from now on."""
+        """Gives the worst verdict on its samples. A call that proves costly is judged more rarely from now on."""
         budget = MOST if self._options.every_call else _SAMPLE * self._effort(call)
         tally.plans = tally.plans or occurrence.plans(budget)
         answers = []
@@ -203,7 +208,7 @@ class Verifying(Recorder):
         call.covered.factor = _MORE_EXTREME * min(math.sqrt(call.cost), 2)
         return max(answers, key=gravity)
 
-    def _add(self, call: Verified, tally: Tally, answer: dict[str, Any], draft: CaseDraft, results: list[Any]) -> None:
+    def _add(self, call: Verified, tally: Tally, answer: Answer, draft: CaseDraft, results: list[Any]) -> None:
         self._standards |= answer.get("standards", {})
         if "record" in answer:
             answer["record"]["inputs"] = draft.described()

@@ -113,7 +113,7 @@ class SkipOrXfail:
 
     @property
     def awaits_definition(self) -> bool:
-        """As a captured call with no golden does."""
+        """Whether it holds only until the op has a definition, as for a captured call with no golden."""
         return self.when is not None and self.when.text == "not defined"
 
 

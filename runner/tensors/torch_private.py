@@ -182,7 +182,7 @@ def aten_graph(graph: Any, arguments: list[Any]) -> Any:
     """One of Dynamo's graphs in aten's operators. Nothing is computed."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    plain = [one.detach() if isinstance(one, torch.Tensor) else one for one in arguments]
+    plain = [value.detach() if isinstance(value, torch.Tensor) else value for value in arguments]
     with torch.no_grad():
         return make_fx(graph, tracing_mode="fake", _allow_non_fake_inputs=True)(*plain)
 

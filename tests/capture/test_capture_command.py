@@ -30,7 +30,8 @@ def test_the_planted_operator_of_a_transformer_is_the_one_named(write, folder, c
     stock_faults = ("embedding_dense_backward", "native_layer_norm_backward")
     (named,) = [record for record in wrong if not record["id"].startswith(stock_faults)]
     assert (named["id"], named["status"]) == ("gelu_backward-1[dtype=bf16]", "fail")
-    assert named["description"] == "4 calls, the first from the backward pass of transformer.py:20"
+    place = "layers.layers.1 (TransformerEncoderLayer) at transformer.py:20"
+    assert named["description"] == f"4 calls, the first from the backward pass of {place}"
     assert cli(named["file"], *HERE, "--in-process").code == 0
 
 
@@ -61,7 +62,7 @@ def test_what_was_captured_survives_a_crash_and_each_process_has_its_folder(writ
     assert "at least 1 call, the first from model.py:9" in (folder / "cases/aten.sigmoid.yaml").read_text()
     assert len(list(folder.glob("cases/process-*/aten.cos.yaml"))) == 1
     done = cli("cases", *HERE, "--in-process")
-    assert (done.code, "3 passed, 1 skipped" in done.out) == (0, True), done.said
+    assert (done.code, "INCOMPLETE: 3 passed, 1 skipped" in done.out) == (1, True), done.said
 
 
 FILLS_THE_DISK = """
@@ -104,7 +105,7 @@ def test_on_an_npu_that_cannot_add_only_its_calls_are_written_and_truly(write, f
     cases = {path.stem: yaml.safe_load(path.read_text()) for path in folder.glob("cases/*.yaml")}
     assert (done.code, sorted(cases)) == (0, ["aten.clone", "aten.mul"]), done.said
     assert cases["aten.mul"]["op"] == "torch.ops.aten.mul.Tensor(self, other.cpu())"
-    assert cases["aten.mul"]["inputs"]["self"]["values"].endswith(".clamp(3, 5)")
+    assert cases["aten.mul"]["inputs"]["self"]["values"].endswith(", 3, 5))")
     assert cases["aten.clone"]["inputs"]["self"]["format"] == "FRACTAL_NZ"
 
 

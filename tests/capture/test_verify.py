@@ -61,7 +61,10 @@ def test_a_sound_model_keeps_its_results_and_only_real_faults_of_torch_are_named
         digest = transformer.step()
     assert digest == transformer.step()
     # On a CPU these add up their gradients in bf16.
-    assert {one["op"] for one in run.failures} <= {"aten.embedding_dense_backward", "aten.native_layer_norm_backward"}
+    assert {record["op"] for record in run.failures} <= {
+        "aten.embedding_dense_backward",
+        "aten.native_layer_norm_backward",
+    }
     assert (run.gaps, sum(record["status"] == "pass" for record in run.records) > 40) == ([], True)
     (record,) = [record for record in run.records if record["op"] == "aten.gelu_backward"]
     assert (record["calls"], record["module"], record["line"]) == (2, "layers.layers.1", 20)

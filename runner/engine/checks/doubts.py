@@ -23,7 +23,7 @@ _CASTS = re.compile(r"\.(to|type_as|astype|float|double|half|bfloat16)\(|_helper
 
 
 def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
-    if isinstance(call, SeenCall):  # these ask how the op ran here
+    if isinstance(call, SeenCall):  # the op did not run in this process, so nothing is known of how it ran
         return
     if name := shared_code(call, expectations):
         yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so any formula in it would pass"}
