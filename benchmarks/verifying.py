@@ -7,6 +7,7 @@ include those of the process that judges.
 import argparse
 import contextlib
 import io
+import itertools
 import sys
 import time
 import warnings
@@ -29,8 +30,9 @@ TEXT = (
     "The harbour was quiet when the ferry came in, an hour late and low in the water. Nobody on the quay had expected "
     "passengers so early in the year, yet forty of them stood at the rail with their bicycles, and the woman who sold "
     "tickets went to find a second roll. By noon the fog had lifted, the bakery had run out of bread, and the only "
-    "hotel on the island was full for the first time since its roof was mended. The mayor, who also drove the bus, said "
-    "that he had always known it would happen, and then asked the first visitor he met what on earth had brought them."
+    "hotel on the island was full for the first time since its roof was mended. The mayor, who also drove the bus, "
+    "said that he had always known it would happen, and then asked the first visitor he met what on earth had brought "
+    "them."
 )
 
 
@@ -44,9 +46,8 @@ def language_model(dtype):
 def speech_model(dtype):
     name = "openai/whisper-tiny"
     moments = torch.arange(48_000) / 16_000
-    sound = torch.sin(2000 * moments + 60 * torch.sin(9 * moments)) * torch.sin(5 * moments) + 0.02 * torch.randn(
-        48_000
-    )
+    sound = torch.sin(2000 * moments + 60 * torch.sin(9 * moments)) * torch.sin(5 * moments)
+    sound += 0.02 * torch.randn(48_000)
     features = transformers.WhisperFeatureExtractor()(sound.numpy(), sampling_rate=16_000, return_tensors="pt")
     model = transformers.WhisperForConditionalGeneration.from_pretrained(name, dtype=dtype)
     return model, {"input_features": features.input_features.to(dtype), "labels": torch.randint(300, 9000, (1, 16))}
@@ -106,16 +107,17 @@ def verified(**options):
 
 def sound(names):
     rows = []
-    for name, dtype in ((name, dtype) for name in names for dtype in (torch.bfloat16, torch.float32)):
-        model, inputs = loaded(SUBJECTS[name], dtype)
-        plain = step(model, inputs)
-        with verified() as run:
-            watched = step(model, inputs)
+    for name, kernels in itertools.product(names, ("bf16", "bf16, mended", "fp32")):
+        model, inputs = loaded(SUBJECTS[name], torch.float32 if kernels == "fp32" else torch.bfloat16)
+        with planted.Mended() if "mended" in kernels else contextlib.nullcontext():
+            plain = step(model, inputs)
+            with verified() as run:
+                watched = step(model, inputs)
         counts = [sum(record[key] for record in run.records) for key in ("calls", "calls_judged")]
         suspects = ", ".join(dict.fromkeys(record["op"] for record in run.failures))
         same = all(map(torch.equal, plain, watched))
-        rows.append([name, dtype, *counts, len(run.records), len(run.failures), suspects, len(run.gaps), same])
-    return rows, ["model", "dtype", "calls", "judged", "distinct", "failed", "operators", "gaps", "same results"]
+        rows.append([name, kernels, *counts, len(run.records), len(run.failures), suspects, len(run.gaps), same])
+    return rows, ["model", "kernels", "calls", "judged", "distinct", "failed", "operators", "gaps", "same results"]
 
 
 @contextlib.contextmanager
@@ -135,7 +137,7 @@ def in_c(model, path, kind, faulty):
 
 
 def trials(model, subject):
-    """Each with whether `verify` is given the definition of the kernel in C."""
+    """Gives each trial's name, its context, and whether `verify` gets the definition of the kernel in C."""
 
     def compiled(backend):
         return swapped(model, subject.block, lambda old: torch.compile(old, backend=backend))
@@ -183,7 +185,7 @@ def cost(names, steps=10):
     rows = []
     with verified():
         torch.randn(9).softmax(0)
-    for name, backward in ((name, backward) for name in names for backward in (True, False)):
+    for name, backward in itertools.product(names, (True, False)):
         model, inputs = loaded(SUBJECTS[name])
 
         def work(model=model, inputs=inputs, backward=backward):
@@ -197,12 +199,28 @@ def cost(names, steps=10):
     return rows, ["model", "step", "plain, s", "first", "second", f"mean of 3 to {steps}"]
 
 
-def memory(names):
-    model, inputs = loaded(SUBJECTS[names[0]])
-    rows = []
+def generation(_):
+    """Each new token brings calls of new shapes, which are all judged."""
+    model, inputs = loaded(SUBJECTS["SmolLM2-135M"])
+
+    def work():
+        model.generate(inputs["input_ids"][:, :32], min_new_tokens=32, max_new_tokens=32, do_sample=False)
+
+    plain = min(seconds(work) for _ in range(2))
+    with verified():
+        torch.randn(9).softmax(0)
+    with verified() as run:
+        ratios = [seconds(work) / plain for _ in range(2)]
+    return [[plain, *ratios, run.verdict]], ["plain, s", "first", "second", "verdict"]
+
+
+def memory(_):
+    """The language model takes 100 training steps, each on 32 tokens from another place in the text."""
+    model, inputs = loaded(SUBJECTS["SmolLM2-135M"])
+    rows, text = [], inputs["labels"]
     with verified():
         for number in range(1, 101):
-            inputs["input_ids"] = inputs["labels"] = inputs["labels"].roll(7, 1)
+            inputs["input_ids"] = inputs["labels"] = text.roll(number, 1)[:, :32]
             taken = seconds(lambda: step(model, inputs))
             if number in (1, 2, 10, 25, 50, 75, 100):
                 rows.append([number, taken, *mebibytes()])
@@ -210,10 +228,10 @@ def memory(names):
 
 
 def main():
-    parts = {part.__name__: part for part in (sound, faults, cost, memory)}
+    parts = {part.__name__: part for part in (sound, faults, cost, generation, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--model", action="append", choices=SUBJECTS, help="default: all; for memory, the first")
+    parser.add_argument("--model", action="append", choices=SUBJECTS, help="default: all")
     parser.add_argument("-v", action="store_true", help="print each report")
     args = parser.parse_args()
     torch.set_num_threads(1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
 KINDS = ("silu", "gelu", "relu")
@@ -18,6 +19,21 @@ NEAR_MISSES = {
     functional.relu: lambda x: functional.leaky_relu(x, 0.01),
 }
 c_is_faulty = False
+
+
+class Mended(TorchDispatchMode):
+    """Runs in float32 the three CPU kernels of PyTorch that otherwise keep their sums in bf16."""
+
+    NARROW = (aten.embedding_dense_backward, aten.native_layer_norm_backward, aten.max_pool2d_with_indices_backward)
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.overloadpacket not in self.NARROW:
+            return function(*args, **kwargs or {})
+        dtype = args[0].dtype
+        results = function(*(value.float() if getattr(value, "dtype", None) == dtype else value for value in args))
+        if torch.is_tensor(results):
+            return results.to(dtype)
+        return tuple(None if result is None else result.to(dtype) for result in results)
 
 
 @contextlib.contextmanager

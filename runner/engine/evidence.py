@@ -125,8 +125,9 @@ class _OfOutput(Evidence):
                 case "directions" | "harm" | "excess":
                     return self._examined(question, *arithmetic)
                 case "confirmed_noise":
-                    found = self._examined(question, *arithmetic)
-                    return found and _raised(self.noise(*arithmetic), *found)
+                    in_order = inquiry.noises.noise(expected, arithmetic[0], in_order=True)
+                    factor, least = self._examined(question, *arithmetic) or (1, torch.empty(0))
+                    return _raised(self.noise(*arithmetic), in_order, factor, least)
                 case "unwritten":
                     return inquiry.calls and inquiry.calls.count_unwritten(inquiry.expectations, expected)
                 case "ties":
@@ -157,9 +158,9 @@ def _examining() -> Iterator[None]:
         yield
 
 
-def _raised(noise: Array, factor: float, least: torch.Tensor) -> Array | None:
+def _raised(noise: Array, in_order: Array, factor: float, least: torch.Tensor) -> Array | None:
     """None if it is nowhere much larger. `least` may be of the first elements only."""
     before = noise.values().reshape(-1)
-    after = before * factor
+    after = np.maximum(before * factor, in_order.values().reshape(-1))
     after[: len(least)] = np.maximum(after[: len(least)], least.numpy())
     return Array(after.reshape(noise.shape), FP64) if (after > 1.25 * before).any() else None

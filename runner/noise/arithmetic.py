@@ -94,6 +94,7 @@ class Arithmetic:
     tf32: bool = False  # products may cut their float32 operands
     reduced: bool = False  # a product's partial sums may be kept in 16 bits, and an fp8 sum need not leave the unit
     golden_rounds: bool = False  # the golden is no wider than `working`, so its own rounding counts too
+    in_order: bool = False  # a sum's terms may be sorted, so its partial sums are measured and not estimated
 
     @property
     def unit(self) -> float:

@@ -1,7 +1,7 @@
 """Rules for calls that add many terms: sums, products of matrices and convolutions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ _COHERENT = 1 / 4  # the share of the terms' relative variance that they are tak
 
 _SQUARED = 9  # the variance that covers the square of an error, in fourth powers of that error's deviation
 _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
+_STOPS = 8  # places in a sum at which its partial sum is measured
 _WORTH_SPARING = 1 << 15  # elements of a product
 
 
@@ -65,6 +66,21 @@ def of_sum(
     if isinstance(of_result, Tensor):
         return variance.addcmul_(result, of_result)
     return variance.add_(result, alpha=of_result)
+
+
+def _of_order(
+    add: Callable[[Tensor], Tensor], terms: Tensor, axes: Sequence[int], squares: Tensor, result: Tensor
+) -> Tensor:
+    """Says by how much the partial sums are larger than a random order explains, as an addition to `result`.
+
+    A model's terms often come sorted, as when sound is followed by silence. A kernel that adds them in that order
+    rounds values that are far larger than the total. `add` gives the sums of `terms` over `axes`.
+    """
+    shape = [size if axis in axes else 1 for axis, size in enumerate(terms.shape)]
+    places = torch.arange(count := math.prod(shape), device=terms.device).reshape(shape)
+    partial = sum(square(add(terms * (places < (stop + 0.5) * count / _STOPS))) for stop in range(_STOPS))
+    # In a random order, three times their mean square is `result` and about half of `squares`.
+    return finite(3 * partial / _STOPS - result - 2 * squares).clamp_min_(0)
 
 
 def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float | None:
@@ -119,7 +135,14 @@ def summed(call: Call) -> Variance:
         cuts = of_aligned_terms(arithmetic, count, squares, result)
     carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
     own = of_sum(arithmetic, count, squares, result, alike, weights)
+    if arithmetic.in_order and call.name == "sum":
+        axes = _summed_axes(call, data)
+        own += weights.of_result * _of_order(lambda terms: call.replacing(data, terms), data, axes, squares, result)
     return total(_of_terms(carried, squares, result), of_centre, own, cuts)
+
+
+def _summed_axes(call: Call, data: Tensor) -> list[int]:
+    return [axis % max(data.dim(), 1) for axis in call.named.get("dim") or range(data.dim())]
 
 
 def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Variance, Tensor] | None:
@@ -134,7 +157,7 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
     if call.name != "sum" or not is_square or earlier != "sub" or not all(map(is_inexact, ends)) or data.is_complex():
         return None
     (x, centre), distances, arithmetic = ends, factors[0], call.arithmetic
-    axes = [axis % max(data.dim(), 1) for axis in call.named.get("dim") or range(data.dim())]
+    axes = _summed_axes(call, data)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(data.shape))
     if not (x.shape == distances.shape == data.shape and centre.numel() == call.out.numel() and data.is_contiguous()):
         return None
@@ -207,9 +230,15 @@ def weighted(call: Call) -> Variance:
 
 
 def _bilinear(
-    call: Call, product: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor, out: Tensor, count: float
+    call: Call,
+    product: Callable[[Tensor, Tensor], Tensor],
+    a: Tensor,
+    b: Tensor,
+    out: Tensor,
+    count: float,
+    axes: Sequence[int] = (1,),
 ) -> Variance:
-    """Of `out = product(a, b)`, each element of which adds up to `count` products."""
+    """Gives the variance of `out = product(a, b)`, whose elements add up to `count` products along `axes` of `a`."""
     arithmetic = call.arithmetic
     if not out.numel() or not a.numel() or not b.numel():
         return None
@@ -234,6 +263,8 @@ def _bilinear(
     if call.name.startswith("convolution") and count > 1:
         weights += Weights((_TRANSFORMS * arithmetic.unit) ** 2)
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
+    if arithmetic.in_order:
+        own += weights.of_result * _of_order(lambda terms: product(terms, b), a, axes, squares, result)
     plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
     if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
@@ -258,7 +289,7 @@ def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
 
 def matrix_product(call: Call) -> Variance:
     a, b = call.args[:2]
-    return _bilinear(call, torch.matmul, a, b, call.out, a.shape[-1])
+    return _bilinear(call, torch.matmul, a, b, call.out, a.shape[-1], [a.dim() - 1])
 
 
 def _terms_of(weight: Tensor, groups: int, transposed: bool) -> float:
@@ -284,7 +315,7 @@ def convolution_backward(call: Call) -> tuple[Variance, ...]:
         variances.append(
             _bilinear(
                 call,
-                lambda a, b: call.function(a, real_x, b, *rest, [True, False, False])[0],
+                lambda a, b: call.function(a, real_x.to(a.dtype), b, *rest, [True, False, False])[0],
                 upstream,
                 weight,
                 of_x,
@@ -297,11 +328,12 @@ def convolution_backward(call: Call) -> tuple[Variance, ...]:
         variances.append(
             _bilinear(
                 call,
-                lambda a, b: call.function(a, b, real_weight, *rest, [False, True, False])[1],
+                lambda a, b: call.function(a, b, real_weight.to(a.dtype), *rest, [False, True, False])[1],
                 upstream,
                 x,
                 of_weight,
                 count,
+                [0, *range(2, upstream.dim())],
             )
         )
     return tuple(variances)

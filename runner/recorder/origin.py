@@ -100,7 +100,8 @@ class Origins:
         file = shown(place.file, self._start) or "torch itself"
         inner, outer = (reference and reference() for reference in (place.inner, place.outer))
         if inner is not None and outer is not None and inner not in self._names:
-            self._names.update({module: name.replace("_orig_mod.", "") for name, module in outer.named_modules()})
+            for path, module in outer.named_modules():  # torch.compile adds a level of its own
+                self._names[module] = ".".join(part for part in path.split(".") if part != "_orig_mod")
         kind = "" if inner is None else type(inner).__name__
         name = "" if inner is None else self._names.setdefault(inner, "")
         module = f"{name} ({kind}) at " if name else f"{kind} at " if kind else ""

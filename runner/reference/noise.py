@@ -40,9 +40,11 @@ class Noises:
         has_steps = self.template.baseline.rounded_steps or self._stored_in(self._working(expected))
         return ("wide", "steps") if has_steps else ("wide",)
 
-    def noise(self, expected: Expected, kind: str) -> Array:
-        """Raises NoNoise."""
-        traced, shape = self._traced(expected, self._how(expected, kind)), expected.golden.shape
+    def noise(self, expected: Expected, kind: str, in_order: bool = False) -> Array:
+        """Raises NoNoise. `in_order` also measures each sum's partial sums, which takes longer."""
+        how = self._how(expected, kind)
+        how = replace(how, arithmetic=replace(how.arithmetic, in_order=True)) if in_order else how
+        traced, shape = self._traced(expected, how), expected.golden.shape
         if traced.deviations is None:
             raise NoNoise(traced.untraced)
         if traced.deviations.numel() != math.prod(shape):

@@ -1,5 +1,6 @@
 """`with runner.capture(DIR)`, and the run of what it writes."""
 
+import ctypes
 import sys
 from pathlib import Path
 
@@ -126,6 +127,40 @@ def test_a_warm_up_on_zeros_gives_way_to_real_data():
             x.sin()
     assert len(documents("aten.sin")) == 1
     assert replayed("aten.sin")["self"].std() > 0.5
+
+
+def test_the_most_extreme_occurrence_is_a_case_too():
+    x = torch.randn(500)
+    calls = [x, x * 1.5, x * 40, x * 1000, x * 3]
+    with runner.capture("cases"):
+        for values in calls:
+            values.neg()
+    assert [case["name"] for case in documents("aten.neg")] == ["neg-1", "neg-1-extreme"]
+    assert replayed("aten.neg")["self"].std() == pytest.approx(1000, rel=0.2)
+
+
+def test_a_plan_scales_a_captured_draw_past_the_values_that_were_seen(write):
+    x = torch.randn(500, generator=torch.Generator().manual_seed(0))
+    with runner.capture("cases"):
+        x.neg()
+    text = Path("cases/aten.neg.yaml").read_text()
+    write("cases/aten.neg.yaml", text.replace("neg(self)", "neg(self).clamp(-6, 6)") + "golden: -self\n")
+    records = runner.run("cases", device="cpu", in_process=True, plan="stress")
+    assert (records[0]["status"], any(record["status"] == "fail" for record in records)) == ("pass", True)
+
+
+def fill_in_c(x):
+    y = torch.zeros_like(x)
+    ctypes.memmove(y.data_ptr(), x.data_ptr(), x.nbytes)
+    return y
+
+
+def test_the_summary_says_what_ran_unseen():
+    x = torch.randn(8)
+    with runner.capture("cases"):
+        fill_in_c(x).neg()
+    assert "Ran unseen, and so has no case:\n  test_capture.fill_in_c runs a kernel that bypasses" in summary()
+    assert "define: test_capture.fill_in_c(x)" in summary()
 
 
 def test_a_float_that_is_new_at_each_step_makes_few_cases():

@@ -96,6 +96,13 @@ def test_the_effort_goes_to_new_values_and_the_golden_never_runs_a_replaced_kern
     assert (record["op"], record["calls"], record["calls_judged"] < 12) == ("aten.exp", 300, True)
 
 
+def test_an_exact_call_on_a_cpu_can_fail_but_never_counts_as_a_pass():
+    x = torch.arange(40)
+    with replaced("neg", lambda x: x * -1 - (x == 33).long()), runner.verify() as run:
+        x.neg(), x.abs()
+    assert statuses(run) == {"neg-1": "fail", "abs-1": "skip"}
+
+
 def test_every_call_finds_a_fault_that_no_value_gives_away():
     x, calls = torch.rand(8, 16), iter(range(20))
     flaky = replaced("neg", lambda x: x * (-1.01 if next(calls) == 17 else -1))
@@ -222,7 +229,7 @@ def test_work_with_no_golden_or_a_faulty_one_is_never_passed(write):
         square(x).neg()
     assert (run.verdict, "square.yaml:2" in run.gaps[0]) == ("INCOMPLETE", True)
     write("goldens/square.yaml", "define: torch.ops.verify_test.square(x)\ngolden: FORMULA")
-    with pytest.raises(ValueError, match="square.yaml:2: unknown name 'FORMULA'"), runner.verify():
+    with pytest.raises(ValueError, match=r"square\.yaml:2: unknown name 'FORMULA'"), runner.verify():
         pytest.fail("the model ran")
 
 

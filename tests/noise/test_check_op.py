@@ -55,3 +55,21 @@ def test_what_a_sampled_call_leaves_unwritten_is_not_noise():
     assert runner.check_op(gradient, gradient, x, case=stock).passed
     assert runner.check_op(lambda x: gradient(x) * 1.002, gradient, x, case=stock).status == "fail"
     assert not torch.are_deterministic_algorithms_enabled()
+
+
+@pytest.mark.parametrize("reference", [lambda a, b: a @ b, lambda a, b: (a[..., None] * b).sum(1)])
+def test_terms_that_come_sorted_may_be_added_in_that_order(reference):
+    generator = torch.Generator().manual_seed(0)
+    a, b = torch.rand(8, 2000, generator=generator), torch.rand(2000, 8, generator=generator)
+    b[1000:] *= -1
+
+    def in_order(a, b, dropped=0):
+        total = torch.zeros(8, 8)
+        for left, right in zip(a.T, b, strict=True):
+            total += left[:, None] * right
+            total = (total.view(torch.int32) >> dropped << dropped).view(torch.float32)
+        return total
+
+    case = {"chip": "ieee"}
+    runner.assert_op(in_order, reference, a, b, case=case)
+    assert not runner.check_op(lambda a, b: in_order(a, b, dropped=3), reference, a, b, case=case)
