@@ -60,15 +60,20 @@ def built_kernels(write):
         subprocess.run(["gcc", ROOT / "tests/native/c/kernels.c", "-o", *target], check=True)
 
 
+def small_model(write):
+    write("model.py", "import torch\ntorch.manual_seed(0)\ntorch.randn(8, 33).softmax(-1)\n")
+
+
 # What a page takes its reader to have, besides a folder of cases.
 BELONGINGS = {
-    "capture": lambda write: write("model.py", "import torch\ntorch.manual_seed(0)\ntorch.randn(8, 33).softmax(-1)\n"),
+    "capture": small_model,
     "compare": dumped_tensors,
     "definitions": lambda write: write(
         "my_port.py", "def npu_fast_gelu(x):\n    return (x.float() * (1.702 * x.float()).sigmoid()).to(x.dtype)\n"
     ),
     "importing": other_tools_cases,
     "native": built_kernels,
+    "verify": small_model,
 }
 
 
