@@ -1,5 +1,6 @@
 """Rules for calls that add many terms: sums, products of matrices and convolutions."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,7 +30,8 @@ _COHERENT = 1 / 4  # the share of the terms' relative variance that they are tak
 
 _SQUARED = 9  # the variance that covers the square of an error, in fourth powers of that error's deviation
 _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
-_STOPS = 8  # places in a sum at which its partial sum is measured
+_STRETCHES = 16  # into which a sum is cut, to measure its partial sums
+_SWAMPED = 4  # units of the running sum, below which a term may be lost
 _WORTH_SPARING = 1 << 15  # elements of a product
 
 
@@ -69,18 +71,26 @@ def of_sum(
 
 
 def _of_order(
-    add: Callable[[Tensor], Tensor], terms: Tensor, axes: Sequence[int], squares: Tensor, result: Tensor
+    call: Call, add: Callable[[Tensor], Tensor], terms: Tensor, axes: Sequence[int], squares: Tensor, weights: Weights
 ) -> Tensor:
-    """Says by how much the partial sums are larger than a random order explains, as an addition to `result`.
+    """Gives the variance that comes from adding the terms in their real order. `add` sums `terms` over `axes`.
 
-    A model's terms often come sorted, as when sound is followed by silence. A kernel that adds them in that order
-    rounds values that are far larger than the total. `add` gives the sums of `terms` over `axes`.
+    A model's terms often come sorted, as when sound is followed by silence. The partial sums may then be far larger
+    than the total. And a stretch of terms that are below an ulp of the running sum may be lost whole.
     """
     shape = [size if axis in axes else 1 for axis, size in enumerate(terms.shape)]
-    places = torch.arange(count := math.prod(shape), device=terms.device).reshape(shape)
-    partial = sum(square(add(terms * (places < (stop + 0.5) * count / _STOPS))) for stop in range(_STOPS))
-    # In a random order, three times their mean square is `result` and about half of `squares`.
-    return finite(3 * partial / _STOPS - result - 2 * squares).clamp_min_(0)
+    count = math.prod(shape)
+    stretches = torch.arange(count, device=terms.device).reshape(shape) * _STRETCHES // max(count, 1)
+    swamped = _SWAMPED * call.arithmetic.unit * min(count, _LONGEST_RUN) / _STRETCHES
+    running, partial, lost = torch.zeros_like(squares), torch.zeros_like(squares), torch.zeros_like(squares)
+    for stretch in range(_STRETCHES):
+        part = add(terms * (stretches == stretch))
+        lost += part.abs() * (part.abs() < swamped * running.abs())
+        running = running + part
+        partial += square(running) / _STRETCHES
+    # In a random order, three times the partial sums' mean square is the total's square and half of `squares`.
+    beyond_chance = (3 * partial - square(running) - 2 * squares).clamp_min_(0)
+    return finite(weights.of_result * beyond_chance + square(lost / 3))
 
 
 def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float | None:
@@ -136,8 +146,9 @@ def summed(call: Call) -> Variance:
     carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
     own = of_sum(arithmetic, count, squares, result, alike, weights)
     if arithmetic.in_order and call.name == "sum":
-        axes = _summed_axes(call, data)
-        own += weights.of_result * _of_order(lambda terms: call.replacing(data, terms), data, axes, squares, result)
+        own += _of_order(
+            call, functools.partial(call.replacing, data), data, _summed_axes(call, data), squares, weights
+        )
     return total(_of_terms(carried, squares, result), of_centre, own, cuts)
 
 
@@ -264,7 +275,7 @@ def _bilinear(
         weights += Weights((_TRANSFORMS * arithmetic.unit) ** 2)
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
     if arithmetic.in_order:
-        own += weights.of_result * _of_order(lambda terms: product(terms, b), a, axes, squares, result)
+        own += _of_order(call, lambda terms: product(terms, b), a, axes, squares, weights)
     plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
     if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)

@@ -139,14 +139,15 @@ def test_the_most_extreme_occurrence_is_a_case_too():
     assert replayed("aten.neg")["self"].std() == pytest.approx(1000, rel=0.2)
 
 
-def test_a_plan_scales_a_captured_draw_past_the_values_that_were_seen(write):
+def test_a_plan_scales_a_captured_draw_past_the_values_that_were_seen(write, cli, records):
     x = torch.randn(500, generator=torch.Generator().manual_seed(0))
     with runner.capture("cases"):
         x.neg()
     text = Path("cases/aten.neg.yaml").read_text()
     write("cases/aten.neg.yaml", text.replace("neg(self)", "neg(self).clamp(-6, 6)") + "golden: -self\n")
-    records = runner.run("cases", device="cpu", in_process=True, plan="stress")
-    assert (records[0]["status"], any(record["status"] == "fail" for record in records)) == ("pass", True)
+    assert cli("cases", "--device", "cpu", "--in-process").code == 0
+    cli("cases", "--device", "cpu", "--in-process", "--plan", "stress", "--results", "results.jsonl")
+    assert any("large" in record["id"] and record["status"] == "fail" for record in records())
 
 
 def fill_in_c(x):

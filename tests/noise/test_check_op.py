@@ -58,10 +58,11 @@ def test_what_a_sampled_call_leaves_unwritten_is_not_noise():
 
 
 @pytest.mark.parametrize("reference", [lambda a, b: a @ b, lambda a, b: (a[..., None] * b).sum(1)])
-def test_terms_that_come_sorted_may_be_added_in_that_order(reference):
+@pytest.mark.parametrize("later", [-1, 1e-5], ids=["cancelling", "swamped"])
+def test_terms_that_come_sorted_may_be_added_in_that_order(reference, later):
     generator = torch.Generator().manual_seed(0)
     a, b = torch.rand(8, 2000, generator=generator), torch.rand(2000, 8, generator=generator)
-    b[1000:] *= -1
+    b[1000 if later < 0 else 200 :] *= later
 
     def in_order(a, b, dropped=0):
         total = torch.zeros(8, 8)
@@ -72,4 +73,4 @@ def test_terms_that_come_sorted_may_be_added_in_that_order(reference):
 
     case = {"chip": "ieee"}
     runner.assert_op(in_order, reference, a, b, case=case)
-    assert not runner.check_op(lambda a, b: in_order(a, b, dropped=3), reference, a, b, case=case)
+    assert not runner.check_op(lambda a, b: in_order(a, b, dropped=4), reference, a, b, case=case)
