@@ -15,6 +15,7 @@ from runner.tensors.torch_private import MODULE_CALL, next_autograd_number, runn
 TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
 _NOT_THE_MODEL = (TORCH_FOLDER, f"{Path(__file__).parent}{os.sep}", "<frozen ", "<eval_with_key>")
 _WRAPPERS = f"{os.sep}torch_npu{os.sep}", f"{os.sep}triton{os.sep}", f"{os.sep}torchinductor_"
+_BACKWARD = "the backward pass of "
 _REMEMBERED = 1 << 17  # autograd nodes
 
 
@@ -93,8 +94,12 @@ class Origins:
         if node is None:
             return self._described(_place(), "")
         if forward := self._places[sequence_number_of(node) % _REMEMBERED]:
-            return self._described(forward, "the backward pass of ")
+            return self._described(forward, _BACKWARD)
         return Origin("the backward pass", 0, "", f"the backward pass ({node.name()})")
+
+    def backward_from_here(self) -> Origin:
+        """Names the backward pass that the running forward call will have."""
+        return self._described(_place(), _BACKWARD)
 
     def _described(self, place: _Place, prefix: str) -> Origin:
         file = shown(place.file, self._start) or "torch itself"

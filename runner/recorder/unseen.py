@@ -26,6 +26,8 @@ _ALWAYS = 16  # times that a place is watched; after that, less and less often
 _MOST_READ = 16 << 20  # bytes of a tensor; of a larger one, its two ends are read
 _OF_POINTERS = ("data_ptr", "ctypes", "c_", "cast", "POINTER", "ffi", "int")
 
+_Signature = tuple[str, list[inspect.Parameter]]  # a function's dotted name, and its parameters
+
 
 @dataclass
 class _Watched:
@@ -90,21 +92,34 @@ def _only_passes_on(code: CodeType) -> bool:
 
 
 def described(frame: FrameType, does: str, origins: Origins) -> Unseen:
-    """The work of the function that has this frame, with the definition that would let it be judged."""
-    code, space = frame.f_code, frame.f_globals
-    for name, value in list(space.items()):
-        function, skipped = value, 0
-        if isinstance(value, type) and issubclass(value, torch.autograd.Function):
-            if not any(_has_code(part, code) for part in (value.forward, value.backward)):
-                continue
-            name, function, skipped = f"{name}.apply", value.forward, "setup_context" not in vars(value)
-        elif not _has_code(value, code):
-            continue
-        symbol = f"{module_name(space)}.{name}"
-        words = _words(list(inspect.signature(function).parameters.values())[skipped:])
-        return Unseen(f"{symbol} {does}", origins.here(), [f"define: {symbol}({', '.join(words)})", "golden: FORMULA"])
-    advice = "move that into a function of a module, and give the function a definition"
-    return Unseen(f"{code.co_name} in {module_name(space)} {does}; {advice}", origins.here())
+    """Describes the work of the function that has this frame, with the definition that would let it be judged.
+
+    If an autograd.Function calls that function, the definition is of the former, so that it serves both passes.
+    """
+    found = _autograd_function(frame) or (frame.f_back and _autograd_function(frame.f_back)) or _plain_function(frame)
+    if not found:
+        advice = "move that into a function of a module, and give the function a definition"
+        return Unseen(f"{frame.f_code.co_name} in {module_name(frame.f_globals)} {does}; {advice}", origins.here())
+    symbol, parameters = found
+    definition = [f"define: {symbol}({', '.join(_words(parameters))})", "golden: FORMULA"]
+    return Unseen(f"{symbol} {does}", origins.here(), definition)
+
+
+def _autograd_function(frame: FrameType) -> _Signature | None:
+    for name, value in list(frame.f_globals.items()):
+        is_function = isinstance(value, type) and issubclass(value, torch.autograd.Function)
+        if is_function and any(_has_code(part, frame.f_code) for part in (value.forward, value.backward)):
+            parameters = list(inspect.signature(value.forward).parameters.values())
+            takes_context = "setup_context" not in vars(value)
+            return f"{module_name(frame.f_globals)}.{name}.apply", parameters[takes_context:]
+    return None
+
+
+def _plain_function(frame: FrameType) -> _Signature | None:
+    for name, value in list(frame.f_globals.items()):
+        if _has_code(value, frame.f_code):
+            return f"{module_name(frame.f_globals)}.{name}", list(inspect.signature(value).parameters.values())
+    return None
 
 
 def _has_code(function: Any, code: CodeType) -> bool:

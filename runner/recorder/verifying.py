@@ -119,7 +119,8 @@ class Verifying(Recorder):
             backward.watch(guarded, lambda *_: self.note_unseen(Unseen(said, self.origins.here()), started.device))
         elif draft and not call.untested:
             kept = [result.detach().to("cpu", copy=True) if torch.is_tensor(result) else result for result in results]
-            backward.watch(guarded, functools.partial(self._judge_gradients, call, draft, kept))
+            origin = self.origins.backward_from_here()
+            backward.watch(guarded, functools.partial(self._judge_gradients, call, origin, draft, kept))
         return is_region or not call.untested
 
     def forget(self) -> None:
@@ -184,10 +185,16 @@ class Verifying(Recorder):
                 f"the op changed its input '{changed[0]}'; list it under `mutates` in its definition if that is meant"
             )
             answer |= {"unjudged": "", "record": answer["record"] | {"status": "fail", "message": said}}
-        self._add(call, call.forward, answer, draft, results)
+        self._add(call, call.forward, self.origins.here(), answer, draft, results)
 
     def _judge_gradients(
-        self, call: Verified, draft: CaseDraft, results: list[Any], upstreams: Tensors, gradients: Tensors
+        self,
+        call: Verified,
+        origin: Origin,
+        draft: CaseDraft,
+        results: list[Any],
+        upstreams: Tensors,
+        gradients: Tensors,
     ) -> None:
         call.backward.count += 1
         draft.add_gradients(gradients, upstreams)
@@ -195,7 +202,7 @@ class Verifying(Recorder):
             answer = self._answer(call, call.backward, Occurrence(draft, results, gradients), [])
         except NotACase as reason:
             answer = {"unjudged": str(reason), "is_error": True}
-        self._add(call, call.backward, answer, draft, results)
+        self._add(call, call.backward, origin, answer, draft, results)
 
     def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[Any]) -> Answer:
         """Gives the worst verdict on its samples. A call that proves costly is judged more rarely from now on."""
@@ -208,12 +215,14 @@ class Verifying(Recorder):
         call.covered.factor = _MORE_EXTREME * min(math.sqrt(call.cost), 2)
         return max(answers, key=gravity)
 
-    def _add(self, call: Verified, tally: Tally, answer: Answer, draft: CaseDraft, results: list[Any]) -> None:
+    def _add(
+        self, call: Verified, tally: Tally, origin: Origin, answer: Answer, draft: CaseDraft, results: list[Any]
+    ) -> None:
         self._standards |= answer.get("standards", {})
         if "record" in answer:
             answer["record"]["inputs"] = draft.described()
         was_right = not tally.first_wrong
-        tally.add(answer, origin := self.origins.here())
+        tally.add(answer, origin)
         if was_right and tally.first_wrong:
             name = call.name + "-backward" * (tally is call.backward)
             tally.rerun = self._suspects.add(name, origin, draft, results, answer["definitions"])

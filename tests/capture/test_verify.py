@@ -216,6 +216,25 @@ def test_a_function_with_its_own_backward_pass_has_its_gradients_judged(write, c
         (scale(x, w, mistake).sin() * x).sum().backward()
     assert (statuses(run)["Scale-1"], statuses(run)["Scale-1-backward"], run.gaps) == ("pass", status, [])
     assert [rerun(cli, record) for record in run.failures] == [1] * mistake
+    assert {record["file"] for record in run.records} == {__file__}
+
+
+class CopyInC(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return copy_in_c(x)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return copy_in_c(upstream)
+
+
+def test_the_kernels_of_an_autograd_function_need_only_one_definition():
+    x = torch.randn(8, requires_grad=True)
+    with runner.verify() as run:
+        (CopyInC.apply(x) * x).sum().backward()
+    (gap,) = run.gaps
+    assert "seen 2 times" in gap and f"complete `define: {THIS}.CopyInC.apply(x)`" in gap
 
 
 def test_work_with_no_golden_or_a_faulty_one_is_never_passed(write):
