@@ -26,7 +26,7 @@ let:
   signed: ratio(misrounded * (actual - rounded), deviation)
   lean: 0 if plain else maximum(abs(mean(signed)), abs(mean(signed * sign(golden))))
   few: 0 if plain else chance / sqrt(minimum(n_distinct, n))
-  shared: rms(ratio(minimum(shared_noise, noise), deviation))  # what does not average out; asked last, as it costs a record
+  shared: rms(ratio(minimum(shared_noise, noise), deviation))  # what does not average out; asked last, as it costs a trace
   cut: mean(abs(actual) < abs(golden) and error < ulp, where=rounded != golden) >= nearly_all
   cuts: 0 if plain else cut * count(misrounded) * minimum(n_distinct / n, 1)
   alike: rms(error / ulp - mean(error / ulp, where=error < ulp), where=error < ulp) < least_spread

@@ -118,8 +118,7 @@ class _OfOutput(Evidence):
                 case "sensitivity" | "fan_in" | "drift":
                     return getattr(inquiry.conditioning, question)(expected)
                 case "shared_noise":
-                    share = self._examined("shared", *arithmetic)
-                    return None if share is None else Array(np.asarray(self.noise(*arithmetic).values() * share), FP64)
+                    return inquiry.noises.noise(expected, arithmetic[0], shared=True)
                 case "blame":
                     return inquiry.blame(expected, self._actual, *arithmetic)
                 case "directions" | "harm" | "excess":

@@ -24,7 +24,7 @@ class Comparison:
 
     # How the judge reads the evidence in this attempt.
     arithmetic: str = "wide"  # whose noise the formulas see
-    all_shared: bool = False  # take all the noise for shared, which is the most generous and spares a record
+    all_shared: bool = False  # take all the noise for shared, which is the most generous and spares a trace
     confirmed: bool = False  # use the noise that the record of the golden confirms
     no_baseline: bool = False  # the baseline has been set aside
 

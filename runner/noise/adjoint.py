@@ -164,8 +164,8 @@ class Rounding:
             self._smooth = lost.sqrt_() + (0 if self._smooth is None else self._smooth)
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
         if step.kind == "adds" and step.count:
-            weights = of_additions(arithmetic, step.count)
-            cuts = of_matrix_unit(arithmetic, step.count) if step.of_products else Weights()
+            weights = of_additions(arithmetic, step.count, 1)
+            cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
             terms = [
                 one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
             ]

@@ -44,6 +44,7 @@ def _as_a_term(call: Call, operand: Any) -> Variance:
     if terms is None:
         return call.read(operand)
     held_in = call.held_in if call.shadow.facts(operand).from_data else call.arithmetic.working
+    # Elements that share a term share its rounding, so none of this is taken to average out.
     return total(call.read(operand), terms * (ROUNDING * call.arithmetic.eps_of(held_in) ** 2))
 
 

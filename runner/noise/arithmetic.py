@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from runner.dtypes import BF16, FP16, FP32, FP64, DType
 from runner.load.chips import generic_chip
@@ -10,6 +10,7 @@ from runner.spec.chip import Chip, MatrixUnit, Operands, Part
 from runner.tensors.torch_bridge import torch, torch_dtype
 
 Tensor = torch.Tensor
+Number = TypeVar("Number", float, Tensor)
 Variance = Tensor | None  # None where every element is exact
 
 # One rounding is uniform within half an ulp, and an ulp is between eps / 2 and eps of the value.
@@ -94,6 +95,7 @@ class Arithmetic:
     tf32: bool = False  # products may cut their float32 operands
     reduced: bool = False  # a product's partial sums may be kept in 16 bits, and an fp8 sum need not leave the unit
     golden_rounds: bool = False  # the golden is no wider than `working`, so its own rounding counts too
+    shared: bool = False  # count only what does not average out over a tensor
 
     @property
     def unit(self) -> float:
@@ -137,12 +139,16 @@ class Arithmetic:
         """The relative variance of a library function's value."""
         return (_PER_ULP * self.chip.function_ulps * 2 * self.unit) ** 2
 
+    def random(self, variance: Number, count: float) -> Number:
+        """An error that is drawn anew for each of `count` values."""
+        return variance / max(count, 1) if self.shared else variance
+
     def eps_of(self, dtype: DType | None) -> float:
         return 2 * self.unit if dtype is None or dtype is self.working else dtype.eps
 
     def rounding(self, t: Tensor, dtype: DType | None = None) -> Tensor:
         """Of rounding values like these once, to the working format unless another is given."""
-        factor = ROUNDING * self.eps_of(dtype) ** 2
+        factor = self.random(ROUNDING * self.eps_of(dtype) ** 2, t.numel())
         return at_least(square(t), (dtype or self.working).tiny ** 2).mul_(factor)
 
     def rounding_of(self, t: Tensor, dtype: DType) -> Tensor:
@@ -151,7 +157,7 @@ class Arithmetic:
         variance = self.rounding(t, dtype)
         if dtype is FP32 and torch.get_default_dtype() is torch.float32:  # which no longer shows what it has lost
             return variance
-        if t.numel() > _LARGE:  # nearly always no value is exact, and a sample shows that
+        if t.numel() > _LARGE and not self.shared:  # nearly always no value is exact, and a sample shows that
             sample = sample_of(t)
             error = nearest(sample, dtype) - sample
             if not (((error == 0) & (sample != 0)).sum() > len(sample) / 64 or error.isinf().any()):
@@ -160,6 +166,11 @@ class Arithmetic:
         variance.masked_fill_(error == 0, 0)
         if dtype is FP32:  # an overflow, as of exp(-x) in a sigmoid's tail, which then gives 0
             variance = torch.where(error.isinf(), square(t), variance)
+        if self.shared and t.numel() and dtype is not FP64:  # a small term that is always lost is lost one way
+            underflows = t.abs() < dtype.tiny  # which says nothing of the other values
+            relative = (error / t).real.nan_to_num(0, 0, 0).masked_fill_(underflows, 0)
+            lean = torch.maximum(relative.mean().abs(), (relative * t.real.sign()).mean().abs())
+            variance += torch.where(error == -t, square(t), square(t) * lean**2)
         return variance
 
     def inner_step(self, t: Tensor) -> Variance:

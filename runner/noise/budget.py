@@ -153,27 +153,11 @@ class Budget:
             least[place] = max(float(least[place]), self._deviation_of(place))
         return math.sqrt(max(self._expected / rough, 1)) if self.count >= MANY else 1, least
 
-    def shared(self) -> float:
-        """The share of the rough noise that does not average out: in a mean, plain or signed, or in this very error."""
-        judged, largest = (self.scale > 0).double(), 0.0
-        for direction in (judged, judged * self.golden.sign(), self.error):
-            weights = direction * self.scale / max(float(direction.norm()), 1e-300)
-            effects = [one.effect(adjoint, one.energy(adjoint)) for one, adjoint in self._reached(weights)]
-            largest = max(
-                largest, math.sqrt(sum(one.variance for one in effects)) + sum(one.steady for one in effects) / 3
-            )
-        rough = float((self.noise * self.scale).norm())
-        return min(largest / rough, 1) if rough and not self.linear.record.has_jumps else 1
-
-    def _reached(self, weights: Tensor) -> list[tuple[Rounding, Tensor]]:
-        """Each rounding behind a weighted sum, with its adjoint."""
-        found = self.adjoints(weights)
-        return [(one, found[site]) for site, one in self._roundings.items() if site in found]
-
     def _deviation_of(self, place: int) -> float:
         weights = torch.zeros_like(self.golden)
         weights[place] = 1
-        return math.sqrt(sum(one.energy(adjoint) for one, adjoint in self._reached(weights)))
+        found = self.adjoints(weights)
+        return math.sqrt(sum(one.energy(found[site]) for site, one in self._roundings.items() if site in found))
 
     @functools.cached_property
     def _roundings(self) -> dict[Site, Rounding]:

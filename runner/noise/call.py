@@ -53,7 +53,10 @@ class Call:
 
     def carried(self, t: Tensor) -> Variance:
         """The variance that an operand has gathered so far."""
-        return self.shadow.variance(t)
+        variance = self.shadow.variance(t)
+        if variance is not None and self.arithmetic.shared and t.numel() > self.out.numel() > 0:
+            return variance * (t.numel() / self.out.numel())  # fewer values are left to average over
+        return variance
 
     def read(self, operand: Any) -> Variance:
         """The variance of an operand of arithmetic, which has been rounded to be held in a register or stored.
@@ -65,7 +68,11 @@ class Call:
             return self.out.new_full((), error**2, dtype=torch.get_default_dtype()) if error > 0 else None
         if not is_inexact(operand) or self.shadow.facts(operand).exact:
             return self.carried(operand)
-        rounding, carried = self.arithmetic.rounding_of(operand, self.held_in), self.carried(operand)
+        arithmetic = self.arithmetic
+        rounding = arithmetic.rounding_of(operand, self.held_in)
+        if arithmetic.shared and operand.numel() > self.out.numel() > 0:
+            rounding *= operand.numel() / self.out.numel()
+        carried = self.carried(operand)
         return rounding if carried is None else rounding.add_(carried)
 
     def read_for_cast(self, operand: Tensor) -> Variance:

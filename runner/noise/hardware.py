@@ -45,14 +45,14 @@ def of_unit(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> Weights:
     return Weights((_WANDER * chain * of_sum / unit.block) ** 2 + scatter, shrink**2 + scatter)
 
 
-def of_matrix_unit(arithmetic: Arithmetic, count: float) -> Weights:
+def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weights:
     """What hardware may add to a sum of products, beyond the rounding of its additions and `of_aligned_terms`."""
     weights = sum((of_unit(arithmetic, unit, count) for unit in arithmetic.units), Weights())
     if arithmetic.tf32:  # cut, not rounded, so both operands shrink
         each = 4.0 ** -arithmetic.chip.units["tf32"].operand_bits
         weights += Weights(each / 4, each / 2)
     if arithmetic.split_in:
-        each = ROUNDING * arithmetic.split_in.eps**2
+        each = arithmetic.random(ROUNDING * arithmetic.split_in.eps**2, groups)
         weights += Weights(each * (1 + _SPLITS / 2), each * _SPLITS / 3)
     return weights
 

@@ -23,24 +23,27 @@ def softmax(call: Call) -> Variance:
     # The relative variance of each exponential.
     each = _SCALINGS * arithmetic.rounding(one.new_ones(()))
     of_stored = arithmetic.rounding(one.new_ones(()), arithmetic.stored) if arithmetic.stored else 0.0
+    averaged = arithmetic.random(1.0, x.numel())
     of_shifting = arithmetic.rounding(shifted, arithmetic.stored) if is_log else None
-    least, slope = arithmetic.library(one) + of_stored, float(each + of_stored)
+    least, slope = arithmetic.library(one) + of_stored * averaged, float((each + of_stored) * averaged)
     relative = torch.addcmul(least, shifted, shifted, value=slope, out=shifted)
     if (of_scores := call.read(x)) is not None:
         relative += finite(of_scores)
         del of_scores  # so that the next large tensor takes memory that is still in the cache
     if arithmetic.stored and not weights.amin() >= arithmetic.stored.tiny:  # a subnormal one keeps fewer bits
         subnormal = finite(largest * arithmetic.stored.tiny / weights).clamp_min_(1)
-        relative += finite(square(subnormal) - 1) * of_stored
+        relative += finite(square(subnormal) - 1) * (of_stored * averaged)
 
     # That of their total, which is rounded, and then its reciprocal or its logarithm.
     squares = square(weights)
-    additions = of_additions(arithmetic, count)
+    additions = of_additions(arithmetic, count, top.numel())
     of_total = of_sum(
         arithmetic, count, squares.sum(dim, True), one, share_alike(arithmetic, count, weights), additions
     )
     variance = relative * squares if is_log else relative.mul_(squares)
     of_total += variance.sum(dim, True)
+    if arithmetic.shared:  # a row shares the errors of its other exponentials; each one's own is in its numerator too
+        of_total = of_total + (variance.sum(dim, True) - variance).clamp_min_(0) * (count - 1)
     of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
     if x.requires_grad:  # a backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held
         of_total += (1 + _SCALINGS) * arithmetic.rounding(finite(top))

@@ -32,11 +32,11 @@ _TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winogra
 _WORTH_SPARING = 1 << 15  # elements of a product
 
 
-def of_additions(arithmetic: Arithmetic, count: Any) -> Weights:
-    """Adding `count` terms in any order rounds each partial sum."""
+def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
+    """Adding `count` terms in any order rounds each partial sum. `groups` of such sums share no addition."""
     each = count + 8.0
     each *= count > 1
-    each *= arithmetic.unit**2 / 8
+    each *= arithmetic.random(arithmetic.unit**2 / 4, groups) / 2
     return Weights(each, each * (2 / 3))
 
 
@@ -104,8 +104,11 @@ def summed(call: Call) -> Variance:
     squares, result = on_data(call, square), square(out)
     assert squares is not None
     count: Any = data.numel() / out.numel()
+    groups: float = out.numel()
     if call.name != "sum":
         count = on_data(call, lambda t: torch.ones_like(t, dtype=torch.get_default_dtype()), power=0)
+        if call.name == "cumsum":
+            groups /= float(count.max())
     else:
         call.shadow.facts(out).additions = count
     alike = share_alike(arithmetic, float(torch.as_tensor(count).max()), data)
@@ -113,9 +116,9 @@ def summed(call: Call) -> Variance:
     is_product = (
         call.name == "sum" and origin == "mul" and all(map(is_inexact, factors)) and factors[0] is not factors[1]
     )
-    weights, cuts = of_additions(arithmetic, count), None
+    weights, cuts = of_additions(arithmetic, count, groups), None
     if is_product:
-        weights += of_matrix_unit(arithmetic, count)
+        weights += of_matrix_unit(arithmetic, count, groups)
         cuts = of_aligned_terms(arithmetic, count, squares, result)
     carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
     own = of_sum(arithmetic, count, squares, result, alike, weights)
@@ -145,10 +148,12 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
         return terms.sum(axes).reshape(call.out.shape)
 
     of_centre = total(call.read(centre), torch.zeros_like(square(centre)))
-    of_distances = total(call.read(x), arithmetic.rounding(distances, arithmetic.stored))
+    of_distances = total(
+        call.read(x), arithmetic.rounding(distances, arithmetic.stored) * (count if arithmetic.shared else 1)
+    )
     assert of_centre is not None and of_distances is not None
     of_centre, wander = (one.reshape(call.out.shape) for one in (of_centre, arithmetic.rounding(centre) * count / 3))
-    of_squares = arithmetic.rounding(data, arithmetic.stored)
+    of_squares = arithmetic.rounding(data, arithmetic.stored) * (count if arithmetic.shared else 1)
     left = 4 * square(added(distances)) * of_centre + _SQUARED * square(count * of_centre)
     return added(4 * square(distances) * of_distances + of_squares), left + 4 * added(square(distances)) * wander
 
@@ -167,7 +172,7 @@ def bags(call: Call) -> Variance:
     squares, count = of(square(table)), of(torch.ones_like(square(table)))
     result, carried = square(call.out) * (count.square() if is_mean else 1), call.read(table)
     alike = share_alike(arithmetic, float(count.max()), table[sample_of(named["indices"]), 0])
-    own = of_sum(arithmetic, count, squares, result, alike, of_additions(arithmetic, count))
+    own = of_sum(arithmetic, count, squares, result, alike, of_additions(arithmetic, count, call.out.numel()))
     variance = total(own, None if carried is None else _of_terms(of(carried), squares, result))
     return (
         total(variance / count.square(), arithmetic.inner_step(call.out))
@@ -201,7 +206,7 @@ def weighted(call: Call) -> Variance:
         squares,
         result,
         share_alike(arithmetic, count, data),
-        of_additions(arithmetic, count + 1),
+        of_additions(arithmetic, count + 1, out.numel()),
     )
     return total(_of_terms(carried, squares, result), own, stored)
 
@@ -230,9 +235,9 @@ def _bilinear(
         carried, share = carried.add_(squares, alpha=share), 0.0
     if out.is_complex():
         count *= 2
-    weights = of_additions(arithmetic, count) + of_matrix_unit(arithmetic, count)
+    weights = of_additions(arithmetic, count, out.numel()) + of_matrix_unit(arithmetic, count, out.numel())
     if call.name.startswith("convolution") and count > 1:
-        weights += Weights((_TRANSFORMS * arithmetic.unit) ** 2)
+        weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
     plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
     if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
@@ -314,7 +319,11 @@ def running_product(call: Call) -> Variance:
         return None
     ones = torch.ones_like(x, dtype=torch.get_default_dtype())
     variance = call.read(x)
-    relative = arithmetic.rounding(ones, arithmetic.stored) * (4 if x.is_complex() else 1)
+    relative = (
+        arithmetic.rounding(ones, arithmetic.stored)
+        * (x.numel() if arithmetic.shared else 1)
+        * (4 if x.is_complex() else 1)
+    )
     if variance is not None:
         relative = relative + (variance / square(x)).nan_to_num(0, 0, 0)
     dim = call.named.get("dim")

@@ -32,7 +32,7 @@ _LEAST_DEVIATION = 1e-17  # below this, a float32 variance may have underflowed
 def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> dict[OutputRef, Traced] | None:
     """None if the golden has to be traced plainly. With `only_head`, it is that of each output's first elements."""
     is_large = expectations.inputs.elements >= LARGE
-    slicings = list(_guesses(expectations, how)) if is_large else []
+    slicings = list(_guesses(expectations, how)) if is_large and not how.arithmetic.shared else []
     if only_head:
         attempts = list(heads(expectations, how)) if slicings else []
     else:

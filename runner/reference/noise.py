@@ -40,9 +40,11 @@ class Noises:
         has_steps = self.template.baseline.rounded_steps or self._stored_in(self._working(expected))
         return ("wide", "steps") if has_steps else ("wide",)
 
-    def noise(self, expected: Expected, kind: str) -> Array:
+    def noise(self, expected: Expected, kind: str, shared: bool = False) -> Array:
         """Raises NoNoise."""
-        traced, shape = self._traced(expected, self._how(expected, kind)), expected.golden.shape
+        how = self._how(expected, kind)
+        how = replace(how, arithmetic=replace(how.arithmetic, shared=True)) if shared else how
+        traced, shape = self._traced(expected, how), expected.golden.shape
         if traced.deviations is None:
             raise NoNoise(traced.untraced)
         if traced.deviations.numel() != math.prod(shape):

@@ -66,7 +66,7 @@ def _of_a_unit(kind: Operands, unit: MatrixUnit) -> str:
 
 def _loss(arithmetic: Arithmetic) -> float:
     """The relative variance that the matrix unit gives a long sum of equal terms."""
-    weights = of_matrix_unit(arithmetic, _USUAL_COUNT)
+    weights = of_matrix_unit(arithmetic, _USUAL_COUNT, 1)
     return float(weights.of_result + shrink_of_one_sign(arithmetic, _USUAL_COUNT) ** 2 + arithmetic.unit**2 * 64)
 
 

@@ -270,7 +270,7 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
         lost = ((traced.deviations == 0) & (spread > 0) & (error != 0)).double().mean()
         return bool(((traced.deviations > _FAR_APART * spread) & (spread > 0)).double().mean() + lost > 0.1)
 
-    if not floats:
+    if not floats or how.arithmetic.shared:
         return found
     draws = [errors(0)]
     far = [

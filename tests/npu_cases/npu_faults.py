@@ -372,11 +372,11 @@ FAULTS = {
         "",
         "out",
     ),
-    "activation-3%-off": (
+    "activation-2%-off": (
         "grouped_matmul_swiglu_quant_v2",
         "mx[ and bits=8",
         ".nan_to_num(9).bfloat16()",
-        ".nan_to_num(9).bfloat16() * 1.03",
+        ".nan_to_num(9).bfloat16() * 1.02",
         "y",
     ),
     "fp8-step-of-e4m3fnuz": (
@@ -394,7 +394,7 @@ FAULTS = {
     "clip-not-applied": ("kronecker_quant", "clip=0.8", "(7 / clip_ratio / peak)", "(7 / peak)", "y"),
     "left-factor-transposed": ("kronecker_quant", "mx[", "wide(left) @", "wide(left).T @", "y"),
     "beta-left-out": ("rms_norm_dynamic_mx_quant", "bits=4", "(0 if beta is None else beta), x)", "0, x)", "y"),
-    "norm-3%-off": ("rms_norm_dynamic_mx_quant", "H=512", "(stored, **options)", "(stored * 1.03, **options)", "y"),
+    "norm-2%-off": ("rms_norm_dynamic_mx_quant", "H=512", "(stored, **options)", "(stored * 1.02, **options)", "y"),
     "exponent-of-another-algorithm": ("rms_norm_dynamic_mx_quant", "H=70", "scale_alg == 1 and", "False and", "scale"),
     "normalises-one-input": (
         "add_rms_norm_dynamic_mx_quant",
