@@ -67,6 +67,7 @@ class Linearised:
             self._live = record.run(after=self._watch)
         self.roundings: dict[Any, Rounding] = {}  # which its results share
         self.sites = list(self._sites.values())
+        self.elements = sum(turn.numel() for site in self.sites for turn in site.turns)
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:

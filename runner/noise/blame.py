@@ -3,12 +3,17 @@
 from typing import Any
 
 from runner.measure.evidence import Blame
+from runner.noise.adjoint import Linearised
+from runner.noise.bottleneck import bottleneck
 from runner.noise.budget import Budget
+from runner.noise.mutations import WORK
 from runner.noise.record import Label
 from runner.noise.search import Fit, Search, are_alike
 
-_TRIES, _REFINED = 24, 6
-_EXPLAINS = 0.9  # of the error beyond the noise, for a step to be blamed
+_TRIES, _SMALL_TRIES, _REFINED = 24, 72, 6
+_FEWEST_RUNS = 32  # of the golden, without which mutations and bottlenecks are not worth looking for
+_NEARLY_ALL = 0.999  # of the error, which a step whose values are fitted freely must explain
+_EXPLAINS = 0.95  # of the error beyond the noise, for a step to be blamed
 _LEAST, _FEW = 4, 8  # elements; a mistake can be fitted to so few by chance, unless it fits very closely
 _FEW_CLEAR = 50  # deviations, of which it must leave only rounding
 _USUAL, _CLEAR = 1.5, 6  # deviations: of an error that is only noise, and of one that is worth blaming a step for
@@ -20,18 +25,35 @@ def blame(budget: Budget) -> Blame | None:
         return Blame(label.step, f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much")
     if budget.count < _LEAST:
         return None
+    is_small = budget.linear.elements * _FEWEST_RUNS <= WORK
     search, backward = Search(budget), budget.results[0].name.startswith("grad.")  # whose forward pass was right
-    fits = [search.refitted(fit) for fit in search.fits(_TRIES)]
+    fits = [search.refitted(fit) for fit in search.fits(_SMALL_TRIES if is_small else _TRIES)]
     if backward:
         fits = [fit for fit in fits if fit.mistake.label and fit.mistake.label.is_gradient] or fits
     fits += [search.whole] if len(budget.results) == 1 else []
     for fit in sorted(fits, key=lambda fit: -fit.gain)[:_REFINED]:
         fits += search.nearby(fit) if fit.gain > float(budget.error.square().sum()) / 2 else []
     found = _clearest(budget, fits)
-    if found and found[0].is_whole and not _is_partial(found[1]):
+    if not is_small or (found and found[0].is_whole and not _is_partial(found[1])):
+        return found and found[0]
+    linear = Linearised(budget.linear.record, with_moves=True)
+    found = _clearest(budget, fits + search.mutated(linear, backward))
+    if found and found[0].is_whole:
         return found[0]
-    found = _clearest(budget, fits + search.mutated(backward))
-    return found and found[0]
+    return _through_a_small_step(search.budget, linear, backward) or (found and found[0])
+
+
+def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) -> Blame | None:
+    total, usual = float(budget.error.square().sum()), _USUAL**2 * budget.count
+    if total < _CLEAR * usual:
+        return None
+    found = bottleneck(budget, linear, backward, max(usual, (1 - _NEARLY_ALL) * total))
+    if found is None:
+        return None
+    first, last = found.labels[0], found.labels[-1]
+    steps = _name(first) if first is last else f"{_name(first)} or of {_name(last)}"
+    text = f"other values of {steps} would give this result, so the mistake is no later than {_name(last)}"
+    return Blame(first.step, text, found.left <= usual)
 
 
 def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:

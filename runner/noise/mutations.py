@@ -17,8 +17,8 @@ from runner.noise.record import Change, Slot, Step
 from runner.tensors.torch_bridge import tensors_in, torch
 
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # what torch raises when a mutation makes no sense
-_MOST_TRIES, _WORK = 120, 1 << 25  # The work counts the elements that the tries compute together.
-_FEWEST_TRIES = 8
+WORK = 1 << 25  # elements, which all the tries together may compute
+_MOST_TRIES = 120
 _BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # elements, by which kernels divide their work
 _NEIGHBOURS = 8  # the nearest values of the same shape, which a step may take for its operand
 
@@ -39,20 +39,34 @@ class Mutation(NamedTuple):
     change: Change
 
 
-def mutations(budget: Budget, backward: bool) -> list[Mistake]:
+def mutations(budget: Budget, linear: Linearised, backward: bool) -> list[Mistake]:
     """The likeliest mutations of the golden's steps, or with `backward` of the steps of its gradients."""
-    linear = Linearised(budget.linear.record, with_moves=True)
     weights = [budget.error, *(signs for signs, _ in budget.probes)]
     adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
-    elements = sum(site.values.numel() for site in linear.sites)
-    if elements > _WORK // _FEWEST_TRIES:
-        return []
     found: list[Mistake] = []
     for site in adjoints[0]:
         step = site.step
         if step.label and step.label.is_gradient == backward and step.name != "input":
             found += _guesses(linear, site, torch.stack([of_weight[site] for of_weight in adjoints]))
-    return sorted(found, key=lambda mistake: -mistake.promise)[: min(_MOST_TRIES, _WORK // max(elements, 1))]
+    tries = min(_MOST_TRIES, WORK // max(linear.elements, 1))
+    of_positions = [] if backward else list(_of_positions(linear))
+    return sorted(found, key=lambda mistake: -mistake.promise)[:tries] + of_positions[: tries // 2]
+
+
+def _of_positions(linear: Linearised) -> Iterator[Mistake]:
+    """Positions and masks have no slope to guess from, so each step that makes one is tried in a few plain ways."""
+    for index, args in reversed(linear.arguments.items()):
+        step = linear.record.steps[index]
+        if not (step.label and step.operands) or linear.values[step.results[0]].is_floating_point():
+            continue
+        ways = [
+            Mutation("takes a position as too large by 1", functools.partial(_reading, (0,), lambda t: t + 1)),
+            Mutation("takes a position as too small by 1", functools.partial(_reading, (0,), lambda t: t - 1)),
+        ]
+        ways += [way for way in _other_functions(step, args) if "in place of" not in way.text]
+        for text, change in ways:
+            changes, words = functools.partial(throughout, [index], change), functools.partial(_said, text)
+            yield Mistake(step.label, "mutation", 0, changes, words, index, has_size=False)
 
 
 def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mistake]:
@@ -144,6 +158,7 @@ def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
 
 
 def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
+    yield "reads {} as zero", torch.zeros_like
     if operand.dtype is not torch.bool:
         yield "reads {} too large by 1", lambda t: t + 1
         yield "reads {} too small by 1", lambda t: t - 1
@@ -161,14 +176,15 @@ def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], T
 
 
 def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
-    """The values of the operand's shape that were at hand, the nearest first."""
+    """The values of the operand's size that were at hand, the nearest first."""
     slot, first = _at(site.step.args, place).number, site.indices[0]
     operand, steps = linear.values[slot], linear.record.steps[:first]
     slots = [*linear.record.given, *(step.results[0] for step in steps if step.results and step.kind != "terms")]
-    alike = [other for other in slots if linear.values[other].shape == operand.shape and other != slot]
+    slots = list({(linear.values[other].data_ptr(), linear.values[other].numel()): other for other in slots}.values())
+    alike = [other for other in slots if linear.values[other].numel() == operand.numel() and other != slot]
     for other in sorted(alike, key=lambda other: abs(other - slot))[:_NEIGHBOURS] if len(site.indices) == 1 else ():
         if (value := linear.values[other]).dtype is operand.dtype:
-            yield "reads another value in place of {}", functools.partial(_instead, value)
+            yield "reads another value in place of {}", functools.partial(_instead, value.reshape(operand.shape))
 
 
 def _stale_slices(

@@ -233,6 +233,8 @@ class Recorder(Decomposing):
     def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         out = next(tensors_in(result))
         self._room -= out.numel()
+        if not any(map(is_inexact, tensors_in((args, result)))):  # whole numbers, such as positions, have no rounding
+            rule = exact
         if rule is None or out.is_complex() or self._room < 0:
             self.refusal = self.refusal or ("it is too large" if self._room < 0 else f"{name} has no plain steps")
             raise Unrecordable(self.refusal)

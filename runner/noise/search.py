@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.measure.evidence import MANY, Direction
+from runner.noise.adjoint import Linearised
 from runner.noise.arithmetic import Tensor
 from runner.noise.budget import UNSEEN, Budget
 from runner.noise.mistakes import Mistake, factor_of_the_result, mask_mistakes, mistakes_at
@@ -128,10 +129,10 @@ class Search:
             better += [] if best is fit else [best]
         return better
 
-    def mutated(self, backward: bool) -> list[Fit]:
+    def mutated(self, linear: Linearised, backward: bool) -> list[Fit]:
         """The likeliest mutations of the golden, each with how much of the error it explains."""
         fits = []
-        for mistake in mutations(self.budget, backward):
+        for mistake in mutations(self.budget, linear, backward):
             with contextlib.suppress(Unrecordable, *REFUSALS):  # a later step may refuse it
                 fits.append(self.refitted(self._made(mistake)))
         return fits

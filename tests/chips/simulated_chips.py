@@ -1,4 +1,4 @@
-"""Matrix units as mmasim models them, bit for bit. Its own tables compile C++ when imported, so they are retold here."""
+"""Matrix units as mmasim models them, bit for bit. Its own tables compile C++ when imported, so we retell them."""
 
 import types
 

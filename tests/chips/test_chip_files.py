@@ -76,7 +76,8 @@ def test_recorded_files_are_judged_against_a_formula(cli, write, folder, op, fac
     x, w = (np.random.randn(*shape).astype("f2") for shape in ((64, 256), (256, 32)))
     for name, array in {"x": x, "w": w, "out": (x.astype("f4") @ w * factor).astype("f2")}.items():
         array.tofile(folder / f"{name}.bin")
-    inputs = "{x: {file: x.bin, shape: [64, 256]}, w: {file: w.bin, shape: [256, 32]}, out: {file: out.bin, shape: [64, 32]}}"
+    inputs = "{x: {file: x.bin, shape: [64, 256]}, w: {file: w.bin, shape: [256, 32]}, "
+    inputs += "out: {file: out.bin, shape: [64, 32]}}"
     write("case.yaml", f"op: {op}\ndtype: fp16\ninputs: {inputs}\ngolden: x @ w")
     cli("case.yaml", "--in-process", "--results", "r.jsonl")
     record = json.loads((folder / "r.jsonl").read_text().splitlines()[1])

@@ -56,6 +56,42 @@ def test_a_failure_names_the_step(run_cases, dtype, mistake, step, text):
     assert (record["status"], blamed(record)) == ("fail", [(step, text)])
 
 
+@pytest.mark.parametrize(
+    ("mistake", "step", "text"),
+    [
+        ({"out": "silu(mixed + b)"}, "out", "`out` uses silu in place of gelu"),
+        (
+            {"out": "gelu(mixed + b.roll(1))"},
+            "biased",
+            "`biased` reads its second operand one place too early along an axis of 40",
+        ),
+        ({"edge": 0}, "masked", "`masked` leaves out its sub"),
+    ],
+)
+def test_a_step_that_is_made_in_another_way_is_named(run_cases, mistake, step, text):
+    case = layer(**mistake).replace("[:, None] > 9", "[:, None] - 9 > 0")
+    assert blamed(*run_cases(case)) == [(step, text)]
+
+
+def test_a_small_step_is_named_whatever_its_mistake(run_cases):
+    case = """
+        op: x / x[:, ::3].abs().amax(-1, True) * w
+        inputs: {x: [16, 64], w: [64]}
+        golden: {size: "x.square().mean(-1, True).sqrt()", scaled: x / size, out: scaled * w}
+    """
+    ((step, text),) = blamed(*run_cases(case))
+    assert (step, text.partition(",")[0]) == ("size", "other values of `size` would give this result")
+
+
+def test_a_golden_that_divides_positions_is_examined_too(run_cases):
+    case = """
+        op: x + b[arange(64) // 4] * 1.02
+        inputs: {x: [9, 64], b: [16]}
+        golden: {y: 'b[arange(64) // 4]', out: x + y}
+    """
+    assert blamed(*run_cases(case)) == [("out", "the second term of `out` is 2 % too large")]
+
+
 def test_no_step_is_blamed_for_an_error_that_none_explains(run_cases):
     (record,) = run_cases(layer(out="gelu(mixed + b) + sin(arange(1920).view(48, 40) ** 2) / 50"))
     assert (record["status"], blamed(record)) == ("fail", [])

@@ -42,6 +42,8 @@ def dumped_tensors(write):
     np.save("golden.npy", golden)
     np.save("out.npy", result)
     result.tofile("out.bin")
+    result.tofile("x.bin")
+    torch.from_numpy(result).softmax(-1).numpy().tofile("result.bin")
     np.concatenate([np.zeros(16, np.float16), np.pad(result, ((0, 0), (0, 4))).ravel()]).tofile("buffer.bin")
 
 
