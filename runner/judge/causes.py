@@ -15,10 +15,12 @@ from runner.tensors.formats import ulp
 
 Passes = Callable[[Comparison, Sequence[Standard]], bool]
 
-_SWITCHES = {
-    "tf32": "TF32",
-    "reduced_accumulation": "reduced accumulation, as in an unpromoted fp8 sum or in partial sums of 16 bits,",
+_SWITCHES = {  # by the name of the supposition: what it is called, and the switch that allows it
+    "tf32": ("TF32", "tf32"),
+    "reduced_accumulation": ("a sum whose parts are kept in 16 bits", "reduced_accumulation"),
+    "unpromoted": ("an unpromoted fp8 sum", "reduced_accumulation"),
 }
+_SCATTERING = frozenset({"tf32", "reduced_accumulation"})  # these cannot give an error of one plain shape
 _DEVIATIONS = 7  # of rounding, which come on top of a known limit
 
 
@@ -34,9 +36,9 @@ def further_causes(
     blame = evidence.blame(traced[-1]) if traced and verdict.checks[0].name != "nonfinite" else None
     excuses: list[Diagnosis] = []
     if all(one.arithmetic for one in standards) and (arithmetic := _widest(comparison, standards)):
-        kinds = {"chip"} if blame and blame.is_whole else {"chip", "switch"}  # a switch scatters the errors too
+        ruled_out = _SCATTERING if blame and blame.is_whole else frozenset()
         with contextlib.suppress(NotJudged):
-            excuses += _suppositions(comparison, standards, arithmetic, passes, kinds)
+            excuses += _suppositions(comparison, standards, arithmetic, passes, ruled_out)
             yield from _known_limits(comparison, arithmetic)
     if blame and (blame.is_whole or not excuses):
         yield {"kind": "step", "step": blame.step, "text": blame.text}
@@ -56,19 +58,20 @@ def _widest(comparison: Comparison, standards: Sequence[Standard]) -> str | None
 
 
 def _suppositions(
-    comparison: Comparison, standards: Sequence[Standard], arithmetic: str, passes: Passes, kinds: set[str]
+    comparison: Comparison, standards: Sequence[Standard], arithmetic: str, passes: Passes, ruled_out: frozenset[str]
 ) -> Iterator[Diagnosis]:
-    """The first under which the result would pass. It is of one of these kinds: a switch, or another chip's fact."""
-    for name in comparison.evidence.suppositions():
-        kind = "switch" if name in _SWITCHES else "chip"
-        if kind not in kinds:
-            continue
+    """Gives the first switch, or fact of another chip, under which the result would pass."""
+    for name in (name for name in comparison.evidence.suppositions() if name not in ruled_out):
         explains = passes(replace(comparison, evidence=comparison.evidence.supposing(arithmetic, name)), standards)
         if name == ALL_AT_ONCE and not explains:
             return
+        if name in _SWITCHES and explains:
+            words, switch = _SWITCHES[name]
+            advice = f"if the kernel is meant to work so, give the case `switches: {{{switch}: true}}`"
+            yield {"kind": "switch", "text": f"{words} explains this; {advice}"}
+            return
         if name != ALL_AT_ONCE and explains:
-            advice = f"if the kernel is meant to use it, give the case `switches: {{{name}: true}}`"
-            yield {"kind": kind, "text": f"{_SWITCHES[name]} explains this; {advice}" if kind == "switch" else name}
+            yield {"kind": "chip", "text": name}
             return
 
 

@@ -97,7 +97,7 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
             applied = list(map(_fallback, standards)) if verdict.no_noise else standards
             verdict = replace(verdict, resolution=resolution(comparison, applied, verdict.arithmetic))
             warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
-        elif verdict.status == "fail" and verdict.checks:
+        elif listing and verdict.status == "fail" and verdict.checks:
             causes = (*verdict.diagnosis, *further_causes(comparison, standards, verdict, _passes))
             verdict = replace(verdict, diagnosis=tuple(sorted(causes, key=lambda one: one["kind"] != "step")))
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":

@@ -179,6 +179,7 @@ class Evidence:
             way = f"{100 * abs(error):.2g} % too {'large' if error > 0 else 'small'}"
             self.known[f"directions {arithmetic}"] = [pooled, *self.directions(arithmetic)]
             self.known[f"blame {arithmetic}"] = name, f"over {len(draws)} draws of the inputs, `{name}` is {way}"
+            self.known["suppositions"] = []  # each would be tried on one draw, which passes anyway
 
     def find(self, question: str, *arithmetic: str) -> Any:
         """Works out the answer to the method of this name."""

@@ -194,8 +194,9 @@ def _stale_slices(
     length = _at(linear.arguments[site.indices[0]], place).shape[axis]
     moved = _moved(linear, site, functools.partial(_reading, place, lambda t: t.roll(1, axis)))
     indices = {length - 1}
-    for own in (own for own in range(1, pull.dim()) if moved is not None and pull.shape[own] == length):
-        indices.add(int((pull * moved).movedim(own, 0).reshape(length, -1).sum(1).argmax()))
+    for own in range(1, pull.dim()):
+        if moved is not None and pull.shape[own] == length:
+            indices.add(int((pull * moved).movedim(own, 0).reshape(length, -1).sum(1).argmax()))
     for index in sorted(indices):
         text = f"reads element {(index - 1) % length} of {which} in place of element {index}, along an axis of {length}"
         yield Mutation(text, functools.partial(_reading, place, functools.partial(_stale, axis, index)))

@@ -159,6 +159,7 @@ class Search:
                 self.budget.linear.changed(self.budget.slots, fit.mistake.changes(size)) / size * self.budget.scale,
             )
             best, size = max(best, secant, key=lambda one: one.gain), secant.size
+            size = -1 if abs(size + 1) < 0.02 else size  # what is missing is missing exactly
             if not size:
                 break
         return best

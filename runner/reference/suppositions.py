@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.dtypes import FP32
-from runner.load.chips import bundled_chips
+from runner.load.chips import bundled_chips, generic_chip
 from runner.measure.evidence import ALL_AT_ONCE
 from runner.noise.arithmetic import Arithmetic
 from runner.noise.hardware import of_matrix_unit, shrink_of_one_sign
@@ -40,7 +40,10 @@ def _switches(arithmetic: Arithmetic) -> Iterator[tuple[str, Change]]:
     if FP32 in arithmetic.formats and not arithmetic.tf32:
         yield "tf32", lambda one: replace(one, tf32=True)
     if _loss(replace(arithmetic, reduced=True)) > _loss(arithmetic):
-        yield "reduced_accumulation", lambda one: replace(one, reduced=True)
+        yield (
+            "unpromoted" if "fp8" in arithmetic.operands else "reduced_accumulation",
+            lambda one: replace(one, reduced=True),
+        )
 
 
 def _facts(arithmetic: Arithmetic, chip: Chip, multiplies: bool) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -48,7 +51,9 @@ def _facts(arithmetic: Arithmetic, chip: Chip, multiplies: bool) -> Iterator[tup
     other = replace(arithmetic, chip=chip)
     if multiplies and _loss(other) > 1.5 * _loss(arithmetic):
         kind = max(arithmetic.operands, key=lambda kind: -(chip.units[kind].term_bits or math.inf))
-        yield _of_a_unit(kind, chip.units[kind]), {"units": chip.units}
+        entry = next(entry for entry in chip.definition["matrix_unit"] if kind in entry["operands"])
+        if chip is generic_chip() or entry not in generic_chip().definition["matrix_unit"]:  # or else it is inherited
+            yield _of_a_unit(kind, chip.units[kind]), {"units": chip.units}
     for part, words in _PARTS.items():
         if other.flushed_below(part) > arithmetic.flushed_below(part) and (multiplies or part != "matrix_unit"):
             yield (

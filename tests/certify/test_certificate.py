@@ -31,7 +31,11 @@ PLAN = """
       inf: null
       minus-inf: null
       both-infs: null
-    certificate: {level: house, ranks: [1, 2], output_elements: 100}
+    certificate:
+      level: house
+      ranks: [1, 2]
+      output_elements: 100
+      recheck: {seeds: 12, least_seeds: 10, resamples: 100, quantile: 0.025, bound: 1.0, checks: [mare, mere, rmse]}
 """
 WAIVER = "upper-bound: No card holds this <much> & more"
 

@@ -11,7 +11,7 @@ from runner.load.yaml_io import plain, read_documents
 
 SCHEMAS = {
     name: json.loads((bundled("schemas") / f"{name}.schema.json").read_text())
-    for name in ("case", "standard", "definition", "plan")
+    for name in ("case", "standard", "definition", "plan", "chip")
 }
 each_schema = pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
 
