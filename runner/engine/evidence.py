@@ -117,8 +117,10 @@ class _OfOutput(Evidence):
                     return inquiry.baselines.of(expected, self._actual, self._dtype)
                 case "sensitivity" | "fan_in" | "drift":
                     return getattr(inquiry.conditioning, question)(expected)
-                case "shared_noise":
-                    return inquiry.noises.noise(expected, arithmetic[0], shared=True)
+                case "shared_noise":  # the record knows it exactly, and only a golden without one needs a trace
+                    if (share := self._examined("shared", *arithmetic)) is None:
+                        return inquiry.noises.noise(expected, arithmetic[0], shared=True)
+                    return Array(np.asarray(self.noise(*arithmetic).values() * share), FP64)
                 case "blame":
                     return inquiry.blame(expected, self._actual, *arithmetic)
                 case "directions" | "harm" | "excess":

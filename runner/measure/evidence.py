@@ -199,7 +199,9 @@ class Evidence:
             {
                 key: value
                 for key, value in known.items()
-                if not key.startswith(("first_noise", "directions", "harm", "excess", "confirmed_noise"))
+                if not key.startswith(
+                    ("first_noise", "shared_noise", "directions", "harm", "excess", "confirmed_noise")
+                )
             }
         )
         other.arithmetics = tuple(kind for kind in self.arithmetics if known.get(f"noise {kind}"))

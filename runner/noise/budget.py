@@ -153,11 +153,31 @@ class Budget:
             least[place] = max(float(least[place]), self._deviation_of(place))
         return math.sqrt(max(self._expected / rough, 1)) if self.count >= MANY else 1, least
 
+    def shared(self) -> float | None:
+        """The share of the rough noise that does not average out: in a mean, plain or signed, or in this very error.
+
+        It is None for a golden with jumps, which its slopes do not show.
+        """
+        judged, largest = (self.scale > 0).double(), 0.0
+        rough = float((self.noise * self.scale).norm())
+        if self.linear.record.has_jumps or not rough:
+            return None
+        for direction in (judged, judged * self.golden.sign(), self.error):
+            weights = direction * self.scale / max(float(direction.norm()), 1e-300)
+            effects = [site.effect(adjoint, site.energy(adjoint)) for site, adjoint in self._reached(weights)]
+            by_chance = math.sqrt(sum(effect.variance for effect in effects))
+            largest = max(largest, by_chance + sum(effect.steady for effect in effects) / 3)
+        return min(largest / rough, 1)
+
+    def _reached(self, weights: Tensor) -> list[tuple[Rounding, Tensor]]:
+        """Each rounding behind a weighted sum, with its adjoint."""
+        found = self.adjoints(weights)
+        return [(rounding, found[site]) for site, rounding in self._roundings.items() if site in found]
+
     def _deviation_of(self, place: int) -> float:
         weights = torch.zeros_like(self.golden)
         weights[place] = 1
-        found = self.adjoints(weights)
-        return math.sqrt(sum(one.energy(found[site]) for site, one in self._roundings.items() if site in found))
+        return math.sqrt(sum(rounding.energy(adjoint) for rounding, adjoint in self._reached(weights)))
 
     @functools.cached_property
     def _roundings(self) -> dict[Site, Rounding]:

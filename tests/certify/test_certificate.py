@@ -148,7 +148,7 @@ def test_failures_are_waived_one_by_one(run, write):
 
 
 def test_real_inputs_are_those_of_stored_cases(run, write):
-    write("house.yaml", PLAN.replace("level: house", "level: house, real_inputs: 0.1"))
+    write("house.yaml", PLAN.replace("level: house", "level: house\n      real_inputs: 0.1"))
     np.save("x.npy", np.arange(9, dtype="f2"))
     real = "name: real\nop: x + x\nseeds: {}\ninputs: {{x: {{file: x.npy}}}}\n"
     write("real.yaml", real.format(1) + "---\n" + real.format(1).replace("real", "other"))
