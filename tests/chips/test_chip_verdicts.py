@@ -47,7 +47,7 @@ def test_another_chips_matrix_unit_is_named():
 
 
 def test_an_fp8_sum_must_be_promoted_unless_the_case_says_otherwise():
-    a, b = operands(2048, FP8)
+    a, b = operands(8192, FP8)
     for promoted, unbroken, left, right in zip(product("h100", a, b, 128), product("h100", a, b), a, b, strict=True):
         assert judged(promoted, left, right, "h100")
         due = "error" if left.float().min() >= 0 else "pass"  # with one sign, the allowance would hide a tenth
