@@ -56,6 +56,7 @@ class Traced:
     cause: str = ""
     elements: int = 0  # in all of the golden's steps
     calls: frozenset[str] = frozenset()  # the names of the golden's aten calls
+    of_chunks: float = 0  # the deviation that a scan in chunks gives each element, whatever the golden's steps do
 
 
 def _unread_files(template: Template) -> tuple[set[str], bool]:
@@ -216,21 +217,14 @@ class _Run(Watching):
             if variance is None:
                 variance = value.new_zeros(value.shape, dtype=self.how.working)
             variance = variance.nan_to_num(0, 0, 0)
+            of_chunks = 0.0
             if facts.chain >= _SCAN and value.numel():
-                variance.clamp_min_(_of_a_scan(value, variance, arithmetic))
-            deviations = variance.sqrt_().contiguous()
-            return Traced(
-                value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, frozenset(tracer.names)
-            )
-
-
-def _of_a_scan(value: torch.Tensor, variance: torch.Tensor, arithmetic: Arithmetic) -> float:
-    """The least variance of a scan's results. Kernels scan in chunks, by differences of running sums.
-
-    So an element that is small, or even exactly 0, is as noisy as the usual one.
-    """
-    size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
-    return max(float(sample_of(variance, 4096).median()), size * (_CHUNKED * arithmetic.unit) ** 2)
+                # Kernels scan by differences of running sums, so even an element of 0 is as noisy as the usual one.
+                size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
+                of_chunks = size**0.5 * _CHUNKED * arithmetic.unit
+                variance.clamp_min_(max(float(sample_of(variance, 4096).median()), of_chunks**2))
+            deviations, calls = variance.sqrt_().contiguous(), frozenset(tracer.names)
+            return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, calls, of_chunks)
 
 
 def _out_of_range(values: torch.Tensor) -> str:
@@ -268,7 +262,8 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
         assert traced.deviations is not None
         spread = spread_of([error])
         lost = ((traced.deviations == 0) & (spread > 0) & (error != 0)).double().mean()
-        return bool(((traced.deviations > _FAR_APART * spread) & (spread > 0)).double().mean() + lost > 0.1)
+        is_wide = traced.deviations > (_FAR_APART * spread).clamp_min(2 * traced.of_chunks)
+        return bool((is_wide & (spread > 0)).double().mean() + lost > 0.1)
 
     if not floats or how.arithmetic.shared:
         return found
@@ -278,4 +273,5 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
     ]
     if far:
         draws += [errors(seed) for seed in (1, 2, 3)]
-    return found | {ref: replace(found[ref], deviations=2 * spread_of([draw[ref] for draw in draws])) for ref in far}
+    spreads = {ref: 2 * spread_of([draw[ref] for draw in draws]) for ref in far}
+    return found | {ref: replace(found[ref], deviations=spreads[ref].clamp_min(found[ref].of_chunks)) for ref in far}

@@ -8,6 +8,7 @@ changes only that, and marks a step that the kernel may store. A cast to 8 bits 
 import contextlib
 import dis
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -31,6 +32,7 @@ _CASTS = {
     "double": torch.float64,
     "cfloat": torch.complex64,
 }
+_SEQUENCES = (list, tuple)
 _TRANSFERS = ("cuda", "npu", "xpu")
 # What these give depends on the dtype itself, so they see the one that is written.
 _OF_THE_DTYPE = {"rand", "randn", "rand_like", "randn_like", "nextafter", "element_size", "isinf", "isfinite"}
@@ -41,9 +43,9 @@ class NeedsRealDtypes(Exception):
 
 
 def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
-    if isinstance(value, list | tuple) and not isinstance(value, torch.Size):
+    if isinstance(value, _SEQUENCES) and type(value) is not torch.Size:
         items = [_mapped(item, function) for item in value]
-        return value if all(map(lambda a, b: a is b, items, value)) else type(value)(items)
+        return value if all(map(operator.is_, items, value)) else type(value)(items)
     return function(value)
 
 
@@ -53,11 +55,24 @@ def _is_float(dtype: Any) -> bool:
 
 def dtype_as_written(tensor: Tensor) -> torch.dtype:
     """The dtype that it would have had."""
-    marked = marked_dtype(tensor)
-    if not (_is_float(marked) and _is_float(tensor.dtype)):
-        return tensor.dtype
+    return _written(marked_dtype(tensor), tensor.dtype)
+
+
+@functools.cache
+def _written(marked: Any, held: torch.dtype) -> torch.dtype:
+    if not (_is_float(marked) and _is_float(held)):
+        return held
     real: torch.dtype = marked.to_real()
-    return torch.promote_types(real, torch.complex32) if tensor.is_complex() else real
+    return torch.promote_types(real, torch.complex32) if held.is_complex else real
+
+
+@functools.lru_cache(maxsize=1024)
+def _widest(operands: tuple[tuple[torch.dtype, bool], ...]) -> torch.dtype:
+    """The float dtype that torch gives a result, from each operand's dtype and whether it has any axis."""
+    floats = [(dtype, has_axes) for dtype, has_axes in operands if _is_float(dtype)]
+    dtypes = {dtype.to_real() for dtype, _ in [pair for pair in floats if pair[1]] or floats}
+    widest = max(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)
+    return torch.float32 if widest.itemsize == 2 and {torch.float16, torch.bfloat16} <= dtypes else widest
 
 
 def holds(original: Tensor, copy: Tensor) -> bool:
@@ -232,10 +247,8 @@ class Widening(torch.overrides.TorchFunctionMode):
         """A result, with the dtype that torch would have given it: the one asked for, or its operands' widest."""
         if not isinstance(value, Tensor) or marked_dtype(value) is not None:
             return value
-        if not _is_float(value.dtype) or value.dtype is not self._wide_dtype(value.dtype):
-            return widened_from(value.to(self._wide_dtype(value.dtype)), value.dtype)
-        floats = [one for one in operands if _is_float(one.dtype)]
-        dtypes = {dtype_as_written(one).to_real() for one in [one for one in floats if one.dim()] or floats}
-        widest = max(dtypes, key=lambda one: one.itemsize, default=torch.float32)
-        both_halves = widest.itemsize == 2 and {torch.float16, torch.bfloat16} <= dtypes
-        return widened_from(value, asked[0] if asked else torch.float32 if both_halves else widest)
+        if (held := value.dtype) is not self._working and (not _is_float(held) or held is not self._wide_dtype(held)):
+            return widened_from(value.to(self._wide_dtype(held)), held)
+        if asked:
+            return widened_from(value, asked[0])
+        return widened_from(value, _widest(tuple([(dtype_as_written(t), t.dim() > 0) for t in operands])))

@@ -1,0 +1,91 @@
+"""Times `assert_op` beside what a test would otherwise do: the kernel, a float64 reference and torch's `assert_close`.
+
+Both run in this process on one thread, in alternating turns. The least CPU time of each counts.
+"""
+
+import argparse
+import re
+import time
+
+import torch
+import torch.nn.functional as F
+from tabulate import tabulate
+
+import runner
+
+
+def rms_norm(x, weight):
+    return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-6) * weight
+
+
+def fused_rms_norm(x, weight):
+    return F.rms_norm(x.float(), weight.shape, weight.float(), 1e-6).to(x.dtype)
+
+
+def eager_rms_norm(x, weight):
+    return weight * (x / (x.pow(2).mean(-1, keepdim=True) + 1e-6).sqrt())
+
+
+def attention(q, k, v):
+    return (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
+
+
+def scan(decay, x):
+    states = [x[0]]
+    for step in range(1, len(x)):
+        states.append(decay[step].sigmoid() * states[-1] + x[step])
+    return torch.stack(states)
+
+
+def fused_scan(decay, x):
+    gates, states = decay.float().sigmoid(), x.to(torch.float32, copy=True)
+    for step in range(1, len(x)):
+        states[step] += gates[step] * states[step - 1]
+    return states.to(x.dtype)
+
+
+# Each row has a kernel, its reference, the dtype and shapes of the arguments, and the ratio that we aim at.
+WORK = {
+    "small fp32 norm": (fused_rms_norm, rms_norm, torch.float32, [(32, 256), (256,)], 30),
+    "small bf16 norm": (fused_rms_norm, rms_norm, torch.bfloat16, [(32, 256), (256,)], 30),
+    "small bf16 norm that stores its steps": (eager_rms_norm, rms_norm, torch.bfloat16, [(32, 256), (256,)], 30),
+    "small fp32 attention": (F.scaled_dot_product_attention, attention, torch.float32, [(1, 4, 64, 32)] * 3, 30),
+    "small bf16 attention": (F.scaled_dot_product_attention, attention, torch.bfloat16, [(1, 4, 64, 32)] * 3, 30),
+    "fp32 scan of 512 steps": (fused_scan, scan, torch.float32, [(512, 64)] * 2, 20),
+    "bf16 scan of 512 steps": (fused_scan, scan, torch.bfloat16, [(512, 64)] * 2, 20),
+    "large fp32 norm": (fused_rms_norm, rms_norm, torch.float32, [(2048, 4096), (4096,)], 3),
+    "large bf16 norm": (fused_rms_norm, rms_norm, torch.bfloat16, [(2048, 4096), (4096,)], 3),
+    "large bf16 attention": (F.scaled_dot_product_attention, attention, torch.bfloat16, [(1, 8, 1024, 64)] * 3, 3),
+}
+
+
+def by_hand(kernel, reference, *arguments):
+    result, golden = kernel(*arguments), reference(*(argument.double() for argument in arguments))
+    torch.testing.assert_close(result.double(), golden, rtol=0.05, atol=0.05)
+
+
+def seconds(check, *arguments):
+    started = time.process_time()
+    check(*arguments)
+    return time.process_time() - started
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="a regular expression for the rows")
+    parser.add_argument("--turns", type=int, default=5)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    rows = []
+    for name, (kernel, reference, dtype, shapes, target) in WORK.items():
+        if re.search(options.k, name):
+            arguments = (kernel, reference, *(torch.randn(shape).to(dtype) for shape in shapes))
+            turns = [[seconds(check, *arguments) for check in (runner.assert_op, by_hand)] for _ in range(options.turns)]
+            ours, theirs = map(min, zip(*turns, strict=True))
+            rows.append([name, f"{1000 * ours:.1f} ms", f"{1000 * theirs:.2f} ms", f"{ours / theirs:.1f}", target])
+    print(tabulate(rows, ["assert_op on", "Measured", "By hand", "Ratio", "Target"], "github", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    main()
