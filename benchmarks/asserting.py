@@ -81,7 +81,9 @@ def main():
     for name, (kernel, reference, dtype, shapes, target) in WORK.items():
         if re.search(options.k, name):
             arguments = (kernel, reference, *(torch.randn(shape).to(dtype) for shape in shapes))
-            turns = [[seconds(check, *arguments) for check in (runner.assert_op, by_hand)] for _ in range(options.turns)]
+            turns = [
+                [seconds(check, *arguments) for check in (runner.assert_op, by_hand)] for _ in range(options.turns)
+            ]
             ours, theirs = map(min, zip(*turns, strict=True))
             rows.append([name, f"{1000 * ours:.1f} ms", f"{1000 * theirs:.2f} ms", f"{ours / theirs:.1f}", target])
     print(tabulate(rows, ["assert_op on", "Measured", "By hand", "Ratio", "Target"], "github", disable_numparse=True))

@@ -41,3 +41,24 @@ def test_nothing_but_the_kernel_decides(name, seed):
     # Spelt out, the products are a step of their own, which only the strict standard does not let be stored.
     spelt_out = runner.check_op(kernel, lambda a, b: (a[:, :, None] * b).sum(1), a, b, standard="derived-strict")
     assert spelt_out.status == plain.status
+
+
+@pytest.mark.parametrize("length", [128, 512])
+def test_a_scan_in_chunks_passes_however_long_its_golden_is(length):
+    def in_chunks(log_gates, x):
+        states = [torch.zeros_like(x[:1])]
+        for gates, part in zip(log_gates.split(32), x.split(32), strict=True):
+            decay = gates.cumsum(0)
+            weights = (decay[:, None] - decay).exp() * torch.ones(32, 32).tril()[..., None]
+            states.append((weights * part).sum(1) + decay.exp() * states[-1][-1])
+        return torch.cat(states[1:])
+
+    def step_by_step(log_gates, x):
+        states = [x[0]]
+        for gate, value in zip(log_gates[1:], x[1:], strict=True):
+            states.append(gate.exp() * states[-1] + value)
+        return torch.stack(states)
+
+    log_gates, x = -2 * torch.rand(length, 8), torch.randn(length, 8)
+    runner.assert_op(in_chunks, step_by_step, log_gates, x)
+    assert runner.check_op(lambda *args: in_chunks(*args) * 1.0001, step_by_step, log_gates, x).status == "fail"
