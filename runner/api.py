@@ -197,6 +197,7 @@ def run(
     keyword: str | None = None,
     tags: Sequence[str] = (),
     seed: int = 0,
+    mode: str | None = None,
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     in_process: bool = False,
@@ -206,6 +207,8 @@ def run(
     """Run files, folders or globs, and give a record for each case, in the files' order. The rest is as the flags."""
     if golden_device not in GOLDEN_DEVICES:
         raise BadInput(f"golden_device must be one of {', '.join(GOLDEN_DEVICES)}, not {golden_device!r}")
+    if mode not in (None, "eager", "compile"):
+        raise BadInput(f"mode must be eager or compile, not {mode!r}")
     modules, folders = tuple(map(find_import, _texts(imports))), _texts(standards)
     chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
     choices = LoadOptions(
@@ -218,6 +221,7 @@ def run(
         allow=_codes(allow),
         default=default_standard,
         chip=None if chip is None else os.fspath(chip),
+        mode=mode,
     )
     settings = ExecutorSettings(parse_devices(device), jobs, None, timeout, in_process)
     with executing(settings) as executor:

@@ -1,6 +1,7 @@
 """The errors that stop a command, each with its exit code, and the one that stops a case."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -60,6 +61,12 @@ def describe(error: BaseException, limit: int = 2000) -> str:
     return text if len(text) <= limit else text[:limit] + " ..."
 
 
+def origin(error: BaseException) -> str:
+    """The innermost place in Python code through which an error passed."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else "an unknown place"
+
+
 class CaseStopped(Exception):
     """Ends one case early, with its status. `place` is where in the case's file the cause lies."""
 
@@ -68,3 +75,11 @@ class CaseStopped(Exception):
     ) -> None:
         super().__init__(message)
         self.status, self.place = status, place
+
+
+class Lacking(CaseStopped):
+    """The device or its compiler does not have what the op needs."""
+
+
+class Untested(CaseStopped):
+    """The op cannot be tried here in the way that the case asks, which says nothing about the op."""

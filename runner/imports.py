@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from runner.errors import BadInput, describe
+from runner.errors import BadInput, describe, origin
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Import:
             else:
                 importlib.import_module(self.module)
         except (Exception, SystemExit) as error:
-            raise BadInput(f"--import {self.given}: {describe(error)}") from None
+            raise BadInput(f"--import {self.given}: {describe(error)} (at {origin(error)})") from None
 
     def _load_local(self, path: Path) -> None:
         if self.is_shared_library:

@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.cli.other_kinds import check_other_kinds
 from runner.errors import BadInput
 from runner.imports import find_import
+from runner.load import aten
 from runner.load.options import LoadOptions
 from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import Suite
@@ -22,7 +23,7 @@ from runner.storage import refuse_foreign
 # The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
 STANDARD_KEYS = ("standard", "standards", "require_standard", "default_standard")
 IMPORT_KEYS = ("imports", "goldens", "map")
-SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "plan", "seed", "tag")
+SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "plan", "mode", "seed", "tag")
 LISTING_KEYS = ("max_mismatches", "show_matches")
 
 
@@ -90,6 +91,8 @@ def add_suite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plan", metavar="NAME", help="turn each case into many: stress, cann-l0 to cann-l2, or a file"
     )
+    text = "run every case in this way, whatever its own `mode`"
+    parser.add_argument("--mode", choices=("eager", "compile"), help=text)
     add_imports(parser)
     add_filters(parser)
     add_standards(parser)
@@ -136,6 +139,7 @@ def load_options(args: argparse.Namespace, is_part: bool = False) -> LoadOptions
         chip=getattr(args, "chip", None),
         default=getattr(args, "default_standard", None)
         or (DEFAULT_WITHOUT_NOISE if getattr(args, "baseline", None) else None),
+        mode=getattr(args, "mode", None),
         spare_maps=frozenset(mapped.keys() - asked.keys()),
     )
 
@@ -154,7 +158,8 @@ def _maps(args: argparse.Namespace) -> dict[str, str]:
 def load_suite(args: argparse.Namespace, is_part: bool = False) -> Suite:
     if not args.paths:
         raise BadInput("name the cases, as in `runner cases/matmul/*.yaml`; `runner --help` lists the commands")
-    return load_with_plan(args.paths, Catalogue(args.standards), load_options(args, is_part), check_other_kinds)
+    paths = args.paths if args.plan else aten.narrowed(args.paths, args.keywords, args.ids)
+    return load_with_plan(paths, Catalogue(args.standards), load_options(args, is_part), check_other_kinds)
 
 
 def check_ids(ids: Collection[str], cases: Iterable[Case]) -> None:

@@ -13,13 +13,18 @@ from typing import Any
 import numpy as np
 
 from runner.devices.precision import cuda_matmul_has_tf32, set_cuda_tf32
+from runner.devices.takeover import TAKEOVER
 from runner.devices.torch_state import settings_kept
-from runner.errors import CaseStopped, Unavailable
+from runner.errors import CaseStopped, Lacking, Unavailable, Untested
+from runner.judge.raises import is_missing
 from runner.shapes import Shape
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import HOST, Library
 from runner.tensors.torch_private import OverloadPacket, schema_of
 from runner.version import __version__
+
+# Python and torch raise these for a call that they will not make. A device's own faults are plain RuntimeErrors.
+_REFUSALS = (TypeError, ValueError, LookupError, AttributeError, NameError, AssertionError, Lacking, Untested)
 
 
 class Device:
@@ -131,15 +136,28 @@ class Device:
     def running(self, code: str, user_code: bool = False) -> Iterator[None]:
         """Around work on the device, so that what goes wrong later is still blamed on it. `code` names the work."""
         try:
-            with settings_kept() if user_code else contextlib.nullcontext():
+            with settings_kept() if user_code else contextlib.nullcontext(), TAKEOVER.in_force():
                 yield
-            self.synchronize()
+                self.synchronize()
+        except Exception as error:
+            self.needs_restart |= bool(user_code or TAKEOVER.ran or self.kind != "cpu") and self._may_be_harmed_by(
+                error
+            )
+            raise
+        finally:
             self.needs_restart |= user_code and (
                 torch.is_inference_mode_enabled() or torch.get_default_device().type != "cpu"
             )
+
+    def _may_be_harmed_by(self, error: Exception) -> bool:
+        """A call that is refused does no harm, unless the work that came before it has failed too."""
+        if not (isinstance(error, _REFUSALS) or is_missing(error)):
+            return True
+        try:
+            self.synchronize()
         except Exception:
-            self.needs_restart |= user_code or self.kind != "cpu"
-            raise
+            return True
+        return False
 
 
 class Accelerator(Device):

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from runner.devices.base import CPU, Accelerator, Cuda, Device, OtherAccelerator
 from runner.devices.names import DeviceSelection
 from runner.devices.npu import Npu
+from runner.devices.takeover import TAKEOVER
 from runner.devices.torch_state import settings_kept
-from runner.errors import BadInput, RunnerError, Unavailable, describe, nearest
+from runner.errors import BadInput, RunnerError, Unavailable, describe, nearest, origin
 from runner.imports import Import
 from runner.tensors.torch_bridge import torch
 
@@ -34,21 +35,33 @@ def find_devices(selection: DeviceSelection, imports: Sequence[Import] = ()) -> 
 def open_device(name: str, imports: Sequence[Import] = ()) -> Device:
     kind, _, index = name.partition(":")
     try:
-        return CPU if kind == "cpu" else _accelerator(kind, imports)(int(index))
+        if kind == "cpu":
+            return CPU
+        accelerator = _accelerator(kind, imports)
+        with TAKEOVER.for_transfers():
+            return accelerator(int(index))
     except RunnerError:
         raise
     except Exception as error:
-        raise Unavailable(f"{name} cannot start: {describe(error)}\n--device cpu tests the CPU's kernels") from None
+        said = f"{describe(error)} (at {origin(error)})"
+        raise Unavailable(f"{name} cannot start: {said}\n--device cpu tests the CPU's kernels") from None
+
+
+def load_imports(imports: Sequence[Import]) -> None:
+    """What they do to torch's settings is undone, and what they do to its operators is kept from the goldens."""
+    if imports:
+        with settings_kept(), TAKEOVER.noting():
+            for module in imports:
+                module.load()
 
 
 def _accelerator(kind: str, imports: Sequence[Import]) -> type[Accelerator]:
     """The class for a kind of device. One that torch does not know yet may come from an import or a plug-in."""
     if kind in ACCELERATORS:
         return ACCELERATORS[kind]
-    with settings_kept():
-        for module in imports:
-            module.load()
-        if not _is_known(kind):
+    load_imports(imports)
+    if not _is_known(kind):
+        with settings_kept():
             _load_plug_in(kind)
     if not _is_known(kind):
         meant = nearest(kind, [*ACCELERATORS, "cpu", "xpu"])

@@ -13,7 +13,7 @@ from typing import Any
 
 from runner.devices.base import Accelerator
 from runner.devices.custom_packages import custom_folders
-from runner.errors import CaseStopped, Unavailable, describe
+from runner.errors import CaseStopped, Lacking, Unavailable, describe
 from runner.shapes import Shape
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
@@ -21,6 +21,7 @@ from runner.tensors.torch_bridge import torch
 _REFUSE_FALLBACK = "TORCH_NPU_FALLBACK_CPU_DISABLE"
 _SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")
 _FALLBACK = re.compile(rf"^.*(fall ?back.*CPU|{_REFUSE_FALLBACK}).*$", re.MULTILINE)
+_FELL_BACK = "the op fell back to the CPU, so the NPU was not tested: "
 _MISSING_KERNEL = re.compile(r"(aclnn\w+) or \1GetWorkspaceSize not in libopapi")
 _INSTALL = "Run `pip install torch=={}+cpu --index-url https://download.pytorch.org/whl/cpu`"
 _RECORDED = ("TORCH_NPU_USE_COMPATIBLE_IMPL", "ACL_PRECISION_MODE", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
@@ -146,7 +147,8 @@ class Npu(Accelerator):
             with _listening(heard), super().running(code, user_code):
                 yield
         except Exception as error:
-            heard.append(str(error))
+            if notice := _FALLBACK.search(str(error)):  # it was refused, and will be each time
+                raise Lacking(_FELL_BACK + notice[0].strip()[:300]) from error
             missing = _MISSING_KERNEL.search(str(error))
             if missing and "torch_npu" in code and not user_code:  # a user's own kernel that is missing is an error
                 raise CaseStopped(f"needs a newer CANN: this one has no {missing[1]}", "skip") from error
@@ -157,7 +159,7 @@ class Npu(Accelerator):
                 for name in (code, *re.findall(r"\w+::(\w+)", notice[0])):
                     self._fell_back[name] = notice[0].strip()[:300]
             for name in self._fell_back.keys() & {code, *re.findall(r"[^\W_]\w*", code.replace("__", " "))}:
-                raise CaseStopped(f"the op fell back to the CPU, so the NPU was not tested: {self._fell_back[name]}")
+                raise Lacking(_FELL_BACK + self._fell_back[name])
 
 
 @contextlib.contextmanager

@@ -8,12 +8,12 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
-from runner.errors import CaseStopped
+from runner.errors import CaseStopped, Lacking, Untested
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
-from runner.tensors.torch_functions import widened
+from runner.tensors.torch_functions import address_of, widened
 
 PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
 
@@ -44,11 +44,11 @@ class Placed:
         self.tensor = self.value = tensor
         self.seen = self._looks()
         if tensor.dtype != dtype:
-            raise CaseStopped(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
+            raise Lacking(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
         steps = zip(view.shape, view.strides, tensor.stride(), strict=True)
         if view.span and (tensor.storage_offset() != view.offset or any(n > 1 and a != b for n, a, b in steps)):
             found = f"strides {list(tensor.stride())} and offset {tensor.storage_offset()}"
-            raise CaseStopped(
+            raise Untested(
                 f"'{name}' lost its layout on {device.name}: it has {found}, not {list(view.strides)} and {view.offset}"
             )
         if host.format:
@@ -79,7 +79,7 @@ class Placed:
         return (self.buffer if back == sorted(back) else self.buffer.permute(back)).detach()
 
     def _looks(self) -> tuple[Any, ...]:
-        return self.tensor.shape, self.tensor.stride(), self.tensor.storage_offset(), self.tensor.data_ptr()
+        return self.tensor.shape, self.tensor.stride(), self.tensor.storage_offset(), address_of(self.tensor)
 
     @property
     def padded(self) -> bool:

@@ -10,6 +10,7 @@ from runner.devices.base import Device
 from runner.devices.margins import Margins
 from runner.tensors.host_tensor import filler
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_functions import address_of
 
 NUMPY_CACHE = 1024  # NumPy hands out smaller blocks again without asking malloc
 _M_PERTURB = -6
@@ -56,6 +57,8 @@ class Poison:
         on_cpu = tensor.device.type == "cpu" and _perturb() is not None
         if not tensor.numel() or tensor.layout != torch.strided:
             return on_cpu or not tensor.numel()
+        if address_of(tensor) is None:
+            return False
         storage = tensor.untyped_storage()
         borrowed = not storage.resizable() and storage.nbytes() < NUMPY_CACHE
         return (on_cpu and not borrowed) or any(0 <= tensor.data_ptr() - at < size for at, size in self.filled)

@@ -43,6 +43,7 @@ class Calls:
         self.native = NativeCalls(device, imports) if is_native(self.template, imports) else None
         self.guarded = guarded and self.template.guards
         self.got: Results = {}
+        self.taken_over: set[str] = set()
         self.guards: dict[str, str] = {}
         self.findings: list[Finding] = []
 
@@ -60,6 +61,7 @@ class Calls:
             call.forward(reseed)
             yield call
         finally:
+            self.taken_over |= call.taken_over
             states, evidence = call.guards()
             self.guards = states | {guard: state for guard, state in self.guards.items() if state == "broken"}
             self.findings += [Finding("fail", text) for text in evidence]

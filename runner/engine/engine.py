@@ -3,6 +3,7 @@
 import functools
 import gc
 import time
+import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from runner import machine
 from runner.devices.base import Device
+from runner.devices.takeover import TAKEOVER
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
@@ -20,7 +22,7 @@ from runner.engine.more_draws import with_more_draws
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler
-from runner.errors import BadInput, CaseStopped, Unavailable, describe
+from runner.errors import BadInput, CaseStopped, Unavailable, describe, origin
 from runner.judge.case import conclude
 from runner.load.chips import candidate_chips
 from runner.native.host import environment_of
@@ -51,6 +53,8 @@ class Engine:
     def __init__(self, options: EngineOptions, device: Device, set_phase: Callable[[str], None]) -> None:
         if options.golden_device == "device" and not device.has_float64:
             raise Unavailable(f"--golden-device device: {device.name} has no float64 arithmetic; use auto or cpu")
+        if options.golden_device == "device" and TAKEOVER:
+            raise Unavailable("--golden-device device: an import has taken over torch's operators; use auto or cpu")
         self.device, self.options, self._tell_phase = device, options, set_phase
         self._op_threads: int | None = None  # torch's threads for the op, while a large case has changed them
         self._is_large = False
@@ -119,7 +123,8 @@ class Engine:
             raise
         except Exception as error:
             self.device.needs_restart = True
-            findings.append(Finding("error", f"the runner itself raised {describe(error)}"))
+            findings.append(Finding("error", f"the runner itself raised {describe(error)} (at {origin(error)})"))
+            details["log"] = traceback.format_exc()
         details["seconds"] = round(time.perf_counter() - started, 6)
         if run is None:
             return task.lost or conclude(task.case, self.environment, findings, details, deny=self.options.deny), 0
@@ -132,6 +137,10 @@ class Engine:
             details["within_rounding"] = run.meets(task.explained_by)
         if run.comparisons:
             details["golden_device"] = run.site.name
+        if run.missing:
+            details["missing"] = True
+        if run.calls.taken_over:
+            details["taken_over"] = sorted(run.calls.taken_over)
         if run.calls.guards:
             details["guards"] = run.calls.guards
         if run.calls.native:

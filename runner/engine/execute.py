@@ -10,8 +10,9 @@ import numpy as np
 from runner.devices.base import Device
 from runner.devices.placement import Placed
 from runner.devices.poison import NUMPY_CACHE, Poison
+from runner.devices.takeover import TAKEOVER
 from runner.engine.operator import Operator
-from runner.errors import BadInput, CaseStopped, describe
+from runner.errors import BadInput, CaseStopped, Lacking, describe
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import differentiate, keyed
 from runner.spec.seeds import seed_for
@@ -20,7 +21,7 @@ from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, labelled
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_functions import working_in
+from runner.tensors.torch_functions import shares_memory, working_in
 from runner.tensors.trail import Trail, recording
 
 _GUARDS = ("inputs", "bounds", "unwritten")
@@ -40,6 +41,7 @@ class Call:
         self.leaves: dict[str, torch.Tensor] = {}
         self.results: list[Any] = []
         self.mutable: set[str] = set()
+        self.taken_over: set[str] = set()  # what ran in the place of torch's own operators
         self.differentiated: bool | None = None  # False from the start of its backward pass, and True from the end
         watched = template.golden_calls_user_code and operator.calls_user_code and inputs.case.mode == "eager"
         self.trail = Trail() if watched else None
@@ -49,7 +51,8 @@ class Call:
         values = {name: inputs.constant(name) for name in names if name in inputs.constants}
         for spec in template.inputs:
             if spec.name in needed:
-                with inputs.errors_at(f"placing the input '{spec.name}' on {device.name}", spec.line):
+                what = f"placing the input '{spec.name}' on {device.name}"
+                with inputs.errors_at(what, spec.line), TAKEOVER.for_transfers():
                     host = inputs.data[spec.name]
                     items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, host)]
                     values[spec.name] = items if isinstance(host, list) else items[0]
@@ -92,7 +95,8 @@ class Call:
             np.random.seed(seed % 2**32)
 
     def mutated(self) -> dict[str, Array | None]:
-        return {label: self.to_host(self.placed[label].contents()) for label in self.mutable}
+        with TAKEOVER.for_transfers():
+            return {label: self.to_host(self.placed[label].contents()) for label in self.mutable}
 
     def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
         """The inputs' gradients, from the upstream gradients of the results at some positions."""
@@ -102,17 +106,19 @@ class Call:
             if getattr(self.results[position], "requires_grad", False):
                 label = f"the upstream gradient of result {position}"
                 advice = f"list `{UPSTREAM}` under `mutates` if that is meant"
-                self.placed[label] = Placed(label, host, self.device, self.guarded, advice)
+                with TAKEOVER.for_transfers():
+                    self.placed[label] = Placed(label, host, self.device, self.guarded, advice)
                 if self.template.grad.overwrites_upstream:
                     self.mutable.add(label)
                 pairs.append((self.results[position], self.placed[label].value))
         if not pairs:
-            raise CaseStopped("no result of the op can be differentiated: it has no autograd formula", "fail")
+            raise Lacking("no result of the op can be differentiated: it has no autograd formula", "fail")
         with self._running("the op's backward pass"):
             gradients = differentiate(pairs, self.leaves, self.guarded and self.operator.allocates_in_python)
         self.differentiated = True
         self._poisoned &= all(map(self._was_filled, gradients.values()))
-        zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
+        with TAKEOVER.for_transfers():
+            zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
 
     def _was_filled(self, result: Any) -> bool:
@@ -122,14 +128,14 @@ class Call:
         if not self.guarded or not isinstance(result, torch.Tensor) or self._poison.covers(result):
             return True
         given = [placed.value for placed in self.placed.values() if isinstance(placed.value, torch.Tensor)]
-        storages = {tensor.untyped_storage().data_ptr() for tensor in given}
-        return result.layout == torch.strided and result.untyped_storage().data_ptr() in storages
+        return any(shares_memory(result, tensor) for tensor in given)
 
     def to_host(self, value: Any) -> Array | None:
         """A result on the host; in memory of its own, if a later call could write where it lies."""
         copy = self.operator.calls_user_code or self.template.grad
         try:
-            array = None if value is None else as_array(value)
+            with TAKEOVER.for_transfers():
+                array = None if value is None else as_array(value)
         except BadInput as error:
             raise CaseStopped(f"the op's result cannot be read: {error}") from error
         except Exception as error:
@@ -148,8 +154,9 @@ class Call:
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
-        damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]
-        damage += self._poison.margins.damage()
+        with TAKEOVER.for_transfers():
+            damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]
+            damage += self._poison.margins.damage()
         self.device.needs_restart |= any(guard == "bounds" for guard, _ in damage)
         return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]
 
@@ -167,3 +174,5 @@ class Call:
             raise
         except (Exception, SystemExit) as error:
             raise OpRaised(f"{what}{self.operator.place_of(error)} raised {describe(error)}") from error
+        finally:
+            self.taken_over |= TAKEOVER.ran

@@ -10,10 +10,10 @@ from runner.engine.checks.randomness import judge_follows
 from runner.engine.checks.variants import is_screened, screen, screen_without_op, unfair_if_it_stops
 from runner.engine.evidence import Inquiry
 from runner.engine.execute import Call, OpRaised
-from runner.errors import CaseStopped
+from runner.errors import CaseStopped, Lacking, Untested
 from runner.judge.case import judge_outputs
 from runner.judge.judge import ending
-from runner.judge.raises import is_lack_of_memory, judge_error
+from runner.judge.raises import is_lack_of_memory, is_missing, judge_error
 from runner.measure.comparison import OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
@@ -43,6 +43,7 @@ class CaseRun:
         self.outputs: list[OutputRecord] = []
         self.tied: list[str] = []  # the outputs of a variant that have more than one right value
         self.op_raised = False
+        self.missing = False  # whether it stopped because the back end lacks something
         self._limits: MismatchLimits | None = None
         self._of_the_run: list[CaseWarning] = []  # the warnings that do not come from the judge
         self._if_passed: dict[str, CaseWarning] = {}  # by output
@@ -76,7 +77,12 @@ class CaseRun:
         except CaseStopped as stop:
             if variant and stop.status == "error":
                 self._leave_out_if_unfair(variant, stop)
-            self.findings.append(Finding(stop.status, str(stop)))
+            if self.template.sample_of and isinstance(stop, Untested):
+                raise LeftOut(str(stop), "refused") from None
+            self.missing = isinstance(stop, Lacking) or (isinstance(stop, OpRaised) and is_missing(stop.__cause__))
+            self.findings.append(
+                Finding("error" if self.missing and self.template.sample_of else stop.status, str(stop))
+            )
             self.device.needs_restart |= isinstance(stop.__cause__, MemoryError)
             self.op_raised = isinstance(stop, OpRaised)
         self._of_the_run = self.warnings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Device
-from runner.errors import BadInput, CaseStopped, describe, suggest
+from runner.errors import BadInput, CaseStopped, Lacking, Untested, describe, suggest
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import flatten
 from runner.spec.case import Template
@@ -48,11 +48,9 @@ class Compiler:
             except (self.dynamo.exc.Unsupported, self.dynamo.exc.UserError) as error:
                 if "Observed exception" in str(error):  # the op raised while it was traced: let it say so itself
                     function(*arguments)
-                raise CaseStopped(
-                    f"graph break: {' '.join(str(error).split('Hint:')[0].split())[:400]}", "fail"
-                ) from error
+                raise Lacking(f"graph break: {' '.join(str(error).split('Hint:')[0].split())[:400]}", "fail") from error
             if not self._runs:
-                raise CaseStopped("no compiled graph ran, so the op ran eagerly")
+                raise Untested("no compiled graph ran, so the op ran eagerly")
             if self._ran_as_traced and backend != _UNCOMPILED:
                 name = getattr(backend, "__name__", backend)
                 raise CaseStopped(

@@ -46,12 +46,17 @@ def conclude(
     xfails: Sequence[SkipOrXfail] = ()
     if details.get("phase", "op") == "op" and not any(one.status == "skip" for one in findings):  # about the op alone
         try:
-            xfails = applicable(template.xfails, case, environment)
+            xfails = applicable(template.xfails, case, environment | {"taken_over": details.get("taken_over")})
         except Exception as error:
             findings = [*findings, Finding("error", f"the `when` of an xfail raised {describe(error)}")]
     outputs, warnings = details.get("outputs", ()), details.get("warnings", ())
-    # A known fault need not show on a variant's data.
-    end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass=bool(case.variant))
+    may_pass = bool(case.variant or template.sample_of)  # a known fault need not show on such data
+    end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass)
+    if template.sample_of and end == Finding("error", refusal(warnings, template.allow)):
+        said = next(one["message"] for one in warnings if refusal([one], template.allow))
+        end, details["left_out"] = Finding("skip", f"left out: {said}"), "unchecked"
+    if "error" not in (end.status, excused and excused.status):
+        details.pop("missing", None)
     if excused:
         details["excused"] = f"{excused.status}: {excused.message}"
     if end.status == "skip" and (kind := "left-out" if "left_out" in details else "skip") in deny:

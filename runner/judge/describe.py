@@ -28,11 +28,13 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
     else:
         inputs = {name: _drawn(host) for name, host in tensors.items()}
     optional: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
+    if template.sample_of:
+        optional["sample_of"] = template.sample_of
     if variant := case.variant:
         optional |= {"variant": variant.words, "group": variant.group, "base": variant.base, "repeat": template.repeat}
     return optional | {
         "description": str(template.data.get("description") or ""),
-        "op": operator_of(template),
+        "op": template.sample_of or operator_of(template),
         "call": "\n".join(step.text if name == RESULT else f"{name}: {step.text}" for name, step in template.op),
         "dtype": _dtype_used(case, inputs),
         "tags": list(template.tags),

@@ -46,6 +46,11 @@ _PROGRAM_ACCIDENTS = {
     "the program is called wrongly": r"unrecognized (argument|option)|invalid option|following arguments are required",
     "there is no device": r"acl(Init|rtSetDevice) failed|no CUDA-capable device|driver version is insufficient",
 }
+# How torch and its back ends say that they have no kernel for a call, in the error's type or its text.
+_MISSING = re.compile(
+    r"(?i)not ?implemented|unimplemented|not (yet |currently )?supported|unsupported|does(n't| not) support|no lowering"
+    r"|OperatorNotFound|Could not run '[^']+' with arguments from|no kernel|not in libopapi"
+)
 
 
 class ProgramError(Exception):
@@ -73,6 +78,11 @@ def judge_error(error: BaseException, pattern: str) -> Finding:
 def _spells_out(pattern: str, sign: str) -> bool:
     """Whether the pattern holds the sign, or two of its words in a row."""
     return sign in pattern or any(" ".join(pair) in pattern for pair in itertools.pairwise(sign.split()))
+
+
+def is_missing(error: BaseException | None) -> bool:
+    """Whether the error says that the back end lacks the operator, at least for these arguments."""
+    return isinstance(error, NotImplementedError) or (error is not None and bool(_MISSING.search(describe(error))))
 
 
 def is_lack_of_memory(error: BaseException | None) -> bool:

@@ -12,7 +12,7 @@ from runner.spec.conditions import is_comparison, misreadings, not_a_device
 
 def read_excuses(fields: Fields, data: dict[str, Any], key: str, constants: Scope) -> tuple[SkipOrXfail, ...]:
     """The entries of `skip` or of `xfail`."""
-    scope = constants.plus([*ENVIRONMENT_NAMES, "mode", "defined", "variant"])
+    scope = constants.plus([*ENVIRONMENT_NAMES, "mode", "defined", "variant", "taken_over"])
     excuses = []
     for index, entry in enumerate(listed(data.get(key))):
         keys: Keys = (key, index) if isinstance(data[key], list) else (key,)

@@ -18,4 +18,5 @@ class LoadOptions:
     chip: str | None = None  # a name or a path; by default the device decides
     allow: tuple[str, ...] = ()  # the codes of warnings that are not to make a pass an error
     default: str | None = None  # the standard of a case that names none
+    mode: str | None = None  # eager or compile, in place of each case's own
     spare_maps: frozenset[str] = frozenset()  # the mapped namespaces that these cases need not call

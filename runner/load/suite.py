@@ -5,11 +5,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.load import aten
 from runner.load.definitions import is_definition
 from runner.load.expand import count_combinations, expand
 from runner.load.folders import SUFFIXES, files_under, has_suffix
@@ -18,7 +19,8 @@ from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue, is_standard
 from runner.load.template import read_template
 from runner.load.yaml_io import Document, read_documents, shown
-from runner.spec.case import Case, Template
+from runner.spec.case import Case, SkipOrXfail, Template
+from runner.spec.native import calls_aclnn, is_program, provided_names
 
 MAX_CASES = 1_000_000
 
@@ -35,7 +37,12 @@ class Suite:
 
 def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     files: dict[str, Path] = {}
-    for given in map(str, paths):
+    texts = list(map(str, paths))
+    made = aten.case_files(texts)
+    for given in texts:
+        if given in made:
+            files |= {str(path): path for path in made[given]}
+            continue
         if given.startswith("@") and not os.path.exists(given):
             given = str(bundled("cases") / given[1:])
         matches = [given] if os.path.exists(given) else sorted(glob.glob(_in_any_case(given), recursive=True))
@@ -84,6 +91,14 @@ def load(
     return Suite(cases, checked, definitions)
 
 
+def _in_mode(template: Template, mode: str) -> Template:
+    """The template under --mode. Its cases keep their ids and their data."""
+    if mode == "compile" and (provided_names(template) or calls_aclnn(template.op) or is_program(template.op)):
+        return replace(template, skips=(SkipOrXfail("torch.compile cannot take a native op"), *template.skips))
+    written = [mode] if isinstance(template.data.get("mode"), list) else mode
+    return replace(template, modes=(mode,), data={**template.data, "mode": written})
+
+
 def cases_of(documents: Sequence[Document], catalogue: Catalogue, choices: LoadOptions) -> list[Case]:
     problems = catalogue.problems
     templates: list[Template] = []
@@ -94,6 +109,7 @@ def cases_of(documents: Sequence[Document], catalogue: Catalogue, choices: LoadO
             beside.setdefault(document.path, []).append(document)
     for document in (document for document in documents if not is_definition(document.data)):
         if template := read_template(document, catalogue, choices, beside.get(document.path, ())):
+            template = _in_mode(template, choices.mode) if choices.mode else template
             total += count_combinations(template)
             if total > MAX_CASES:
                 said = f"this makes {total:,} cases in the run; the limit is {MAX_CASES:,}. Shorten an axis"

@@ -149,6 +149,7 @@ class _Reader:
             line=document.line,
             data=calls.with_definitions(),
             tags=self.tags(),
+            sample_of=data.get("sample_of"),
             axes=axes,
             modes=tuple(map(str, listed(data.get("mode", "eager")))),
             seeds=data.get("seeds"),

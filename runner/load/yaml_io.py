@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from runner.bundled import cache
 from runner.errors import InvalidFiles, Problem
 from runner.text import decode
 
@@ -79,7 +80,8 @@ class Document:
 
 
 def shown(path: Path) -> str:
-    return os.path.relpath(path)
+    """The files of `@aten` lie in a cache, whose place differs from one machine to the next."""
+    return f"@aten/{path.stem}" if path.parent.parent == cache() / "aten" else os.path.relpath(path)
 
 
 def read_documents(path: Path, problems: list[Problem]) -> list[Document]:

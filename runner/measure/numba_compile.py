@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from runner.bundled import cache
 from runner.storage import write_text
 
 _DOUBLE, _I32, _I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
@@ -101,8 +101,7 @@ def compile_kernel(source: str) -> Any:
     """Numba caches only a function that has a file, so the source is written to one, under RUNNER_CACHE."""
     identity = source, Path(__file__).read_text(), llvm.get_host_cpu_features().flatten()
     name = f"kernel_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    path = Path(os.environ.get("RUNNER_CACHE") or Path(home, "op-precision-runner"), f"{name}.py").absolute()
+    path = cache() / f"{name}.py"
     space = {**_NAMES, "__name__": __name__}
     exec(compile(source, path, "exec"), space)
     function = space["kernel"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from runner.devices.base import Device
 from runner.devices.spot_check import SpotCheck
+from runner.devices.takeover import TAKEOVER
 from runner.reference.inputs import Inputs
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
@@ -22,7 +23,7 @@ class Site:
 
     def running(self) -> contextlib.AbstractContextManager[None]:
         """Around the golden's own calls."""
-        return contextlib.nullcontext()
+        return TAKEOVER.kept_out()
 
     def array(self, value: object) -> Array:
         """A value of the golden, or of its noise, for the judge."""
@@ -58,5 +59,5 @@ def site_for(choice: str, device: Device, inputs: Inputs) -> Site:
     if choice == "auto":
         in_torch = not any(step.may_leave_torch for _, step in template.golden)
         suits = in_torch and template.golden_dtype == "fp64" and inputs.elements >= _WORTH_MOVING
-        choice = "device" if suits and device.kind != "cpu" and device.has_float64 else "cpu"
+        choice = "device" if suits and device.kind != "cpu" and device.has_float64 and not TAKEOVER else "cpu"
     return OnDevice(device, inputs) if choice == "device" and not template.follows else ON_HOST

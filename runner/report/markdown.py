@@ -34,6 +34,8 @@ def render(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> s
         parts += ["### Incomplete", bullets(summary.gaps)]
     if summary.total:
         parts += [_table(summary.table()), summary.passes_by_arithmetic]
+    if summary.operators:
+        parts += [summary.operators.sentence, _table(summary.operators.table())]
     for heading, lines in changes:
         parts += [f"### {heading}", bullets(at_most(lines, 10))]
     if shown := summary.shown_failures():

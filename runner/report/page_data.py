@@ -159,6 +159,7 @@ def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     for name in ("mapped", "guards", "switches"):
         if isinstance(table := record.get(name), dict):
             found.append((name, ", ".join(f"{key}: {value}" for key, value in table.items())))
+    found.append(("taken over", ", ".join(map(str, record.get("taken_over") or ()))))
     found.append(("tags", ", ".join(map(str, record.get("tags") or ()))))
     return [(label, printable(str(value))) for label, value in found if value not in (None, "")]
 

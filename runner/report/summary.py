@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from runner.report.operators import Operators
 from runner.results.figures import arithmetic_of, as_float, closest, percent
 from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseRecord, RunHeader, exit_code
 from runner.text import counted, one_line
@@ -53,6 +54,7 @@ class Summary:
         self.seconds = 0.0
         self.failures: list[CaseRecord] = []
         self.files: dict[str, Group] = {}
+        self.operators = Operators()
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
@@ -63,14 +65,18 @@ class Summary:
     def add(self, record: CaseRecord) -> None:
         status = record["status"]
         self.counts[status] += 1
+        self.operators.add(record)
         if status == "pass" and (kind := arithmetic_of(record)):
             self.arithmetic[kind] += 1
         if (seconds := as_float(record.get("seconds", 0))) < float("inf"):
             self.seconds += seconds
-        file = record["file"] if record["file"] in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
+        file = "@aten" if record["file"].startswith("@aten/") else record["file"]
+        file = file if file in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
         group = self.files.get(file) or self.files.setdefault(file, Group())
         group.add(status, closest(record) if status == "pass" else None)
-        if status in BAD:
+        if record.get("missing") and record.get("sample_of"):
+            pass  # the list of missing operators says as much, and these would crowd out the wrong ones
+        elif status in BAD:
             if len(self.failures) < _MOST_FAILURES:
                 self.failures.append(record)
             if len(self._failing) < _MOST_FAILURES:

@@ -1,6 +1,7 @@
 """A run on the terminal: the device first, progress while it lasts, and the verdict last."""
 
 import sys
+import textwrap
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -70,6 +71,10 @@ class Terminal:
             print(f"\n{summary.passes_by_arithmetic}")
         for heading, lines in summary.remarks():
             print_section(paint(heading, "warning"), lines)
+        if summary.operators:
+            for verdict, names in summary.operators.lists():
+                print_section(paint(verdict, "bold"), textwrap.wrap(", ".join(names), 118, break_on_hyphens=False))
+            print(f"\n{_table(summary.operators.table())}\n\n{summary.operators.sentence}")
         for heading, lines in changes:
             print_section(paint(heading, "bold"), lines if self._verbose else at_most(lines, _MOST_LISTED))
         if summary.gaps:

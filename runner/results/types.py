@@ -132,13 +132,16 @@ class CaseDetails(TypedDict, total=False):
     op: str  # a short name, by which reports group cases
     call: str  # the text of the op
     library: str  # the file that supplied a native op's code
+    sample_of: str  # the operator that the case counts towards, as right, wrong or missing
+    missing: bool  # the error is that the back end lacks the operator
+    taken_over: list[str]  # what an imported library put in torch's place, as far as the op ran it
     mapped: dict[str, str]  # each namespace whose calls ran on an imported module instead
     variant: str  # under a plan, how it differs from the case that it varies
     group: str  # the plan's entry from which it comes
     base: str  # the id of that case
     repeat: int  # the calls of a variant that had to agree
     weak_data: bool  # on this variant's data, a plainly wrong kernel would have passed too
-    left_out: str  # why a variant was skipped: range, ties, memory, refused or nothing
+    left_out: str  # why a variant or a sample was skipped: range, ties, memory, refused, nothing or unchecked
     dtype: str
     tags: list[str]
     values: dict[str, Any]  # of the lets

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from runner.load import aten
 from runner.results.jsonl import Results
 from runner.results.types import CaseRecord
 from runner.spec.case import Case
@@ -51,7 +52,7 @@ class EarlierRun:
 
     def here(self, path: str) -> str:
         """A path that the run was given, from the current folder."""
-        return path if os.path.isabs(path) else os.path.relpath(self.folder / path)
+        return path if os.path.isabs(path) or aten.is_named(path) else os.path.relpath(self.folder / path)
 
 
 def start_folder(results: Path) -> str:

@@ -49,16 +49,13 @@ class StartedJob(Generic[Result]):
     """
 
     def __init__(self, job: Job[Result], device_name: str, set_phase: SetPhase, loaded: LoadedFiles | None) -> None:
-        from runner.devices.discovery import ACCELERATORS, open_device
-        from runner.devices.torch_state import settings_kept
+        from runner.devices.discovery import ACCELERATORS, load_imports, open_device
 
         self._pid, self._tell_phase, self._loaded = os.getpid(), set_phase, loaded
         self.device = open_device(device_name, job.imports)
         if device_name.partition(":")[0] in ACCELERATORS:
             self.newly_loaded()  # the device's own libraries, whose versions are in the environment
-        with settings_kept():
-            for module in job.imports:
-                module.load()
+        load_imports(job.imports)
         self._end_if_forked()
         self._handler = job.handler(self.device, self._set_phase)
         self.environment = self._handler.environment

@@ -49,7 +49,7 @@ class Local:
             else:
                 record = result
                 if record["status"] in BAD and finished.log and not task.lost:
-                    record["log"] = finished.log
+                    record["log"] = "\n".join(filter(None, [finished.log, record.get("log")]))
             if finished.restarted:
                 text = "an earlier case of this sequence ended its process, so this one ran in a new process"
                 record["warnings"].append({"code": "sequence-broken", "message": text})

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.engine.task import EngineOptions
+from runner.load import aten
 from runner.results.types import CaseRecord, Environment
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.spec.case import Case
@@ -33,6 +34,7 @@ def rerun_flags(
         "--standards": standard_folders,
         "--plan": [options.choices.plan],
         "--chip": [options.choices.chip],
+        "--mode": [options.choices.mode],
         "--goldens": options.choices.goldens,
         "--map": [f"{namespace}={module}" for namespace, module in options.choices.mapped],
         "--deny": sorted(options.deny),
@@ -59,7 +61,8 @@ def rerun_command(
 ) -> list[str]:
     """`environment` is the run's, and `dump` is the one whose inputs the case ran on."""
     path = str(dump or case.template.file)
-    if path.startswith(("-", "@")) or "." not in path:  # which would be read as a flag, a bundled set or a command
+    is_misread = path.startswith(("-", "@")) or "." not in path  # as a flag, a bundled set or a command
+    if is_misread and not aten.is_named(path):
         path = f"./{path}"
     target = ["replay", path] if dump else [path, *_option("--id", case.id)]
     # A native operator may reach a device by itself, in a run whose tensors are on the host.

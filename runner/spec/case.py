@@ -133,6 +133,7 @@ class Template:
     line: int
     data: dict[str, Any]  # as written
     tags: tuple[str, ...]
+    sample_of: str | None  # the operator whose verdict it shares with other samples
 
     # What it expands to.
     axes: tuple[tuple[dict[str, Any], ...], ...]  # each a list of the bindings that it can take

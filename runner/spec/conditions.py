@@ -94,6 +94,7 @@ def condition_scope(
         "mode": mode,
         "defined": bool(case and any(step.definitions for _, step in case.template.golden)),
         "variant": case.variant.name if case and case.variant else "",
+        "taken_over": bool(environment.get("taken_over")),
         "device": environment["device"].partition(":")[0],
         **{name: environment.get(name) or "" for name in ("soc", "cpu_capability")},
         **{name: Version(environment.get(name) or "") for name in VERSION_NAMES},

@@ -23,7 +23,7 @@ def where_any(cases: Iterable[Case], wanted: Callable[[Case], bool]) -> list[Cas
 def select(cases: Sequence[Case], keywords: Sequence[str], tags: Sequence[str], ids: Sequence[str]) -> list[Case]:
     """A case must match every keyword, one of the tags and one of the ids, as far as any is given."""
     known = {case.id for case in cases} if keywords else set()
-    tests = [keyword.__eq__ if keyword in known and "[" in keyword else _matcher(keyword) for keyword in keywords]
+    tests = [keyword.__eq__ if keyword in known and "[" in keyword else matcher(keyword) for keyword in keywords]
 
     def wanted(case: Case) -> bool:
         tagged = not tags or any(tag in case.template.tags for tag in tags)
@@ -38,7 +38,7 @@ def shard(cases: Iterable[Case], index: int, count: int) -> list[Case]:
     return [case for unit in ordered[index - 1 :: count] for case in unit]
 
 
-def _matcher(keyword: str) -> Callable[[str], Any]:
+def matcher(keyword: str) -> Callable[[str], Any]:
     """As pytest's -k: parts of the id in any letter case, joined by `and`, `or`, `not` and brackets."""
     words = keyword.lower().replace("(", " ( ").replace(")", " ) ").split()
     if not {"and", "or", "not"} & set(words):

@@ -34,7 +34,7 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 
 def from_tensor(tensor: torch.Tensor) -> Array:
     """The tensor's codes on the host, in shared memory if it is there already."""
-    if tensor.is_meta:
+    if tensor.device.type == "meta":  # a subclass may wrap a meta tensor, and hold its values elsewhere
         raise BadInput("a tensor on the meta device has no values")
     host = tensor.detach() if tensor.requires_grad else tensor
     host = host if host.is_cpu else host.cpu()

@@ -73,7 +73,15 @@ def shares_memory(first: Any, second: Any) -> bool:
         isinstance(one, torch.Tensor) and one.layout == torch.strided and one.numel() for one in (first, second)
     ):
         return False
-    return bool(first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr())
+    return (address := address_of(first)) is not None and address == address_of(second)
+
+
+def address_of(tensor: torch.Tensor) -> int | None:
+    """Of its storage. A back end need not give its tensors one."""
+    try:
+        return tensor.untyped_storage().data_ptr() or None
+    except RuntimeError:
+        return None
 
 
 def _result(values: formats.Numbers, like: Any) -> torch.Tensor:
@@ -220,12 +228,15 @@ class Library:
             raise BadInput(f"{root} is no Python module; a C function cannot be its own golden, so add `golden`")
         found = _walk(symbol.removeprefix("module."))
         space, _, name = symbol.rpartition(".")
-        if self.device == "cpu" or space not in ("torch", "torch.fft"):
+        is_window = space == "torch.signal.windows"
+        if self.device == "cpu" or not (is_window or space in ("torch", "torch.fft")):
             return found
         device = self.device
         if name == "from_numpy":
             return lambda array: torch.from_numpy(array).to(device)
-        return (lambda *args, **options: found(*args, **{"device": device, **options})) if name in _FACTORIES else found
+        if is_window or name in _FACTORIES:
+            return lambda *args, **options: found(*args, **{"device": device, **options})
+        return found
 
     def function(self, steps: Steps) -> tuple[Callable[..., Any], tuple[str, ...]]:
         """The steps as a function, and the names of its arguments. The same steps always give the same function."""

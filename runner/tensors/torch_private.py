@@ -10,7 +10,13 @@ from typing import Any
 from runner.tensors.torch_bridge import torch
 
 # isort: split
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _disable_current_modes,
+    _get_current_dispatch_mode_stack,
+    _pop_mode,
+    _push_mode,
+)
 from torch.utils._pytree import tree_flatten, tree_map, tree_map_only
 
 __all__ = ["tree_flatten", "tree_map", "tree_map_only"]
@@ -25,6 +31,7 @@ next_autograd_number = torch._C._autograd._get_sequence_nr
 is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor  # by vmap or grad, and so with no memory of its own
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 registrations_of = torch._C._dispatch_dump
+operators_for = torch._C._dispatch_get_registrations_for_dispatch_key
 redispatch = getattr(torch.overrides, "redispatch_function", None)  # in recent versions of torch
 # The fp32_precision flags of torch 2.9 and later. One that is "none" follows its back end's "all", and that the first.
 PRECISION_FLAGS = (
@@ -51,6 +58,26 @@ def unwatched() -> Iterator[None]:
     """Inside, no mode sees torch's calls."""
     with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield
+
+
+def modes() -> list[Any]:
+    """The function modes and the dispatch modes that are on, the oldest of each kind first, less a default device's."""
+    found = [*torch.overrides._get_current_function_mode_stack(), *_get_current_dispatch_mode_stack()]
+    return [mode for mode in found if type(mode).__name__ != "DeviceContext"]
+
+
+def push_mode(mode: Any) -> None:
+    """Turns a mode on, without running any code of its own."""
+    (_push_mode if isinstance(mode, TorchDispatchMode) else torch.overrides._push_mode)(mode)
+
+
+def pop_mode(mode: Any) -> None:
+    """Turns off the newest mode of this one's kind."""
+    (_pop_mode if isinstance(mode, TorchDispatchMode) else torch.overrides._pop_mode)()
+
+
+def unregister(library: torch.library.Library) -> None:
+    library._destroy()
 
 
 def sequence_number_of(node: Any) -> int:
@@ -138,3 +165,10 @@ def uncompiled(function: Any) -> Any:
 def inductor(dynamic: bool | None) -> Any:
     """The back end as torch.compile makes it. A device's package may load its support in this wrapper."""
     return torch._TorchCompileInductorWrapper(None, None, dynamic)
+
+
+def operator_infos() -> list[Any]:
+    """OpInfo's entries. Importing them takes seconds, seeds torch's generators and freezes its backends' flags."""
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return list(op_db)

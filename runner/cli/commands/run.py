@@ -111,7 +111,7 @@ def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
     args.chip = args.chip or (then.chip and standard_from_here(then.chip))
     if args.seed is None:
         args.seed = then.seed
-    for name in (*arguments.STANDARD_KEYS, "goldens", "deny", "allow"):
+    for name in (*arguments.STANDARD_KEYS, "goldens", "deny", "allow", "mode"):
         setattr(args, name, getattr(args, name) or getattr(then, name))
 
 

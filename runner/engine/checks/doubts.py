@@ -24,7 +24,7 @@ _CASTS = re.compile(r"\.(to|type_as|astype|float|double|half|bfloat16)\(|_helper
 def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     if name := shared_code(call, expectations):
         yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so any formula in it would pass"}
-    elif call.inputs.case.mode == "eager" and call.device.kind == "cpu":
+    elif call.inputs.case.mode == "eager" and call.device.kind == "cpu" and not call.taken_over:
         yield from _same_precision(call, expectations)
     values: list[Any] = [*call.results, *(placed.value for placed in call.placed.values())]
     on_device = any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values)
