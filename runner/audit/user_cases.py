@@ -7,7 +7,7 @@ import numpy as np
 from runner.audit.faults import planted
 from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
-from runner.errors import BadInput, CaseStopped, describe
+from runner.errors import BadInput, CaseStopped, describe, origin
 from runner.judge.judge import MissingBaseline
 from runner.reference.actual import dtype_of_actual
 from runner.reference.expected import Expected
@@ -37,7 +37,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
     except CaseStopped as stop:
         audit.unaudited.append(str(stop))
     except Exception as error:
-        audit.unaudited.append(f"auditing it raised {describe(error)}")
+        audit.unaudited.append(f"auditing it raised {describe(error)} (at {origin(error)})")
     return audit
 
 

@@ -13,7 +13,7 @@ from runner.check.npu_signatures import Mismatch, Unchecked, written_mistakes
 from runner.devices.custom_packages import custom_folders
 from runner.engine.native import provided_outputs
 from runner.engine.task import Task
-from runner.errors import BadInput, CaseStopped, Unavailable, describe
+from runner.errors import BadInput, CaseStopped, Unavailable, describe, origin
 from runner.expr.allowlist import needs_npu
 from runner.imports import Import
 from runner.native.checks import is_native_symbol, native_remarks
@@ -57,7 +57,8 @@ class Checker:
         try:
             return Inspector(task.case, self.seed, self.wheel, self.imports).inspect()
         except Exception as error:
-            return Inspection([Remark("error", task.case.template.line, f"checking it raised {describe(error)}")])
+            said = f"checking it raised {describe(error)} (at {origin(error)})"
+            return Inspection([Remark("error", task.case.template.line, said)])
 
 
 class Inspector:

@@ -24,7 +24,8 @@ _FILES = ("results", "junit", "html", "dump", "baseline", "certificate", "waiver
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     **dict.fromkeys(_LISTS, ("text or a list of texts", (str, list))),
     **dict.fromkeys(
-        (*_FILES, "default-standard", "device", "golden-device", "cluster", "color", "plan", "chip"), ("text", str)
+        (*_FILES, "default-standard", "device", "golden-device", "cluster", "color", "plan", "chip", "mode"),
+        ("text", str),
     ),
     **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
     **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
@@ -77,6 +78,8 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         raise mistake(f"{written} must be above 0, not {value}")
     if key == "color" and value not in ("auto", "always", "never"):
         raise mistake(f"color is auto, always or never, not {value!r}")
+    if key == "mode" and value not in ("eager", "compile"):
+        raise mistake(f"mode is eager or compile, not {value!r}")
     if key == "program":
         try:
             return key, [find_program(item, path.parent) for item in items]
@@ -91,6 +94,6 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         value = [located(item) for item in items]
     elif key in _FILES:
         value = Path(located(value))
-    elif key == "default-standard" or (key in ("plan", "chip") and is_path(value)):
+    elif key == "default-standard" or (key in ("plan", "chip", "mode") and is_path(value)):
         value = located(value)
     return key.replace("-", "_"), value

@@ -140,24 +140,23 @@ class Device:
                 yield
                 self.synchronize()
         except Exception as error:
-            self.needs_restart |= bool(user_code or TAKEOVER.ran or self.kind != "cpu") and self._may_be_harmed_by(
-                error
-            )
+            if user_code or TAKEOVER.ran or self.kind != "cpu":
+                self.note_error(error)
             raise
         finally:
             self.needs_restart |= user_code and (
                 torch.is_inference_mode_enabled() or torch.get_default_device().type != "cpu"
             )
 
-    def _may_be_harmed_by(self, error: Exception) -> bool:
-        """A call that is refused does no harm, unless the work that came before it has failed too."""
+    def note_error(self, error: Exception) -> None:
+        """An error costs this worker, unless it only refused a call and the work before that call has ended well."""
         if not (isinstance(error, _REFUSALS) or is_missing(error)):
-            return True
+            self.needs_restart = True
+            return
         try:
             self.synchronize()
         except Exception:
-            return True
-        return False
+            self.needs_restart = True
 
 
 class Accelerator(Device):

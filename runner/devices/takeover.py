@@ -16,7 +16,6 @@ from runner.expr.allowlist import METHODS, NAMESPACES
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import (
     DispatchMode,
-    has_kernel,
     modes,
     operators_for,
     pop_mode,
@@ -73,13 +72,8 @@ class Takeover:
             key = dispatch_key or library.dispatch_key
             name = op_name if isinstance(op_name, str) else op_name.name()
             name = name if "::" in name else f"{library.ns}::{name}"
-            is_torchs = (getattr(fn, "__module__", None) or "").startswith("torch.")
-            if (
-                name.startswith("aten::")
-                and not is_torchs
-                and (has_kernel(name, key or "CPU") or _reaches_the_host(key))
-            ):
-                self._exists, fn = True, self._counted(name, fn)
+            if name.startswith("aten::") and key != "Meta":  # a meta kernel computes no values
+                self._exists, fn = True, fn if fn is torch.library.fallthrough_kernel else self._counted(name, fn)
                 if _reaches_the_host(key):
                     self._kernels.append(_Kernel(weakref.ref(library), name, fn, key, options))
                     return

@@ -12,7 +12,8 @@ from runner.devices.placement import Placed
 from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.devices.takeover import TAKEOVER
 from runner.engine.operator import Operator
-from runner.errors import BadInput, CaseStopped, Lacking, describe
+from runner.errors import BadInput, CaseStopped, Lacking, describe, origin
+from runner.judge.raises import is_missing
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import differentiate, keyed
 from runner.spec.seeds import seed_for
@@ -52,7 +53,7 @@ class Call:
         for spec in template.inputs:
             if spec.name in needed:
                 what = f"placing the input '{spec.name}' on {device.name}"
-                with inputs.errors_at(what, spec.line), TAKEOVER.for_transfers():
+                with inputs.errors_at(what, spec.line), self._transferring(what):
                     host = inputs.data[spec.name]
                     items = [self._place(spec.name, label, item) for label, item in labelled(spec.name, host)]
                     values[spec.name] = items if isinstance(host, list) else items[0]
@@ -95,7 +96,7 @@ class Call:
             np.random.seed(seed % 2**32)
 
     def mutated(self) -> dict[str, Array | None]:
-        with TAKEOVER.for_transfers():
+        with self._transferring("reading an input that the op overwrote"):
             return {label: self.to_host(self.placed[label].contents()) for label in self.mutable}
 
     def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
@@ -106,7 +107,7 @@ class Call:
             if getattr(self.results[position], "requires_grad", False):
                 label = f"the upstream gradient of result {position}"
                 advice = f"list `{UPSTREAM}` under `mutates` if that is meant"
-                with TAKEOVER.for_transfers():
+                with self._transferring(f"placing {label} on {self.device.name}"):
                     self.placed[label] = Placed(label, host, self.device, self.guarded, advice)
                 if self.template.grad.overwrites_upstream:
                     self.mutable.add(label)
@@ -117,7 +118,7 @@ class Call:
             gradients = differentiate(pairs, self.leaves, self.guarded and self.operator.allocates_in_python)
         self.differentiated = True
         self._poisoned &= all(map(self._was_filled, gradients.values()))
-        with TAKEOVER.for_transfers():
+        with self._transferring("making a gradient of zeros"):
             zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
 
@@ -134,13 +135,10 @@ class Call:
         """A result on the host; in memory of its own, if a later call could write where it lies."""
         copy = self.operator.calls_user_code or self.template.grad
         try:
-            with TAKEOVER.for_transfers():
+            with self._transferring(f"copying the op's result from {self.device.name}"):
                 array = None if value is None else as_array(value)
         except BadInput as error:
             raise CaseStopped(f"the op's result cannot be read: {error}") from error
-        except Exception as error:
-            self.device.needs_restart = True
-            raise CaseStopped(f"copying the op's result from {self.device.name} raised {describe(error)}") from error
         return Array(np.array(array.codes), array.dtype) if array and copy else array
 
     def guards(self) -> tuple[dict[str, str], list[str]]:
@@ -154,11 +152,24 @@ class Call:
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
-        with TAKEOVER.for_transfers():
+        with self._transferring("reading the guards"):
             damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]
             damage += self._poison.margins.damage()
         self.device.needs_restart |= any(guard == "bounds" for guard, _ in damage)
         return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]
+
+    @contextlib.contextmanager
+    def _transferring(self, what: str) -> Iterator[None]:
+        """A lazy back end finds out only when a result is read that it has no kernel for it."""
+        try:
+            with TAKEOVER.for_transfers():
+                yield
+        except (CaseStopped, BadInput):
+            raise
+        except Exception as error:
+            self.device.note_error(error)
+            said = f"{what} raised {describe(error)} (at {origin(error)})"
+            raise (Lacking if is_missing(error) else CaseStopped)(said) from error
 
     @contextlib.contextmanager
     def _running(self, what: str) -> Iterator[None]:

@@ -65,7 +65,7 @@ def narrowed(paths: Sequence[str], keywords: Sequence[str], ids: Sequence[str]) 
 
 def _folder() -> Path:
     """Each torch has its own, and so has each version of what writes the cases."""
-    sources = b"".join(path.read_bytes() for path in sorted(_WRITER.glob("*.*")))
+    sources = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(_WRITER.glob("*.*"))])
     return cache() / "aten" / f"torch-{importlib.metadata.version('torch')}-{hashlib.sha256(sources).hexdigest()[:8]}"
 
 

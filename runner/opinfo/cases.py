@@ -5,6 +5,7 @@ which inputs it overwrites, and whether it has gradients.
 """
 
 import contextlib
+import copy
 import random
 import re
 import zlib
@@ -32,6 +33,7 @@ from runner.text import one_line
 
 _FLOATS = [DTYPES[name] for name in aten.DTYPES[:3]]  # which share the values of one sample
 _MOST_BACKWARD, _MOST_WHOLE = 4, 2  # samples that have their gradients judged; samples of whole numbers
+_MOST_ELEMENTS = 1 << 16
 Document = dict[str, Any]
 
 
@@ -127,7 +129,8 @@ class _Operator:
         if golden != op or "golden" in keys:
             case["golden"] = {"plain": golden, **keys.pop("golden")} if "golden" in keys else golden
         stated = keys.pop("outputs", {})
-        case["outputs"] = {name: table | stated.get(name, {}) for name, table in outputs.items()}
+        outputs = {name: table | stated.get(name, {}) for name, table in outputs.items()}
+        case["outputs"] = outputs if any(outputs.values()) else {}
         case |= {"mutates": wide.changed, **keys}
         case = {key: value for key, value in case.items() if value}
         smooth = [one.name for one, trial in trials.items() if trial.has_gradients and wide.has_gradients]
@@ -150,7 +153,9 @@ def _copy(value: Any) -> Any:
         return value
     if value.layout != torch.strided:
         raise Unusable("a case cannot hold a sparse tensor")
-    return value.detach().clone().requires_grad_(value.requires_grad)
+    if value.numel() > _MOST_ELEMENTS:
+        raise Unusable("it is too large")
+    return copy.deepcopy(value.detach()).requires_grad_(value.requires_grad)
 
 
 def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, working: Any = torch.float32) -> _Trial:

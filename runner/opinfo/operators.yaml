@@ -5,7 +5,7 @@
 
 reason: it is random, and OpInfo's samples are too small to test a distribution; @generators does that
 operators: [bernoulli, cauchy, exponential, geometric, log_normal, multinomial, normal*, rand*, uniform, "*_lowrank",
-            "nn.functional.*dropout*", nn.functional.rrelu]
+            "nn.functional.*dropout*", nn.functional.rrelu, nn.functional.fractional_*]
 left_out: true
 ---
 reason: its result is memory that nothing has written

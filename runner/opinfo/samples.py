@@ -7,7 +7,6 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import tree_flatten
 
 T = TypeVar("T")
-_MOST_UNUSABLE = 40  # samples of one operator, after which no more are tried
 
 
 def _traits(value: Any, place: tuple[Any, ...]) -> Iterator[Hashable]:
@@ -48,7 +47,7 @@ def chosen(samples: Sequence[Any], most: int, convert: Callable[[int, Any], T | 
         new = len(traits - seen)
         return (bool(new), bool(size), new, size) if kept else (size, new)
 
-    while waiting and len(kept) < most and len(samples) - len(waiting) - len(kept) < _MOST_UNUSABLE:
+    while waiting and len(kept) < most:
         index = max(waiting, key=worth)
         traits, _ = waiting.pop(index)
         if (converted := convert(index, samples[index])) is not None:

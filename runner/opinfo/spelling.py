@@ -12,7 +12,7 @@ import numpy as np
 
 from runner.dtypes import find_dtype
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import OPERATORS
+from runner.tensors.torch_private import OPERATORS, operator_name
 
 FLOAT = "<float>"  # stands for a float dtype that follows the case's, and that the golden widens
 _PLACING = ("device", "requires_grad", "layout", "pin_memory")  # the engine decides these
@@ -30,7 +30,8 @@ class Spelling(torch.overrides.TorchFunctionMode):
         self.inputs: dict[str, torch.Tensor] = {}
         self._made: dict[int, tuple[Any, str]] = {}  # by identity: each value, which must stay alive, and its text
         args = sample.input, *sample.args
-        if info.op is functools.reduce(lambda space, name: getattr(space, name, None), info.name.split("."), torch):
+        named = functools.reduce(lambda space, name: getattr(space, name, None), info.name.split("."), torch)
+        if info.op is named and not info.name.startswith(("_", "torch.")):
             self.text = self._call(f"torch.{info.name}", args, sample.kwargs)
         else:
             self._last: tuple[Any, str] = None, ""
@@ -40,8 +41,7 @@ class Spelling(torch.overrides.TorchFunctionMode):
         self.inputs = {name: tensor for name, tensor in self.inputs.items() if _mentions(self.text, name)}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = f"torch.ops.{func}" if isinstance(func, OPERATORS) else torch.overrides.resolve_name(func)
-        text = self._call(name or f"torch.{func.__name__}", args, kwargs or {})
+        text = self._call(_name_of(func), args, kwargs or {})
         result = func(*args, **(kwargs or {}))
         self._last = result, text
         parts = enumerate(result) if isinstance(result, tuple | list) else ()
@@ -81,6 +81,16 @@ class Spelling(torch.overrides.TorchFunctionMode):
         if isinstance(value, int | float | complex | str | torch.memory_format | None):
             return repr(value)
         raise Unusable(f"a case cannot hold a {type(value).__name__}")
+
+
+def _name_of(function: Any) -> str:
+    """The one under which a case can call it."""
+    if isinstance(function, OPERATORS):
+        return f"torch.{operator_name(function).removeprefix('aten::')}"
+    name = (torch.overrides.resolve_name(function) or "").replace("torch.functional.", "torch.")
+    if not name or name.startswith("torch._"):
+        name = f"torch.{function.__name__}"
+    return f"torch.Tensor.{function.__name__}" if re.fullmatch(r"torch\.\w+_", name) else name
 
 
 def _mentions(text: str, name: str) -> bool:

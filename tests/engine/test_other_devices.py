@@ -21,6 +21,19 @@ def test_a_back_end_that_an_import_registers(write, cli, records):
     assert [(one["device"], one["status"]) for one in records()] == [("toy:0", "pass"), ("toy:0", "fail")]
 
 
+def test_a_back_end_whose_tensors_have_no_storage_and_need_its_mode(write, cli, records):
+    calls = {"right": "a + b", "wrong": "a - b", "missing": "a.erf()", "strided": "a + c"}
+    inputs = "inputs: {a: [9, 2], b: [2], c: {shape: [9, 2], layout: transposed}}"
+    write(
+        "a.yaml", "---\n".join(f"name: {name}\nsample_of: {name}\nop: {op}\n{inputs}\n" for name, op in calls.items())
+    )
+    plug_in = Path(__file__).with_name("mode_device.py")
+    done = cli("a.yaml", "--device", "boxed", "--import", plug_in, "--results", "results.jsonl", "-j", "1")
+    assert "4 operators: 1 right, 1 wrong, 1 missing, 1 not judged" in done.out, done.said
+    found = [(one["status"], one["warnings"]) for one in records()]
+    assert found == [("pass", []), ("fail", []), ("error", []), ("skip", [])]
+
+
 @pytest.mark.parametrize(
     ("kind", "code", "said"),
     [

@@ -6,7 +6,7 @@ Each page is followed from top to bottom in a folder of its own, as a reader wou
   that a later command asks for; if none does, it is run by itself. One that starts with `# fails` must fail.
 - A command must exit with 0, or as its comment says. In a `console` block it must instead print the lines shown, but
   for their figures.
-- The CPU stands in for every device.
+- The CPU stands in for every device, and the folder of cases for `@aten`, which takes minutes.
 """
 
 import json
@@ -127,6 +127,7 @@ class Reader:
         for flag, more in CUT_DOWN.items():
             if flag in line:
                 line = f"{line.partition('#')[0]} {more}"
+        line = re.sub(r"@aten[^\s']*", "cases", line)
         program, *words = shlex.split(re.sub(r"--device \S+", "--device cpu", line), comments=True)
         if program in SETTING_UP:
             return ""
@@ -210,7 +211,7 @@ def named_in_table(page, heading):
 def test_the_tables_agree_with_the_product():
     assert named_in_table("running.md", "Code") == set(UNCHECKED)
     assert named_in_table("running.md", "Warning") == set(WARNING_CODES) - set(UNCHECKED)
-    assert named_in_table("cases.md", "Set") == {path.name for path in ROOT.glob("cases/*/")}
+    assert named_in_table("cases.md", "Set") == {path.name for path in ROOT.glob("cases/*/")} | {"aten"}
     schema = json.loads((ROOT / "schemas/standard.schema.json").read_text())
     assert named_in_table("formulas.md", "Key") == set(schema["properties"])
     packages = {path.parent.name for path in ROOT.glob("runner/*/__init__.py")}
