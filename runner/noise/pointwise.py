@@ -1,7 +1,8 @@
 """Rules for functions that work element by element."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,15 @@ def library(call: Call) -> Variance:
         if t.is_complex():  # a branch cut is not crossed by scaling, and moving along the real axis finds the slope
             smooth = None if smooth is None else torch.minimum(smooth, square(out) / 36)
         terms.append(smooth)
-    return total(*terms)
+    return total(*terms, *_of_whole_arguments(call))
+
+
+def _of_whole_arguments(call: Call) -> Iterator[Variance]:
+    """A function that is given only integers works on them as floats, and so rounds them as it scales them."""
+    for t in () if any(map(is_inexact, call.operands)) else call.operands:
+        as_float = t.to(call.out.dtype)
+        on_floats = replace(call, args=tuple(as_float if value is t else value for value in call.args))
+        yield moved(on_floats, as_float, 4 * call.arithmetic.rounding(as_float), (3.0,))
 
 
 def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Call], Variance]:

@@ -237,3 +237,7 @@ name: a bias is equally far off the grid in every row
 op: x @ w + b
 dtype: [bf16, fp16]
 inputs: {x: [32768, 16], w: {shape: [16, 8], normal: [0, 0.25]}, b: [8]}
+---
+name: a function rounds its whole arguments as it does floats
+op: log_ndtr(x), bessel_y0(x.abs() + 1)
+inputs: {x: {shape: [64], dtype: int32}}
