@@ -54,7 +54,8 @@ def conclude(
     end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass)
     if template.sample_of and end == Finding("error", refusal(warnings, template.allow)):
         said = next(one["message"] for one in warnings if refusal([one], template.allow))
-        end, details["left_out"] = Finding("skip", f"left out: {said}"), "unchecked"
+        end = Finding("skip", f"left out: {said}")
+        details |= {"left_out": "unchecked", "warnings": []}
     if "error" not in (end.status, excused and excused.status):
         details.pop("missing", None)
     if excused:

@@ -29,6 +29,7 @@ from runner.storage import write_atomically, write_text
 from runner.tensors.coerce import as_array
 from runner.tensors.torch_bridge import torch, torch_dtype
 from runner.tensors.torch_functions import HOST, working_in
+from runner.tensors.torch_private import was_written
 from runner.text import one_line
 
 _FLOATS = [DTYPES[name] for name in aten.DTYPES[:3]]  # which share the values of one sample
@@ -62,9 +63,9 @@ class _Operator:
         self._unusable = "OpInfo has no sample of it for the CPU in the dtypes of this suite"
 
     def documents(self) -> Iterator[Document]:
-        supported = [DTYPES[name] for name in aten.DTYPES if self.info.supports_dtype(_torch(name), "cpu")]
+        supported = [DTYPES[name] for name in self.treatment.dtypes if self.info.supports_dtype(_torch(name), "cpu")]
         floats = [one for one in supported if one in _FLOATS] or [one for one in supported if one.is_complex]
-        whole = [] if self.treatment.floats_only else [one for one in supported if not one.inexact][:1]
+        whole = [one for one in supported if not one.inexact][:1]
         is_empty = True
         for dtypes in () if self.treatment.left_out else filter(None, (floats, whole)):
             most = _MOST_WHOLE if dtypes is whole and floats else aten.MOST_SAMPLES
@@ -80,7 +81,9 @@ class _Operator:
 
     def _heading(self, number: int, direction: str) -> Document:
         matrix = {"sample": [number], "direction": [direction]}
-        return {"name": self.name, "sample_of": self.name, "tags": [direction], "matrix": matrix}
+        heading = {"name": self.name, "sample_of": self.name, "tags": [direction], "matrix": matrix}
+        xfails = [fault.xfail() for fault in self.treatment.faults_in(direction)]
+        return heading | ({"xfail": xfails} if xfails else {})
 
     def _samples(self, dtypes: list[DType], most: int) -> list[tuple[Document, Document | None]]:
         seed = zlib.crc32(f"{self.name} {self.seed}".encode())
@@ -140,7 +143,10 @@ class _Operator:
     def _input(self, key: str, tensor: torch.Tensor, own: DType) -> Document:
         self.tensors[key] = tensor.detach().resolve_conj().resolve_neg()
         dtype = find_dtype(tensor.dtype)
-        return {"file": f"{self.name}.pt:{key}"} | ({} if dtype is own else {"dtype": str(dtype)})
+        table: Document = {"file": f"{self.name}.pt:{key}"} | ({} if dtype is own else {"dtype": str(dtype)})
+        if tensor.is_floating_point() and 0 < 3 * len(self.treatment.special) <= tensor.numel():
+            table["special"] = list(self.treatment.special)
+        return table
 
 
 def _torch(name: str) -> torch.dtype:
@@ -177,7 +183,11 @@ def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, w
         raise Unusable("it is random")
     if not results:
         raise Unusable("it has no result")
-    changed = [name for name, one in given.items() if not torch.allclose(one, leaves[name], 0, 0, equal_nan=True)]
+    changed = [
+        name
+        for name, one in given.items()
+        if was_written(one) or not torch.allclose(one, leaves[name], 0, 0, equal_nan=True)
+    ]
     smooth, has_gradients = [one for one in results if getattr(one, "requires_grad", False)], False
     if smooth and wrt:
         with contextlib.suppress(RuntimeError):

@@ -40,9 +40,13 @@ reason: a negative float has no defined value as an unsigned integer
 operators: [byte]
 left_out: true
 ---
-reason: a float that should be whole may round to either side before it is cut to an integer
+reason: the noise model has no 16-bit steps for a range's points, and as integers they may be cut to either side
 operators: [linspace*, logspace*]
-floats_only: true
+dtypes: [fp32]
+---
+reason: the bin of a value near an edge depends on how that edge is rounded
+operators: [histc]
+dtypes: [fp32]
 ---
 reason: a tensor of split points must stay on the host
 operators: [tensor_split]
@@ -55,6 +59,16 @@ without: sorted=False
 reason: the order of the result is the back end's choice
 operators: [topk]
 without: (True|False), False\)
+
+# Samples that would check nothing as they are.
+---
+reason: random values are finite, and neither zero nor equal to each other
+operators: [isnan, isinf, isposinf, isneginf, isfinite, nan_to_num]
+special: [nan, inf, -inf, 0]
+---
+reason: random values are neither zero nor equal to each other
+operators: [eq, ne, ge, gt, le, lt, isclose, isin, logical_*]
+special: [0, 1]
 
 # Results that are not unique.
 ---
@@ -154,3 +168,213 @@ reason: a back end may save the statistics of 16-bit inputs in float32
 operators: [native_layer_norm, native_group_norm]
 case:
   outputs: {out1: {ignore: dtype != fp32}, out2: {ignore: dtype != fp32}}
+
+# Faults of PyTorch's CPU kernels, seen in 2.13.0 on x86-64. In fp16, 2048 + 1 is 2048.
+---
+reason: where oneDNN does not take the call, it keeps a sum in 16 bits
+operators: ["nn.functional.conv_transpose?d"]
+xfail:
+  proofs:
+    - op: conv_transpose1d(x, w)
+      inputs: {x: {shape: [1, 1, 3], values: 1}, w: {shape: [1, 1, 3], values: [2048, 1, -2048]}}
+    - op: conv_transpose2d(x, w)
+      inputs: {x: {shape: [1, 1, 1, 3], values: 1}, w: {shape: [1, 1, 1, 3], values: [2048, 1, -2048]}}
+    - op: conv_transpose3d(x, w)
+      inputs: {x: {shape: [1, 1, 1, 1, 3], values: 1}, w: {shape: [1, 1, 1, 1, 3], values: [2048, 1, -2048]}}
+---
+reason: where oneDNN does not take the call, it keeps a sum in 16 bits
+operators: ["nn.functional.conv?d"]
+xfail:
+  only_backward: true
+  proofs:
+    - op: conv1d(x, w)
+      inputs: {x: {shape: [1, 1, 5], values: 1}, w: {shape: [1, 1, 3], values: [2048, 1, -2048]}}
+      grad: {wrt: [x], upstream: {values: 1}}
+    - op: conv2d(x, w)
+      inputs: {x: {shape: [1, 1, 1, 5], values: 1}, w: {shape: [1, 1, 1, 3], values: [2048, 1, -2048]}}
+      grad: {wrt: [x], upstream: {values: 1}}
+    - op: conv3d(x, w)
+      inputs: {x: {shape: [1, 1, 1, 1, 5], values: 1}, w: {shape: [1, 1, 1, 1, 3], values: [2048, 1, -2048]}}
+      grad: {wrt: [x], upstream: {values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [nn.functional.adaptive_avg_pool3d, nn.functional.interpolate.area]
+xfail:
+  proofs:
+    - op: adaptive_avg_pool3d(x, (1, 1, 2))
+      inputs: {x: {shape: [1, 1, 16, 16, 32], values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [addbmm]
+xfail:
+  proofs:
+    - op: addbmm(x[0], x, x)
+      inputs: {x: {shape: [4096, 1, 1], values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [_unsafe_masked_index_put_accumulate, index_put]
+xfail:
+  proofs:
+    - op: x[:1].index_put((at,), x, accumulate=True)
+      inputs: {x: {shape: [8192], values: 1}, at: {shape: [8192], dtype: int64, values: 0}}
+---
+reason: it keeps a sum in 16 bits
+operators: [_unsafe_masked_index]
+xfail:
+  only_backward: true
+  proofs:
+    - op: torch._unsafe_masked_index(x, at == 0, [at], 0)
+      inputs: {x: {shape: [1], values: 1}, at: {shape: [8192], dtype: int64, values: 0}}
+      grad: {wrt: [x], upstream: {values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [nn.functional.embedding]
+xfail:
+  only_backward: true
+  proofs:
+    - op: embedding(at, x)
+      inputs: {x: {shape: [1, 1], values: 1}, at: {shape: [8192], dtype: int64, values: 0}}
+      grad: {wrt: [x], upstream: {values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [as_strided, as_strided_copy]
+xfail:
+  only_backward: true
+  proofs:
+    - op: x.as_strided([2] * 15, [1] * 15)
+      inputs: {x: {shape: [16], values: 1}}
+      grad: {wrt: [x], upstream: {values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [unfold, unfold_copy]
+xfail:
+  only_backward: true
+  proofs:
+    - op: x.unfold(0, 3, 1)
+      inputs: {x: {shape: [5], values: 1}}
+      grad: {wrt: [x], upstream: {values: "tensor([[0, 0, 2048], [0, 1, 0], [-2048, 0, 0]])"}}
+---
+reason: it keeps a sum in 16 bits
+operators: [nn.functional.unfold]
+xfail:
+  only_backward: true
+  proofs:
+    - op: F.unfold(x, (1, 3))
+      inputs: {x: {shape: [1, 1, 1, 5], values: 1}}
+      grad: {wrt: [x], upstream: {values: "tensor([[0, 0, 2048], [0, 1, 0], [-2048, 0, 0]])"}}
+---
+reason: it keeps a sum in 16 bits
+operators: [nn.functional.pad.replicate*]
+xfail:
+  only_backward: true
+  proofs:
+    - op: pad(x, (4096, 0), 'replicate')
+      inputs: {x: {shape: [1, 1], values: 1}}
+      grad: {wrt: [x], upstream: {values: 1}}
+---
+reason: it keeps a sum in 16 bits
+operators: [nn.functional.pad.reflect]
+xfail:
+  only_backward: true
+  proofs:
+    - op: pad(x, (1, 1), 'reflect')
+      inputs: {x: {shape: [1, 3], values: 1}}
+      grad: {wrt: [x], upstream: {values: [2048, 0, 1, 0, -2048]}}
+---
+reason: it keeps a sum in 16 bits
+operators: [nn.functional.max_pool2d, nn.functional.max_pool3d, max_pool2d_with_indices_backward]
+xfail:
+  only_backward: true
+  proofs:
+    - op: max_pool2d(x, 3, 1)
+      inputs: {x: {shape: [1, 3, 5], values: [0, 0, 1, 0, 0]}}
+      grad: {wrt: [x], upstream: {values: [2048, 1, -2048]}}
+    - op: max_pool3d(x, 3, 1)
+      inputs: {x: {shape: [1, 3, 3, 5], values: [0, 0, 1, 0, 0]}}
+      grad: {wrt: [x], upstream: {values: [2048, 1, -2048]}}
+---
+reason: it works out coordinates in 16 bits
+operators: ["grid_sampler_?d", nn.functional.grid_sample]
+xfail:
+  proofs:
+    - op: grid_sample(x, at, align_corners=False)
+      inputs: {x: {shape: [1, 1, 1, 4096], values: "arange(4096) == 2049"}, at: {shape: [1, 1, 1, 2], values: [3 / 4096, 0]}}
+    - op: grid_sample(x, at, align_corners=False)
+      inputs: {x: {shape: [1, 1, 1, 1, 4096], values: "arange(4096) == 2049"}, at: {shape: [1, 1, 1, 1, 3], values: [3 / 4096, 0, 0]}}
+---
+reason: it gives NaN or Inf for ordinary matrices in 16 bits
+operators: [matrix_exp]
+xfail:
+  proofs:
+    - op: matrix_exp(x)
+      inputs: {x: {shape: [2, 2], values: 1}}
+---
+reason: a step overflows in fp16, though the answer is in range
+operators: [nn.functional.cosine_embedding_loss]
+xfail:
+  dtypes: [fp16]
+  proofs:
+    - op: cosine_embedding_loss(x, x, y)
+      inputs: {x: {values: [[10, 10, 10, 10]]}, y: {values: [-1]}}
+---
+reason: a step overflows in fp16, though the answer is in range
+operators: [nn.functional.soft_margin_loss]
+xfail:
+  dtypes: [fp16]
+  proofs:
+    - op: soft_margin_loss(x, y)
+      inputs: {x: {values: [12]}, y: {values: [-1]}}
+---
+reason: a step overflows in fp16, though the answer is in range
+operators: [logaddexp, logaddexp2, masked.logaddexp]
+xfail:
+  dtypes: [fp16]
+  only_backward: true
+  proofs:
+    - op: logaddexp(x, y)
+      inputs: {x: {values: [0]}, y: {values: [12]}}
+      grad: {wrt: [x], upstream: {values: 1000}}
+    - op: logaddexp2(x, y)
+      inputs: {x: {values: [0]}, y: {values: [17]}}
+      grad: {wrt: [x], upstream: {values: 1000}}
+---
+reason: a step overflows in fp16, though the answer is in range
+operators: [linalg.vector_norm]
+xfail:
+  dtypes: [fp16]
+  only_backward: true
+  proofs:
+    - op: torch.linalg.vector_norm(x, 6)
+      inputs: {x: {values: [9, 9]}}
+      grad: {wrt: [x], upstream: {values: 1}}
+---
+reason: a step overflows in fp16, though the answer is in range
+operators: [pow]
+xfail:
+  dtypes: [fp16]
+  only_backward: true
+  proofs:
+    - op: x ** y
+      inputs: {x: {values: [8]}, y: {values: [6]}}
+      grad: {wrt: [x], upstream: {values: 0.01}}
+---
+reason: a step overflows in fp16, though the answer is in range
+operators: [tan]
+xfail:
+  dtypes: [fp16]
+  only_backward: true
+  proofs:
+    - op: tan(x)
+      inputs: {x: {values: [1.5703125]}}
+      grad: {wrt: [x], upstream: {values: 0.001}}
+---
+reason: a step overflows or underflows in fp16, though the answer is in range
+operators: [polygamma.*, special.polygamma.*]
+xfail:
+  dtypes: [fp16]
+  proofs:
+    - op: polygamma(10, x)
+      inputs: {x: {values: [8]}}
+    - op: polygamma(3, x)
+      inputs: {x: {values: [0.125]}}
+      grad: {wrt: [x], upstream: {values: 0.01}}

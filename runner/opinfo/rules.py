@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import InvalidFiles, Problem
+from runner.load import aten
 from runner.load.fields import listed
 from runner.load.schema import validate
 from runner.load.yaml_io import plain, read_documents
@@ -25,16 +26,35 @@ def read_rules() -> list[Rule]:
     return [plain(document.data) for document in documents]
 
 
+@dataclass(frozen=True)
+class Fault:
+    """One of PyTorch's own CPU kernel."""
+
+    reason: str
+    dtypes: Sequence[str]
+    only_backward: bool
+
+    def xfail(self) -> dict[str, str]:
+        when = f"device == 'cpu' and not taken_over and dtype in [{', '.join(self.dtypes)}]"
+        return {"reason": f"PyTorch's fault: {self.reason}", "when": when}
+
+
 @dataclass
 class Treatment:
     """All the rules for one operator."""
 
     left_out: str = ""  # the reason
     without: list[str] = field(default_factory=list)
-    floats_only: bool = False
+    dtypes: Sequence[str] = aten.DTYPES
     backward: bool = True
     distinct: bool = False
+    special: Sequence[Any] = ()
+    faults: list[Fault] = field(default_factory=list)
     keys: dict[str, Any] = field(default_factory=dict)  # for each of its cases
+
+    def faults_in(self, direction: str) -> list[Fault]:
+        """A backward case judges the forward pass too."""
+        return [fault for fault in self.faults if direction == "backward" or not fault.only_backward]
 
 
 def treatment_of(name: str, rules: Sequence[Rule]) -> Treatment:
@@ -43,11 +63,15 @@ def treatment_of(name: str, rules: Sequence[Rule]) -> Treatment:
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in rule["operators"]):
             treatment.left_out = rule["reason"] if rule.get("left_out") else treatment.left_out
             treatment.without += listed(rule.get("without"))
-            treatment.floats_only |= rule.get("floats_only", False)
+            treatment.dtypes = rule.get("dtypes", treatment.dtypes)
+            treatment.special = rule.get("special", treatment.special)
             treatment.backward &= rule.get("backward", True)
             treatment.distinct |= rule.get("distinct", False)
             treatment.keys |= rule.get("case", {})
             if "xfail" in rule:
-                when = f"device == 'cpu' and not taken_over and ({rule['xfail']})"
-                treatment.keys.setdefault("xfail", []).append({"reason": rule["reason"], "when": when})
+                dtypes, only_backward = (
+                    rule["xfail"].get("dtypes", ["fp16", "bf16"]),
+                    rule["xfail"].get("only_backward"),
+                )
+                treatment.faults.append(Fault(rule["reason"], dtypes, bool(only_backward)))
     return treatment
