@@ -20,7 +20,7 @@ def size_of(sample):
 
 
 def module_inputs(name, dtype, direction, seed):
-    """With seed 0 the largest sample, and otherwise any. Its weights become arguments, so that the golden widens them."""
+    """With seed 0 the largest sample, and otherwise any. Weights become arguments, so that they are widened."""
     torch.manual_seed(seed)
     info, dtype = MODULES[name], torch_dtype(dtype)
     samples = info.module_inputs_func(info, device="cpu", dtype=dtype, requires_grad=False, training=False)

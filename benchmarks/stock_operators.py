@@ -1,7 +1,7 @@
 """How often standards misjudge PyTorch's own operators, forward and backward, and faults planted in their results.
 
-The operators' cases are those of `@aten`. A failure of a stock kernel is a false alarm, unless the kernel is shown to be
-at fault without any standard: it gives NaN or Inf where the answer is well in range, or a rule of `@aten` has a proof.
+The operators' cases are those of `@aten`. A failure of a stock kernel is a false alarm, unless the kernel is shown
+to be at fault without any standard: it gives NaN or Inf where the answer is well in range, or `@aten` has a proof.
 """
 
 import argparse

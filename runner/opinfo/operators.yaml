@@ -77,11 +77,16 @@ operators: [sort, argsort, msort, topk, kthvalue, median, nanmedian, masked.medi
             "nn.functional.*max_pool?d", max_pool2d_with_indices_backward]
 distinct: true
 ---
-reason: the index may be that of any occurrence
+reason: the index may be that of any occurrence, so it is judged by what it selects along an axis that fits
 operators: [mode]
 backward: false
 case:
+  golden:
+    x: atleast_1d(x0)
+    fitting: "[(d, x.narrow(d, 0, 1).shape) for d in range(x.ndim) if x.numel() == x.shape[d] * plain[0].numel()]"
+    out0: plain[0]
   outputs: {out1: {ignore: true}}
+  assert: any([(x.take_along_dim(got.out1.reshape(s), d) == got.out0.reshape(s)).all() for d, s in fitting])
 ---
 reason: each pair of singular vectors has either sign, and those beyond the rank are any orthonormal ones
 operators: [linalg.svd]
@@ -154,7 +159,7 @@ case:
   assert: order.sort(-1).values == arange(order.shape[-1])
 ---
 reason: all but the solution depends on the driver, and only the CPU has drivers other than gels
-operators: [linalg.lstsq]
+operators: [linalg.lstsq*]
 without: driver='gels[yds]'
 case:
   outputs: {out1: {ignore: true}, out2: {ignore: true}, out3: {ignore: true}}

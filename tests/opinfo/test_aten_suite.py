@@ -38,7 +38,7 @@ def statuses(records, name, part=""):
 
 
 def test_a_run_counts_operators_in_the_terminal_and_on_the_page(cli, records, folder):
-    chosen = "sample=0 and (arange[ or view[ or linalg.svd[ or addbmm or randn[ or bitwise_not) and not broadcast"
+    chosen = "sample=0 and (arange[ or view[ or linalg.svd[ or addbmm or randn[ or bitwise_not) and not baddbmm"
     done = cli(
         "@aten", "-k", chosen, "--device", "cpu", "--in-process", "--results", "results.jsonl", "--html", "a.html"
     )
