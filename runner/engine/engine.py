@@ -137,6 +137,8 @@ class Engine:
             details["within_rounding"] = run.meets(task.explained_by)
         if run.comparisons:
             details["golden_device"] = run.site.name
+        if run.template.sample_of and not run.comparisons and (run.op_raised or not run.got):
+            details["phase"] = "op"  # and not the golden, which would leave the operator unjudged
         if run.missing:
             details["missing"] = True
         if run.calls.taken_over:

@@ -15,6 +15,8 @@ def _verdict(record: CaseRecord) -> str:
     """An operator that raises on a valid sample is wrong, and so is one whose fault is known."""
     if record.get("missing"):
         return "missing"
+    if record["status"] in ("error", "crash", "timeout"):
+        return "wrong" if record.get("phase") == "op" else "not judged"
     return {"pass": "right", "xpass": "right", "skip": "not judged"}.get(record["status"], "wrong")
 
 

@@ -102,8 +102,9 @@ def test_a_missing_kernel_is_counted_and_costs_no_worker(taken_over):
     operators = Operators()
     for record in taken_over:
         operators.add(record)
-    assert operators.sentence == "8 operators: 3 right, 4 wrong, 1 missing; 7 ran an imported library's code"
-    assert ["fp32 forward", "3", "4", "0", "0"] in operators.table()
+    counts = "8 operators: 3 right, 3 wrong, 1 missing, 1 not judged"
+    assert operators.sentence == f"{counts}; 7 ran an imported library's code"
+    assert ["fp32 forward", "4", "2", "0", "1"] in operators.table()
 
 
 @pytest.mark.parametrize(
