@@ -62,8 +62,12 @@ def describe(error: BaseException, limit: int = 2000) -> str:
 
 
 def origin(error: BaseException) -> str:
-    """The innermost place in Python code through which an error passed."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    """The innermost place in Python code through which an error passed, other than in torch itself."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith("<") and "-packages/torch/" not in frame.filename
+    ]
     return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else "an unknown place"
 
 

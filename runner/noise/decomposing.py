@@ -92,6 +92,9 @@ class Decomposing(DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name, is_view, in_place = _about(func)
+        if func.is_view and (composite := _theirs(func, True)):  # such as reshape or to, which may have to copy
+            with self:
+                return composite(*args, **kwargs)
         if is_view:
             return self.view(name, func, args, kwargs)
         if name == "copy_":

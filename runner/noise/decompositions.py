@@ -4,6 +4,7 @@ Each is here because torch's is numerically unstable, hides a step that kernels 
 apply gives NotImplemented.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -127,6 +128,25 @@ def _divide(a: Any, b: Any, *, rounding_mode: str | None = None) -> Any:
     return (a / b).floor() if rounding_mode == "floor" else (a / b).trunc()
 
 
+def _resize_linearly(x: Tensor, sizes: Any, align_corners: bool, *factors: Any) -> Any:
+    """With a weight for each of the two pixels. Kernels round both, so that they need not add up to 1."""
+    if not x.is_floating_point() or not sizes or any(isinstance(factor, list) for factor in factors):
+        return NotImplemented
+    for axis, (count, factor) in reversed(list(enumerate(itertools.zip_longest(sizes, factors), 2))):
+        size, places = x.shape[axis], torch.arange(count, dtype=x.dtype, device=x.device)
+        if size == count:
+            continue
+        if align_corners:
+            places = places * ((size - 1) / max(count - 1, 1))
+        else:
+            places = ((places + 0.5) * (1 / factor if factor and factor > 0 else size / count) - 0.5).clamp_min(0)
+        first = places.long().clamp_max(max(size - 2, 0) if align_corners else size - 1)
+        weight = (places - first).reshape(-1, *[1] * (x.dim() - axis - 1))
+        x = x.index_select(axis, first) * (1 - weight) + x.index_select(axis, (first + 1).clamp_max(size - 1)) * weight
+    return x.clone()
+
+
+LINEAR_RESIZING = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("addmm", "addmv", "baddbmm"), _with_bias(torch.matmul)),
     "addbmm": _with_bias(lambda a, b: a.transpose(0, 1).flatten(1) @ b.flatten(0, 1)),
@@ -145,6 +165,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "soft_margin_loss_backward": _soft_margin_backward,
     "_euclidean_dist": _distances,
     "logit": _logit,
+    **dict.fromkeys(LINEAR_RESIZING, _resize_linearly),
     "div": _divide,
     "floor_divide": lambda a, b: _divide(a, b, rounding_mode="floor"),
 }

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from runner.dtypes import BF16, DType, dtype_named
 from runner.expr.evaluate import STEP_FILE
-from runner.noise import pointwise, sums
+from runner.noise import pointwise, resizing, sums
 from runner.noise.arithmetic import Arithmetic, Tensor
 from runner.noise.call import Rule, as_held, is_inexact, parameters_of
 from runner.noise.decomposing import Decomposing
@@ -240,6 +240,8 @@ class Recorder(Decomposing):
             raise Unrecordable(self.refusal)
         if rule in _JUMPING or not (out.is_floating_point() or rule is exact or name in ("eq", "ne")):
             self._has_jumps |= any(self._slots.get(id(t)) in self._rounded for t in tensors_in(args))
+        if name in resizing.NEAREST and resizing.sources_in_doubt(name, args):
+            self.refusal = self.refusal or f"{name} may take either of two pixels for a whole row"
         numbers = [one for one in (*args, *kwargs.values()) if type(one) is float and abs(one) < 6e4]
         holds_a_number = any(as_held(one, BF16) != one for one in numbers)
         if (name in ROUNDING_NOTHING and not holds_a_number) or not out.is_floating_point():

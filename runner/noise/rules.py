@@ -6,6 +6,7 @@ A call that is not here is treated as a library function if torch tags it pointw
 
 from runner.noise import algebra, moves, pointwise, resizing, softmax, sums
 from runner.noise.call import Rule
+from runner.noise.decompositions import LINEAR_RESIZING
 
 
 def exact(call: object) -> None:
@@ -99,4 +100,6 @@ _upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa _upsample_lanczos2d_aa_ba
 BESIDE_STEPS: dict[str, Rule] = {
     "_softmax_backward_data": softmax.from_stored_result,
     **dict.fromkeys(_RESIZING.split(), resizing.of_coordinates),
+    **dict.fromkeys(LINEAR_RESIZING, resizing.of_corners),
+    **dict.fromkeys(resizing.NEAREST, resizing.of_nearest),
 }

@@ -129,6 +129,17 @@ op: interpolate(x, scale_factor=1.50001, mode='bilinear', antialias=true)
 inputs: {x: [1, 2, 34, 190]}
 golden: interpolate(x, scale_factor=1.5, mode='bilinear', antialias=true)
 ---
+name: resizing takes the nearest pixel's neighbour, where no coordinate is in doubt
+op: interpolate(x, 110, mode='nearest-exact')
+inputs: {x: [1, 2, 16]}
+golden: interpolate(x, 110)
+---
+name: resizing stretches an image by a twentieth of a pixel
+op: interpolate(x, scale_factor=1.503, mode='bilinear')
+dtype: bf16
+inputs: {x: [1, 2, 32, 32]}
+golden: interpolate(x, scale_factor=1.5, mode='bilinear')
+---
 name: a quantile takes the midpoint of its neighbours
 op: quantile(x.float(), 0.9, 1, interpolation='midpoint').to(dtype)
 dtype: fp16

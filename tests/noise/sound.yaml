@@ -214,6 +214,22 @@ matrix: {mode: [bilinear, bicubic], antialias: [false, true], to: [[17, 61], [70
 inputs: {x: [1, 2, 33, 190]}
 grad: [x]
 ---
+name: resizing rounds both of its weights, and its last coordinate falls short of the corner
+op: interpolate(x, (59, 112), mode='bilinear', align_corners=true), interpolate(y, (19, 15, 21), mode='trilinear')
+dtype: [fp32, fp16]
+inputs: {x: {shape: [1, 16, 16, 16], normal: [91, 21]}, y: {shape: [1, 4, 8, 8, 8], normal: [91, 21]}}
+---
+name: a whole coordinate may fall to the pixel before
+op: conv2d(interpolate(x, (110, 53), mode=mode), w)
+dtype: [fp32, bf16]
+matrix: {mode: [nearest, nearest-exact]}
+inputs: {x: [1, 2, 16, 16], w: [2, 2, 3, 3]}
+---
+name: and its gradient with it
+op: interpolate(x, 110)
+inputs: {x: [1, 2, 32]}
+grad: [x]
+---
 name: a dense algorithm errs more as it grows
 op: torch.linalg.eigvalsh(a + a.T), torch.fft.rfft(x + 3).real
 inputs: {a: [150, 150], x: [4, 16384]}
