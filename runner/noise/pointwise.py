@@ -137,6 +137,11 @@ def _of_whole_arguments(call: Call) -> Iterator[Variance]:
         yield moved(on_floats, as_float, 4 * call.arithmetic.rounding(as_float), (3.0,))
 
 
+def series(call: Call) -> Variance:
+    """A Bessel function, which is the sum of a series whose terms cancel. That doubles its own error."""
+    return total(library(call), 3 * call.arithmetic.library(call.out))
+
+
 def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Call], Variance]:
     """The rule of `library` for a common function, whose slope at an argument and its result need not be sought."""
 

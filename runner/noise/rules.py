@@ -80,6 +80,7 @@ _ROWS: list[tuple[Rule, str]] = [
         """leaky_relu leaky_relu_backward elu_backward hardswish_backward hardsigmoid_backward softshrink
         _prelu_kernel sgn""",
     ),
+    (pointwise.series, "i0 special_i0e special_i1 special_i1e special_modified_bessel_i0 special_modified_bessel_i1"),
     (pointwise.library, "softplus_backward log_sigmoid_backward hardswish hardsigmoid polar"),
 ]
 

@@ -80,7 +80,9 @@ class Shadow:
             return
         if facts.variance is None:
             facts.variance = t.new_zeros(size, dtype=torch.get_default_dtype())
-        _view(facts.variance, t).copy_(clean.unsqueeze(-1) / 2 if t.is_complex() else clean)
+        target = _view(facts.variance, t)
+        once = tuple(slice(None if step else 1) for step in target.stride())  # an expanded axis repeats one element
+        target[once] = (clean.unsqueeze(-1) / 2 if t.is_complex() else clean).expand_as(target)[once]
 
 
 def _view(flat: Tensor, t: Tensor) -> Tensor:

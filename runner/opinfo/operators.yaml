@@ -66,6 +66,18 @@ reason: random values are finite, and neither zero nor equal to each other
 operators: [isnan, isinf, isposinf, isneginf, isfinite, nan_to_num]
 special: [nan, inf, -inf, 0]
 ---
+reason: an infinity becomes the largest value of the operator's dtype, and not of the golden's
+operators: [nan_to_num]
+dtypes: [fp32, fp16, bf16]
+case:
+  golden:
+    out: round_to(plain, dtype, saturate=True)
+---
+reason: zeros are the right result
+operators: [zero_, zeros_like]
+case:
+  allow: {vacuous: zeros are the right result}
+---
 reason: random values are neither zero nor equal to each other
 operators: [eq, ne, ge, gt, le, lt, isclose, isin, logical_*]
 special: [0, 1]

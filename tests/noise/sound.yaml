@@ -230,6 +230,15 @@ op: interpolate(x, 110)
 inputs: {x: [1, 2, 32]}
 grad: [x]
 ---
+name: the series of a Bessel function cancels
+op: torch.special.i1e(x)
+inputs: {x: {shape: [300], uniform: [7, 8]}}
+---
+name: an expanded result has a gradient
+op: x.expand(40, 40)
+inputs: {x: [40]}
+grad: [x]
+---
 name: a dense algorithm errs more as it grows
 op: torch.linalg.eigvalsh(a + a.T), torch.fft.rfft(x + 3).real
 inputs: {a: [150, 150], x: [4, 16384]}
