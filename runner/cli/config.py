@@ -94,6 +94,6 @@ def _setting(path: Path, text: str, written: str, value: Any) -> tuple[str, Any]
         value = [located(item) for item in items]
     elif key in _FILES:
         value = Path(located(value))
-    elif key == "default-standard" or (key in ("plan", "chip", "mode") and is_path(value)):
+    elif key == "default-standard" or (key in ("plan", "chip") and is_path(value)):
         value = located(value)
     return key.replace("-", "_"), value

@@ -55,6 +55,7 @@ class Summary:
         self.failures: list[CaseRecord] = []
         self.files: dict[str, Group] = {}
         self.operators = Operators()
+        self.missing = 0  # samples of operators that the back end lacks
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
@@ -75,7 +76,7 @@ class Summary:
         group = self.files.get(file) or self.files.setdefault(file, Group())
         group.add(status, closest(record) if status == "pass" else None)
         if record.get("missing") and record.get("sample_of"):
-            pass  # the list of missing operators says as much, and these would crowd out the wrong ones
+            self.missing += 1  # the list of missing operators says as much, and these would crowd out the wrong ones
         elif status in BAD:
             if len(self.failures) < _MOST_FAILURES:
                 self.failures.append(record)

@@ -62,8 +62,8 @@ class Terminal:
         shown = summary.shown_failures()
         for record in (*self._listed, *shown):
             print_case(record, paint)
-        if summary.bad > len(shown):
-            more = counted(summary.bad - len(shown), "more case")
+        if (unshown := summary.bad - summary.missing - len(shown)) > 0:
+            more = counted(unshown, "more case")
             print(f"\n... and {more} that did not pass. --html or --results keeps them all.")
         if summary.total:
             print(f"\n{_table(summary.table())}")

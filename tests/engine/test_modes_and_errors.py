@@ -36,7 +36,10 @@ def test_an_error_of_our_own_shows_where_it_arose(run_cases, monkeypatch):
 
 def test_an_operator_that_raises_is_wrong_but_not_one_whose_golden_does(write, cli):
     calls = {"op": "op: x @ x", "golden": "op: -x\ngolden: x @ x"}
-    write("a.yaml", "---\n".join(f"name: {n}\nsample_of: {n}\n{call}\ninputs: {{x: [4, 3]}}\n" for n, call in calls.items()))
+    write(
+        "a.yaml",
+        "---\n".join(f"name: {n}\nsample_of: {n}\n{call}\ninputs: {{x: [4, 3]}}\n" for n, call in calls.items()),
+    )
     done = cli("a.yaml", "--device", "cpu", "--in-process")
     assert "Wrong\n  op\n" in done.out and "2 operators: 0 right, 1 wrong, 0 missing, 1 not judged" in done.out
 
