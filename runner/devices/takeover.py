@@ -77,7 +77,7 @@ class Takeover:
                 if _reaches_the_host(key):
                     self._kernels.append(_Kernel(weakref.ref(library), name, fn, key, options))
                     return
-            impl(library, op_name, fn, dispatch_key, **options)
+            impl(library, op_name, fn, dispatch_key, **options)  # type: ignore[no-untyped-call]
 
         Library.impl = noted_impl  # type: ignore[assignment]
         try:

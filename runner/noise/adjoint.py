@@ -113,9 +113,10 @@ class Linearised:
         return found
 
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
-        """How far they move when some steps are made otherwise."""
-        with _as_unrecordable(), torch.no_grad():
+        """How far they move when some steps are made otherwise. A change that takes an index out of range moves none."""
+        with _as_unrecordable(), torch.no_grad(), contextlib.suppress(IndexError):
             return (_joined(self.record.run(changes, self.values), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
+        return torch.zeros_like(self.flat(slots))
 
     def moved_by_inputs(self, slots: Sequence[int]) -> Tensor:
         """How far they move if each input is off by a rounding of its own format. No kernel is to blame for that."""

@@ -9,7 +9,7 @@ from runner.tensors.torch_private import tree_flatten
 T = TypeVar("T")
 
 
-def _traits(value: Any, place: tuple[Any, ...]) -> Iterator[Hashable]:
+def _traits(value: Any, place: tuple[Any, ...]) -> Iterator[Any]:
     """What may send a call down another path of its kernel."""
     if isinstance(value, torch.Tensor):
         yield place, "rank", value.dim()

@@ -3,7 +3,6 @@
 Most entries of OpInfo are a function of torch's. The others wrap one, and are spelt as the torch calls that they make.
 """
 
-import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +29,9 @@ class Spelling(torch.overrides.TorchFunctionMode):
         self.inputs: dict[str, torch.Tensor] = {}
         self._made: dict[int, tuple[Any, str]] = {}  # by identity: each value, which must stay alive, and its text
         args = sample.input, *sample.args
-        named = functools.reduce(lambda space, name: getattr(space, name, None), info.name.split("."), torch)
+        named: Any = torch
+        for name in info.name.split("."):
+            named = getattr(named, name, None)
         if info.op is named and not info.name.startswith(("_", "torch.")):
             self.text = self._call(f"torch.{info.name}", args, sample.kwargs)
         else:

@@ -73,7 +73,7 @@ def push_mode(mode: Any) -> None:
 
 def pop_mode(mode: Any) -> None:
     """Turns off the newest mode of this one's kind."""
-    (_pop_mode if isinstance(mode, TorchDispatchMode) else torch.overrides._pop_mode)()
+    (_pop_mode if isinstance(mode, TorchDispatchMode) else torch.overrides._pop_mode)()  # type: ignore[no-untyped-call]
 
 
 def unregister(library: torch.library.Library) -> None:
