@@ -274,7 +274,7 @@ def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
         turns = []
         for index in site.indices:
             kwargs = {key: held(one) for key, one in linear.record.steps[index].kwargs.items()}
-            turns.append(step.function(*map(held, linear.arguments[index]), **kwargs))
+            turns.append(linear.record.steps[index].function(*map(held, linear.arguments[index]), **kwargs))
         changes.append((stacked(turns) - site.values).nan_to_num(0, 0, 0))
     return changes
 
