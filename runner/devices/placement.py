@@ -109,6 +109,10 @@ class Placed:
         changed = (now != self.image).reshape(-1, size).any(1)
         first = self.pad // size
         elements = view.over(changed[first:])
+        if not may_change and self.host.dtype.inexact and size > 1:  # a transfer may give a NaN other bits
+            images = (torch.from_numpy(image).view(self.tensor.dtype) for image in (now, self.image))
+            stayed_nan = np.all([np.isnan(from_tensor(image).values()) for image in images], 0)
+            elements &= ~view.over(stayed_nan[first:])
         if elements.any() and not may_change:
             index = [int(i) for i in np.unravel_index(elements.argmax(), view.shape)]
             count = np.count_nonzero(elements)

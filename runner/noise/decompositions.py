@@ -128,6 +128,13 @@ def _divide(a: Any, b: Any, *, rounding_mode: str | None = None) -> Any:
     return (a / b).floor() if rounding_mode == "floor" else (a / b).trunc()
 
 
+def _round(x: Tensor, *, decimals: int = 0) -> Any:
+    if not decimals or not x.is_floating_point():
+        return NotImplemented
+    scale = 10.0 ** abs(decimals)
+    return (x * scale).round() / scale if decimals > 0 else (x / scale).round() * scale
+
+
 def _resize_linearly(x: Tensor, sizes: Any, align_corners: bool, *factors: Any) -> Any:
     """With a weight for each of the two pixels. Kernels round both, so that they need not add up to 1."""
     if not x.is_floating_point() or not sizes or any(isinstance(factor, list) for factor in factors):
@@ -165,11 +172,13 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "soft_margin_loss_backward": _soft_margin_backward,
     "_euclidean_dist": _distances,
     "logit": _logit,
+    "round": _round,
     **dict.fromkeys(LINEAR_RESIZING, _resize_linearly),
     "div": _divide,
     "floor_divide": lambda a, b: _divide(a, b, rounding_mode="floor"),
 }
-JUMPING = frozenset({"div", "floor_divide"})  # their rounding to a whole number is the result, not a coordinate
+# Their rounding to a whole number is the result, and not a coordinate.
+JUMPING = frozenset({"div", "floor_divide", "round"})
 
 
 def _exponentials(x: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:

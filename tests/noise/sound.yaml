@@ -239,6 +239,16 @@ op: x.expand(40, 40)
 inputs: {x: [40]}
 grad: [x]
 ---
+name: rounding to decimals scales back by a reciprocal
+op: (x * 1000).round() * 0.001
+inputs: {x: {shape: [64], integers: [-9, 9]}}
+golden: torch.round(x, decimals=3)
+---
+name: a NaN in an input comes back with other bits
+op: x.copy_(x.where(~x.isnan(), -x)).isnan()
+inputs: {x: {shape: [64], special: [nan]}}
+golden: x != x
+---
 name: a dense algorithm errs more as it grows
 op: torch.linalg.eigvalsh(a + a.T), torch.fft.rfft(x + 3).real
 inputs: {a: [150, 150], x: [4, 16384]}
