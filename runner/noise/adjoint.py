@@ -113,7 +113,7 @@ class Linearised:
         return found
 
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
-        """How far they move when some steps are made otherwise. A change that takes an index out of range moves none."""
+        """How far they move when some steps are made otherwise. A change that puts an index out of range moves none."""
         with _as_unrecordable(), torch.no_grad(), contextlib.suppress(IndexError):
             return (_joined(self.record.run(changes, self.values), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
         return torch.zeros_like(self.flat(slots))
