@@ -14,7 +14,7 @@ from runner.recorder.functions import function_of
 from runner.recorder.names import Rebinding, Wrap
 from runner.recorder.operators import Operator
 from runner.recorder.regions import region_of
-from runner.tensors.torch_private import COMPILE_STEP, backend_of, forget_compiled, never_compile, push_mode
+from runner.tensors.torch_private import COMPILE_STEP, backend_of, forget_compiled, never_compile, pop_mode, push_mode
 
 # These run kernels with no operator.
 _LAUNCHES = {
@@ -96,8 +96,11 @@ def _start_thread(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> An
 
     def run_watched() -> None:
         vars(thread).pop("run", None)
-        with push_mode(watcher):
+        push_mode(watcher)
+        try:
             run()
+        finally:
+            pop_mode(watcher)
 
     thread.run = run_watched
     return function(*args, **kwargs)

@@ -40,10 +40,11 @@ class Noises:
         has_steps = self.template.baseline.rounded_steps or self._stored_in(self._working(expected))
         return ("wide", "steps") if has_steps else ("wide",)
 
-    def noise(self, expected: Expected, kind: str, in_order: bool = False) -> Array:
-        """Raises NoNoise. `in_order` also measures each sum's partial sums, which takes longer."""
+    def noise(self, expected: Expected, kind: str, shared: bool = False, in_order: bool = False) -> Array:
+        """Raises NoNoise. `shared` and `in_order` are as in `Arithmetic`."""
         how = self._how(expected, kind)
-        how = replace(how, arithmetic=replace(how.arithmetic, in_order=True)) if in_order else how
+        if shared or in_order:
+            how = replace(how, arithmetic=replace(how.arithmetic, shared=shared, in_order=in_order))
         traced, shape = self._traced(expected, how), expected.golden.shape
         if traced.deviations is None:
             raise NoNoise(traced.untraced)
