@@ -28,6 +28,8 @@ class SeenCall(Call):
     def __init__(self, inputs: Inputs, device: Device, seen: Seen) -> None:
         self.inputs, self.device, self.seen = inputs, device, seen
         self.results, self.differentiated = seen.results, None
+        self.template, self.trail = inputs.case.template, None
+        self.placed, self.mutable, self.taken_over = {}, set(), set()
         inputs.stored = {f"upstream of {name}": host for name, host in seen.upstreams.items()}
 
     def forward(self, reseed: bool = True) -> None:
