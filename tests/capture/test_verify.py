@@ -72,7 +72,7 @@ def test_a_sound_model_keeps_its_results_and_only_real_faults_of_torch_are_named
 
 
 def test_a_fault_of_a_late_layer_is_named_and_its_case_fails_alone(write, cli, capfd):
-    write("goldens/square.yaml", "define: torch.ops.verify_test.square(x)\ngolden: x * x")
+    write("goldens/square.yaml", "define: torch.ops.verify_test.square(x)\ngolden: {out: x * x}\noutputs: {out: null}")
     model, x = nn.Sequential(*(Block() for _ in range(7))), torch.rand(4, 32) + 1
     with runner.verify("suspects", results="results.jsonl") as run:
         model(x)
