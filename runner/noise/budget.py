@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from runner.dtypes import DType
+from runner.dtypes import FP16, DType
 from runner.measure.evidence import MANY, Direction
 from runner.noise.adjoint import OTHER_ALGEBRA, Linearised, Rounding, Site, beyond_chance, gaps, roundings
 from runner.noise.arithmetic import Arithmetic, Tensor, nearest, sample_of
@@ -17,6 +17,7 @@ from runner.tensors.torch_bridge import torch
 _PROBES = 2  # passes from random signs
 UNSEEN = 16  # a step that would add this many times the error that is left is evidently not rounded
 _UNLIKELY = 1e-6  # the chance that all of a stored step's roundings happen to be that small
+_QUICK = FP16.eps / 4  # the relative error of a quick exp or tanh
 _WORST = 8  # elements, whose noise is worked out exactly
 
 
@@ -86,7 +87,19 @@ class Budget:
                 expected += float(
                     (self.linear.changed(self.slots, adding(site, change.clone)(1)) * self.scale).square().sum()
                 )
-        return math.sqrt(total / expected)
+        return math.sqrt(total / (expected + self._of_quick_functions() if total > expected else expected))
+
+    def _of_quick_functions(self) -> float:
+        """Gives the squared error of functions that are not stored, but are only as exact as a 16-bit kernel needs.
+
+        It shows in a wider result of that kernel, such as attention's log-sum.
+        """
+        stored, energy = self.arithmetic.stored, 0.0
+        for site in self._unstored if stored and self.results[0].dtype.bits > stored.bits else ():
+            if site.step.is_function:
+                change = adding(site, (site.values * _QUICK).clone)(1)
+                energy += float((self.linear.changed(self.slots, change) * self.scale).square().sum())
+        return energy
 
     @functools.cached_property
     def _expected(self) -> float:
