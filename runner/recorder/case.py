@@ -116,7 +116,7 @@ class CaseDraft:
             table = {key: value for key, value in self._inputs[name].items() if key in _DESCRIBING}
             self._inputs[name] = table | values_of(self.values[name].detach(), store, store_floats)
         if len(self.upstreams) == 1:  # a case has room for only one
-            self._grad["upstream"] = values_of(*self.upstreams.values(), store, store_floats)
+            self._grad["upstream"] = values_of(next(iter(self.upstreams.values())), store, store_floats)
 
     def add_gradients(self, inputs: Iterable[int], upstreams: dict[int, torch.Tensor]) -> None:
         """`inputs` has the identities of those that have a gradient, and `upstreams` is by the result's position."""

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from runner.recorder.options import FINDINGS, VerifyOptions
 from runner.results.build import run_header
@@ -26,7 +27,7 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
     if not gaps and not all(part["final"] for part in parts):
         gaps = ["a process of the model ended abruptly, so its last calls have no record"]
     environments = [part for part in parts if "environment" in part]
-    first = min(environments, key=lambda part: part["environment"]["device"] == "cpu", default={})
+    first: dict[str, Any] = min(environments, key=lambda part: part["environment"]["device"] == "cpu", default={})
     records: list[CaseRecord] = [record for part in parts for record in part["records"]]
     seen: Counter[tuple[str, str]] = Counter()
     for record in records:  # as each rank makes the same calls

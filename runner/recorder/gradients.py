@@ -16,7 +16,7 @@ Guarded = Callable[[Callable[[], None]], None]
 
 def running_inside() -> str:
     """What the running node of a backward pass belongs to, as `Backward.cover` has named it."""
-    node = running_autograd_node()
+    node: Any = running_autograd_node()
     return "" if node is None else str(node.metadata.get(_MARK, ""))
 
 

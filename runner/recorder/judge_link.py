@@ -61,7 +61,7 @@ def described_device(kind: str) -> dict[str, Any]:
     """Describes the model's device, which the judge does not open. Nothing is started or set."""
     described: dict[str, Any] = {"device": kind, "threads": torch.get_num_threads()}
     if kind != "cpu":
-        runtime = getattr(torch, kind, None)
+        runtime: Any = getattr(torch, kind, None)
         index = runtime.current_device() if hasattr(runtime, "current_device") else 0
         name = runtime.get_device_name(index) if hasattr(runtime, "get_device_name") else kind
         described |= {"device": f"{kind}:{index}", "soc": name}

@@ -125,7 +125,7 @@ def _redirect(old: list[Any], new: Any) -> None:
     own = {
         id(part)
         for function in (*old, new)
-        for part in (getattr(function, "__dict__", 0), *(getattr(function, "__closure__", 0) or ()))
+        for part in (getattr(function, "__dict__", 0), *(getattr(function, "__closure__", None) or ()))
     }
     identities = set(map(id, old))
     for holder in gc.get_referrers(*old):

@@ -46,4 +46,5 @@ class VerifyOptions(CaptureOptions):
 def options_from(values: dict[str, Any]) -> CaptureOptions:
     """The options that were sent as JSON."""
     kind = VerifyOptions if "suspects" in values else CaptureOptions
-    return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()})
+    lists: dict[str, Any] = {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    return kind(**values | lists)

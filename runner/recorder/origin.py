@@ -103,7 +103,7 @@ class Origins:
 
     def _described(self, place: _Place, prefix: str) -> Origin:
         file = shown(place.file, self._start) or "torch itself"
-        inner, outer = (reference and reference() for reference in (place.inner, place.outer))
+        inner, outer = (None if reference is None else reference() for reference in (place.inner, place.outer))
         if inner is not None and outer is not None and inner not in self._names:
             for path, module in outer.named_modules():  # torch.compile adds a level of its own
                 self._names[module] = ".".join(part for part in path.split(".") if part != "_orig_mod")

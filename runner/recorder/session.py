@@ -98,13 +98,13 @@ def verifying(
     for name in (name for shelf in definitions.shelves for name in shelf.names()):
         definitions.operator([name])
     with tempfile.TemporaryDirectory(prefix="runner-") as scratch:
-        common = dataclasses.asdict(prepare(scratch, True, cap_mib, goldens)) | {"modules": tuple(choices.modules)}
+        common = dataclasses.replace(prepare(scratch, True, cap_mib, goldens), modules=tuple(choices.modules))
         if suspects:
             _make_folder(Path(suspects))
         engine = EngineOptions(dataclasses.replace(choices, goldens=()), modules)  # a suspect holds its definitions
         yield Session(
             VerifyOptions(
-                **common,
+                **dataclasses.asdict(common),
                 suspects=os.path.abspath(suspects) if suspects else "",
                 every_call=every_call,
                 standard=tuple(json.loads(json.dumps(choices.standard, default=os.fspath))),
