@@ -3,6 +3,7 @@
 import os
 import unittest
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from runner.load.suite import load
 from runner.plans.expand import variants_of
 from runner.plans.plan import find_plan
 from runner.recorder.session import capture
+from runner.results.left_out import mostly_left_out, was_fair
 from runner.results.types import BAD, CaseRecord, CaseWarning, key_of
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.results.warning_codes import allowed_codes
@@ -177,6 +179,10 @@ def _check_op(
         verdict = replace(
             verdict, message=f"{verdict.message} ({len(wrong)} of the plan's {len(records)} cases went wrong)"
         )
+    if not wrong and (
+        said := mostly_left_out(Counter(fair for one in records[1:] if (fair := was_fair(one)) is not None))
+    ):
+        return replace(verdict, status="error", message=said), None
     return verdict, call.kernel.error if verdict.status == "error" else None
 
 

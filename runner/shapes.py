@@ -3,6 +3,7 @@
 import math
 
 Shape = tuple[int, ...]
+FAR = 2**31  # the first offset that a 32-bit integer cannot hold
 
 
 def contiguous_strides(shape: Shape) -> Shape:

@@ -6,12 +6,13 @@ import numpy as np
 
 from runner.devices.base import CPU
 from runner.dtypes import DType
+from runner.engine.checks.variants import drawn
 from runner.engine.evidence import Inquiry
 from runner.errors import CaseStopped
 from runner.judge.judge import verdict_on
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import Expected, expected_without_op
-from runner.reference.inputs import Inputs, LazyDict
+from runner.reference.inputs import LazyDict
 from runner.results.verdict import Verdict
 from runner.spec.case import Case
 from runner.tensors.array import Array
@@ -22,7 +23,7 @@ class Reference:
     """A case's golden and baseline, computed once to judge many results. Raises CaseStopped if they need the op."""
 
     def __init__(self, case: Case, seed: int) -> None:
-        self.inputs = Inputs(case, seed)
+        self.inputs = drawn(case, seed)
         self.expected = expected_without_op(self.inputs, LazyDict({}, _no_result))
         self._inquiry, self._on_a_device = Inquiry(self.expected, CPU), Inquiry(self.expected, CPU)
         self._on_a_device.baselines.may_be_the_op = False
@@ -31,9 +32,13 @@ class Reference:
         """As a run on the CPU has it. A result that equals the float32 baseline is taken for the baseline's kernel."""
         return self._inquiry.comparison(expectation, actual, actual.dtype)
 
+    def on_a_device(self, expectation: Expected, actual: Array) -> Comparison:
+        """As if a kernel other than the baseline's had given this result."""
+        return self._on_a_device.comparison(expectation, actual, actual.dtype)
+
     def verdict_on_a_device(self, expectation: Expected, actual: Array) -> Verdict:
-        """As if a kernel other than the baseline's had given this result. Raises MissingBaseline."""
-        comparison = self._on_a_device.comparison(expectation, actual, actual.dtype)
+        """Raises MissingBaseline."""
+        comparison = self.on_a_device(expectation, actual)
         return verdict_on(OutputComparison(expectation.ref.name, expectation.standards, comparison), None)
 
 

@@ -31,4 +31,5 @@ class CaseAudit:
     missed: list[tuple[str, str, str]] = field(default_factory=list)  # the output, its standard and the fault
     unaudited: list[str] = field(default_factory=list)  # why some or all of the outputs were not audited
     refused: list[str] = field(default_factory=list)  # why a run would end in an error, even on a right result
+    mutants: dict[str, bool] = field(default_factory=dict)  # of its golden, each with whether the case exposes it
     no_values: str = ""  # why there is nothing to plant a fault in

@@ -1,26 +1,35 @@
-"""Plants generic faults in the expected values of a user's case, to see which its standards let through."""
+"""Plants faults in the expected values of a user's case, and in its golden, to see which it lets through."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from runner.audit.faults import planted
+from runner.audit.mutants import Mutating
 from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
+from runner.engine.checks.variants import is_screened, screen
 from runner.errors import BadInput, CaseStopped, describe
-from runner.judge.judge import MissingBaseline
+from runner.judge.judge import MissingBaseline, judge
 from runner.reference.actual import dtype_of_actual
 from runner.reference.expected import Expected
+from runner.reference.golden import Golden
 from runner.results.warning_codes import refusal
 from runner.spec.case import Case
 from runner.tensors.array import Array, of_values
+from runner.tensors.coerce import as_array
 from runner.tensors.formats import Numbers
+from runner.tensors.torch_bridge import torch
 
 _SHOWS_A_BIAS = 32  # misrounded values; fewer cannot tell truncation from a second rounding
 
 
 def audit_case(case: Case, seed: int) -> CaseAudit:
-    audit = CaseAudit()
+    """Under a plan, a variant's data may be plain on purpose, so it is only asked which mutants it exposes."""
+    audit, is_variant = CaseAudit(), bool(case.variant and case.variant.group and not case.variant.salt)
+    if is_variant and case.variant and (case.variant.changes_layout or case.variant.earlier is not None):
+        return audit
     if case.template.raises is not None:
         audit.no_values = "it expects an error"
         return audit
@@ -28,17 +37,45 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
         reference = Reference(case, seed)
         expected = [one for one in reference.expected.outputs if one.golden.size]
         audit.no_values = "" if expected else "its outputs are all empty or ignored"
-        for expectation in expected:
+        for expectation in [] if is_variant else expected:
             try:
                 with np.errstate(all="ignore"):
                     _audit_output(reference, expectation, audit)
             except (CaseStopped, BadInput, MissingBaseline) as reason:
                 audit.unaudited.append(f"{expectation.ref.name}: {reason}")
+        if is_variant and is_screened(reference.inputs.case.variant):
+            screen(reference.expected)
+        audit.mutants = {} if audit.unaudited else exposed_mutants(reference)
     except CaseStopped as stop:
-        audit.unaudited.append(str(stop))
+        audit.unaudited += [] if is_variant else [str(stop)]
     except Exception as error:
         audit.unaudited.append(f"auditing it raised {describe(error)}")
     return audit
+
+
+def exposed_mutants(reference: Reference, known: Collection[str] = ()) -> dict[str, bool]:
+    """Each mutant of the golden but those that are `known`, and whether its rounded results would fail the case."""
+    inputs, expectations = reference.inputs, reference.expected
+
+    def results(mode: Mutating) -> list[Numbers]:
+        with mode:
+            golden = Golden(inputs, {}, torch.float64)
+        if expectations.upstreams:
+            golden.backward(expectations.upstreams)
+        return [as_array(golden.expected(one.ref)).values() for one in expectations.outputs]
+
+    def fails(one: Expected, values: Numbers) -> bool:
+        dtype = dtype_of_actual(expectations, one, one.golden) if one.ref.output.actual else one.dtype
+        result = of_values(np.where(one.valid.codes, values, 0) if one.valid else values, dtype)
+        is_right = np.array_equal(values, one.golden.values(), equal_nan=True)
+        return not is_right and judge(reference.on_a_device(one, result), one.standards, None).status == "fail"
+
+    listing, exposed = Mutating(inputs.float_dtype.real), {}
+    results(listing)
+    for name in (name for name in listing.names if name not in known):
+        with contextlib.suppress(CaseStopped, BadInput, MissingBaseline), np.errstate(all="ignore"):  # no such mutant
+            exposed[name] = any(map(fails, expectations.outputs, results(Mutating(listing.dtype, name))))
+    return exposed
 
 
 def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit) -> None:

@@ -7,7 +7,6 @@ import signal
 import sys
 import tempfile
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from runner.imports import find_import
 from runner.load.chips import candidate_chips
 from runner.report.terminal import Terminal
 from runner.results.jsonl import Results
-from runner.results.types import RunHeader, exit_code
+from runner.results.types import RunHeader
 from runner.results.verdict import MismatchLimits
 from runner.schedule.earlier import supersede
 from runner.schedule.executor import DEFAULT_TIMEOUT, Executor, ExecutorSettings
@@ -143,12 +142,10 @@ def follow(
         print(f"{printable(run.changed)} is new or has changed, so the earlier results no longer hold", file=sys.stderr)
     if run.resumed:
         print(f"{run.resumed:,} case(s) are kept from {request.results}", file=sys.stderr)
-    counts: Counter[str] = Counter()
     finished = False
     try:
         with _terminating_gently():
             for record in run:
-                counts[record["status"]] += 1
                 terminal.add(record)
         finished = True
     finally:
@@ -161,7 +158,8 @@ def follow(
             from runner.report.html import write_html
 
             write_html(args.html, run.header, Results(request.results))
-        code = conclude(run.header, exit_code(counts)) if conclude else exit_code(counts)
+        code = terminal.summary.exit_code
+        code = conclude(run.header, code) if conclude else code
     return code
 
 

@@ -1,7 +1,9 @@
 """Puts an input on a device in the layout asked for, and later tells what the op did to its memory."""
 
 import math
+import mmap
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
 from runner.errors import CaseStopped
+from runner.spec.variant import LeftOut
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
@@ -16,6 +19,7 @@ from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import widened
 
 PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
+_MAP_NORESERVE = 0x4000
 
 
 def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> torch.Tensor:
@@ -23,26 +27,80 @@ def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> 
     return torch.empty(0, dtype=dtype, device=buffer.device).set_(buffer.untyped_storage()[start:], *view)
 
 
+@dataclass
+class Memory:
+    """Bytes in which one call after another is given an input."""
+
+    size: int
+    buffer: torch.Tensor | None = None
+    tensor: torch.Tensor | None = None  # that the last call was given
+
+    def holds(self, address: int) -> bool:
+        return self.buffer is not None and 0 <= address - self.buffer.data_ptr() < self.size
+
+    def filled(self, source: torch.Tensor, device: Device) -> torch.Tensor:
+        if self.buffer is None:
+            self.buffer = torch.empty(self.size, dtype=torch.uint8, device=device.name)
+        return self.buffer[: source.nbytes].view(source.dtype).view(source.shape).copy_(source).data
+
+    def updated(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The last call's very tensor if it looks alike, with a new version, as after an update in place."""
+        if self.tensor is not None and self.tensor.is_leaf and _looks(self.tensor) == _looks(tensor):
+            torch.autograd.graph.increment_version(self.tensor)
+        else:
+            self.tensor = tensor
+        return self.tensor
+
+
+def _looks(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.data_ptr()
+
+
+def _far_apart(host: HostTensor, device: Device) -> torch.Tensor:
+    """An empty tensor in the host tensor's layout. Only the pages that hold its elements are ever touched."""
+    view, dtype = host.layout, torch_dtype(host.dtype)
+    size = view.span * dtype.itemsize
+    if (
+        device.kind == "cpu"
+    ):  # with as much before it, so that an offset that has wrapped reads zeros and does not crash
+        try:
+            pages = mmap.mmap(-1, 2 * size + PAD, mmap.MAP_SHARED | _MAP_NORESERVE)
+        except OSError as error:
+            raise LeftOut(f"its rows span {size / 2**30:.1f} GiB, which cannot be mapped: {error}", "memory") from None
+        storage = torch.frombuffer(pages, dtype=torch.uint8)
+        return inside(storage, -(-size // PAD) * PAD, dtype, view.offset, view.shape, view.strides)
+    if not hasattr(device.runtime, "mem_get_info") or device.runtime.mem_get_info()[0] < 3 * size:
+        raise LeftOut(f"its rows span {size / 2**30:.1f} GiB, which {device.name} cannot spare", "memory")
+    return torch.empty(view.span, dtype=dtype, device=device.name).as_strided(view.shape, view.strides).detach()
+
+
 class Placed:
     """An input in a device's memory. `value` is what the op is given."""
 
-    def __init__(self, name: str, host: HostTensor, device: Device, guarded: bool, advice: str = "") -> None:
+    def __init__(
+        self, name: str, host: HostTensor, device: Device, guarded: bool, advice: str = "", memory: Memory | None = None
+    ) -> None:
+        self._memory = None if host.format else memory
         self.name, self.host, self._advice = name, host, advice or "list it under `mutates` if that is meant"
         if host.form == "list":
             self.value: Any = self._as_list()
             return
         device = CPU if host.form == "numpy" or host.on_host else device
         view, dtype = host.layout, torch_dtype(host.dtype)
-        self.pad = PAD if guarded and device.can_pad and view.span else 0
-        self.image = host.storage(self.pad)
-        if self.pad:
-            self.buffer = torch.from_numpy(self.image).to(device.name, copy=True)
+        self.pad = PAD if guarded and device.can_pad and view.span and not host.is_far else 0
+        self.host = replace(host, view=None) if host.is_far else host  # only its elements are then guarded
+        self.image = self.host.storage(self.pad)
+        if host.is_far:
+            values = torch.from_numpy(self.image).view(dtype).view(view.shape)
+            tensor = self.buffer = _far_apart(host, device).copy_(values.to(device.name))
+        elif self.pad:
+            self.buffer = self._sent(torch.from_numpy(self.image), device)
             tensor = inside(self.buffer, self.pad, dtype, view.offset, view.shape, view.strides)
             tensor = device.cast_format(tensor, host.format) if host.format else tensor
         else:
             tensor = self._bare(device, dtype)
-        self.tensor = self.value = tensor
-        self.seen = self._looks()
+        self.tensor = self.value = self._memory.updated(tensor) if self._memory else tensor
+        self.seen = _looks(self.tensor)
         if tensor.dtype != dtype:
             raise CaseStopped(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
         steps = zip(view.shape, view.strides, tensor.stride(), strict=True)
@@ -61,6 +119,9 @@ class Placed:
     def _as_list(self) -> Any:
         return widened(self.host.values, torch.float64).tolist()
 
+    def _sent(self, tensor: torch.Tensor, device: Device) -> torch.Tensor:
+        return self._memory.filled(tensor, device) if self._memory else tensor.to(device.name, copy=True)
+
     def _bare(self, device: Device, dtype: torch.dtype) -> torch.Tensor:
         """A transfer compacts a view, so the whole storage is sent and the view is made on the device."""
         view = self.host.layout
@@ -68,18 +129,13 @@ class Placed:
         order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
         dense = view.span == math.prod(view.shape)
         dense = dense and storage.as_strided(view.shape, view.strides).permute(order).is_contiguous()
-        self.buffer = (storage.view([view.shape[axis] for axis in order]) if dense else storage).to(
-            device.name, copy=True
-        )
+        self.buffer = self._sent(storage.view([view.shape[axis] for axis in order]) if dense else storage, device)
         if self.host.format:
             self.buffer = device.cast_format(self.buffer, self.host.format)
         if not dense:
             return self.buffer.as_strided(view.shape, view.strides, view.offset).detach()
         back = [order.index(axis) for axis in range(len(order))]
         return (self.buffer if back == sorted(back) else self.buffer.permute(back)).detach()
-
-    def _looks(self) -> tuple[Any, ...]:
-        return self.tensor.shape, self.tensor.stride(), self.tensor.storage_offset(), self.tensor.data_ptr()
 
     @property
     def padded(self) -> bool:
@@ -100,9 +156,9 @@ class Placed:
             if not may_change and repr(self.value) != repr(self._as_list()):
                 yield "inputs", f"the op changed the list '{self.name}'; {advice}"
             return
-        if not may_change and self._looks() != self.seen:
+        if not may_change and _looks(self.tensor) != self.seen:
             yield "inputs", f"the op changed the shape, strides or storage of its input '{self.name}'; {advice}"
-        now = np.ascontiguousarray(from_tensor(self.buffer).codes).reshape(-1).view(np.uint8)
+        now = np.ascontiguousarray(from_tensor(self.buffer.detach().contiguous()).codes).reshape(-1).view(np.uint8)
         if now.size != self.image.size or same_bytes(now, self.image):
             return
         size, view = self.host.dtype.itemsize, self.host.layout

@@ -45,7 +45,7 @@ class Arguments:
     def __init__(
         self, kernel: Callable[..., Any], reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
-        self._call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)  # as it is now
+        self.call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)  # as it is now
         self.names: list[str] = []
         self.tensors: list[Any] = []
         self._position: dict[int, int] = {}  # by the identity of the caller's tensor
@@ -54,7 +54,7 @@ class Arguments:
         weights: list[str] = []
         found = [
             ((parameters[first] if not by_name and first < len(parameters) else first, *rest), tensor, tensor)
-            for (by_name, first, *rest), tensor in tensors_by_path(self._call).items()
+            for (by_name, first, *rest), tensor in tensors_by_path(self.call).items()
         ]
         wants_gradients = torch.is_grad_enabled() and any(_is_trained(one) for _, one, _ in found)
         self._substitute: Any = with_variables if wants_gradients else substituted
@@ -135,7 +135,7 @@ class Arguments:
         def stand_in(path: Path, tensor: Any) -> Any:
             return inputs[self._position[id(tensor)]] if id(tensor) in self._position else tensor
 
-        return self._substitute(function, stand_in), *substituted(self._call, stand_in)
+        return self._substitute(function, stand_in), *substituted(self.call, stand_in)
 
     def update(self, left: Sequence[Any]) -> None:
         """Makes the caller's tensors hold what the kernel left in its copies of them."""

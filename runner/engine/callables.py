@@ -111,6 +111,7 @@ class Kernel:
         self._inference, self._device = torch.is_inference_mode_enabled(), torch.get_default_device()
         self._compile: Compile | None = None
         self._errors_to = self
+        self.plain_arguments = self.arguments.call  # among which a number may stand for a size
 
     def compiled(self, compile: Compile) -> "Kernel":
         other = copy.copy(self)

@@ -54,7 +54,7 @@ class Calls:
         if self.native:
             call = self.native.new(inputs, self.guarded, self.set_phase)
         else:
-            operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
+            operator = TorchOperator(inputs, inputs.case.template.op, self.device, self.compile)
             call = Call(inputs, operator, self.device, self.guarded)
         try:
             call.forward(reseed)

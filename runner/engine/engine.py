@@ -68,9 +68,11 @@ class Engine:
         """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
         try:
             record, elements = self._run(task)
-            while record.get("left_out") == "range" and (variant := task.case.variant) and variant.retries:
-                task = replace(task, case=replace(task.case, variant=variant.lowered()))
-                record, elements = self._run(task)
+            left_out, variant = record.get("left_out"), task.case.variant
+            while variant and (variant := variant.retried(left_out)):
+                again, elements = self._run(replace(task, case=replace(task.case, variant=variant)))
+                left_out = again.get("left_out")
+                record = record if left_out else again
         finally:
             self._is_large = False
             self._set_threads(False)
@@ -126,7 +128,7 @@ class Engine:
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if variant := run.inputs.case.variant:
-            tied = f"; {', '.join(run.tied)} not judged, as ties decide it" if run.tied else ""
+            tied = f"; {', '.join(run.tied)} not judged, as it has more than one right value" if run.tied else ""
             details["variant"] = variant.words + tied
         if task.explained_by and any(output["status"] == "fail" for output in run.outputs):
             details["within_rounding"] = run.meets(task.explained_by)
@@ -137,9 +139,9 @@ class Engine:
         if run.calls.native:
             run.calls.native.complete(details)
         record = task.lost or conclude(
-            task.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
+            run.inputs.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
         )
-        if self.options.dump and (record["status"] in BAD or (self.options.dump_all and run.got)):
+        if self.options.dump and not task.alone and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)
         return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
 
@@ -163,6 +165,8 @@ class Engine:
                 inputs = self._drawing.inputs_of(case, lambda other: not reason_to_skip(other, self.environment))
         except BadInput as error:
             raise CaseStopped(str(error)) from None
+        if inputs.case.values is not case.values and (reason := reason_to_skip(inputs.case, self.environment)):
+            raise CaseStopped(reason, "skip")  # at the sizes of its variant
         compile = None
         if case.mode == "compile" and not task.lost:
             if not (case.template.sequence and self._compiler and self._compiler.template is case.template):
@@ -195,7 +199,7 @@ class Engine:
         if run.calls.compile and self._compiler:
             details["graphs"] = count = self._compiler.graphs
             wanted = run.inputs.setting(run.template.compile.graphs, int, count)
-            if wanted != count and run.got:
+            if wanted != count and run.got and not (run.inputs.case.variant and run.inputs.case.variant.earlier):
                 run.findings.append(
                     Finding("fail", f"{count} graph(s) have been compiled so far, but {wanted} should have been")
                 )

@@ -57,7 +57,8 @@ class Call:
         self._poison = Poison(device, operator.allocates_in_python, inputs.elements)
 
     def _place(self, name: str, label: str, host: HostTensor) -> Any:
-        placed = self.placed[label] = Placed(label, host, self.device, self.guarded)
+        memory = self.inputs.memory.pop(label, None)
+        placed = self.placed[label] = Placed(label, host, self.device, self.guarded, memory=memory)
         if name in self.template.mutates:
             self.mutable.add(label)
         if self.template.grad and name in self.template.grad.wrt:

@@ -2,19 +2,25 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from runner.dtypes import BOOL
 from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.doubts import doubts, left_alone
 from runner.engine.checks.invariance import first_variance, identical
+from runner.engine.checks.open_answers import after_nonfinite, at_ties
 from runner.engine.checks.randomness import judge_follows
-from runner.engine.checks.variants import is_screened, screen, screen_without_op, unfair_if_it_stops
+from runner.engine.checks.second_call import after_an_earlier_call
+from runner.engine.checks.sizes import leave_out_if_a_size_is_fixed
+from runner.engine.checks.variants import is_screened, leave_out_if_refused, screen, screen_without_op
 from runner.engine.evidence import Inquiry
 from runner.engine.execute import Call, OpRaised
 from runner.errors import CaseStopped
 from runner.judge.case import judge_outputs
 from runner.judge.judge import ending
 from runner.judge.raises import is_lack_of_memory, judge_error
-from runner.measure.comparison import OutputComparison
+from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.site import ON_HOST, Site
@@ -26,7 +32,7 @@ from runner.spec.native import calls_aclnn
 from runner.spec.standard import Standard
 from runner.spec.validators import as_dtype_or_none
 from runner.spec.variant import LeftOut, Variant
-from runner.tensors.array import reinterpret
+from runner.tensors.array import Array, reinterpret
 from runner.tensors.coerce import as_array
 from runner.text import one_line
 
@@ -41,7 +47,7 @@ class CaseRun:
         self.comparisons: list[OutputComparison] = []
         self.warnings: list[CaseWarning] = []
         self.outputs: list[OutputRecord] = []
-        self.tied: list[str] = []  # the outputs of a variant that have more than one right value
+        self.tied: list[str] = []  # the outputs of a variant that go unjudged, as they have more than one right value
         self.op_raised = False
         self._limits: MismatchLimits | None = None
         self._of_the_run: list[CaseWarning] = []  # the warnings that do not come from the judge
@@ -50,6 +56,7 @@ class CaseRun:
 
     def run(self, limits: MismatchLimits | None, stored: Stored | None = None) -> None:
         variant, self._limits = self.inputs.case.variant, limits
+        expectations = None
         try:
             if self.template.raises is not None:
                 for _ in range(self.template.repeat):
@@ -57,7 +64,7 @@ class CaseRun:
                 return
             if variant and variant.changes_layout and self.calls.native and not calls_aclnn(self.template.op):
                 raise LeftOut("the op is given bare memory, with no strides", "nothing")
-            with self.calls.calling() as call:
+            with after_an_earlier_call(self.calls), self.calls.calling() as call:
                 self.got |= self.calls.results(call)
                 expectations = self._expect(call)
                 self.warnings += [*expectations.warnings, *doubts(call, expectations)]
@@ -81,6 +88,46 @@ class CaseRun:
             self.op_raised = isinstance(stop, OpRaised)
         self._of_the_run = self.warnings
         self.judge()
+        failed = any(one["status"] != "pass" for one in self.outputs)
+        if variant and expectations and failed and (self._screened or variant.plants_nonfinite):
+            self._judge_what_is_plain(variant, expectations, stored)
+        if variant and variant.moved and ending(self.outputs, self.findings, ())[0].status != "pass":
+            if "broken" not in self.calls.guards.values() or self.calls.native:
+                leave_out_if_a_size_is_fixed(self.inputs, self.got)
+
+    def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
+        """Judges a variant again, without the elements for which its data leaves more than one answer."""
+        self.set_phase("golden")
+        actuals = {
+            one.name: one.comparison.actual for one in self.comparisons if isinstance(one.comparison, Comparison)
+        }
+        try:
+            with np.errstate(all="ignore"):
+                found = (after_nonfinite if variant.plants_nonfinite else at_ties)(expectations, actuals)
+        except CaseStopped:  # the golden takes no other data, so its one answer stands
+            return
+        if not found:
+            return
+        kept = []
+        for one in expectations.outputs:
+            name, unsure = one.ref.name, found.get(one.ref.name)
+            if unsure and unsure.holds is False:
+                self.findings.append(Finding("fail", f"{name}: no way to break the ties gives this result"))
+            elif unsure:
+                self.findings += [Finding("pass")] if unsure.holds else []
+                valid = np.asarray(~unsure.mask & (one.valid.codes if one.valid else True))
+                if not valid.any():
+                    self.tied += [] if unsure.holds else [name]
+                    continue
+                one = replace(one, valid=Array(valid, BOOL))
+            kept.append(one)
+        if not (kept or self.findings):
+            kind = "nothing" if variant.plants_nonfinite else "ties"
+            raise LeftOut("on this data, more than one result is right", kind)
+        expectations.outputs = kept
+        inquiry = Inquiry(expectations, self.device, stored, self.calls)
+        self.comparisons = [inquiry.of_result(one, self.got) for one in kept]
+        self.judge()
 
     def judge(self) -> None:
         """It may be called again, once there is more evidence."""
@@ -95,11 +142,13 @@ class CaseRun:
         return ending(outputs, (), warnings)[0].status == "pass"
 
     def _leave_out_if_unfair(self, variant: Variant, stop: CaseStopped) -> None:
-        """An op may refuse a layout, and data that its golden cannot take either."""
+        """An op may refuse a layout, a size or a NaN, and data that its golden cannot take either."""
         if is_lack_of_memory(stop.__cause__):
             raise LeftOut(str(stop), "memory")
-        if isinstance(stop, OpRaised) and variant.changes_layout:
-            raise LeftOut(str(stop), "refused")
+        if variant.changes_layout or variant.moved or variant.plants_nonfinite:
+            leave_out_if_refused(stop)
+        if variant.plants_nonfinite and not isinstance(stop, OpRaised):
+            raise LeftOut(str(stop), "range")
         if self._screened or variant.sizes:
             self.set_phase("golden")
             screen_without_op(self.inputs)
@@ -122,8 +171,7 @@ class CaseRun:
         if reason and not expectations.problems:
             self._warn("golden-fallback", f"the golden ran on the host, since on {self.device.name} {one_line(reason)}")
         if self._screened and not any(stop.status == "fail" for stop in expectations.problems):
-            with unfair_if_it_stops():
-                self.tied = screen(expectations)
+            screen(expectations)
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
         return expectations
 
@@ -155,7 +203,10 @@ class CaseRun:
         self.got |= call.backward(expectations.upstreams_by_position)
 
     def _check_assertions(self, expectations: ExpectedOutputs) -> None:
+        variant = self.inputs.case.variant
         for condition in self.template.asserts:
+            if variant and variant.plants_nonfinite and reads_results(condition, self.template.golden):
+                continue  # it was written of numbers
             try:
                 holds = expectations.holds(condition)
             except CaseStopped as stop:
@@ -163,7 +214,7 @@ class CaseRun:
                 continue
             if holds is False:
                 said = f"the assertion `{condition.text}` ({self.template.file}:{condition.line}) is false"
-                if self.inputs.case.variant and not reads_results(condition, self.template.golden):
+                if variant and not reads_results(condition, self.template.golden):
                     raise LeftOut(said, "range")
                 self.findings.append(Finding("fail", said))
             elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op

@@ -47,4 +47,5 @@ class Task:
     given: "InputValues | None" = None  # a Python caller's own tensors, likewise
     golden: Any = None  # of those tensors, if it has run already
     explained_by: Standard | None = None  # under which a failing result is judged too, for `within_rounding`
+    alone: bool = False  # it has failed, and is run again by a worker that has run nothing else
     lost: CaseRecord | None = None  # the record of a crash or a hang: only the inputs are wanted, for a dump

@@ -30,6 +30,7 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
     optional: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
     if variant := case.variant:
         optional |= {"variant": variant.words, "group": variant.group, "base": variant.base, "repeat": template.repeat}
+        optional |= {"order": variant.order} if variant.order else {}
     return optional | {
         "description": str(template.data.get("description") or ""),
         "op": operator_of(template),

@@ -46,6 +46,12 @@ _PROGRAM_ACCIDENTS = {
     "the program is called wrongly": r"unrecognized (argument|option)|invalid option|following arguments are required",
     "there is no device": r"acl(Init|rtSetDevice) failed|no CUDA-capable device|driver version is insufficient",
 }
+# What an accelerator reports when a kernel has gone wrong on it, as opposed to having been refused.
+_DEVICE_FAULT = (
+    r"(?i)ai ?(core|vector|cpu)\w* (exception|error|timeout|trap)|vector core exception|\b5070[1-5]\d\b|\bMTE\b"
+    r"|synchronize\w* failed|(CUDA|HIP) error|Error \[(CUDA|HIP)\]|illegal (memory|address|instruction)"
+    r"|misaligned address|device-side assert|launch failure|memory access fault|DEVICE_LOST"
+)
 
 
 class ProgramError(Exception):
@@ -73,6 +79,13 @@ def judge_error(error: BaseException, pattern: str) -> Finding:
 def _spells_out(pattern: str, sign: str) -> bool:
     """Whether the pattern holds the sign, or two of its words in a row."""
     return sign in pattern or any(" ".join(pair) in pattern for pair in itertools.pairwise(sign.split()))
+
+
+def is_clean_refusal(error: BaseException) -> bool:
+    """Whether an op turned its arguments down, and did not fault the device, crash or meet a hole in its own code."""
+    signs = [_DEVICE_FAULT, _ACCIDENTS["the op's code is broken or absent"]]
+    signs += [_PROGRAM_ACCIDENTS["the program crashed or was killed"]] * isinstance(error, ProgramError)
+    return not any(re.search(sign, f"{type(error).__name__}: {error}") for sign in signs)
 
 
 def is_lack_of_memory(error: BaseException | None) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,6 +45,21 @@ def overwritten_inputs(golden: Steps, inputs: Collection[str]) -> Iterator[str]:
                         node = node.func if isinstance(node, ast.Call) else node.value
                     if isinstance(node, ast.Name) and node.id in inputs:
                         yield node.id
+
+
+def sentinels(golden: Steps, constants: Mapping[str, Any]) -> dict[str, Any]:
+    """The sentinel of each name that the golden hands whole to a definition that declares one for that parameter."""
+    found = {}
+    for call, definition in (pair for _, step in golden for pair in _calls(step)):
+        given = _arguments(call, definition)
+        for parameter, value in definition.written.get("sentinels", {}).items():
+            if isinstance(value, str):  # another parameter holds it
+                default = definition.signature.parameters[value].default
+                code = ast.unparse(given[value]) if value in given else getattr(default, "code", "None")
+                value = int(code) if re.fullmatch(r"-?\d+", code) else constants.get(code)
+            if isinstance(argument := given.get(parameter), ast.Name) and isinstance(value, int | float):
+                found[argument.id] = value
+    return found
 
 
 @dataclass(frozen=True)

@@ -189,6 +189,8 @@ class _Reader:
         steps = fields.steps(("golden",), data["golden"], given, modelled.parameters)
         scope = given.plus(dict(steps))
         mutates = fields.members(("mutates",), data.get("mutates", []), modelled.parameters, "a parameter")
+        named = [name for pair in data.get("sentinels", {}).items() for name in pair if isinstance(name, str)]
+        fields.members(("sentinels",), named, modelled.parameters, "a parameter")
         outputs = dict(self.outputs(scope))
         each_output = self.output(("each_output",), data.get("each_output", {}), scope)
         if each_output and outputs:

@@ -10,18 +10,23 @@ from typing import Any
 
 from runner.errors import BadInput, InvalidFiles, Problem
 from runner.expr.evaluate import ceil_div
+from runner.load.defined_outputs import sentinels
 from runner.load.expand import count_combinations, expand, with_sizes
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import MAX_CASES, OtherKinds, Suite, load
 from runner.plans.plan import Plan, find_plan
+from runner.plans.sizes import elements_of, sizes_of, value_of
 from runner.plans.targets import draws_anything, targets, traits
 from runner.spec.case import Case, Template
 from runner.spec.dataflow import size_names
+from runner.spec.native import is_program
 from runner.spec.seeds import seed_for
-from runner.spec.variant import Change, Variant
+from runner.spec.variant import SENTINEL, Change, Move, Size, Variant
 
 _RETRIES = 4
+_LEAST_LOWERED = 64  # a scale that leaves the range is lowered, but not below this
+_MULTIPLES = (2, 8, 32, 128)  # of which a golden or an op may need a size to be one
 _MOST_ROUNDS, _MOST_DRAWN = 3, 8  # of drawing more cases, and how many for each that is wanted
 
 
@@ -68,8 +73,17 @@ def _with_axis(case_id: str, axis: str, value: object) -> str:
     return f"{case_id[:-1]},{axis}={value}]" if case_id.endswith("]") else f"{case_id}[{axis}={value}]"
 
 
-def _varied(case: Case, variant: Variant) -> Case:
-    return replace(case, id=_with_axis(case.id, "variant", variant.name), variant=replace(variant, base=case.id))
+def _varied(case: Case, variant: Variant, order: int = 0) -> Case:
+    placed = replace(variant, base=case.id, order=order)
+    return replace(case, id=_with_axis(case.id, "variant", variant.name), variant=placed)
+
+
+def _with_rounder(old: int, new: int) -> tuple[int, ...]:
+    """A size's new value, and the nearest multiples on the same side of the old one. Empty if it is no new value."""
+    if new < old:
+        values = [new, *(new // step * step or step for step in _MULTIPLES)]
+        return tuple(dict.fromkeys(value for value in values if new > 0 and value < old))
+    return tuple(dict.fromkeys([new, *(ceil_div(new, step) * step for step in _MULTIPLES)])) if new > old else ()
 
 
 class _Expansion:
@@ -95,20 +109,57 @@ class _Expansion:
 
     def _of_inputs(self, case: Case) -> list[Variant]:
         """Those of `each_input` and `all_inputs`."""
-        if (key := traits(case)) in self._known:
+        declared = sentinels(self.template.golden, case.values)
+        declared = {spec.name: declared[spec.name] for spec in self.template.inputs if spec.name in declared}
+        if (key := (traits(case), *declared.items())) in self._known:
             return self._known[key]
         variants = self._known[key] = []
         singly, together = (
             {group: Change.of(entry) for group, entry in self.plan.entries(section).items()}
             for section in ("each_input", "all_inputs")
         )
+
+        def changes_by(change: Change) -> dict[str, Change]:
+            if change.plant == SENTINEL:
+                return {name: replace(change, plant=value) for name, value in declared.items()}
+            return dict.fromkeys(targets(case, change), change)
+
         for group, change in singly.items():
-            variants += [Variant(f"{name}-{group}", {name: change}, group=group) for name in targets(case, change)]
+            retries = int(math.log(max(change.scale / _LEAST_LOWERED, 1), 8))
+            variants += [
+                Variant(f"{name}-{group}", {name: own}, retries=retries, group=group)
+                for name, own in changes_by(change).items()
+            ]
         for group, change in together.items():
-            changes = dict.fromkeys(targets(case, change), change)
+            changes = changes_by(change)
             needs_two = change.same or change in singly.values()
             if len(changes) >= (2 if needs_two else 1):
                 variants.append(Variant(group, changes, group=group))
+        return variants
+
+    def _of_case(self, case: Case) -> list[Variant]:
+        """The simplest first. A mere second call leads, since an op that fails it may fail any other for that reason."""
+        template, plan = self.template, self.plan
+        second_calls = {} if is_program(template.op) else plan.entries("second_call")
+        wanted = not template.follows and (plan.entries("each_size") or any(second_calls.values()))
+        sizes, elements = sizes_of(case, self.seed) if wanted else [], max(elements_of(case), 1)
+
+        def move(size: Size, formula: Any) -> Move:
+            old = value_of(case, size)
+            return Move(size, _with_rounder(old, plan.size(formula, old, elements)))
+
+        variants = [Variant(group, group=group, earlier=()) for group, rules in second_calls.items() if not rules]
+        variants += self._of_inputs(case)
+        seen = set()
+        for (group, formula), size in itertools.product(plan.entries("each_size").items(), sizes):
+            if (moved := move(size, formula)).to and moved not in seen:
+                seen.add(moved)
+                label = size.name if size.index is None else f"{size.name}.{size.index}"
+                variants.append(Variant(f"{label}-{group}", group=group, moves=(moved,)))
+        for group, rules in second_calls.items():
+            moves = tuple(map(move, sizes[-len(rules) :], rules))
+            if rules and len(moves) == len(rules) and all(one.to for one in moves):
+                variants.append(Variant(group, group=group, earlier=moves))
         return variants
 
     def cases(self) -> Iterator[Case]:
@@ -119,7 +170,7 @@ class _Expansion:
         self.own = [replace(case, template=self.template) for case in self.own]
         for case in self.own:
             yield from () if plan.entries("mix") else [case]
-            yield from (_varied(case, variant) for variant in self._of_inputs(case))
+            yield from (_varied(case, variant, order) for order, variant in enumerate(self._of_case(case), 1))
         if plan.entries("mix") and not draws_anything(self.own[0]):  # as with a model's real inputs
             yield from self.own
             return

@@ -1,6 +1,7 @@
 """Finds a plan by its name or its path, and works in what it extends."""
 
 import hashlib
+import itertools
 import json
 import os
 from dataclasses import dataclass
@@ -9,11 +10,17 @@ from typing import Any
 
 from runner.bundled import bundled
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
+from runner.expr.allowlist import Place, Refused
+from runner.expr.evaluate import evaluate_plain
+from runner.expr.parse import Scope, parse
 from runner.load.folders import yaml_in
 from runner.load.schema import validate
 from runner.load.standards import Catalogue, is_path, nearest_folder
 from runner.load.suite import MAX_CASES
 from runner.load.yaml_io import plain, read_documents, shown
+from runner.spec.validators import whole
+
+_SECTIONS = ("each_input", "all_inputs", "each_size", "second_call", "mix", "scenarios")
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,17 @@ class Plan:
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.data).encode()).hexdigest()[:16]
 
-    def entries(self, section: str) -> dict[str, dict[str, Any]]:
+    def entries(self, section: str) -> dict[str, Any]:
         """Less those that it removes from the plan that it extends."""
         return {name: entry for name, entry in self.data.get(section, {}).items() if entry is not None}
+
+    def size(self, formula: Any, n: int, elements: int) -> int:
+        """The new value of a size `n`, in a case whose inputs have that many elements."""
+        try:
+            expression = parse(str(formula), Scope(Place.DATA, frozenset({"n", "elements"})))
+            return whole(evaluate_plain(expression, {"n": n, "elements": elements}), "a size")
+        except (Refused, ValueError, ArithmeticError, TypeError, KeyError) as error:
+            raise BadInput(f"{shown(self.file)}: the size `{formula}`, where n is {n}: {error}") from None
 
 
 def find_plan(reference: str, catalogue: Catalogue) -> Plan:
@@ -81,8 +96,10 @@ def read_plan(path: Path, catalogue: Catalogue, opened: tuple[Path, ...] = ()) -
         document.add_error(("cases",), "`cases` says how many variants `mix` makes; give both or neither")
     if max(data.get("cases", 0), data.get("per_dtype", 0)) > MAX_CASES:
         document.add_error(("cases",), f"a run has at most {MAX_CASES:,} cases")
-    if not any(map(plan.entries, ("each_input", "all_inputs", "mix", "scenarios"))):
-        document.add_error((), "this plan makes no variant; add `each_input`, `all_inputs`, `mix` or `scenarios`")
+    if not any(map(plan.entries, _SECTIONS)):
+        document.add_error((), f"this plan makes no variant; add one of {', '.join(_SECTIONS)}")
+    for formula in itertools.chain(plan.entries("each_size").values(), *plan.entries("second_call").values()):
+        plan.size(formula, 64, 4096)
     if problems:
         raise InvalidFiles(problems)
     return plan

@@ -11,7 +11,7 @@ from runner.expr.parse import Expression
 from runner.spec.case import Case, Input
 from runner.spec.native import calls_aclnn, is_program, provided_names
 from runner.spec.validators import as_layout
-from runner.spec.variant import NONFINITE_FILLS, Change
+from runner.spec.variant import NONFINITE_FILLS, SENTINEL, UPSTREAM, Change
 
 _DRAWS_OF_FILL = {
     "zero": {"normal", "uniform", "integers"},
@@ -31,6 +31,8 @@ def targets(case: Case, change: Change) -> Iterator[str]:
             touched = _takes_layout(case, spec, change.layout, upstream)
         elif template.follows:  # whose golden may rest on the data, as dropout's does on there being no zero
             touched = False
+        elif change.plant is not None:
+            touched = not upstream and change.plant != SENTINEL
         elif change.unread:
             touched = not upstream and _is_float(case, spec) and _is_passed(case, spec) and bool(template.golden)
         else:
@@ -42,7 +44,7 @@ def targets(case: Case, change: Change) -> Iterator[str]:
 def traits(case: Case) -> tuple[Any, ...]:
     """All that `targets` reads of a case. Two cases of a template with the same traits have the same targets."""
     template = case.template
-    found: list[Any] = []
+    found: list[Any] = [case.mode]
     for spec in (*template.inputs, *([template.grad.upstream] if template.grad else [])):
         shape, bounds = _known(case, spec.shape), _bounds(case, spec)
         found += [
@@ -51,7 +53,7 @@ def traits(case: Case) -> tuple[Any, ...]:
             _known(case, spec.layout, "contiguous") == "contiguous",
             None
             if shape is None
-            else tuple(min(size, 2) for size in shape),  # only sizes of 0 and 1 make two layouts alike
+            else tuple(min(size, 3) for size in shape),  # from there on, no size matters to a layout or an edge
             (bounds[0] <= 0 <= bounds[1], spec.draw == "integers" and _bits(bounds)) if bounds else None,
         ]
     return tuple(found)
@@ -103,6 +105,10 @@ def _draws(case: Case, spec: Input) -> set[str]:
 
 def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
     draws = _draws(case, spec)
+    if change.plants_nonfinite:  # an Inf lies outside the range of a uniform draw, and a NaN in none
+        dtype, fitting = _dtype(case, spec), {"normal", "uniform"} if change.fill == "nan" else {"normal"}
+        can_hold = dtype is not None and dtype.inexact and dtype.bits >= 16 and not dtype.is_complex
+        return can_hold and spec.name != UPSTREAM and not draws.isdisjoint(fitting)
     if change.fill in NONFINITE_FILLS:
         return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
     bounds = _bounds(case, spec)
@@ -119,6 +125,9 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
         return not bounds or _bits(bounds) > change.bits
     if change.bits or change.same:
         return _is_float(case, spec) and not draws.isdisjoint({"normal", "uniform"})
+    if change.edges:
+        shape = _known(case, spec.shape)
+        return not draws.isdisjoint({"normal", "uniform"}) and (shape is None or max(shape, default=0) > 2)
     if change.normal or change.uniform or change.outliers:
         return "normal" in draws and _is_float(case, spec)
     return "normal" in draws or ("uniform" in draws and (change.scale < 1 or change.shift != 0))
@@ -130,6 +139,8 @@ def _takes_layout(case: Case, spec: Input, layout: str, upstream: bool) -> bool:
     if takes_bytes or spec.format or _known(case, spec.form, "tensor") == "list" or (dtype and dtype.bits == 4):
         return False
     if not (upstream or _is_passed(case, spec)) or _known(case, spec.layout, "contiguous") != "contiguous":
+        return False
+    if layout == "far" and case.mode == "compile":  # which may copy an input with its strides, and all between them
         return False
     shape = _known(case, spec.shape)
     try:

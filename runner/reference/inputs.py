@@ -93,6 +93,7 @@ class Inputs:
         self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
         self.stored = stored or {}
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
+        self.memory: dict[str, Any] = {}  # by tensor, that in which the next call is to get it
         self._bytes = 0
         template = case.template
         self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
@@ -261,6 +262,11 @@ class Inputs:
             places = self.special_places[name] = draws.places_for(len(special), codes.size)
             codes.reshape(-1)[places] = formats.encode(np.array(special), array.dtype)
             array = Array(codes, array.dtype)
+        if change and change.plant is not None and array.size:
+            planted = draws.random.random(array.shape) < change.share
+            planted.flat[-1] = True  # where padding lies
+            sentinel = formats.encode(np.array(change.plant), array.dtype)
+            array = Array(np.where(planted, sentinel, array.codes), array.dtype)
         host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
         if "torch_npu" in self.case.template.mapped:  # a port gets the same values, in no format of the NPU's
             host = replace(host, format=None)
@@ -271,8 +277,8 @@ class Inputs:
         if layout in (None, "contiguous"):
             return host.settled() if host.view else host
         view = View(host.carrier_shape, *as_layout(layout, host.carrier_shape))
-        self._reserve(2 * view.span * dtype.itemsize)
         host = replace(host, view=view)
+        self._reserve(0 if host.is_far else 2 * view.span * dtype.itemsize)
         return host if isinstance(layout, str) else host.settled()
 
     def _reserve(self, size: int) -> None:

@@ -127,6 +127,7 @@ def print_case_audits(cases: Sequence[Case], audits: Sequence[CaseAudit], verbos
             findings.setdefault((place, text), []).append(case.id)
     for (place, text), ids in findings.items():
         print(for_log("\n    ".join([f"{place}: {text}", *(ids if verbose else at_most(ids, _LISTED))])))
+    _print_mutants(cases, audits)
     missed = sum(len(audit.missed) for audit in audits)
     planted = missed + sum(audit.caught for audit in audits)
     weak, unaudited = sum(bool(audit.missed) for audit in audits), sum(bool(audit.unaudited) for audit in audits)
@@ -135,3 +136,17 @@ def print_case_audits(cases: Sequence[Case], audits: Sequence[CaseAudit], verbos
         + (f" in {counted(weak, 'case')}" if weak else "")
         + (f"; {counted(unaudited, 'case')} NOT audited, in whole or in part" if unaudited else "")
     )
+
+
+def _print_mutants(cases: Sequence[Case], audits: Sequence[CaseAudit]) -> None:
+    """A template misses a mutant if none of its cases, or of their variants, exposes it."""
+    exposed: dict[str, dict[str, bool]] = {}
+    for case, audit in zip(cases, audits, strict=True):
+        mutants = exposed.setdefault(f"{case.template.file}:{case.template.line}", {})
+        mutants |= {name: True for name, shows in audit.mutants.items() if shows}
+        mutants |= {name: False for name in audit.mutants if name not in mutants}
+    advice = "" if any(case.variant for case in cases) else "; --plan stress may expose them"
+    for place, mutants in exposed.items():
+        if missed := [name for name, shows in mutants.items() if not shows]:
+            heading = f"{place}: would miss {len(missed)} of {counted(len(mutants), 'mutant')} of its golden{advice}"
+            print(for_log("\n    ".join([heading, *missed])))

@@ -38,8 +38,8 @@ def render(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> s
         parts += [f"### {heading}", bullets(at_most(lines, 10))]
     if shown := summary.shown_failures():
         parts += ["### Failures", *(block(_shortened(explain_case(record))) for record in shown)]
-        if summary.bad > len(shown):
-            parts.append(f"Not shown: {counted(summary.bad - len(shown), 'more case')} that did not pass.")
+        if summary.not_shown:
+            parts.append(f"Not shown: {counted(summary.not_shown, 'more case')} that did not pass.")
     for heading, lines in summary.remarks():
         parts += [f"### {heading}", bullets(lines)]
     return "\n\n".join(filter(None, parts)) + "\n"

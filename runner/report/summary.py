@@ -1,12 +1,13 @@
-"""What a run adds up to, kept in memory that does not grow with the number of cases."""
+"""What a run adds up to, kept without its records."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runner.results.figures import arithmetic_of, as_float, closest, percent
-from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseRecord, RunHeader, exit_code
-from runner.text import counted, one_line
+from runner.results.left_out import mostly_left_out, was_fair
+from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseKey, CaseRecord, RunHeader, exit_code
+from runner.text import at_most, counted, one_line
 
 _MOST_GROUPS, _MOST_FAILURES = 2000, 20
 _WORDS = {
@@ -45,18 +46,42 @@ class Remark:
     count: int = 0
 
 
+@dataclass
+class _Finding:
+    """A case and its variants that went wrong: the simplest of them, and the ids of the others."""
+
+    simplest: CaseRecord
+    others: list[tuple[tuple[bool, int], str]] = field(default_factory=list)
+
+    def add(self, record: CaseRecord) -> None:
+        def rank(one: CaseRecord) -> tuple[bool, int]:
+            return bool(one.get("needs_earlier_call")), int(as_float(one.get("order") or 0))
+
+        self.simplest, other = sorted([self.simplest, record], key=rank)
+        self.others.append((rank(other), other["id"].rpartition("variant=")[2].removesuffix("]")))
+
+    @property
+    def shown(self) -> CaseRecord:
+        if not self.others:
+            return self.simplest
+        names = ", ".join(at_most([name for _, name in sorted(self.others)], 8))
+        also = f"{counted(len(self.others), 'more variant')} of this case went wrong: {names}"
+        return {**self.simplest, "message": f"{self.simplest.get('message') or ''}\n{also}"}
+
+
 class Summary:
     def __init__(self, header: RunHeader, records: Iterable[CaseRecord] = ()) -> None:
         self.header = header
         self.counts: Counter[str] = Counter()
         self.arithmetic: Counter[str] = Counter()  # of the passes
         self.seconds = 0.0
-        self.failures: list[CaseRecord] = []
+        self._findings: dict[CaseKey, _Finding] = {}  # by case, with its variants
+        self._plans: dict[CaseKey, Counter[bool]] = {}  # by case, whether each of its variants was a fair test
         self.files: dict[str, Group] = {}
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
-        self._failing: dict[tuple[str, object, str], CaseRecord] = {}  # the first of each template and status
+        self._failing: dict[tuple[str, object, str], CaseKey] = {}  # the first of each template and status
         for record in records:
             self.add(record)
 
@@ -70,11 +95,16 @@ class Summary:
         file = record["file"] if record["file"] in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
         group = self.files.get(file) or self.files.setdefault(file, Group())
         group.add(status, closest(record) if status == "pass" else None)
+        key = record["file"], record.get("base") or record["id"]
+        if record.get("order") and (fair := was_fair(record)) is not None:
+            self._plans.setdefault(key, Counter())[fair] += 1
         if status in BAD:
-            if len(self.failures) < _MOST_FAILURES:
-                self.failures.append(record)
-            if len(self._failing) < _MOST_FAILURES:
-                self._failing.setdefault((record["file"], record.get("line"), status), record)
+            is_first = len(self._failing) < _MOST_FAILURES
+            is_first = is_first and self._failing.setdefault((record["file"], record.get("line"), status), key) == key
+            if key in self._findings:
+                self._findings[key].add(record)
+            elif is_first or len(self._findings) < _MOST_FAILURES:
+                self._findings[key] = _Finding(record)
         elif why := record.get("left_out"):
             _note(self.reasons, f"left out: {why}", f"[{why}] {record.get('message') or ''}", record)
         elif status != "pass":
@@ -104,6 +134,9 @@ class Summary:
         gaps = [one_line(gap, 500) for gap in self.header.get("gaps") or ()]
         if self.not_run:
             gaps.append(f"{self.not_run:,} of {counted(self.header['planned'], 'planned case')} did not run")
+        if not self.header.get("shard"):
+            thin = ((key, said) for key, fair in self._plans.items() if (said := mostly_left_out(fair)))
+            gaps += at_most([one_line(f"{file} {case}: {said}", 500) for (file, case), said in thin], _MOST_FAILURES)
         return gaps
 
     @property
@@ -126,10 +159,19 @@ class Summary:
         return f"Passes by arithmetic: {', '.join(parts)}" if parts else ""
 
     def shown_failures(self) -> list[CaseRecord]:
-        """One of each failing template before a second of any, so that a large template hides no other."""
-        chosen = {id(record): record for record in (*self._failing.values(), *self.failures)}
-        kept = list(chosen.values())[:_MOST_FAILURES]
+        """One record for a case and all its variants."""
+        kept = [finding.shown for finding in self._shown()]
         return sorted(kept, key=lambda record: (record["file"], record.get("line") or 0))
+
+    @property
+    def not_shown(self) -> int:
+        """How many went wrong that `shown_failures` does not stand for."""
+        return self.bad - sum(1 + len(finding.others) for finding in self._shown())
+
+    def _shown(self) -> list[_Finding]:
+        """One of each failing template before a second of any, so that a large template hides no other."""
+        keys = list(dict.fromkeys([*self._failing.values(), *self._findings]))
+        return [self._findings[key] for key in keys[:_MOST_FAILURES]]
 
     def table(self, most: int = 20) -> list[list[str]]:
         """Headings, then a row for each file. If they are too many, the soundest share one row."""

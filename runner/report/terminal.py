@@ -61,8 +61,8 @@ class Terminal:
         shown = summary.shown_failures()
         for record in (*self._listed, *shown):
             print_case(record, paint)
-        if summary.bad > len(shown):
-            more = counted(summary.bad - len(shown), "more case")
+        if summary.not_shown:
+            more = counted(summary.not_shown, "more case")
             print(f"\n... and {more} that did not pass. --html or --results keeps them all.")
         if summary.total:
             print(f"\n{_table(summary.table())}")

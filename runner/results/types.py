@@ -136,9 +136,11 @@ class CaseDetails(TypedDict, total=False):
     variant: str  # under a plan, how it differs from the case that it varies
     group: str  # the plan's entry from which it comes
     base: str  # the id of that case
+    order: int  # its place among that case's variants, the simplest first
+    needs_earlier_call: bool  # it went wrong after other cases, and passed in a fresh worker
     repeat: int  # the calls of a variant that had to agree
     weak_data: bool  # on this variant's data, a plainly wrong kernel would have passed too
-    left_out: str  # why a variant was skipped: range, ties, memory, refused or nothing
+    left_out: str  # why a variant was skipped: range, ties, memory, size, refused or nothing
     dtype: str
     tags: list[str]
     values: dict[str, Any]  # of the lets

@@ -1,6 +1,7 @@
 """Runs cases on this machine's workers."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +10,16 @@ from typing import TYPE_CHECKING
 from runner.engine.task import EngineOptions, Task
 from runner.judge.case import conclude
 from runner.judge.judge import with_denial
-from runner.results.types import BAD, CaseDetails, CaseRecord, Environment, Finding
+from runner.results.types import BAD, CaseDetails, CaseKey, CaseRecord, Environment, Finding
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.job import Handler, Job, SetPhase
 from runner.schedule.pool import TIMED_PHASES, Finished, Loss, Pool
+from runner.spec.case import Case, Template
 
 if TYPE_CHECKING:
     from runner.devices.base import Device
+
+_ENOUGH = 3  # of a template's cases that fail alone too, after which no more workers are started for it
 
 
 def running_cases(options: EngineOptions) -> Job[CaseRecord]:
@@ -33,6 +37,8 @@ class Local:
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self._pool: Pool[CaseRecord] = Pool(settings)
+        self._doubted: dict[CaseKey, CaseRecord] = {}  # failures that are being run again, alone
+        self._confirmed: defaultdict[Template, set[str]] = defaultdict(set)  # the cases of which one failed alone too
 
     def start(self, options: EngineOptions) -> Environment:
         self.options = options
@@ -43,7 +49,7 @@ class Local:
             task, result = finished.task, finished.result
             if isinstance(result, Loss):
                 record = task.lost or _record_of_loss(finished, result, self.options.deny)
-                if self.options.dump and not task.lost and result.phase != "inputs":
+                if self.options.dump and not (task.lost or task.alone) and result.phase != "inputs":
                     self._pool.run_next(replace(task, lost=record))  # a new worker stores its inputs
                     continue
             else:
@@ -55,7 +61,31 @@ class Local:
                 record["warnings"].append({"code": "sequence-broken", "message": text})
                 ending = Finding(record["status"], record["message"])
                 record["status"], record["message"] = with_denial(ending, record["warnings"], self.options.deny)
-            yield record
+            if task.alone:
+                yield self._settled(task.case, record)
+            elif self._is_doubted(task, record):
+                self._doubted[task.case.key] = record
+                self._pool.run_next(replace(task, alone=True, lost=None))
+            else:
+                yield record
+
+    def _is_doubted(self, task: Task, record: CaseRecord) -> bool:
+        """A plan calls one op many times in a process, so what fails may only be the victim of an earlier call."""
+        template, confirmed = task.case.template, self._confirmed.get(task.case.template, set())
+        if "plan" not in template.data or task.explained_by or record["status"] not in ("fail", "error", "crash"):
+            return False
+        return len(confirmed) < _ENOUGH and record.get("base", record["id"]) not in confirmed
+
+    def _settled(self, case: Case, alone: CaseRecord) -> CaseRecord:
+        """The first record stands, since the op did go wrong; but it blames no variant that passes alone."""
+        record = self._doubted.pop(case.key)
+        if alone["status"] == "pass":
+            what = record["message"].removeprefix(f"{record.get('variant')}: ")
+            said = "this passes in a fresh worker, so the failure needs an earlier call, or comes only now and then"
+            record["message"], record["needs_earlier_call"] = f"{said}: {what}", True
+        else:
+            self._confirmed[case.template].add(record.get("base", record["id"]))
+        return record
 
     def newly_loaded(self) -> list[Path]:
         loaded = sorted(self._pool.loaded)

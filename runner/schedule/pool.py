@@ -161,13 +161,13 @@ class Pool(Generic[Result]):
     def _deal(self) -> None:
         most = self.settings.workers(self._devices)
         for worker in [worker for worker in self._workers.values() if worker.environment and not worker.units]:
-            if self._queue and self._queue[0][0].case.template.sequence and worker.used:
-                self._dismiss(worker)  # a sequence starts with empty caches
+            if self._queue and _starts_afresh(self._queue[0]) and worker.used:
+                self._dismiss(worker)
             elif self._queue:
                 template = self._queue[0][0].case.template
                 size = min(_BATCH_SECONDS / max(worker.pace, 1e-6), len(self._queue) / (2 * most), _BATCH_UNITS)
                 worker.units.append(self._queue.popleft())
-                while len(worker.units) < size and self._queue and not self._queue[0][0].case.template.sequence:
+                while len(worker.units) < size and self._queue and not _starts_afresh(self._queue[0]):
                     if template is not self._queue[0][0].case.template and len(worker.units) >= 8:
                         break  # the pace of one template says little about the next
                     worker.units.append(self._queue.popleft())
@@ -285,6 +285,11 @@ class Pool(Generic[Result]):
         if worker.pid:
             kill_group(worker.pid)
         worker.close()
+
+
+def _starts_afresh(unit: list[Task]) -> bool:
+    """Whether it needs a process with empty caches."""
+    return unit[0].case.template.sequence or unit[0].alone
 
 
 def _crash(code: int, phase: str, seconds: float) -> Loss:

@@ -13,7 +13,7 @@ from runner.spec.standard import Standard, StandardSet
 from runner.spec.variant import Variant
 
 KERNEL, REFERENCE = "_kernel", "_reference"  # the values that hold them, in a case that two Python functions describe
-LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted", "pitched")
+LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted", "pitched", "far")
 FORMS = ("tensor", "list", "numpy")
 FORMATS = {
     "NCHW": 0,

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput, suggest
-from runner.shapes import Shape, contiguous_strides
+from runner.shapes import FAR, Shape, contiguous_strides
 from runner.spec.case import FORMATS, FORMS, LAYOUTS
 
 
@@ -71,7 +71,11 @@ def as_layout(value: Any, shape: Shape) -> tuple[Shape, int]:
         order[-3:-1] = rank - 2, rank - 3
     elif name == "pitched" and rank >= 2:
         return contiguous_strides((*shape[:-1], 2 * shape[-1])), 0
-    elif name in ("transposed", "channels_last", "permuted", "pitched"):
+    elif name == "far" and (long := [axis for axis, length in enumerate(shape[:-1]) if length > 1]):
+        strides = list(contiguous_strides(shape))
+        strides[: long[0] + 1] = [max(-(-FAR // (512 * (shape[long[0]] - 1))) * 512, strides[long[0]])] * (long[0] + 1)
+        return tuple(strides), 0
+    elif name in ("transposed", "channels_last", "permuted", "pitched", "far"):
         raise BadInput(f"the shape {list(shape)} has too few dimensions to be {name}")
     dense = contiguous_strides(tuple(shape[axis] for axis in order))
     step = 2 if name == "strided" else 1

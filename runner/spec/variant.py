@@ -6,6 +6,7 @@ from typing import Any
 from runner.errors import CaseStopped
 
 UPSTREAM = "upstream"  # stands for the upstream gradients among the names of the inputs
+SENTINEL = "sentinel"  # in a plan, stands for the one that a definition declares for an input
 
 _FILLS = {
     "zero": "zero",
@@ -34,6 +35,7 @@ class Change:
     normal: tuple[float, float] | None = None  # takes the place of each normal draw
     uniform: tuple[float, float] | None = None  # likewise
     outliers: tuple[float, float] | None = None  # a share of the elements, and their factor
+    edges: float | None = None  # the factor of the first and the last elements along each axis
     shift: float = 0  # in standard deviations
     scale: float = 1
     fill: str | None = None
@@ -41,6 +43,7 @@ class Change:
     at: str | None = None  # where that share lies, if not anywhere
     bits: int | None = None  # significant ones, to which the draws are rounded
     same: bool = False  # the draws are those of every other input with this change
+    plant: float | str | None = None  # takes the place of a share of the finished values; a plan may say `sentinel`
     layout: str | None = None
     unread: bool = False  # NaN in each element that the golden does not read
 
@@ -53,6 +56,11 @@ class Change:
             key: tuple(value) if isinstance(value, list) else value for key, value in plain.items()
         }
         return Change(**values)
+
+    @property
+    def plants_nonfinite(self) -> bool:
+        """Whether NaN or Inf stands among ordinary numbers."""
+        return self.fill in NONFINITE_FILLS and (self.share < 1 or self.at is not None)
 
     @property
     def written(self) -> dict[str, Any]:
@@ -69,11 +77,17 @@ class Change:
         ]
         if self.outliers:
             parts.append(f"with {100 * self.outliers[0]:g}% of its draws {self.outliers[1]:g} times as large")
+        if self.edges:
+            parts.append(f"with its draws {self.edges:g} times as large at the edges of each axis")
         if self.shift:
             parts.append(f"with its draws shifted by {self.shift:g} times their spread")
         if self.scale != 1:
             parts.append(f"with its draws scaled by {self.scale:g}")
-        if self.fill:
+        if self.plant is not None:
+            parts.append(f"with the sentinel {self.plant} in {self.share:.0%} of its elements")
+        if self.fill and self.at == "one":
+            parts.append(f"with one of its draws {_FILLS[self.fill]}")
+        elif self.fill:
             whose = "its" if self.share == 1 else f"{self.share:.0%} of its"
             parts.append(f"with {whose} draws {_FILLS[self.fill]}{_PLACES[self.at]}")
         if self.bits:
@@ -88,6 +102,35 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Size:
+    """A name of the case, or one item of it if it is a list; or else an input and one of its axes."""
+
+    name: str
+    index: int | None = None
+
+
+@dataclass(frozen=True)
+class Move:
+    """A new value for a size, and rounder ones in case the golden or the op does not take it."""
+
+    size: Size
+    to: tuple[int, ...]
+
+    @staticmethod
+    def of(table: dict[str, Any]) -> "Move":
+        return Move(Size(str(table["size"]), table.get("index")), tuple(table["to"]))
+
+    @property
+    def written(self) -> dict[str, Any]:
+        return {"size": self.size.name, "index": self.size.index, "to": list(self.to)}
+
+    @property
+    def words(self) -> str:
+        which = self.size.name if self.size.index is None else f"size {self.size.index} of {self.size.name}"
+        return f"{which} = {self.to[0]}"
+
+
+@dataclass(frozen=True)
 class Variant:
     """How a case differs from the one that it varies."""
 
@@ -98,6 +141,10 @@ class Variant:
     group: str = ""  # the plan's entry from which it comes
     base: str = ""  # the id of the case that it varies
     sizes: dict[str, Any] = field(default_factory=dict)  # names that have other values than the case gives them
+    moves: tuple[Move, ...] = ()  # which become `sizes` once the golden has shown what must move with them
+    moved: tuple[tuple[int, int], ...] = ()  # the old and the new value of each length and count that they changed
+    earlier: tuple[Move, ...] | None = None  # if the op is first called on other values, how that call's sizes differ
+    order: int = 0  # among the variants of its case, the simplest first
 
     @property
     def words(self) -> str:
@@ -105,6 +152,10 @@ class Variant:
         for name, change in self.changes.items():
             inputs.setdefault(change.words, []).append("the upstream gradient" if name == UPSTREAM else name)
         parts = [f"{', '.join(names)} {words}" for words, names in inputs.items()]
+        parts += [move.words for move in self.moves]
+        if self.earlier is not None:
+            other = " and ".join(move.words for move in self.earlier) or "other values"
+            parts.append(f"after a call with {other}, at the same addresses")
         return "; ".join([*(f"{name} = {size}" for name, size in self.sizes.items()), *parts]) or "new draws"
 
     @property
@@ -112,15 +163,29 @@ class Variant:
         return any(change.layout for change in self.changes.values())
 
     @property
+    def plants_nonfinite(self) -> bool:
+        return any(change.plants_nonfinite for change in self.changes.values())
+
+    @property
     def written(self) -> dict[str, Any]:
         """As the key `variant` of a case."""
         inputs = {name: change.written for name, change in self.changes.items()}
-        return {"name": self.name, "inputs": inputs} | ({"salt": self.salt} if self.salt else {})
+        written: dict[str, Any] = {"name": self.name, "inputs": inputs} | ({"salt": self.salt} if self.salt else {})
+        if self.moves:
+            written["sizes"] = [move.written for move in self.moves]
+        return written if self.earlier is None else written | {"earlier": [move.written for move in self.earlier]}
 
-    def lowered(self) -> "Variant":
-        """For the next try."""
-        changes = {name: replace(change, scale=change.scale / 8) for name, change in self.changes.items()}
-        return replace(self, changes=changes, retries=self.retries - 1)
+    def retried(self, left_out: str | None) -> "Variant | None":
+        """The next try, if there is one, after it was left out: with smaller draws, or at rounder sizes."""
+
+        def rounder(moves: tuple[Move, ...]) -> tuple[Move, ...]:
+            return tuple(replace(move, to=move.to[1:] or move.to) for move in moves)
+
+        if left_out == "range" and self.retries:
+            changes = {name: replace(change, scale=change.scale / 8) for name, change in self.changes.items()}
+            return replace(self, changes=changes, retries=self.retries - 1)
+        other = replace(self, moves=rounder(self.moves), earlier=self.earlier and rounder(self.earlier))
+        return other if left_out in ("size", "refused", "range") and other != self else None
 
 
 class LeftOut(CaseStopped):

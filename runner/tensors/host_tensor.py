@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from runner.dtypes import DType
-from runner.shapes import Shape, contiguous_strides
+from runner.shapes import FAR, Shape, contiguous_strides
 from runner.tensors.array import Array, View
 from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
 
@@ -43,6 +43,11 @@ class HostTensor:
     def layout(self) -> View:
         return self.view or View(self.carrier_shape, contiguous_strides(self.carrier_shape))
 
+    @property
+    def is_far(self) -> bool:
+        """Whether its rows lie so far apart that the memory between them is best left untouched."""
+        return self.layout.span > max(FAR, 4 * self.values.size)
+
     def storage(self, pad: int = 0) -> Numbers:
         """Its bytes, with `pad` more at each end. Those that hold no element have a mark of their own."""
         codes = pack_nibbles(self.values.codes) if self.dtype.bits == 4 else self.values.codes
@@ -62,6 +67,8 @@ class HostTensor:
 
     def settled(self) -> "HostTensor":
         """With the values that the op will see, where strides make elements share a place."""
+        if self.is_far:
+            return self
         codes = np.array(self.layout.over(self.storage().view(self.dtype.carrier)), order="C")
         codes = unpack_nibbles(codes)[..., : self.values.shape[-1]] if self.dtype.bits == 4 else codes
         return replace(self, values=Array(codes, self.dtype))

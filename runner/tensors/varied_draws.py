@@ -51,17 +51,21 @@ class VariedDraws(Draws):
         if change.outliers:
             share, factor = change.outliers
             values[self.choices.choice(self.size, max(1, int(share * self.size)), replace=False)] *= factor
+        if change.edges:
+            values = np.where(self._edges(), values * change.edges, values)
         values = (values + change.shift * std) * change.scale
         return self._filled(self._coarse(values), None)
 
     def _within(self, lo: float, hi: float) -> Numbers:
-        """A smaller scale draws toward the point nearest to 0, and a shift toward one end."""
+        """A smaller scale draws toward the point nearest to 0, as `edges` does the inside; a shift, toward one end."""
         change, values = self.change, self._drawn("uniform", lo, hi)
         if change.shift:
             end = hi if change.shift > 0 else lo
             values = end + (values - end) / max(abs(change.shift), 1)
+        nearest = min(max(0, lo), hi)
+        if change.edges:
+            values = np.where(self._edges(), values, nearest + (values - nearest) / change.edges)
         if change.scale < 1:
-            nearest = min(max(0, lo), hi)
             values = nearest + (values - nearest) * change.scale
         return self._filled(self._coarse(values).clip(lo, hi) if change.bits else values, (lo, hi))
 
@@ -80,10 +84,18 @@ class VariedDraws(Draws):
         filling = self.choices.choice(value, values.shape).astype(values.dtype)
         return np.where(self._places().reshape(values.shape), filling, values)
 
+    def _edges(self) -> Numbers:
+        """A flat mask of the first and the last elements along each axis that has others between them."""
+        inside = np.zeros(self.shape, bool)
+        inside[tuple(slice(1, -1) if length > 2 else slice(None) for length in self.shape)] = True
+        return ~inside.reshape(-1)
+
     def _places(self) -> Numbers:
         """Of the share that is filled."""
         at, share, width = self.change.at, self.change.share, (self.shape or (1,))[-1]
         rows = self.size // width
+        if at == "one":  # early in a middle row, where a read past the end of the row before would meet it
+            return np.arange(self.size) == rows // 2 * width + min(1, width - 1)
         if at == "rows":
             return np.repeat(self.choices.permutation(rows) < share * rows, width)
         if at:

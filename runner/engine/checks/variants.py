@@ -1,20 +1,20 @@
 """Whether a plan's variant is a fair test of the op, which only its golden can tell."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from runner.dtypes import FP32, FP64, DType
+from runner.dtypes import FP64
+from runner.engine.checks.sizes import NoResult, no_results, resized
+from runner.engine.execute import OpRaised
 from runner.errors import BadInput, CaseStopped
-from runner.expr.types import RESULT
+from runner.judge.raises import is_clean_refusal
 from runner.reference.expected import ExpectedOutputs, expected_without_op
 from runner.reference.golden import Golden
-from runner.reference.inputs import Inputs, LazyDict
-from runner.reference.outputs import flatten
-from runner.reference.ties import edited_golden, judged_values, jumps, nudged_golden
+from runner.reference.inputs import Inputs
+from runner.reference.ties import edited_golden, judged_values
 from runner.spec.case import Case
 from runner.spec.variant import NONFINITE_FILLS, LeftOut, Variant
 from runner.tensors.array import Array, of_values
@@ -25,96 +25,41 @@ from runner.tensors.torch_functions import widened
 _FAR = 1000.0
 
 
-class _NoResult(CaseStopped):
-    """The golden reads a result, and the op has given none."""
-
-
-def _no_result(name: str) -> Any:
-    raise _NoResult(f"the golden reads got.{name}")
-
-
 def is_screened(variant: Variant | None) -> bool:
-    """Whether its data may be unfair. Non-finite data is meant to be beyond the range, and layouts change none."""
+    """Whether its data may be out of range. Non-finite data is meant to be, and layouts change none."""
     changes = variant.changes.values() if variant else ()
-    return any(not (one.layout or one.unread or one.fill in NONFINITE_FILLS) for one in changes)
+    changes_data = any(not (one.layout or one.unread or one.fill in NONFINITE_FILLS) for one in changes)
+    return changes_data or bool(variant and variant.moved)
 
 
-class _Intermediates(torch.overrides.TorchFunctionMode):
-    """Shows each value that a torch function gives."""
-
-    def __init__(self, see: Callable[[Any], None]) -> None:
-        super().__init__()
-        self.see = see
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        self.see(result)
-        return result
-
-
-class _Range:
-    """Notes the first value of a golden that the case's dtype could not hold. A mask's -inf is no such value."""
-
-    def __init__(self, inputs: Inputs) -> None:
-        self.dtype = inputs.float_dtype.real if inputs.float_dtype.real.bits >= 16 else FP32
-        self.found: str | None = None
-        self.special = any(
-            spec.special for spec in inputs.case.template.inputs
-        )  # with which NaN is as the case means it
-
-    def see(self, what: str, value: Any, dtype: DType) -> None:
-        held_in = dtype.real if dtype.inexact else FP64
-        for item in flatten(value):
-            tensor = torch.as_tensor(item) if isinstance(item, np.ndarray | float) else item
-            if self.found or not torch.is_tensor(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
-                continue
-            sizes = (
-                tensor.detach().abs() if tensor.is_complex() else tensor.detach().nan_to_num(np.nan, np.inf, 0).abs()
-            )
-            sizes = sizes.nan_to_num(0, 0) if self.special else sizes
-            if sizes.numel() and not (top := float(sizes.max())) <= held_in.largest:
-                self.found = f"{what} reaches {top:.3g}, beyond the range of {held_in}"
-
-
-def screen(expectations: ExpectedOutputs) -> list[str]:
-    """Raises LeftOut if the variant is unfair. Drops the outputs that a tie decides, and gives their names."""
-    inputs, template = expectations.inputs, expectations.template
+def screen(expectations: ExpectedOutputs) -> None:
+    """Raises LeftOut if an input or a result does not fit its dtype. What lies between them is the op's business."""
+    inputs = expectations.inputs
     if expectations.problems:
         raise LeftOut(str(expectations.problems[0]), "range")
-    limits, outputs = _Range(inputs), expectations.outputs
-    for label, host in inputs.tensors.items():
-        limits.see(f"the input '{label}'", host.values.values(), host.dtype)
-    for one in outputs:
-        limits.see(f"the golden of '{one.ref.name}'", judged_values(expectations.golden, one), one.dtype)
-    # An op that is written out in torch holds every intermediate value in the dtype. A kernel has float32 for them.
-    written_out = template.golden is template.op and not any(step.calls_user_code for _, step in template.op)
-    inner = limits.dtype if written_out or limits.dtype is FP64 else FP32
-
-    def after(name: str, value: Any) -> Any:
-        if name not in (RESULT, "_outputs", *(one.ref.name for one in outputs)):
-            limits.see(f"the golden's step '{name}'", value, limits.dtype)
-        return value
-
-    def see_inside(value: Any) -> None:
-        if torch.is_tensor(value) and value.is_floating_point():
-            limits.see("a value inside the golden", value.detach().nan_to_num(0, 0, 0), inner)
-
-    with _Intermediates(see_inside):
-        up = nudged_golden(expectations, 1, after)
-    if limits.found:
-        raise LeftOut(limits.found, "range")
-    down = nudged_golden(expectations, -1)
-    tied = [one for one in outputs if jumps(judged_values(up, one), judged_values(down, one)).any()]
-    if tied and len(tied) == len(outputs):
-        raise LeftOut("the inputs lie on a tie or a jump of the golden, where more than one result is right", "ties")
-    expectations.outputs = [one for one in outputs if not any(one is other for other in tied)]
-    return [one.ref.name for one in tied]
+    special = any(spec.special for spec in inputs.case.template.inputs)  # with which NaN is as the case means it
+    tensors = [(f"the input '{label}'", host.values.values(), host.dtype) for label, host in inputs.tensors.items()]
+    tensors += [
+        (f"the golden of '{one.ref.name}'", judged_values(expectations.golden, one), one.dtype)
+        for one in expectations.outputs
+    ]
+    for what, values, dtype in tensors:
+        if values.dtype.kind in "fc":
+            meant = ~np.isfinite(values) if special else values == -np.inf  # as a mask has
+            top, held_in = np.abs(values[~meant]).max(initial=0), dtype.real if dtype.inexact else FP64
+            if not top <= held_in.largest:
+                raise LeftOut(f"{what} reaches {top:.3g}, beyond the range of {held_in}", "range")
 
 
 def screen_without_op(inputs: Inputs) -> None:
     """Raises LeftOut if the golden shows the variant to be unfair, as far as it can run with no result of the op."""
-    with contextlib.suppress(_NoResult), unfair_if_it_stops():
-        screen(expected_without_op(inputs, LazyDict({}, _no_result)))
+    with contextlib.suppress(NoResult), unfair_if_it_stops():
+        screen(expected_without_op(inputs, no_results()))
+
+
+def leave_out_if_refused(stop: CaseStopped) -> None:
+    if isinstance(stop, OpRaised) and is_clean_refusal(stop.__cause__ or stop):
+        raise LeftOut(str(stop), "refused") from None
 
 
 @contextlib.contextmanager
@@ -123,7 +68,7 @@ def unfair_if_it_stops() -> Iterator[None]:
     try:
         yield
     except CaseStopped as stop:
-        if stop.status != "error" or isinstance(stop, _NoResult):
+        if stop.status != "error" or isinstance(stop, NoResult):
             raise
         raise LeftOut(str(stop), "memory" if isinstance(stop.__cause__, MemoryError) else "range") from None
 
@@ -132,7 +77,10 @@ def drawn(case: Case, seed: int, given: InputValues | None = None) -> Inputs:
     """A case's inputs, with all that its variant changes."""
     if case.variant is None:
         return Inputs(case, seed, given=given)
-    if case.variant.group and not (case.variant.changes or case.variant.sizes or case.variant.salt):
+    if case.variant.moves:
+        return resized(case, case.variant.moves, seed, given)
+    differs = case.variant.changes or case.variant.sizes or case.variant.salt or case.variant.earlier is not None
+    if case.variant.group and not differs:
         raise LeftOut("the case has no input to which it applies", "nothing")
     with unfair_if_it_stops():
         inputs = Inputs(case, seed, given=given)
@@ -146,7 +94,7 @@ def drawn(case: Case, seed: int, given: InputValues | None = None) -> Inputs:
 def _with_unread_as_nan(inputs: Inputs, names: list[str]) -> list[str]:
     """Puts NaN where the golden does not read these inputs, and gives the names of those that have such elements."""
     try:
-        expectations = expected_without_op(inputs, LazyDict({}, _no_result))
+        expectations = expected_without_op(inputs, no_results())
         masks = _unread(expectations, [label for name in names for label, _ in labelled(name, inputs.data[name])])
     except (CaseStopped, BadInput, RuntimeError):  # the golden needs the op, or has no gradient
         masks = {}

@@ -1,0 +1,179 @@
+"""The elements of a variant's outputs that have more than one right value, at a tie or after a NaN.
+
+They are looked for only after a failure, since a result that equals the golden is right in any case.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from runner.reference.expected import Expected, ExpectedOutputs
+from runner.reference.golden import Golden
+from runner.reference.ties import edited_golden, jumps, nudged_golden
+from runner.tensors.array import Array
+from runner.tensors.coerce import as_array
+from runner.tensors.formats import Numbers
+from runner.tensors.torch_bridge import torch
+
+_CHOOSES = re.compile(r"topk|(arg)?(sort|max|min)|kthvalue|(nan)?median|mode|cumm(ax|in)|\w*max_pool\w+")
+_WAYS = 4  # to break ties: toward the first, toward the last, and twice at random
+_STAND_INS = (1000.0, -7.0)  # for a NaN or an Inf; no even function gives both the same value
+
+
+@dataclass(frozen=True)
+class Open:
+    """Where an output may differ from its golden."""
+
+    mask: Numbers
+    holds: bool | None = None  # whether the result has what all the right ones share there, if they share anything
+
+
+class _TiesBroken(torch.overrides.TorchFunctionMode):
+    """Makes each call that chooses among equal values, and does not say how, choose in one way."""
+
+    def __init__(self, way: int) -> None:
+        super().__init__()
+        self.way = way
+        self.choices: list[tuple[Numbers, Numbers]] = []  # the values that each call was given, and its indices
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        result = func(*args, **kwargs)
+        gives_indices = isinstance(result, tuple) or name.startswith("arg")
+        if not (_CHOOSES.fullmatch(name) and gives_indices and args and not kwargs.get("stable")):
+            return result
+        operand = args[0].detach()
+        distinct, ranks = operand.double().unique(return_inverse=True)
+        places = np.arange(ranks.numel())
+        order = (places, places[::-1].copy(), np.random.default_rng(self.way).permutation(places))[min(self.way, 2)]
+        result = func(
+            ranks.double() + torch.from_numpy(order / (2 * len(places))).view(ranks.shape), *args[1:], **kwargs
+        )
+        indices = result[1] if isinstance(result, tuple) else result
+        self.choices.append((operand.double().numpy(), indices.numpy()))
+        if not isinstance(result, tuple):
+            return indices
+        return type(result)((distinct[result[0].long()].to(operand.dtype), indices))
+
+
+def _values(golden: Golden, expected: Expected) -> Numbers:
+    return as_array(golden.expected(expected.ref)).values()
+
+
+def _lines_through(marked: Numbers, shape: tuple[int, ...]) -> Numbers:
+    """A few ways to break a tie need not show every element that takes part in it, but those lie in a line."""
+    mask = np.broadcast_to(marked, shape)
+    return np.asarray(sum((mask.any(axis, keepdims=True) for axis in range(mask.ndim)), mask.astype(int)) > 0)
+
+
+def _differ(first: Numbers, second: Numbers) -> Numbers:
+    return jumps(first, second) | (first.shape == second.shape and np.isnan(first) != np.isnan(second))
+
+
+def at_ties(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) -> dict[str, Open]:
+    """By output. A comparison or a sign has one answer at a tie; a choice of places has several, as has a gradient."""
+    inputs, found = expectations.inputs, {}
+    modes = [_TiesBroken(way) for way in range(_WAYS)]
+    results = [one for one in expectations.outputs if not one.ref.is_gradient]
+    answers: dict[str, list[Numbers]] = {one.ref.name: [] for one in expectations.outputs}
+    for mode in modes:
+        with mode:
+            golden = Golden(inputs, expectations.golden.got, torch.float64)
+            for one in results:
+                answers[one.ref.name].append(_values(golden, one))
+        if not mode.choices:
+            break
+    in_numpy = any(host.form == "numpy" for host in inputs.tensors.values()) or any(
+        symbol.startswith("numpy.") for step in expectations.template.expected_values for symbol in step.symbols
+    )
+    unseen = [one for one in expectations.outputs if one.ref.is_gradient or in_numpy]
+    for sign in (1, -1) if unseen else ():  # the calls that choose cannot be seen there, so the inputs are nudged
+        golden = nudged_golden(expectations, sign)
+        for one in unseen:
+            answers[one.ref.name].append(_values(golden, one))
+    for one in expectations.outputs:
+        name, shape = one.ref.name, one.golden.shape
+        first, *others = answers[name]
+        marked = sum((_differ(first, other) for other in others), np.zeros(shape, int)) > 0
+        if marked.any():
+            actual, tests = actuals.get(name), []
+            if actual and not one.ref.is_gradient and all(answer.shape == actual.shape for answer in answers[name]):
+                tests = [*_same_values(answers[name], actual, marked), *_same_choices(modes, first, actual.values())]
+            found[name] = Open(_lines_through(marked, shape), all(tests) if tests else None)
+    return found
+
+
+def _close(first: Numbers, second: Numbers, tolerance: float) -> Numbers:
+    scale = np.abs(second[np.isfinite(second)]).max(initial=0)
+    return np.isclose(first, second, 0, tolerance * scale, equal_nan=True)
+
+
+def _same_values(answers: list[Numbers], actual: Array, marked: Numbers) -> Iterator[bool]:
+    """Where ties only move values along an axis, the result must hold those values, in any order."""
+    for axis in range(marked.ndim):
+        first, *others, own = (np.sort(one, axis) for one in (*answers, actual.values()))
+        if all(not _differ(first, other).any() for other in others):
+            tolerance = max(8 * actual.dtype.eps, 0.01) if actual.dtype.inexact else 0
+            yield bool((_close(own, first, tolerance) | ~marked.any(axis, keepdims=True)).all())
+
+
+def _same_choices(modes: list[_TiesBroken], answer: Numbers, actual: Numbers) -> Iterator[bool]:
+    """If the output is the indices of one call, the result must choose the same values, and none of them twice."""
+    for (operand, indices), *others in zip(*(mode.choices for mode in modes), strict=False):
+        if actual.dtype.kind not in "iu" or not np.array_equal(indices.reshape(-1), answer.reshape(-1)):
+            continue
+        for axis in range(operand.ndim):
+            own, *theirs = (
+                np.expand_dims(one, axis) if one.ndim == operand.ndim - 1 else one
+                for one in (actual.reshape(indices.shape).astype(int), indices, *(other for _, other in others))
+            )
+            fits = own.ndim == operand.ndim and np.array_equal(*(np.delete(one.shape, axis) for one in (own, operand)))
+            if not fits or max(one.max() for one in theirs) >= operand.shape[axis]:
+                continue
+            first, *rest = (np.take_along_axis(operand, one, axis) for one in theirs)
+            if all(np.array_equal(first, other) for other in rest):
+                inside = ((own >= 0) & (own < operand.shape[axis])).all()
+                once = np.diff(np.sort(own, axis), axis=axis).all()
+                yield bool(inside and once and _close(np.take_along_axis(operand, own, axis), first, 0.01).all())
+
+
+def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) -> dict[str, Open]:
+    """By output, where a NaN or an Inf among the inputs leaves no plain answer.
+
+    A NaN must reach each float that depends on it and is NaN in the golden. It must stay out of the others only if
+    it spoils whole rows or single elements, since a sound kernel may spread it through a block that it spoils in part.
+    After an Inf, each row that has no NaN in the golden is plain.
+    """
+    variant = expectations.inputs.case.variant
+    assert variant
+    is_nan = any(change.fill == "nan" for change in variant.changes.values())
+    with _TiesBroken(0) as mode:
+        Golden(expectations.inputs, expectations.golden.got, torch.float64)
+
+    def with_stand_in(value: float) -> Golden:
+        def edit(label: str, tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.nan_to_num(value, value, value) if label.partition("[")[0] in variant.changes else tensor
+
+        return edited_golden(expectations, edit)
+
+    found = {one.ref.name: Open(np.ones(one.golden.shape, bool)) for one in expectations.outputs}
+    goldens = [] if mode.choices else list(map(with_stand_in, _STAND_INS))  # no order of NaN is the right one
+    for one in expectations.outputs if goldens else ():
+        golden, actual = one.golden.values(), actuals.get(one.ref.name)
+        first, second = (_values(other, one) for other in goldens)
+        fits = actual and actual.shape == golden.shape == first.shape == second.shape
+        if not (actual and fits and one.dtype.inexact and one.dtype.bits >= 16) or one.ref.is_gradient:
+            continue
+        depends, spoilt = first != second, np.isnan(golden)
+        if is_nan:
+            reached = [len(np.unique(places)) for places in np.nonzero(np.atleast_1d(depends))]
+            is_whole = all(count in (1, length) for count, length in zip(reached, depends.shape, strict=False))
+            plain = (depends & spoilt) | (~depends & ~spoilt & (is_whole and depends.any()))
+        else:  # two infinite terms may cancel in another order of the same sum
+            excused = np.isinf(golden) & np.isnan(actual.values())
+            plain = ~excused & ~(spoilt.any(-1, keepdims=True) if spoilt.ndim else spoilt) & depends
+        found[one.ref.name] = Open(np.asarray(~plain))
+    return found

@@ -1,0 +1,73 @@
+"""A call before the one that is judged, on other inputs in the same memory. It finds what an op wrongly keeps."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from runner.devices.placement import PAD, Memory
+from runner.engine.calls import Calls
+from runner.engine.checks.invariance import identical
+from runner.engine.checks.sizes import resized
+from runner.engine.checks.variants import leave_out_if_refused, unfair_if_it_stops
+from runner.engine.execute import OpRaised
+from runner.reference.inputs import Inputs
+from runner.results.types import Finding
+from runner.tensors.array import Array
+from runner.tensors.host_tensor import HostTensor, each
+from runner.tensors.torch_bridge import torch
+
+
+@contextlib.contextmanager
+def after_an_earlier_call(calls: Calls) -> Iterator[None]:
+    """Around the call that is judged. It does nothing unless the variant asks for an earlier one."""
+    inputs, variant = calls.inputs, calls.inputs.case.variant
+    if variant is None or variant.earlier is None:
+        yield
+        return
+    earlier = _earlier(inputs)
+    memory = {}
+    for label in inputs.tensors.keys() & earlier.tensors.keys():
+        hosts = inputs.tensors[label], earlier.tensors[label]
+        memory[label] = Memory(2 * PAD + max(host.layout.span for host in hosts) * max(hosts[0].dtype.itemsize, 1))
+    earlier.memory, inputs.memory = dict(memory), dict(memory)
+    try:
+        with calls.calling(earlier) as call:
+            own = [one for one in call.results if _is_apart(one, list(memory.values()))]
+            before = [(array := call.to_host(one)) and Array(np.array(array.codes), array.dtype) for one in own]
+    except OpRaised as raised:
+        leave_out_if_refused(raised)
+        raise
+    yield
+    if not all(identical(then, call.to_host(one), None) for then, one in zip(before, own, strict=True)):
+        calls.findings.append(Finding("fail", "the second call changed a result that the first one had returned"))
+
+
+def _earlier(inputs: Inputs) -> Inputs:
+    """New draws. Floats that cannot be drawn again are reversed, which keeps their range and any symmetry."""
+    case, variant = inputs.case, inputs.case.variant
+    assert variant
+    case = replace(case, variant=replace(variant, salt=f"{variant.salt} earlier"))
+    calls_for = inputs.given or None
+    with unfair_if_it_stops():
+        moves = variant.earlier
+        earlier = resized(case, moves, inputs.seed, calls_for) if moves else Inputs(case, inputs.seed, given=calls_for)
+
+    def reverse(host: HostTensor) -> HostTensor:
+        codes = np.array(np.flip(host.values.dense()), order="C")
+        return replace(host, values=Array(codes, host.dtype)) if host.dtype.inexact else host
+
+    for spec in case.template.inputs:
+        if spec.file or spec.name in inputs.given:
+            earlier.replace_input(spec.name, each(earlier.data[spec.name], reverse))
+    return earlier
+
+
+def _is_apart(result: Any, memory: list[Memory]) -> bool:
+    """Whether it is a tensor that does not lie in an input, where the next call's values must change it."""
+    if isinstance(result, np.ndarray):
+        return not any(one.holds(result.ctypes.data) for one in memory)
+    is_dense = isinstance(result, torch.Tensor) and result.layout == torch.strided
+    return is_dense and not any(one.holds(result.data_ptr()) for one in memory)

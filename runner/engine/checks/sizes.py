@@ -1,0 +1,164 @@
+"""Gives a case the sizes of its variant, in the way that its golden allows."""
+
+import contextlib
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from runner.errors import CaseStopped
+from runner.plans.sizes import readings, shapes_of, value_of
+from runner.reference.golden import Golden
+from runner.reference.inputs import Inputs, LazyDict
+from runner.spec.case import Case
+from runner.spec.variant import LeftOut, Move
+from runner.tensors.array import Array
+from runner.tensors.host_tensor import HostTensor, InputValues
+from runner.tensors.torch_bridge import torch
+
+_EVERYWHERE = (0, 0.5, 1, 2)  # numbers that every formula has, whatever its sizes
+_WHOLE_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
+
+
+class NoResult(CaseStopped):
+    """The golden reads a result, and the op has given none."""
+
+
+def _no_result(name: str) -> Any:
+    raise NoResult(f"the golden reads got.{name}")
+
+
+def no_results() -> LazyDict:
+    return LazyDict({}, _no_result)
+
+
+def resized(case: Case, moves: Sequence[Move], seed: int, given: InputValues | None) -> Inputs:
+    """The inputs at the new sizes, with the case that has those. Raises LeftOut if the golden cannot take them."""
+    assert case.variant and moves
+    before, variant = case, case.variant
+    for move in sorted(moves, key=lambda move: move.size.name not in case.values):  # a name cannot move a number
+        inputs = _moved(case, move, seed, given)
+        case = inputs.case
+    old, new = shapes_of(before), shapes_of(case)
+    sizes = {move.size.name: case.values[move.size.name] for move in moves if move.size.name in case.values}
+    sizes = sizes or {f"the shape of {name}": shape for name, shape in new.items() if shape != old.get(name)}
+    pairs = [pair for name in old.keys() & new.keys() for pair in zip(old[name], new[name], strict=False)]
+    pairs += [(math.prod(old[name]), math.prod(new[name])) for name in old.keys() & new.keys()]
+    moved = tuple(sorted({(first, second) for first, second in pairs if first != second}))
+    inputs.case = replace(case, variant=replace(variant, moves=(), sizes=sizes, moved=moved))
+    return inputs
+
+
+def _moved(case: Case, move: Move, seed: int, given: InputValues | None) -> Inputs:
+    """A length of 1 would broadcast over an axis that should have moved too, so a way must work for 3 or 2 as well."""
+    new, reasons = move.to[0], []
+    witness = 2 if value_of(case, move.size) == 3 else 3
+    witnesses = readings(case, move.size, witness, seed) if new == 1 else itertools.repeat(None)
+    for reading, other in zip(readings(case, move.size, new, seed), witnesses, strict=False):
+        try:
+            if other:
+                _tried(other, seed, given)
+            if reading:
+                return _tried(reading, seed, given)
+        except LeftOut:
+            raise
+        except CaseStopped as stop:
+            reasons.append(str(stop))
+    raise LeftOut(f"the case does not allow {move.words}: {reasons[0] if reasons else 'it filters that out'}", "size")
+
+
+def _tried(case: Case, seed: int, given: InputValues | None) -> Inputs:
+    shapes = shapes_of(case)
+    fitted = given and {name: _fitted(host, tuple(shapes[name])) for name, host in given.items()}
+    inputs = Inputs(case, seed, given=fitted)
+    with contextlib.suppress(NoResult):
+        golden = Golden(inputs, no_results(), torch.float64)
+        for output in case.template.outputs:
+            for part in filter(None, (output.expect, output.valid)):
+                golden.evaluate(f"the output '{output.name}'", part)
+    return inputs
+
+
+def _fitted(host: Any, shape: tuple[int, ...]) -> HostTensor | list[HostTensor]:
+    """A caller's own tensor, cut short or repeated."""
+    codes = host.values.dense()
+    if codes.shape == shape:
+        return host  # type: ignore[no-any-return]
+    if host.view:
+        raise CaseStopped("a tensor that was given has a layout of its own")
+    if not host.dtype.inexact and math.prod(shape) > codes.size and len(np.unique(codes)) == codes.size:
+        raise CaseStopped("integers that were given may have to stay distinct")
+    for axis, length in enumerate(shape):
+        codes = codes.take(np.arange(length), axis, mode="wrap")
+    return replace(host, values=Array(codes, host.dtype))  # type: ignore[no-any-return]
+
+
+class _Numbers(torch.overrides.TorchFunctionMode):
+    """Notes each Python number that a torch function is given."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: set[float] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen.update(_numbers_in([args, kwargs]))
+        return func(*args, **(kwargs or {}))
+
+
+def _numbers_in(value: Any) -> Iterator[float]:
+    if isinstance(value, slice):
+        value = [value.start, value.stop]
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers_in(item)
+    elif isinstance(value, int | float):
+        yield abs(value)
+
+
+def _spellings(size: int) -> list[float]:
+    return [size, size - 1, size + 1, size / 2, size**0.5, *([1 / size, size**-0.5] if size else [])]
+
+
+def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
+    """A golden that divides by 8, where the op takes the root of a width of 64, is wrong at any other width.
+
+    So a failure at a new size counts only if no number is left over that could stand for the old one. A number that
+    the op and the golden are both given is no such number.
+    """
+    case, template = inputs.case, inputs.case.template
+    assert case.variant
+    with _Numbers() as of_the_golden, contextlib.suppress(CaseStopped):
+        Golden(inputs, got, torch.float64)
+    of_the_op: set[float] = set()
+    for _, step in template.op:
+        of_the_op.update(map(float, re.findall(r"(?<![\w.])\d+\.\d+", step.code) + _WHOLE_NUMBER.findall(step.code)))
+        constants = [case.values.get(name) for name in step.variables]
+        of_the_op.update(_numbers_in([getattr(one, "plain_arguments", one) for one in constants]))
+    current = [number for _, new in case.variant.moved for number in _spellings(new)]
+
+    def stands_for(number: float, candidates: Sequence[float]) -> bool:
+        return any(math.isclose(number, one, rel_tol=1e-3 if one % 1 else 0) for one in candidates)
+
+    for old, new in case.variant.moved:
+        found = [one for one in of_the_golden.seen - of_the_op if stands_for(one, _spellings(old))]
+        found += (of_the_op - of_the_golden.seen) & {old}
+        found = [one for one in found if one not in _EVERYWHERE and not stands_for(one, current)]
+        if found and not template.golden_from_op:
+            advice = "work it out from a shape, or give the size a name"
+            raise LeftOut(f"the number {found[0]:g} in the case may stand for the size {old}; {advice}", "size")
+        for label, host in inputs.tensors.items():
+            if not host.dtype.inexact and host.dtype.bits >= 32 and _counts_along(host.values.values(), old, new):
+                raise LeftOut(f"the integers in '{label}' may count on the size {old}", "size")
+
+
+def _counts_along(values: Any, old: int, new: int) -> bool:
+    """Whether these could be the lengths of an axis's parts, their running sum, or places beyond its new end."""
+    flat = values.reshape(-1)
+    if not flat.size or flat.min() < -1:
+        return False
+    is_running_sum = flat[-1] == old and (np.diff(flat) >= 0).all()
+    return bool(flat.sum() == old or is_running_sum or new < flat.max() <= old)

@@ -1,0 +1,192 @@
+"""A case's sizes, named or written as numbers, and the ways to give one of them another value."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from runner.expr.evaluate import evaluate_plain, is_plain
+from runner.expr.parse import Expression, literal
+from runner.expr.types import Loop
+from runner.load.expand import with_sizes
+from runner.spec.case import Case, Follows, Grad, Input, Output
+from runner.spec.dataflow import size_names
+from runner.spec.native import calls_aclnn, is_program, provided_names
+from runner.spec.variant import Size
+
+Axis = tuple[str, int]  # an input, and one of its axes
+
+_MOST_GROUPS = 16  # of equal axes, to be tried for one size
+_LEAST_RENUMBERED = 5  # a smaller number in an expression is more likely to be an axis or a factor than a size
+_RATIOS = (2, 3, 4, 8)  # between sizes that may be tied, as a gate's is to its result's, or a packed weight's
+_FIELDS = ("inputs", "op", "golden", "results", "extras", "asserts", "reduction", "grad")  # of a template
+_KEYS = ("inputs", "op", "golden", "outputs", "mutates", "assert", "reduction", "grad")  # the same, in its document
+
+
+def shapes_of(case: Case) -> dict[str, list[int]]:
+    """Of the inputs that are drawn in a shape that is known without torch."""
+    return {
+        spec.name: list(evaluate_plain(spec.shape, case.values))
+        for spec in case.template.inputs
+        if spec.shape and not (spec.each or spec.file) and is_plain(spec.shape, case.values)
+    }
+
+
+def value_of(case: Case, size: Size) -> int:
+    value = case.values[size.name] if size.name in case.values else shapes_of(case)[size.name]
+    return int(value if size.index is None else value[size.index])
+
+
+def sizes_of(case: Case, seed: int) -> list[Size]:
+    """In the order of the axes. A number that several inputs share counts once, or as often as one input has it."""
+    template, shapes = case.template, shapes_of(case)
+    unfiltered = replace(case, template=replace(template, where=()))
+    found: dict[Size, list[Axis]] = {}
+    for name in size_names(template, case.values):
+        for index in range(len(case.values[name])) if isinstance(case.values[name], list) else [None]:
+            size = Size(name, index)
+            doubled = _with_name(unfiltered, size, 2 * value_of(case, size), seed)
+            if doubled and (grown := _grown(shapes, shapes_of(doubled))):
+                found[size] = grown
+    named = {axis for axes in found.values() for axis in axes}
+    numbers = [axis for axis in _numbered(case) if axis not in named]
+    if is_program(template.op) or (provided_names(template) and not calls_aclnn(template.op)):
+        # Code that is given bare memory knows only the sizes that it is told.
+        return [size for size in found if any(size.name in step.variables for _, step in template.op)]
+    for value in dict.fromkeys(shapes[name][index] for name, index in numbers):
+        equal = [axis for axis in numbers if shapes[axis[0]][axis[1]] == value]
+        owner = max(shapes, key=lambda name: sum(axis[0] == name for axis in equal))
+        found |= {Size(*axis): [axis] for axis in equal if axis[0] == owner}
+    return sorted(found, key=lambda size: (list(shapes).index(found[size][0][0]), found[size][0][1]))
+
+
+def _grown(before: dict[str, list[int]], after: dict[str, list[int]]) -> list[Axis]:
+    """The axes that a doubled name has made longer; none if it is a rank, an exponent or a divisor, and no size."""
+    if [len(shape) for shape in before.values()] != [len(shape) for shape in after.values()]:
+        return []
+    pairs = {(name, i): (n, after[name][i]) for name, shape in before.items() for i, n in enumerate(shape)}
+    if not all(old <= new <= 4 * old for old, new in pairs.values()):
+        return []
+    return [axis for axis, (old, new) in pairs.items() if new > old]
+
+
+def _numbered(case: Case) -> list[Axis]:
+    """The axes whose length is written as a number. One of length 1 may be there to broadcast."""
+    codes = {spec.name: spec.shape.code for spec in case.template.inputs if spec.shape}
+    return [
+        (name, index)
+        for name, shape in shapes_of(case).items()
+        for index, length in enumerate(shape)
+        if length > 1 and _number(length).search(codes[name])
+    ]
+
+
+def _number(value: int) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w.])(?<!\de[-+]){value}(?![\w.])")
+
+
+def _with_name(case: Case, size: Size, new: int, seed: int) -> Case | None:
+    """A let is given its new value for good, so that a second size can change after it."""
+    old = case.values[size.name]
+    value = new if size.index is None else [*old[: size.index], new, *old[size.index + 1 :]]
+    lets = tuple((name, literal(value) if name == size.name else let) for name, let in case.template.lets)
+    return with_sizes(replace(case, template=replace(case.template, lets=lets)), {size.name: value}, seed)
+
+
+def readings(case: Case, size: Size, new: int, seed: int) -> Iterator[Case | None]:
+    """The case with a new value for one size, in each way that it may be meant, the likeliest first.
+
+    Only the golden can tell which is right. The same ways come in the same order for any new value, with None for
+    those that cannot take it.
+    """
+    old, shapes = value_of(case, size), shapes_of(case)
+    lengths = {axis: shapes[axis[0]][axis[1]] for axis in _numbered(case)}
+    equal = [axis for axis, length in lengths.items() if length == old]
+    start: Case | None = case
+    groups: list[list[Axis]] = [[]]
+    if size.name in case.values:
+        start = _with_name(case, size, new, seed)
+    else:
+        assert size.index is not None
+        groups = list(itertools.islice(_groups((size.name, size.index), equal, shapes), _MOST_GROUPS))
+    if start is None:
+        return
+    start = _with_indices_below(start, old, new)
+    for group in [*groups, *([] if equal in groups else [equal])]:
+        yield _with_lengths(start, dict.fromkeys(group, new))
+    together = dict.fromkeys(equal, new)
+    for other in dict.fromkeys(lengths.values()):
+        in_proportion = max(other, old) / min(other, old) in _RATIOS
+        if in_proportion or abs(other - old) == 1:
+            follower = other * new / old if in_proportion else other + new - old
+            followers = {axis: int(follower) for axis, length in lengths.items() if length == other}
+            yield _with_lengths(start, together | followers) if follower >= 1 and not follower % 1 else None
+    if old >= _LEAST_RENUMBERED:
+        template = start.template
+        parts = {name: _renumbered(getattr(template, name), old, new) for name in _FIELDS}
+        data = {key: _renumbered(one, old, new) if key in _KEYS else one for key, one in template.data.items()}
+        parts["golden"] = parts["op"] if template.golden is template.op else parts["golden"]
+        yield replace(start, template=replace(template, data=data, **parts))
+
+
+def _groups(axis: Axis, equal: list[Axis], shapes: dict[str, list[int]]) -> Iterator[list[Axis]]:
+    """Equal axes move together, unless one input has several: a square must become oblong, or it hides a swap."""
+    others = [one for one in equal if one[0] != axis[0]]
+    if len(others) + 1 < len(equal):
+        from_the_end = axis[1] - len(shapes[axis[0]])
+        yield [axis, *(one for one in others if one[1] - len(shapes[one[0]]) == from_the_end)]
+        for count in reversed(range(len(others) + 1)):
+            yield from ([axis, *some] for some in itertools.combinations(others, count))
+
+
+def _with_lengths(case: Case, lengths: dict[Axis, int]) -> Case:
+    shapes = shapes_of(case)
+    for (name, index), length in lengths.items():
+        shapes[name][index] = length
+    return _with_key(case, "shape", {name: shapes[name] for name, _ in lengths})
+
+
+def _with_indices_below(case: Case, old: int, new: int) -> Case:
+    """Drawn integers that may be indices or lengths along an axis stay within it, as it shrinks."""
+    bounds = {}
+    for spec in case.template.inputs:
+        if spec.draw == "integers" and spec.values and is_plain(spec.values, case.values):
+            lo, hi = evaluate_plain(spec.values, case.values)
+            if new <= hi <= old and lo <= new - (hi < old):
+                bounds[spec.name] = [max(lo, -new), new - (hi < old)]
+    return _with_key(case, "integers", bounds)
+
+
+def _with_key(case: Case, key: str, lists: dict[str, list[int]]) -> Case:
+    """The case as if some inputs had these under one key. Its document says so too, for dumps."""
+    template, written = case.template, dict(case.template.data.get("inputs", {}))
+    for name, numbers in lists.items():
+        written[name] = (written[name] if isinstance(written[name], dict) else {}) | {key: numbers}
+    changes: dict[str, Any] = {
+        name: {"shape" if key == "shape" else "values": literal(numbers)} for name, numbers in lists.items()
+    }
+    inputs = tuple(replace(spec, **changes.get(spec.name, {})) for spec in template.inputs)
+    return replace(case, template=replace(template, inputs=inputs, data=template.data | {"inputs": written}))
+
+
+def _renumbered(item: Any, old: int, new: int) -> Any:
+    """A part of a template or of its document, with one number in place of another."""
+    if isinstance(item, Expression):
+        text, code, loop = (_renumbered(part, old, new) for part in (item.text, item.code, item.loop))
+        return replace(item, text=text, code=code, loop=loop)
+    if is_dataclass(item) and isinstance(item, Input | Output | Grad | Follows | Loop):
+        parts = (one.name for one in fields(item) if one.name != "line")
+        return replace(item, **{name: _renumbered(getattr(item, name), old, new) for name in parts})
+    if isinstance(item, dict):
+        return {key: _renumbered(value, old, new) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return type(item)(_renumbered(value, old, new) for value in item)
+    if isinstance(item, str):
+        return type(item)(_number(old).sub(str(new), item))
+    return new if type(item) is int and item == old else item
+
+
+def elements_of(case: Case) -> int:
+    return sum(map(math.prod, shapes_of(case).values()))
