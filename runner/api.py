@@ -179,9 +179,7 @@ def _check_op(
         verdict = replace(
             verdict, message=f"{verdict.message} ({len(wrong)} of the plan's {len(records)} cases went wrong)"
         )
-    if not wrong and (
-        said := mostly_left_out(Counter(fair for one in records[1:] if (fair := was_fair(one)) is not None))
-    ):
+    if not wrong and (said := mostly_left_out(Counter(map(was_fair, records[1:])))):
         return replace(verdict, status="error", message=said), None
     return verdict, call.kernel.error if verdict.status == "error" else None
 

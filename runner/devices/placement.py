@@ -60,9 +60,7 @@ def _far_apart(host: HostTensor, device: Device) -> torch.Tensor:
     """An empty tensor in the host tensor's layout. Only the pages that hold its elements are ever touched."""
     view, dtype = host.layout, torch_dtype(host.dtype)
     size = view.span * dtype.itemsize
-    if (
-        device.kind == "cpu"
-    ):  # with as much before it, so that an offset that has wrapped reads zeros and does not crash
+    if device.kind == "cpu":  # with as much before it, so that a wrapped offset reads zeros and does not crash
         try:
             pages = mmap.mmap(-1, 2 * size + PAD, mmap.MAP_SHARED | _MAP_NORESERVE)
         except OSError as error:

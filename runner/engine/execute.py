@@ -147,6 +147,8 @@ class Call:
         states = dict.fromkeys(_GUARDS, "ok")
         if not all(placed.padded for placed in self.placed.values()):
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
+        if any(host.is_far for host in self.inputs.tensors.values()):
+            states["bounds"] = "skipped: the memory between rows that lie far apart is left untouched"
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
         damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]

@@ -92,15 +92,13 @@ class CaseRun:
         if variant and expectations and failed and (self._screened or variant.plants_nonfinite):
             self._judge_what_is_plain(variant, expectations, stored)
         if variant and variant.moved and ending(self.outputs, self.findings, ())[0].status != "pass":
-            if "broken" not in self.calls.guards.values() or self.calls.native:
-                leave_out_if_a_size_is_fixed(self.inputs, self.got)
+            leave_out_if_a_size_is_fixed(self.inputs, self.got)
 
     def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
         """Judges a variant again, without the elements for which its data leaves more than one answer."""
         self.set_phase("golden")
-        actuals = {
-            one.name: one.comparison.actual for one in self.comparisons if isinstance(one.comparison, Comparison)
-        }
+        pairs = [(one.name, one.comparison) for one in self.comparisons]
+        actuals = {name: one.actual for name, one in pairs if isinstance(one, Comparison)}
         try:
             with np.errstate(all="ignore"):
                 found = (after_nonfinite if variant.plants_nonfinite else at_ties)(expectations, actuals)

@@ -138,7 +138,7 @@ class _Expansion:
         return variants
 
     def _of_case(self, case: Case) -> list[Variant]:
-        """The simplest first. A mere second call leads, since an op that fails it may fail any other for that reason."""
+        """The simplest first. A mere second call leads, as an op that fails it may fail any other for that reason."""
         template, plan = self.template, self.plan
         second_calls = {} if is_program(template.op) else plan.entries("second_call")
         wanted = not template.follows and (plan.entries("each_size") or any(second_calls.values()))

@@ -76,7 +76,7 @@ class Summary:
         self.arithmetic: Counter[str] = Counter()  # of the passes
         self.seconds = 0.0
         self._findings: dict[CaseKey, _Finding] = {}  # by case, with its variants
-        self._plans: dict[CaseKey, Counter[bool]] = {}  # by case, whether each of its variants was a fair test
+        self._plans: dict[CaseKey, Counter[bool | None]] = {}  # by case, whether each of its variants was a fair test
         self.files: dict[str, Group] = {}
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
@@ -96,8 +96,8 @@ class Summary:
         group = self.files.get(file) or self.files.setdefault(file, Group())
         group.add(status, closest(record) if status == "pass" else None)
         key = record["file"], record.get("base") or record["id"]
-        if record.get("order") and (fair := was_fair(record)) is not None:
-            self._plans.setdefault(key, Counter())[fair] += 1
+        if record.get("order"):
+            self._plans.setdefault(key, Counter())[was_fair(record)] += 1
         if status in BAD:
             is_first = len(self._failing) < _MOST_FAILURES
             is_first = is_first and self._failing.setdefault((record["file"], record.get("line"), status), key) == key

@@ -14,7 +14,7 @@ def was_fair(record: CaseRecord) -> bool | None:
     return None if record["status"] == "skip" else True
 
 
-def mostly_left_out(fair: Counter[bool]) -> str:
+def mostly_left_out(fair: Counter[bool | None]) -> str:
     """From the counts of `was_fair` for one case's variants, why they are no pass. Empty if they can be one."""
     if fair[False] < _FEWEST or fair[False] <= fair[True]:
         return ""

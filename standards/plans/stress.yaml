@@ -33,6 +33,7 @@ all_inputs:  # not large or shifted: sound kernels cancel where every factor has
   low: {fill: low}  # -128 times -128
   high: {fill: high}
   same: {same: true}  # a distance or an angle of 0
+  inf: {fill: inf, at: one}
   unread: {unread: true}
   offset: {layout: offset}
 each_size:

@@ -16,9 +16,10 @@ from runner.reference.ties import edited_golden, jumps, nudged_golden
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
 from runner.tensors.formats import Numbers
-from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_bridge import tensors_in, torch
 
 _CHOOSES = re.compile(r"topk|(arg)?(sort|max|min)|kthvalue|(nan)?median|mode|cumm(ax|in)|\w*max_pool\w+")
+_TAKES_A_MASK = re.compile(r"(log_)?softmax|logsumexp|cross_entropy|a?max|\w+_attention")
 _WAYS = 4  # to break ties: toward the first, toward the last, and twice at random
 _STAND_INS = (1000.0, -7.0)  # for a NaN or an Inf; no even function gives both the same value
 
@@ -38,10 +39,13 @@ class _TiesBroken(torch.overrides.TorchFunctionMode):
         super().__init__()
         self.way = way
         self.choices: list[tuple[Numbers, Numbers]] = []  # the values that each call was given, and its indices
+        self.saw_a_mask = False  # a -inf, in a call to which that is an ordinary way to leave an element out
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         result = func(*args, **kwargs)
+        if _TAKES_A_MASK.fullmatch(name):
+            self.saw_a_mask |= any(bool((one == -torch.inf).any()) for one in tensors_in([*args, *kwargs.values()]))
         gives_indices = isinstance(result, tuple) or name.startswith("arg")
         if not (_CHOOSES.fullmatch(name) and gives_indices and args and not kwargs.get("stable")):
             return result
@@ -49,9 +53,8 @@ class _TiesBroken(torch.overrides.TorchFunctionMode):
         distinct, ranks = operand.double().unique(return_inverse=True)
         places = np.arange(ranks.numel())
         order = (places, places[::-1].copy(), np.random.default_rng(self.way).permutation(places))[min(self.way, 2)]
-        result = func(
-            ranks.double() + torch.from_numpy(order / (2 * len(places))).view(ranks.shape), *args[1:], **kwargs
-        )
+        untied = ranks.double() + torch.from_numpy(order / (2 * len(places))).view(ranks.shape)
+        result = func(untied, *args[1:], **kwargs)
         indices = result[1] if isinstance(result, tuple) else result
         self.choices.append((operand.double().numpy(), indices.numpy()))
         if not isinstance(result, tuple):
@@ -145,11 +148,12 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
 
     A NaN must reach each float that depends on it and is NaN in the golden. It must stay out of the others only if
     it spoils whole rows or single elements, since a sound kernel may spread it through a block that it spoils in part.
-    After an Inf, each row that has no NaN in the golden is plain.
+    An Inf must stay one. What it makes finite is plain if it acts as a mask, or on its own element alone.
     """
     variant = expectations.inputs.case.variant
     assert variant
-    is_nan = any(change.fill == "nan" for change in variant.changes.values())
+    is_nan, is_masked = (any(one.fill == fill for one in variant.changes.values()) for fill in ("nan", "-inf"))
+    planted = [~np.isfinite(host.values.values()) for host in expectations.inputs.tensors.values()]
     with _TiesBroken(0) as mode:
         Golden(expectations.inputs, expectations.golden.got, torch.float64)
 
@@ -174,6 +178,8 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
             plain = (depends & spoilt) | (~depends & ~spoilt & (is_whole and depends.any()))
         else:  # two infinite terms may cancel in another order of the same sum
             excused = np.isinf(golden) & np.isnan(actual.values())
-            plain = ~excused & ~(spoilt.any(-1, keepdims=True) if spoilt.ndim else spoilt) & depends
+            is_local = any(mask.shape == depends.shape and (mask | ~depends).all() for mask in planted)
+            plain = depends & ~excused & (np.isinf(golden) | is_local | (mode.saw_a_mask and is_masked))
+            plain &= ~spoilt.any(-1, keepdims=True) if spoilt.ndim else ~spoilt
         found[one.ref.name] = Open(np.asarray(~plain))
     return found
