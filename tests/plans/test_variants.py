@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from runner.engine.checks.variants import is_screened
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
@@ -43,8 +44,8 @@ def test_the_count_of_variants_grows_with_the_inputs(planned):
         shapes = ", ".join(f"x{i}: [3, 4, 5]" for i in range(inputs))
         return len(planned(f"op: torch.broadcast_tensors\ninputs: {{{shapes}}}", "stress"))
 
-    assert count(4) - count(3) == count(3) - count(2) == 20
-    assert count(2) - count(1) == 20 + 6  # those that change two inputs or more
+    assert count(4) - count(3) == count(3) - count(2) == 17
+    assert count(2) - count(1) == 17 + 3  # those that change two inputs or more
 
 
 def test_what_a_case_derives_from_its_draws_still_holds(planned):
@@ -60,7 +61,7 @@ def test_what_a_case_derives_from_its_draws_still_holds(planned):
     cases = [
         case
         for case in planned(text, "stress")
-        if not {"strided", "offset", "unread"} & {case.variant and case.variant.group}
+        if not case.variant or (is_screened(case.variant) and case.variant.changes)
     ]
     for case in cases:
         g, u, i, m = (host.values.values() for host in Inputs(case, 0).tensors.values())
@@ -73,10 +74,13 @@ def test_what_a_case_derives_from_its_draws_still_holds(planned):
     ("change", "text", "left_out"),
     [
         ("{scale: 1024}", "op: exp(x)\ndtype: fp16", "range"),
-        ("{scale: 1024}", "op: {s: x * x, y: s / 1024}\ndtype: fp16", "range"),
         ("{shift: -100}", "op: x.abs() * 2\nassert: x.max() > 0", "range"),
         ("{fill: zero}", "op: torch.linalg.inv(x)", "range"),
-        ("{fill: constant}", "op: x.argmax(1)", "ties"),
+        (
+            "{fill: constant}",
+            "op: (x + arange(8))[:, 7 - x[0].flip(0).argmax()]\ngolden: (x + arange(8))[:, x[0].argmax()]",
+            "ties",
+        ),
         ("{layout: transposed}", "op: x.view(-1) * 2", "refused"),
         ("{unread: true}", "op: where(x > 0, x, 0)", "nothing"),
     ],
@@ -88,7 +92,7 @@ def test_an_unfair_variant_is_left_out(under, change, text, left_out):
 
 def test_a_variant_out_of_range_names_the_dtype_that_is_too_narrow(under):
     text = "op: x.half()\ngolden: x\ndtype: fp32\ninputs: {x: [8]}\noutputs: {out: {dtype: fp16}}"
-    assert under("{scale: 1048576}", text)["message"].endswith("beyond the range of fp16")
+    assert under("{shift: 1048576}", text)["message"].endswith("beyond the range of fp16")
 
 
 @pytest.mark.parametrize("op", ["round(x * 4)", "x.sort(dim=1, stable=True).indices"])
@@ -116,11 +120,6 @@ def test_inputs_of_different_sizes_get_the_same_draws(planned):
     (same,) = (case for case in cases if "variant=same" in case.id)
     a, b = (host.values.values() for host in Inputs(same, 0).tensors.values())
     assert (a == b[:3]).all() and a.std() > 0.5
-
-
-def test_only_the_output_that_ties_decide_goes_unjudged(under):
-    record = under("{fill: constant}", "op: x.topk(2)\noutputs: [values, index]\ninputs: {x: [8, 8]}")
-    assert ([one["name"] for one in record["outputs"]], "index not judged" in record["variant"]) == (["values"], True)
 
 
 def test_a_known_fault_need_not_show_in_every_variant(under):

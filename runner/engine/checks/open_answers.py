@@ -39,6 +39,7 @@ class _TiesBroken(torch.overrides.TorchFunctionMode):
         super().__init__()
         self.way = way
         self.choices: list[tuple[Numbers, Numbers]] = []  # the values that each call was given, and its indices
+        self.has_sorted = False  # which leaves the place of a NaN open, where a maximum is plainly NaN
         self.saw_a_mask = False  # a -inf, in a call to which that is an ordinary way to leave an element out
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -49,6 +50,7 @@ class _TiesBroken(torch.overrides.TorchFunctionMode):
         gives_indices = isinstance(result, tuple) or name.startswith("arg")
         if not (_CHOOSES.fullmatch(name) and gives_indices and args and not kwargs.get("stable")):
             return result
+        self.has_sorted |= name.startswith("arg") or not re.search("max|min", name)
         operand = args[0].detach()
         distinct, ranks = operand.double().unique(return_inverse=True)
         places = np.arange(ranks.numel())
@@ -102,9 +104,10 @@ def at_ties(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) 
         first, *others = answers[name]
         marked = sum((_differ(first, other) for other in others), np.zeros(shape, int)) > 0
         if marked.any():
-            actual, tests = actuals.get(name), []
+            actual, tests = actuals.get(name), list[bool]()
             if actual and not one.ref.is_gradient and all(answer.shape == actual.shape for answer in answers[name]):
-                tests = [*_same_values(answers[name], actual, marked), *_same_choices(modes, first, actual.values())]
+                tests += _same_values(answers[name], actual, marked)
+                tests += () if actual.dtype.inexact else _same_choices(modes, first, actual.values())
             found[name] = Open(_lines_through(marked, shape), all(tests) if tests else None)
     return found
 
@@ -126,7 +129,7 @@ def _same_values(answers: list[Numbers], actual: Array, marked: Numbers) -> Iter
 def _same_choices(modes: list[_TiesBroken], answer: Numbers, actual: Numbers) -> Iterator[bool]:
     """If the output is the indices of one call, the result must choose the same values, and none of them twice."""
     for (operand, indices), *others in zip(*(mode.choices for mode in modes), strict=False):
-        if actual.dtype.kind not in "iu" or not np.array_equal(indices.reshape(-1), answer.reshape(-1)):
+        if not np.array_equal(indices.reshape(-1), answer.reshape(-1)):
             continue
         for axis in range(operand.ndim):
             own, *theirs = (
@@ -164,7 +167,7 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
         return edited_golden(expectations, edit)
 
     found = {one.ref.name: Open(np.ones(one.golden.shape, bool)) for one in expectations.outputs}
-    goldens = [] if mode.choices else list(map(with_stand_in, _STAND_INS))  # no order of NaN is the right one
+    goldens = [] if mode.has_sorted else list(map(with_stand_in, _STAND_INS))
     for one in expectations.outputs if goldens else ():
         golden, actual = one.golden.values(), actuals.get(one.ref.name)
         first, second = (_values(other, one) for other in goldens)

@@ -56,7 +56,10 @@ def resized(case: Case, moves: Sequence[Move], seed: int, given: InputValues | N
 def _moved(case: Case, move: Move, seed: int, given: InputValues | None) -> Inputs:
     """A length of 1 would broadcast over an axis that should have moved too, so a way must work for 3 or 2 as well."""
     new, reasons = move.to[0], []
-    witness = 2 if value_of(case, move.size) == 3 else 3
+    try:
+        witness = 2 if value_of(case, move.size) == 3 else 3
+    except (LookupError, TypeError):
+        raise CaseStopped(f"the variant asks for {move.words}, but the case has no such size") from None
     witnesses = readings(case, move.size, witness, seed) if new == 1 else itertools.repeat(None)
     for reading, other in zip(readings(case, move.size, new, seed), witnesses, strict=False):
         try:
