@@ -78,7 +78,7 @@ class Placed:
     def __init__(
         self, name: str, host: HostTensor, device: Device, guarded: bool, advice: str = "", memory: Memory | None = None
     ) -> None:
-        self._memory = None if host.format else memory
+        self._memory, self.is_far = None if host.format else memory, host.is_far
         self.name, self.host, self._advice = name, host, advice or "list it under `mutates` if that is meant"
         if host.form == "list":
             self.value: Any = self._as_list()

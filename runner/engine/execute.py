@@ -147,7 +147,7 @@ class Call:
         states = dict.fromkeys(_GUARDS, "ok")
         if not all(placed.padded for placed in self.placed.values()):
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
-        if any(host.is_far for host in self.inputs.tensors.values()):
+        if any(placed.is_far for placed in self.placed.values()):
             states["bounds"] = "skipped: the memory between rows that lie far apart is left untouched"
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"

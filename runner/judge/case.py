@@ -64,7 +64,7 @@ def conclude(
 def _excuse_weak_data(case: Case, details: CaseDetails) -> None:
     """A plan asks for its odd data, on which float32 may be a poor baseline too. The record notes what that cost."""
     codes = OF_WEAK_DATA | {"baseline-poor"} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
-    codes |= {"few-samples"} if case.variant and case.variant.moved else set()
+    codes |= {"little-valid", *(["few-samples"] if case.variant and case.variant.moved else [])}
     warnings = details.get("warnings", [])
     details["warnings"] = [one for one in warnings if one["code"] not in codes]
     if refusal([one for one in warnings if one["code"] in codes]):
