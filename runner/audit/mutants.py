@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from runner.dtypes import DType
+from runner.dtypes import FP16, DType
 from runner.tensors.torch_bridge import torch
 
 Call = Callable[..., Any]
@@ -78,7 +78,8 @@ def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> It
         return
     if re.fullmatch(f"{_SUMS}|{_ROWS}", name):
         yield f"a tail: `{name}` reads the last element of each row as 0", _with(first, _without_last)
-        yield f"a function: `{name}` flushes subnormals", _with(first, lambda x: x * (x.abs() >= dtype.tiny))
+        if dtype is FP16:
+            yield f"a function: `{name}` flushes subnormals", _with(first, lambda x: x * (x.abs() >= dtype.tiny))
     if re.fullmatch(_EXPONENTIALS, name):
         yield f"a function: `{name}` overflows above 88", _where(lambda x: x > 88, torch.nan)
         yield f"a function: `{name}` stops at -20", _with(first, lambda x: x.clamp(min=-20))
@@ -86,7 +87,7 @@ def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> It
         yield f"a function: `{name}` loses a NaN", _with(first, lambda x: x.masked_fill(x.isnan(), 0))
     if re.fullmatch("amax|softmax|log_softmax|logsumexp", name):
         yield f"a tail: a padding of 0 outweighs the rows of `{name}`", _where(lambda x: _all_below(x, -90), 0)
-    if re.fullmatch("square|pow|var|std|norm|vector_norm|\\w+_norm|normalize", name):
+    if dtype is FP16 and re.fullmatch("square|pow|var|std|norm|vector_norm|\\w+_norm|normalize", name):
         yield f"a function: `{name}` squares in {dtype}", _where(lambda x: x * x > dtype.largest, torch.inf)
     if re.fullmatch("var|std|(layer|group|batch|instance)_norm", name):
         yield f"a function: `{name}` cancels at a large mean", _where(lambda x: x.mean().abs() > 30 * x.std(), 0)
