@@ -75,6 +75,7 @@ def main():
     print(f"and {len(exposed)} more by the plan\n\nentry             exposes  alone  adds to those above")
     left = dict(exposed)
     groups = {group: None for section in ("each_input", "all_inputs", "each_size") for group in plan.entries(section)}
+    groups = {group: None for group in groups if any(group in found for found in exposed.values())}
     while groups:
         group = max(groups, key=lambda one: sum(one in found for found in left.values()))
         adds = [key for key, found in left.items() if group in found]

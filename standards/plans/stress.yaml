@@ -1,10 +1,10 @@
 # yaml-language-server: $schema=../../schemas/plan.schema.json
 description: The data, sizes and second calls on which real kernels go wrong, the simplest first
 each_input:
-  large: {scale: 32}  # exp overflows
-  vast: {scale: 8192}  # a square or a sum overflows fp16, and a finite mask is outweighed; lowered until the results fit
+  vast: {scale: 8192}  # exp overflows, or a square or a sum in fp16; a finite mask is outweighed
   tiny: {scale: 0.0009765625}  # an epsilon matters, and fp16 products are subnormal
   subnormal: {scale: 0.0000152587890625}  # fp16 inputs are flushed to zero
+  vanishing: {scale: 9.313225746154785e-10}  # 2**-30, below the epsilons of float32 code
   large-mean: {shift: 100}  # a variance cancels, and a narrow sum stalls
   negative-mean: {shift: -100}  # a padding of 0 wins a maximum
   edges: {edges: 64}  # a dropped tail, or a mask that is off by one, becomes gross
@@ -14,7 +14,6 @@ each_input:
   low: {fill: low}
   low-start: {fill: low, share: 0.75, at: start}  # a mask's first blocks are empty
   high: {fill: high}
-  ends: {fill: ends}
   sentinels: {plant: sentinel, share: 0.25}
   only-sentinels: {plant: sentinel}
   nan: {fill: nan, at: one}  # a maximum loses it, or it leaks into the row before
@@ -26,7 +25,7 @@ each_input:
   far: {layout: far}  # a 32-bit offset wraps, or the stride of the rows is ignored
 all_inputs:  # not large or shifted: sound kernels cancel where every factor has a large mean
   tiny: {scale: 0.0009765625}
-  vanishing: {scale: 9.313225746154785e-10}  # 2**-30, below the epsilons of float32 code
+  subnormal: {scale: 0.0000152587890625}
   coarse: {bits: 3}
   zero: {fill: zero}
   some-zeros: {fill: zero, share: 0.25}
