@@ -70,7 +70,7 @@ def test_a_size_of_one_does_not_broadcast_over_one_that_stayed(only):
 def test_a_golden_that_spells_a_size_as_a_number_blames_no_kernel(only):
     records = only("each_size: {less: n - 1}", "op: hunted.root_scaled(x)\ngolden: x / 8\ninputs: {x: [5, 64]}")
     assert endings(records) == {"x.0-less": "pass", "x.1-less": "size"}
-    assert "the number 8 in the case may stand for the size 64" in records["x.1-less"]["message"]
+    assert "the number 8 in the case may rest on the size 64" in records["x.1-less"]["message"]
 
 
 def test_a_failure_at_another_size_can_be_shrunk(only, cli):

@@ -106,10 +106,16 @@ class _Numbers(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.seen: set[float] = set()
+        self.beyond: set[int] = set()  # the ends of slices that ran past their tensors
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.seen.update(_numbers_in([args, kwargs]))
-        return func(*args, **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        if func is torch.Tensor.__getitem__:
+            for part in args[1] if isinstance(args[1], tuple) else args[1:]:
+                if isinstance(part, slice) and type(part.stop) is int and not (part.start or part.step):
+                    self.beyond |= {part.stop} - set(result.shape)
+        return result
 
 
 def _numbers_in(value: Any) -> Iterator[float]:
@@ -150,9 +156,10 @@ def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
         found = [one for one in of_the_golden.seen - of_the_op if stands_for(one, _spellings(old))]
         found += (of_the_op - of_the_golden.seen) & {old}
         found = [one for one in found if one not in _EVERYWHERE and not stands_for(one, current)]
+        found += [one for one in of_the_golden.beyond if new < one <= old]
         if found and not template.golden_from_op:
             advice = "work it out from a shape, or give the size a name"
-            raise LeftOut(f"the number {found[0]:g} in the case may stand for the size {old}; {advice}", "size")
+            raise LeftOut(f"the number {found[0]:g} in the case may rest on the size {old}; {advice}", "size")
         for label, host in inputs.tensors.items():
             if not host.dtype.inexact and host.dtype.bits >= 32 and _counts_along(host.values.values(), old, new):
                 raise LeftOut(f"the integers in '{label}' may count on the size {old}", "size")
