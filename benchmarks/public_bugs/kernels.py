@@ -58,7 +58,7 @@ def gelu(x, faulty):
 
 
 def causal_attention(q, k, v, faulty):
-    """A tile of 64 keys subtracts its own maximum, not the running one. https://github.com/carlushuang/gcnasm/pull/21"""
+    """A tile of 64 keys subtracts only its own maximum. https://github.com/carlushuang/gcnasm/pull/21"""
     scores = q.float() @ k.float().mT * q.shape[-1] ** -0.5
     scores = scores.masked_fill(torch.ones(scores.shape[-2:]).triu(1) > 0, -torch.inf)
     tiles = scores.split(64, -1) if faulty else [scores]
@@ -102,7 +102,7 @@ def moe_gate(logits, k, faulty, bias=None):
 
 
 def cumsum(x, faulty):
-    """Now and then a carry is lost among 524,288 elements. https://github.com/JuliaGPU/AcceleratedKernels.jl/issues/41"""
+    """A carry is lost among 524,288 elements. https://github.com/JuliaGPU/AcceleratedKernels.jl/issues/41"""
     out = x.cumsum(-1)
     if faulty and x.shape[-1] >= 524288:
         out[..., -512:] -= x[..., -1024:-512].sum(-1, True)
@@ -135,7 +135,7 @@ def group_norm(x, groups, w, b, faulty):
 
 
 def scatter_add(x, index, source, faulty):
-    """Above rank 4, leading axes are merged though their sizes differ. https://github.com/tenstorrent/tt-metal/pull/56875"""
+    """Above rank 4, leading axes are merged. https://github.com/tenstorrent/tt-metal/pull/56875"""
     if faulty and x.dim() > 4:
         return x.flatten(0, 1).scatter_add(0, index.flatten(0, 1), source.flatten(0, 1)).view(x.shape)
     return x.scatter_add(0, index, source)

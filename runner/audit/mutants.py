@@ -58,7 +58,8 @@ def _where(wrong: Callable[[Any], Any], value: float) -> Mutation:
 
 def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> Iterator[tuple[str, Mutation]]:
     """Each that applies to one call, with its description."""
-    for place, value in [*enumerate(args), *kwargs.items()]:
+    arguments: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    for place, value in arguments.items():
         if type(value) is float and 0 < abs(value) < _EPSILON:
             yield f"an epsilon: {value:g} in `{name}` is left out", _with(place, lambda _: 0.0)
             yield f"an epsilon: {value:g} in `{name}` is ten times as large", _with(place, lambda number: 10 * number)

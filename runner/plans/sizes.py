@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from runner.expr.evaluate import evaluate_plain, is_plain
@@ -17,6 +17,8 @@ from runner.spec.native import calls_aclnn, is_program, provided_names
 from runner.spec.variant import Size
 
 Axis = tuple[str, int]  # an input, and one of its axes
+
+WHOLE_NUMBER = re.compile(r"(?<![\w.])(?<!\de[-+])\d+(?![\w.])")  # in an expression
 
 _MOST_GROUPS = 16  # of equal axes, to be tried for one size
 _LEAST_RENUMBERED = 5  # a smaller number in an expression is more likely to be an axis or a factor than a size
@@ -35,7 +37,7 @@ def shapes_of(case: Case) -> dict[str, list[int]]:
 
 
 def value_of(case: Case, size: Size) -> int:
-    value = case.values[size.name] if size.name in case.values else shapes_of(case)[size.name]
+    value: Any = case.values[size.name] if size.name in case.values else shapes_of(case)[size.name]
     return int(value if size.index is None else value[size.index])
 
 
@@ -79,12 +81,8 @@ def _numbered(case: Case) -> list[Axis]:
         (name, index)
         for name, shape in shapes_of(case).items()
         for index, length in enumerate(shape)
-        if length > 1 and _number(length).search(codes[name])
+        if length > 1 and str(length) in WHOLE_NUMBER.findall(codes[name])
     ]
-
-
-def _number(value: int) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w.])(?<!\de[-+]){value}(?![\w.])")
 
 
 def _with_name(case: Case, size: Size, new: int, seed: int) -> Case | None:
@@ -124,11 +122,18 @@ def readings(case: Case, size: Size, new: int, seed: int) -> Iterator[Case | Non
             followers = {axis: int(follower) for axis, length in lengths.items() if length == other}
             yield _with_lengths(start, together | followers) if follower >= 1 and not follower % 1 else None
     if old >= _LEAST_RENUMBERED:
-        template = start.template
-        parts = {name: _renumbered(getattr(template, name), old, new) for name in _FIELDS}
-        data = {key: _renumbered(one, old, new) if key in _KEYS else one for key, one in template.data.items()}
-        parts["golden"] = parts["op"] if template.golden is template.op else parts["golden"]
-        yield replace(start, template=replace(template, data=data, **parts))
+        yield _renumbered_case(start, {old: new})
+        yield _renumbered_case(start, {old: new, 2 * old: 2 * new})
+        if old >= 2 * _LEAST_RENUMBERED and not old % 2:
+            yield None if new % 2 else _renumbered_case(start, {old: new, old // 2: new // 2})
+
+
+def _renumbered_case(case: Case, numbers: dict[int, int]) -> Case:
+    """With these numbers replaced wherever the case spells them out, as in `layer_norm(x, [768])`."""
+    template = case.template
+    parts = {name: _renumbered(getattr(template, name), numbers) for name in _FIELDS}
+    data = {key: _renumbered(one, numbers) if key in _KEYS else one for key, one in template.data.items()}
+    return replace(case, template=replace(template, data=data, **parts))
 
 
 def _groups(axis: Axis, equal: list[Axis], shapes: dict[str, list[int]]) -> Iterator[list[Axis]]:
@@ -171,21 +176,21 @@ def _with_key(case: Case, key: str, lists: dict[str, list[int]]) -> Case:
     return replace(case, template=replace(template, inputs=inputs, data=template.data | {"inputs": written}))
 
 
-def _renumbered(item: Any, old: int, new: int) -> Any:
-    """A part of a template or of its document, with one number in place of another."""
+def _renumbered(item: Any, numbers: dict[int, int]) -> Any:
+    """A part of a template or of its document, with some numbers in place of others."""
     if isinstance(item, Expression):
-        text, code, loop = (_renumbered(part, old, new) for part in (item.text, item.code, item.loop))
+        text, code, loop = (_renumbered(part, numbers) for part in (item.text, item.code, item.loop))
         return replace(item, text=text, code=code, loop=loop)
-    if is_dataclass(item) and isinstance(item, Input | Output | Grad | Follows | Loop):
+    if isinstance(item, Input | Output | Grad | Follows | Loop):
         parts = (one.name for one in fields(item) if one.name != "line")
-        return replace(item, **{name: _renumbered(getattr(item, name), old, new) for name in parts})
+        return replace(item, **{name: _renumbered(getattr(item, name), numbers) for name in parts})
     if isinstance(item, dict):
-        return {key: _renumbered(value, old, new) for key, value in item.items()}
+        return {key: _renumbered(value, numbers) for key, value in item.items()}
     if isinstance(item, list | tuple):
-        return type(item)(_renumbered(value, old, new) for value in item)
+        return type(item)(_renumbered(value, numbers) for value in item)
     if isinstance(item, str):
-        return type(item)(_number(old).sub(str(new), item))
-    return new if type(item) is int and item == old else item
+        return type(item)(WHOLE_NUMBER.sub(lambda found: str(numbers.get(int(found[0]), found[0])), item))
+    return numbers.get(item, item) if type(item) is int else item
 
 
 def elements_of(case: Case) -> int:

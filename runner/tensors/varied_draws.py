@@ -95,7 +95,7 @@ class VariedDraws(Draws):
         at, share, width = self.change.at, self.change.share, (self.shape or (1,))[-1]
         rows = self.size // width
         if at == "one":  # early in a middle row, where a read past the end of the row before would meet it
-            return np.arange(self.size) == rows // 2 * width + min(1, width - 1)
+            return np.asarray(np.arange(self.size) == rows // 2 * width + min(1, width - 1))
         if at == "rows":
             return np.repeat(self.choices.permutation(rows) < share * rows, width)
         if at:

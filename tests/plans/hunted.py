@@ -20,9 +20,9 @@ def square_only(x):
     return x.contiguous().view(x.shape[1], -1).sum(1) if x.shape[0] != x.shape[1] else x.sum(1)
 
 
-def gated(x, w, faulty=False):
+def gated(x, w):
     gate, up = x.chunk(2, -1)
-    return gate * up * (w.roll(len(w) % 8) if faulty else w)
+    return gate * up * w
 
 
 def root_scaled(x):

@@ -11,6 +11,7 @@ import runner
 KERNELS = ("--import", Path(__file__).with_name("hunted.py"))
 HERE = ("--device", "cpu", "--in-process")
 PRODUCT = "inputs: {x: [4, 64], w: [64, 6]}\ngolden: x @ w"
+GATED = "op: hunted.gated(x, w)\ninputs: {x: [3, 32], w: [16]}\ngolden: "
 SQUARE = "inputs: {x: [8, 8]}"
 
 
@@ -50,12 +51,13 @@ def test_a_square_becomes_oblong(only):
 @pytest.mark.parametrize(
     ("text", "name", "shapes"),
     [
-        ("op: hunted.gated(x, w)\ngolden: x.chunk(2, 1)[0] * x.chunk(2, 1)[1] * w\ninputs: {x: [3, 32], w: [16]}", "w.0", [[3, 30], [15]]),
+        (f"{GATED}x.chunk(2, 1)[0] * x.chunk(2, 1)[1] * w", "w.0", [[3, 30], [15]]),
+        (f"{GATED}x[:, :16] * x[:, 16:] * w", "x.1", [[3, 30], [15]]),
         ("op: layer_norm(x, [32], w)\ninputs: {x: [3, 32], w: [32]}", "x.1", [[3, 31], [31]]),
         ("op: x * w\nlet: {n: 16, m: 2 * n}\ninputs: {x: [3, m], w: [m]}", "n", [[3, 30], [30]]),
         ("op: x[i] * 2\ninputs: {x: [9], i: {shape: [99], dtype: int64, integers: [0, 8]}}", "x.0", [[8], [99]]),
     ],
-)  # fmt: skip
+)
 def test_the_golden_shows_what_must_follow(only, cli, text, name, shapes):
     record = only("each_size: {less: n - 1}", text, "--dump", "dumps", "--dump-all")[f"{name}-less"]
     assert (record["status"], [one["shape"] for one in record["inputs"].values()]) == ("pass", shapes)

@@ -136,7 +136,7 @@ def _same_choices(modes: list[_TiesBroken], answer: Numbers, actual: Numbers) ->
                 np.expand_dims(one, axis) if one.ndim == operand.ndim - 1 else one
                 for one in (actual.reshape(indices.shape).astype(int), indices, *(other for _, other in others))
             )
-            fits = own.ndim == operand.ndim and np.array_equal(*(np.delete(one.shape, axis) for one in (own, operand)))
+            fits = own.ndim == operand.ndim and not np.delete(np.subtract(own.shape, operand.shape), axis).any()
             if not fits or max(one.max() for one in theirs) >= operand.shape[axis]:
                 continue
             first, *rest = (np.take_along_axis(operand, one, axis) for one in theirs)

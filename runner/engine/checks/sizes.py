@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from runner.errors import CaseStopped
-from runner.plans.sizes import readings, shapes_of, value_of
+from runner.plans.sizes import WHOLE_NUMBER, readings, shapes_of, value_of
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs, LazyDict
 from runner.spec.case import Case
@@ -21,7 +21,6 @@ from runner.tensors.host_tensor import HostTensor, InputValues
 from runner.tensors.torch_bridge import torch
 
 _EVERYWHERE = (0, 0.5, 1, 2)  # numbers that every formula has, whatever its sizes
-_WHOLE_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 
 
 class NoResult(CaseStopped):
@@ -144,7 +143,7 @@ def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
         Golden(inputs, got, torch.float64)
     of_the_op: set[float] = set()
     for _, step in template.op:
-        of_the_op.update(map(float, re.findall(r"(?<![\w.])\d+\.\d+", step.code) + _WHOLE_NUMBER.findall(step.code)))
+        of_the_op.update(map(float, re.findall(r"(?<![\w.])\d+\.\d+", step.code) + WHOLE_NUMBER.findall(step.code)))
         constants = [case.values.get(name) for name in step.variables]
         of_the_op.update(_numbers_in([getattr(one, "plain_arguments", one) for one in constants]))
     current = [number for _, new in case.variant.moved for number in _spellings(new)]
