@@ -25,6 +25,7 @@ define: torch_npu.npu_scatter_pa_kv_cache(key, value, key_cache, value_cache, sl
 only_default: "*, compress_lens=None, compress_seq_offsets=None, seq_lens=None"
 source: ScatterPaKvCacheNpuOpApi.cpp, scatter_pa_kv_cache_normal.h and scatter_pa_kv_cache_normal_nz_fully_load.h
 covers: [key.dim() == 3, "cache_mode in [None, 'Norm', 'PA_NZ']"]
+sentinels: {slot_mapping: -1}
 golden:
   keys: with_slots(key_cache, slot_mapping, key, cache_mode == 'PA_NZ')
   values: with_slots(value_cache, slot_mapping, value, cache_mode == 'PA_NZ')
@@ -37,6 +38,7 @@ define: torch_npu.npu_scatter_pa_cache(key, slot_mapping, *, key_cache)
 only_default: "*, compress_lens=None, compress_seq_offsets=None, seq_lens=None"
 source: op_plugin_functions.yaml, test_npu_scatter_pa_cache.py and scatter_pa_kv_cache_normal_fully_load.h
 covers: key.dim() == 3
+sentinels: {slot_mapping: -1}
 golden:
   out: with_slots(key_cache, slot_mapping, key)
 mutates: {key_cache: out}
@@ -47,6 +49,7 @@ outputs:
 define: torch_npu._npu_reshape_and_cache(key, value, key_cache, value_cache, slot_indices)
 description: The operator tells the NZ order from the caches' format, and this definition from their shape
 source: ReshapeAndCachAtb.cpp, and for a negative slot the kernels in mixkernels/reshape_and_cache
+sentinels: {slot_indices: -1}
 golden:
   in_strips: key_cache.shape[2:] != key.shape[1:]
   keys: with_slots(key_cache, slot_indices, key, in_strips)
@@ -86,6 +89,7 @@ source: >-
   KvRmsNormRopeCacheNpuOpApi.cpp, kv_rms_norm_rope_cache_b16_pa.h, and the same with _bnsd_quant and _nz_quant. The
   kernels of the mode Norm were not read
 covers: ["cache_mode in ['Norm', 'PA', 'PA_BNSD', 'PA_NZ']", cache_mode != 'Norm' or (index >= 0).all()]
+sentinels: {index: -1}
 golden:
   latent: torch_npu.npu_rms_norm(kv[..., :len(gamma)], gamma, epsilon)[0]
   key: torch_npu.npu_interleave_rope(kv[..., len(gamma):], cos, sin)

@@ -142,6 +142,7 @@ description: >-
   takes its bias with it, though op-plugin's test keeps that. k counts a token's picks where there are no scales
 source: MoeFinalizeRoutingV2KernelNpuOpApi.cpp; moe_finalize_routing_v2_fp_db.h and its _fp_cutk and _bf16
 covers: drop_pad_mode in [1, 3] or (expanded_src_to_dst_row >= 0).all()  # the other modes do not look for -1
+sentinels: {expanded_src_to_dst_row: -1}
 golden:
   picks: k or 1 if scales is None else scales.shape[1]
   source: >-

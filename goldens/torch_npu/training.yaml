@@ -4,6 +4,7 @@ define: >-
   lse_square_scale_for_zloss=0.0, return_zloss=False)
 source: op_plugin_functions.yaml; cross_entropy_loss.h
 covers: lse_square_scale_for_zloss == 0 and not return_zloss
+sentinels: {target: ignore_index}
 golden:
   log_prob: log_softmax(input, -1)
   loss: >-
