@@ -46,6 +46,7 @@ source: >-
   MlaPrologV2KernelNpuOpApi.cpp, test_mla_prolog_v2.py, kernel_mla_prolog_split_n.h, mla_prolog_comm.h,
   service_dynamic_quant_qn_mul_qr.h and service_scatter_cache.h
 covers: cache_mode in ['PA_BSND', 'PA_NZ']
+sentinels: {cache_index: -1}
 golden:
   parts: >-
     mla_projections(token_x, weight_dq, weight_uq_qr, weight_uk, weight_dkv_kr, rmsnorm_gamma_cq, rmsnorm_gamma_ckv,
@@ -82,6 +83,7 @@ only_default: >-
   token_x_dtype=None, weight_dq_dtype=None, weight_uq_qr_dtype=None, weight_dkv_kr_dtype=None, kv_cache_dtype=None
 description: In bf16 and int8, without the 8-bit floats of Ascend 950 or a cache that is quantised in tiles
 source: MlaPrologV3KernelNpuOpApi.cpp, test_mla_prolog_v3.py, and the kernel of npu_mla_prolog_v2, which it shares
+sentinels: {cache_index: -1}
 covers:
   - cache_mode in ['PA_BSND', 'PA_NZ'] and cache_index is not None
   - (weight_quant_mode, kv_cache_quant_mode, query_quant_mode) in [(0, 0, 0), (1, 0, 0), (1, 2, 0), (2, 0, 0), (2, 1, 1)]
