@@ -11,7 +11,7 @@ from runner.expr.allowlist import Refused
 from runner.expr.parse import Scope, parse_tree
 from runner.load.fields import Fields
 from runner.spec.case import Follows, Output
-from runner.spec.variant import UPSTREAM, Change, Move, Variant
+from runner.spec.variant import SENTINEL, UPSTREAM, Change, Move, Variant
 
 # Each gives its arguments in order.
 _DISTRIBUTIONS: dict[str, Any] = {
@@ -74,6 +74,8 @@ def read_variant(fields: Fields, data: dict[str, Any], inputs: Collection[str]) 
     table = data["variant"]
     names = fields.members(("variant", "inputs"), table.get("inputs", {}), [*inputs, UPSTREAM], "an input")
     changes = {name: Change.of(table["inputs"][name] or {}) for name in names}
+    for name in (name for name, change in changes.items() if change.plant == SENTINEL):
+        fields.add_error(("variant", "inputs", name), "`plant: sentinel` is for a plan; in a case, give the number")
     moves, earlier = (tuple(map(Move.of, table.get(key, ()))) for key in ("sizes", "earlier"))
     name, salt = str(table.get("name", "")), str(table.get("salt", ""))
     return Variant(name, changes, salt, moves=moves, earlier=earlier if "earlier" in table else None)

@@ -94,6 +94,7 @@ class Inputs:
         self.stored = stored or {}
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
         self.memory: dict[str, Any] = {}  # by tensor, that in which the next call is to get it
+        self.at_the_old_sizes: Callable[[], Inputs] | None = None  # draws them as they were, if a variant resized them
         self._bytes = 0
         template = case.template
         self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op

@@ -20,9 +20,10 @@ each_input:
   masked: {fill: -inf, share: 0.5, at: start}  # a running maximum starts at -inf
   transposed: {layout: transposed}
   permuted: {layout: permuted}  # only the innermost stride is checked
+  pitched: {layout: pitched}  # likewise, in two dimensions
   channels-last: {layout: channels_last}
   strided: {layout: strided}
-  far: {layout: far}  # a 32-bit offset wraps, or the stride of the rows is ignored
+  far: {layout: far}  # a 32-bit offset wraps
 all_inputs:  # not large or shifted: sound kernels cancel where every factor has a large mean
   tiny: {scale: 0.0009765625}
   subnormal: {scale: 0.0000152587890625}

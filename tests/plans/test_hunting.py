@@ -1,5 +1,6 @@
 """Sizes, ties, NaN, far rows, second calls and sentinels: each finds its fault, and blames no sound kernel."""
 
+import itertools
 from pathlib import Path
 
 import hunted
@@ -75,6 +76,27 @@ def test_a_golden_that_spells_a_size_as_a_number_blames_no_kernel(only):
     assert "the number 8 in the case may rest on the size 64" in records["x.1-less"]["message"]
 
 
+def test_a_fixed_number_that_equals_the_new_size_is_still_fixed(only):
+    records = only("each_size: {eight: 8}", "op: hunted.root_scaled(x)\ngolden: x / 8\ninputs: {x: [5, 64]}")
+    assert endings(records) == {"x.0-eight": "pass", "x.1-eight": "size"}
+
+
+def test_given_offsets_that_no_longer_span_their_axis_blame_no_kernel(write):
+    def kernel(x, ends):
+        return torch.stack([x[start:end].sum(0) for start, end in itertools.pairwise(ends)])
+
+    def reference(x, ends):
+        return torch.stack([part.sum(0) for part in x.tensor_split(ends[1:-1])])
+
+    plan = {"plan": write("plan.yaml", "each_size: {less: n - 1}")}
+    runner.assert_op(kernel, reference, torch.linspace(-1, 2, 96).view(12, 8), torch.tensor([0, 3, 7, 12]), case=plan)
+
+
+def test_a_case_cannot_plant_a_sentinel_by_name(write, cli):
+    done = cli("list", write("c.yaml", f"op: -x\n{SQUARE}\nvariant: {{inputs: {{x: {{plant: sentinel}}}}}}"))
+    assert (done.code, "give the number" in done.err) == (2, True), done.said
+
+
 def test_a_failure_at_another_size_can_be_shrunk(only, cli):
     only("each_size: {less: n - 1}", f"op: hunted.whole_blocks(x, w)\n{PRODUCT}")
     words = ("--plan", "plan.yaml", "--id", "cases[variant=x.1-less]", "--max-tries", "1")
@@ -115,6 +137,11 @@ def test_what_has_one_answer_is_judged_and_nothing_else(only, change, text, endi
 
 def test_an_fp8_input_leaves_no_variant_out(only):
     text = "op: x * w.half()\ngolden: x * w\ndtype: fp16\ninputs: {x: [9], w: {shape: [9], dtype: float8_e4m3fn}}"
+    assert endings(only("each_input: {it: {scale: 8}}", text)) == {"x-it": "pass", "w-it": "pass"}
+
+
+def test_a_nan_that_the_case_itself_holds_leaves_no_variant_out(only):
+    text = "op: x * w\ninputs: {x: {shape: [9], values: 'setitem(normal(), 5, nan)'}, w: [9]}"
     assert endings(only("each_input: {it: {scale: 8}}", text)) == {"x-it": "pass", "w-it": "pass"}
 
 

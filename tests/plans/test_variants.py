@@ -44,8 +44,8 @@ def test_the_count_of_variants_grows_with_the_inputs(planned):
         shapes = ", ".join(f"x{i}: [3, 4, 5]" for i in range(inputs))
         return len(planned(f"op: torch.broadcast_tensors\ninputs: {{{shapes}}}", "stress"))
 
-    assert count(4) - count(3) == count(3) - count(2) == 17
-    assert count(2) - count(1) == 17 + 4  # those that change two inputs or more
+    assert count(4) - count(3) == count(3) - count(2) == 18
+    assert count(2) - count(1) == 18 + 4  # those that change two inputs or more
 
 
 def test_what_a_case_derives_from_its_draws_still_holds(planned):

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from runner.errors import CaseStopped
-from runner.plans.sizes import WHOLE_NUMBER, readings, shapes_of, value_of
+from runner.plans.sizes import WHOLE_NUMBER, Axis, readings, shapes_of, value_of
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs, LazyDict
 from runner.spec.case import Case
 from runner.spec.variant import LeftOut, Move
 from runner.tensors.array import Array
+from runner.tensors.formats import Numbers
 from runner.tensors.host_tensor import HostTensor, InputValues
 from runner.tensors.torch_bridge import torch
 
@@ -49,6 +50,7 @@ def resized(case: Case, moves: Sequence[Move], seed: int, given: InputValues | N
     pairs += [(math.prod(old[name]), math.prod(new[name])) for name in old.keys() & new.keys()]
     moved = tuple(sorted({(first, second) for first, second in pairs if first != second}))
     inputs.case = replace(case, variant=replace(variant, moves=(), sizes=sizes, moved=moved))
+    inputs.at_the_old_sizes = lambda: Inputs(before, seed, given=given)
     return inputs
 
 
@@ -127,47 +129,70 @@ def _numbers_in(value: Any) -> Iterator[float]:
         yield abs(value)
 
 
-def _spellings(size: int) -> list[float]:
-    return [size, size - 1, size + 1, size / 2, size**0.5, *([1 / size, size**-0.5] if size else [])]
+def _stands_for(number: float, size: int) -> bool:
+    spellings = [size, size - 1, size + 1, size / 2, size**0.5, *([1 / size, size**-0.5] if size else [])]
+    return any(math.isclose(number, other, rel_tol=1e-3 if other % 1 else 0) for other in spellings)
 
 
 def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
     """A golden that divides by 8, where the op takes the root of a width of 64, is wrong at any other width.
 
     So a failure at a new size counts only if no number is left over that could stand for the old one. A number that
-    the op and the golden are both given is no such number.
+    the op and the golden are both given is no such number, and nor is one that the golden works out anew.
     """
     case, template = inputs.case, inputs.case.template
-    assert case.variant
+    assert case.variant and inputs.at_the_old_sizes
+    before = inputs.at_the_old_sizes()
     with _Numbers() as of_the_golden, contextlib.suppress(CaseStopped):
         Golden(inputs, got, torch.float64)
+    fixed = of_the_golden.seen
+    with _Numbers() as at_first, contextlib.suppress(CaseStopped):
+        Golden(before, no_results(), torch.float64)
+        fixed = fixed & at_first.seen
     of_the_op: set[float] = set()
     for _, step in template.op:
         of_the_op.update(map(float, re.findall(r"(?<![\w.])\d+\.\d+", step.code) + WHOLE_NUMBER.findall(step.code)))
-        constants = [case.values.get(name) for name in step.variables]
-        of_the_op.update(_numbers_in([getattr(one, "plain_arguments", one) for one in constants]))
-    current = [number for _, new in case.variant.moved for number in _spellings(new)]
-
-    def stands_for(number: float, candidates: Sequence[float]) -> bool:
-        return any(math.isclose(number, one, rel_tol=1e-3 if one % 1 else 0) for one in candidates)
-
+        for name in step.variables:
+            then, now = (
+                set(_numbers_in(getattr(value, "plain_arguments", value)))
+                for value in (before.case.values.get(name), case.values.get(name))
+            )
+            of_the_op |= then & now
     for old, new in case.variant.moved:
-        found = [one for one in of_the_golden.seen - of_the_op if stands_for(one, _spellings(old))]
+        found = [number for number in fixed - of_the_op if _stands_for(number, old)]
         found += (of_the_op - of_the_golden.seen) & {old}
-        found = [one for one in found if one not in _EVERYWHERE and not stands_for(one, current)]
-        found += [one for one in of_the_golden.beyond if new < one <= old]
+        found = [number for number in found if number not in _EVERYWHERE]
+        found += [end for end in of_the_golden.beyond if new < end <= old]
         if found and not template.golden_from_op:
             advice = "work it out from a shape, or give the size a name"
             raise LeftOut(f"the number {found[0]:g} in the case may rest on the size {old}; {advice}", "size")
-        for label, host in inputs.tensors.items():
-            if not host.dtype.inexact and host.dtype.bits >= 32 and _counts_along(host.values.values(), old, new):
-                raise LeftOut(f"the integers in '{label}' may count on the size {old}", "size")
+    for label in sorted(inputs.tensors.keys() & before.tensors.keys()):
+        if _counted_axes(before, label) - _counted_axes(inputs, label) or _points_past_an_end(inputs, label):
+            raise LeftOut(f"the integers in '{label}' may count on a size that has changed", "size")
 
 
-def _counts_along(values: Any, old: int, new: int) -> bool:
-    """Whether these could be the lengths of an axis's parts, their running sum, or places beyond its new end."""
-    flat = values.reshape(-1)
-    if not flat.size or flat.min() < -1:
-        return False
-    is_running_sum = flat[-1] == old and (np.diff(flat) >= 0).all()
-    return bool(flat.sum() == old or is_running_sum or new < flat.max() <= old)
+def _as_counts(host: HostTensor) -> Numbers:
+    """Its values in a row, if they could be places or lengths; otherwise none."""
+    if host.dtype.inexact or host.dtype.bits < 32:
+        return np.zeros(0, int)
+    flat = host.values.values().reshape(-1)
+    return flat if flat.min(initial=0) >= -1 else flat[:0]
+
+
+def _counted_axes(inputs: Inputs, label: str) -> set[Axis]:
+    """The axes for whose parts a tensor could hold the lengths, or the running sum of those."""
+    counts = _as_counts(inputs.tensors[label])
+    totals = [counts.sum(), *(counts[-1:] if (np.diff(counts) >= 0).all() else [])] if counts.size else []
+    return {
+        (name, index)
+        for name, host in inputs.tensors.items()
+        for index, length in enumerate(host.values.shape)
+        if name != label and length > 1 and length in totals
+    }
+
+
+def _points_past_an_end(inputs: Inputs, label: str) -> bool:
+    """Whether a tensor holds a place that an axis had, and has no longer."""
+    assert inputs.case.variant
+    top = _as_counts(inputs.tensors[label]).max(initial=0)
+    return any(new < top <= old for old, new in inputs.case.variant.moved)

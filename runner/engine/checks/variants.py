@@ -37,7 +37,7 @@ def screen(expectations: ExpectedOutputs) -> None:
     inputs = expectations.inputs
     if expectations.problems:
         raise LeftOut(str(expectations.problems[0]), "range")
-    special = any(spec.special for spec in inputs.case.template.inputs)  # with which NaN is as the case means it
+    special = _means_nonfinite(inputs)
     tensors = [(f"the input '{label}'", host.values.values(), host.dtype) for label, host in inputs.tensors.items()]
     tensors += [
         (f"the golden of '{one.ref.name}'", judged_values(expectations.golden, one), one.dtype)
@@ -49,6 +49,18 @@ def screen(expectations: ExpectedOutputs) -> None:
             top, held_in = np.abs(values[~meant]).max(initial=0), dtype.real if dtype.inexact else FP64
             if not top <= held_in.largest:
                 raise LeftOut(f"{what} reaches {top:.3g}, beyond the range of {held_in}", "range")
+
+
+def _means_nonfinite(inputs: Inputs) -> bool:
+    """Whether the case as it was written has special values, a NaN or a positive Inf among its inputs."""
+
+    def has_any(drawn: Inputs) -> bool:
+        floats = (host.values.values() for host in drawn.tensors.values() if host.dtype.inexact)
+        return any((np.isnan(values) | (values == np.inf)).any() for values in floats)
+
+    if any(spec.special for spec in inputs.case.template.inputs):
+        return True
+    return has_any(inputs) and has_any(Inputs(replace(inputs.case, variant=None), inputs.seed, given=inputs.given))
 
 
 def screen_without_op(inputs: Inputs) -> None:
