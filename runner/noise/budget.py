@@ -199,6 +199,9 @@ class Budget:
         left = float(rest.square().sum())
         variance, factor = float(weights.square() @ self.own), 0.0
         steady = beyond_chance(float(weights @ (nearest(self.golden, self.results[0].dtype) - self.golden)), variance)
+        if self.arithmetic.stored and not self._is_varied:  # equal values are off in the same way, so they count as one
+            groups = self.golden.unique(return_inverse=True)[1]
+            variance = max(variance, float(torch.bincount(groups, weights * self.own.sqrt()).square().sum()))
         expected, leans = float(self.scale.square() @ self.own), [float(signs @ unit) for signs, _ in self.probes]
         for site, adjoint in self.adjoints(weights).items():
             if rounding := self._roundings.get(site):

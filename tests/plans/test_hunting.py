@@ -145,6 +145,11 @@ def test_a_nan_that_the_case_itself_holds_leaves_no_variant_out(only):
     assert endings(only("each_input: {it: {scale: 8}}", text)) == {"x-it": "pass", "w-it": "pass"}
 
 
+def test_one_rounding_that_a_constant_input_repeats_is_no_mistake(cli):
+    bag = "embedding-bag[dtype=fp16,how=mean,variant=table-constant]"
+    assert cli("@indexing/accumulating.yaml", "--plan", "stress", "--id", bag, *HERE).code == 0
+
+
 def test_outliers_at_the_edges_show_a_dropped_tail(only):
     text = "op: x * rsqrt(x.float()[:, 1:].square().sum(1, True)).to(dtype)\ngolden: x * rsqrt(x.square().sum(1, True))"
     records = only("each_input: {it: {edges: 64}}", f"{text}\ndtype: bf16\ninputs: {{x: [4, 4096]}}")
