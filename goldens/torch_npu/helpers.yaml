@@ -38,6 +38,7 @@ golden:
 ---
 define: as_stored(codes, kind)
 description: Quantised values as torch_npu holds them. Eight int4 go into an int32, and two fp4 into a byte
+covers: kind != fp4_e2m1 or codes.shape[-1] % 2 == 0
 golden: pack_int4(codes) if kind == torch.quint4x2 else encode(codes, kind) if kind == fp4_e2m1 else codes
 ---
 define: as_codes(stored, kind)

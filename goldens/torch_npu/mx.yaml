@@ -35,6 +35,7 @@ golden: round_to(mx_scaled(x, exponents, kind, block), kind, 'away' if round_mod
 ---
 define: mx_rows(values, exponents)
 description: What a left operand stands for. Its exponents are [..., K / 64, 2] or [..., K / 32]
+covers: exponents.dim() <= values.dim() or exponents.shape[-1] == 2
 golden: values * mx_factors(exponents.flatten(values.dim() - 1), values.shape[-1])
 ---
 define: mx_columns(values, exponents)

@@ -70,6 +70,8 @@ class CaseRun:
                 self.warnings += [*expectations.warnings, *doubts(call, expectations)]
                 self._if_passed = dict(left_alone(expectations))
                 self._check_assertions(expectations)
+                if variant and variant.order:
+                    self._drop_outputs_with_no_valid_element(expectations)
                 inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
                 self.comparisons = [inquiry.of_result(one, self.got) for one in expectations.outputs]
                 for number in range(2, self.template.repeat + 1):
@@ -93,6 +95,15 @@ class CaseRun:
             self._judge_what_is_plain(variant, expectations, stored)
         if variant and variant.moved and ending(self.outputs, self.findings, ())[0].status != "pass":
             leave_out_if_a_size_is_fixed(self.inputs, self.got)
+
+    def _drop_outputs_with_no_valid_element(self, expectations: ExpectedOutputs) -> None:
+        """A plan's data may leave an output no defined value, as zeros do to a quantiser's scale."""
+        masked = [(output, output.valid.codes) for output in expectations.outputs if output.valid]
+        empty = [output for output, mask in masked if mask.size and not mask.any()]
+        if empty and len(empty) == len(expectations.outputs) and not self.findings:
+            raise LeftOut("on this data, no element of any output is valid", "nothing")
+        self.tied += [output.ref.name for output in empty]
+        expectations.outputs = [output for output in expectations.outputs if output.ref.name not in self.tied]
 
     def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
         """Judges a variant again, without the elements for which its data leaves more than one answer."""

@@ -83,7 +83,8 @@ def _with_rounder(old: int, new: int) -> tuple[int, ...]:
     if new < old:
         values = [new, *(new // step * step or step for step in _MULTIPLES)]
         return tuple(dict.fromkeys(value for value in values if new > 0 and value < old))
-    return tuple(dict.fromkeys([new, *(ceil_div(new, step) * step for step in _MULTIPLES)])) if new > old else ()
+    values = [new, *(ceil_div(new, step) * step for step in _MULTIPLES)]
+    return tuple(dict.fromkeys(value for value in values if old < new <= value <= 2 * new))  # a larger one is slow
 
 
 class _Expansion:

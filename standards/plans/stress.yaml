@@ -39,7 +39,7 @@ all_inputs:  # not large or shifted: sound kernels cancel where every factor has
 each_size:
   one: 1
   few: 3  # one term counts
-  realigned: n - 1 if n % 8 == 0 else ceil_div(n, 64) * 64  # a tail where there was none, and none where there was one
+  realigned: n - 1 if n % 8 == 0 else n // 64 * 64 or n // 8 * 8  # a tail where there was none, and none where there was one
   past-a-block: 2 ** max(ceil(log2(n)), floor(log2(n * min(16, 2**16 / elements)))) + 1
 second_call:
   again: []  # a stale packed weight, a cached result, a replayed graph

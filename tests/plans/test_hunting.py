@@ -150,6 +150,20 @@ def test_one_rounding_that_a_constant_input_repeats_is_no_mistake(cli):
     assert cli("@indexing/accumulating.yaml", "--plan", "stress", "--id", bag, *HERE).code == 0
 
 
+@pytest.mark.parametrize(
+    ("check", "ending"),
+    [("", "nothing"), ("assert: (got.y >= 0).all()", "pass"), ("assert: (got.y > 0).all()", "fail")],
+)
+def test_data_that_leaves_no_element_valid_is_judged_by_the_assertions_alone(only, check, ending):
+    text = f"op: x * x\noutputs: {{y: {{valid: x != 0}}}}\n{SQUARE}\n{check}"
+    assert endings(only("each_input: {it: {fill: zero}}", text)) == {"x-it": ending}
+
+
+def test_a_size_that_is_refused_does_not_grow_without_bound(only):
+    text = "op: hunted.needs_eights(x, w)\ninputs: {x: [4, 32], w: [32, 6]}\ngolden: x @ w\nassert: len(x) in [4, 128]"
+    assert endings(only("each_size: {more: n + 1}", text))["x.0-more"] == "range"
+
+
 def test_outliers_at_the_edges_show_a_dropped_tail(only):
     text = "op: x * rsqrt(x.float()[:, 1:].square().sum(1, True)).to(dtype)\ngolden: x * rsqrt(x.square().sum(1, True))"
     records = only("each_input: {it: {edges: 64}}", f"{text}\ndtype: bf16\ninputs: {{x: [4, 4096]}}")

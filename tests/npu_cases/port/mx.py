@@ -22,7 +22,7 @@ def to_fp4(t, round_mode="rint"):
 
 def from_fp4(packed):
     """The pairs lie along the axis that is contiguous in memory."""
-    if packed.stride(-1) != 1:
+    if packed.stride(-1) != 1 and packed.mT.stride(-1) == 1:
         return from_fp4(packed.mT).mT
     levels = torch.tensor(FP4_LEVELS + [-level for level in FP4_LEVELS])
     return torch.stack([levels[(packed % 16).long()], levels[(packed // 16).long()]], -1).flatten(-2)
