@@ -1,7 +1,7 @@
 """Model-written re-creations of twenty public kernel bugs. With `faulty=False` each is sound.
 
-Each natural case in cases.yaml was written, and the plan was fixed, before any report was looked up. The report is
-the first that a search for the operator gave, among those of a wrong forward result whose cause or trigger is stated.
+Each natural case in cases.yaml was written before any report was looked up. The report is the first that a search
+for the operator gave, among those of a wrong forward result whose cause or trigger is stated.
 Where only a trigger is stated, the fault is given that trigger and no wider one.
 
     runner benchmarks/public_bugs/cases.yaml --import benchmarks/public_bugs/kernels.py --plan stress
