@@ -78,7 +78,9 @@ def test_a_loose_standard_lets_faults_through_a_users_case(cli, write):
     assert re.search(r"softmax.yaml:1: out: torch\S* lets through: zeros\n +softmax\[dtype=fp16\]", done.out)
     assert "one NaN" not in done.out
     strict = cli("audit", case)
-    assert (strict.code, strict.out) == (0, "1 case: 10 faults planted, 0 let through\n")
+    first, *mutants, last = strict.out.splitlines()
+    assert (strict.code, last) == (0, "1 case: 10 faults planted, 0 let through")
+    assert first.startswith(f"softmax.yaml:1: would miss {len(mutants)} of 6 mutants")
 
 
 @pytest.mark.parametrize(
