@@ -10,7 +10,7 @@ from runner.audit.mutants import Mutating
 from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import CaseAudit
 from runner.engine.checks.variants import is_screened, screen
-from runner.errors import BadInput, CaseStopped, describe
+from runner.errors import BadInput, CaseStopped, describe, origin
 from runner.judge.judge import MissingBaseline, judge
 from runner.reference.actual import dtype_of_actual
 from runner.reference.expected import Expected
@@ -49,7 +49,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
     except CaseStopped as stop:
         audit.unaudited += [] if is_variant else [str(stop)]
     except Exception as error:
-        audit.unaudited.append(f"auditing it raised {describe(error)}")
+        audit.unaudited.append(f"auditing it raised {describe(error)} (at {origin(error)})")
     return audit
 
 

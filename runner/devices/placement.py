@@ -10,13 +10,13 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
-from runner.errors import CaseStopped
+from runner.errors import CaseStopped, Lacking, Untested
 from runner.spec.variant import LeftOut
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
-from runner.tensors.torch_functions import widened
+from runner.tensors.torch_functions import address_of, widened
 
 PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
 _MAP_NORESERVE = 0x4000
@@ -53,7 +53,7 @@ class Memory:
 
 
 def _looks(tensor: torch.Tensor) -> tuple[Any, ...]:
-    return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.data_ptr()
+    return tensor.shape, tensor.stride(), tensor.storage_offset(), address_of(tensor)
 
 
 def _far_apart(host: HostTensor, device: Device) -> torch.Tensor:
@@ -100,11 +100,11 @@ class Placed:
         self.tensor = self.value = self._memory.updated(tensor) if self._memory else tensor
         self.seen = _looks(self.tensor)
         if tensor.dtype != dtype:
-            raise CaseStopped(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
+            raise Lacking(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
         steps = zip(view.shape, view.strides, tensor.stride(), strict=True)
         if view.span and (tensor.storage_offset() != view.offset or any(n > 1 and a != b for n, a, b in steps)):
             found = f"strides {list(tensor.stride())} and offset {tensor.storage_offset()}"
-            raise CaseStopped(
+            raise Untested(
                 f"'{name}' lost its layout on {device.name}: it has {found}, not {list(view.strides)} and {view.offset}"
             )
         if host.format:
@@ -163,6 +163,10 @@ class Placed:
         changed = (now != self.image).reshape(-1, size).any(1)
         first = self.pad // size
         elements = view.over(changed[first:])
+        if not may_change and self.host.dtype.inexact and size > 1:  # a transfer may give a NaN other bits
+            images = (torch.from_numpy(image).view(self.tensor.dtype) for image in (now, self.image))
+            stayed_nan = np.all([np.isnan(from_tensor(image).values()) for image in images], 0)
+            elements &= ~view.over(stayed_nan[first:])
         if elements.any() and not may_change:
             index = [int(i) for i in np.unravel_index(elements.argmax(), view.shape)]
             count = np.count_nonzero(elements)

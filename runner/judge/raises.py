@@ -52,6 +52,11 @@ _DEVICE_FAULT = (
     r"|synchronize\w* failed|(CUDA|HIP) error|Error \[(CUDA|HIP)\]|illegal (memory|address|instruction)"
     r"|misaligned address|device-side assert|launch failure|memory access fault|DEVICE_LOST"
 )
+# How torch and its back ends say that they have no kernel for a call, in the error's type or its text.
+_MISSING = re.compile(
+    r"(?i)not ?implemented|unimplemented|not (yet |currently )?supported|unsupported|does(n't| not) support|no lowering"
+    r"|OperatorNotFound|Could not run '[^']+' with arguments from|no kernel|not in libopapi"
+)
 
 
 class ProgramError(Exception):
@@ -86,6 +91,11 @@ def is_clean_refusal(error: BaseException) -> bool:
     signs = [_DEVICE_FAULT, _ACCIDENTS["the op's code is broken or absent"]]
     signs += [_PROGRAM_ACCIDENTS["the program crashed or was killed"]] * isinstance(error, ProgramError)
     return not any(re.search(sign, f"{type(error).__name__}: {error}") for sign in signs)
+
+
+def is_missing(error: BaseException | None) -> bool:
+    """Whether the error says that the back end lacks the operator, at least for these arguments."""
+    return isinstance(error, NotImplementedError) or (error is not None and bool(_MISSING.search(describe(error))))
 
 
 def is_lack_of_memory(error: BaseException | None) -> bool:

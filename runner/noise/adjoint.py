@@ -67,6 +67,7 @@ class Linearised:
             self._live = record.run(after=self._watch)
         self.roundings: dict[Any, Rounding] = {}  # which its results share
         self.sites = list(self._sites.values())
+        self.elements = sum(turn.numel() for site in self.sites for turn in site.turns)
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
@@ -112,9 +113,10 @@ class Linearised:
         return found
 
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
-        """How far they move when some steps are made otherwise."""
-        with _as_unrecordable(), torch.no_grad():
+        """How far they move when some steps are made otherwise. A change that puts an index out of range moves none."""
+        with _as_unrecordable(), torch.no_grad(), contextlib.suppress(IndexError):
             return (_joined(self.record.run(changes, self.values), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
+        return torch.zeros_like(self.flat(slots))
 
     def moved_by_inputs(self, slots: Sequence[int]) -> Tensor:
         """How far they move if each input is off by a rounding of its own format. No kernel is to blame for that."""
@@ -164,8 +166,8 @@ class Rounding:
             self._smooth = lost.sqrt_() + (0 if self._smooth is None else self._smooth)
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
         if step.kind == "adds" and step.count:
-            weights = of_additions(arithmetic, step.count)
-            cuts = of_matrix_unit(arithmetic, step.count) if step.of_products else Weights()
+            weights = of_additions(arithmetic, step.count, 1)
+            cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
             terms = [
                 one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
             ]
@@ -272,7 +274,7 @@ def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
         turns = []
         for index in site.indices:
             kwargs = {key: held(one) for key, one in linear.record.steps[index].kwargs.items()}
-            turns.append(step.function(*map(held, linear.arguments[index]), **kwargs))
+            turns.append(linear.record.steps[index].function(*map(held, linear.arguments[index]), **kwargs))
         changes.append((stacked(turns) - site.values).nan_to_num(0, 0, 0))
     return changes
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from runner.report.operators import Operators
 from runner.results.figures import arithmetic_of, as_float, closest, percent
 from runner.results.left_out import mostly_left_out, was_fair
 from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseKey, CaseRecord, RunHeader, exit_code
@@ -78,6 +79,8 @@ class Summary:
         self._findings: dict[CaseKey, _Finding] = {}  # by case, with its variants
         self._plans: dict[CaseKey, Counter[bool | None]] = {}  # by case, whether each of its variants was a fair test
         self.files: dict[str, Group] = {}
+        self.operators = Operators()
+        self.missing = 0  # samples of operators that the back end lacks
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
@@ -88,17 +91,21 @@ class Summary:
     def add(self, record: CaseRecord) -> None:
         status = record["status"]
         self.counts[status] += 1
+        self.operators.add(record)
         if status == "pass" and (kind := arithmetic_of(record)):
             self.arithmetic[kind] += 1
         if (seconds := as_float(record.get("seconds", 0))) < float("inf"):
             self.seconds += seconds
-        file = record["file"] if record["file"] in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
+        file = "@aten" if record["file"].startswith("@aten/") else record["file"]
+        file = file if file in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
         group = self.files.get(file) or self.files.setdefault(file, Group())
         group.add(status, closest(record) if status == "pass" else None)
         key = record["file"], record.get("base") or record["id"]
         if record.get("order"):
             self._plans.setdefault(key, Counter())[was_fair(record)] += 1
-        if status in BAD:
+        if record.get("missing") and record.get("sample_of"):
+            self.missing += 1  # the list of missing operators says as much, and these would crowd out the wrong ones
+        elif status in BAD:
             is_first = len(self._failing) < _MOST_FAILURES
             is_first = is_first and self._failing.setdefault((record["file"], record.get("line"), status), key) == key
             if key in self._findings:
@@ -166,7 +173,7 @@ class Summary:
     @property
     def not_shown(self) -> int:
         """How many went wrong that `shown_failures` does not stand for."""
-        return self.bad - sum(1 + len(finding.others) for finding in self._shown())
+        return self.bad - self.missing - sum(1 + len(finding.others) for finding in self._shown())
 
     def _shown(self) -> list[_Finding]:
         """One of each failing template before a second of any, so that a large template hides no other."""

@@ -1,213 +1,217 @@
 # The goldens of the kernels in fused.py. named_steps.py adds the axis `mistake` to each.
-name: log_mel_spectrogram
-op: planting.run('log_mel_spectrogram', mistake, audio, bank)
+name: multimodal_rope
+op: planting.run('multimodal_rope', mistake, x, g, ids)
 dtype: [fp32, fp16, bf16]
 inputs:
-  audio: {shape: [3, 480], values: "normal() * logspace(-2.5, 0, 480) * linspace(0.3, 1, 3)[:, None]"}
-  bank: {shape: [33, 12], values: "(1 - abs(arange(33)[:, None] - linspace(2.5, 30.5, 12)) / 2.5).clamp(min=0) / 2.5"}
+  x: [3, 20, 48]
+  g: {shape: [48], normal: [1, 0.2]}
+  ids: {shape: [20, 3], dtype: int64, integers: [0, 90]}
 golden:
-  padded: F.pad(audio, (32, 32), 'reflect')
-  frames: padded.unfold(-1, 64, 16)
-  window: 0.5 - 0.5 * cos(2 * pi * wide(arange(64)) / 64)
-  windowed: frames * window
-  angle: wide(arange(64)[:, None] * arange(33) % 64) * (2 * pi / 64)
-  real: windowed @ cos(angle)
-  imaginary: windowed @ sin(angle)
-  power: real.square() + imaginary.square()
-  mel: power @ bank
-  level: log10(mel.clamp(min=1e-10))
-  floor: level.amax((1, 2), True) - 4
-  clipped: maximum(level, floor)
-  out: (clipped + 4) / 4
+  power: x.square().mean(-1, True)
+  normed: x * rsqrt(power + 1e-6)
+  scaled: normed * g
+  position: wide(ids[:, arange(24) // 8])
+  frequency: 10000 ** (-wide(arange(24)) / 24)
+  angle: position * frequency
+  partner: cat([-scaled[..., 24:], scaled[..., :24]], -1)
+  out: scaled * cos(angle).repeat(1, 2) + partner * sin(angle).repeat(1, 2)
 ---
-name: snake_residual_unit
-op: planting.run('snake_residual_unit', mistake, x, alpha, beta, v, g, b)
+name: mlstm_parallel
+op: planting.run('mlstm_parallel', mistake, q, k, v, i, f)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: [2, 16, 72]
-  alpha: {shape: [16, 1], normal: [0, 0.3]}
-  beta: {shape: [16, 1], normal: [0, 0.3]}
-  v: {shape: [16, 16, 7], normal: [0, 0.1]}
-  g: {shape: [16, 1, 1], uniform: [0.5, 1.2]}
-  b: {shape: [16, 1], normal: [0, 0.1]}
+  q: [2, 32, 24]
+  k: [2, 32, 24]
+  v: [2, 32, 24]
+  i: [2, 32]
+  f: {shape: [2, 32], normal: [3, 1]}
 golden:
-  phase: x * exp(alpha)
-  ripple: sin(phase).square()
-  amplitude: exp(beta)
-  act: x + ripple / (amplitude + 1e-9)
-  norm: sqrt(v.square().sum((1, 2), True))
-  weight: g * v / norm
-  conv: conv1d(act, weight, padding=6, dilation=2)
-  out: x + conv + b
-grad: [x, v]
+  forget: logsigmoid(f)
+  elapsed: forget.cumsum(-1)
+  logits: elapsed[:, :, None] - elapsed[:, None, :] + i[:, None, :]
+  masked: logits.masked_fill(arange(32)[:, None] < arange(32), -inf)
+  peak: masked.amax(-1, True)
+  decay: exp(masked - peak)
+  scores: q @ k.mT / sqrt(24)
+  mixed: scores * decay
+  total: mixed.sum(-1, True)
+  lowest: exp(-peak)
+  divisor: maximum(total.abs(), lowest)
+  numerator: mixed @ v
+  out: numerator / divisor
 ---
-name: gated_delta_step
-op: planting.run('gated_delta_step', mistake, q, k, v, a, b, dt_bias, log_rate, state)
+name: rwkv_channel_mix
+op: planting.run('rwkv_channel_mix', mistake, x, cache, mk, mr, wk, wv, wr)
 dtype: [fp32, fp16, bf16]
 inputs:
-  q: [3, 2, 16]
-  k: [3, 2, 16]
-  v: [3, 4, 24]
-  a: [3, 4]
-  b: [3, 4]
-  dt_bias: {shape: [4], normal: [-1, 0.5]}
-  log_rate: {shape: [4], uniform: [-2, 0]}
-  state: {shape: [3, 4, 16, 24], normal: [0, 0.5]}
+  x: [3, 14, 40]
+  cache: [3, 1, 40]
+  mk: {shape: [40], uniform: [0, 1]}
+  mr: {shape: [40], uniform: [0, 1]}
+  wk: {shape: [40, 140], normal: [0, 0.16]}
+  wv: {shape: [140, 40], normal: [0, 0.08]}
+  wr: {shape: [40, 40], normal: [0, 0.16]}
 golden:
-  qn: q * rsqrt(q.square().sum(-1, True) + 1e-6) / sqrt(16)
-  kn: k * rsqrt(k.square().sum(-1, True) + 1e-6)
-  queries: qn.repeat_interleave(2, 1)
-  keys: kn.repeat_interleave(2, 1)
-  interval: softplus(a + dt_bias)
-  decay: exp(-exp(log_rate) * interval)
-  decayed: state * decay[..., None, None]
-  recalled: (keys[..., None, :] @ decayed)[..., 0, :]
-  strength: sigmoid(b)[..., None]
-  delta: strength * (v - recalled)
-  updated: decayed + keys[..., None] * delta[..., None, :]
-  out: (queries[..., None, :] @ updated)[..., 0, :]
-outputs:
-  out:
-  updated:
+  previous: cat([cache, x[:, :-1]], 1)
+  delta: previous - x
+  xk: x + delta * mk
+  xr: x + delta * mr
+  key: xk @ wk
+  act: relu(key).square()
+  value: act @ wv
+  receptance: xr @ wr
+  gate: sigmoid(receptance)
+  out: gate * value
+grad: [x, wk]
 ---
-name: differential_attention
-op: planting.run('differential_attention', mistake, q, k, v, lq, lk, g)
+name: adafactor_step
+op: planting.run('adafactor_step', mistake, p, g, rows, columns)
 dtype: [fp32, fp16, bf16]
 inputs:
-  q: [3, 2, 20, 16]
-  k: [3, 2, 36, 16]
-  v: [3, 36, 24]
-  lq: {shape: [2, 16], normal: [0, 0.1]}
-  lk: {shape: [2, 16], normal: [0, 0.1]}
-  g: {shape: [24], normal: [1, 0.1]}
+  p: {shape: [36, 56], normal: [0, 0.1]}
+  g: {shape: [36, 56], normal: [0, 0.2]}
+  rows: {shape: [36, 1], uniform: [0.01, 0.05]}
+  columns: {shape: [1, 56], uniform: [0.01, 0.05]}
 golden:
-  scores: q @ k.mT / sqrt(16)
-  masked: scores.masked_fill(arange(20)[:, None] + 16 < arange(36), -inf)
+  beta: 1 - wide(tensor(5)) ** -0.8
+  squared: g.square()
+  rowmean: squared.mean(1, True)
+  columnmean: squared.mean(0, True)
+  newrows: beta * rows + (1 - beta) * rowmean
+  newcolumns: beta * columns + (1 - beta) * columnmean
+  rowfactor: rsqrt(newrows / newrows.mean())
+  columnfactor: rsqrt(newcolumns)
+  update: g * rowfactor * columnfactor
+  size: update.square().mean().sqrt()
+  clipped: update / size.clamp(min=1.0)
+  decayed: p * (1 - 0.05 * 0.1)
+  out: decayed - 0.05 * clipped
+---
+name: dpo_loss
+op: planting.run('dpo_loss', mistake, logits, reference, tokens, lengths)
+dtype: [fp32, fp16, bf16]
+inputs:
+  logits: {shape: [2, 200, 8, 28], normal: [0, 1.5]}
+  tokens: {shape: [2, 200, 9], dtype: int64, integers: [0, 27]}
+  lengths: {shape: [2, 200], dtype: int64, integers: [3, 8]}
+  reference: {shape: [2, 200], values: "normal(0, 2) - 4.3 * lengths"}
+golden:
+  normaliser: logits.logsumexp(-1)
+  picked: logits.gather(-1, tokens[..., 1:, None])[..., 0]
+  logprob: picked - normaliser
+  live: arange(8) < lengths[..., None]
+  kept: logprob * live
+  sequence: kept.sum(-1)
+  reward: sequence - reference
+  margin: 0.1 * (reward[0] - reward[1])
+  out: -0.9 * logsigmoid(margin) - 0.1 * logsigmoid(-margin)
+---
+name: modulated_conv
+op: planting.run('modulated_conv', mistake, x, style, w, noise, b)
+dtype: [fp32, fp16, bf16]
+inputs:
+  x: [3, 12, 8, 8]
+  style: {shape: [3, 12], normal: [1, 0.4]}
+  w: {shape: [10, 12, 3, 3], normal: [0, 0.1]}
+  noise: [3, 1, 8, 8]
+  b: {shape: [10], normal: [0, 0.3]}
+golden:
+  styled: x * style[:, :, None, None]
+  features: conv2d(styled, w, padding=1)
+  energy: style.square() @ w.square().sum((2, 3)).mT
+  inverse: rsqrt(energy + 1e-8)[:, :, None, None]
+  demodulated: features * inverse
+  noisy: demodulated + 0.1 * noise
+  biased: noisy + b[:, None, None]
+  act: leaky_relu(biased, 0.2)
+  out: act * sqrt(2)
+grad: [x, w]
+---
+name: conformer_relative_attention
+op: planting.run('conformer_relative_attention', mistake, q, k, v, table, cb, pb, lengths)
+dtype: [fp32, fp16, bf16]
+inputs:
+  q: [2, 2, 23, 16]
+  k: [2, 2, 23, 16]
+  v: [2, 2, 23, 16]
+  table: {shape: [2, 45, 16], normal: [0, 0.5]}
+  cb: {shape: [2, 1, 16], normal: [0, 0.2]}
+  pb: {shape: [2, 1, 16], normal: [0, 0.2]}
+  lengths: {shape: [2], dtype: int64, values: "tensor([23, 18])"}
+golden:
+  qc: q + cb
+  qp: q + pb
+  content: qc @ k.mT
+  relative: qp @ table.mT
+  index: (22 - arange(23)[:, None] + arange(23)).expand(2, 2, 23, 23)
+  shifted: relative.gather(-1, index)
+  scores: (content + shifted) / 4
+  masked: scores.masked_fill(arange(23) >= lengths[:, None, None, None], -inf)
   weights: softmax(masked, -1)
-  mix: exp(lq[0] @ lk[0]) - exp(lq[1] @ lk[1]) + 0.36
-  difference: weights[:, 0] - mix * weights[:, 1]
-  context: difference @ v
-  power: context.square().mean(-1, True)
-  normed: context * rsqrt(power + 1e-5)
-  out: normed * g * 0.64
+  context: weights @ v
+  out: context.transpose(1, 2).reshape(2, 23, 32)
 ---
-name: muon_step
-op: planting.run('muon_step', mistake, p, gradient, momentum)
+name: hyper_connection_mix
+op: planting.run('hyper_connection_mix', mistake, x, y, w, b)
 dtype: [fp32, fp16, bf16]
 inputs:
-  p: {shape: [24, 56], normal: [0, 0.02]}
-  gradient: {shape: [24, 56], normal: [0, 0.1]}
-  momentum: {shape: [24, 56], normal: [0, 0.03]}
+  x: {shape: [14, 4, 48], normal: [0, 0.05]}
+  y: {shape: [14, 48], normal: [0, 0.05]}
+  w: {shape: [192, 20], normal: [0, 0.07]}
+  b: {shape: [20], normal: [0, 0.5]}
 golden:
-  velocity: 0.95 * momentum + 0.05 * gradient
-  direction: 0.05 * gradient + 0.95 * velocity
-  norm: sqrt(direction.square().sum())
-  unit: direction / (norm + 1e-7)
-  gram1: unit @ unit.mT
-  poly1: -4.775 * gram1 + 2.0315 * (gram1 @ gram1)
-  first: 3.4445 * unit + poly1 @ unit
-  gram2: first @ first.mT
-  poly2: -4.775 * gram2 + 2.0315 * (gram2 @ gram2)
-  second: 3.4445 * first + poly2 @ first
-  shrunk: p * (1 - 0.02 * 0.1)
-  out: shrunk - 0.02 * second
-outputs:
-  out:
-  velocity:
+  power: x.flatten(1).square().mean(-1, True)
+  inverse: rsqrt(power + 1e-5)
+  projected: x.flatten(1) @ w
+  logits: projected * inverse + b
+  post: 2 * sigmoid(logits[:, :4])
+  first: softmax(logits[:, 4:].reshape(14, 4, 4), 2)
+  second: first / first.sum(1, True)
+  third: second / second.sum(2, True)
+  mixing: third / third.sum(1, True)
+  carried: mixing @ x
+  written: post[:, :, None] * y[:, None, :]
+  out: carried + written
 ---
-name: siglip_pair_loss
-op: planting.run('siglip_pair_loss', mistake, image, text, log_scale, bias)
+name: istft_head
+op: planting.run('istft_head', mistake, level, phase)
 dtype: [fp32, fp16, bf16]
 inputs:
-  text: [48, 72]
-  image: {shape: [24, 72], values: "normal() + 0.6 * text[24:]"}
-  log_scale: {shape: [1], uniform: [2.2, 2.4]}
-  bias: {shape: [1], uniform: [-4, -3]}
+  level: {shape: [4, 12, 33], values: "normal(0, 0.7) + linspace(1, -1, 33)"}
+  phase: {shape: [4, 12, 33], uniform: [-3.14, 3.14]}
 golden:
-  image_unit: image / sqrt(image.square().sum(-1, True))
-  text_unit: text / sqrt(text.square().sum(-1, True))
-  cosine: image_unit @ text_unit.mT
-  logits: cosine * exp(log_scale) + bias
-  sign: 2 * wide(arange(24)[:, None] + 24 == arange(48)) - 1
-  signed: sign * logits
-  pair: -logsigmoid(signed)
-  out: pair / 24
-grad: [image, text]
+  magnitude: exp(level).clamp(max=100.0)
+  real: magnitude * cos(phase)
+  imaginary: magnitude * sin(phase)
+  weight: (2 - wide(arange(33) % 32 == 0)) / 64
+  angle: wide(arange(33)[:, None] * arange(64) % 64) * (pi / 32)
+  even: (real * weight) @ cos(angle)
+  odd: (imaginary * weight) @ sin(angle)
+  frames: even - odd
+  window: 0.5 - 0.5 * cos(wide(arange(64)) * (pi / 32))
+  windowed: frames * window
+  summed: fold(windowed.mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
+  envelope: fold(window.square().expand(1, 12, 64).mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
+  out: summed[:, 24:-24] / envelope[:, 24:-24]
 ---
-name: distribution_box_decode
-op: planting.run('distribution_box_decode', mistake, logits)
+name: ssim_map
+op: planting.run('ssim_map', mistake, x, y)
 dtype: [fp32, fp16, bf16]
 inputs:
-  logits: {shape: [2, 120, 64], normal: [0, 2]}
+  x: {shape: [3, 1, 20, 26], uniform: [0, 1]}
+  y: {shape: [3, 1, 20, 26], values: "(x + normal(0, 0.15)).clamp(0, 1)"}
 golden:
-  bins: logits.unflatten(-1, (4, 16))
-  shares: softmax(bins, -1)
-  distance: shares @ wide(arange(16))
-  anchor: wide(stack([arange(120) % 12, arange(120) // 12], -1)) + 0.5
-  low: anchor - distance[..., :2]
-  high: anchor + distance[..., 2:]
-  centre: (low + high) / 2
-  size: high - low
-  out: cat([centre, size], -1) * 8
----
-name: guided_ddim_step
-op: planting.run('guided_ddim_step', mistake, x, prompted, plain, schedule, t)
-dtype: [fp32, fp16, bf16]
-inputs:
-  x: [4, 4, 10, 10]
-  plain: [4, 4, 10, 10]
-  prompted: {shape: [4, 4, 10, 10], values: "plain + normal(0, 0.2)"}
-  schedule: {shape: [50], dtype: fp32, values: "cos(linspace(0.05, 1.5, 50)).square()"}
-  t: {shape: [4], dtype: int64, values: "45 - 14 * arange(4)"}
-golden:
-  guided: plain + 5 * (prompted - plain)
-  target: prompted.std((1, 2, 3), keepdim=True)
-  spread: guided.std((1, 2, 3), keepdim=True)
-  ratio: target / spread
-  rescaled: guided * ratio
-  velocity: 0.7 * rescaled + 0.3 * guided
-  now: schedule[t].view(-1, 1, 1, 1)
-  before: schedule[(t - 5).clamp(min=0)].view(-1, 1, 1, 1)
-  clean: sqrt(now) * x - sqrt(1 - now) * velocity
-  noise: sqrt(now) * velocity + sqrt(1 - now) * x
-  out: sqrt(before) * clean + sqrt(1 - before) * noise
----
-name: grouped_int4_linear
-op: planting.run('grouped_int4_linear', mistake, x, packed, zero_points, scales, group, b)
-dtype: [fp32, fp16, bf16]
-inputs:
-  x: [20, 128]
-  packed: {shape: [128, 8], dtype: int32, integers: [-2147483648, 2147483647]}
-  zero_points: {shape: [4, 64], dtype: int32, integers: [6, 9]}
-  scales: {shape: [4, 64], uniform: [0.01, 0.03]}
-  group: {shape: [128], dtype: int64, values: "distinct(0, 127) // 32"}
-  b: {shape: [64], normal: [0, 0.1]}
-golden:
-  codes: wide((packed[..., None] >> (4 * arange(8))) & 15).flatten(-2)
-  points: wide(zero_points[group])
-  centred: codes - points
-  steps: scales[group]
-  weight: centred * steps
-  product: x @ weight
-  out: product + b
----
-name: attentive_statistics_pool
-op: planting.run('attentive_statistics_pool', mistake, x, w1, b1, w2, lengths)
-dtype: [fp32, fp16, bf16]
-inputs:
-  x: [5, 50, 40]
-  w1: {shape: [40, 24], normal: [0, 0.15]}
-  b1: {shape: [24], normal: [0, 0.1]}
-  w2: {shape: [24, 40], normal: [0, 0.25]}
-  lengths: {shape: [5], dtype: int64, values: "50 - 7 * arange(5)"}
-golden:
-  hidden: tanh(x @ w1 + b1)
-  scores: hidden @ w2
-  masked: scores.masked_fill(arange(50)[:, None] >= lengths[:, None, None], -inf)
-  weights: softmax(masked, 1)
-  mean: (weights * x).sum(1)
-  squared: (x - mean[:, None]).square()
-  variance: (weights * squared).sum(1)
-  deviation: sqrt(variance.clamp(min=1e-12))
-  out: cat([mean, deviation], -1)
-grad: [w1, w2]
+  bell: exp(-(wide(arange(7)) - 3).square() / (2 * 1.5 ** 2))
+  window: (bell[:, None] * bell / bell.sum().square())[None, None]
+  mx: conv2d(x, window, padding=3)
+  my: conv2d(y, window, padding=3)
+  xx: conv2d(x * x, window, padding=3)
+  yy: conv2d(y * y, window, padding=3)
+  xy: conv2d(x * y, window, padding=3)
+  vx: xx - mx.square()
+  vy: yy - my.square()
+  covariance: xy - mx * my
+  luminance: (2 * mx * my + 1e-4) / (mx.square() + my.square() + 1e-4)
+  structure: (2 * covariance + 9e-4) / (vx + vy + 9e-4)
+  out: luminance * structure
+grad: [x]
