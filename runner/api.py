@@ -4,6 +4,7 @@ import contextlib
 import os
 import unittest
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from runner.plans.plan import find_plan
 from runner.recorder.options import DEFAULT_CAP_MIB
 from runner.recorder.session import capture, recording, verifying
 from runner.report.verified import Verification, report
+from runner.results.left_out import mostly_left_out, was_fair
 from runner.results.types import BAD, CaseRecord, CaseWarning, key_of
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.results.warning_codes import allowed_codes
@@ -182,6 +184,8 @@ def _check_op(
         verdict = replace(
             verdict, message=f"{verdict.message} ({len(wrong)} of the plan's {len(records)} cases went wrong)"
         )
+    if not wrong and (said := mostly_left_out(Counter(map(was_fair, records[1:])))):
+        return replace(verdict, status="error", message=said), None
     return verdict, call.kernel.error if verdict.status == "error" else None
 
 

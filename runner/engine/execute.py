@@ -61,7 +61,8 @@ class Call:
         self._poison = Poison(device, operator.allocates_in_python, inputs.elements)
 
     def _place(self, name: str, label: str, host: HostTensor) -> Any:
-        placed = self.placed[label] = Placed(label, host, self.device, self.guarded)
+        memory = self.inputs.memory.pop(label, None)
+        placed = self.placed[label] = Placed(label, host, self.device, self.guarded, memory=memory)
         if name in self.template.mutates:
             self.mutable.add(label)
         if self.template.grad and name in self.template.grad.wrt:
@@ -150,6 +151,8 @@ class Call:
         states = dict.fromkeys(_GUARDS, "ok")
         if not all(placed.padded for placed in self.placed.values()):
             states["bounds"] = f"skipped: on {self.device.kind} a margin around a tensor could change the kernel"
+        if any(placed.is_far for placed in self.placed.values()):
+            states["bounds"] = "skipped: the memory between rows that lie far apart is left untouched"
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
         with self._transferring("reading the guards"):

@@ -32,6 +32,7 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
         optional["sample_of"] = template.sample_of
     if variant := case.variant:
         optional |= {"variant": variant.words, "group": variant.group, "base": variant.base, "repeat": template.repeat}
+        optional |= {"order": variant.order} if variant.order else {}
     return optional | {
         "description": str(template.data.get("description") or ""),
         "op": template.sample_of or operator_of(template),
