@@ -154,7 +154,8 @@ class Rounding:
         dtype = self.stored or arithmetic.working
         self.error = (nearest(values, dtype) - values).nan_to_num_(0, 0, 0)
         self.variance = gaps(values, dtype).square_().mul_((self.error != 0) / 12)
-        self._may_be_quick = bool(self.stored and step.is_function and not is_wider)
+        # A 16-bit kernel's quick exp shows in its wider results too, such as attention's log-sum.
+        self._may_be_quick = step.name == "exp" if is_wider else bool(self.stored and step.is_function)
         self._factor = 0.0
         self._smooth = None  # the size of errors that do not average out
         if step.is_function:  # which has steps inside, and an error of its own

@@ -147,7 +147,7 @@ def test_a_plan_scales_a_captured_draw_past_the_values_that_were_seen(write, cli
     write("cases/aten.neg.yaml", text.replace("neg(self)", "neg(self).clamp(-6, 6)") + "golden: -self\n")
     assert cli("cases", "--device", "cpu", "--in-process").code == 0
     cli("cases", "--device", "cpu", "--in-process", "--plan", "stress", "--results", "results.jsonl")
-    assert any("large" in record["id"] and record["status"] == "fail" for record in records())
+    assert any("vast" in record["id"] and record["status"] == "fail" for record in records())
 
 
 def fill_in_c(x):
