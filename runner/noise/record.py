@@ -22,6 +22,7 @@ from runner.tensors.trail import is_users
 Change = Callable[["Step", list[Any]], Any]  # gives a step's result from its arguments, in place of its function
 
 _CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
+_SOFTMAXES = ("_softmax", "_safe_softmax")
 _JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
 _ADDING = (sums.summed, sums.weighted, sums.matrix_product, sums.convolution, sums.convolution_backward, sums.bags)
 
@@ -208,7 +209,7 @@ class Recorder(Decomposing):
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         """A backward pass makes a softmax again from its logsumexp, whose rounding a whole row then shares."""
         result = super().call(name, func, args, kwargs)
-        if name != "_safe_softmax" or self.arithmetic.stored or not (args[0].requires_grad and result.numel()):
+        if name not in _SOFTMAXES or self.arithmetic.stored or not (args[0].requires_grad and result.numel()):
             return result
         with self:
             top = args[0].amax(args[1], True).nan_to_num(0, 0, 0)
