@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,8 @@ class Device:
         self.library = HOST if index is None else Library(self.name)
         self.usual: dict[str, Any] = {}  # the switches of a Python caller, which then stand for the defaults
         self.needs_restart = False  # whether the last case may have left this process unfit for another
+        # What goes around each call of an op. A rank waits there for the others; see engine/rank.py.
+        self.around_call: Callable[..., contextlib.AbstractContextManager[None]] = lambda *_: contextlib.nullcontext()
 
     @classmethod
     def count(cls) -> int:
@@ -110,6 +112,10 @@ class Device:
     def _following_flags(self) -> list[tuple[Any, str]]:
         """Those others, each with its owner, but for the ones that `settings_kept` restores."""
         return []
+
+    def name_of_group(self, group: Any, rank: int) -> str:
+        """The text by which a fused operator is told of a process group."""
+        return str(group.group_name)
 
     def format_of(self, tensor: torch.Tensor) -> str | None:
         """The name of a tensor's format, if it is one of the device's own."""

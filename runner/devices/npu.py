@@ -17,6 +17,7 @@ from runner.errors import CaseStopped, Unavailable, describe
 from runner.shapes import Shape
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import backend_of
 
 _REFUSE_FALLBACK = "TORCH_NPU_FALLBACK_CPU_DISABLE"
 _SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")
@@ -120,6 +121,9 @@ class Npu(Accelerator):
     def _jit_is_on(self) -> bool:
         is_off = getattr(self.runtime, "is_jit_compile_false", None)
         return not is_off() if is_off else bool(self._jit)
+
+    def name_of_group(self, group: Any, rank: int) -> str:
+        return str(backend_of(group, self.kind).get_hccl_comm_name(rank))
 
     def format_of(self, tensor: torch.Tensor) -> str | None:
         code = FORMATS["ND"] if tensor.is_cpu else int(self.vendor.get_npu_format(tensor))

@@ -121,6 +121,10 @@ def write_dump(
         "results": {name: put(array) for name, array in results.items()},
         "outputs": [output_entry(output) for output in comparisons],
     }
+    write_archive(path, manifest, arrays)
+
+
+def write_archive(path: Path, manifest: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     with writing(path), write_atomically(path) as stream:
         np.savez(stream, manifest=np.frombuffer(to_json(manifest).encode(), np.uint8), **arrays)
 

@@ -57,7 +57,8 @@ class Calls:
             operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
             call = Call(inputs, operator, self.device, self.guarded)
         try:
-            call.forward(reseed)
+            with self.device.around_call(inputs, reseed):
+                call.forward(reseed)
             yield call
         finally:
             states, evidence = call.guards()

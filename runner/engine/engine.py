@@ -3,8 +3,9 @@
 import functools
 import gc
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,10 @@ from runner.results.types import (
 from runner.spec.case import Case
 from runner.spec.chip import chip_for
 from runner.spec.conditions import reason_to_skip
+from runner.spec.ranks import of_rank
 from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut
-from runner.tensors.host_tensor import labelled
+from runner.tensors.host_tensor import InputValues, labelled
 from runner.tensors.torch_bridge import torch
 
 _MANY_ELEMENTS = 1 << 21
@@ -122,7 +124,7 @@ class Engine:
             findings.append(Finding("error", f"the runner itself raised {describe(error)}"))
         details["seconds"] = round(time.perf_counter() - started, 6)
         if run is None:
-            return task.lost or conclude(task.case, self.environment, findings, details, deny=self.options.deny), 0
+            return task.lost or self._conclude(task.case, findings, details), 0
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if variant := run.inputs.case.variant:
@@ -136,12 +138,16 @@ class Engine:
             details["guards"] = run.calls.guards
         if run.calls.native:
             run.calls.native.complete(details)
-        record = task.lost or conclude(
-            task.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
-        )
+        record = task.lost or self._conclude(task.case, findings + run.findings, details, run)
         if self.options.dump and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)
         return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
+
+    def _conclude(
+        self, case: Case, findings: Sequence[Finding], details: CaseDetails, run: CaseRun | None = None
+    ) -> CaseRecord:
+        tensors = run.inputs.tensors if run else None
+        return conclude(case, self.environment, findings, details, tensors, self.options.deny)
 
     def _prepare(self, task: Task) -> CaseRun:
         """The case with its inputs drawn. Raises CaseStopped if it is to be skipped, or if they cannot be."""
@@ -207,7 +213,7 @@ class Engine:
             return Stored({}, False)
         try:
             dump = Dump(task.baseline)
-            theirs, results = dump.inputs(), dump.results()
+            theirs, results = of_rank(dump.inputs(), task.case.rank), of_rank(dump.results(), task.case.rank)
         except BadInput as error:
             raise CaseStopped(f"--baseline: {error}") from None
         inputs.stored |= theirs  # so that the upstream gradients are theirs too
@@ -228,9 +234,13 @@ class Engine:
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
         assert self.options.dump
+        path, inputs = dump_path(self.options.dump, run.inputs.case), run.inputs
+        self._write_dump(path, run, record, inputs.of_all_ranks or inputs.data | inputs.upstreams)
+        record["dump"] = str(path)
+
+    def _write_dump(self, path: Path, run: CaseRun, record: CaseRecord, inputs: InputValues) -> None:
         self.set_phase("dump")
         case, choices = run.inputs.case, self.options.choices
-        path = dump_path(self.options.dump, case)
         about = {
             "record": record,
             "environment": self.environment,
@@ -245,5 +255,4 @@ class Engine:
             "findings": run.findings,
         }
         with np.errstate(all="ignore"):
-            write_dump(path, case, about, run.inputs.data | run.inputs.upstreams, run.got, run.comparisons)
-        record["dump"] = str(path)
+            write_dump(path, case, about, inputs, run.got, run.comparisons)

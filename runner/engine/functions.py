@@ -56,8 +56,8 @@ class FunctionCase:
         keys: Mapping[str, Any],
         standards: tuple[Standard, ...] = (),
     ) -> None:
-        for key in keys.keys() & {*_FROM_THE_CALL, "timeout"}:
-            why = "the kernel runs in your own process" if key == "timeout" else "the call itself says that"
+        for key in keys.keys() & {*_FROM_THE_CALL, "timeout", "ranks"}:
+            why = "the call itself says that" if key in _FROM_THE_CALL else "the kernel runs in your own process"
             raise BadInput(f"case= cannot have the key `{key}`, as {why}")
         self.keys, self.standards = dict(keys), standards
         self.arguments = Arguments(kernel, reference, args, kwargs)

@@ -13,9 +13,11 @@ from runner.spec.chip import Chip
 from runner.spec.standard import Standard
 
 if TYPE_CHECKING:
+    from runner.judge.ranks import Share
     from runner.tensors.host_tensor import InputValues
 
 GOLDEN_DEVICES = ("auto", "cpu", "device")
+WAITING = "waiting"  # the phase of a rank that waits for the others
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,25 @@ class EngineOptions:
     @property
     def seed(self) -> int:
         return self.choices.seed
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A worker's place among the ranks of a group."""
+
+    rank: int
+    size: int
+    folder: Path  # in which the ranks find each other, and leave the parts of a dump
+    devices: str  # those of all the ranks, as --device names them
+
+
+@dataclass(frozen=True)
+class RankEnding:
+    """How a case ended on one rank."""
+
+    record: CaseRecord  # that of the whole case, unless the rank is stranded
+    stranded: "Share | None"  # what it has found, if it could not wait for the other ranks
+    is_fit: bool  # whether the group can go on to another case
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ METHODS = NAMESPACES.pop("methods") | ATTRIBUTES
 _OP_METHODS = NAMESPACES.pop("op methods")
 _CONSTANTS = NAMESPACES.pop("constants")
 _RANDOM_METHODS = NAMESPACES.pop("random methods")
+_COLLECTIVES = NAMESPACES.pop("torch.distributed")
 _RANDOM_FUNCTIONS = [
     f"{space}.{name}"
     for space in ("torch", "torch.nn.functional")
@@ -55,6 +56,7 @@ PLAIN_HELPERS = frozenset({"len", "range", "zip", "enumerate", "list", "tuple", 
 TENSOR_HELPERS = frozenset({"wide", "round_to", "encode", "decode", "pack_int4", "unpack_int4", "setitem", "dtype_of"})
 DRAWS = frozenset({"normal", "uniform", "integers", "bernoulli", "distinct", "partition", "outliers"})
 CHANCES = frozenset({"choice", "between", "any_shape"})
+GATHER = "helper.on_every_rank"  # what `ranks.NAME` calls
 LITERALS = {"true": True, "false": False, "null": None}
 
 _MATH = ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil", "prod")
@@ -156,6 +158,8 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
         return f"dtype.{SPELLINGS[name].name}"
     if space == "torch" and name in _CONSTANTS:
         return dotted
+    if is_collective(dotted):
+        return _only_in_op(dotted, "reaches other ranks", place)
     if space == "torch.Tensor":
         check_method(name, place)
         return dotted
@@ -189,6 +193,10 @@ def check_method(name: str, place: Place) -> None:
 def is_random(code: str) -> bool:
     """Whether checked code calls one of torch's random functions."""
     return _RANDOM_CODE.search(code) is not None
+
+
+def is_collective(symbol: str) -> bool:
+    return symbol.startswith("torch.distributed.") and symbol.removeprefix("torch.distributed.") in _COLLECTIVES
 
 
 def needs_npu(symbol: str) -> bool:

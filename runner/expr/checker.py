@@ -98,6 +98,8 @@ class Checker(ast.NodeTransformer):
             self.variables["got"] = None
             self.got.add(rest)
             return ast.Subscript(ast.Name("got", ast.Load()), ast.Constant(rest), ast.Load())
+        if rest and root == "ranks" and not self.defined(root) and root not in self.scope.modules:
+            return self.on_every_rank(rest)
         if rest and not self.defined(root):
             if allowlist.is_root(root, self.scope.modules):
                 return self.symbol(allowlist.dotted_symbol(dotted, self.scope.place, self.scope.modules))
@@ -111,6 +113,18 @@ class Checker(ast.NodeTransformer):
         if node.attr == "dtype" and self.scope.stored_dtypes:
             return ast.Call(self.symbol("helper.dtype_of"), [value], [])
         return ast.Attribute(value, node.attr, ast.Load())
+
+    def on_every_rank(self, name: str) -> ast.expr:
+        inputs = self.scope.ranked_inputs
+        if inputs is None:
+            raise Refused(f"'ranks.{name}' can be read only by the golden of a case that has `ranks`")
+        if "." in name:
+            raise Refused(f"'ranks.{name.partition('.')[0]}' is a list; take an item of it, or stack() it")
+        if name not in self.scope.variables - {"got"}:
+            raise Refused(f"'ranks.{name}' names no input and no earlier step{suggest(name, self.scope.variables)}")
+        self.variables[name] = None
+        arguments: list[ast.expr] = [ast.Name(name, ast.Load()), ast.Constant(name), ast.Constant(name in inputs)]
+        return ast.Call(self.symbol(allowlist.GATHER), arguments, [])
 
     def stand_in(self, dotted: str, called: bool) -> ast.expr | None:
         """What takes the place of a dotted name: its definition in a golden, or a --map's function in an op."""

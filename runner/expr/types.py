@@ -91,6 +91,7 @@ class Scope:
     definitions: Definitions | None = None
     mapped: tuple[tuple[str, str], ...] = ()  # a namespace, and the imported module that stands for it
     stored_dtypes: bool = False  # whether `x.dtype` is the dtype that the op sees, rather than the widened one
+    ranked_inputs: frozenset[str] | None = None  # the inputs among its variables, wherever `ranks.NAME` may be read
 
     def plus(self, variables: Iterable[str]) -> "Scope":
         return replace(self, variables=self.variables.union(variables))

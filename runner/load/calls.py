@@ -58,6 +58,8 @@ class Calls:
         self.golden: Steps = ()
         self.golden_from_op = False
         self._golden_scope = replace(scope, place=Place.GOLDEN, definitions=definitions).plus(["got"])
+        if "ranks" in data:
+            self._golden_scope = replace(self._golden_scope, ranked_inputs=frozenset(inputs))
         tables = output_tables(data).values()
         if "golden" in data:
             self.golden = fields.steps(("golden",), data["golden"], self._golden_scope, inputs)

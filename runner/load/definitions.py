@@ -23,6 +23,7 @@ from runner.load.schema import validate
 from runner.load.standards import Catalogue, nearest_folder
 from runner.load.yaml_io import MAX_BYTES, Document, read_documents
 from runner.spec.case import Follows
+from runner.spec.ranks import RANK
 from runner.text import decode
 
 _DEFINE = re.compile(r"""\bdefine["']?\s*:[\s>|+-]*["']?\s*([\w.]+)""")
@@ -123,7 +124,8 @@ class DefinitionFinder:
                 raise InvalidFiles([Problem(document.file, document.line, said)])
             self._open.append(document)
             try:
-                scope = Scope(Place.GOLDEN, frozenset({"dtype", "got"}), self.modules, _Inside(self, document))
+                scope = Scope(Place.GOLDEN, frozenset({"dtype", "got", RANK}), self.modules, _Inside(self, document))
+                scope = replace(scope, ranked_inputs=frozenset())
                 self._read[id(document)] = _Reader(replace(document, problems=[]), scope).operator()
             finally:
                 self._open.pop()

@@ -18,6 +18,7 @@ from runner.load.matrix import label
 from runner.spec.case import ENVIRONMENT_NAMES, Case, Template
 from runner.spec.conditions import EXAMPLE_ENVIRONMENT, condition_scope
 from runner.spec.dataflow import reads_results
+from runner.spec.ranks import GROUP_NAME, WORLD_SIZE, as_rank_count
 from runner.spec.seeds import draw_shape, seed_for
 from runner.spec.validators import as_draw, as_dtype_or_none, as_flag, as_form, as_format, as_layout, as_shape, whole
 
@@ -48,13 +49,14 @@ def expand(template: Template, seed: int, problems: list[Problem]) -> list[Case]
         data_id = _id(template.name, labels)
         try:
             found = _check(template, values) if _bind(template, values, seed, data_id) else None
+            ranks = _value(template.ranks, values, as_rank_count) if template.ranks and found == [] else 0
         except _Mistake as early:
             found = [early]
         for mistake in found or ():
             mistakes.setdefault(mistake.line, mistake.message + (f" (in {data_id})" if labels else ""))
         for mode in template.modes if found == [] else ():
             case_id = _id(template.name, [*labels, f"mode={mode}"]) if mode_axis else data_id
-            cases.append(Case(template, case_id, data_id, mode, values, template.variant))
+            cases.append(Case(template, case_id, data_id, mode, values, template.variant, ranks))
     if not cases and not mistakes:
         mistakes[template.where[0].line] = "`where` keeps no combination, so this template expands to nothing"
     problems += [Problem(template.file, line, message) for line, message in mistakes.items()]
@@ -95,7 +97,14 @@ def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -
         waiting[:] = [condition for condition in waiting if condition not in ready]
         return all(_value(condition, values, bool) for condition in ready)
 
+    def count_ranks() -> None:
+        if template.ranks and is_plain(template.ranks, values):
+            own = {*dict(template.lets), *(spec.name for spec in template.inputs)}
+            provided = {WORLD_SIZE: _value(template.ranks, values, as_rank_count), GROUP_NAME: ""}
+            values.update({name: provided[name] for name in provided.keys() - own - values.keys()})
+
     for name, expression in template.lets:
+        count_ranks()
         if waiting and not kept():
             return False
         scope, chance = values, not CHANCES.isdisjoint(set(expression.variables) - values.keys())
@@ -107,6 +116,9 @@ def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -
             raise _Mistake(
                 expression.line, "choice(), between() and any_shape() work on plain numbers and lists, not on tensors"
             )
+    count_ranks()
+    if template.ranks and not is_plain(template.ranks, values):
+        raise _Mistake(template.ranks.line, "`ranks` is decided without torch, so it can use only plain numbers")
     if waiting and not kept():
         return False
     if waiting:

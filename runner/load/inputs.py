@@ -59,6 +59,7 @@ def read_input(fields: Fields, keys: Keys, name: str, table: dict[str, Any], sco
         format=fields.word(keys, table, "format", scope, FORMATS),
         form=fields.word(keys, table, "as", scope, FORMS),
         each=each,
+        replicated=table.get("replicated", False),
     )
 
 

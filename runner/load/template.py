@@ -21,6 +21,7 @@ from runner.load.native import check_native
 from runner.load.options import LoadOptions
 from runner.load.outputs import check_outputs
 from runner.load.properties import read_batch, read_variant
+from runner.load.ranks import check_ranks, with_axis_of_ranks, with_names_of_ranks
 from runner.load.schema import keys_of, validate
 from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
@@ -31,7 +32,7 @@ from runner.spec.variant import UPSTREAM
 
 # What stands in for a faulty entry, so that its name stays defined while the rest is checked.
 _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
-_DEFINING = ("op", "program", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds")
+_DEFINING = ("op", "program", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds", "ranks")
 _GIVING_VALUES = ("dtype", "matrix", "let", "where")
 _MOST_TRIED = 10_000
 
@@ -43,6 +44,7 @@ def read_template(
     before = len(document.problems)
     document = _respelt(document)
     mistakes = validate("case", document, (), document.data)
+    document = document if mistakes else with_axis_of_ranks(document)
     data = _salvage(document.data, mistakes)
     if data is None:
         return None
@@ -55,6 +57,7 @@ def read_template(
     template = reader.template()
     check_outputs(template, document.problems)
     check_native(reader.fields, template)
+    check_ranks(reader.fields, template)
     if len(document.problems) == before:
         return template
     sound = reader.has_values and not any(keys[0] in _GIVING_VALUES for keys in mistakes)
@@ -118,7 +121,7 @@ class _Reader:
             if key in data and name in bound and (key == "seeds" or isinstance(data[key], list)):
                 fields.add_error((key,), f"`{key}` makes the axis '{name}', which the matrix has too; rename that one")
         constants = Scope(Place.DATA, frozenset({"dtype", *bound, *(["seed"] if "seeds" in data else [])}))
-        constants = replace(constants, modules=self.choices.modules)
+        constants = with_names_of_ranks(fields, data, replace(constants, modules=self.choices.modules))
         for name in data.get("let", {}):
             fields.name(("let", name), name, bound)
         lets = fields.steps(("let",), data.get("let", {}), constants.plus(CHANCES if "seeds" in data else ()))
@@ -188,6 +191,7 @@ class _Reader:
             repeat=data.get("repeat", 1),
             guards=data.get("guards", True),
             timeout=data.get("timeout"),
+            ranks=fields.optional((), data, "ranks", constants),
         )
 
     def default_standard(self) -> Any:

@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from runner.errors import CaseStopped
 from runner.expr.evaluate import ceil_div, free_variables
 from runner.expr.parse import Expression
 from runner.expr.steps import Interpreter
+from runner.reference.gathering import Gathered, Gathering
 from runner.reference.inputs import Inputs, LazyDict, in_form
 from runner.reference.outputs import OutputRef, differentiate, flatten, results_of
 from runner.reference.slicing import Slicing, cut, joined, plan_slices, recomputed, sliced_results
 from runner.reference.widening import Store
 from runner.spec.case import RESULT, Output
 from runner.spec.dataflow import batch_size_names
+from runner.spec.ranks import on_rank
 from runner.tensors.array import Array
 from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.host_tensor import HostTensor, each, labelled
@@ -32,7 +35,7 @@ class Golden:
     """The values of a golden's steps.
 
     `convert` makes the tensor for an input, `after` may change a step's value, and `store` that of a Python
-    reference's cast. A `trail` notes which of the user's code runs.
+    reference's cast. A `trail` notes which of the user's code runs. `gathered` is given where it runs for another rank's golden.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class Golden:
         library: Library = HOST,
         store: Store | None = None,
         trail: Trail | None = None,
+        gathered: Gathered | None = None,
     ) -> None:
         self.inputs, self.got, self.working, self.library = inputs, got, working, library
         self.template = inputs.case.template
@@ -55,6 +59,7 @@ class Golden:
         self._expected: dict[str, Any] = {}
         self._own = LazyDict({}, self._input)  # the steps may write into these
         self._after, self._store, self.trail = after, store, trail
+        self._gathered, self._serves_another = {} if gathered is None else gathered, gathered is not None
         if self.template.batch and inputs.slicing is ...:
             inputs.slicing = plan_slices(inputs, got, lambda part, results: Golden(part, results, torch.float64))
         if isinstance(inputs.slicing, Slicing):
@@ -147,8 +152,9 @@ class Golden:
         """Whether an output's expected value is an input, or a view of one."""
         scope = LazyDict(self.steps, self._input)
         if ref.output.expect:
-            with self._working(), self.inputs.errors_at(f"the expected value of '{ref.name}'", ref.output.expect.line):
-                value = self.library.evaluate(ref.output.expect, scope)
+            what, expect = f"the expected value of '{ref.name}'", ref.output.expect
+            with self._working(None, expect), self.inputs.errors_at(what, expect.line):
+                value = self.library.evaluate(expect, scope)
         else:
             value = self.expected(ref)
         given = [*self._own.values(), *(item for name, item in scope.items() if name not in self.steps)]
@@ -160,7 +166,7 @@ class Golden:
         def find(name: str) -> Any:
             return self.steps[name] if name in self.steps else self._input(name, got)
 
-        with self._working(got), self.inputs.errors_at(what, expression.line):
+        with self._working(got, expression), self.inputs.errors_at(what, expression.line):
             return self.library.evaluate(expression, LazyDict({}, find))
 
     def expected(self, ref: OutputRef) -> Any:
@@ -232,11 +238,35 @@ class Golden:
             return self.leaves[label].clone()
         return self.convert(label, host)
 
+    def _input_on(self, rank: int, name: str) -> Any:
+        if rank == self.inputs.case.rank:
+            return self._input(name)
+        data = self.inputs.on_rank(rank).data[name]
+        labels = iter(on_rank(label, rank) for label, _ in labelled(name, data))
+        return each(data, lambda host: widened_from(self._tensor(name, next(labels), host), for_torch(host.dtype)))
+
+    def _run_as(self, expression: Expression | None, rank: int) -> None:
+        def convert(label: str, host: HostTensor) -> torch.Tensor:
+            return self.convert(label if "[rank " in label else on_rank(label, rank), host)
+
+        inputs, got = self.inputs.on_rank(rank), LazyDict({}, _of_another_rank)
+        other = Golden(inputs, got, self.working, convert, self._after, self.library, self._store, None, self._gathered)
+        if expression:
+            other.evaluate(f"`{expression.text[:100]}`", expression)
+
     @contextlib.contextmanager
-    def _working(self, got: Mapping[str, Array | None] | None = None) -> Iterator[None]:
+    def _working(
+        self, got: Mapping[str, Array | None] | None = None, expression: Expression | None = None
+    ) -> Iterator[None]:
+        """Around the steps, or around an `expression` after them."""
         results, renamed = self._input("got", got), self.template.renamed
         for_definitions = LazyDict({}, lambda name: results[renamed.get(name, name)])
         caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after, self._store)
+        if (case := self.inputs.case).ranks:
+            run_as = None if self._serves_another else functools.partial(self._run_as, expression)
+            where = expression.code if expression else ""
+            gather = Gathering(case.ranks, where, self._gathered, self._input_on, run_as, case.rank)
+            caller = replace(caller, rank=case.rank, ranks=case.ranks, gather=gather)
         switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
         try:
             if switched:
@@ -246,3 +276,7 @@ class Golden:
         finally:
             if switched:
                 torch.use_deterministic_algorithms(True)
+
+
+def _of_another_rank(name: str) -> Any:
+    raise CaseStopped(f"the golden reads got.{name} before a step of the other ranks, whose results are not at hand")

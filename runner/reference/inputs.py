@@ -18,6 +18,7 @@ from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
 from runner.spec.native import provided_names
+from runner.spec.ranks import RANK, of_rank, on_rank
 from runner.spec.seeds import seed_for
 from runner.spec.validators import as_flag, as_form, as_format, as_layout, as_shape
 from runner.spec.variant import LeftOut
@@ -91,11 +92,15 @@ class Inputs:
         self.data: InputValues = {}
         self.upstreams: InputValues = {}
         self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
-        self.stored = stored or {}
+        self.stored = of_rank(stored or {}, case.rank)
+        self._of_ranks: dict[int, Inputs] = {}  # those that have been made so far, shared between them all
+        self._make: Callable[[Case], Inputs] = functools.partial(Inputs, seed=seed, stored=stored)
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
         self._bytes = 0
         template = case.template
         self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
+        if case.ranks:
+            self.constants[RANK], self.slicing = case.rank, None
         self.states_dtype = any(
             "dtype" in names for names in (*(axis[0] for axis in template.axes), dict(template.lets))
         )
@@ -113,6 +118,20 @@ class Inputs:
     def tensors(self) -> dict[str, HostTensor]:
         """Each input by its name, and each item of a list by its own."""
         return dict(pair for name, item in self.data.items() for pair in labelled(name, item))
+
+    def on_rank(self, rank: int) -> "Inputs":
+        """The inputs of any rank of this case, as that rank draws them."""
+        if rank != self.case.rank and rank not in self._of_ranks:
+            other = self._make(replace(self.case, rank=rank))
+            self._of_ranks |= {self.case.rank: self, rank: other}
+            other._of_ranks = self._of_ranks
+        return self if rank == self.case.rank else self._of_ranks[rank]
+
+    @property
+    def of_all_ranks(self) -> InputValues:
+        """Each rank's `data`, under the names that a dump has for them."""
+        ranks = range(self.case.ranks)
+        return {on_rank(name, rank): item for rank in ranks for name, item in self.on_rank(rank).data.items()}
 
     @property
     def elements(self) -> int:
@@ -153,6 +172,7 @@ class Inputs:
 
         part, batch = copy.copy(self), axes or self.case.template.batch
         vars(part).pop("tensors", None)
+        part._of_ranks, part._make = {}, lambda case: self.on_rank(case.rank).sliced(start, stop, axes)
         part.slicing = part.golden = None
         part.constants = self.constants | dict.fromkeys(batch_size_names(self.case.template), stop - start)
         part.data = {
@@ -188,7 +208,7 @@ class Inputs:
             return default
         with (
             self.errors_at(f"`{expression.text[:100]}`", expression.line),
-            called_by(Caller(for_torch(self.float_dtype))),
+            called_by(Caller(for_torch(self.float_dtype), rank=self.case.rank, ranks=self.case.ranks)),
         ):
             return convert(HOST.evaluate(expression, self._scope()))
 
@@ -236,6 +256,7 @@ class Inputs:
         variant = self.case.variant
         change = variant.changes.get(spec.name) if variant else None
         stream = "every input" if change and change.same else name
+        stream = on_rank(stream, self.case.rank) if self.case.ranks and not spec.replicated else stream
         seed = seed_for(self.seed, self.case.data_id, stream + (variant.salt if variant else ""))
         draws = VariedDraws(seed, shape or (), dtype, change) if change else Draws(seed, shape or (), dtype)
         given = items_of(self.given[name])[0] if name in self.given else None

@@ -85,7 +85,7 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
     """Along the outputs' first axis longer than 1, with the inputs that may share it: all that could, or the first."""
     inputs, outputs, template = expectations.inputs, expectations.outputs, expectations.template
     reads_more = any(step.got for _, step in template.golden) or any(one.ref.output.expect for one in outputs)
-    if template.grad or template.batch or reads_more or not outputs:
+    if template.grad or template.batch or template.ranks or reads_more or not outputs:
         return
     shape = outputs[0].golden.shape
     axis = next((axis for axis, size in enumerate(shape) if size > 1), None)

@@ -94,6 +94,7 @@ class OutputRecord(TypedDict, total=False):
     """The verdict on one result, mutated input or gradient."""
 
     name: str
+    rank: int
     status: Status
     passed: bool
     message: str
@@ -150,6 +151,7 @@ class CaseDetails(TypedDict, total=False):
     switches: dict[str, Any]
     guards: dict[str, str]
     golden_device: str
+    ranks: int
     graphs: int
     excused: str  # how an xfail really ended
     phase: str

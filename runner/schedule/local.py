@@ -11,8 +11,9 @@ from runner.judge.case import conclude
 from runner.judge.judge import with_denial
 from runner.results.types import BAD, CaseDetails, CaseRecord, Environment, Finding
 from runner.schedule.executor import ExecutorSettings
+from runner.schedule.groups import PoolWithRanks
 from runner.schedule.job import Handler, Job, SetPhase
-from runner.schedule.pool import TIMED_PHASES, Finished, Loss, Pool
+from runner.schedule.pool import TIMED_PHASES, Finished, Loss
 
 if TYPE_CHECKING:
     from runner.devices.base import Device
@@ -32,11 +33,12 @@ class Local:
     """The executor that keeps a pool of workers, and makes a record of each case that costs one."""
 
     def __init__(self, settings: ExecutorSettings) -> None:
-        self._pool: Pool[CaseRecord] = Pool(settings)
+        self._pool = PoolWithRanks(settings)
 
     def start(self, options: EngineOptions) -> Environment:
-        self.options = options
-        return self._pool.start(running_cases(options))
+        self.options = self._pool.options = options
+        self._pool.environment = self._pool.start(running_cases(options))
+        return self._pool.environment
 
     def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
         for finished in self._pool.run(units):
@@ -71,5 +73,5 @@ def _record_of_loss(finished: Finished[CaseRecord], loss: Loss, deny: frozenset[
     if loss.signal:
         details["signal"] = loss.signal
     where = f"in the {loss.phase}" if loss.phase in TIMED_PHASES else f"in the runner's own work ({loss.phase})"
-    finding = Finding(loss.status, f"the worker {loss.what} {where}")
+    finding = Finding(loss.status, f"{loss.who} {loss.what} {where}")
     return conclude(finished.task.case, finished.environment, [finding], details, deny=deny)

@@ -46,6 +46,7 @@ class Loss:
     phase: str
     seconds: float
     signal: str | None = None
+    who: str = "the worker"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Finished(Generic[Result]):
     restarted: bool = False  # it is of a sequence whose process was lost before it
 
 
-class _Worker:
+class Worker:
     """The supervisor's end of one worker."""
 
     def __init__(self, forkserver: ForkServer, name: int, device: int) -> None:
@@ -106,12 +107,12 @@ class _Worker:
 class Pool(Generic[Result]):
     """Workers for one job. Make it early: its fork server imports torch in the background."""
 
-    def __init__(self, settings: ExecutorSettings) -> None:
+    def __init__(self, settings: ExecutorSettings, forkserver: ForkServer | None = None) -> None:
         self.settings = settings
         self.loaded: set[Path] = set()  # the modules and libraries that the imports have brought into any worker
-        self._forkserver = new_fork_server()
+        self._forkserver = forkserver or new_fork_server()
         self._names = itertools.count()
-        self._workers: dict[int, _Worker] = {}
+        self._workers: dict[int, Worker] = {}
         self._devices: list[str] = []
         self._failed_starts: Counter[int] = Counter()
         self._refusal: RunnerError | None = None
@@ -152,8 +153,8 @@ class Pool(Generic[Result]):
         for worker in self._workers.values():
             worker.close()
 
-    def _spawn(self, device: int) -> _Worker:
-        worker = _Worker(self._forkserver, next(self._names), device)
+    def _spawn(self, device: int) -> Worker:
+        worker = Worker(self._forkserver, next(self._names), device)
         self._workers[worker.name] = worker
         worker.send((self.settings, self.job, self._devices, device))
         return worker
@@ -216,11 +217,11 @@ class Pool(Generic[Result]):
             if worker.units or not worker.environment:
                 yield from self._check_clock(worker)
 
-    def _hear_all(self, worker: _Worker) -> Iterator[Finished[Result]]:
+    def _hear_all(self, worker: Worker) -> Iterator[Finished[Result]]:
         while worker.name in self._workers and worker.has_spoken():
             yield from self._hear(worker)
 
-    def _hear(self, worker: _Worker) -> Iterator[Finished[Result]]:
+    def _hear(self, worker: Worker) -> Iterator[Finished[Result]]:
         try:
             kind, *body = worker.channel.recv()
         except Exception:  # it has died, or a kernel has written into its channel
@@ -246,10 +247,13 @@ class Pool(Generic[Result]):
                 self._dismiss(worker)
             yield Finished(task, result, log, worker.environment, task.case.key in self._interrupted)
 
-    def _check_clock(self, worker: _Worker) -> Iterator[Finished[Result]]:
-        phase, seconds = worker.heartbeat.read()
+    def _limit(self, worker: Worker, phase: str) -> float:
         limit = (worker.units and worker.units[0][worker.done].case.template.timeout) or self.settings.timeout
-        limit = limit if phase in TIMED_PHASES else max(limit, DEFAULT_TIMEOUT)
+        return limit if phase in TIMED_PHASES else max(limit, DEFAULT_TIMEOUT)
+
+    def _check_clock(self, worker: Worker) -> Iterator[Finished[Result]]:
+        phase, seconds = worker.heartbeat.read()
+        limit = self._limit(worker, phase)
         if seconds > limit and not worker.has_spoken():
             if worker.pid:
                 with contextlib.suppress(OSError):
@@ -257,7 +261,7 @@ class Pool(Generic[Result]):
                 time.sleep(0.05)
             yield from self._lose(worker, Loss("timeout", f"did not answer within {limit:g} s", phase, seconds))
 
-    def _lose(self, worker: _Worker, loss: Loss) -> Iterator[Finished[Result]]:
+    def _lose(self, worker: Worker, loss: Loss) -> Iterator[Finished[Result]]:
         log = tail_of(worker.log.fileno())
         if not worker.environment:
             said = f"a worker {loss.what} while it loaded the device and the imports\n{log}"
@@ -273,12 +277,12 @@ class Pool(Generic[Result]):
             self._queue.appendleft(rest)
         yield Finished(task, loss, log, worker.environment, task.case.key in self._interrupted)
 
-    def _failed_to_start(self, worker: _Worker, error: RunnerError) -> None:
+    def _failed_to_start(self, worker: Worker, error: RunnerError) -> None:
         self._refusal = error
         self._failed_starts[worker.device] += 1
         self._dismiss(worker)
 
-    def _dismiss(self, worker: _Worker) -> None:
+    def _dismiss(self, worker: Worker) -> None:
         """What it has not started goes back to the queue."""
         del self._workers[worker.name]
         self._queue.extendleft(reversed(worker.units))

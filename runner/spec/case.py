@@ -53,6 +53,7 @@ class Input:
     format: Expression | None = None
     form: Expression | None = None
     each: Steps = ()
+    replicated: bool = False  # every rank has the same values
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,7 @@ class Template:
     repeat: int
     guards: bool
     timeout: float | None
+    ranks: Expression | None = None  # gives the number of processes in which the op runs
 
     @property
     def outputs(self) -> tuple[Output, ...]:
@@ -241,6 +243,8 @@ class Case:
     mode: str
     values: dict[str, Any]  # the matrix values, and each let that needs no torch
     variant: Variant | None = None
+    ranks: int = 0  # how many it has, if its template has `ranks`
+    rank: int = 0  # the one whose inputs and results are meant
 
     @property
     def key(self) -> tuple[str, str]:

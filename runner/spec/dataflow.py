@@ -7,6 +7,7 @@ from runner.expr.allowlist import CHANCES
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Expression
 from runner.spec.case import Template
+from runner.spec.ranks import WORLD_SIZE
 
 
 def sources(expression: Expression, steps: Steps) -> frozenset[str]:
@@ -52,13 +53,13 @@ def batch_size_names(template: Template) -> set[str]:
 
 
 def names_behind_shapes(template: Template) -> set[str]:
-    """The variables that some input's shape rests on."""
+    """The variables that some input's shape rests on, but for the number of ranks, which is no size."""
     parts = [part for spec in template.inputs for part in (spec.shape, *dict(spec.each).values()) if part]
     parts += [spec.values for spec in template.inputs if spec.values and not spec.shape]
     names = {name for part in parts for name in part.variables}
     for name, let in reversed(template.lets):
         names.update(let.variables if name in names else ())
-    return names
+    return names - {WORLD_SIZE, *template.ranks.variables} if template.ranks else names
 
 
 def size_names(template: Template, values: dict[str, Any]) -> list[str]:

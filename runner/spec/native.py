@@ -6,6 +6,7 @@ import re
 from runner.expr.evaluate import free_variables
 from runner.expr.types import Steps
 from runner.spec.case import KERNEL, Template
+from runner.spec.ranks import GROUP_NAME, RANK, WORLD_SIZE
 
 STREAM = "stream"
 PROGRAM_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
@@ -30,4 +31,5 @@ def provided_names(template: Template) -> tuple[str, ...]:
     defined = {"dtype", KERNEL, *(spec.name for spec in template.inputs), *dict(template.lets)}
     defined.update(name for axis in template.axes for name in axis[0])
     defined.update(["seed"] if template.seeds else [])
+    defined.update([RANK, WORLD_SIZE, GROUP_NAME] if template.ranks else [])
     return tuple(name for name in free_variables(template.op) if name not in defined)

@@ -31,6 +31,9 @@ class Caller:
     got: Mapping[str, Any] | None = None
     after: Callable[[str, Any], Any] | None = None
     store: Callable[[Any, DType], Any] | None = None  # for a cast in a Python reference; see reference/widening.py
+    rank: int = 0
+    ranks: int = 1
+    gather: Callable[[Any, str, bool], list[Any]] | None = None  # see reference/gathering.py
 
 
 _CALLER: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
@@ -47,6 +50,12 @@ def called_by(caller: Caller) -> Iterator[None]:
 
 def current_caller() -> Caller:
     return _CALLER.get() or Caller(torch.float32)
+
+
+def on_every_rank(value: Any, name: str, is_input: bool) -> list[Any]:
+    """Outside a golden only shapes and dtypes are wanted, so this rank's value stands for all."""
+    caller = current_caller()
+    return caller.gather(value, name, is_input) if caller.gather else [value] * caller.ranks
 
 
 def widened_from(tensor: Any, dtype: Any) -> Any:
@@ -83,7 +92,7 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
         if not is_same_setting(given[name], evaluate(default, {})):
             said = f"covers only calls that leave '{name}' at its default, {default.text}"
             raise NotCovered(f"the definition of {definition.name} {said} ({definition.file}:{definition.line})")
-    scope = ChainMap({}, given, {"dtype": caller.dtype, "got": caller.got})
+    scope = ChainMap({}, given, {"dtype": caller.dtype, "got": caller.got, "rank": caller.rank})
     for condition in definition.covers:
         with errors_at(RESULT, condition), unwatched():  # a condition is no step, and needs no noise
             value = evaluate(condition, scope)

@@ -14,12 +14,13 @@ import numpy as np
 
 from runner.dtypes import DTYPES, DType, dtype_named
 from runner.errors import BadInput, suggest
+from runner.expr.allowlist import GATHER
 from runner.expr.evaluate import PLAIN, Steps, as_function, free_variables
 from runner.expr.types import RESULT, Expression
 from runner.tensors import formats
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
-from runner.tensors.definitions import call_definition, dtype_of
+from runner.tensors.definitions import call_definition, dtype_of, on_every_rank
 from runner.tensors.torch_bridge import to_tensor, torch, torch_dtype
 from runner.tensors.torch_private import is_native_function
 
@@ -185,6 +186,7 @@ _HELPERS = {
     **{f"generic.{kind.__name__}": kind for kind in (int, float, bool)},
     **{f"generic.{name}": _extreme(name) for name in ("max", "min")},
     **{f"helper.{f.__name__}": f for f in (wide, round_to, encode, decode, pack_int4, unpack_int4, setitem, dtype_of)},
+    GATHER: on_every_rank,
 }
 
 

@@ -138,3 +138,8 @@ def uncompiled(function: Any) -> Any:
 def inductor(dynamic: bool | None) -> Any:
     """The back end as torch.compile makes it. A device's package may load its support in this wrapper."""
     return torch._TorchCompileInductorWrapper(None, None, dynamic)
+
+
+def backend_of(group: Any, kind: str) -> Any:
+    """The part of a process group that serves this kind of device."""
+    return group._get_backend(torch.device(kind))

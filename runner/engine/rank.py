@@ -1,0 +1,166 @@
+"""The engine in one of a case's ranks.
+
+Every rank draws all the ranks' inputs, runs its own golden and judges its own results, as any engine does. Two things
+are added. The ranks meet before each call of the op, since a collective needs them all, and one of them may want a call
+that the others do not, such as on a fresh draw. And they meet at the end, to make one record.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from runner.devices.base import Device
+from runner.devices.process_group import ProcessGroup
+from runner.dumps.format import dump_path
+from runner.dumps.ranks import join_dumps
+from runner.engine.calls import Calls
+from runner.engine.engine import Engine
+from runner.engine.execute import OpRaised
+from runner.engine.pipeline import CaseRun
+from runner.engine.task import WAITING, EngineOptions, RankEnding, Seat, Task
+from runner.errors import CaseStopped
+from runner.judge.describe import describe_case
+from runner.judge.ranks import Share, conclude_ranks, findings_of
+from runner.reference.inputs import Inputs
+from runner.results.types import BAD, CaseDetails, CaseRecord, Finding
+from runner.spec.case import Case
+from runner.spec.ranks import GROUP_NAME
+
+
+class Rank:
+    """Does a worker's tasks as one rank of a group."""
+
+    def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[str], None]) -> None:
+        self._engine = _RankEngine(options, seat, device, set_phase)
+        self.environment = self._engine.environment | {"rank": seat.rank}
+
+    def run(self, task: Task) -> RankEnding:
+        engine = self._engine
+        record = engine.run(replace(task, case=engine.as_this_rank(task.case)))
+        engine.device.needs_restart = False  # a rank that ended itself would make the others raise
+        return RankEnding(record, engine.stranded, engine.is_fit)
+
+
+class _RankEngine(Engine):
+    def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[str], None]) -> None:
+        super().__init__(options, device, set_phase)
+        self.stranded: Share | None = None  # what it has found, if it could not wait for the other ranks
+        self.is_fit = True  # whether every rank can go on to another case
+        self._seat, self._group = seat, ProcessGroup(device, seat.rank, seat.size, seat.folder / "store")
+        self._shares: dict[int, Share] = {}
+        self._case_run: CaseRun | None = None
+        self._part: Path | None = None  # of the case's dump
+        self._is_following = self._has_raised = False
+        device.around_call = self._together
+
+    def as_this_rank(self, case: Case) -> Case:
+        named = {GROUP_NAME: self._group.name} if case.values.get(GROUP_NAME) == "" else {}
+        return replace(case, rank=self._seat.rank, values=case.values | named)
+
+    def set_phase(self, phase: str) -> None:
+        super().set_phase(phase)
+        self._group.open_to_cases(phase == "op")
+
+    def _run(self, task: Task) -> tuple[CaseRecord, int]:
+        self._part, self._has_raised = None, False
+        record, elements = super()._run(task)
+        self._case_run = None
+        if self.options.dump and not self.stranded:
+            self.set_phase(WAITING)
+            parts = {rank: part for rank, part in enumerate(self._group.from_all(self._part)) if part}
+            if parts and self._seat.rank == 0:
+                self.set_phase("dump")
+                join_dumps(path := dump_path(self.options.dump, task.case), parts, findings_of(self._shares))
+                record["dump"] = str(path)
+        return record, elements * self._seat.size
+
+    def _prepare(self, task: Task) -> CaseRun:
+        self._case_run = run = super()._prepare(task)
+        for rank in range(self._seat.size):  # now, so that the time and any mistake are not taken for the op's
+            run.inputs.on_rank(rank)
+        return run
+
+    @contextlib.contextmanager
+    def _together(self, inputs: Inputs, reseed: bool) -> Iterator[None]:
+        """Around a call of the op, which starts once all the ranks are about to make it."""
+        if not self._is_following:
+            self._wait_for_turn(inputs, reseed)
+            self.set_phase("op")
+        try:
+            yield
+        except Exception:
+            self._has_raised = True
+            raise
+
+    def _wait_for_turn(self, inputs: Inputs | None = None, reseed: bool = True) -> None:
+        """Joins in the calls that other ranks want, until its own is due; or, with no `inputs`, until none is left."""
+        own = inputs and (_digest(inputs), reseed)
+        while True:
+            self.set_phase(WAITING)
+            wishes = self._group.from_all(own)
+            if len(set(wishes)) == 1:
+                return
+            leader, orders = next(rank for rank, wish in enumerate(wishes) if wish), None
+            if inputs and leader == self._seat.rank:
+                of_ranks = map(inputs.on_rank, range(self._seat.size))
+                orders = [(each.case, each.seed, each.data, each.constants, reseed) for each in of_ranks]
+            case, seed, data, constants, leader_reseeds = self._group.from_one(leader, orders)
+            if own == wishes[leader]:
+                return
+            theirs = Inputs(case, seed, data)
+            theirs.constants = constants | ({GROUP_NAME: self._group.name} if GROUP_NAME in constants else {})
+            self._follow(theirs, leader_reseeds)
+
+    def _follow(self, inputs: Inputs, reseed: bool) -> None:
+        """Makes a call whose results only another rank will read."""
+        compile = self._case_run.calls.compile if self._case_run else None
+        calls = Calls(inputs, self.device, False, compile, self.set_phase, self.options.imports)
+        self._is_following = True
+        try:
+            calls.again(reseed=reseed)
+        except OpRaised:
+            if inputs.case.template.raises is None:
+                raise
+        finally:
+            self._is_following = False
+
+    def _conclude(
+        self, case: Case, findings: Sequence[Finding], details: CaseDetails, run: CaseRun | None = None
+    ) -> CaseRecord:
+        """The record of all the ranks. One whose op has raised does not wait, as the others may be stuck in theirs."""
+        details = {**describe_case(case, run.inputs.tensors if run else None), **details, "device": self._seat.devices}
+        if not self._has_raised or all(finding.status == "pass" for finding in findings):
+            try:
+                self._wait_for_turn()
+                self.is_fit = not any(self._group.from_all(self.device.needs_restart))
+                if self.is_fit:
+                    self.set_phase("op")
+                    self._group.check_step()
+                self._shares = dict(enumerate(self._group.from_all(Share(findings, details))))
+                return conclude_ranks(case, self.environment, self._shares, self.options.deny)
+            except CaseStopped as stop:
+                findings = [*findings, Finding(stop.status, str(stop))]
+        self.stranded, self.is_fit = Share(findings, details), False
+        return conclude_ranks(case, self.environment, {case.rank: self.stranded}, self.options.deny)
+
+    def _dump(self, run: CaseRun, record: CaseRecord) -> None:
+        """The dump gets the inputs as the first rank that went wrong saw them, which may be those of a further draw."""
+        if self.stranded:
+            return
+        wrong = (rank for rank, share in self._shares.items() if share.statuses & BAD)
+        inputs = run.inputs.of_all_ranks if next(wrong, 0) == self._seat.rank else {}
+        self._part = self._seat.folder / f"part-{self._seat.rank}.npz"
+        self._write_dump(self._part, run, record, inputs)
+
+
+def _digest(inputs: Inputs) -> bytes:
+    """The same in each rank that is about to make the same call."""
+    digest = hashlib.sha256(repr((inputs.seed, inputs.case.variant)).encode())
+    for rank in range(inputs.case.ranks):
+        for host in inputs.on_rank(rank).tensors.values():
+            digest.update(np.ascontiguousarray(host.values.codes).reshape(-1).view(np.uint8).data)
+    return digest.digest()
