@@ -40,7 +40,7 @@ def with_names_of_ranks(fields: Fields, data: dict[str, Any], scope: Scope) -> S
 
 
 def check_ranks(fields: Fields, template: Template) -> None:
-    data, symbols = template.data, [symbol for _, step in template.op for symbol in step.symbols]
+    symbols = [symbol for _, step in template.op for symbol in step.symbols]
     replicated = [spec for spec in template.inputs if spec.replicated]
     if template.ranks is None:
         if "ranks" in fields.document.data:  # it has a mistake, which has been reported

@@ -1,6 +1,6 @@
 """`ranks.NAME` in a golden: an input, a step or a definition's parameter, as it is on every rank.
 
-Every rank's inputs are at hand. Any other value is found by running the golden as each other rank, up to the same place.
+Every rank's inputs are at hand. For any other value, the golden is run as each other rank, up to the same place.
 """
 
 from collections import Counter

@@ -35,7 +35,8 @@ class Golden:
     """The values of a golden's steps.
 
     `convert` makes the tensor for an input, `after` may change a step's value, and `store` that of a Python
-    reference's cast. A `trail` notes which of the user's code runs. `gathered` is given where it runs for another rank's golden.
+    reference's cast. A `trail` notes which of the user's code runs.
+    `gathered` is given where it runs for another rank's golden.
     """
 
     def __init__(

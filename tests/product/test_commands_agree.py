@@ -80,9 +80,9 @@ def test_a_run_in_the_callers_process_neither_takes_nor_changes_its_settings(mod
 
 
 def test_a_template_goes_to_each_worker_once(write, monkeypatch):
-    sizes, send = [], pool._Worker.send
+    sizes, send = [], pool.Worker.send
     monkeypatch.setattr(
-        pool._Worker, "send", lambda self, message: (sizes.append(len(pickle.dumps(message))), send(self, message))
+        pool.Worker, "send", lambda self, message: (sizes.append(len(pickle.dumps(message))), send(self, message))
     )
     write("c.yaml", f"op: x + n\nmatrix: {{n: {list(range(5000))}}}\nwhere: n < 200\ninputs: {{x: [4]}}")
     assert len(runner.run("c.yaml", device="cpu", jobs=1)) == 200
