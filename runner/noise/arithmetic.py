@@ -93,6 +93,7 @@ class Arithmetic:
     chip: Chip = field(default_factory=generic_chip)
     tf32: bool = False  # products may cut their float32 operands
     reduced: bool = False  # a product's partial sums may be kept in 16 bits, and an fp8 sum need not leave the unit
+    travels: DType | None = None  # in which a sum across ranks may run
     golden_rounds: bool = False  # the golden is no wider than `working`, so its own rounding counts too
 
     @property

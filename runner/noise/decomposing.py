@@ -9,6 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from runner.dtypes import DType
 from runner.noise import pointwise
+from runner.noise.across_ranks import Owners
 from runner.noise.arithmetic import Arithmetic, Tensor
 from runner.noise.call import Rule, parameters_of
 from runner.noise.decompositions import DECOMPOSITIONS, aten
@@ -55,6 +56,7 @@ class Decomposing(DispatchMode):
         self.arithmetic = arithmetic
         self.place = ""  # the golden's step that is running, in words
         self.inside = ""  # the call that is being decomposed
+        self.owners = Owners() if arithmetic.travels else None
 
     def add_input(self, t: Tensor, dtype: DType, untraced: str = "") -> None:
         """`dtype` is the format in which the kernel gets it."""
@@ -82,6 +84,10 @@ class Decomposing(DispatchMode):
         raise NotImplementedError
 
     def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+        raise NotImplementedError
+
+    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+        """Takes the place of `computed` for an addition that may run in the dtype that travels."""
         raise NotImplementedError
 
     @contextlib.contextmanager
@@ -119,6 +125,9 @@ class Decomposing(DispatchMode):
 
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         """Our own decomposition comes first, then a rule, and then torch's decomposition."""
+        across = self.owners and self.owners.spelt_out(name, func, args, kwargs)
+        if across and (result := self._decomposed(name, across, (), {})) is not NotImplemented:
+            return result
         rule = RULES.get(name) or (pointwise.library if torch.Tag.pointwise in func.tags else None)
         ours = self.decompositions.get(name)
         for steps in filter(None, (ours, None if rule else _theirs(func, bool(ours)))):
@@ -126,7 +135,13 @@ class Decomposing(DispatchMode):
                 return result
         result = func(*args, **kwargs)
         if next(tensors_in(result), None) is not None:
-            self.computed(name, rule, func, args, _unstated_constants(func, len(args)) | kwargs, result)
+            kwargs = _unstated_constants(func, len(args)) | kwargs
+            if self.owners and self.owners.adds_across(name, args):
+                self.added_across_ranks(func, args, kwargs, result)
+            else:
+                self.computed(name, rule, func, args, kwargs, result)
+            if self.owners:
+                self.owners.note(name, func, args, kwargs, result)
         return result
 
     def _decomposed(self, name: str, steps: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -147,6 +162,8 @@ class Decomposing(DispatchMode):
         if source.dtype != target.dtype:
             with self:
                 source = aten._to_copy(source, dtype=target.dtype)
+        if self.owners:
+            self.owners.write(target, self.owners.of(source))
         return self.copy(target, source)
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from runner.dtypes import BF16, DType, dtype_named
 from runner.expr.evaluate import STEP_FILE
-from runner.noise import pointwise, sums
+from runner.noise import algebra, pointwise, sums
 from runner.noise.arithmetic import Arithmetic, Tensor
 from runner.noise.call import Rule, as_held, is_inexact, parameters_of
 from runner.noise.decomposing import Decomposing
@@ -257,6 +257,17 @@ class Recorder(Decomposing):
             of_products = name != "sum" or self._slots[id(args[0])] in self._products
             args = (*args[:position], marked, *args[position + 1 :])
             self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)
+
+    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+        """Where any step may be stored, this one needs nothing more."""
+        assert self.owners
+        travels = None if self.arithmetic.stored else self.arithmetic.travels
+        for term in args[:2]:
+            if travels and not self.owners.has_several(term):
+                self.store(term, travels)
+        self.computed("add", algebra.add, func, args, kwargs, result)
+        if travels:
+            self.store(result, travels)
 
     def _new_slot(self, t: Tensor) -> int:
         self._slots[id(t)] = len(self._alive)

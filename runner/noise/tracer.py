@@ -129,6 +129,18 @@ class Tracer(Decomposing):
         inside = bool(self.inside) and self.inside not in JUMPING
         self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, inside))
 
+    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+        """Three terms or more may be added in any order, so each may be part of a running sum that is rounded."""
+        assert self.owners and self.arithmetic.travels
+        narrow = replace(self.arithmetic, stored=self.arithmetic.travels)
+        self._apply(algebra.add, Call("add", func, args, kwargs, result, narrow, self.shadow))
+        if any(map(self.owners.has_several, args[:2])):
+            largest = torch.maximum(torch.hypot(*map(torch.abs, args[:2])), result.abs()).detach()
+            rounding = narrow.rounding(largest, narrow.stored)
+            self.shadow.set_variance(result, total(self.shadow.variance(result), rounding))
+        elif not self.arithmetic.stored:
+            self.store(result, self.arithmetic.travels)
+
     def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         facts = self.facts(args[0])

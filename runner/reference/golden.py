@@ -21,7 +21,7 @@ from runner.reference.slicing import Slicing, cut, joined, plan_slices, recomput
 from runner.reference.widening import Store
 from runner.spec.case import RESULT, Output
 from runner.spec.dataflow import batch_size_names
-from runner.spec.ranks import on_rank
+from runner.spec.ranks import on_rank, rank_in
 from runner.tensors.array import Array
 from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.host_tensor import HostTensor, each, labelled
@@ -248,7 +248,7 @@ class Golden:
 
     def _run_as(self, expression: Expression | None, rank: int) -> None:
         def convert(label: str, host: HostTensor) -> torch.Tensor:
-            return self.convert(label if "[rank " in label else on_rank(label, rank), host)
+            return self.convert(on_rank(label, rank) if rank_in(label) is None else label, host)
 
         inputs, got = self.inputs.on_rank(rank), LazyDict({}, _of_another_rank)
         other = Golden(inputs, got, self.working, convert, self._after, self.library, self._store, None, self._gathered)

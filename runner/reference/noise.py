@@ -147,6 +147,7 @@ class Noises:
             chip=self.chip,
             tf32=asks_tf32 or any(one.name == "hifloat32" for one in (dtype, *self._floats)),
             reduced=switches.get("reduced_accumulation", False),
+            travels=self._stored_in(working) if self.inputs.case.ranks else None,
             golden_rounds=working is FP64 or self.expectations.working is FP32,
         )
         return Trace(arithmetic, named)

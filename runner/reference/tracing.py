@@ -20,6 +20,7 @@ from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
 from runner.reference.slicing import Slicing
 from runner.spec.case import RESULT, Template
+from runner.spec.ranks import rank_in
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, widened, working_in
@@ -110,6 +111,7 @@ class Watching:
         self.expectations, self.inputs, self.how, self.tracer = expectations, inputs, how, tracer
         self.template = inputs.case.template
         self._unread, self._are_recorded = _unread_files(self.template)
+        self._replicated = {spec.name for spec in self.template.inputs if spec.replicated}
         self._steps = iter(self.template.golden)
         self._running: str | None = None  # the name of the golden's step
 
@@ -146,6 +148,9 @@ class Watching:
             if host.dtype.inexact and label.partition("[")[0] in self._unread and not self._are_recorded:
                 untraced = f"its values are read from the file of '{label}'"
             self.tracer.add_input(tensor, host.dtype, untraced)
+            if self.tracer.owners and label.partition("[")[0] not in self._replicated:
+                rank = rank_in(label)
+                self.tracer.owners.add_input(tensor, self.inputs.case.rank if rank is None else rank)
         return tensor
 
     def _next_step(self) -> None:

@@ -23,10 +23,16 @@ def on_rank(name: str, rank: int) -> str:
     return f"{name}[rank {rank}]"
 
 
+def rank_in(name: str) -> int | None:
+    """The rank that `on_rank` has put into a name, if any."""
+    found = re.search(r"\[rank (\d+)\]$", name)
+    return int(found[1]) if found else None
+
+
 def of_rank(named: Mapping[str, T], rank: int) -> dict[str, T]:
     """The entries that belong to this rank, or to no rank at all, under the names that the case has for them."""
     own = {name.removesuffix(on_rank("", rank)): value for name, value in named.items()}
-    return {name: value for name, value in own.items() if not re.search(r"\[rank \d+\]$", name)}
+    return {name: value for name, value in own.items() if rank_in(name) is None}
 
 
 def ranks_in_words(ranks: list[int]) -> str:
