@@ -202,6 +202,7 @@ def run(
     in_process: bool = False,
     results: str | os.PathLike[str] | None = None,
     dump: str | os.PathLike[str] | None = None,
+    time: bool = False,
 ) -> list[CaseRecord]:
     """Run files, folders or globs, and give a record for each case, in the files' order. The rest is as the flags."""
     if golden_device not in GOLDEN_DEVICES:
@@ -226,6 +227,7 @@ def run(
         options = EngineOptions(
             choices,
             modules,
+            time=time,
             golden_device=golden_device,
             dump=Path(dump) if dump else None,
             chips=candidate_chips(choices.chip, folders),

@@ -27,7 +27,9 @@ _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
         (*_FILES, "default-standard", "device", "golden-device", "cluster", "color", "plan", "chip"), ("text", str)
     ),
     **dict.fromkeys(("seed", "jobs", "threads", "max-mismatches"), ("a whole number", int)),
-    **dict.fromkeys(("dump-all", "no-guards", "in-process", "verbose", "show-matches"), ("true or false", bool)),
+    **dict.fromkeys(
+        ("dump-all", "no-guards", "in-process", "verbose", "show-matches", "time"), ("true or false", bool)
+    ),
     "timeout": ("a number", (int, float)),
 }
 

@@ -97,6 +97,7 @@ def options_of(args: argparse.Namespace) -> EngineOptions:
         listing=MismatchLimits(args.max_mismatches, args.show_matches),
         dump=args.dump,
         dump_all=args.dump_all,
+        time=getattr(args, "time", False),
         deny=frozenset(args.deny),
         chips=candidate_chips(args.chip, args.standards),
     )

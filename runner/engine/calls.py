@@ -46,16 +46,20 @@ class Calls:
         self.guards: dict[str, str] = {}
         self.findings: list[Finding] = []
 
+    def new(self, inputs: Inputs) -> Call:
+        """A call that has its inputs on the device, and has not been made yet."""
+        if self.native:
+            return self.native.new(inputs, self.guarded, self.set_phase)
+        return Call(
+            inputs, TorchOperator(inputs, self.template.op, self.device, self.compile), self.device, self.guarded
+        )
+
     @contextlib.contextmanager
     def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
         """A call of the op, whose guards are read at the end, however that comes."""
         self.set_phase("op")
         inputs = inputs or self.inputs
-        if self.native:
-            call = self.native.new(inputs, self.guarded, self.set_phase)
-        else:
-            operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
-            call = Call(inputs, operator, self.device, self.guarded)
+        call = self.new(inputs)
         try:
             with self.device.around_call(inputs, reseed):
                 call.forward(reseed)

@@ -20,6 +20,7 @@ from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.more_draws import with_more_draws
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
+from runner.engine.timing import time_op
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe
 from runner.judge.case import conclude
@@ -33,6 +34,7 @@ from runner.results.types import (
     CaseDetails,
     CaseRecord,
     Finding,
+    OpSeconds,
 )
 from runner.spec.case import Case
 from runner.spec.chip import chip_for
@@ -139,9 +141,19 @@ class Engine:
         if run.calls.native:
             run.calls.native.complete(details)
         record = task.lost or self._conclude(task.case, findings + run.findings, details, run)
+        if self.options.time and record["status"] == "pass" and run.template.raises is None:
+            try:
+                record["op_seconds"] = self._time(run)
+            except CaseStopped as stop:
+                run.findings.append(Finding("error", str(stop)))
+                record = self._conclude(task.case, findings + run.findings, details, run)
         if self.options.dump and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)
         return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
+
+    def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:
+        calls = Calls(run.inputs, self.device, False, run.calls.compile, self.set_phase, self.options.imports)
+        return time_op(calls, slowest)
 
     def _conclude(
         self, case: Case, findings: Sequence[Finding], details: CaseDetails, run: CaseRun | None = None

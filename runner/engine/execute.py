@@ -1,8 +1,10 @@
 """One call of an op on a device, with inputs of its own; and then its backward pass."""
 
 import contextlib
+import functools
 import random
-from collections.abc import Iterator, Mapping
+import timeit
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,12 @@ from runner.devices.poison import NUMPY_CACHE, Poison
 from runner.engine.operator import Operator
 from runner.errors import BadInput, CaseStopped, describe
 from runner.reference.inputs import Inputs
-from runner.reference.outputs import differentiate, keyed
+from runner.reference.outputs import differentiate, keyed, result_refs
 from runner.spec.seeds import seed_for
 from runner.spec.variant import UPSTREAM
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
-from runner.tensors.host_tensor import HostTensor, labelled
+from runner.tensors.host_tensor import HostTensor, items_of, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import working_in
 from runner.tensors.trail import Trail, recording
@@ -114,6 +116,27 @@ class Call:
         self._poisoned &= all(map(self._was_filled, gradients.values()))
         zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
+
+    def bare_work(self) -> Callable[[], Any]:
+        """The op and any backward pass with nothing around them, for a timer. The case must have run already."""
+        forward = functools.partial(self.operator, self._arguments)
+        keys, drawn = self.inputs.result_keys, self.inputs.upstreams
+        upstreams = {
+            key: Placed("", items_of(drawn[label])[0], self.device, False).value
+            for key, ref in zip(keys, result_refs(self.inputs, len(keys)), strict=False)
+            if (label := f"upstream of {ref.name}") in drawn
+        }
+
+        def both_passes() -> Any:
+            pairs = [(result, upstreams[key]) for key, result in keyed(forward()) if key in upstreams]
+            return differentiate([pair for pair in pairs if getattr(pair[0], "requires_grad", False)], self.leaves)
+
+        return both_passes if upstreams else forward
+
+    def timed(self, timer: timeit.Timer, number: int) -> float:
+        """The seconds for so many turns of a timer of `bare_work`."""
+        with self._running("while it was timed, the op"):
+            return timer.timeit(number)
 
     def _was_filled(self, result: Any) -> bool:
         """Whether a result lies in pre-filled memory. Call before `.numpy()`, which pins the storage."""

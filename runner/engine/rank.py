@@ -26,7 +26,7 @@ from runner.errors import CaseStopped
 from runner.judge.describe import describe_case
 from runner.judge.ranks import Share, conclude_ranks, findings_of
 from runner.reference.inputs import Inputs
-from runner.results.types import BAD, CaseDetails, CaseRecord, Finding
+from runner.results.types import BAD, CaseDetails, CaseRecord, Finding, OpSeconds
 from runner.spec.case import Case
 from runner.spec.ranks import GROUP_NAME
 
@@ -146,6 +146,19 @@ class _RankEngine(Engine):
                 findings = [*findings, Finding(stop.status, str(stop))]
         self.stranded, self.is_fit = Share(findings, details), False
         return conclude_ranks(case, self.environment, {case.rank: self.stranded}, self.options.deny)
+
+    def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:
+        try:
+            return super()._time(run, self._slowest)
+        except CaseStopped:
+            self._has_raised = True
+            raise
+
+    def _slowest(self, seconds: float) -> float:
+        self.set_phase(WAITING)
+        longest = max(self._group.from_all(seconds))
+        self.set_phase("op")
+        return longest
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
         """The dump gets the inputs as the first rank that went wrong saw them, which may be those of a further draw."""

@@ -31,6 +31,7 @@ class EngineOptions:
     listing: MismatchLimits = field(default_factory=MismatchLimits)
     dump: Path | None = None
     dump_all: bool = False
+    time: bool = False  # whether the op of each passing case is timed
     deny: frozenset[str] = frozenset()  # the codes of warnings that turn a pass into an error; or `all`, or `xfail`
     chips: tuple[Chip, ...] = ()  # of which the device chooses one; by default, those that can be seen from here
 

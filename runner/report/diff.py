@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.report.rescaling import SAME, Factors, rescaling
 from runner.report.setup_diff import changed_flags, edited_files, names_code, shared_files
+from runner.report.slower import Timing, slowdown, timing_of
 from runner.results.environment import flattened, settings
 from runner.results.figures import checks_of, extent, nearest_element, percent, told_apart, usage
 from runner.results.merge import Merged
@@ -19,6 +20,7 @@ _NEW_FAILURES = "New failures"
 _UNJUDGED = "No longer judged"
 _GREW = "Errors that grew while still passing"
 _SLIPPED = "Outputs that need a worse arithmetic to pass"
+_SLOWER = "Cases that became slower"
 _STANDARDS = "Standards that changed"
 _FIXED = "Fixed"
 _OTHER = "Other changes of status"
@@ -27,7 +29,7 @@ _GONE = "Cases gone"
 _NEW = "New cases"
 _SETUP = "Differences of imports and flags"
 _ENVIRONMENT = "Differences of environment"
-_WORSE = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW)
+_WORSE = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW, _SLOWER)
 _ORDER = (*_WORSE, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _SETUP, _ENVIRONMENT)
 
 _Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
@@ -85,6 +87,7 @@ class _Outcome:
     checks: dict[_CheckKey, _Size]
     arithmetic: dict[str, str]  # by output
     params: dict[tuple[str, str], Any]  # the numbers that applied, by output and standard
+    timing: Timing | None
 
 
 class _Edits:
@@ -153,6 +156,7 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
     edits = _Edits(before.header, after.header)
     found: dict[str, list[Change]] = defaultdict(list)
     grown: list[tuple[float, Change]] = []
+    slowed: list[tuple[float, Change]] = []
     swaps: Counter[tuple[_Applied, _Applied]] = Counter()
     rescaled, common = _Rescaled(before.header, after.header), 0
     for record in after:
@@ -173,9 +177,12 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
             found[_SLIPPED].append(Change(slips, key))
         elif now.status == "pass" and (worst := max(_grown(old, record, growth, rescaled), default=None)):
             grown.append((worst[0], Change(worst[1], key)))
+        if slower := slowdown(old.timing, now.timing):
+            slowed.append((slower[0], Change(slower[1], key)))
         edits.add(key, old, now, bool(swapped))
     found[_EDITED], found[_SETUP] = edits.sorted_out(bool(swaps))
-    found[_GREW] = [change for _, change in sorted(grown, key=lambda item: -item[0])]
+    for heading, sized in ((_GREW, grown), (_SLOWER, slowed)):
+        found[heading] = [change for _, change in sorted(sized, key=lambda item: -item[0])]
     found[_GONE] = [Change(f"was {old.status}", key) for key, old in earlier.items()]
     found[_STANDARDS] = [Change(_swap(before.header, after.header, *pair, n)) for pair, n in swaps.most_common()]
     found[_ENVIRONMENT] = list(map(Change, _differences(settings(before.header), settings(after.header))))
@@ -198,7 +205,7 @@ def _outcome(record: CaseRecord) -> _Outcome:
     checks = {key: size for output, check in checks_of(record) for key, size in _sizes(output, check)}
     arithmetic = {str(one.get("name")): one["arithmetic"] for one in outputs if one.get("arithmetic") in ARITHMETIC}
     origin = record.get("fingerprint"), record.get("definition"), record.get("watched")
-    return _Outcome(record["status"], *origin, standards, checks, arithmetic, params)
+    return _Outcome(record["status"], *origin, standards, checks, arithmetic, params, timing_of(record))
 
 
 def _slips(old: _Outcome, now: _Outcome) -> str:

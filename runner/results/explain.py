@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from runner.results.figures import figure, told_apart
-from runner.results.types import CaseRecord, Element, OutputRecord
+from runner.results.figures import as_float, call_time, figure, told_apart
+from runner.results.types import CaseRecord, Element, OpSeconds, OutputRecord
 from runner.text import command_line, for_log, one_line
 
 _LOG_LINES = 20
@@ -79,9 +79,17 @@ def facts(record: CaseRecord) -> list[tuple[str, str]]:
         ("signal", record.get("signal")),
         ("broken guards", ", ".join(name for name, state in guards.items() if state == "broken")),
         *(("warning", text) for text in warnings if text not in str(record.get("message"))),
+        ("one call", _timing(record.get("op_seconds"))),
         ("dump", record.get("dump")),
     ]
     return [(label, str(text)) for label, text in found if text]
+
+
+def _timing(timed: OpSeconds | None) -> str:
+    if not isinstance(timed, dict):
+        return ""
+    median, spread = (call_time(as_float(timed.get(name))) for name in ("median", "spread"))
+    return f"{median}, with a spread of {spread} over {timed.get('count')} calls"
 
 
 def _case(record: CaseRecord) -> Iterator[str]:

@@ -22,6 +22,11 @@ def figure(value: Any, digits: int = 4) -> str:
     return "-" if value is None else str(value)
 
 
+def call_time(seconds: float) -> str:
+    unit, size = ("s", 1.0) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 0.9995e-3 else ("us", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
 def exact_figure(value: Any) -> str:
     """A standard's number, never rounded. A small power of two is shown as one, as the sources write it."""
     if not isinstance(value, int | float) or isinstance(value, bool):

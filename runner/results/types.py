@@ -126,6 +126,14 @@ class InputRecord(TypedDict, total=False):
     layout: str | dict[str, Any]  # a name, or its strides and offset
 
 
+class OpSeconds(TypedDict):
+    """The time of one warm call."""
+
+    median: float
+    spread: float  # between the quartiles
+    count: int  # of the calls that were timed
+
+
 class CaseDetails(TypedDict, total=False):
     """The fields of a case's record that it need not have."""
 
@@ -158,6 +166,7 @@ class CaseDetails(TypedDict, total=False):
     signal: str
     log: str
     seconds: float
+    op_seconds: OpSeconds
     dump: str
     fingerprint: str
     definition: str  # a digest of the case's own text, definitions and files

@@ -123,6 +123,8 @@ class _Group(Pool[RankEnding]):
         self.is_stranded = False  # whether a rank left the last case without waiting for the others
         self._folder = tempfile.TemporaryDirectory(prefix="runner-")
         self._ranks: list[Worker] = []
+        if self._devices == ["cpu"]:  # each rank would otherwise import it for itself, to trace its first golden
+            self._forkserver.preload("torch._dynamo")
         for rank in range(size):
             seat = Seat(rank, size, Path(self._folder.name), environment["device"])
             self.job = Job(functools.partial(_rank, self.options, seat), self.options.imports)

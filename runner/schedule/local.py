@@ -37,6 +37,8 @@ class Local:
 
     def start(self, options: EngineOptions) -> Environment:
         self.options = self._pool.options = options
+        if options.time:  # which leaves one worker for each device
+            self._pool.settings = replace(self._pool.settings, jobs=1)
         self._pool.environment = self._pool.start(running_cases(options))
         return self._pool.environment
 

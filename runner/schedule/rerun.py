@@ -22,6 +22,7 @@ def rerun_flags(
 ) -> list[str]:
     """The flags that can change a verdict. A `seed` of None was never given, so the team's default holds."""
     words = [] if options.guards else ["--no-guards"]
+    words += ["--time"] if options.time else []
     if seed is not None:
         words += _option("--seed", str(seed))
     for module in options.imports:

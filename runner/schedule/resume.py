@@ -34,6 +34,7 @@ class Fingerprints:
         self._run: list[Any] = [options.guards, self.baseline, list(self.imports.values())]
         self._run += [
             *sorted(options.deny),
+            *(["time"] if options.time else []),
             *options.choices.mapped,
             *(chip.digest for chip in options.chips),
             *(f"allow {one}" for one in sorted(options.choices.allow)),

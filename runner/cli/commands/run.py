@@ -17,7 +17,7 @@ from runner.schedule.earlier import EarlierRun
 from runner.schedule.run import RunRequest, executing
 from runner.spec.select import select
 
-CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "baseline", "cluster", "watch", "certificate", "waivers")
+CONFIGURED = (*arguments.SUITE_KEYS, *execution.KEYS, "time", "baseline", "cluster", "watch", "certificate", "waivers")
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -31,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_suite(parser)
     execution.add_execution(parser)
     execution.add_outputs(parser)
+    text = "time the op of each passing case, one at a time on a device, for `report --against`"
+    parser.add_argument_group("timing").add_argument("--time", action="store_true", help=text)
     group = parser.add_argument_group("large runs")
     group.add_argument("--resume", action="store_true", help="continue the run in the --results file")
     text = "a file or folder whose change makes --resume run the cases again, such as an operator package"

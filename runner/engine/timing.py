@@ -1,0 +1,65 @@
+"""How long a warm call of an op takes, with no guards. The timer is `timeit`, on a clock that waits for the device."""
+
+import math
+import resource
+import statistics
+import time
+import timeit
+from collections.abc import Callable
+
+from runner.devices.base import Device
+from runner.engine.calls import Calls
+from runner.results.types import OpSeconds
+
+_BLOCK = 0.002  # seconds that a block of calls should last, so that reading the clock counts for little
+_MOST_BLOCKS, _LEAST_BLOCKS = 21, 5
+_ENOUGH = 1.0  # seconds, after which a slow op makes do with fewer blocks
+_MOST_COPIES = 16  # of the inputs in one block, for an op that uses them up
+
+
+def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
+    """Raises CaseStopped if the op raises. `slowest` waits for all the ranks, and gives the largest of their times.
+
+    Each block has newly placed inputs, so the spread includes what their addresses do to the time.
+    """
+    template = calls.template
+    uses_up = bool(template.mutates or calls.native or (template.grad and template.grad.overwrites_upstream))
+
+    def block(number: int) -> float:
+        calls.set_phase("op")
+        made = [calls.new(calls.inputs) for _ in range(1 + number * uses_up)]
+        warm_up, *others = [call.bare_work() for call in made]
+        following = iter(others)
+        timer = timeit.Timer((lambda: next(following)()) if uses_up else warm_up, warm_up, _Clock(calls.device))
+        slowest(0)
+        return slowest(made[0].timed(timer, number) / number)
+
+    number = math.ceil(_BLOCK / max(block(1), 1e-7))
+    number = min(number, _MOST_COPIES) if uses_up else number
+    times: list[float] = []
+    while len(times) < (_MOST_BLOCKS if sum(times) * number < _ENOUGH else _LEAST_BLOCKS):
+        times.append(block(number))
+    low, median, high = statistics.quantiles(times, method="inclusive")
+    return {"median": float(f"{median:.4g}"), "spread": float(f"{high - low:.4g}"), "count": len(times) * number}
+
+
+class _Clock:
+    """Wall time, read once the device is idle. On a CPU it stands still while other processes have the op's core."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._now = device, 0.0
+        self._last = self._readings()
+
+    def __call__(self) -> float:
+        self._device.synchronize()
+        readings = self._readings()
+        wall, working, waits, interruptions = (now - then for now, then in zip(readings, self._last, strict=True))
+        # A process that never chose to wait was either at work, or kept from it.
+        was_only_interrupted = self._device.kind == "cpu" and interruptions and not waits
+        self._now, self._last = self._now + (working if was_only_interrupted else wall), readings
+        return self._now
+
+    @staticmethod
+    def _readings() -> tuple[float, ...]:
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        return time.perf_counter(), time.thread_time(), usage.ru_nvcsw, usage.ru_nivcsw
