@@ -14,6 +14,7 @@ from runner.results.types import OpSeconds
 _BLOCK = 0.002  # seconds that a block of calls should last, so that reading the clock counts for little
 _MOST_BLOCKS, _LEAST_BLOCKS = 21, 5
 _ENOUGH = 1.0  # seconds, after which a slow op makes do with fewer blocks
+_MOST_CALLS = 4096  # in one block
 _MOST_COPIES = 16  # of the inputs in one block, for an op that uses them up
 
 
@@ -34,8 +35,9 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
         slowest(0)
         return slowest(made[0].timed(timer, number) / number)
 
-    number = math.ceil(_BLOCK / max(block(1), 1e-7))
-    number = min(number, _MOST_COPIES) if uses_up else number
+    number = 1
+    for _ in range(2):  # one call alone is slower than one of many
+        number = min(math.ceil(_BLOCK / max(block(number), 1e-9)), _MOST_COPIES if uses_up else _MOST_CALLS)
     times: list[float] = []
     while len(times) < (_MOST_BLOCKS if sum(times) * number < _ENOUGH else _LEAST_BLOCKS):
         times.append(block(number))
