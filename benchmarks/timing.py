@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import runner
-from runner.report.slower import slowdown, timing_of
+from runner.report.slower import Timing, slowdown, timing_of
 
 SUITE = [
     {"op": "x + y", "dtype": ["fp16", "fp32"], "matrix": {"n": [16, 4096, 300000]}, "inputs": {"x": ["n"], "y": ["n"]}},
@@ -25,8 +25,8 @@ SUITE = [
 ]
 RULES = {
     "runner": slowdown,
-    "median x 1.1": lambda old, new: new[0] > 1.1 * old[0],
-    "median x 1.5": lambda old, new: new[0] > 1.5 * old[0],
+    "median x 1.1": lambda old, new: new.median > 1.1 * old.median,
+    "median x 1.5": lambda old, new: new.median > 1.5 * old.median,
 }
 FACTORS = (2, 3, 5, 50)
 
@@ -35,7 +35,7 @@ def timed_runs(count):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "suite.yaml")
         path.write_text("\n---\n".join(json.dumps({"name": f"op{i}", **case}) for i, case in enumerate(SUITE)))
-        return [list(map(timing_of, runner.run(path, device="cpu", standard="torch", time=True))) for _ in range(count)]
+        return [list(map(timing_of, runner.run(path, device="cpu", time=True))) for _ in range(count)]
 
 
 def report(runs):
@@ -44,7 +44,7 @@ def report(runs):
     print(f"{len(runs)} runs of {len(runs[0])} cases")
     for name, is_slower in RULES.items():
         quiet = sum(not any(map(is_slower, *pair)) for pair in pairs)
-        found = [sum(bool(is_slower(old, (by * new[0], by * new[1]))) for old, new in cases) for by in FACTORS]
+        found = [sum(bool(is_slower(old, Timing(by * new.median, by * new.spread, new.yardstick))) for old, new in cases) for by in FACTORS]
         shares = ", ".join(f"{by} x: {count / len(cases):.0%}" for by, count in zip(FACTORS, found, strict=True))
         print(f"{name:14} lists nothing in {quiet} of {len(pairs)} pairs; lists {shares}")
 

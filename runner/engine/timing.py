@@ -7,7 +7,7 @@ import time
 import timeit
 from collections.abc import Callable
 
-from runner.devices.base import Device
+from runner.devices.base import CPU, Device
 from runner.engine.calls import Calls
 from runner.results.types import OpSeconds
 
@@ -39,10 +39,19 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
     for _ in range(2):  # one call alone is slower than one of many
         number = min(math.ceil(_BLOCK / max(block(number), 1e-9)), _MOST_COPIES if uses_up else _MOST_CALLS)
     times: list[float] = []
+    paces: list[float] = []
+    yardstick = timeit.Timer(_fixed_work, timer=_Clock(CPU))
     while len(times) < (_MOST_BLOCKS if sum(times) * number < _ENOUGH else _LEAST_BLOCKS):
         times.append(block(number))
+        paces.append(slowest(yardstick.timeit(1)))
     low, median, high = statistics.quantiles(times, method="inclusive")
-    return {"median": float(f"{median:.4g}"), "spread": float(f"{high - low:.4g}"), "count": len(times) * number}
+    median, spread, pace = (float(f"{seconds:.4g}") for seconds in (median, high - low, statistics.median(paces)))
+    return {"median": median, "spread": spread, "count": len(times) * number, "yardstick": pace}
+
+
+def _fixed_work() -> None:
+    """Its time shows how quick the host is just now. A compiler suffers from busy neighbours as torch's dispatch does."""
+    compile("def f(a, b):\n    return [x * b + 1 for x in sorted(a) if x % 3]\n" * 4, "", "exec")
 
 
 class _Clock:

@@ -1,22 +1,33 @@
 """Whether an op became slower between two runs, by more than the noise of its timing explains."""
 
+from typing import NamedTuple
+
 from runner.results.figures import as_float, call_time
 from runner.results.types import CaseRecord
 
-# A spread is that of one moment. Between runs a machine drifts too, with its clock rate and with its neighbours.
-_DRIFT = 1.5
+# A spread is that of one moment in one process, and the yardstick follows a busy machine only roughly.
+_MARGIN = 1.5
 
-Timing = tuple[float, float]  # a median and its spread
+
+class Timing(NamedTuple):
+    """These fields of a record's `op_seconds`."""
+
+    median: float
+    spread: float
+    yardstick: float
 
 
 def timing_of(record: CaseRecord) -> Timing | None:
     timed = record.get("op_seconds")
-    return (as_float(timed.get("median")), as_float(timed.get("spread"))) if isinstance(timed, dict) else None
+    return Timing(*(as_float(timed.get(name)) for name in Timing._fields)) if isinstance(timed, dict) else None
 
 
 def slowdown(old: Timing | None, new: Timing | None) -> tuple[float, str] | None:
-    """The factor and the words for it, or None if the op is no slower."""
-    if not (old and new and old[0] > 0 and new[0] - new[1] > _DRIFT * (old[0] + old[1])):
+    """The factor and the words for it, or None if the op is no slower. A slower host excuses as much in the op."""
+    if not (old and new and old.median > 0):
         return None
-    factor = new[0] / old[0]
-    return factor, f"{call_time(old[0])} -> {call_time(new[0])}, {factor:,.1f} times as long"
+    of_host = new.yardstick / old.yardstick if new.yardstick > old.yardstick > 0 else 1
+    if not new.median - new.spread > _MARGIN * of_host * (old.median + old.spread):
+        return None
+    factor = new.median / old.median
+    return factor, f"{call_time(old.median)} -> {call_time(new.median)}, {factor:,.1f} times as long"

@@ -132,6 +132,7 @@ class OpSeconds(TypedDict):
     median: float
     spread: float  # between the quartiles
     count: int  # of the calls that were timed
+    yardstick: float  # the seconds that the host took meanwhile for a fixed piece of work
 
 
 class CaseDetails(TypedDict, total=False):
