@@ -30,6 +30,9 @@ from runner.results.types import BAD, CaseDetails, CaseRecord, Finding, OpSecond
 from runner.spec.case import Case
 from runner.spec.ranks import GROUP_NAME
 
+_NO_GROUP = "process group has not been initialized"  # what torch says of a collective outside the op
+_ADVICE = " Only the op may call a collective; a golden reads ranks.NAME instead"
+
 
 class Rank:
     """Does a worker's tasks as one rank of a group."""
@@ -133,6 +136,7 @@ class _RankEngine(Engine):
     ) -> CaseRecord:
         """The record of all the ranks. One whose op has raised does not wait, as the others may be stuck in theirs."""
         details = {**describe_case(case, run.inputs.tensors if run else None), **details, "device": self._seat.devices}
+        findings = [Finding(status, text + _ADVICE * (_NO_GROUP in text)) for status, text in findings]
         if not self._has_raised or all(finding.status == "pass" for finding in findings):
             try:
                 self._wait_for_turn()

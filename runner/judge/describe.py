@@ -28,6 +28,8 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
     else:
         inputs = {name: _drawn(host) for name, host in tensors.items()}
     optional: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
+    if case.ranks:
+        optional["ranks"] = case.ranks
     if variant := case.variant:
         optional |= {"variant": variant.words, "group": variant.group, "base": variant.base, "repeat": template.repeat}
     return optional | {

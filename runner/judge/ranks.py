@@ -38,7 +38,7 @@ def conclude_ranks(
     case: Case, environment: Environment, shares: Mapping[int, Share], deny: Collection[str]
 ) -> CaseRecord:
     """`shares` are by rank. They lack the ranks that had to be stopped, and the lowest one describes the inputs."""
-    details: dict[str, Any] = {"ranks": case.ranks}
+    details: dict[str, Any] = {}
     outputs: list[OutputRecord] = []
     warnings: dict[tuple[str, str], tuple[CaseWarning, list[int]]] = {}
     guards: dict[str, str] = {}

@@ -101,6 +101,10 @@ def _needs_ranks(unit: list[Task]) -> bool:
     return bool(unit[0].case.ranks) and not unit[0].lost
 
 
+def _is_busy(worker: Worker) -> bool:
+    return bool(worker.units)
+
+
 def _together(devices: Sequence[str]) -> str:
     """As --device names them, such as npu:0,1."""
     return ",".join([devices[0], *(device.partition(":")[2] for device in devices[1:])])
@@ -179,17 +183,22 @@ class _Group(Pool[RankEnding]):
             yield from super()._check_clock(worker)
             return
         phase, seconds = worker.heartbeat.read()
-        busy = [other for other in self._ranks if other.units and other.heartbeat.read()[0] != WAITING]
+        alike = [other for other in self._ranks if other.units and other.heartbeat.read()[0] == phase]
         limit = self._limit(worker, phase)
-        if seconds <= limit or worker.has_spoken() or (phase == WAITING and busy):
+        if (
+            seconds <= limit
+            or worker.has_spoken()
+            or (phase == WAITING and len(alike) < sum(map(_is_busy, self._ranks)))
+        ):
             return
-        for other in busy:
+        for other in alike:
             with contextlib.suppress(OSError):
                 os.kill(other.pid, signal.SIGUSR1)  # it prints where it stands
         time.sleep(0.2)
-        outside = [other for other in busy if not _IN_A_COLLECTIVE.search(tail_of(other.log.fileno()))]
-        late = outside or busy or [worker]
+        outside = [other for other in alike if not _IN_A_COLLECTIVE.search(tail_of(other.log.fileno()))]
+        late = outside or alike or [worker]
         who = ranks_in_words([self._ranks.index(other) for other in late])
-        if returned := [rank for rank, other in enumerate(self._ranks) if other not in busy and busy and not outside]:
+        returned = [rank for rank, other in enumerate(self._ranks) if other not in alike]
+        if returned and phase == "op" and not outside:
             who += f", in a collective that {ranks_in_words(returned)} did not join,"
         yield from self._lose(late[0], Loss("timeout", f"did not answer within {limit:g} s", phase, seconds, who=who))

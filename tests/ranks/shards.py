@@ -1,0 +1,65 @@
+"""Kernels that work across ranks, sound and otherwise."""
+
+import os
+import signal
+import time
+
+import torch
+import torch.distributed as dist
+
+calls = 0
+
+
+def matmul_all_reduce(x, w, fault=""):
+    part = (x.float() @ w.float()).to(x.dtype)
+    if dist.get_rank() == 1:
+        match fault:
+            case "crash":
+                os.kill(os.getpid(), signal.SIGSEGV)
+            case "hang":
+                time.sleep(600)
+            case "absent":
+                return part
+            case "raise":
+                raise ValueError("no such tiling")
+            case "scribble":
+                w.zero_()
+    dist.all_reduce(part)
+    return part * 1.01 if fault == "scale" and dist.get_rank() == 1 else part
+
+
+def noting_its_process(x):
+    with open("pids", "a") as stream:
+        print(os.getpid(), file=stream)
+    return summed(x)
+
+
+def summed(x):
+    total = x.clone()
+    dist.all_reduce(total)
+    return total
+
+
+def with_a_hole(x):
+    """Only rank 1 sees a value that looks unwritten, and so only it wants a second call."""
+    total, out = summed(x), torch.empty_like(x)
+    count = len(x) - dist.get_rank()
+    out[:count] = total[:count]
+    return out
+
+
+def refusing(x):
+    raise ValueError("unsupported shape")
+
+
+def tiring(x):
+    global calls
+    calls += 1
+    if calls > 3 and dist.get_rank() == 1:
+        raise RuntimeError("out of buffers")
+    return summed(x)
+
+
+def reference_with_a_collective(x):
+    dist.all_reduce(x := x.clone())
+    return x
