@@ -18,7 +18,8 @@ class Timing(NamedTuple):
 
 
 def timing_of(record: CaseRecord) -> Timing | None:
-    timed = record.get("op_seconds")
+    """A record that was judged again may have the time of a result that no longer passes, which does not count."""
+    timed = record.get("op_seconds") if record["status"] == "pass" else None
     return Timing(*(as_float(timed.get(name)) for name in Timing._fields)) if isinstance(timed, dict) else None
 
 

@@ -18,7 +18,8 @@ from runner.load.suite import load
 from runner.tensors.torch_bridge import torch
 
 CASES = Path(__file__).parents[2] / "cases" / "npu"
-FILES = {path.stem: path for path in sorted(CASES.glob("*/*.yaml"))}
+ALL_FILES = {path.stem: path for path in sorted(CASES.glob("*/*.yaml"))}
+FILES = {name: path for name, path in ALL_FILES.items() if path.parent.name != "collective"}  # see tests/ranks
 ON_THE_PORT = LoadOptions(modules=frozenset(["port"]), mapped=(("torch_npu", "port"),))
 
 
@@ -26,7 +27,7 @@ ON_THE_PORT = LoadOptions(modules=frozenset(["port"]), mapped=(("torch_npu", "po
 def cases_by_operator():
     find_import(str(Path(__file__).with_name("port"))).load()
     cases = load([CASES], Catalogue([]), ON_THE_PORT).cases
-    return {name: [case for case in cases if Path(case.template.file).stem == name] for name in FILES}
+    return {name: [case for case in cases if Path(case.template.file).stem == name] for name in ALL_FILES}
 
 
 def sample(operator):

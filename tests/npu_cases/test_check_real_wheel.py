@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import warm_start
-from npu_suite import CASES, FILES, one_of_each_template, with_path
+from npu_suite import CASES, ALL_FILES, one_of_each_template, with_path
 
 WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
 pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
@@ -81,7 +81,7 @@ def test_a_wrong_call_makes_the_file_invalid_and_shows_the_real_signature(checke
 
 
 def test_the_bundled_cases_agree_with_the_wheel():
-    chosen = [word for operator in FILES for case in one_of_each_template(operator) for word in ("--id", case.id)]
+    chosen = [word for operator in ALL_FILES for case in one_of_each_template(operator) for word in ("--id", case.id)]
     done = check_deeply(CASES, *chosen)
     assert done.returncode == 0, done.stderr
     if not any(Path(WHEEL).glob("torch_npu-2.13.*")):  # older ones lack operators, and their meta kernels have faults
@@ -95,6 +95,6 @@ def test_the_bundled_cases_agree_with_the_wheel():
     )
     said = [line for line in done.stderr.splitlines() if not wrong_meta.match(line)]
     assert [line for line in said if ": not checked: " not in line or not any(gap in line for gap in gaps)] == []
-    for name, path in FILES.items():
+    for name, path in ALL_FILES.items():
         assert f"torch_npu.{name}(" in path.read_text()
         assert not re.search("^(golden|outputs|baseline|reduction|standard):", path.read_text(), re.MULTILINE)

@@ -7,11 +7,11 @@ import time
 import torch
 import torch.distributed as dist
 
-calls = 0
-
 
 def matmul_all_reduce(x, w, fault=""):
     part = (x.float() @ w.float()).to(x.dtype)
+    if fault == "hang":
+        _note_process()
     if dist.get_rank() == 1:
         match fault:
             case "crash":
@@ -28,9 +28,13 @@ def matmul_all_reduce(x, w, fault=""):
     return part * 1.01 if fault == "scale" and dist.get_rank() == 1 else part
 
 
-def noting_its_process(x):
+def _note_process():
     with open("pids", "a") as stream:
         print(os.getpid(), file=stream)
+
+
+def noting_its_process(x):
+    _note_process()
     return summed(x)
 
 
@@ -50,14 +54,6 @@ def with_a_hole(x):
 
 def refusing(x):
     raise ValueError("unsupported shape")
-
-
-def tiring(x):
-    global calls
-    calls += 1
-    if calls > 3 and dist.get_rank() == 1:
-        raise RuntimeError("out of buffers")
-    return summed(x)
 
 
 def reference_with_a_collective(x):

@@ -179,3 +179,25 @@ def test_an_edited_formula_is_no_growth(compare):
     heads = {"old_head": head("d1", 1), "new_head": head("d2", 4)}
     _, found = compare([case("a", value=0.2)], [case("a", value=0.8, digest="d2")], **heads)
     assert [name for name in found if name.endswith("(1)")] == ["Standards that changed (1)"]
+
+
+def test_cases_that_became_slower(compare, folder):
+    times = {  # the median, the spread and the yardstick, in milliseconds, before and after
+        "fifty": ((1, 0.1, 1), (50, 5, 1)),
+        "twice": ((1, 0.02, 1), (2, 0.04, 1)),
+        "scattered": ((1, 0.1, 1), (2, 1, 1)),
+        "busy-host": ((1, 0.02, 1), (2, 0.04, 1.8)),
+        "quicker": ((50, 5, 1), (1, 0.1, 1)),
+    }
+
+    def timed(name, median, spread, yardstick):
+        return case(
+            name, op_seconds={"median": median / 1e3, "spread": spread / 1e3, "yardstick": yardstick, "count": 21}
+        )
+
+    old, new = ([timed(name, *pair[side]) for name, pair in times.items()] for side in (0, 1))
+    code, found = compare([*old, case("untimed")], [*new, timed("untimed", 9, 0, 1)], "--html", "page.html")
+    listed = ["fifty: 1 ms -> 50 ms, 50.0 times as long", "twice: 1 ms -> 2 ms, 2.0 times as long"]
+    assert (code, found["Cases that became slower (2)"]) == (0, listed)
+    page = (folder / "page.html").read_text()
+    assert "Cases that became slower (2)" in page and "50.0 times as long" in page
