@@ -101,6 +101,14 @@ class Calls:
             self._take_the_op()
         elif self.golden_from_op and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
+        states_all = bool(extras) and not results and all(output.expect for output in extras.values())
+        if (
+            self.golden_from_op
+            and "ranks" in data
+            and states_all
+            and not DefinedCall.ending(self.golden, self.definitions)
+        ):
+            self.golden, self.golden_from_op = (), False  # the op cannot run as its own golden, and need not
         if self.golden_from_op and "follows" in data and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
             if grad:
