@@ -32,11 +32,13 @@ class ProcessGroup:
         )
         self.device, self.rank, self.size = device, rank, size
         self._world, self._own = dist.group.WORLD, dist.new_group(backend="gloo", timeout=_NEVER)
+        self._is_open = True
         self.name = device.name_of_group(self._world, rank)
 
     def open_to_cases(self, is_open: bool) -> None:
         """A golden runs at other times on each rank, so a collective in it must raise rather than hang."""
-        dist.group.WORLD = self._world if is_open else None
+        self.device.needs_restart |= self._is_open and dist.group.WORLD is not self._world  # the op has destroyed it
+        dist.group.WORLD, self._is_open = self._world if is_open else None, is_open
 
     def from_all(self, value: T) -> list[T]:
         """Each rank's value, once every rank has come here."""

@@ -40,7 +40,7 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
         number = min(math.ceil(_BLOCK / max(block(number), 1e-9)), _MOST_COPIES if uses_up else _MOST_CALLS)
     times: list[float] = []
     paces: list[float] = []
-    yardstick = timeit.Timer(_fixed_work, timer=_Clock(CPU))
+    yardstick = timeit.Timer(_fixed_work, _fixed_work, _Clock(CPU))  # warm, so that the op has no part in its time
     while len(times) < (_MOST_BLOCKS if sum(times) * number < _ENOUGH else _LEAST_BLOCKS):
         times.append(block(number))
         paces.append(slowest(yardstick.timeit(1)))

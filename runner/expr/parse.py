@@ -78,7 +78,8 @@ def parse(text: str, scope: Scope) -> Expression:
 def parse_call(text: str, scope: Scope, arguments: Iterable[str]) -> Expression:
     """As `parse`, but the bare name of a function is called with the arguments."""
     dotted = dotted_name(parse_tree(text))
-    if dotted and dotted.partition(".")[0] not in (*scope.variables, *allowlist.LITERALS):
+    values = (*scope.variables, *allowlist.LITERALS, *(() if scope.ranked_inputs is None else ["ranks"]))
+    if dotted and dotted.partition(".")[0] not in values:
         if "." not in dotted and not definition_of(dotted, scope):  # a misspelt variable is reported as one
             allowlist.bare_symbol(public(dotted), scope.place, False, scope.variables)
         return replace(parse(f"{dotted}({', '.join(arguments)})", scope), text=text)

@@ -45,6 +45,13 @@ ranks: 2
 inputs: {x: [100]}
 golden: world_size * x
 ---
+name: list
+op: shards.gathered(x)
+ranks: n
+let: {n: 2}
+inputs: {x: [9]}
+golden: ranks.x
+---
 name: root-only
 op: torch.distributed.reduce(x, 0)
 ranks: 2

@@ -52,6 +52,12 @@ def with_a_hole(x):
     return out
 
 
+def gathered(x):
+    parts = [torch.empty_like(x) for _ in range(dist.get_world_size())]
+    dist.all_gather(parts, x)
+    return parts
+
+
 def refusing(x):
     raise ValueError("unsupported shape")
 

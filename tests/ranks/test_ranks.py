@@ -53,6 +53,7 @@ def ran(tmp_path_factory):
         ("known-fault", "xfail", "rank 1 scales"),
         ("replicated", "pass", ""),
         ("not-replicated", "fail", "out[rank 0]: "),
+        ("list", "pass", ""),
         ("root-only", "pass", ""),
         ("invariant", "pass", ""),
         ("collective-in-the-golden", "error", "rank 0 and rank 1: the golden"),
