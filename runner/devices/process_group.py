@@ -27,9 +27,8 @@ class ProcessGroup:
         os.environ.update({f"{library}_SOCKET_IFNAME": "lo" for library in ("GLOO", "NCCL", "HCCL")})
         os.environ.pop("HCCL_IF_IP", None)
         backend = dist.get_default_backend_for_device(device.kind)
-        dist.init_process_group(
-            backend, store=dist.FileStore(str(store), size), rank=rank, world_size=size, timeout=_NEVER
-        )
+        meeting = dist.FileStore(str(store), size)  # type: ignore[attr-defined]
+        dist.init_process_group(backend, store=meeting, rank=rank, world_size=size, timeout=_NEVER)
         self.device, self.rank, self.size = device, rank, size
         self._world, self._own = dist.group.WORLD, dist.new_group(backend="gloo", timeout=_NEVER)
         self._is_open = True

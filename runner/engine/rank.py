@@ -69,12 +69,13 @@ class _RankEngine(Engine):
         self._group.open_to_cases(phase == "op")
 
     def _run(self, task: Task) -> tuple[CaseRecord, int]:
-        self._part, self._has_raised = None, False
+        self._has_raised = False
         record, elements = super()._run(task)
         self._case_run = None
         if self.options.dump and not self.stranded:
             self.set_phase(WAITING)
-            parts = {rank: part for rank, part in enumerate(self._group.from_all(self._part)) if part}
+            own, self._part = self._part, None
+            parts = {rank: part for rank, part in enumerate(self._group.from_all(own)) if part}
             if parts and self._seat.rank == 0:
                 self.set_phase("dump")
                 join_dumps(path := dump_path(self.options.dump, task.case), parts, findings_of(self._shares))
