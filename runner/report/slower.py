@@ -6,7 +6,7 @@ from runner.results.figures import as_float, call_time
 from runner.results.types import CaseRecord
 
 # A spread is that of one moment in one process, and the yardstick follows a busy machine only roughly.
-_MARGIN = 1.5
+_MARGIN = 1.25
 
 
 class Timing(NamedTuple):

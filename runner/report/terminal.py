@@ -7,10 +7,11 @@ from typing import Any
 
 from runner.report import github
 from runner.report.color import Paint, painter
+from runner.report.slower import timing_of
 from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line
 from runner.results.explain import explain_case, title
-from runner.results.figures import closest, duration, percent
+from runner.results.figures import call_time, closest, duration, percent
 from runner.results.types import BAD, CaseRecord, RunHeader
 from runner.text import at_most, counted, for_log, one_line
 
@@ -42,6 +43,8 @@ class Terminal:
             self._listed.append(record)
         if self._verbose:
             note = one_line(record.get("message") or percent(closest(record)))
+            if timing := timing_of(record):
+                note += f"  {call_time(timing.median)}"
             print(self._paint(f"{status:<7}", status), for_log(f"{title(record)}  {note}".rstrip()), flush=self._live)
         elif self._bar is not None:
             if status in BAD:

@@ -54,6 +54,11 @@ def test_only_a_pass_is_timed(timed):
     assert "op_seconds" not in timed(text, "-v")[0]
 
 
+def test_the_terminal_shows_the_median(timed, cli):
+    timed(f"op: clocked.doubled(x, 0.001)\n{REST}")
+    assert "  1 ms\n" in cli("report", "results.jsonl", "-v").out
+
+
 def test_an_op_in_place_gets_its_own_inputs_each_time(timed):
     (record,) = timed(f"op: clocked.doubled_in_place(x)\nmutates: [x]\n{REST}")
     seen = sys.modules["clocked"].seen
