@@ -18,7 +18,7 @@ golden: stack(ranks.x).amax(0)
 ---
 name: all-gather
 op:
-  rows: x.new_empty([world_size * 5, 33])
+  rows: x.new_empty([world_size * len(x), x.shape[1]])
   call: torch.distributed.all_gather_into_tensor(rows, x)
   result: rows
 ranks: [2, 4]
@@ -28,12 +28,13 @@ golden: cat(ranks.x)
 ---
 name: reduce-scatter
 op:
-  share: x.new_empty([5, 33])
+  share: x.new_empty([len(x) // world_size, x.shape[1]])
   call: torch.distributed.reduce_scatter_tensor(share, x)
   result: share
 ranks: [2, 4]
 dtype: [fp16, bf16, fp32]
-inputs: {x: [world_size * 5, 33]}
+let: {M: 5}
+inputs: {x: [world_size * M, 33]}
 golden: sum(ranks.x).chunk(world_size)[rank]
 ---
 name: all-to-all
@@ -43,13 +44,14 @@ op:
   result: received
 ranks: [2, 4]
 dtype: [fp16, fp32, int32]
-inputs: {x: [world_size * 3, 33]}
+let: {M: 3}
+inputs: {x: [world_size * M, 33]}
 golden: cat([theirs.chunk(world_size)[rank] for theirs in ranks.x])
 ---
 name: all-to-all-uneven
 description: Each rank sends its own number of rows to each other one, as tokens go to experts. Some get none
 op:
-  received: x.new_empty([sum(arriving), 33])
+  received: x.new_empty([sum(arriving), x.shape[1]])
   call: torch.distributed.all_to_all_single(received, x, arriving, leaving)
   result: received
 ranks: [2, 4]
