@@ -67,6 +67,7 @@ class Linearised:
             self._live = record.run(after=self._watch)
         self.roundings: dict[Any, Rounding] = {}  # which its results share
         self.sites = list(self._sites.values())
+        self.elements = sum(turn.numel() for site in self.sites for turn in site.turns)
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
@@ -164,8 +165,8 @@ class Rounding:
             self._smooth = lost.sqrt_() + (0 if self._smooth is None else self._smooth)
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
         if step.kind == "adds" and step.count:
-            weights = of_additions(arithmetic, step.count)
-            cuts = of_matrix_unit(arithmetic, step.count) if step.of_products else Weights()
+            weights = of_additions(arithmetic, step.count, 1)
+            cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
             terms = [
                 one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
             ]
