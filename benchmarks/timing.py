@@ -44,7 +44,10 @@ def report(runs):
     print(f"{len(runs)} runs of {len(runs[0])} cases")
     for name, is_slower in RULES.items():
         quiet = sum(not any(map(is_slower, *pair)) for pair in pairs)
-        found = [sum(bool(is_slower(old, Timing(by * new.median, by * new.spread, new.yardstick))) for old, new in cases) for by in FACTORS]
+        found = [
+            sum(bool(is_slower(old, Timing(by * new.median, by * new.spread, new.yardstick))) for old, new in cases)
+            for by in FACTORS
+        ]
         shares = ", ".join(f"{by} x: {count / len(cases):.0%}" for by, count in zip(FACTORS, found, strict=True))
         print(f"{name:14} lists nothing in {quiet} of {len(pairs)} pairs; lists {shares}")
 

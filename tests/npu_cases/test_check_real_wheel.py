@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import warm_start
-from npu_suite import CASES, ALL_FILES, one_of_each_template, with_path
+from npu_suite import ALL_FILES, CASES, one_of_each_template, with_path
 
 WHEEL = os.environ.get("RUNNER_TEST_TORCH_NPU")
 pytestmark = pytest.mark.skipif(not WHEEL, reason="RUNNER_TEST_TORCH_NPU does not name an unpacked torch_npu wheel")
