@@ -50,7 +50,7 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
 
 
 def _fixed_work() -> None:
-    """Its time shows how quick the host is just now. A compiler suffers from busy neighbours as torch's dispatch does."""
+    """Its time shows how quick the host is just now. A busy machine slows a compiler as it does torch's dispatch."""
     compile("def f(a, b):\n    return [x * b + 1 for x in sorted(a) if x % 3]\n" * 4, "", "exec")
 
 

@@ -6,6 +6,7 @@ A call that is not here is treated as a library function if torch tags it pointw
 
 from runner.noise import algebra, moves, pointwise, resizing, softmax, sums
 from runner.noise.call import Rule
+from runner.noise.decompositions import LINEAR_RESIZING
 
 
 def exact(call: object) -> None:
@@ -79,6 +80,7 @@ _ROWS: list[tuple[Rule, str]] = [
         """leaky_relu leaky_relu_backward elu_backward hardswish_backward hardsigmoid_backward softshrink
         _prelu_kernel sgn""",
     ),
+    (pointwise.series, "i0 special_i0e special_i1 special_i1e special_modified_bessel_i0 special_modified_bessel_i1"),
     (pointwise.library, "softplus_backward log_sigmoid_backward hardswish hardsigmoid polar"),
 ]
 
@@ -99,4 +101,6 @@ _upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa _upsample_lanczos2d_aa_ba
 BESIDE_STEPS: dict[str, Rule] = {
     "_softmax_backward_data": softmax.from_stored_result,
     **dict.fromkeys(_RESIZING.split(), resizing.of_coordinates),
+    **dict.fromkeys(LINEAR_RESIZING, resizing.of_corners),
+    **dict.fromkeys(resizing.NEAREST, resizing.of_nearest),
 }
