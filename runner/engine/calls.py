@@ -52,7 +52,7 @@ class Calls:
         if self.native:
             return self.native.new(inputs, self.guarded, self.set_phase)
         return Call(
-            inputs, TorchOperator(inputs, self.template.op, self.device, self.compile), self.device, self.guarded
+            inputs, TorchOperator(inputs, inputs.case.template.op, self.device, self.compile), self.device, self.guarded
         )
 
     @contextlib.contextmanager

@@ -69,6 +69,8 @@ class _RankEngine(Engine):
         self._group.open_to_cases(phase == "op")
 
     def _run(self, task: Task) -> tuple[CaseRecord, int]:
+        if self.stranded:  # so it cannot try a variant again, which would need the other ranks
+            return conclude_ranks(task.case, self.environment, {task.case.rank: self.stranded}, self.options.deny), 0
         self._has_raised = False
         record, elements = super()._run(task)
         self._case_run = None

@@ -57,7 +57,7 @@ class PoolWithRanks(Pool[CaseRecord]):
         super().close()
 
     def _run_on_ranks(self, unit: list[Task]) -> Iterator[Finished[CaseRecord]]:
-        if unit[0].case.template.sequence:
+        if unit[0].case.template.sequence or unit[0].alone:
             self._end_group()
         restarted = False
         for task in unit:
@@ -77,7 +77,13 @@ class PoolWithRanks(Pool[CaseRecord]):
             if not self._group.is_fit:
                 self._end_group()
                 restarted |= is_stranded or isinstance(result, Loss)
-            if is_stranded and self.options.dump and not isinstance(result, Loss) and result["status"] in BAD:
+            if (
+                is_stranded
+                and self.options.dump
+                and not task.alone
+                and not isinstance(result, Loss)
+                and result["status"] in BAD
+            ):
                 self.run_next(replace(task, lost={**result, "log": finished.log}))  # which stores its inputs
             else:
                 yield finished
