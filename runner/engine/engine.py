@@ -4,8 +4,9 @@ import functools
 import gc
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.more_draws import with_more_draws
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
+from runner.engine.timing import time_op
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe, origin
 from runner.judge.case import conclude
@@ -34,13 +36,15 @@ from runner.results.types import (
     CaseDetails,
     CaseRecord,
     Finding,
+    OpSeconds,
 )
 from runner.spec.case import Case
 from runner.spec.chip import chip_for
 from runner.spec.conditions import reason_to_skip
+from runner.spec.ranks import of_rank
 from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut
-from runner.tensors.host_tensor import labelled
+from runner.tensors.host_tensor import InputValues, labelled
 from runner.tensors.torch_bridge import torch
 
 _MANY_ELEMENTS = 1 << 21
@@ -129,7 +133,7 @@ class Engine:
             details["log"] = traceback.format_exc()
         details["seconds"] = round(time.perf_counter() - started, 6)
         if run is None:
-            return task.lost or conclude(task.case, self.environment, findings, details, deny=self.options.deny), 0
+            return task.lost or self._conclude(task.case, findings, details), 0
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if variant := run.inputs.case.variant:
@@ -149,12 +153,26 @@ class Engine:
             details["guards"] = run.calls.guards
         if run.calls.native:
             run.calls.native.complete(details)
-        record = task.lost or conclude(
-            run.inputs.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
-        )
+        record = task.lost or self._conclude(run.inputs.case, findings + run.findings, details, run)
+        if self.options.time and record["status"] == "pass" and run.template.raises is None:
+            try:
+                record["op_seconds"] = self._time(run)
+            except CaseStopped as stop:
+                run.findings.append(Finding("error", str(stop)))
+                record = self._conclude(run.inputs.case, findings + run.findings, details, run)
         if self.options.dump and not task.alone and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)
         return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
+
+    def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:
+        calls = Calls(run.inputs, self.device, False, run.calls.compile, self.set_phase, self.options.imports)
+        return time_op(calls, slowest)
+
+    def _conclude(
+        self, case: Case, findings: Sequence[Finding], details: CaseDetails, run: CaseRun | None = None
+    ) -> CaseRecord:
+        tensors = run.inputs.tensors if run else None
+        return conclude(case, self.environment, findings, details, tensors, self.options.deny)
 
     def _prepare(self, task: Task) -> CaseRun:
         """The case with its inputs drawn. Raises CaseStopped if it is to be skipped, or if they cannot be."""
@@ -222,7 +240,7 @@ class Engine:
             return Stored({}, False)
         try:
             dump = Dump(task.baseline)
-            theirs, results = dump.inputs(), dump.results()
+            theirs, results = of_rank(dump.inputs(), task.case.rank), of_rank(dump.results(), task.case.rank)
         except BadInput as error:
             raise CaseStopped(f"--baseline: {error}") from None
         inputs.stored |= theirs  # so that the upstream gradients are theirs too
@@ -243,9 +261,13 @@ class Engine:
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
         assert self.options.dump
+        path, inputs = dump_path(self.options.dump, run.inputs.case), run.inputs
+        self._write_dump(path, run, record, inputs.of_all_ranks or inputs.data | inputs.upstreams)
+        record["dump"] = str(path)
+
+    def _write_dump(self, path: Path, run: CaseRun, record: CaseRecord, inputs: InputValues) -> None:
         self.set_phase("dump")
         case, choices = run.inputs.case, self.options.choices
-        path = dump_path(self.options.dump, case)
         about = {
             "record": record,
             "environment": self.environment,
@@ -260,5 +282,4 @@ class Engine:
             "findings": run.findings,
         }
         with np.errstate(all="ignore"):
-            write_dump(path, case, about, run.inputs.data | run.inputs.upstreams, run.got, run.comparisons)
-        record["dump"] = str(path)
+            write_dump(path, case, about, inputs, run.got, run.comparisons)

@@ -28,6 +28,8 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
     else:
         inputs = {name: _drawn(host) for name, host in tensors.items()}
     optional: CaseDetails = {"mapped": template.mapped} if template.mapped else {}
+    if case.ranks:
+        optional["ranks"] = case.ranks
     if template.sample_of:
         optional["sample_of"] = template.sample_of
     if variant := case.variant:

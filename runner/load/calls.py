@@ -58,6 +58,8 @@ class Calls:
         self.golden: Steps = ()
         self.golden_from_op = False
         self._golden_scope = replace(scope, place=Place.GOLDEN, definitions=definitions).plus(["got"])
+        if "ranks" in data:
+            self._golden_scope = replace(self._golden_scope, ranked_inputs=frozenset(inputs))
         tables = output_tables(data).values()
         if "golden" in data:
             self.golden = fields.steps(("golden",), data["golden"], self._golden_scope, inputs)
@@ -99,6 +101,14 @@ class Calls:
             self._take_the_op()
         elif self.golden_from_op and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
+        states_all = bool(extras) and not results and all(output.expect for output in extras.values())
+        if (
+            self.golden_from_op
+            and "ranks" in data
+            and states_all
+            and not DefinedCall.ending(self.golden, self.definitions)
+        ):
+            self.golden, self.golden_from_op = (), False  # the op cannot run as its own golden, and need not
         if self.golden_from_op and "follows" in data and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
             if grad:

@@ -94,6 +94,7 @@ class OutputRecord(TypedDict, total=False):
     """The verdict on one result, mutated input or gradient."""
 
     name: str
+    rank: int
     status: Status
     passed: bool
     message: str
@@ -123,6 +124,15 @@ class InputRecord(TypedDict, total=False):
     shape: list[int]
     dtype: str
     layout: str | dict[str, Any]  # a name, or its strides and offset
+
+
+class OpSeconds(TypedDict):
+    """The time of one warm call."""
+
+    median: float
+    spread: float  # between the quartiles
+    count: int  # of the calls that were timed
+    yardstick: float  # the seconds that the host took meanwhile for a fixed piece of work
 
 
 class CaseDetails(TypedDict, total=False):
@@ -155,12 +165,14 @@ class CaseDetails(TypedDict, total=False):
     switches: dict[str, Any]
     guards: dict[str, str]
     golden_device: str
+    ranks: int
     graphs: int
     excused: str  # how an xfail really ended
     phase: str
     signal: str
     log: str
     seconds: float
+    op_seconds: OpSeconds
     dump: str
     fingerprint: str
     definition: str  # a digest of the case's own text, definitions and files

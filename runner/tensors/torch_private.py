@@ -172,3 +172,8 @@ def operator_infos() -> list[Any]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     return list(op_db)
+
+
+def backend_of(group: Any, kind: str) -> Any:
+    """The part of a process group that serves this kind of device."""
+    return group._get_backend(torch.device(kind))
