@@ -12,7 +12,7 @@ from runner.errors import CaseStopped
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
-from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
+from runner.tensors.torch_bridge import from_tensor, to_numpy, torch, torch_dtype
 from runner.tensors.torch_functions import widened
 
 PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
@@ -54,9 +54,9 @@ class Placed:
         if host.format:
             device.confirm_format(tensor, host.format)
         if host.form == "numpy":
-            if find_dtype(host.dtype.carrier) is not host.dtype:
+            if host.dtype.torch is None:
                 raise CaseStopped(f"'{name}' is {host.dtype}, which NumPy does not have; remove its `as`")
-            self.value = tensor.numpy()
+            self.value = to_numpy(tensor)
 
     def _as_list(self) -> Any:
         return widened(self.host.values, torch.float64).tolist()

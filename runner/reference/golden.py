@@ -13,6 +13,7 @@ from runner.errors import CaseStopped
 from runner.expr.evaluate import ceil_div, free_variables
 from runner.expr.parse import Expression
 from runner.expr.steps import Interpreter
+from runner.reference.array_inputs import wants_tensors
 from runner.reference.inputs import Inputs, LazyDict, in_form
 from runner.reference.outputs import OutputRef, differentiate, flatten, results_of
 from runner.reference.slicing import Slicing, cut, joined, plan_slices, recomputed, sliced_results
@@ -55,6 +56,8 @@ class Golden:
         self._expected: dict[str, Any] = {}
         self._own = LazyDict({}, self._input)  # the steps may write into these
         self._after, self._store, self.trail = after, store, trail
+        if inputs.arrays_as_tensors is None:
+            inputs.arrays_as_tensors = wants_tensors(inputs, lambda trial: Golden(trial, got, torch.float64))
         if self.template.batch and inputs.slicing is ...:
             inputs.slicing = plan_slices(inputs, got, lambda part, results: Golden(part, results, torch.float64))
         if isinstance(inputs.slicing, Slicing):
@@ -94,6 +97,10 @@ class Golden:
         run = functools.partial(recomputed, run_slice) if self.template.grad else run_slice
         parts = [run(index) for index in range(ceil_div(count, slicing.size))]
         return {name: joined([part[name] for part in parts], axis) for name, axis in slicing.axes.items()}
+
+    def contents(self, name: str) -> Any:
+        """What an input holds once the steps have run."""
+        return self._own[name]
 
     def changed_inputs(self) -> list[str]:
         """Those whose values a step has changed, in any way."""
@@ -224,7 +231,7 @@ class Golden:
         return each(data, lambda host: widened_from(self._tensor(name, next(labels), host), for_torch(host.dtype)))
 
     def _tensor(self, name: str, label: str, host: HostTensor) -> Any:
-        if host.form != "tensor":
+        if host.form == "list" or (host.form == "numpy" and not self.inputs.arrays_as_tensors):
             return in_form(self.convert(label, host).cpu(), host.form)
         if self.template.grad and name in self.template.grad.wrt:
             if label not in self.leaves:

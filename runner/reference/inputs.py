@@ -28,7 +28,7 @@ from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.draws import Draws
 from runner.tensors.files import is_raw, read_array, saved_strides
 from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
-from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
+from runner.tensors.torch_bridge import from_tensor, to_numpy, torch, torch_dtype
 from runner.tensors.torch_functions import HOST, Library, for_torch, widened, working_in
 from runner.tensors.varied_draws import VariedDraws
 
@@ -63,7 +63,7 @@ _FOR_JUDGING = 4  # times the inputs' memory is taken to be needed for a golden,
 
 
 def in_form(tensor: torch.Tensor, form: str) -> Any:
-    return tensor if form == "tensor" else tensor.tolist() if form == "list" else tensor.numpy()
+    return tensor if form == "tensor" else tensor.tolist() if form == "list" else to_numpy(tensor)
 
 
 def numbers_of(value: Any) -> formats.Numbers:
@@ -93,6 +93,7 @@ class Inputs:
         self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
         self.stored = stored or {}
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
+        self.arrays_as_tensors: bool | None = None  # how its golden sees arrays, once that has been worked out
         self._bytes = 0
         template = case.template
         self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
@@ -107,7 +108,7 @@ class Inputs:
             scope = self._scope()
             for spec in template.inputs:
                 with self.errors_at(f"the input '{spec.name}'", spec.line):
-                    self.data[spec.name] = self.stored[spec.name] if stored else self._input(spec, scope)
+                    self.data[spec.name] = self.stored[spec.name] if stored else self._in_either_form(spec, scope)
 
     @functools.cached_property
     def tensors(self) -> dict[str, HostTensor]:
@@ -117,6 +118,10 @@ class Inputs:
     @property
     def elements(self) -> int:
         return sum(host.values.size for host in self.tensors.values())
+
+    @property
+    def has_arrays(self) -> bool:
+        return any(host.form == "numpy" for item in self.data.values() for host in items_of(item))
 
     @property
     def float_dtype(self) -> DType:
@@ -202,11 +207,21 @@ class Inputs:
                 )
         return items_of(self.upstreams[name])[0]
 
-    def _scope(self) -> LazyDict:
+    def _scope(self, arrays_as_tensors: bool = False) -> LazyDict:
         def wide(host: HostTensor) -> Any:
-            return in_form(widened_from(widened(host.values, torch.float64), for_torch(host.dtype)), host.form)
+            form = "tensor" if arrays_as_tensors and host.form == "numpy" else host.form
+            return in_form(widened_from(widened(host.values, torch.float64), for_torch(host.dtype)), form)
 
         return LazyDict(self.constants, lambda name: each(self.data[name], wide))
+
+    def _in_either_form(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
+        """An input may be made from earlier ones `as: numpy` with NumPy's functions or with torch's."""
+        try:
+            return self._input(spec, scope)
+        except (TypeError, AttributeError):
+            if not self.has_arrays:
+                raise
+        return self._input(spec, self._scope(arrays_as_tensors=True))
 
     def _input(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
         if spec.name in self.given and not (self.case.variant and spec.name in self.case.variant.changes):

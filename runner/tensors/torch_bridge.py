@@ -18,7 +18,7 @@ if "torch" not in sys.modules:  # with torch_npu installed and CANN absent, auto
 
 import torch
 
-__all__ = ["from_tensor", "tensors_in", "to_tensor", "torch", "torch_dtype"]
+__all__ = ["from_tensor", "tensors_in", "to_numpy", "to_tensor", "torch", "torch_dtype"]
 
 _PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
@@ -65,6 +65,15 @@ def to_tensor(array: Array) -> torch.Tensor:
         plain = {1: np.uint8, 2: np.int16, 4: np.int32}[dtype.itemsize]
         return torch.from_numpy(codes.view(plain)).view(torch_dtype(dtype))
     return torch.from_numpy(codes)
+
+
+def to_numpy(tensor: torch.Tensor) -> Any:
+    """An array in a host tensor's memory. The floats that NumPy lacks are those of ml_dtypes, as in JAX and ONNX."""
+    if (dtype := _OURS.get(tensor.dtype)) not in _NOT_IN_NUMPY:
+        return tensor.numpy()
+    import ml_dtypes
+
+    return tensor.view(_PLAIN_BITS[dtype.itemsize]).numpy().view(getattr(ml_dtypes, str(dtype.torch)))
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:

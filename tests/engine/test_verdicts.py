@@ -156,7 +156,7 @@ INPUTS = [
     ("op: x.sum(0) | inputs: {x: {shape: [5, 3], layout: {strides: [0, 1], offset: 2}}}", "pass", ""),
     ("op: x + 0 | inputs: {x: {shape: [2], values: [1, 2, 3]}}", "error", "do not broadcast"),
     ("op: x + 0 | inputs: {x: {dtype: int8, values: [300]}}", "error", "does not fit int8"),
-    ("op: x + 0 | dtype: bf16 | inputs: {x: {shape: [2], as: numpy}}", "error", "NumPy does not have"),
+    ("op: x + 0 | dtype: hifloat8 | inputs: {x: {shape: [2], as: numpy}}", "error", "NumPy does not have"),
     ("op: x + 0 | inputs: {x: {shape: [16, 16], format: FRACTAL_NZ}}", "skip", "needs an NPU"),
     ("op: x + 0 | inputs: {x: {values: [1.00048828125091], dtype: fp16}} | assert: [x > 1]", "pass", ""),
 ]
