@@ -85,6 +85,15 @@ def _with_neighbours(path: Path) -> list[Path]:
     return files
 
 
+def module_name(path: Path) -> str:
+    """The name by which a case calls a file. That of 19_ReLU.py is file_19_ReLU."""
+    stem = path.name.partition(".")[0]
+    if stem.isidentifier() or ".so" in path.suffixes:
+        return stem
+    name = re.sub(r"\W", "_", stem)
+    return name if name.isidentifier() else f"file_{name}"
+
+
 def find_import(given: str | Import) -> Import:
     if isinstance(given, Import):
         return given
@@ -92,7 +101,7 @@ def find_import(given: str | Import) -> Import:
     if given.endswith((".py", ".so")) or os.sep in given:
         if not path.exists():
             raise BadInput(f"--import {given}: no such file")
-        return Import(given, path.resolve().name.partition(".")[0], path.resolve(), local=True)
+        return Import(given, module_name(path.resolve()), path.resolve(), local=True)
     root = given.partition(".")[0]
     if not all(part.isidentifier() for part in given.split(".")):
         raise BadInput(f"--import {given}: give a module's name, or a file that ends in .py or .so")

@@ -31,6 +31,7 @@ class Choices:
     imports: tuple[Import, ...] = ()
     every_golden: bool = False  # whether --import names the Python golden beside each source
     second_tolerance: str = "ptol"  # what the second number of one of TTK's pairs is
+    elements: int | None = None  # the most that a tensor of a generated kernel's case should have
     folder: Path = field(default_factory=Path)  # where the YAML will lie
     options: LoadOptions = field(default_factory=LoadOptions)
     catalogue: Catalogue = field(default_factory=Catalogue)

@@ -46,6 +46,7 @@ class Converted:
     def __init__(self, target: Path, choices: Choices) -> None:
         self.target, self.choices = target, replace(choices, folder=target.parent)
         self.documents: list[str] = []
+        self.files: dict[Path, str] = {}  # of Python, which its cases need beside them
         self.rows = 0  # that have become cases
         self.refusals: list[Refusal] = []
         self.notes: dict[str, list[tuple[Source, int]]] = defaultdict(list)  # the rows that each is about
@@ -132,6 +133,7 @@ class Converted:
     def _accept(self, source: Source, drafts: list[Draft], document: dict[str, Any]) -> None:
         self._names.add(document["name"])
         self.rows += len(drafts)
+        self.files |= drafts[0].files
         for draft in drafts:
             for note in dict.fromkeys(draft.notes):
                 self.notes[note].append((source, draft.number))

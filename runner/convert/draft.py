@@ -4,6 +4,7 @@ import functools
 import keyword
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from runner.convert.cells import Code, as_code
@@ -53,6 +54,7 @@ class Draft:
         self.values: dict[str, Any] = {}
         self.notes: list[str] = []
         self.modules: list[Import] = []  # that its run needs, beside those on the command line
+        self.files: dict[Path, str] = {}  # the text of those among them that the import is to write
         self.attributes: dict[str, Code] = {}  # by the name that a user's expression calls it
         self.tensors: dict[str, Any] = {}  # the Tensor of each input, or a list of them
         self.trials: dict[Any, Any] = {}  # what each call that was tried showed

@@ -2,11 +2,12 @@
 
 import functools
 import json
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.convert import msprobe
+from runner.convert import flashinfer_bench, msprobe
 from runner.convert.atk import cases as atk
 from runner.convert.cann_bench import cases as cann_bench
 from runner.convert.cann_bench.task import Task
@@ -21,14 +22,14 @@ from runner.convert.workbook import read_sheets
 from runner.errors import BadInput, InvalidFiles, Problem
 from runner.load.yaml_io import parse_documents, plain
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".py")
 _TASK_CASES = ("cases.yaml", "cases.csv")  # the same cases twice; cann-bench itself reads the first
 _TTK_MARKS = ("testcase_name", "api_name", "tensor_view_shapes", "tensor_dtypes", "op_name", "input_shapes")
 _MARKS = (*_TTK_MARKS, *cann_bench.MARKS)
 _BRACKETED = frozenset(
     (*end_to_end.LITERALS, *aclnn.LITERALS, *kernel.LITERALS, *kernel.UNUSED, *cann_bench.LITERALS, *BATCH_COLUMNS)
 )
-_JSON_MARKS = ('"range_values"', '"input_args"')  # by which a broken file is still known to be meant
+_JSON_MARKS = ('"range_values"', '"input_args"', '"op_type"')  # by which a broken file is still known to be meant
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -57,12 +58,26 @@ def read_sources(path: Path, encoding: str | None, choices: Choices) -> list[Sou
     if raw.startswith(b"PK\x03\x04"):
         sheets = read_sheets(raw, str(path), _MARKS)
         return [_table(path, rows, choices, sheet if len(sheets) > 1 else "") for sheet, rows in sheets.items()]
+    if path.suffix.lower() == ".py":
+        return [_python(path, raw)]
+    if path.suffix.lower() == ".jsonl":
+        raise NoTable(f"{path}: for flashinfer-bench's workloads, import their definition, which finds them")
     text = as_text(raw, path, encoding)
     if path.suffix.lower() == ".json":
         return [_json(path, text)]
     if path.suffix.lower() in (".yaml", ".yml"):
         return [_yaml(path, text, choices)]
     return [_table(path, read_rows(text, str(path), _MARKS, _BRACKETED), choices)]
+
+
+def _python(path: Path, raw: bytes) -> Source:
+    """Only a file that defines all the names of a task is ever run."""
+    for name in ("class Model", "def get_inputs", "def get_init_inputs"):
+        if not re.search(rf"^\ufeff?{name}\b", raw.decode(errors="replace"), re.MULTILINE):
+            raise NoTable(f"{path}: of Python files, only KernelBench's tasks are read, and this has no `{name}`")
+    from runner.convert.kernelbench import cases as kernelbench  # other formats are imported sooner without torch
+
+    return Source(path, [Entry(1, path.stem, functools.partial(kernelbench.fill, path))])
 
 
 def _json(path: Path, text: str) -> Source:
@@ -75,10 +90,14 @@ def _json(path: Path, text: str) -> Source:
         raise error_kind(f"{path}: not valid JSON: {error}") from None
     if msprobe.is_dump(data):
         return msprobe.read(path, data)
+    if flashinfer_bench.is_definition(data):
+        return flashinfer_bench.read(path, data)
     cases = [data] if isinstance(data, dict) else data
     if atk.is_cases(cases):
         return atk.read(path, cases)
-    raise NoTable(f"{path}: this is neither ATK's list of cases nor msprobe's dump.json")
+    raise NoTable(
+        f"{path}: this is neither ATK's list of cases nor msprobe's dump.json, nor a definition of flashinfer-bench"
+    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from runner.dtypes import DType, find_dtype
 from runner.load.yaml_io import MAX_NODES, Quoted, write_document
 from runner.text import one_line, printable
 
-_ORDER = ("op", "dtype", "or_wider", "let", "inputs", "golden", "golden_dtype", "mutates", "outputs")
+_ORDER = ("op", "dtype", "or_wider", "let", "where", "inputs", "golden", "golden_dtype", "mutates", "outputs")
 _LONGEST_TABLE = MAX_NODES // 2  # characters, so that any template fits in a file
 _PLAIN_TYPES = frozenset({int, float, bool, DType, type(None)})
 _PLAIN_WORD = re.compile(r"(?!(?:null|true|false|inf|nan|none)$)[a-z][\w.+-]*", re.IGNORECASE | re.ASCII)

@@ -21,6 +21,7 @@ from runner.spec.validators import as_dtype_or_none
 from runner.tensors.array import Array, of_values
 from runner.tensors.definitions import NotCovered
 from runner.tensors.host_tensor import holds_filler, other_filler
+from runner.tensors.modules import KeptModules
 from runner.tensors.torch_bridge import torch
 
 Results = dict[str, Array | None]
@@ -45,6 +46,7 @@ class Calls:
         self.got: Results = {}
         self.guards: dict[str, str] = {}
         self.findings: list[Finding] = []
+        self.modules = KeptModules()
 
     @contextlib.contextmanager
     def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
@@ -57,8 +59,9 @@ class Calls:
             operator = TorchOperator(inputs, self.template.op, self.device, self.compile)
             call = Call(inputs, operator, self.device, self.guarded)
         try:
-            call.forward(reseed)
-            yield call
+            with self.modules.in_use():
+                call.forward(reseed)
+                yield call
         finally:
             states, evidence = call.guards()
             self.guards = states | {guard: state for guard, state in self.guards.items() if state == "broken"}

@@ -15,6 +15,7 @@ from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.variants import drawn
+from runner.engine.checks.own_kernel import add_remarks
 from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.more_draws import with_more_draws
 from runner.engine.pipeline import CaseRun
@@ -107,6 +108,7 @@ class Engine:
                 self._count_graphs(run, details)
                 if self._can_draw_again(task, run):
                     run = with_more_draws(run, functools.partial(self._on_another_draw, run))
+                add_remarks(run)
         except LeftOut as left_out:
             if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
                 details["left_out"], run = left_out.kind, None

@@ -52,7 +52,9 @@ GENERIC = frozenset(
     | {"sqrt", "rsqrt", "exp", "log", "log2", "log10", "floor", "ceil"}
 )
 PLAIN_HELPERS = frozenset({"len", "range", "zip", "enumerate", "list", "tuple", "slice", "ceil_div", "running_sum"})
-TENSOR_HELPERS = frozenset({"wide", "round_to", "encode", "decode", "pack_int4", "unpack_int4", "setitem", "dtype_of"})
+TENSOR_HELPERS = frozenset(
+    {"wide", "round_to", "encode", "decode", "pack_int4", "unpack_int4", "setitem", "dtype_of", "module", "widened"}
+)
 DRAWS = frozenset({"normal", "uniform", "integers", "bernoulli", "distinct", "partition", "outliers"})
 CHANCES = frozenset({"choice", "between", "any_shape"})
 LITERALS = {"true": True, "false": False, "null": None}

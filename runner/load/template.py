@@ -186,6 +186,8 @@ class _Reader:
             variant=read_variant(fields, data, names),
             sequence=data.get("sequence", False),
             repeat=data.get("repeat", 1),
+            second_call=fields.members(("second_call",), data.get("second_call", []), names, "an input"),
+            own_kernel=data.get("own_kernel", False),
             guards=data.get("guards", True),
             timeout=data.get("timeout"),
         )

@@ -17,7 +17,7 @@ from runner.reference.array_inputs import wants_tensors
 from runner.reference.inputs import Inputs, LazyDict, in_form
 from runner.reference.outputs import OutputRef, differentiate, flatten, results_of
 from runner.reference.slicing import Slicing, cut, joined, plan_slices, recomputed, sliced_results
-from runner.reference.widening import Store
+from runner.reference.widening import Store, run_widened
 from runner.spec.case import RESULT, Output
 from runner.spec.dataflow import batch_size_names
 from runner.tensors.array import Array
@@ -243,7 +243,7 @@ class Golden:
     def _working(self, got: Mapping[str, Array | None] | None = None) -> Iterator[None]:
         results, renamed = self._input("got", got), self.template.renamed
         for_definitions = LazyDict({}, lambda name: results[renamed.get(name, name)])
-        caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after, self._store)
+        caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after, self._store, run_widened)
         switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
         try:
             if switched:

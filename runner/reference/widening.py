@@ -15,10 +15,10 @@ from typing import Any
 
 from runner.dtypes import DType, dtype_named
 from runner.expr.evaluate import STEP_FILE
-from runner.tensors.definitions import marked_dtype, widened_from
+from runner.tensors.definitions import current_caller, marked_dtype, widened_from
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_functions import working_in
-from runner.tensors.torch_private import is_wrapped, unwatched, was_written
+from runner.tensors.torch_private import is_wrapped, tree_flatten, tree_map, unwatched, was_written
 from runner.tensors.trail import is_users
 
 Tensor = torch.Tensor
@@ -239,3 +239,12 @@ class Widening(torch.overrides.TorchFunctionMode):
         widest = max(dtypes, key=lambda one: one.itemsize, default=torch.float32)
         both_halves = widest.itemsize == 2 and {torch.float16, torch.bfloat16} <= dtypes
         return widened_from(value, asked[0] if asked else torch.float32 if both_halves else widest)
+
+
+def run_widened(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a user's function from a golden's expression."""
+    with Widening(current_caller().store) as widening:
+        result = function(*args, **kwargs)
+    result = tree_map(widening.result, result)
+    widening.cover_backward(tree_flatten(result)[0])
+    return result

@@ -27,7 +27,7 @@ UNCHECKED = {
 WARNING_CODES = (
     *UNCHECKED,
     *("baseline-unusable", "golden-constant", "golden-fallback", "golden-narrow", "little-valid"),
-    *("no-autograd", "no-noise", "passed-recheck", "result-aliases-input", "sequence-broken"),
+    *("no-autograd", "no-noise", "passed-recheck", "result-aliases-input", "sequence-broken", "stock-only"),
 )
 
 

@@ -176,6 +176,8 @@ class Template:
     variant: Variant | None  # of each of its cases
     sequence: bool
     repeat: int
+    second_call: tuple[str, ...]  # the inputs that have other values in a call before the one that is judged
+    own_kernel: bool  # whether the op is meant to be more than stock operators
     guards: bool
     timeout: float | None
 

@@ -31,6 +31,7 @@ class Caller:
     got: Mapping[str, Any] | None = None
     after: Callable[[str, Any], Any] | None = None
     store: Callable[[Any, DType], Any] | None = None  # for a cast in a Python reference; see reference/widening.py
+    run_widened: Callable[..., Any] | None = None  # calls a user's function in a golden's precision
 
 
 _CALLER: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)

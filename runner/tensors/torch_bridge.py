@@ -1,5 +1,6 @@
 """Between torch tensors and arrays. Code that needs torch imports this first."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -18,7 +19,7 @@ if "torch" not in sys.modules:  # with torch_npu installed and CANN absent, auto
 
 import torch
 
-__all__ = ["from_tensor", "tensors_in", "to_numpy", "to_tensor", "torch", "torch_dtype"]
+__all__ = ["from_tensor", "tensors_in", "to_numpy", "to_tensor", "torch", "torch_dtype", "working_in"]
 
 _PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
@@ -30,6 +31,19 @@ def torch_dtype(dtype: DType) -> torch.dtype:
     """The dtype of the tensor in which a format travels."""
     found: torch.dtype = getattr(torch, str(DTYPES[find_carrier(dtype)].torch))
     return found
+
+
+@contextlib.contextmanager
+def working_in(dtype: torch.dtype) -> Iterator[None]:
+    """Constants, and integers that become floats, take this dtype."""
+    before = torch.get_default_dtype()
+    if before is not dtype:
+        torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        if torch.get_default_dtype() is not before:
+            torch.set_default_dtype(before)
 
 
 def from_tensor(tensor: torch.Tensor) -> Array:

@@ -1,12 +1,11 @@
 """The functions behind the names in expressions, as they are when tensors are at hand."""
 
 import builtins
-import contextlib
 import functools
 import importlib
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,11 +15,12 @@ from runner.dtypes import DTYPES, DType, dtype_named
 from runner.errors import BadInput, suggest
 from runner.expr.evaluate import PLAIN, Steps, as_function, free_variables
 from runner.expr.types import RESULT, Expression
-from runner.tensors import formats
+from runner.tensors import formats, modules
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.definitions import call_definition, dtype_of
 from runner.tensors.torch_bridge import to_tensor, torch, torch_dtype
+from runner.tensors.torch_bridge import working_in as working_in
 from runner.tensors.torch_private import is_native_function
 
 _LARGE = 1 << 20
@@ -30,19 +30,6 @@ _FACTORIES = frozenset(
     | {"rand", "randn", "randint", "randperm"}
     | {f"{name}_window" for name in ("bartlett", "blackman", "hamming", "hann", "kaiser")}
 )
-
-
-@contextlib.contextmanager
-def working_in(dtype: torch.dtype) -> Iterator[None]:
-    """Constants, and integers that become floats, take this dtype."""
-    before = torch.get_default_dtype()
-    if before is not dtype:
-        torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        if torch.get_default_dtype() is not before:
-            torch.set_default_dtype(before)
 
 
 def for_torch(value: Any) -> Any:
@@ -185,6 +172,7 @@ _HELPERS = {
     **{f"generic.{kind.__name__}": kind for kind in (int, float, bool)},
     **{f"generic.{name}": _extreme(name) for name in ("max", "min")},
     **{f"helper.{f.__name__}": f for f in (wide, round_to, encode, decode, pack_int4, unpack_int4, setitem, dtype_of)},
+    **{f"helper.{f.__name__}": f for f in (modules.module, modules.widened)},
 }
 
 

@@ -116,6 +116,11 @@ def was_written(tensor: torch.Tensor) -> bool:
     return tensor._version > 0
 
 
+def version_of(tensor: torch.Tensor) -> int:
+    """How many times an operator has changed it in place."""
+    return tensor._version
+
+
 def is_lazy_zero(tensor: torch.Tensor) -> bool:
     """Whether it is a tensor of zeros with no memory, as some gradients are."""
     return tensor._is_zerotensor()

@@ -26,7 +26,7 @@ _PLACES_SHOWN = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "cases of ATK, TTK or cann-bench, or msprobe's dump.json; or a folder that holds some"
+    text = "cases of ATK, TTK, cann-bench, KernelBench or flashinfer-bench, msprobe's dump.json, or a folder of them"
     parser.add_argument("file", type=Path, metavar="FILE_OR_FOLDER", help=text)
     text = "write to this file, or to a file for each source in this folder (default: standard output)"
     parser.add_argument("-o", "--output", type=Path, metavar="YAML_OR_FOLDER", help=text)
@@ -36,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--op", metavar="CALL", help=f"what to test: {text}")
     parser.add_argument("--golden", metavar="CALL", help="what it should give, written as for --op")
+    text = "for KernelBench and flashinfer-bench: scale the sizes down until no tensor has more than N elements"
+    parser.add_argument("--elements", type=arguments.at_least(1), metavar="N", help=text)
     parser.add_argument("--encoding", metavar="NAME", help="default: UTF-8, UTF-16 after its mark, or else GBK")
     text = "what a pair in precision_tolerances is; ptol is the share of elements that may miss (default: rtol,ptol)"
     pairs = ("rtol,ptol", "rtol,atol")
@@ -83,7 +85,8 @@ def _choices(args: argparse.Namespace) -> Choices:
     beside = _GOLDEN in args.imports and not os.path.exists(_GOLDEN)
     args.imports = [given for given in args.imports if not (beside and given == _GOLDEN)]
     imports = tuple(map(find_import, args.imports))
-    return Choices(args.op, args.golden, imports, beside, args.tolerances[-4:], options=arguments.load_options(args))
+    options = arguments.load_options(args)
+    return Choices(args.op, args.golden, imports, beside, args.tolerances[-4:], args.elements, options=options)
 
 
 def _target(file: Path, given: Path, output: Path | None, taken: dict[Path, Converted]) -> Path:
@@ -105,7 +108,10 @@ def _write(results: list[Converted], to_terminal: bool, sources: list[Path], arg
         parts, target = converted.parts(), converted.target
         numbered = [target.with_stem(f"{target.stem}-{n}") for n in range(1, len(parts) + 1)]
         texts |= zip(numbered if parts[1:] else [target], parts, strict=True)
+    beside = {path: text for converted in results for path, text in converted.files.items()}
     if to_terminal:
+        if beside:
+            raise BadInput(f"{args.file}: these cases need their reference in a file beside them; give -o NAME.yaml")
         if len(texts) > 1:
             raise BadInput(
                 f"{args.file}: these cases need {len(texts)} files; give -o NAME.yaml, and each gets a number"
@@ -114,6 +120,7 @@ def _write(results: list[Converted], to_terminal: bool, sources: list[Path], arg
             sys.stdout.reconfigure(encoding="utf-8")
         print(*texts.values(), end="", flush=True)
         return []
+    texts |= beside
     originals = {os.path.realpath(source) for source in sources}
     for path in texts:
         if os.path.realpath(path) in originals:
