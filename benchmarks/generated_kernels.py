@@ -1,4 +1,4 @@
-"""Scores imported cases beside KernelBench's own check, on its tasks and on two sets of labelled kernels.
+"""Scores imported cases beside KernelBench's own check, on its tasks and on faults that are planted in them.
 
     python benchmarks/generated_kernels.py tasks KERNELBENCH    # a checkout of ScalingIntelligence/KernelBench
     python benchmarks/generated_kernels.py faults KERNELBENCH
@@ -22,7 +22,7 @@ import torch
 import yaml
 from tabulate import tabulate
 
-from runner.cli import main
+from runner import cli
 from runner.convert.kernelbench.task import Task
 from runner.convert.kernelbench.tracing import Drawing
 from runner.imports import module_name
@@ -101,7 +101,7 @@ FAULTS = [name for name in re.findall(r"^class (\w+)", CANDIDATES, re.MULTILINE)
 
 def command(*words):
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(out):
-        return main(list(map(str, words))), out.getvalue()
+        return cli.main(list(map(str, words))), out.getvalue()
 
 
 def verdict(case, *flags):
@@ -183,7 +183,7 @@ def score_task(path, folder, names, options, scores):
     return "pass", ""
 
 
-def main_():
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=("tasks", "faults"))
     parser.add_argument("checkout", type=Path)
@@ -208,4 +208,4 @@ def main_():
 
 
 if __name__ == "__main__":
-    main_()
+    main()

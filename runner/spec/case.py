@@ -176,7 +176,7 @@ class Template:
     variant: Variant | None  # of each of its cases
     sequence: bool
     repeat: int
-    second_call: tuple[str, ...]  # the inputs that have other values in a call before the one that is judged
+    second_call: tuple[str, ...]  # the inputs on whose new values the op is called and judged again
     own_kernel: bool  # whether the op is meant to be more than stock operators
     guards: bool
     timeout: float | None
