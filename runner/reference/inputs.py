@@ -89,11 +89,11 @@ class Inputs:
         self.result_keys: list[Any] = []  # of the op's results, once it has run
         self.constants = {name: for_torch(value) for name, value in case.values.items()}
         self.data: InputValues = {}
+        self.arrays_as_tensors: bool | None = None  # how its golden sees arrays, once that has been worked out
         self.upstreams: InputValues = {}
         self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
         self.stored = stored or {}
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
-        self.arrays_as_tensors: bool | None = None  # how its golden sees arrays, once that has been worked out
         self._bytes = 0
         template = case.template
         self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
