@@ -2,6 +2,7 @@
 
     python benchmarks/generated_kernels.py tasks KERNELBENCH    # a checkout of ScalingIntelligence/KernelBench
     python benchmarks/generated_kernels.py faults KERNELBENCH
+    python benchmarks/generated_kernels.py definitions DATA_SET    # flashinfer-bench's, with definitions/ and workloads/
 
 Both checks see each task at the same scaled-down sizes. The planted faults are model-labelled. A fault is left out of
 a task whose results it does not change, in float64 on normal inputs and parameters.
@@ -183,9 +184,27 @@ def score_task(path, folder, names, options, scores):
     return "pass", ""
 
 
+def score_definitions(data_set, folder, options):
+    """Runs the first workload of each definition that imports, with a copy of its reference as the solution."""
+    statuses = Counter()
+    for path in sorted(data_set.glob("definitions/*/*.json")):
+        copied, case = folder / f"new_{module_name(path)}.py", folder / "case.yaml"
+        copied.write_text(json.loads(path.read_text())["reference"])
+        flags = ["--op", f"{copied.stem}.run", "--import", copied, "--elements", options.elements, "-o", case]
+        code, said = command("import", path, *flags, "--force")
+        status = re.sub(r"(axis|input) \w+", r"\1", said.partition("converted: ")[2].partition("\n")[0])
+        if code < 2:
+            reference = folder / f"{module_name(path)}_reference.py"
+            record = verdict(case, "--import", copied, "--import", reference, "-k", "case=1,")
+            status = record["status"]
+            print(path.stem, status, record["message"][:300], flush=True)
+        statuses[status] += 1
+    print(tabulate(statuses.most_common(), ["Outcome", "Definitions"]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("tasks", "faults"))
+    parser.add_argument("what", choices=("tasks", "faults", "definitions"))
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--levels", default="12")
     parser.add_argument("--elements", default=2**16)
@@ -195,6 +214,8 @@ def main():
     names = [*SOUND, *FAULTS] if options.what == "faults" else []
     statuses, scores = Counter(), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
+        if options.what == "definitions":
+            return score_definitions(options.checkout, Path(folder), options)
         for path in sorted(options.checkout.glob(f"KernelBench/level[{options.levels}]/*.py")):
             if re.search(options.k, str(path)):
                 status, message = score_task(path, Path(folder), names, options, scores)

@@ -14,8 +14,8 @@ from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
-from runner.engine.checks.variants import drawn
 from runner.engine.checks.own_kernel import add_remarks
+from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.more_draws import with_more_draws
 from runner.engine.pipeline import CaseRun

@@ -39,7 +39,7 @@ def forgets_lse(table, rows, scale, output, lse):
     output[:] = run(table, rows, scale)[0]
 
 def off(table, rows, scale):
-    return run(table, rows, scale * 1.02)
+    return run(table, rows, scale * 1.2)
 """
 STORED = {"type": "safetensors", "path": "./blob/rows.safetensors", "tensor_key": "rows"}
 

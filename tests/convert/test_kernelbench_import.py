@@ -1,6 +1,5 @@
 """A task in KernelBench's style becomes a case that sound candidates pass and cheats do not."""
 
-import sys
 import textwrap
 
 import pytest
@@ -194,17 +193,16 @@ def small(convert, write, run_cases, folder):
         body = textwrap.indent(inputs, "    ")
         text = f"{HEAD}class Model(nn.Module):\n    def forward{forward}\nn = 40\n"
         text += f"def get_inputs():\n{body}\ndef get_init_inputs():\n    print('made')\n    return []\n"
-        write("small_new.py", text)
-        done = convert("\ufeff" + text.replace("\n", "\r\n"), "--op", "small_new.Model", name="small.py")
+        task, new = f"{folder.name}.py", f"new_{folder.name}"  # a process loads a module of one name only once
+        write(f"{new}.py", text)
+        done = convert("\ufeff" + text.replace("\n", "\r\n"), "--op", f"{new}.Model", name=task)
         if not run:
             return done
-        [record] = run_cases(done.out, "--import", "small.py", "--import", "small_new.py")
+        [record] = run_cases(done.out, "--import", task, "--import", f"{new}.py")
         assert record["status"] == "pass", record["message"]
         return yaml.safe_load(done.out)
 
-    yield small
-    for name in ("small", "small_new"):
-        sys.modules.pop(name, None)
+    return small
 
 
 def test_inputs_keep_the_structure_that_the_task_gives_them(small):

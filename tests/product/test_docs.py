@@ -52,6 +52,15 @@ def other_tools_cases(write):
     write("kernel.csv", f"""{columns}\nsmall,square,"((4,6),)","('float16',)","('float16',)"\n""")
 
 
+def flashinfer_definition(write):
+    tensor = {"shape": ["rows", "hidden"], "dtype": "bfloat16"}
+    axes = {"rows": {"type": "var"}, "hidden": {"type": "const", "value": 64}}
+    reference = "def run(x):\n    return x.float().softmax(-1).to(x.dtype)"
+    definition = {"axes": axes, "inputs": {"x": tensor}, "outputs": {"output": tensor}, "reference": reference}
+    write("definitions/softmax_h64.json", json.dumps(definition))
+    write("workloads/softmax_h64.jsonl", json.dumps({"workload": {"axes": {"rows": 9}}}))
+
+
 def built_kernels(write):
     if not shutil.which("gcc"):
         pytest.skip("gcc is not installed")
@@ -67,6 +76,7 @@ BELONGINGS = {
     "definitions": lambda write: write(
         "my_port.py", "def npu_fast_gelu(x):\n    return (x.float() * (1.702 * x.float()).sigmoid()).to(x.dtype)\n"
     ),
+    "generated": flashinfer_definition,
     "importing": other_tools_cases,
     "native": built_kernels,
 }

@@ -80,7 +80,7 @@ def scaled_down(sizes: Mapping[str, int], elements: int, measure: Measure) -> tu
         return True
 
     while footprint.largest > elements:
-        order = sorted(now, key=lambda size: (halvings[size] + 1) / math.log2(size / _SMALLEST))
+        order = sorted(now, key=lambda size: (halvings[size] + 0.5) / math.log2(size / _SMALLEST))
         if not any(moved(size, now[size] // 2 | now[size] % 2) for size in order):
             break
     for size in now:
