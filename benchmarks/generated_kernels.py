@@ -2,7 +2,7 @@
 
     python benchmarks/generated_kernels.py tasks KERNELBENCH    # a checkout of ScalingIntelligence/KernelBench
     python benchmarks/generated_kernels.py faults KERNELBENCH
-    python benchmarks/generated_kernels.py definitions DATA_SET    # flashinfer-bench's, with definitions/ and workloads/
+    python benchmarks/generated_kernels.py definitions DATA_SET    # flashinfer-bench's
 
 Both checks see each task at the same scaled-down sizes. The planted faults are model-labelled. A fault is left out of
 a task whose results it does not change, in float64 on normal inputs and parameters.

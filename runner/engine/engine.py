@@ -14,10 +14,10 @@ from runner.devices.base import Device
 from runner.dumps.format import Dump, dump_path, write_dump
 from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
-from runner.engine.checks.own_kernel import add_remarks
 from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
 from runner.engine.more_draws import with_more_draws
+from runner.engine.own_kernel import add_remarks
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
 from runner.engine.torch_compile import Compiler

@@ -115,7 +115,7 @@ def cut(value: Any, axis: int, slicing: Slicing, host: HostTensor | list[HostTen
     if isinstance(host, list):
         columns = [cut(item, axis, slicing, one) for item, one in zip(value, host, strict=True)]
         return [list(row) for row in zip(*columns, strict=True)]
-    if not torch.is_tensor(value):
+    if isinstance(value, list | np.ndarray):
         parts = np.split(np.asarray(value), range(slicing.size, host.values.shape[axis], slicing.size), axis)
         return [part.tolist() for part in parts] if host.form == "list" else parts
     if slicing.writes:  # autograd forbids writing into the results of split, whose backward pass is the quicker

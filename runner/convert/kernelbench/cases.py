@@ -123,7 +123,7 @@ def _add_parameters(task: Task, arguments: list[Any], draft: Draft) -> list[str]
     """Each is drawn with the spread that the model gives it. One that starts as a constant is spread around that."""
     with running("Model"), Shapes() as shapes:
         model = constructed(task.model, arguments)
-    names = []
+    names: list[str] = []
     for path, parameter in model.named_parameters():
         if not parameter.is_floating_point():
             raise Unconvertible(f"the parameter {path} is {parameter.dtype}, not a float", Kind.UNSUPPORTED)

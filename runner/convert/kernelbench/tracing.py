@@ -144,8 +144,8 @@ def _distribution(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[str, An
         keys = ("from", "to") if name == "uniform_" else ("mean", "std")
         return name[:-1], [kwargs.get(key, [*numbers, *[0, 1][len(numbers) :]][at]) for at, key in enumerate(keys)]
     if name in ("randint", "randint_like"):
-        *low, high = [*numbers, *(kwargs[key] for key in ("low", "high") if key in kwargs)]
-        return "integers", [low[0] if low else 0, high - 1]
+        ends = [0, *numbers, *(kwargs[key] for key in ("low", "high") if key in kwargs)]
+        return "integers", [ends[-2], ends[-1] - 1]
     if name == "randperm":
         return "values", f"distinct(0, {text_of(args[0] - 1)})"
     return None

@@ -1,4 +1,4 @@
-"""Whether an op's results come from stock operators alone.
+"""Finds out whether an op's results come from stock operators alone.
 
 A kernel of the user's writes memory without the dispatcher, whatever language it is in. So the op is called once more,
 and each block of memory is compared with what the last operator left there. A kernel that is only defined, or whose
@@ -79,7 +79,7 @@ class _Origins(DispatchMode):
     """Follows the origin of each block of memory through the operators that run."""
 
     def __init__(self, inputs: Iterable[torch.Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._blocks: WeakKeyDictionary[Any, tuple[_Origin, torch.Tensor]] = WeakKeyDictionary()
         for tensor in inputs:
             self._note(tensor, _Origin.INPUTS)
