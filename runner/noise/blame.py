@@ -3,12 +3,19 @@
 from typing import Any
 
 from runner.measure.evidence import Blame
+from runner.noise.adjoint import Linearised
+from runner.noise.bottleneck import bottleneck
 from runner.noise.budget import Budget
+from runner.noise.mutations import WORK
 from runner.noise.record import Label
 from runner.noise.search import Fit, Search, are_alike
 
-_TRIES, _REFINED = 24, 6
-_EXPLAINS = 0.9  # of the error beyond the noise, for a step to be blamed
+_TRIES, _SMALL_TRIES, _REFINED = 24, 72, 6
+_FEWEST_RUNS = 32  # of the golden, without which mutations and bottlenecks are not worth looking for
+_NEARLY_ALL = 0.999  # of the error, which a step whose values are fitted freely must explain
+_EXPLAINS = 0.95  # of the error beyond the noise, for a step to be blamed
+_LEAST, _FEW = 4, 8  # elements; a mistake can be fitted to so few by chance, unless it fits very closely
+_FEW_CLEAR = 50  # deviations, of which it must leave only rounding
 _USUAL, _CLEAR = 1.5, 6  # deviations: of an error that is only noise, and of one that is worth blaming a step for
 
 
@@ -16,21 +23,51 @@ def blame(budget: Budget) -> Blame | None:
     """The mistake that explains the error, if one does so clearly."""
     if (site := budget.ruinous) and (label := site.step.label) and budget.harm() > 2:
         return Blame(label.step, f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much")
-    search = Search(budget)
-    fits = [search.refitted(fit) for fit in search.fits(_TRIES)]
-    if budget.results[0].name.startswith("grad."):  # whose forward pass was right
+    if budget.count < _LEAST:
+        return None
+    is_small = budget.linear.elements * _FEWEST_RUNS <= WORK
+    search, backward = Search(budget), budget.results[0].name.startswith("grad.")  # whose forward pass was right
+    fits = [search.refitted(fit) for fit in search.fits(_SMALL_TRIES if is_small else _TRIES)]
+    if backward:
         fits = [fit for fit in fits if fit.mistake.label and fit.mistake.label.is_gradient] or fits
     fits += [search.whole] if len(budget.results) == 1 else []
     for fit in sorted(fits, key=lambda fit: -fit.gain)[:_REFINED]:
-        fits += search.nearby(fit)
-    total = float(budget.error.square().sum())
-    if not fits or budget.count < 8:
+        fits += search.nearby(fit) if fit.gain > float(budget.error.square().sum()) / 2 else []
+    found = _clearest(budget, fits)
+    if not is_small or (found and found[0].is_whole and not _is_partial(found[1])):
+        return found and found[0]
+    linear = Linearised(budget.linear.record, with_moves=True)
+    found = _clearest(budget, fits + search.mutated(linear, backward))
+    if found and found[0].is_whole:
+        return found[0]
+    return _through_a_small_step(search.budget, linear, backward) or (found and found[0])
+
+
+def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) -> Blame | None:
+    total, usual = float(budget.error.square().sum()), _USUAL**2 * budget.count
+    if total < _CLEAR * usual:
         return None
-    left = max(total - max(fit.gain for fit in fits), 1e-9 * total) / budget.count
+    found = bottleneck(budget, linear, backward, max(usual, (1 - _NEARLY_ALL) * total))
+    if found is None:
+        return None
+    first, last = found.labels[0], found.labels[-1]
+    steps = _name(first) if first is last else f"{_name(first)} or of {_name(last)}"
+    text = f"other values of {steps} would give this result, so the mistake is no later than {_name(last)}"
+    return Blame(first.step, text, found.left <= usual)
+
+
+def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
+    """With its fit. None if no mistake explains the error, or if two steps explain it in different ways."""
+    if not fits:
+        return None
+    total = float(budget.error.square().sum())
+    left = max(total - max(fit.gain for fit in fits), 1e-12 * total) / budget.count
     ranked = sorted(fits, key=lambda fit: 3 * left * fit.mistake.freedom - fit.gain)
-    best = ranked[0]
+    best, is_whole = ranked[0], left <= _USUAL**2
     beyond_noise = total - min(_USUAL**2 * budget.count, total)
     if best.gain < _EXPLAINS * beyond_noise or best.gain <= _CLEAR**2 * left:
+        return None
+    if budget.count < _FEW and not (is_whole and best.gain > _FEW_CLEAR**2 and best.mistake.freedom == 1):
         return None
     as_good = [fit for fit in ranked if fit.gain >= best.gain - 9 * left]
     alike = [fit for fit in as_good if are_alike(fit, best)]
@@ -41,15 +78,24 @@ def blame(budget: Budget) -> Blame | None:
         return None
     others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
     also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
-    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also, left <= _USUAL**2)
+    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also, is_whole), chosen
+
+
+def _is_partial(fit: Fit) -> bool:
+    """Whether it scales some slices, as reading them from the wrong place may seem to do."""
+    return fit.mistake.family in ("tail", "index") and abs(fit.size + 1) > 0.1
 
 
 def _plainness(fit: Fit) -> tuple[Any, ...]:
-    """Of mistakes that look the same: one that is all or nothing, then one in a step's own value, then the latest."""
+    """Ranks mistakes that look the same: one that is all or nothing comes first, then one in a step's own value.
+
+    A factor is then put down to the latest step, and a wrong slice or operand to the earliest, where it came in.
+    """
     mistake = fit.mistake
     is_whole = not mistake.has_size or (mistake.family in ("tail", "index", "term") and abs(fit.size + 1) < 0.1)
     is_inner = mistake.family == "term" or bool(mistake.label and mistake.label.is_inner)
-    return is_whole, -mistake.freedom, not is_inner, mistake.position
+    order = -mistake.position if mistake.family == "mutation" or _is_partial(fit) else mistake.position
+    return is_whole, mistake.family != "mutation", -mistake.freedom, not is_inner, order
 
 
 def _name(label: Label) -> str:

@@ -31,7 +31,11 @@ PLAN = """
       inf: null
       minus-inf: null
       both-infs: null
-    certificate: {level: house, ranks: [1, 2], output_elements: 100}
+    certificate:
+      level: house
+      ranks: [1, 2]
+      output_elements: 100
+      recheck: {seeds: 12, least_seeds: 10, resamples: 100, quantile: 0.025, bound: 1.0, checks: [mare, mere, rmse]}
 """
 WAIVER = "upper-bound: No card holds this <much> & more"
 
@@ -144,7 +148,7 @@ def test_failures_are_waived_one_by_one(run, write):
 
 
 def test_real_inputs_are_those_of_stored_cases(run, write):
-    write("house.yaml", PLAN.replace("level: house", "level: house, real_inputs: 0.1"))
+    write("house.yaml", PLAN.replace("level: house", "level: house\n      real_inputs: 0.1"))
     np.save("x.npy", np.arange(9, dtype="f2"))
     real = "name: real\nop: x + x\nseeds: {}\ninputs: {{x: {{file: x.npy}}}}\n"
     write("real.yaml", real.format(1) + "---\n" + real.format(1).replace("real", "other"))

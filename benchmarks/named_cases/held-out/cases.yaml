@@ -1,203 +1,217 @@
-# The goldens of the kernels in fused.py, whose mistakes are model-labelled. The driver adds the axis `mistake`.
-name: split_kv_decode
-op: planting.run('split_kv_decode', mistake, q, k, v)
+# The goldens of the kernels in fused.py. named_steps.py adds the axis `mistake` to each.
+name: multimodal_rope
+op: planting.run('multimodal_rope', mistake, x, g, ids)
 dtype: [fp32, fp16, bf16]
 inputs:
-  q: {shape: [12, 32], normal: [0, 1.5]}
-  k: [12, 5, 20, 32]
-  v: [12, 5, 20, 32]
+  x: [3, 20, 48]
+  g: {shape: [48], normal: [1, 0.2]}
+  ids: {shape: [20, 3], dtype: int64, integers: [0, 90]}
 golden:
-  scores: (k @ q[:, None, :, None])[..., 0] * 32**-0.5
-  peak: scores.amax(-1)
-  raised: (scores - peak[..., None]).exp()
-  total: raised.sum(-1)
-  partial: (raised[:, :, None] @ v)[:, :, 0] / total[..., None]
-  lse: peak + total.log()
-  share: lse.softmax(-1)
-  weighted: partial * share[..., None]
-  out: weighted.sum(1)
+  power: x.square().mean(-1, True)
+  normed: x * rsqrt(power + 1e-6)
+  scaled: normed * g
+  position: wide(ids[:, arange(24) // 8])
+  frequency: 10000 ** (-wide(arange(24)) / 24)
+  angle: position * frequency
+  partner: cat([-scaled[..., 24:], scaled[..., :24]], -1)
+  out: scaled * cos(angle).repeat(1, 2) + partner * sin(angle).repeat(1, 2)
 ---
-name: absorbed_latent_attention
-op: planting.run('absorbed_latent_attention', mistake, q, q_rope, latent, k_rope, wk, wv)
+name: mlstm_parallel
+op: planting.run('mlstm_parallel', mistake, q, k, v, i, f)
 dtype: [fp32, fp16, bf16]
 inputs:
-  q: [3, 8, 24]
-  q_rope: [3, 8, 8]
-  latent: [3, 52, 40]
-  k_rope: [3, 52, 8]
-  wk: {shape: [8, 24, 40], normal: [0, 0.16]}
-  wv: {shape: [8, 40, 24], normal: [0, 0.16]}
+  q: [2, 32, 24]
+  k: [2, 32, 24]
+  v: [2, 32, 24]
+  i: [2, 32]
+  f: {shape: [2, 32], normal: [3, 1]}
 golden:
-  absorbed: einsum('bhd,hdc->bhc', q, wk)
-  content: absorbed @ latent.mT
-  positional: q_rope @ k_rope.mT
-  scores: (content + positional) * 32**-0.5
-  weights: scores.softmax(-1)
-  context: weights @ latent
-  out: einsum('bhc,hcd->bhd', context, wv)
+  forget: logsigmoid(f)
+  elapsed: forget.cumsum(-1)
+  logits: elapsed[:, :, None] - elapsed[:, None, :] + i[:, None, :]
+  masked: logits.masked_fill(arange(32)[:, None] < arange(32), -inf)
+  peak: masked.amax(-1, True)
+  decay: exp(masked - peak)
+  scores: q @ k.mT / sqrt(24)
+  mixed: scores * decay
+  total: mixed.sum(-1, True)
+  lowest: exp(-peak)
+  divisor: maximum(total.abs(), lowest)
+  numerator: mixed @ v
+  out: numerator / divisor
 ---
-name: gru_cell
-op: planting.run('gru_cell', mistake, x, h, wx, wh, bx, bh)
+name: rwkv_channel_mix
+op: planting.run('rwkv_channel_mix', mistake, x, cache, mk, mr, wk, wv, wr)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: [20, 56]
-  h: {shape: [20, 40], uniform: [-1, 1]}
-  wx: {shape: [56, 120], normal: [0, 0.13]}
-  wh: {shape: [40, 120], normal: [0, 0.2]}
-  bx: {shape: [120], normal: [0, 0.2]}
-  bh: {shape: [120], normal: [0, 0.2]}
+  x: [3, 14, 40]
+  cache: [3, 1, 40]
+  mk: {shape: [40], uniform: [0, 1]}
+  mr: {shape: [40], uniform: [0, 1]}
+  wk: {shape: [40, 140], normal: [0, 0.16]}
+  wv: {shape: [140, 40], normal: [0, 0.08]}
+  wr: {shape: [40, 40], normal: [0, 0.16]}
 golden:
-  from_input: x @ wx + bx
-  from_state: h @ wh + bh
-  reset: (from_input[:, :40] + from_state[:, :40]).sigmoid()
-  update: (from_input[:, 40:80] + from_state[:, 40:80]).sigmoid()
-  mixed: from_input[:, 80:] + reset * from_state[:, 80:]
-  candidate: mixed.tanh()
-  out: (1 - update) * candidate + update * h
-grad: [x, h]
+  previous: cat([cache, x[:, :-1]], 1)
+  delta: previous - x
+  xk: x + delta * mk
+  xr: x + delta * mr
+  key: xk @ wk
+  act: relu(key).square()
+  value: act @ wv
+  receptance: xr @ wr
+  gate: sigmoid(receptance)
+  out: gate * value
+grad: [x, wk]
 ---
-name: batch_norm_pool
-op: planting.run('batch_norm_pool', mistake, x, w, b, running)
+name: adafactor_step
+op: planting.run('adafactor_step', mistake, p, g, rows, columns)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: {shape: [4, 14, 6, 6], values: "(normal() + 0.5) * linspace(0.05, 2, 14)[:, None, None]"}
-  w: {shape: [14], normal: [1, 0.2]}
-  b: {shape: [14], normal: [0, 0.3]}
-  running: {shape: [14], uniform: [0.5, 1.5]}
+  p: {shape: [36, 56], normal: [0, 0.1]}
+  g: {shape: [36, 56], normal: [0, 0.2]}
+  rows: {shape: [36, 1], uniform: [0.01, 0.05]}
+  columns: {shape: [1, 56], uniform: [0.01, 0.05]}
 golden:
-  centre: x.mean((0, 2, 3))
-  centred: x - centre[:, None, None]
-  variance: centred.square().mean((0, 2, 3))
-  inverse: rsqrt(variance + 1e-5)
-  affine: centred * (inverse * w)[:, None, None] + b[:, None, None]
-  act: affine.clamp(0, 6)
-  pooled: avg_pool2d(act, 3, 2, 1)
-  unbiased: variance * 144 / 143
-  tracked: 0.9 * running + 0.1 * unbiased
-  results: (pooled, tracked)
-outputs: {pooled: {}, tracked: {}}
+  beta: 1 - wide(tensor(5)) ** -0.8
+  squared: g.square()
+  rowmean: squared.mean(1, True)
+  columnmean: squared.mean(0, True)
+  newrows: beta * rows + (1 - beta) * rowmean
+  newcolumns: beta * columns + (1 - beta) * columnmean
+  rowfactor: rsqrt(newrows / newrows.mean())
+  columnfactor: rsqrt(newcolumns)
+  update: g * rowfactor * columnfactor
+  size: update.square().mean().sqrt()
+  clipped: update / size.clamp(min=1.0)
+  decayed: p * (1 - 0.05 * 0.1)
+  out: decayed - 0.05 * clipped
 ---
-name: deformable_sampling
-op: planting.run('deformable_sampling', mistake, table, cell, fraction, logits, w)
+name: dpo_loss
+op: planting.run('dpo_loss', mistake, logits, reference, tokens, lengths)
 dtype: [fp32, fp16, bf16]
 inputs:
-  table: [12, 12, 24]
-  cell: {shape: [30, 6, 2], dtype: int64, integers: [0, 10]}
-  fraction: {shape: [30, 6, 2], uniform: [0, 1]}
-  logits: [30, 6]
-  w: {shape: [24, 32], normal: [0, 0.2]}
+  logits: {shape: [2, 200, 8, 28], normal: [0, 1.5]}
+  tokens: {shape: [2, 200, 9], dtype: int64, integers: [0, 27]}
+  lengths: {shape: [2, 200], dtype: int64, integers: [3, 8]}
+  reference: {shape: [2, 200], values: "normal(0, 2) - 4.3 * lengths"}
 golden:
-  row: cell[..., 0]
-  column: cell[..., 1]
-  top: lerp(table[row, column], table[row, column + 1], fraction[..., 1:])
-  bottom: lerp(table[row + 1, column], table[row + 1, column + 1], fraction[..., 1:])
-  sampled: top + (bottom - top) * fraction[..., :1]
-  attention: logits.softmax(-1)
-  gathered: (sampled * attention[..., None]).sum(1)
-  out: gathered @ w
+  normaliser: logits.logsumexp(-1)
+  picked: logits.gather(-1, tokens[..., 1:, None])[..., 0]
+  logprob: picked - normaliser
+  live: arange(8) < lengths[..., None]
+  kept: logprob * live
+  sequence: kept.sum(-1)
+  reward: sequence - reference
+  margin: 0.1 * (reward[0] - reward[1])
+  out: -0.9 * logsigmoid(margin) - 0.1 * logsigmoid(-margin)
 ---
-name: clipped_policy_loss
-op: planting.run('clipped_policy_loss', mistake, new, old, reference, reward, lengths)
+name: modulated_conv
+op: planting.run('modulated_conv', mistake, x, style, w, noise, b)
 dtype: [fp32, fp16, bf16]
 inputs:
-  new: {shape: [24, 45], normal: [-2, 0.2]}
-  old: {shape: [24, 45], normal: [-2, 0.2]}
-  reference: {shape: [24, 45], normal: [-2, 0.4]}
-  reward: {shape: [4, 6], uniform: [0, 1]}
-  lengths: {shape: [24], dtype: int64, integers: [15, 44]}
+  x: [3, 12, 8, 8]
+  style: {shape: [3, 12], normal: [1, 0.4]}
+  w: {shape: [10, 12, 3, 3], normal: [0, 0.1]}
+  noise: [3, 1, 8, 8]
+  b: {shape: [10], normal: [0, 0.3]}
 golden:
-  centred: reward - reward.mean(-1, True)
-  spread: (centred.square().sum(-1, True) / 5).sqrt()
-  advantage: (centred / (spread + 1e-4)).view(24, 1)
-  ratio: (new - old).exp()
-  clipped: ratio.clamp(0.8, 1.28)
-  surrogate: minimum(ratio * advantage, clipped * advantage)
-  divergence: (reference - new).exp() - (reference - new) - 1
-  token_loss: 0.04 * divergence - surrogate
-  masked: token_loss * (arange(45) < lengths[:, None])
-  out: masked.sum(-1) / lengths
+  styled: x * style[:, :, None, None]
+  features: conv2d(styled, w, padding=1)
+  energy: style.square() @ w.square().sum((2, 3)).mT
+  inverse: rsqrt(energy + 1e-8)[:, :, None, None]
+  demodulated: features * inverse
+  noisy: demodulated + 0.1 * noise
+  biased: noisy + b[:, None, None]
+  act: leaky_relu(biased, 0.2)
+  out: act * sqrt(2)
+grad: [x, w]
 ---
-name: clamped_expert_ffn
-op: planting.run('clamped_expert_ffn', mistake, x, expert, w1, b1, w2, route)
+name: conformer_relative_attention
+op: planting.run('conformer_relative_attention', mistake, q, k, v, table, cb, pb, lengths)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: [26, 48]
-  expert: {shape: [26], dtype: int64, integers: [0, 3]}
-  w1: {shape: [4, 48, 64], normal: [0, 0.45]}
-  b1: {shape: [4, 64], normal: [0, 0.3]}
-  w2: {shape: [4, 32, 40], normal: [0, 0.05]}
-  route: {shape: [26], uniform: [0.1, 0.9]}
+  q: [2, 2, 23, 16]
+  k: [2, 2, 23, 16]
+  v: [2, 2, 23, 16]
+  table: {shape: [2, 45, 16], normal: [0, 0.5]}
+  cb: {shape: [2, 1, 16], normal: [0, 0.2]}
+  pb: {shape: [2, 1, 16], normal: [0, 0.2]}
+  lengths: {shape: [2], dtype: int64, values: "tensor([23, 18])"}
 golden:
-  product: (x[:, None] @ w1[expert])[:, 0]
-  biased: product + b1[expert]
-  gate: biased[:, ::2].clamp(max=7)
-  up: biased[:, 1::2].clamp(-7, 7)
-  act: gate * (1.702 * gate).sigmoid()
-  hidden: act * (up + 1)
-  down: (hidden[:, None] @ w2[expert])[:, 0]
-  out: down * route[:, None]
+  qc: q + cb
+  qp: q + pb
+  content: qc @ k.mT
+  relative: qp @ table.mT
+  index: (22 - arange(23)[:, None] + arange(23)).expand(2, 2, 23, 23)
+  shifted: relative.gather(-1, index)
+  scores: (content + shifted) / 4
+  masked: scores.masked_fill(arange(23) >= lengths[:, None, None, None], -inf)
+  weights: softmax(masked, -1)
+  context: weights @ v
+  out: context.transpose(1, 2).reshape(2, 23, 32)
 ---
-name: global_response_norm
-op: planting.run('global_response_norm', mistake, x, w, gamma, beta)
+name: hyper_connection_mix
+op: planting.run('hyper_connection_mix', mistake, x, y, w, b)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: [2, 42, 24]
-  w: {shape: [24, 68], normal: [0, 0.2]}
-  gamma: {shape: [68], normal: [0.5, 0.3]}
-  beta: {shape: [68], normal: [0, 0.2]}
+  x: {shape: [14, 4, 48], normal: [0, 0.05]}
+  y: {shape: [14, 48], normal: [0, 0.05]}
+  w: {shape: [192, 20], normal: [0, 0.07]}
+  b: {shape: [20], normal: [0, 0.5]}
 golden:
-  expanded: x @ w
-  act: gelu(expanded)
-  energy: act.square().sum(1, True)
-  norm: energy.sqrt()
-  average: norm.mean(-1, True)
-  response: norm / (average + 1e-6)
-  scaled: gamma * act * response
-  out: scaled + beta + act
-grad: [x, gamma]
+  power: x.flatten(1).square().mean(-1, True)
+  inverse: rsqrt(power + 1e-5)
+  projected: x.flatten(1) @ w
+  logits: projected * inverse + b
+  post: 2 * sigmoid(logits[:, :4])
+  first: softmax(logits[:, 4:].reshape(14, 4, 4), 2)
+  second: first / first.sum(1, True)
+  third: second / second.sum(2, True)
+  mixing: third / third.sum(1, True)
+  carried: mixing @ x
+  written: post[:, :, None] * y[:, None, :]
+  out: carried + written
 ---
-name: cosine_window_attention
-op: planting.run('cosine_window_attention', mistake, q, k, v, log_scale, table, region)
+name: istft_head
+op: planting.run('istft_head', mistake, level, phase)
 dtype: [fp32, fp16, bf16]
 inputs:
-  q: [3, 25, 20]
-  k: [3, 25, 20]
-  v: [3, 25, 20]
-  log_scale: {shape: [3], uniform: [1, 2.3]}
-  table: {shape: [3, 81], normal: [0, 0.3]}
-  region: {shape: [25], dtype: int64, integers: [0, 1]}
+  level: {shape: [4, 12, 33], values: "normal(0, 0.7) + linspace(1, -1, 33)"}
+  phase: {shape: [4, 12, 33], uniform: [-3.14, 3.14]}
 golden:
-  qn: q / q.square().sum(-1, True).sqrt()
-  kn: k / k.square().sum(-1, True).sqrt()
-  cosine: qn @ kn.mT
-  scaled: cosine * log_scale.exp()[:, None, None]
-  place: arange(25) // 5 * 9 + arange(25) % 5
-  looked_up: table[:, place[:, None] - place + 40]
-  bias: 16 * looked_up.sigmoid()
-  masked: (scaled + bias).masked_fill(region[:, None] != region, -inf)
-  weights: masked.softmax(-1)
-  out: weights @ v
+  magnitude: exp(level).clamp(max=100.0)
+  real: magnitude * cos(phase)
+  imaginary: magnitude * sin(phase)
+  weight: (2 - wide(arange(33) % 32 == 0)) / 64
+  angle: wide(arange(33)[:, None] * arange(64) % 64) * (pi / 32)
+  even: (real * weight) @ cos(angle)
+  odd: (imaginary * weight) @ sin(angle)
+  frames: even - odd
+  window: 0.5 - 0.5 * cos(wide(arange(64)) * (pi / 32))
+  windowed: frames * window
+  summed: fold(windowed.mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
+  envelope: fold(window.square().expand(1, 12, 64).mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
+  out: summed[:, 24:-24] / envelope[:, 24:-24]
 ---
-name: selective_state_update
-op: planting.run('selective_state_update', mistake, state, x, dt, dt_bias, a_log, b, c, d)
+name: ssim_map
+op: planting.run('ssim_map', mistake, x, y)
 dtype: [fp32, fp16, bf16]
 inputs:
-  state: [3, 28, 16]
-  x: [3, 28]
-  dt: {shape: [3, 28], normal: [-1, 1]}
-  dt_bias: {shape: [28], normal: [0, 0.4]}
-  a_log: {shape: [28, 16], uniform: [-1, 1.5]}
-  b: [3, 16]
-  c: [3, 16]
-  d: {shape: [28], normal: [1, 0.2]}
+  x: {shape: [3, 1, 20, 26], uniform: [0, 1]}
+  y: {shape: [3, 1, 20, 26], values: "(x + normal(0, 0.15)).clamp(0, 1)"}
 golden:
-  shifted: dt + dt_bias
-  delta: softplus(shifted)
-  rate: -a_log.exp()
-  decay: (delta[..., None] * rate).exp()
-  drive: (delta * x)[..., None] * b[:, None]
-  updated: state * decay + drive
-  read: (updated * c[:, None]).sum(-1)
-  y: read + d * x
-  results: (y, updated)
-outputs: {y: {}, updated: {}}
+  bell: exp(-(wide(arange(7)) - 3).square() / (2 * 1.5 ** 2))
+  window: (bell[:, None] * bell / bell.sum().square())[None, None]
+  mx: conv2d(x, window, padding=3)
+  my: conv2d(y, window, padding=3)
+  xx: conv2d(x * x, window, padding=3)
+  yy: conv2d(y * y, window, padding=3)
+  xy: conv2d(x * y, window, padding=3)
+  vx: xx - mx.square()
+  vy: yy - my.square()
+  covariance: xy - mx * my
+  luminance: (2 * mx * my + 1e-4) / (mx.square() + my.square() + 1e-4)
+  structure: (2 * covariance + 9e-4) / (vx + vy + 9e-4)
+  out: luminance * structure
+grad: [x]
