@@ -8,12 +8,12 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import find_dtype
-from runner.errors import CaseStopped
+from runner.errors import CaseStopped, Lacking, Untested
 from runner.tensors.array import Array, of_values, reinterpret
 from runner.tensors.coerce import as_array
 from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, to_numpy, torch, torch_dtype
-from runner.tensors.torch_functions import widened
+from runner.tensors.torch_functions import address_of, widened
 
 PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
 
@@ -44,11 +44,11 @@ class Placed:
         self.tensor = self.value = tensor
         self.seen = self._looks()
         if tensor.dtype != dtype:
-            raise CaseStopped(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
+            raise Lacking(f"'{name}' became {find_dtype(tensor.dtype)} on {device.name}, which lacks {host.dtype}")
         steps = zip(view.shape, view.strides, tensor.stride(), strict=True)
         if view.span and (tensor.storage_offset() != view.offset or any(n > 1 and a != b for n, a, b in steps)):
             found = f"strides {list(tensor.stride())} and offset {tensor.storage_offset()}"
-            raise CaseStopped(
+            raise Untested(
                 f"'{name}' lost its layout on {device.name}: it has {found}, not {list(view.strides)} and {view.offset}"
             )
         if host.format:
@@ -79,7 +79,7 @@ class Placed:
         return (self.buffer if back == sorted(back) else self.buffer.permute(back)).detach()
 
     def _looks(self) -> tuple[Any, ...]:
-        return self.tensor.shape, self.tensor.stride(), self.tensor.storage_offset(), self.tensor.data_ptr()
+        return self.tensor.shape, self.tensor.stride(), self.tensor.storage_offset(), address_of(self.tensor)
 
     @property
     def padded(self) -> bool:
@@ -109,6 +109,10 @@ class Placed:
         changed = (now != self.image).reshape(-1, size).any(1)
         first = self.pad // size
         elements = view.over(changed[first:])
+        if not may_change and self.host.dtype.inexact and size > 1:  # a transfer may give a NaN other bits
+            images = (torch.from_numpy(image).view(self.tensor.dtype) for image in (now, self.image))
+            stayed_nan = np.all([np.isnan(from_tensor(image).values()) for image in images], 0)
+            elements &= ~view.over(stayed_nan[first:])
         if elements.any() and not may_change:
             index = [int(i) for i in np.unravel_index(elements.argmax(), view.shape)]
             count = np.count_nonzero(elements)

@@ -214,6 +214,41 @@ matrix: {mode: [bilinear, bicubic], antialias: [false, true], to: [[17, 61], [70
 inputs: {x: [1, 2, 33, 190]}
 grad: [x]
 ---
+name: resizing rounds both of its weights, and its last coordinate falls short of the corner
+op: interpolate(x, (59, 112), mode='bilinear', align_corners=true), interpolate(y, (19, 15, 21), mode='trilinear')
+dtype: [fp32, fp16]
+inputs: {x: {shape: [1, 16, 16, 16], normal: [91, 21]}, y: {shape: [1, 4, 8, 8, 8], normal: [91, 21]}}
+---
+name: a whole coordinate may fall to the pixel before
+op: conv2d(interpolate(x, (110, 53), mode=mode), w)
+dtype: [fp32, bf16]
+matrix: {mode: [nearest, nearest-exact]}
+inputs: {x: [1, 2, 16, 16], w: [2, 2, 3, 3]}
+---
+name: and its gradient with it
+op: interpolate(x, 110)
+inputs: {x: [1, 2, 32]}
+grad: [x]
+---
+name: the series of a Bessel function cancels
+op: torch.special.i1e(x)
+inputs: {x: {shape: [300], uniform: [7, 8]}}
+---
+name: an expanded result has a gradient
+op: x.expand(40, 40)
+inputs: {x: [40]}
+grad: [x]
+---
+name: rounding to decimals scales back by a reciprocal
+op: (x * 1000).round() * 0.001
+inputs: {x: {shape: [64], integers: [-9, 9]}}
+golden: torch.round(x, decimals=3)
+---
+name: a NaN in an input comes back with other bits
+op: x.copy_(x.where(~x.isnan(), -x)).isnan()
+inputs: {x: {shape: [64], special: [nan]}}
+golden: x != x
+---
 name: a dense algorithm errs more as it grows
 op: torch.linalg.eigvalsh(a + a.T), torch.fft.rfft(x + 3).real
 inputs: {a: [150, 150], x: [4, 16384]}
@@ -237,3 +272,7 @@ name: a bias is equally far off the grid in every row
 op: x @ w + b
 dtype: [bf16, fp16]
 inputs: {x: [32768, 16], w: {shape: [16, 8], normal: [0, 0.25]}, b: [8]}
+---
+name: a function rounds its whole arguments as it does floats
+op: log_ndtr(x), bessel_y0(x.abs() + 1)
+inputs: {x: {shape: [64], dtype: int32}}
