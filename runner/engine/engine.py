@@ -18,7 +18,7 @@ from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
-from runner.engine.more_draws import with_more_draws
+from runner.engine.more_draws import with_more_draws, with_second_call
 from runner.engine.own_kernel import add_remarks
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
@@ -114,6 +114,7 @@ class Engine:
                 self._count_graphs(run, details)
                 if self._can_draw_again(task, run):
                     run = with_more_draws(run, functools.partial(self._on_another_draw, run))
+                run = with_second_call(run, functools.partial(self._on_other_inputs, run))
                 add_remarks(run)
         except LeftOut as left_out:
             if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
@@ -198,8 +199,12 @@ class Engine:
 
     def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
         inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
-        calls = Calls(inputs, self.device, self.options.guards, None, self.set_phase, self.options.imports)
-        run = CaseRun(calls, chip=self.chip)
+        return self._on_other_inputs(first, inputs)
+
+    def _on_other_inputs(self, first: CaseRun, inputs: Inputs) -> CaseRun:
+        compile = first.calls.compile
+        calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
+        run = CaseRun(calls, first.site, self.chip)
         run.run(self.options.listing)
         return run
 

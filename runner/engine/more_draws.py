@@ -1,12 +1,17 @@
-"""Calls the op again on fresh draws, where a result is too small or too noisy for a wrong factor to show in one."""
+"""Calls the op again on fresh draws: where a wrong factor would not show in one, or to find a cached result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from runner.engine.pipeline import CaseRun
+from runner.errors import CaseStopped
 from runner.judge.doubts import PLAIN_ERROR
+from runner.judge.judge import ending
 from runner.measure.comparison import Comparison
 from runner.measure.evidence import MANY, Evidence
+from runner.reference.inputs import Inputs
 from runner.results.types import Finding
+from runner.spec.variant import LeftOut, Variant
 
 _DRAWS = 8
 
@@ -36,6 +41,24 @@ def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
         first.pool(name, "steps", rest)
     run.judge()
     return run
+
+
+def with_second_call(run: CaseRun, new_run: Callable[[Inputs], CaseRun]) -> CaseRun:
+    """For a case with `second_call`, judges new values after an earlier call. Gives that run if it goes wrong."""
+    inputs, names = run.inputs, run.template.second_call
+    if not names or inputs.case.variant or ending(run.outputs, run.findings, ())[0].status != "pass":
+        return run
+    case = replace(inputs.case, variant=Variant("again", salt="second call", earlier=()))
+    kept = {name: value for name, value in inputs.data.items() if name not in names}
+    try:
+        other = new_run(Inputs(case, inputs.seed, given=kept))
+    except LeftOut as left_out:
+        raise CaseStopped(f"the second call could not be judged: {str(left_out).removeprefix('left out: ')}") from None
+    status = ending(other.outputs, other.findings, ())[0].status
+    if status == "pass":
+        return run
+    other.findings.append(Finding(status, f"the first call passed, but not a later one on new {', '.join(names)}"))
+    return other
 
 
 def _evidence(run: CaseRun, name: str) -> list[Evidence]:

@@ -15,8 +15,9 @@ from runner.engine.checks.variants import leave_out_if_refused, unfair_if_it_sto
 from runner.engine.execute import OpRaised
 from runner.reference.inputs import Inputs
 from runner.results.types import Finding
+from runner.shapes import Shape
 from runner.tensors.array import Array
-from runner.tensors.host_tensor import HostTensor, each
+from runner.tensors.host_tensor import HostTensor, each, items_of
 from runner.tensors.torch_bridge import torch
 
 
@@ -59,8 +60,14 @@ def _earlier(inputs: Inputs) -> Inputs:
         codes = np.array(np.flip(host.values.dense()), order="C")
         return replace(host, values=Array(codes, host.dtype)) if host.dtype.inexact else host
 
+    def shapes(of: Inputs, name: str) -> list[Shape]:
+        return [host.values.shape for host in items_of(of.data[name])]
+
     for spec in case.template.inputs:
-        if spec.file or spec.name in inputs.given:
+        is_kept = case.template.second_call and spec.name not in case.template.second_call
+        if is_kept and shapes(earlier, spec.name) == shapes(inputs, spec.name):
+            earlier.replace_input(spec.name, inputs.data[spec.name])
+        elif spec.file or spec.name in inputs.given:
             earlier.replace_input(spec.name, each(earlier.data[spec.name], reverse))
     return earlier
 
