@@ -29,7 +29,7 @@ from runner.load.chips import candidate_chips
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
 from runner.reference.large_noise import LARGE
-from runner.reference.site import site_for
+from runner.reference.site import ON_HOST, Site, site_for
 from runner.results.types import (
     BAD,
     CaseDetails,
@@ -114,7 +114,7 @@ class Engine:
                 self._count_graphs(run, details)
                 if self._can_draw_again(task, run):
                     run = with_more_draws(run, functools.partial(self._on_another_draw, run))
-                run = with_second_call(run, functools.partial(self._on_other_inputs, run))
+                run = with_second_call(run, functools.partial(self._on_other_inputs, run, run.site))
                 add_remarks(run)
         except LeftOut as left_out:
             if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
@@ -199,12 +199,12 @@ class Engine:
 
     def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
         inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
-        return self._on_other_inputs(first, inputs)
+        return self._on_other_inputs(first, ON_HOST, inputs)
 
-    def _on_other_inputs(self, first: CaseRun, inputs: Inputs) -> CaseRun:
+    def _on_other_inputs(self, first: CaseRun, site: Site, inputs: Inputs) -> CaseRun:
         compile = first.calls.compile
         calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
-        run = CaseRun(calls, first.site, self.chip)
+        run = CaseRun(calls, site, self.chip)
         run.run(self.options.listing)
         return run
 
