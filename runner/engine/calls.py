@@ -21,6 +21,7 @@ from runner.spec.validators import as_dtype_or_none
 from runner.tensors.array import Array, of_values
 from runner.tensors.definitions import NotCovered
 from runner.tensors.host_tensor import holds_filler, other_filler
+from runner.tensors.modules import KeptModules
 from runner.tensors.torch_bridge import torch
 
 Results = dict[str, Array | None]
@@ -46,6 +47,7 @@ class Calls:
         self.taken_over: set[str] = set()
         self.guards: dict[str, str] = {}
         self.findings: list[Finding] = []
+        self.modules = KeptModules()
 
     def new(self, inputs: Inputs) -> Call:
         """A call that has its inputs on the device, and has not been made yet."""
@@ -62,9 +64,10 @@ class Calls:
         inputs = inputs or self.inputs
         call = self.new(inputs)
         try:
-            with self.device.around_call(inputs, reseed):
-                call.forward(reseed)
-            yield call
+            with self.modules.in_use():
+                with self.device.around_call(inputs, reseed):
+                    call.forward(reseed)
+                yield call
         finally:
             self.taken_over |= call.taken_over
             states, evidence = call.guards()

@@ -33,7 +33,8 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
         following = iter(others)
         timer = timeit.Timer((lambda: next(following)()) if uses_up else warm_up, warm_up, _Clock(calls.device))
         slowest(0)
-        return slowest(made[0].timed(timer, number) / number)
+        with calls.modules.in_use():
+            return slowest(made[0].timed(timer, number) / number)
 
     number = 1
     for _ in range(2):  # one call alone is slower than one of many

@@ -178,6 +178,8 @@ class Template:
     variant: Variant | None  # of each of its cases
     sequence: bool
     repeat: int
+    second_call: tuple[str, ...]  # the inputs on whose new values the op is called and judged again
+    own_kernel: bool  # whether the op is meant to be more than stock operators
     guards: bool
     timeout: float | None
     ranks: Expression | None = None  # gives the number of processes in which the op runs
