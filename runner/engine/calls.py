@@ -22,6 +22,7 @@ from runner.spec.validators import as_dtype_or_none
 from runner.tensors.array import Array, of_values
 from runner.tensors.definitions import NotCovered
 from runner.tensors.host_tensor import holds_filler, other_filler
+from runner.tensors.modules import KeptModules
 from runner.tensors.torch_bridge import torch
 
 Results = dict[str, Array | None]
@@ -48,22 +49,27 @@ class Calls:
         self.taken_over: set[str] = set()
         self.guards: dict[str, str] = {}
         self.findings: list[Finding] = []
+        self.modules = KeptModules()
+
+    def new(self, inputs: Inputs) -> Call:
+        """A call that has its inputs on the device, and has not been made yet."""
+        if self.native:
+            return self.native.new(inputs, self.guarded, self.set_phase)
+        return Call(
+            inputs, TorchOperator(inputs, inputs.case.template.op, self.device, self.compile), self.device, self.guarded
+        )
 
     @contextlib.contextmanager
     def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
         """A call of the op, whose guards are read at the end, however that comes."""
         self.set_phase("op")
         inputs = inputs or self.inputs
-        if self.seen:
-            call: Call = SeenCall(inputs, self.device, self.seen)
-        elif self.native:
-            call = self.native.new(inputs, self.guarded, self.set_phase)
-        else:
-            operator = TorchOperator(inputs, inputs.case.template.op, self.device, self.compile)
-            call = Call(inputs, operator, self.device, self.guarded)
+        call = SeenCall(inputs, self.device, self.seen) if self.seen else self.new(inputs)
         try:
-            call.forward(reseed)
-            yield call
+            with self.modules.in_use():
+                with self.device.around_call(inputs, reseed):
+                    call.forward(reseed)
+                yield call
         finally:
             self.taken_over |= call.taken_over
             states, evidence = call.guards()

@@ -4,8 +4,9 @@ import functools
 import gc
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
-from runner.engine.more_draws import with_more_draws
+from runner.engine.more_draws import with_more_draws, with_second_call
+from runner.engine.own_kernel import add_remarks
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
+from runner.engine.timing import time_op
 from runner.engine.torch_compile import Compiler
 from runner.errors import BadInput, CaseStopped, Unavailable, describe, origin
 from runner.judge.case import conclude
@@ -28,19 +31,21 @@ from runner.load.chips import candidate_chips
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
 from runner.reference.large_noise import LARGE
-from runner.reference.site import site_for
+from runner.reference.site import ON_HOST, Site, site_for
 from runner.results.types import (
     BAD,
     CaseDetails,
     CaseRecord,
     Finding,
+    OpSeconds,
 )
 from runner.spec.case import Case
 from runner.spec.chip import chip_for
 from runner.spec.conditions import reason_to_skip
+from runner.spec.ranks import of_rank
 from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut
-from runner.tensors.host_tensor import labelled
+from runner.tensors.host_tensor import InputValues, labelled
 from runner.tensors.torch_bridge import torch
 
 _MANY_ELEMENTS = 1 << 21
@@ -113,6 +118,8 @@ class Engine:
                 self._count_graphs(run, details)
                 if self._can_draw_again(task, run):
                     run = with_more_draws(run, functools.partial(self._on_another_draw, run))
+                run = with_second_call(run, functools.partial(self._on_other_inputs, run, run.site))
+                add_remarks(run)
         except LeftOut as left_out:
             if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
                 details["left_out"], run = left_out.kind, None
@@ -129,7 +136,7 @@ class Engine:
             details["log"] = traceback.format_exc()
         details["seconds"] = round(time.perf_counter() - started, 6)
         if run is None:
-            return task.lost or conclude(task.case, self.environment, findings, details, deny=self.options.deny), 0
+            return task.lost or self._conclude(task.case, findings, details), 0
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if variant := run.inputs.case.variant:
@@ -149,12 +156,26 @@ class Engine:
             details["guards"] = run.calls.guards
         if run.calls.native:
             run.calls.native.complete(details)
-        record = task.lost or conclude(
-            run.inputs.case, self.environment, findings + run.findings, details, run.inputs.tensors, self.options.deny
-        )
+        record = task.lost or self._conclude(run.inputs.case, findings + run.findings, details, run)
+        if self.options.time and record["status"] == "pass" and run.template.raises is None:
+            try:
+                record["op_seconds"] = self._time(run)
+            except CaseStopped as stop:
+                run.findings.append(Finding("error", str(stop)))
+                record = self._conclude(run.inputs.case, findings + run.findings, details, run)
         if self.options.dump and not task.alone and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)
         return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
+
+    def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:
+        calls = Calls(run.inputs, self.device, False, run.calls.compile, self.set_phase, self.options.imports)
+        return time_op(calls, slowest)
+
+    def _conclude(
+        self, case: Case, findings: Sequence[Finding], details: CaseDetails, run: CaseRun | None = None
+    ) -> CaseRecord:
+        tensors = run.inputs.tensors if run else None
+        return conclude(case, self.environment, findings, details, tensors, self.options.deny)
 
     def _prepare(self, task: Task) -> CaseRun:
         """The case with its inputs drawn. Raises CaseStopped if it is to be skipped, or if they cannot be."""
@@ -198,8 +219,12 @@ class Engine:
 
     def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
         inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
-        calls = Calls(inputs, self.device, self.options.guards, None, self.set_phase, self.options.imports)
-        run = CaseRun(calls, chip=self.chip)
+        return self._on_other_inputs(first, ON_HOST, inputs)
+
+    def _on_other_inputs(self, first: CaseRun, site: Site, inputs: Inputs) -> CaseRun:
+        compile = first.calls.compile
+        calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
+        run = CaseRun(calls, site, self.chip)
         run.run(self.options.listing)
         return run
 
@@ -224,7 +249,7 @@ class Engine:
             return Stored({}, False)
         try:
             dump = Dump(task.baseline)
-            theirs, results = dump.inputs(), dump.results()
+            theirs, results = of_rank(dump.inputs(), task.case.rank), of_rank(dump.results(), task.case.rank)
         except BadInput as error:
             raise CaseStopped(f"--baseline: {error}") from None
         inputs.stored |= theirs  # so that the upstream gradients are theirs too
@@ -245,9 +270,13 @@ class Engine:
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
         assert self.options.dump
+        path, inputs = dump_path(self.options.dump, run.inputs.case), run.inputs
+        self._write_dump(path, run, record, inputs.of_all_ranks or inputs.data | inputs.upstreams)
+        record["dump"] = str(path)
+
+    def _write_dump(self, path: Path, run: CaseRun, record: CaseRecord, inputs: InputValues) -> None:
         self.set_phase("dump")
         case, choices = run.inputs.case, self.options.choices
-        path = dump_path(self.options.dump, case)
         about = {
             "record": record,
             "environment": self.environment,
@@ -262,5 +291,4 @@ class Engine:
             "findings": run.findings,
         }
         with np.errstate(all="ignore"):
-            write_dump(path, case, about, run.inputs.data | run.inputs.upstreams, run.got, run.comparisons)
-        record["dump"] = str(path)
+            write_dump(path, case, about, inputs, run.got, run.comparisons)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from runner.dtypes import BF16, DType, dtype_named
 from runner.expr.evaluate import STEP_FILE
-from runner.noise import pointwise, resizing, sums
+from runner.noise import algebra, pointwise, resizing, sums
 from runner.noise.arithmetic import Arithmetic, Tensor
 from runner.noise.call import Rule, as_held, is_inexact, parameters_of
 from runner.noise.decomposing import Decomposing
@@ -22,6 +22,7 @@ from runner.tensors.trail import is_users
 Change = Callable[["Step", list[Any]], Any]  # gives a step's result from its arguments, in place of its function
 
 _CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
+_SOFTMAXES = ("_softmax", "_safe_softmax")
 _JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
 _ADDING = (sums.summed, sums.weighted, sums.matrix_product, sums.convolution, sums.convolution_backward, sums.bags)
 
@@ -208,7 +209,7 @@ class Recorder(Decomposing):
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         """A backward pass makes a softmax again from its logsumexp, whose rounding a whole row then shares."""
         result = super().call(name, func, args, kwargs)
-        if name != "_safe_softmax" or self.arithmetic.stored or not (args[0].requires_grad and result.numel()):
+        if name not in _SOFTMAXES or self.arithmetic.stored or not (args[0].requires_grad and result.numel()):
             return result
         with self:
             top = args[0].amax(args[1], True).nan_to_num(0, 0, 0)
@@ -261,6 +262,17 @@ class Recorder(Decomposing):
             of_products = name != "sum" or self._slots[id(args[0])] in self._products
             args = (*args[:position], marked, *args[position + 1 :])
             self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)
+
+    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+        """Where any step may be stored, this one needs nothing more."""
+        assert self.owners
+        travels = None if self.arithmetic.stored else self.arithmetic.travels
+        for term in args[:2]:
+            if travels and not self.owners.has_several(term):
+                self.store(term, travels)
+        self.computed("add", algebra.add, func, args, kwargs, result)
+        if travels:
+            self.store(result, travels)
 
     def _new_slot(self, t: Tensor) -> int:
         self._slots[id(t)] = len(self._alive)

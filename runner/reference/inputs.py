@@ -18,6 +18,7 @@ from runner.shapes import Shape
 from runner.spec.case import Case, Input
 from runner.spec.dataflow import batch_size_names
 from runner.spec.native import provided_names
+from runner.spec.ranks import RANK, of_rank, on_rank
 from runner.spec.seeds import seed_for
 from runner.spec.validators import as_flag, as_form, as_format, as_layout, as_shape
 from runner.spec.variant import LeftOut
@@ -28,7 +29,7 @@ from runner.tensors.definitions import Caller, called_by, widened_from
 from runner.tensors.draws import Draws
 from runner.tensors.files import is_raw, read_array, saved_strides
 from runner.tensors.host_tensor import HostTensor, InputValues, each, items_of, labelled
-from runner.tensors.torch_bridge import from_tensor, torch, torch_dtype
+from runner.tensors.torch_bridge import from_tensor, to_numpy, torch, torch_dtype
 from runner.tensors.torch_functions import HOST, Library, for_torch, widened, working_in
 from runner.tensors.varied_draws import VariedDraws
 
@@ -63,7 +64,7 @@ _FOR_JUDGING = 4  # times the inputs' memory is taken to be needed for a golden,
 
 
 def in_form(tensor: torch.Tensor, form: str) -> Any:
-    return tensor if form == "tensor" else tensor.tolist() if form == "list" else tensor.numpy()
+    return tensor if form == "tensor" else tensor.tolist() if form == "list" else to_numpy(tensor)
 
 
 def numbers_of(value: Any) -> formats.Numbers:
@@ -89,15 +90,20 @@ class Inputs:
         self.result_keys: list[Any] = []  # of the op's results, once it has run
         self.constants = {name: for_torch(value) for name, value in case.values.items()}
         self.data: InputValues = {}
+        self.arrays_as_tensors: bool | None = None  # how its golden sees arrays, once that has been worked out
         self.upstreams: InputValues = {}
         self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
-        self.stored = stored or {}
+        self.stored = of_rank(stored or {}, case.rank)
+        self._of_ranks: dict[int, Inputs] = {}  # those that have been made so far, shared between them all
+        self._make: Callable[[Case], Inputs] = functools.partial(Inputs, seed=seed, stored=stored)
         self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
         self.memory: dict[str, Any] = {}  # by tensor, that in which the next call is to get it
         self.at_the_old_sizes: Callable[[], Inputs] | None = None  # draws them as they were, if a variant resized them
         self._bytes = 0
         template = case.template
         self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
+        if case.ranks:
+            self.constants[RANK], self.slicing = case.rank, None
         self.states_dtype = any(
             "dtype" in names for names in (*(axis[0] for axis in template.axes), dict(template.lets))
         )
@@ -109,16 +115,34 @@ class Inputs:
             scope = self._scope()
             for spec in template.inputs:
                 with self.errors_at(f"the input '{spec.name}'", spec.line):
-                    self.data[spec.name] = self.stored[spec.name] if stored else self._input(spec, scope)
+                    self.data[spec.name] = self.stored[spec.name] if stored else self._in_either_form(spec, scope)
 
     @functools.cached_property
     def tensors(self) -> dict[str, HostTensor]:
         """Each input by its name, and each item of a list by its own."""
         return dict(pair for name, item in self.data.items() for pair in labelled(name, item))
 
+    def on_rank(self, rank: int) -> "Inputs":
+        """The inputs of any rank of this case, as that rank draws them."""
+        if rank != self.case.rank and rank not in self._of_ranks:
+            other = self._make(replace(self.case, rank=rank))
+            self._of_ranks |= {self.case.rank: self, rank: other}
+            other._of_ranks = self._of_ranks
+        return self if rank == self.case.rank else self._of_ranks[rank]
+
+    @property
+    def of_all_ranks(self) -> InputValues:
+        """Each rank's `data`, under the names that a dump has for them."""
+        ranks = range(self.case.ranks)
+        return {on_rank(name, rank): item for rank in ranks for name, item in self.on_rank(rank).data.items()}
+
     @property
     def elements(self) -> int:
         return sum(host.values.size for host in self.tensors.values())
+
+    @property
+    def has_arrays(self) -> bool:
+        return any(host.form == "numpy" for item in self.data.values() for host in items_of(item))
 
     @property
     def float_dtype(self) -> DType:
@@ -155,6 +179,7 @@ class Inputs:
 
         part, batch = copy.copy(self), axes or self.case.template.batch
         vars(part).pop("tensors", None)
+        part._of_ranks, part._make = {}, lambda case: self.on_rank(case.rank).sliced(start, stop, axes)
         part.slicing = part.golden = None
         part.constants = self.constants | dict.fromkeys(batch_size_names(self.case.template), stop - start)
         part.data = {
@@ -190,7 +215,7 @@ class Inputs:
             return default
         with (
             self.errors_at(f"`{expression.text[:100]}`", expression.line),
-            called_by(Caller(for_torch(self.float_dtype))),
+            called_by(Caller(for_torch(self.float_dtype), rank=self.case.rank, ranks=self.case.ranks)),
         ):
             return convert(HOST.evaluate(expression, self._scope()))
 
@@ -204,11 +229,21 @@ class Inputs:
                 )
         return items_of(self.upstreams[name])[0]
 
-    def _scope(self) -> LazyDict:
+    def _scope(self, arrays_as_tensors: bool = False) -> LazyDict:
         def wide(host: HostTensor) -> Any:
-            return in_form(widened_from(widened(host.values, torch.float64), for_torch(host.dtype)), host.form)
+            form = "tensor" if arrays_as_tensors and host.form == "numpy" else host.form
+            return in_form(widened_from(widened(host.values, torch.float64), for_torch(host.dtype)), form)
 
         return LazyDict(self.constants, lambda name: each(self.data[name], wide))
+
+    def _in_either_form(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
+        """An input may be made from earlier ones `as: numpy` with NumPy's functions or with torch's."""
+        try:
+            return self._input(spec, scope)
+        except (TypeError, AttributeError):
+            if not self.has_arrays:
+                raise
+        return self._input(spec, self._scope(arrays_as_tensors=True))
 
     def _input(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
         if spec.name in self.given and not (self.case.variant and spec.name in self.case.variant.changes):
@@ -238,6 +273,7 @@ class Inputs:
         variant = self.case.variant
         change = variant.changes.get(spec.name) if variant else None
         stream = "every input" if change and change.same else name
+        stream = on_rank(stream, self.case.rank) if self.case.ranks and not spec.replicated else stream
         seed = seed_for(self.seed, self.case.data_id, stream + (variant.salt if variant else ""))
         draws = VariedDraws(seed, shape or (), dtype, change) if change else Draws(seed, shape or (), dtype)
         given = items_of(self.given[name])[0] if name in self.given else None

@@ -151,6 +151,11 @@ def was_written(tensor: torch.Tensor) -> bool:
     return tensor._version > 0
 
 
+def version_of(tensor: torch.Tensor) -> int:
+    """How many times an operator has changed it in place."""
+    return tensor._version
+
+
 def is_lazy_zero(tensor: torch.Tensor) -> bool:
     """Whether it is a tensor of zeros with no memory, as some gradients are."""
     return tensor._is_zerotensor()
@@ -214,3 +219,8 @@ def operator_infos() -> list[Any]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     return list(op_db)
+
+
+def backend_of(group: Any, kind: str) -> Any:
+    """The part of a process group that serves this kind of device."""
+    return group._get_backend(torch.device(kind))
