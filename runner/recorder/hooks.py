@@ -14,7 +14,14 @@ from runner.recorder.functions import function_of
 from runner.recorder.names import Rebinding, Wrap
 from runner.recorder.operators import Operator
 from runner.recorder.regions import region_of
-from runner.tensors.torch_private import COMPILE_STEP, backend_of, forget_compiled, never_compile, pop_mode, push_mode
+from runner.tensors.torch_private import (
+    COMPILE_STEP,
+    compile_backend_of,
+    forget_compiled,
+    never_compile,
+    pop_mode,
+    push_mode,
+)
 
 # These run kernels with no operator.
 _LAUNCHES = {
@@ -111,5 +118,5 @@ def _compile(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
     output, graph = args[:2]
     if output.export:
         return function(*args, **kwargs)
-    region = region_of(graph, backend_of(output))
+    region = region_of(graph, compile_backend_of(output))
     return _wrapper(function(*args, **kwargs), functools.partial(_call, region))

@@ -188,7 +188,7 @@ def never_compile(function: Any) -> None:
     frames.set_code_exec_strategy(function.__code__, skip)
 
 
-def backend_of(output: Any) -> tuple[str, Any]:
+def compile_backend_of(output: Any) -> tuple[str, Any]:
     """The name of the back end in `COMPILE_STEP`; and its function, unless the name is enough to look it up."""
     backend = output.compiler_fn
     for inner in ("_torchdynamo_orig_backend", "_torchdynamo_orig_callable"):
