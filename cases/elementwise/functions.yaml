@@ -63,7 +63,7 @@ inputs:
   x: {shape: [n], values: at}
 xfail:
   reason: PyTorch's vectorised CPU kernel gives Inf for 2.245e38 (https://github.com/pytorch/pytorch/issues/48641)
-  when: device == 'cpu' and abs(at) > 88.7 and n >= 64 and cpu_capability != 'DEFAULT'
+  when: device == 'cpu' and abs(at) > 88.7 and n >= (32 if dtype == fp32 else 64) and cpu_capability != 'DEFAULT'
 ---
 name: near-overflow
 description: The results are finite, though the squares or exponentials inside them are not

@@ -10,10 +10,10 @@ inputs:
   index: {shape: [9, 33], dtype: int64, integers: [0, 66], special: [0, 66]}
 golden:  # each place is picked by a mask, so that no indexing kernel vouches for itself
   picks: index[:, :, None] == arange(67)
-  gather: where(picks, x[:, None], 0).sum(-1)
-  index_select: where(picks[0], x[:, None], 0).sum(-1)
+  gather: where(picks, x[:, None], 1).prod(-1)  # a sum would lose the sign of -0
+  index_select: where(picks[0], x[:, None], 1).prod(-1)
   negative_index: index_select
-  take: where(picks, x[0], 0).sum(-1)
+  take: where(picks, x[0], 1).prod(-1)
 outputs: [gather, index_select, negative_index, take]
 standard: bitwise
 ---

@@ -24,6 +24,7 @@ from runner.tensors.torch_bridge import tensors_in, torch
 
 OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
 _OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated  # the rules of those with an absolute error
+_OVERHEAD = 1 << 12
 _GATES = {"sigmoid": 1.1, "silu": 12}  # the largest value that is lost, times the format's largest number
 
 
@@ -67,7 +68,8 @@ class Linearised:
             self._live = record.run(after=self._watch)
         self.roundings: dict[Any, Rounding] = {}  # which its results share
         self.sites = list(self._sites.values())
-        self.elements = sum(turn.numel() for site in self.sites for turn in site.turns)
+        # What one run costs, in elements. Each step takes about as long as some thousands of them, however small it is.
+        self.work = sum(turn.numel() for site in self.sites for turn in site.turns) + _OVERHEAD * len(record.steps)
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:

@@ -25,7 +25,7 @@ def blame(budget: Budget) -> Blame | None:
         return Blame(label.step, f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much")
     if budget.count < _LEAST:
         return None
-    is_small = budget.linear.elements * _FEWEST_RUNS <= WORK
+    is_small = budget.linear.work * _FEWEST_RUNS <= WORK
     search, backward = Search(budget), budget.results[0].name.startswith("grad.")  # whose forward pass was right
     fits = [search.refitted(fit) for fit in search.fits(_SMALL_TRIES if is_small else _TRIES)]
     if backward:

@@ -48,7 +48,7 @@ def mutations(budget: Budget, linear: Linearised, backward: bool) -> list[Mistak
         step = site.step
         if step.label and step.label.is_gradient == backward and step.name != "input":
             found += _guesses(linear, site, torch.stack([of_weight[site] for of_weight in adjoints]))
-    tries = min(_MOST_TRIES, WORK // max(linear.elements, 1))
+    tries = min(_MOST_TRIES, WORK // max(linear.work, 1))
     of_positions = [] if backward else list(_of_positions(linear))
     return sorted(found, key=lambda mistake: -mistake.promise)[:tries] + of_positions[: tries // 2]
 
