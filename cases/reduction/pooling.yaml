@@ -28,4 +28,6 @@ inputs:
   x: {shape: [1, 3, 2, window], values: 1}
 xfail:
   reason: PyTorch's CPU kernel adds in the input's dtype (https://github.com/pytorch/pytorch/pull/165534)
-  when: device == 'cpu' and rank == 3 and (dtype == bf16 and window > 256 or dtype == fp16 and window > 2048)
+  when: >-
+    device == 'cpu' and rank == 3 and dtype != fp32
+    and (window > (256 if dtype == bf16 else 2048) or variant == 'x.2-past-a-block')

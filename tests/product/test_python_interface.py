@@ -311,7 +311,7 @@ class TestCase:
         runner.assert_op(naive, lambda x: x.softmax(-1), x)
         runner.assert_op(lambda x: x.float().softmax(-1).half(), lambda x: x.softmax(-1), x, case={"plan": "stress"})
         verdict = runner.check_op(naive, lambda x: x.softmax(-1), x, case={"plan": "stress"})
-        assert (verdict.status, verdict.message.startswith("x with its draws scaled by")) == ("fail", True)
+        assert (verdict.status, verdict.message.startswith("x with its draws scaled by 8192")) == ("fail", True)
         assert torch.equal(x, before)
 
     def test_a_plan_keeps_indices_and_positive_values_valid(self, x):
