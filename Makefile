@@ -21,6 +21,7 @@ test-older: $(OLDER)/installed
 
 benchmark: .venv/installed-for-tests
 	$(BIN)/python benchmarks/judging.py
+	$(BIN)/python benchmarks/asserting.py
 	$(BIN)/python benchmarks/running.py
 	$(BIN)/python benchmarks/model_sizes.py
 

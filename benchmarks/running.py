@@ -38,15 +38,25 @@ try:
 finally:
     print("torch" in sys.modules, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, file=sys.stderr)
 """
+RAISES = "silu(x).view(7)\ngolden: silu(x)"
+TWO_CALLS = """
+import time, torch, runner
+x = torch.randn(4096, 4096).bfloat16()
+runner.assert_op(torch.nn.functional.silu, lambda x: x * x.sigmoid(), x[:8])
+for _ in range(2):
+    started = time.perf_counter()
+    runner.assert_op(torch.nn.functional.silu, lambda x: x * x.sigmoid(), x)
+    print(time.perf_counter() - started)
+"""
 RUNNER = ("-c", SELF_REPORT)
 
 
-def timed(folder: Path, *words: object) -> tuple[float, list[str]]:
+def timed(folder: Path, *words: object, due: int = 0) -> tuple[float, list[str]]:
     """The seconds that Python takes, and the last words on standard error."""
     variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     started = time.perf_counter()
     done = subprocess.run([sys.executable, *map(str, words)], cwd=folder, env=variables, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != due:
         sys.exit(done.stdout + done.stderr)
     return time.perf_counter() - started, done.stderr.split()[-2:]
 
@@ -77,6 +87,25 @@ def against_pytest(folder: Path, count: int, shape: list[int], target: float, ro
     ]
 
 
+def raising(folder: Path, rounds: int) -> list[list[str]]:
+    (folder / "silu.yaml").write_text(CASES.format(seeds=50, shape=[64]))
+    (folder / "raises.yaml").write_text(CASES.format(seeds=50, shape=[64]).replace("torch.nn.functional.silu", RAISES))
+    runs = (("silu.yaml", 0), ("raises.yaml", 1))
+    times = [[timed(folder, *RUNNER, file, "--device", "cpu", due=due)[0] for file, due in runs] for _ in range(rounds)]
+    passing, failing = map(min, zip(*times, strict=True))
+    ratio = f"{failing / passing:.2f} times the time"
+    return [["100 cases whose op raises", f"{failing:.2f} s", f"100 that pass {passing:.2f} s", ratio, "1.5"]]
+
+
+def first_call(folder: Path) -> list[list[str]]:
+    environment = os.environ | {"RUNNER_CACHE": str(folder / "empty cache")}
+    first, second = map(float, subprocess.check_output([sys.executable, "-c", TWO_CALLS], env=environment).split())
+    ratio = f"{first / second:.2f} times the time"
+    return [
+        ["The first large `assert_op` on a new machine", f"{first:.2f} s", f"the second {second:.2f} s", ratio, "1.5"]
+    ]
+
+
 def growth(folder: Path) -> list[list[str]]:
     found = []
     for count in (10_000, 100_000):
@@ -104,14 +133,16 @@ def without_torch(folder: Path) -> list[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["small", "large", "imports", "growth"])
+    parser.add_argument("parts", nargs="*", default=["small", "large", "raising", "first", "imports", "growth"])
     parser.add_argument("--rounds", type=int, default=3, help="the least time of this many counts")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         parts = {
-            "small": lambda: against_pytest(folder, 2000, [32, 32], 1.8, args.rounds),
-            "large": lambda: against_pytest(folder, 24, [4096, 4096], 3, args.rounds),
+            "small": lambda: against_pytest(folder, 2000, [32, 32], 3, args.rounds),
+            "large": lambda: against_pytest(folder, 24, [4096, 4096], 5, args.rounds),
+            "raising": lambda: raising(folder, args.rounds),
+            "first": lambda: first_call(folder),
             "imports": lambda: without_torch(folder),
             "growth": lambda: growth(folder),
         }

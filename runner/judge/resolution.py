@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,11 +36,16 @@ def resolution(comparison: Comparison, standards: Sequence[Standard], arithmetic
     if not judged.any() or dtype.is_complex:
         return 0
     sizes, noise = sizes[judged], evidence.known.get(f"noise {arithmetic}")
-    own = _UNKNOWN_STEPS * np.median(ulp(sizes, dtype) / sizes) / math.sqrt(12)
-    traced = np.median(noise.every(step).values()[judged] / sizes) if noise else 0
+    own = _UNKNOWN_STEPS * _middle(ulp(sizes, dtype) / sizes) / math.sqrt(12)
+    traced = _middle(noise.every(step).values()[judged] / sizes) if noise else 0
     may_store = "steps" in standard.arithmetic and "steps" in evidence.arithmetics
     of_constants = max(dtype.eps, 2**-10 if dtype.bits == 16 else 2**-7) / 2 if may_store else 0
     return _rounded(most * (own + traced) / math.sqrt(len(sizes) * step) + traced + of_constants + 2 * least)
+
+
+def _middle(values: Any) -> float:
+    """Gives the upper median, which takes a tenth of the time of `np.median` for a few hundred values."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 def _rounded(share: float) -> float:

@@ -270,7 +270,11 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
         is_wide = traced.deviations > (_FAR_APART * spread).clamp_min(2 * traced.of_chunks)
         return bool((is_wide & (spread > 0)).double().mean() + lost > 0.1)
 
-    if not floats or how.arithmetic.shared:
+    def may_be_far(traced: Traced) -> bool:
+        assert traced.deviations is not None
+        return bool(((traced.deviations > 2 * traced.of_chunks) | (traced.deviations == 0)).double().mean() > 0.1)
+
+    if how.arithmetic.shared or not any(map(may_be_far, floats.values())):
         return found
     draws = [errors(0)]
     far = [
