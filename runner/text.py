@@ -15,6 +15,8 @@ JSON_TYPES = {
     "null": "nothing",
 }
 
+BETWEEN_LINES = ";\n"  # of a message, which then still reads well where a report puts it on one line
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 
@@ -43,6 +45,11 @@ def one_line(text: object, most: int = 200) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(parts: Iterable[str]) -> str:
+    """One message, with a line for each different part."""
+    return BETWEEN_LINES.join(dict.fromkeys(parts))
 
 
 def at_most(lines: list[str], most: int) -> list[str]:

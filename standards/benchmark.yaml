@@ -13,3 +13,7 @@ checks:
   mare: max(error * weight) <= mare * maximum(max(baseline_error * weight), floor * eps)
   mere: mean(error * weight) <= mere * maximum(mean(baseline_error * weight), floor * eps / maximum(n, 1))
   rmse: rms(error) <= rmse * maximum(rms(baseline_error), floor * ulp_of(max(abs(golden))) / sqrt(maximum(n, 1)))
+sentences:
+  mare: the largest relative error is {times} times what the standard allows, given the baseline's
+  mere: the mean relative error is {times} times what the standard allows, given the baseline's
+  rmse: the RMS error is {times} times what the standard allows, given the baseline's

@@ -112,3 +112,10 @@ checks:
   one_sided: (0 if calm or few_strays else vote) <= 0.95
   isolated: count(gross) == 0 if stands_out else 0 == 0
   flushed: count(lost and witnessed) == 0 if not plain and any(actual == 0 and rounded != 0) and flushes else 0 == 0
+sentences:
+  largest: the largest error is {times} times what rounding can explain
+  rms: the typical error is {times} times what rounding can explain
+  bias: the errors lean to one side, {times} times as far as rounding can explain
+  one_sided: nearly all of the larger errors go the same way, while those of rounding go both ways
+  isolated: their errors are far beyond rounding, although many smaller elements are right
+  flushed: they are zero where the golden is a subnormal number, so the kernel seems to flush those

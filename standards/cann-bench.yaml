@@ -41,3 +41,8 @@ checks:
   cancellation: >-
     at_once or count(relative > 10 * threshold, where=cancelled)
     <= count_ratio * maximum(count(baseline_relative > 10 * threshold, where=cancelled), 1)
+sentences:
+  normal: elements of ordinary size are further from the rounded golden than the standard allows
+  small_values: >-
+    among the elements whose golden is near zero, {value} missed the absolute tolerance, and the limit is {limit}
+  cancellation: among the elements near zero, {value} had a large relative error, and the limit is {limit}

@@ -33,3 +33,9 @@ checks:
   mere: mean(relative, where=normal) <= mere * baseline_mere
   rmse: rms(error, where=normal) <= rmse * baseline_rmse
   small_values: count(error > small_value_atol, where=small) <= small_ratio * baseline_small
+sentences:
+  mare: the largest relative error is {times} times what the standard allows, given the baseline's
+  mere: the mean relative error is {times} times what the standard allows, given the baseline's
+  rmse: the RMS error is {times} times what the standard allows, given the baseline's
+  small_values: >-
+    among the elements whose golden is near zero, {value} missed the absolute tolerance, and the limit is {limit}

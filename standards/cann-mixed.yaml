@@ -19,3 +19,6 @@ params:
 checks:
   matched: count(error <= atol + rtol * abs(golden)) >= share * (n + n_matched) - n_matched
   cap: max(ratio(error, maximum(cap, cap_ulps * ulp_of(rounded)))) <= 1
+sentences:
+  matched: the number within the tolerance is {value}, and it must be at least {limit}
+  cap: the largest error is {times} times the cap that no element may pass

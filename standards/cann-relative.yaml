@@ -21,3 +21,6 @@ let:
 checks:
   mare: max(relative) < max_factor * threshold
   mere: mean(relative) < threshold
+sentences:
+  mare: the largest relative error is {value}, and it must be below {limit}
+  mere: the mean relative error is {value}, and it must be below {limit}

@@ -16,3 +16,6 @@ let:
 checks:
   relative: max(ratio(error, maximum(floor, abs(golden)))) <= (rtol if k < long_from else long_rtol)
   signal: max(error) <= (maximum(signal * largest_golden, max(ulp)) if largest_golden > 0 else floor)
+sentences:
+  relative: the largest relative error is {value}, and the limit is {limit}
+  signal: the largest error is {value}, and for a golden of this size the limit is {limit}

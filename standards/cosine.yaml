@@ -10,3 +10,5 @@ let:
   cosine: mean(ratio(actual, rms(actual)) * ratio(golden, rms(golden)))
 checks:
   distance: (0 if count(actual != rounded) == 0 else 1 - cosine) <= distance
+sentences:
+  distance: the cosine similarity to the golden falls short of 1 by {value}, and the limit is {limit}

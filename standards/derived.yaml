@@ -39,3 +39,12 @@ checks:
   stored_step: (0 if slight else harm) <= max_harm
   stored_steps: (0 if slight else excess) <= max_excess + 2 * few
   truncation: cuts < evidence or alike or (lean <= shared and (narrow or cuts < 4 * evidence))
+sentences:
+  largest: >-
+    the largest error is {max(ratio(error, ulp / 2 + max_deviations * (noise + ulp / 2**16)))} times what rounding can explain
+  rms: the typical error is {times} times what rounding can explain
+  bias: the errors lean to one side, {times} times as far as rounding can explain
+  shape: the errors are small, but they form a pattern that is {times} times as strong as rounding can explain
+  stored_step: the kernel seems to keep a step in 16 bits, which costs {value} times as much as rounding its inputs
+  stored_steps: the error is {value} times as large as keeping every step in 16 bits would make it
+  truncation: the results are cut off toward zero, where they should be rounded to the nearest value

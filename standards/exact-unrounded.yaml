@@ -18,3 +18,5 @@ params:
   bool: {}
 checks:
   mismatches: count(actual != golden) == 0
+sentences:
+  mismatches: each must equal the golden, which is not rounded first

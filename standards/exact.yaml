@@ -5,3 +5,5 @@ params:  # listed, so that as a required standard it binds whole numbers too
   {all: {}, bool: {}, int4: {}, int8: {}, int16: {}, int32: {}, int64: {}, uint4: {}, uint8: {}, uint16: {}, uint32: {}, uint64: {}}
 checks:
   mismatches: count(actual != rounded) == 0
+sentences:
+  mismatches: each must equal the correctly rounded golden

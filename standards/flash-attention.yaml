@@ -13,3 +13,5 @@ let:
   absolute: atol + (2 * max(abs(shifted - rounded)) if fa3 else 0)
 checks:
   largest: max(abs(actual - rounded)) <= factor * maximum(max(abs(baseline - rounded)), floor * max(ulp)) + absolute
+sentences:
+  largest: the largest error is {times} times what the standard allows, given the baseline's

@@ -11,3 +11,5 @@ nonfinite: count
 complex: modulus
 checks:
   mismatches: count(error > atol + rtol * abs(golden)) <= ptol * (n + n_matched)
+sentences:
+  mismatches: the number that may lie beyond the tolerance is at most {limit}

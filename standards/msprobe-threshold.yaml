@@ -15,3 +15,6 @@ let:
 checks:
   relative: max(error / (abs(golden) + guard), where=not small) <= rtol
   small_values: max(error, where=small) <= atol
+sentences:
+  relative: the largest relative error is {value}, and the limit is {limit}
+  small_values: where the golden is near zero, the largest error is {value}, and the limit is {limit}

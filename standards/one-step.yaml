@@ -23,3 +23,5 @@ params:
   uint64: {}
 checks:
   mismatches: count(steps > max_steps) <= ptol * n
+sentences:
+  mismatches: the worst is {max(steps)} representable values from the rounded golden, and the limit is {max_steps}

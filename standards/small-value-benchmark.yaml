@@ -24,3 +24,9 @@ checks:
   sum_relative: sum(relative, where=normal) <= sum_ratio * maximum(sum(baseline_relative, where=normal), floor * eps)
   rmse: rms(error, where=normal) <= rmse_ratio * maximum(rms(baseline_error, where=normal), rmse_floor)
   small_values: count(error > small_value_atol, where=small) <= small_ratio * baseline_small
+sentences:
+  max_relative: the largest relative error is {times} times what the standard allows, given the baseline's
+  sum_relative: the relative errors add up to {times} times what the standard allows, given the baseline's
+  rmse: the RMS error is {times} times what the standard allows, given the baseline's
+  small_values: >-
+    among the elements whose golden is near zero, {value} missed the absolute tolerance, and the limit is {limit}

@@ -15,3 +15,6 @@ let:
 checks:
   mismatches: count(bad) == 0 or count(bad) < etol * n
   outliers: max(error, where=bad) <= outlier * maximum(max(abs(golden)), small_value)
+sentences:
+  mismatches: the number that lie beyond the tolerance must be below {limit}
+  outliers: a few elements may miss the tolerance, but the worst is off by {value}, and the limit is {limit}

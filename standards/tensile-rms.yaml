@@ -15,3 +15,5 @@ params:
   float8_e5m2fnuz: {threshold: 0.25}
 checks:
   rms: rms(actual - rounded) <= threshold * max(max(abs(actual)), max(abs(rounded)), 2**-1022)
+sentences:
+  rms: the RMS difference from the rounded golden is {value}, and the limit is {limit}

@@ -20,3 +20,5 @@ let:
   difference: ratio(abs(actual - rounded), minimum(abs(actual) + abs(rounded) + 1, 1.79e308))
 checks:
   difference: max(difference) == 0 or limit < 1 and max(difference) < limit
+sentences:
+  difference: the largest scaled difference is {max(difference)}; it must be below the tolerance, and the tolerance below 1

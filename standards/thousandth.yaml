@@ -8,3 +8,5 @@ params:
   bf16: {guard: 2**-8}
 checks:
   matched: count(error / (abs(golden) + guard) < rtol) >= share * n
+sentences:
+  matched: the number within the relative tolerance is {value}, and it must be at least {limit}

@@ -15,3 +15,5 @@ let:
   allowed: prec + prec * abs(rounded) if allclose else either
 checks:
   mismatches: count(difference > allowed) <= share * n
+sentences:
+  mismatches: the number that may lie beyond the tolerance is at most {limit}

@@ -28,3 +28,5 @@ let:
   difference: round_to(abs(actual - rounded), dtype) if stepwise else abs(actual - rounded)
 checks:
   close: max(ratio(difference, allowed)) <= 1
+sentences:
+  close: the largest error is {times} times what the tolerance allows

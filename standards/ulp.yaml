@@ -20,3 +20,5 @@ let:
   baseline_bad: maximum(count(baseline_error > ulps * ulp), floor * n) if use_baseline else 0
 checks:
   ulps: mean(error / ulp) < mean_ulps or bad < share * maximum(n, 1) or bad < maximum(baseline_bad, share * n)
+sentences:
+  ulps: the number that are off by too many units in the last place must be below {limit}

@@ -148,7 +148,7 @@ class FunctionCase:
                 template = replace(template, standards=replace(template.standards, chosen=standards))
             return replace(case, template=replace(template, file=file, line=line))
 
-        case = kept((document, sorted(inferred), [one.digest for one in standards], file, line), load)
+        case = kept((document, sorted(inferred), [(one.digest, one.sentences) for one in standards], file, line), load)
         return replace(case, values={**case.values, KERNEL: self.kernel, REFERENCE: self.reference})
 
 

@@ -32,4 +32,4 @@ def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
     share = float(np.median(allowed[wide] / sizes[wide]))
     amount = f"{share:.1%} of the result" if share < 1 else "more than the result itself"
     step_at_fault = comparison.evidence.noisiest_step(arithmetic) or "the result"
-    return f"rounding could explain an error of {amount}; the noise grows most at {step_at_fault}"
+    return f"rounding could explain an error of {amount}, and rounding errors grow most at {step_at_fault}"

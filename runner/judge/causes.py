@@ -7,33 +7,45 @@ from dataclasses import replace
 import numpy as np
 
 from runner.measure.comparison import Comparison
-from runner.measure.evidence import ALL_AT_ONCE, NotJudged
+from runner.measure.evidence import ALL_AT_ONCE, Blame, NotJudged
 from runner.results.types import Diagnosis
 from runner.results.verdict import Verdict
 from runner.spec.standard import Standard
 from runner.tensors.formats import ulp
+from runner.text import counted
 
 Passes = Callable[[Comparison, Sequence[Standard]], bool]
 
 _SWITCHES = {  # by the name of the supposition: what it is called, and the switch that allows it
     "tf32": ("TF32", "tf32"),
     "reduced_accumulation": ("a sum whose parts are kept in 16 bits", "reduced_accumulation"),
-    "unpromoted": ("an unpromoted fp8 sum", "reduced_accumulation"),
+    "unpromoted": ("an fp8 sum that is never moved into float32 (unpromoted)", "reduced_accumulation"),
 }
 _SCATTERING = frozenset({"tf32", "reduced_accumulation"})  # these cannot give an error of one plain shape
 _DEVIATIONS = 7  # of rounding, which come on top of a known limit
 
 
-def further_causes(
-    comparison: Comparison, standards: Sequence[Standard], verdict: Verdict, passes: Passes
-) -> Iterator[Diagnosis]:
+def with_causes(verdict: Verdict, comparison: Comparison, standards: Sequence[Standard], passes: Passes) -> Verdict:
+    """A failed verdict with these causes among its diagnoses. A step comes first, and the message points to it."""
     evidence = comparison.evidence
     if count := evidence.unwritten():
-        text = f"{count} wrong element(s) hold what their memory was filled with, so they were never written"
-        yield {"kind": "unwritten", "text": text}
-        return
+        text = f"the op left {counted(count, 'element')} unwritten: the memory still holds what the runner put there"
+        return replace(verdict, diagnosis=(*verdict.diagnosis, {"kind": "unwritten", "text": text}))
     traced = [kind for kind in evidence.arithmetics if evidence.known.get(f"noise {kind}")]
     blame = evidence.blame(traced[-1]) if traced and verdict.checks[0].name != "nonfinite" else None
+    causes = [*verdict.diagnosis, *_further_causes(comparison, standards, verdict, blame, passes)]
+    if blame is None or all(cause["kind"] != "step" for cause in causes):
+        return replace(verdict, diagnosis=tuple(causes))
+    causes = [cause for cause in causes if cause["kind"] != "tail" or blame.fits_a_tail]
+    causes.sort(key=lambda cause: cause["kind"] != "step")
+    message = f"{verdict.message}; look at {blame.place or f'the step `{blame.step}`'}"
+    return replace(verdict, message=message, diagnosis=tuple(causes))
+
+
+def _further_causes(
+    comparison: Comparison, standards: Sequence[Standard], verdict: Verdict, blame: Blame | None, passes: Passes
+) -> Iterator[Diagnosis]:
+    evidence = comparison.evidence
     excuses: list[Diagnosis] = []
     if all(one.arithmetic for one in standards) and (arithmetic := _widest(comparison, standards)):
         ruled_out = _SCATTERING if blame and blame.is_whole else frozenset()
@@ -46,8 +58,9 @@ def further_causes(
     if not (blame or excuses) and verdict.mismatches and (ties := evidence.ties()):
         rest = replace(comparison, evidence=evidence.so_far()).without(ties)
         if not (rest.valid and rest.valid.read_codes(0, ties.size).any()) or passes(rest, standards):
-            advice = "if any of the tied choices will do, judge the values that are chosen, and not their places"
-            yield {"kind": "tie", "text": f"a tie explains this, as only elements that one decides are wrong; {advice}"}
+            said = "a tie explains this: the result is wrong only where the golden had to choose among equal values"
+            advice = "if any such choice will do, compare the chosen values in place of their indices"
+            yield {"kind": "tie", "text": f"{said}; {advice}"}
 
 
 def _widest(comparison: Comparison, standards: Sequence[Standard]) -> str | None:

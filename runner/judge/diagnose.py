@@ -82,7 +82,7 @@ def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
             sparse = region <= 0.25 and _unlikely(len(distinct), len(residues), period, _CHANCE / 100)
             if region <= 0.5 and (dense or (sparse and tiles >= 5 and tiles >= 0.1 * (length // period))):
                 at = ", ".join(map(str, residues[:4].tolist())) + (", ..." if len(residues) > 4 else "")
-                text = f"the errors are periodic, every {period} {noun} (at {at} of each): look at the edge of a tile"
+                text = f"the errors are periodic, every {period} {noun} (at offset {at}): look at the edge of a tile"
                 patterns.append((region, period, text))
     if not patterns:
         return []
@@ -127,12 +127,12 @@ def _by_value(dtype: DType, found: Mismatches) -> Iterator[Pattern]:
     error, rounded = actual - golden, round_precision(golden, dtype)
     bits = _bits_kept(actual, rounded, error, dtype)
     if bits:
-        yield "bits", f"the result is as precise as {bits} mantissa bits, where {dtype} has {dtype.mantissa}"
+        yield "bits", f"the result keeps only {bits} mantissa bits, where {dtype} has {dtype.mantissa}"
     gap = ulp(golden, replace(dtype, mantissa=bits) if bits else dtype)
     inexact, off = np.abs(error) > gap / 16, actual != rounded
     inward = (np.abs(actual) < np.abs(golden)) & (np.abs(error) <= 1.05 * gap)
     if off.sum() >= 8 and inexact.sum() >= 16 and inward[inexact].mean() >= 0.97:
-        yield "truncated", "the errors are biased toward zero, by up to one step: truncation in place of rounding"
+        yield "truncated", "the errors all go toward zero, by up to one ulp: truncation in place of rounding"
     elif not bits and off.mean() >= 0.5:
         yield from _factor(actual, golden, dtype) or _noise(error, golden, places, dtype)
 
@@ -175,7 +175,7 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
     unrelated = all(abs(np.dot(one[1:], one[:-1])) < chance * np.dot(one, one) for one in orders)
     spread_out = np.median(np.abs(noise)) > 0.2 * _rms(noise)
     if unrelated and spread_out and (6 <= bits <= 12 or (dtype.mantissa > 23 and 19 <= bits <= 24)):
-        return [("bits", f"the result is about as precise as {bits} mantissa bits, where {dtype} has {dtype.mantissa}")]
+        return [("bits", f"the result is good to only about {bits} mantissa bits, where {dtype} has {dtype.mantissa}")]
     return []
 
 
@@ -192,6 +192,6 @@ def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Pattern]:
     if not (mostly and _rms(other) >= 0.7 * _rms(error) and other.max() >= 0.5 * error.max()):
         return
     if baseline.same_kernel:
-        yield "baseline", "the baseline is just as wrong: it is this very kernel"
+        yield "baseline", "the baseline is just as wrong, because it is the very kernel under test"
     elif _rms(other) <= 4 * _rms(error):  # one that is far worse says nothing about the formula
         yield "baseline", "the baseline is just as wrong: the formula may be too hard for this precision"

@@ -41,10 +41,10 @@ def doubts_about(
     if not size:
         return
     if verdict.no_noise:
-        said = f"judged under {verdict.standard}, as its noise cannot be followed: {verdict.no_noise}"
+        said = f"judged under {verdict.standard}, as the golden's rounding errors cannot be traced: {verdict.no_noise}"
         yield {"code": "no-noise", "message": said}
     if isinstance(comparison.valid, Array) and (kept := np.count_nonzero(comparison.valid.codes)) < 0.01 * size:
-        yield {"code": "little-valid", "message": f"only {kept} of {size} elements are valid"}
+        yield {"code": "little-valid", "message": f"only {kept} of {size} elements are valid, and so compared"}
     sample = _Probe(comparison, size // _SAMPLE | 1 if size > _SMALL else 1, verdict.arithmetic, passes)
     whole = _Probe(comparison, 1, verdict.arithmetic, passes) if size > _SMALL else sample
     wide = wide_allowance(comparison, verdict.arithmetic)
@@ -54,9 +54,9 @@ def doubts_about(
         if not comparison.evidence.is_meant():
             yield _warning(whole.plainness[0], whole.plainness[1] + because)
     elif sample.hides_a_plain_error and whole.hides_a_plain_error:
-        yield _warning("wide-allowance", "an error of a tenth would have passed" + because)
+        yield _warning("wide-allowance", "an error of 10 % would have passed" + because)
     elif verdict.resolution > PLAIN_ERROR and whole.hides_a_factor:
-        yield _warning("wide-allowance", "a result that is a tenth too small would have passed" + because)
+        yield _warning("wide-allowance", "a result that is 10 % too small would have passed" + because)
     elif wide:
         yield _warning("wide-allowance", wide, advisory=True)
     if any(one.baseline != "advisory" and not one.arithmetic for one in standards) and (share := sample.baseline_error):
@@ -112,9 +112,9 @@ class _Probe:
         if is_subnormal and np.mean(sizes <= ulp(np.zeros(1), self._dtype.real) / 2) >= _NEARLY_ALL:
             return "vacuous", f"nearly all of the golden underflows to zero in {self._dtype}"
         if self._lets_zeros_pass(sizes):
-            return "vacuous", "all zeros would have passed"
+            return "vacuous", "a result of all zeros would have passed"
         if len(golden) > 1 and (golden == golden[0]).all():
-            return "golden-constant", "the golden is one value throughout"
+            return "golden-constant", "every element of the golden has the same value, so a misplaced one would pass"
         return None
 
     def _lets_zeros_pass(self, sizes: Numbers) -> bool:

@@ -21,24 +21,27 @@ import numpy as np
 from runner.errors import BadInput, CaseStopped, describe
 from runner.expr.formula import NOISE, SHARED_NOISE, reads
 from runner.judge.allowance import wide_allowance
-from runner.judge.causes import further_causes
+from runner.judge.causes import with_causes
 from runner.judge.diagnose import diagnose
 from runner.judge.doubts import doubts_about
 from runner.judge.mismatches import find_mismatches
 from runner.judge.outcome import ROUNDED_ONCE, Outcome, equality, failures, measured, with_no_noise
 from runner.judge.resolution import resolution
+from runner.judge.wording import opening
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Evidence, NoNoise, NotJudged, UnusableBaseline
 from runner.results.types import SEVERITY, CaseWarning, Finding, OutputRecord, Status
-from runner.results.verdict import MismatchLimits, Verdict
+from runner.results.verdict import Check, MismatchLimits, Verdict
 from runner.results.warning_codes import refusal
 from runner.spec.case import SkipOrXfail
 from runner.spec.standard import Standard
 from runner.tensors.formats import ulp
+from runner.text import BETWEEN_LINES, counted, listed, one_line
 
 _USUAL_LIMITS = MismatchLimits()
 _SAMPLE = 4096
 _NEAR = 16
+_MOST_OUTPUTS = 3  # that a case's message describes; it only names the others
 _BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
 
 
@@ -56,33 +59,56 @@ def ending(
     may_pass: bool = False,
 ) -> tuple[Finding, Finding | None]:
     """How a case ends; and how it would have ended, if an xfail excuses it. With `may_pass` there is no `xpass`."""
-    parts = [*findings, *(Finding(one["status"], f"{one['name']}: {one.get('message', '')}") for one in outputs)]
-    parts.sort(key=lambda part: SEVERITY.index(part.status))
-    if not parts:
-        parts = [Finding("error", "nothing was judged: the op gave no result that is not ignored")]
-    end = Finding(parts[0].status, "; ".join(dict.fromkeys(part.message for part in parts if part.status != "pass")))
+    outputs = sorted(outputs, key=lambda output: SEVERITY.index(output["status"]))
+    if not (outputs or findings):
+        findings = [Finding("error", "nothing was judged: the op gave no result that is not ignored")]
+    end = _joined(findings, outputs[:_MOST_OUTPUTS])
+    if rest := [output["name"] for output in outputs[_MOST_OUTPUTS:] if output["status"] != "pass"]:
+        more = f"{counted(len(rest), 'more output')} did not pass: {one_line(', '.join(rest), 100)}"
+        end = Finding(end.status, listed([end.message, more]))
     if end.status == "pass" and (said := refusal(warnings, allow)):
         return Finding("error", said), None
     if end.status == "pass" and xfails and not may_pass:
         return Finding("xpass", f"this passes, but is marked xfail: {xfails[0].reason}"), None
 
-    def excuse(finding: Finding) -> str | None:
-        fitting = (one for one in xfails if finding.status in one.statuses and re.search(one.matches, finding.message))
+    def excuse(status: Status, *messages: str) -> str | None:
+        texts = [*messages, *(message.replace(BETWEEN_LINES, "; ") for message in messages)]
+        fitting = (one for one in xfails if status in one.statuses and any(re.search(one.matches, t) for t in texts))
         return None if "xfail" in deny else next((one.reason for one in fitting), None)
 
+    reason = None
+    if xfails:
+        in_full, in_figures = _joined(findings, outputs), _joined(findings, map(_in_figures, outputs))
+        reason = excuse(end.status, end.message, in_full.message, in_figures.message)
     unjudged = [finding.message for finding in findings if finding.status == "error"]
-    if end.status == "fail" and unjudged and len(parts) > len(findings) and excuse(end) is not None:
-        end = Finding("error", "; ".join(unjudged))  # a known fault excuses no other error
-    if (reason := excuse(end)) is not None:
+    if end.status == "fail" and unjudged and outputs and reason is not None:
+        end = Finding("error", listed(unjudged))  # a known fault excuses no other error
+        reason = excuse(*end)
+    if reason is not None:
         return Finding("xfail", reason), end
     return with_denial(end, warnings, deny), None
+
+
+def _joined(findings: Iterable[Finding], outputs: Iterable[OutputRecord]) -> Finding:
+    """The gravest status among a case's parts, and a line for each part that did not pass."""
+    parts = [*findings, *(Finding(out["status"], f"{out['name']}: {out.get('message', '')}") for out in outputs)]
+    parts.sort(key=lambda part: SEVERITY.index(part.status))
+    return Finding(parts[0].status, listed(part.message for part in parts if part.status != "pass"))
+
+
+def _in_figures(output: OutputRecord) -> OutputRecord:
+    """The output with a message that names its failed checks, so that an xfail can hold whatever their sentences."""
+    failed = [Check(**check) for check in output.get("checks", ()) if not check["passed"]]
+    if output["status"] != "fail" or not failed:
+        return output
+    return {**output, "message": failures([check for check in failed if check.standard == failed[0].standard])}
 
 
 def with_denial(end: Finding, warnings: Iterable[CaseWarning], deny: Collection[str]) -> Finding:
     """An error in place of a pass that has a denied warning. `deny` holds codes, or `all`."""
     denied = [f"{one['message']} ({one['code']})" for one in warnings if one["code"] in deny or "all" in deny]
     if end.status == "pass" and denied:
-        return Finding("error", f"--deny refuses this pass: {'; '.join(dict.fromkeys(denied))}")
+        return Finding("error", f"--deny refuses this pass: {listed(denied)}")
     return end
 
 
@@ -98,8 +124,7 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
             verdict = replace(verdict, resolution=resolution(comparison, applied, verdict.arithmetic))
             warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
         elif listing and verdict.status == "fail" and verdict.checks:
-            causes = (*verdict.diagnosis, *further_causes(comparison, standards, verdict, _passes))
-            verdict = replace(verdict, diagnosis=tuple(sorted(causes, key=lambda one: one["kind"] != "step")))
+            verdict = with_causes(verdict, comparison, standards, _passes)
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":
         warnings.append({"code": "baseline-unusable", "message": f"judged without the baseline: {flaw}"})
     for warning in warnings:
@@ -124,7 +149,7 @@ def judge(
     if wary and verdict.passed and (wide := wide_allowance(comparison, verdict.arithmetic)):
         second = judge(comparison, wary, listing)
         if second.status == "fail":
-            return replace(second, message=f"{second.message}; judged under {second.standard}, since {wide}")
+            return replace(second, message=f"{second.message}; it was judged under {second.standard}, since {wide}")
     return verdict
 
 
@@ -171,8 +196,9 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
             found = find_mismatches(worst.measurement, listing, worst.status == "fail")
             about["matches"] = found.matches
             if worst.status == "fail":
-                listed = ("mismatches", "worst", "heat_map", "axes", "histogram")
-                about |= {name: getattr(found, name) for name in listed} | {"diagnosis": diagnose(comparison, found)}
+                fields = ("mismatches", "worst", "heat_map", "axes", "histogram")
+                about |= {name: getattr(found, name) for name in fields} | {"diagnosis": diagnose(comparison, found)}
+                worst = replace(worst, message=opening(worst.measurement, worst.checks, found))
     return Verdict(worst.status, worst.message, **about)
 
 
@@ -304,7 +330,7 @@ def _apply_with_baseline(comparison: Comparison, standard: Standard, numbers: di
     )
     by_baseline = standard.nonfinite == "baseline" and status == "error" and _follows_baseline(comparison, equal)
     if not by_baseline and not all(check.passed for check in own):
-        return replace(outcome, checks=own, message=failures(own, standard))
+        return replace(outcome, checks=own, message=failures(own))
     return outcome if measured(alone, equal, {}).status == "pass" else Outcome(status, reason)
 
 

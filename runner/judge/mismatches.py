@@ -51,6 +51,7 @@ class Mismatches:
     """The elements at fault: how many, the worst, and samples from which to diagnose them."""
 
     mismatches: int
+    is_exact: bool  # a check found each of them wrong; if not, it judged the result as a whole, and these stand out
     worst: tuple[Element, ...]
     matches: tuple[Element, ...]
     histogram: tuple[int, ...]
@@ -60,8 +61,8 @@ class Mismatches:
     finite: Numbers  # a sample of all the elements that the formulas saw
 
 
-def _mismatch_mask(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
-    """Which elements are at fault, and how badly. A failed check of a count or a maximum says so exactly.
+def _mismatch_mask(measurement: Measurement, failed: bool) -> tuple[Node, Node, bool]:
+    """Which elements are at fault, how badly, and whether that is exact, as it is for a count or a maximum.
 
     After a pass they are the bad elements that a check tolerated, which must not be listed as good.
     """
@@ -84,18 +85,18 @@ def _mismatch_mask(measurement: Measurement, failed: bool) -> tuple[Node, Node]:
     found = exact or loose
     if not found:
         if all(check.passed for check in measurement.checks.values()):
-            return BUILTINS["false"], _ULPS
-        return apply("ne", BUILTINS["actual"], BUILTINS["rounded"]), _ULPS
+            return BUILTINS["false"], _ULPS, True
+        return apply("ne", BUILTINS["actual"], BUILTINS["rounded"]), _ULPS, False
     bad = found[0][0]
     for other, _ in found[1:]:
         bad = node("or", (bad, other), "")
-    return bad, found[0][1]
+    return bad, found[0][1], bool(exact)
 
 
 def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: bool = True) -> Mismatches:
     comparison = measurement.comparison
     parts = parts_of(comparison, measurement.standard)
-    bad_node, score_node = _mismatch_mask(measurement, failed)
+    bad_node, score_node, is_exact = _mismatch_mask(measurement, failed)
     program, scalars = measurement.program((bad_node, ALWAYS, score_node, ALWAYS, _ULPS))
     wrong, finite = Sample(), Sample(comparison.actual.size * parts)
     worst = matches = np.zeros(0, _ROW)
@@ -131,7 +132,7 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
     heat_map = _heat_map(sample["place"], mismatches / parts, comparison.actual.shape)
     axes = _along_axes(sample["place"], mismatches / parts, comparison.actual.shape)
     return Mismatches(
-        mismatches, listed[0], listed[1], tuple(histogram.tolist()), heat_map, axes, sample, finite.rows()
+        mismatches, is_exact, listed[0], listed[1], tuple(histogram.tolist()), heat_map, axes, sample, finite.rows()
     )
 
 

@@ -11,9 +11,13 @@ from runner.results.types import Status
 from runner.results.verdict import Check
 from runner.spec.standard import Standard
 
-_EQUAL = Standard("exact", checks={"mismatches": "count(actual != rounded) == 0"})
+_EQUAL = Standard(
+    "exact",
+    checks={"mismatches": "count(actual != rounded) == 0"},
+    sentences={"mismatches": "integers and bools must equal the golden exactly"},
+)
 ROUNDED_ONCE = "rounded_once"  # the name of the check that `with_no_noise` adds
-_NOISELESS: dict[tuple[str, str], Standard] = {}  # by the name and digest of the standard that each is made from
+_NOISELESS: dict[tuple[object, ...], Standard] = {}  # by the name, digest and sentences of the standard behind each
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ def measured(comparison: Comparison, standard: Standard, numbers: dict[str, floa
     checks = tuple(measurement.checks.values())
     if (unmatched := measurement.counts["n_unmatched"]) and standard.nonfinite != "count":
         checks = (Check("nonfinite", unmatched, 0, False, "==", standard.name), *checks)
-    message = failures(checks, standard)
+    message = failures(checks)
     return Outcome("fail" if message else "pass", message, measurement, checks)
 
 
@@ -50,28 +54,24 @@ def equality(name: str, nonfinite: str) -> Standard:
 
 def with_no_noise(standard: Standard) -> Standard:
     """The standard for a result that is the golden rounded once, directly or by way of float32."""
-    key = standard.name, standard.digest
+    key = standard.name, standard.digest, *standard.sentences.items()
     if key not in _NOISELESS:
         lets = {"noise": "ulp * 0", "shared_noise": "noise", **dict.fromkeys(EXAMINED, "0"), **standard.lets}
         checks = {**standard.checks, ROUNDED_ONCE: "max(ratio(error, ulp / 2)) <= 1 + 2**-12"}
-        _NOISELESS[key] = replace(standard, lets=lets, checks=checks)
+        sentences = {**standard.sentences, ROUNDED_ONCE: "the largest error is {times} times what one rounding explains"}
+        _NOISELESS[key] = replace(standard, lets=lets, checks=checks, sentences=sentences)
     return _NOISELESS[key]
 
 
-def failures(checks: Sequence[Check], standard: Standard) -> str:
-    """The checks that failed, in words."""
-    wrong = "disagree with the golden on NaN or Inf"
-    if standard.nonfinite == "forbid":
-        wrong = "are NaN or Inf in the result or the golden, which this standard forbids"
-    return "; ".join(
-        f"{check.value:.0f} element(s) {wrong}" if check.name == "nonfinite" else _missed(check)
-        for check in checks
-        if not check.passed
-    )
+def failures(checks: Sequence[Check]) -> str:
+    """The checks that failed, by their names and figures. No sentence alters this, so an xfail can rely on it."""
+    return "; ".join(_missed(check) for check in checks if not check.passed)
 
 
 def _missed(check: Check) -> str:
     """With the digits that it takes to tell the value from the limit."""
+    if check.name == "nonfinite":
+        return f"{check.value:.0f} element(s) disagree with the golden on NaN or Inf"
     apart = (digits for digits in range(4, 18) if f"{check.value:.{digits}g}" != f"{check.limit:.{digits}g}")
     digits = max(next(apart, 4), 10 if check.value % 1 == 0 and abs(check.value) < 1e10 else 4)
     return f"{check.name} is {check.value:.{digits}g}, but must be {check.relation} {check.limit:.{digits}g}"

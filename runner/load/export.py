@@ -39,7 +39,7 @@ def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) ->
     """The document with its resolved standards written in place, but for those whose digest is in `by_name`."""
 
     def written(standards: tuple[Standard, ...]) -> Any:
-        items = [by_name.get(standard.digest, standard.definition) for standard in standards]
+        items = [by_name.get(standard.digest, standard.written) for standard in standards]
         return items[0] if len(items) == 1 else items
 
     template = case.template

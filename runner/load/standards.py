@@ -20,6 +20,7 @@ from runner.load.options import LoadOptions
 from runner.load.schema import validate
 from runner.load.yaml_io import Document, Keys, parse_documents, read_documents
 from runner.results.types import ARITHMETIC
+from runner.spec.sentences import check_sentence
 from runner.spec.standard import OPTIONS, Parameters, Standard, StandardSet
 
 DEFAULT = "derived"
@@ -184,12 +185,14 @@ class Catalogue:
     def _define(self, document: Document, keys: Keys, data: Any, name: str) -> Standard | None:
         before = len(document.problems)
         broken = {mistake[0] if mistake else "" for mistake in validate("standard", document, keys, data)}
-        if broken & {"", "extends", "params", "let", "checks"}:
+        if broken & {"", "extends", "params", "let", "checks", "sentences"}:
             return None
         base = self._find(document, (*keys, "extends"), data["extends"]) if "extends" in data else Standard(name)
         if base is None:
             return None
         checks = base.checks | data.get("checks", {})
+        inherited = {key: text for key, text in base.sentences.items() if checks[key] == base.checks[key]}
+        sentences = inherited | data.get("sentences", {})
         options: dict[str, Any] = {
             option: str(data[option]) for option in (*OPTIONS, "wide_allowance") if option in data
         }
@@ -204,10 +207,12 @@ class Catalogue:
             params=_merge(base, document, (*keys, "params"), data.get("params", {}), None),
             lets=base.lets | {key: str(text) for key, text in data.get("let", {}).items()},
             checks={key: str(text) for key, text in checks.items() if text is not None},
+            sentences={key: " ".join(text.split()).removesuffix(".") for key, text in sentences.items() if text},
             **options,
         )
         if not _formulas_hold(standard, document, keys):
             return None
+        _check_sentences(standard, document, (*keys, "sentences"), data.get("sentences", {}))
         for unread in sorted(standard.parameter_names - standard.reads - base.parameter_names) if base.checks else ():
             hint = suggest(unread, base.parameter_names)
             document.add_error(
@@ -243,6 +248,16 @@ def _formulas_hold(standard: Standard, document: Document, keys: Keys) -> bool:
                     document.add_error((*keys, section, name), f"{name}: {error}")
                 said.update([str(error)] if section == "let" else [])
     return len(document.problems) == before
+
+
+def _check_sentences(standard: Standard, document: Document, keys: Keys, written: dict[str, str | None]) -> None:
+    for name, sentence in written.items():
+        if name not in standard.checks and sentence:
+            document.add_error((*keys, name), f"there is no check '{name}' to describe{suggest(name, standard.checks)}")
+        try:
+            check_sentence(standard.sentences.get(name, ""), standard)
+        except Refused as error:
+            document.add_error((*keys, name), f"the sentence for {name}: {error}")
 
 
 def _complete(standard: Standard, document: Document, keys: Keys) -> Standard | None:

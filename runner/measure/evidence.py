@@ -59,6 +59,8 @@ class Blame(NamedTuple):
     step: str
     text: str
     is_whole: bool = False  # it leaves nothing but rounding to explain
+    place: str = ""  # the step in words, such as "the gradient through `p`"
+    fits_a_tail: bool = False  # the mistake may lie in a tail block; if not, errors that keep to a tail mislead
 
 
 class Evidence:

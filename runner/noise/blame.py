@@ -22,7 +22,8 @@ _USUAL, _CLEAR = 1.5, 6  # deviations: of an error that is only noise, and of on
 def blame(budget: Budget) -> Blame | None:
     """The mistake that explains the error, if one does so clearly."""
     if (site := budget.ruinous) and (label := site.step.label) and budget.harm() > 2:
-        return Blame(label.step, f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much")
+        text = f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much precision"
+        return Blame(label.step, text, place=_place(label))
     if budget.count < _LEAST:
         return None
     is_small = budget.linear.work * _FEWEST_RUNS <= WORK
@@ -51,9 +52,9 @@ def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) ->
     if found is None:
         return None
     first, last = found.labels[0], found.labels[-1]
-    steps = _name(first) if first is last else f"{_name(first)} or of {_name(last)}"
-    text = f"other values of {steps} would give this result, so the mistake is no later than {_name(last)}"
-    return Blame(first.step, text, found.left <= usual)
+    steps = _name(first) if first is last else f"{_name(first)} or in {_name(last)}"
+    text = f"wrong values in {steps} would give this very result, so the mistake is there or in an earlier step"
+    return Blame(first.step, text, found.left <= usual, _place(first), fits_a_tail=True)
 
 
 def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
@@ -78,7 +79,8 @@ def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
         return None
     others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
     also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
-    return Blame(label.step, chosen.mistake.words(chosen.size, _name(label)) + also, is_whole), chosen
+    text = chosen.mistake.words(chosen.size, _name(label)) + also
+    return Blame(label.step, text, is_whole, _place(label), any(fit.mistake.is_at_the_end for fit in alike)), chosen
 
 
 def _is_partial(fit: Fit) -> bool:
@@ -96,6 +98,12 @@ def _plainness(fit: Fit) -> tuple[Any, ...]:
     is_inner = mistake.family == "term" or bool(mistake.label and mistake.label.is_inner)
     order = -mistake.position if mistake.family == "mutation" or _is_partial(fit) else mistake.position
     return is_whole, mistake.family != "mutation", -mistake.freedom, not is_inner, order
+
+
+def _place(label: Label) -> str:
+    """The step as a failure's opening points to it."""
+    step = f"the step `{label.step}`" if label.is_named else f"the step at {label.step}"
+    return f"the gradient through {step}" if label.is_gradient else step
 
 
 def _name(label: Label) -> str:

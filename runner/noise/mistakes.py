@@ -32,6 +32,7 @@ class Mistake:
     position: int  # in the record
     has_size: bool = True  # or else it is made whole, or not at all
     freedom: int = 1  # the numbers that were fitted to the error to choose it
+    is_at_the_end: bool = False  # it touches only the last terms or slices along an axis
     longer: Callable[[int], "Mistake | None"] | None = None  # the same tail, with this many more elements
 
 
@@ -138,6 +139,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             return found
         return replace(
             found,
+            is_at_the_end=True,
             longer=lambda more: part(family, promise, axis, start - more, stop) if 0 < start - more < stop else None,
         )
 
@@ -169,9 +171,9 @@ def _part_of(axis: int, start: int, stop: int, values: Tensor) -> Tensor:
 
 def _of_a_part(axis: int, start: int, stop: int, step: Step, length: int, size: float, name: str) -> str:
     count = stop - start
-    noun = "term" if step.kind == "terms" else "turn" if axis == 0 else "element"
+    noun = "term" if step.kind == "terms" else "iteration" if axis == 0 else "element"
     which = f"{noun} {start}" if stop < length else f"the last {noun}" if count == 1 else f"the last {count} {noun}s"
-    along = f", along an axis of {length}," if noun == "element" else ""
+    along = f", along a dimension of size {length}," if noun == "element" else ""
     return _scaled(
         size, f"{which} of {name}{along}", "is" if count == 1 else "are", "missing" if noun == "term" else "zero"
     )
@@ -183,7 +185,7 @@ def _of_a_term(position: int, size: float, name: str) -> str:
 
 def _of_a_function(function: str, size: float, name: str) -> str:
     return (
-        f"{name} is not quite {function.strip('_')}: it is off by up to {_percent(size)} %, depending on its argument"
+        f"{name} only approximates {function.strip('_')}: it is off by up to {_percent(size)} %, depending on the input"
     )
 
 

@@ -37,6 +37,7 @@ class Mutation(NamedTuple):
 
     text: str
     change: Change
+    is_at_the_end: bool = False  # it touches only the last terms or the last slice along an axis
 
 
 def mutations(budget: Budget, linear: Linearised, backward: bool) -> list[Mistake]:
@@ -60,11 +61,11 @@ def _of_positions(linear: Linearised) -> Iterator[Mistake]:
         if not (step.label and step.operands) or linear.values[step.results[0]].is_floating_point():
             continue
         ways = [
-            Mutation("takes a position as too large by 1", functools.partial(_reading, (0,), lambda t: t + 1)),
-            Mutation("takes a position as too small by 1", functools.partial(_reading, (0,), lambda t: t - 1)),
+            Mutation("uses an index that is too large by 1", functools.partial(_reading, (0,), lambda t: t + 1)),
+            Mutation("uses an index that is too small by 1", functools.partial(_reading, (0,), lambda t: t - 1)),
         ]
         ways += [way for way in _other_functions(step, args) if "in place of" not in way.text]
-        for text, change in ways:
+        for text, change, _ in ways:
             changes, words = functools.partial(throughout, [index], change), functools.partial(_said, text)
             yield Mistake(step.label, "mutation", 0, changes, words, index, has_size=False)
 
@@ -72,7 +73,7 @@ def _of_positions(linear: Linearised) -> Iterator[Mistake]:
 def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mistake]:
     """The mutations of one site that move the result towards the error. The first of `adjoints` is the error's."""
     rows, spread = adjoints.flatten(1), adjoints[1:].flatten(1).square().mean(0)
-    for text, change in _mutations_at(linear, site, adjoints[0]):
+    for text, change, is_at_the_end in _mutations_at(linear, site, adjoints[0]):
         moved = _moved(linear, site, change)
         if moved is None:
             continue
@@ -80,7 +81,8 @@ def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mista
         variance = (float(spread @ moved.flatten().square()) + sum(x * x for x in by_chance) / len(by_chance)) / 2
         if along > 0 and 0 < variance < torch.inf:
             changes, words = functools.partial(throughout, site.indices, change), functools.partial(_said, text)
-            yield Mistake(site.step.label, "mutation", along / variance**0.5, changes, words, site.indices[-1], False)
+            label, promise, last = site.step.label, along / variance**0.5, site.indices[-1]
+            yield Mistake(label, "mutation", promise, changes, words, last, has_size=False, is_at_the_end=is_at_the_end)
 
 
 def _said(text: str, size: float, name: str) -> str:
@@ -123,7 +125,7 @@ def _lost_tails(step: Step, terms: Tensor) -> Iterator[Mutation]:
         length = terms.shape[axis]
         for count in sorted({length % block or block for block in _BLOCKS if block < length}):
             text = f"the last {count} terms of {{}} are missing" if count > 1 else "the last term of {} is missing"
-            yield Mutation(text, functools.partial(_without_tail, axis, count))
+            yield Mutation(text, functools.partial(_without_tail, axis, count), is_at_the_end=True)
 
 
 def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
@@ -137,7 +139,7 @@ def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
         for other, function in _OF_TWO.items():
             yield Mutation(f"uses {other} in place of {name}", functools.partial(_calling, function, 2))
     if len(step.operands) == 2 and step.name not in ("add", "mul"):
-        yield Mutation("has its operands exchanged", lambda step, args: step.function(*args[::-1], **step.kwargs))
+        yield Mutation("has its two operands swapped", lambda step, args: step.function(*args[::-1], **step.kwargs))
 
 
 def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
@@ -153,20 +155,21 @@ def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
         elif type(value) is float:
             others = [None, 0.0]
         for other in others:
-            text = f"gives {step.name.strip('_')} {'nothing' if other is None else other} in place of {value}"
+            text = f"calls {step.name.strip('_')} with {other} in place of {value}"
+            text = f"calls {step.name.strip('_')} without its argument {value}" if other is None else text
             yield Mutation(text, functools.partial(_reading, (place,), functools.partial(_instead, other)))
 
 
 def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
     yield "reads {} as zero", torch.zeros_like
     if operand.dtype is not torch.bool:
-        yield "reads {} too large by 1", lambda t: t + 1
-        yield "reads {} too small by 1", lambda t: t - 1
+        yield "adds 1 to {}", lambda t: t + 1
+        yield "subtracts 1 from {}", lambda t: t - 1
     if operand.dim() > 1:
         yield "reads {} transposed", lambda t: t.mT.reshape(t.shape)
         yield "reads {} transposed", lambda t: t.reshape(t.mT.shape).mT
     for axis in _axes(operand):
-        along = f"along an axis of {operand.shape[axis]}"
+        along = f"along a dimension of size {operand.shape[axis]}"
         yield f"reads {{}} one place too early {along}", functools.partial(torch.roll, shifts=1, dims=axis)
         yield f"reads {{}} one place too late {along}", functools.partial(torch.roll, shifts=-1, dims=axis)
         yield f"reads {{}} backwards {along}", functools.partial(torch.flip, dims=[axis])
@@ -184,7 +187,7 @@ def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Ite
     alike = [other for other in slots if linear.values[other].numel() == operand.numel() and other != slot]
     for other in sorted(alike, key=lambda other: abs(other - slot))[:_NEIGHBOURS] if len(site.indices) == 1 else ():
         if (value := linear.values[other]).dtype is operand.dtype:
-            yield "reads another value in place of {}", functools.partial(_instead, value.reshape(operand.shape))
+            yield "reads another tensor of the same size in place of {}", functools.partial(_instead, value.reshape(operand.shape))
 
 
 def _stale_slices(
@@ -198,8 +201,9 @@ def _stale_slices(
         if moved is not None and pull.shape[own] == length:
             indices.add(int((pull * moved).movedim(own, 0).reshape(length, -1).sum(1).argmax()))
     for index in sorted(indices):
-        text = f"reads element {(index - 1) % length} of {which} in place of element {index}, along an axis of {length}"
-        yield Mutation(text, functools.partial(_reading, place, functools.partial(_stale, axis, index)))
+        text = f"reads element {(index - 1) % length} of {which} in place of element {index}"
+        change = functools.partial(_reading, place, functools.partial(_stale, axis, index))
+        yield Mutation(f"{text}, along a dimension of size {length}", change, is_at_the_end=index == length - 1)
 
 
 def _axes(t: Tensor) -> list[int]:

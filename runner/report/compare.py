@@ -9,7 +9,7 @@ from runner.results.explain import explain_output, facts
 from runner.results.jsonl import ResultsWriter
 from runner.results.types import CaseRecord
 from runner.storage import to_json
-from runner.text import printable
+from runner.text import counted, printable
 from runner.version import __version__
 
 
@@ -20,7 +20,7 @@ def print_comparison(record: CaseRecord, as_json: bool) -> None:
     output = record["outputs"][0]
     lines = explain_output(output | {"name": record["id"]})
     if output["checks"] and output["n"] < math.prod(output["shape"]):
-        lines.append(f"  the formulas saw {output['n']:,} element(s); the others are not valid, or are NaN or Inf")
+        lines.append(f"  the checks saw {counted(output['n'], 'element')}; the others are not valid, or are NaN or Inf")
     print(*lines, *(f"  {label}: {text}" for label, text in facts(record)), sep="\n")
     if record["status"] != output["status"]:
         print(f"{record['status']}: {printable(record['message'])}")

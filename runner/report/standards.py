@@ -45,8 +45,8 @@ def _details(standard: dict[str, Any]) -> Iterator[str]:
             for dtype, entry in merged.items()
         ]
         yield f"\n{tabulate(rows, ['dtype', *names], disable_numparse=True)}\n"
-    for section in ("let", "checks"):
-        if standard[section]:
+    for section in ("let", "checks", "sentences"):
+        if standard.get(section):
             yield f"{section}:"
             yield from (_paragraph(text, f"  {name}: ") for name, text in standard[section].items())
     if standard["departures"]:

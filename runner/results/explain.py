@@ -10,7 +10,9 @@ _LOG_LINES = 20
 
 
 def explain_output(output: OutputRecord) -> list[str]:
-    return _lines(_output(output))
+    """What is wrong comes first, as it does for a case."""
+    said = str(output.get("message") or "")
+    return _lines([*filter(None, [said]), *_output(output, said)])
 
 
 def explain_case(record: CaseRecord) -> list[str]:
@@ -64,9 +66,10 @@ def about_output(output: OutputRecord) -> str:
 def notes_on_noise(output: OutputRecord) -> list[str]:
     notes = []
     if output.get("no_noise"):
-        notes.append(f"its noise cannot be followed: {output['no_noise']}")
+        notes.append(f"the golden's rounding errors cannot be traced: {output['no_noise']}")
     if output.get("no_rule"):
-        notes.append(f"noise was sampled, for want of a rule, in: {', '.join(map(str, output['no_rule']))}")
+        calls = ", ".join(map(str, output["no_rule"]))
+        notes.append(f"the rounding errors of these calls were estimated by sampling, as they have no rule: {calls}")
     return notes
 
 
@@ -111,6 +114,7 @@ def _output(output: OutputRecord, said: str = "") -> Iterator[str]:
     name, about = f"{output['name']}: " if output.get("name") else "", about_output(output)
     yield f"{name}{status_of(output)}" + (f" ({about})" if about else "")
     body = [str(output["message"])] if output.get("message") and str(output["message"]) not in said else []
+    body += [f"diagnosis: {finding.get('text')}" for finding in output.get("diagnosis") or ()]
     body += _aligned(
         [
             [verdict, check, value, f"limit {relation} {limit}"]
@@ -118,8 +122,8 @@ def _output(output: OutputRecord, said: str = "") -> Iterator[str]:
         ]
     )
     body += notes_on_noise(output)
-    body += [f"diagnosis: {finding.get('text')}" for finding in output.get("diagnosis") or ()]
-    wrong = f"{output['mismatches']:,} mismatch(es)" if output.get("mismatches") else ""
+    count = output.get("mismatches")
+    wrong = f"{count:,} mismatch{'' if count == 1 else 'es'}" if count else ""
     if output.get("worst"):
         body += [
             f"{wrong}; the worst:" if wrong else "the worst:",

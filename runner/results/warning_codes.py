@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from runner.errors import BadInput, suggest
 from runner.results.types import CaseWarning
+from runner.text import listed
 
 _OTHER_DATA = "draw the inputs from a range in which the results are ordinary numbers"
 
@@ -22,7 +23,7 @@ UNCHECKED = {
     "package-skipped": "mend that package, or take it off the search path",
     "same-file": "give the kernel's result and an independent golden",
     "vacuous": "choose data whose results stand well above the tolerance, or a tighter standard",
-    "wide-allowance": "write the golden in a stable form, choose tamer data, or use a tighter standard",
+    "wide-allowance": "write the golden in a numerically stable form, choose data of a smaller range, or use a tighter standard",
 }
 WARNING_CODES = (
     *UNCHECKED,
@@ -33,13 +34,14 @@ WARNING_CODES = (
 
 def refusal(warnings: Iterable[CaseWarning], allow: Collection[str] = ()) -> str:
     """Why a pass with these warnings is an error; empty if it is not."""
-    reasons = [
-        f"{one['message']} [{one['code']}]; {UNCHECKED[one['code']]}"
-        for one in warnings
-        if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")
-    ]
-    said = "; ".join(dict.fromkeys(reasons))
-    return said and f"a wrong kernel could have passed too: {said}. If this is meant, `allow` that code"
+    grave = [one for one in warnings if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")]
+    if not grave:
+        return ""
+    codes = list(dict.fromkeys(warning["code"] for warning in grave))
+    reasons = listed(f"{warning['message']} [{warning['code']}]" for warning in grave)
+    advice = listed(f"to mend the case, {UNCHECKED[code]}" for code in codes)
+    allowing = f"if the case is meant to be so, name {' and '.join(codes)} under `allow`"
+    return listed([f"the result passed, but a wrong kernel could have passed too: {reasons}", advice, allowing])
 
 
 def denied_codes(text: str) -> list[str]:

@@ -22,6 +22,7 @@ class Standard:
     params: Parameters = field(default_factory=dict)
     lets: dict[str, str] = field(default_factory=dict)
     checks: dict[str, str] = field(default_factory=dict)
+    sentences: dict[str, str] = field(default_factory=dict)  # what a check's failure means, by the check's name
     nonfinite: str = "match"
     complex: str = "parts"
     baseline: str = "required"
@@ -41,6 +42,12 @@ class Standard:
         if self.wide_allowance != "warn":
             options["wide_allowance"] = self.wide_allowance
         return {"params": self.params, "let": self.lets, "checks": self.checks, **options}
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """The definition with the sentences, which change no verdict and so are no part of the digest."""
+        words = {"sentences": self.sentences, "fallback": self.fallback and self.fallback.written}
+        return self.definition | {key: value for key, value in words.items() if value}
 
     @functools.cached_property
     def digest(self) -> str:

@@ -52,5 +52,5 @@ def _described(standard: Standard, path: Path | None) -> dict[str, Any]:
         "source": written.get("source", ""),
         "extends": written.get("extends", ""),
         "departures": written.get("departures", []),
-        **standard.definition,
+        **standard.written,
     }

@@ -26,7 +26,7 @@ def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     if isinstance(call, SeenCall):  # the op did not run in this process, so nothing is known of how it ran
         return
     if name := shared_code(call, expectations):
-        yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so any formula in it would pass"}
+        yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so that code is compared with itself"}
     elif call.inputs.case.mode == "eager" and call.device.kind == "cpu" and not call.taken_over:
         yield from _same_precision(call, expectations)
     values: list[Any] = [*call.results, *(placed.value for placed in call.placed.values())]
@@ -67,7 +67,7 @@ def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseW
     for one in expectations.outputs if is_same else ():
         is_exact = not (has_floats or one.golden.dtype.inexact)
         if one.ref.output.expect is None and (is_exact or one.dtype.real in (expectations.working, FP64)):
-            said = f"{one.ref.name}: the golden is this very op in the same precision"
+            said = f"{one.ref.name}: the golden is this very op in the same precision, so it is compared with itself"
             yield {"code": "golden-is-op", "message": said}
 
 

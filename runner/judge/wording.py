@@ -1,0 +1,85 @@
+"""The words with which a failure opens: how many elements are wrong, and what the failed check means."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from runner.judge.mismatches import Mismatches
+from runner.measure.chunk import parts_of
+from runner.measure.evidence import NotJudged
+from runner.measure.planner import Measurement
+from runner.results.verdict import Check
+from runner.spec.sentences import FIGURE
+
+_RELATIONS = {"<=": "at most", "<": "less than", ">=": "at least", ">": "more than", "==": "exactly", "!=": "other than"}
+_LONG = 1e9  # a number of this size has too many digits to write out
+
+
+def opening(measurement: Measurement, checks: Sequence[Check], found: Mismatches) -> str:
+    """It speaks of the first check that failed. The figures of all the checks are shown below it."""
+    total = sum(found.histogram)
+    noun = "element" if parts_of(measurement.comparison, measurement.standard) == 1 else "real and imaginary part"
+    failed = [check for check in checks if not check.passed]
+    if unpaired := next((int(check.value) for check in failed if check.name not in measurement.checks), 0):
+        said = f"{_so_many(unpaired, total, noun)} {_not_finite(measurement, found)}"
+        return f"{said}; among the rest, {_meaning(failed[1], measurement)}" if failed[1:] else said
+    if total == 1 or (found.is_exact and found.mismatches):
+        return f"{_so_many(found.mismatches or 1, total, noun)} wrong: {_meaning(failed[0], measurement)}"
+    return f"the {total:,} {noun}s fail as a whole: {_meaning(failed[0], measurement)}"
+
+
+def _so_many(count: int, total: int, noun: str) -> str:
+    """The subject of a sentence and its verb, such as `3 of 100 elements are`."""
+    if count >= total:
+        return f"the only {noun} is" if total == 1 else f"all {total:,} {noun}s are"
+    return f"{count:,} of {total:,} {noun}s {'is' if count == 1 else 'are'}"
+
+
+def _not_finite(measurement: Measurement, found: Mismatches) -> str:
+    if measurement.standard.nonfinite == "forbid":
+        return "NaN or Inf in the result or the golden, which this standard forbids"
+    if np.isfinite(found.wrong["golden"]).all() and not np.isfinite(found.wrong["actual"]).all():
+        return "NaN or Inf where the golden is finite"
+    if np.isfinite(found.wrong["actual"]).all():
+        return "finite where NaN or Inf is expected"
+    return "wrong about NaN or Inf: one side is finite, or the two sides are of different kinds"
+
+
+def _meaning(check: Check, measurement: Measurement) -> str:
+    """The standard's sentence for a check. If it has none, or a figure of it is not finite, the check's own figures."""
+    standard = measurement.standard
+    if sentence := standard.sentences.get(check.name):
+        # The verdict stands already, so a formula that cannot be worked out must cost nothing but its sentence.
+        with contextlib.suppress(NotJudged, TypeError, ValueError, ArithmeticError, LookupError):
+            return FIGURE.sub(lambda match: _figure(match[1], check, measurement), sentence)
+    subject = f"the check `{check.name}` of the standard {standard.name}"
+    if math.isnan(check.value) or math.isnan(check.limit):
+        return f"{subject} comes to NaN, which fails"
+    value, limit = _amount(check.value, check.limit), _amount(check.limit, check.value)
+    return f"{subject} measures {value}, but that must be {_RELATIONS[check.relation]} {limit}"
+
+
+def _figure(text: str, check: Check, measurement: Measurement) -> str:
+    """Raises ArithmeticError for a figure that is not finite."""
+    if text in ("value", "limit"):
+        number, unlike = (check.value, check.limit) if text == "value" else (check.limit, check.value)
+    elif text == "times":
+        number, unlike = check.value / check.limit, 1
+    else:
+        asking = replace(measurement.standard, checks={text: f"({text}) <= 0"})
+        number, unlike = Measurement(measurement.comparison, asking, measurement.parameters).checks[text].value, 1
+    if not math.isfinite(number):
+        raise ArithmeticError(text)
+    return _amount(number, unlike)
+
+
+def _amount(number: float, unlike: float) -> str:
+    """A whole number in full, and any other to three digits, or to as many as tell it from `unlike`."""
+    if number % 1 == 0 and abs(number) < _LONG:
+        return f"{int(number):,}"
+    digits = next((digits for digits in range(3, 18) if f"{number:.{digits}g}" != f"{unlike:.{digits}g}"), 3)
+    text = f"{number:.{digits}g}"
+    return f"{float(text):,}".removesuffix(".0") if 1000 <= abs(float(text)) < _LONG else text
