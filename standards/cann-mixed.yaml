@@ -20,5 +20,6 @@ checks:
   matched: count(error <= atol + rtol * abs(golden)) >= share * (n + n_matched) - n_matched
   cap: max(ratio(error, maximum(cap, cap_ulps * ulp_of(rounded)))) <= 1
 sentences:
-  matched: the number within the tolerance is {value}, and it must be at least {limit}
+  matched: >-
+    at least {limit} must be within the tolerance, and the worst error is {max(ratio(error, atol + rtol * abs(golden)))} times it
   cap: the largest error is {times} times the cap that no element may pass

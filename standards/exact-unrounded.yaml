@@ -19,4 +19,4 @@ params:
 checks:
   mismatches: count(actual != golden) == 0
 sentences:
-  mismatches: each must equal the golden, which is not rounded first
+  mismatches: each must equal the golden, which is not rounded first, but the worst is off by {max(error)}

@@ -6,4 +6,4 @@ params:  # listed, so that as a required standard it binds whole numbers too
 checks:
   mismatches: count(actual != rounded) == 0
 sentences:
-  mismatches: each must equal the correctly rounded golden
+  mismatches: each must equal the correctly rounded golden, but the worst is off by {max(abs(actual - rounded))}

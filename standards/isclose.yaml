@@ -12,4 +12,5 @@ complex: modulus
 checks:
   mismatches: count(error > atol + rtol * abs(golden)) <= ptol * (n + n_matched)
 sentences:
-  mismatches: the number that may lie beyond the tolerance is at most {limit}
+  mismatches: >-
+    at most {limit} may miss the tolerance, and the worst error is {max(ratio(error, atol + rtol * abs(golden)))} times that tolerance

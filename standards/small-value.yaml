@@ -16,5 +16,5 @@ checks:
   mismatches: count(bad) == 0 or count(bad) < etol * n
   outliers: max(error, where=bad) <= outlier * maximum(max(abs(golden)), small_value)
 sentences:
-  mismatches: the number that lie beyond the tolerance must be below {limit}
+  mismatches: fewer than {limit} may miss the tolerance, and the worst is off by {max(error, where=bad)}
   outliers: a few elements may miss the tolerance, but the worst is off by {value}, and the limit is {limit}

@@ -21,4 +21,4 @@ let:
 checks:
   difference: max(difference) == 0 or limit < 1 and max(difference) < limit
 sentences:
-  difference: the largest scaled difference is {max(difference)}; it must be below the tolerance, and the tolerance below 1
+  difference: the largest scaled difference is {max(difference)}, and it must be below the tolerance, which must be below 1

@@ -9,4 +9,4 @@ params:
 checks:
   matched: count(error / (abs(golden) + guard) < rtol) >= share * n
 sentences:
-  matched: the number within the relative tolerance is {value}, and it must be at least {limit}
+  matched: at least {limit} must have a relative error below {rtol}, and the worst has {max(error / (abs(golden) + guard))}

@@ -16,4 +16,5 @@ let:
 checks:
   mismatches: count(difference > allowed) <= share * n
 sentences:
-  mismatches: the number that may lie beyond the tolerance is at most {limit}
+  mismatches: >-
+    at most {limit} may miss the tolerance, and the worst error is {max(ratio(difference, allowed))} times that tolerance

@@ -21,4 +21,4 @@ let:
 checks:
   ulps: mean(error / ulp) < mean_ulps or bad < share * maximum(n, 1) or bad < maximum(baseline_bad, share * n)
 sentences:
-  ulps: the number that are off by too many units in the last place must be below {limit}
+  ulps: fewer than {limit} may be off by more than {ulps} ulp, and the worst is off by {max(error / ulp)}

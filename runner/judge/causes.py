@@ -38,7 +38,7 @@ def with_causes(verdict: Verdict, comparison: Comparison, standards: Sequence[St
         return replace(verdict, diagnosis=tuple(causes))
     causes = [cause for cause in causes if cause["kind"] != "tail" or blame.fits_a_tail]
     causes.sort(key=lambda cause: cause["kind"] != "step")
-    message = f"{verdict.message}; look at {blame.place or f'the step `{blame.step}`'}"
+    message = f"{verdict.message}; look at {blame.place}" if blame.place else verdict.message
     return replace(verdict, message=message, diagnosis=tuple(causes))
 
 

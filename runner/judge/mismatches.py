@@ -52,6 +52,8 @@ class Mismatches:
 
     mismatches: int
     is_exact: bool  # a check found each of them wrong; if not, it judged the result as a whole, and these stand out
+    finite_results: int  # among those that are wrongly paired with a NaN or an Inf
+    finite_goldens: int  # among the same
     worst: tuple[Element, ...]
     matches: tuple[Element, ...]
     histogram: tuple[int, ...]
@@ -101,6 +103,7 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
     wrong, finite = Sample(), Sample(comparison.actual.size * parts)
     worst = matches = np.zeros(0, _ROW)
     histogram, mismatches = np.zeros(len(ULP_BINS), np.int64), 0
+    finite_sides = np.zeros(2, np.int64)
     for chunk in measurement.chunks():
         bad, _, kept_scores, _, kept_ulps = program.run(chunk, scalars)
         kept = np.arange(chunk.n) if chunk.kept is None else chunk.kept
@@ -114,6 +117,7 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
         histogram += np.bincount(np.searchsorted(ULP_BINS[:-1], ulps[seen]), minlength=len(ULP_BINS))
         bad_places, first = np.flatnonzero(is_bad), chunk.start * parts
         mismatches += len(bad_places)
+        finite_sides += [np.isfinite(side[chunk.unmatched]).sum() for side in (chunk.all_actual, chunk.all_golden)]
         rows = _Rows(chunk, scores, ulps)
         wrong.add(rows.at(bad_places[wrong.wants(bad_places + first)]))
         finite.add(rows.at(kept[finite.wants(kept + first) & np.isfinite(ulps[kept])]))
@@ -132,7 +136,17 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
     heat_map = _heat_map(sample["place"], mismatches / parts, comparison.actual.shape)
     axes = _along_axes(sample["place"], mismatches / parts, comparison.actual.shape)
     return Mismatches(
-        mismatches, is_exact, listed[0], listed[1], tuple(histogram.tolist()), heat_map, axes, sample, finite.rows()
+        mismatches=mismatches,
+        is_exact=is_exact,
+        finite_results=int(finite_sides[0]),
+        finite_goldens=int(finite_sides[1]),
+        worst=listed[0],
+        matches=listed[1],
+        histogram=tuple(histogram.tolist()),
+        heat_map=heat_map,
+        axes=axes,
+        wrong=sample,
+        finite=finite.rows(),
     )
 
 

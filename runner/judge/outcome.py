@@ -14,7 +14,7 @@ from runner.spec.standard import Standard
 _EQUAL = Standard(
     "exact",
     checks={"mismatches": "count(actual != rounded) == 0"},
-    sentences={"mismatches": "integers and bools must equal the golden exactly"},
+    sentences={"mismatches": "integers and bools must equal the golden, but the worst is off by {max(error)}"},
 )
 ROUNDED_ONCE = "rounded_once"  # the name of the check that `with_no_noise` adds
 _NOISELESS: dict[tuple[object, ...], Standard] = {}  # by the name, digest and sentences of the standard behind each
@@ -58,7 +58,10 @@ def with_no_noise(standard: Standard) -> Standard:
     if key not in _NOISELESS:
         lets = {"noise": "ulp * 0", "shared_noise": "noise", **dict.fromkeys(EXAMINED, "0"), **standard.lets}
         checks = {**standard.checks, ROUNDED_ONCE: "max(ratio(error, ulp / 2)) <= 1 + 2**-12"}
-        sentences = {**standard.sentences, ROUNDED_ONCE: "the largest error is {times} times what one rounding explains"}
+        sentences = {
+            **standard.sentences,
+            ROUNDED_ONCE: "the largest error is {times} times what one rounding explains",
+        }
         _NOISELESS[key] = replace(standard, lets=lets, checks=checks, sentences=sentences)
     return _NOISELESS[key]
 

@@ -5,8 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from runner.judge.mismatches import Mismatches
 from runner.measure.chunk import parts_of
 from runner.measure.evidence import NotJudged
@@ -14,7 +12,14 @@ from runner.measure.planner import Measurement
 from runner.results.verdict import Check
 from runner.spec.sentences import FIGURE
 
-_RELATIONS = {"<=": "at most", "<": "less than", ">=": "at least", ">": "more than", "==": "exactly", "!=": "other than"}
+_RELATIONS = {
+    "<=": "at most",
+    "<": "less than",
+    ">=": "at least",
+    ">": "more than",
+    "==": "exactly",
+    "!=": "other than",
+}
 _LONG = 1e9  # a number of this size has too many digits to write out
 
 
@@ -24,7 +29,7 @@ def opening(measurement: Measurement, checks: Sequence[Check], found: Mismatches
     noun = "element" if parts_of(measurement.comparison, measurement.standard) == 1 else "real and imaginary part"
     failed = [check for check in checks if not check.passed]
     if unpaired := next((int(check.value) for check in failed if check.name not in measurement.checks), 0):
-        said = f"{_so_many(unpaired, total, noun)} {_not_finite(measurement, found)}"
+        said = f"{_so_many(unpaired, total, noun)} {_not_finite(unpaired, measurement, found)}"
         return f"{said}; among the rest, {_meaning(failed[1], measurement)}" if failed[1:] else said
     if total == 1 or (found.is_exact and found.mismatches):
         return f"{_so_many(found.mismatches or 1, total, noun)} wrong: {_meaning(failed[0], measurement)}"
@@ -38,14 +43,14 @@ def _so_many(count: int, total: int, noun: str) -> str:
     return f"{count:,} of {total:,} {noun}s {'is' if count == 1 else 'are'}"
 
 
-def _not_finite(measurement: Measurement, found: Mismatches) -> str:
+def _not_finite(count: int, measurement: Measurement, found: Mismatches) -> str:
     if measurement.standard.nonfinite == "forbid":
         return "NaN or Inf in the result or the golden, which this standard forbids"
-    if np.isfinite(found.wrong["golden"]).all() and not np.isfinite(found.wrong["actual"]).all():
-        return "NaN or Inf where the golden is finite"
-    if np.isfinite(found.wrong["actual"]).all():
+    if found.finite_results == count:
         return "finite where NaN or Inf is expected"
-    return "wrong about NaN or Inf: one side is finite, or the two sides are of different kinds"
+    if found.finite_goldens == count and not found.finite_results:
+        return "NaN or Inf where the golden is finite"
+    return "different from the golden where one of the two is NaN or Inf"
 
 
 def _meaning(check: Check, measurement: Measurement) -> str:

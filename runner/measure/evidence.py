@@ -59,7 +59,7 @@ class Blame(NamedTuple):
     step: str
     text: str
     is_whole: bool = False  # it leaves nothing but rounding to explain
-    place: str = ""  # the step in words, such as "the gradient through `p`"
+    place: str = ""  # where to look, such as "the step `p`"; empty if there is no choice of steps
     fits_a_tail: bool = False  # the mistake may lie in a tail block; if not, errors that keep to a tail mislead
 
 

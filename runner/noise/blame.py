@@ -23,7 +23,7 @@ def blame(budget: Budget) -> Blame | None:
     """The mistake that explains the error, if one does so clearly."""
     if (site := budget.ruinous) and (label := site.step.label) and budget.harm() > 2:
         text = f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much precision"
-        return Blame(label.step, text, place=_place(label))
+        return Blame(label.step, text, place=_place(label, budget))
     if budget.count < _LEAST:
         return None
     is_small = budget.linear.work * _FEWEST_RUNS <= WORK
@@ -54,7 +54,7 @@ def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) ->
     first, last = found.labels[0], found.labels[-1]
     steps = _name(first) if first is last else f"{_name(first)} or in {_name(last)}"
     text = f"wrong values in {steps} would give this very result, so the mistake is there or in an earlier step"
-    return Blame(first.step, text, found.left <= usual, _place(first), fits_a_tail=True)
+    return Blame(first.step, text, found.left <= usual, _place(first, budget), fits_a_tail=True)
 
 
 def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
@@ -80,7 +80,8 @@ def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
     others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
     also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
     text = chosen.mistake.words(chosen.size, _name(label)) + also
-    return Blame(label.step, text, is_whole, _place(label), any(fit.mistake.is_at_the_end for fit in alike)), chosen
+    fits_a_tail = any(fit.mistake.is_at_the_end for fit in alike)
+    return Blame(label.step, text, is_whole, _place(label, budget), fits_a_tail), chosen
 
 
 def _is_partial(fit: Fit) -> bool:
@@ -100,8 +101,11 @@ def _plainness(fit: Fit) -> tuple[Any, ...]:
     return is_whole, mistake.family != "mutation", -mistake.freedom, not is_inner, order
 
 
-def _place(label: Label) -> str:
-    """The step as a failure's opening points to it."""
+def _place(label: Label, budget: Budget) -> str:
+    """The step as a failure's opening points to it, or nothing unless it is one of several in the golden."""
+    steps = {step.label.step for step in budget.linear.record.steps if step.label and step.name != "input"}
+    if not {label.step} < steps:
+        return ""
     step = f"the step `{label.step}`" if label.is_named else f"the step at {label.step}"
     return f"the gradient through {step}" if label.is_gradient else step
 

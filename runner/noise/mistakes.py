@@ -125,7 +125,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             term = stacked([turn.expand(values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
             term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
             sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
-            yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, position))
+            yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
     rows *= values  # from here on, each change is in proportion to the values
     rows[-1] *= values
     if step.kind != "terms":
@@ -179,8 +179,9 @@ def _of_a_part(axis: int, start: int, stop: int, step: Step, length: int, size: 
     )
 
 
-def _of_a_term(position: int, size: float, name: str) -> str:
-    return _scaled(size, f"the {('first', 'second')[position]} term of {name}", gone="missing")
+def _of_a_term(step: Step, position: int, size: float, name: str) -> str:
+    which, operation = ("first", "second")[position], "addition" if step.name == "add" else "subtraction"
+    return _scaled(size, f"the {which} operand of the {operation} that gives {name}", gone="missing")
 
 
 def _of_a_function(function: str, size: float, name: str) -> str:

@@ -187,7 +187,10 @@ def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Ite
     alike = [other for other in slots if linear.values[other].numel() == operand.numel() and other != slot]
     for other in sorted(alike, key=lambda other: abs(other - slot))[:_NEIGHBOURS] if len(site.indices) == 1 else ():
         if (value := linear.values[other]).dtype is operand.dtype:
-            yield "reads another tensor of the same size in place of {}", functools.partial(_instead, value.reshape(operand.shape))
+            yield (
+                "reads another tensor of the same size in place of {}",
+                functools.partial(_instead, value.reshape(operand.shape)),
+            )
 
 
 def _stale_slices(

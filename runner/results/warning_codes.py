@@ -23,7 +23,7 @@ UNCHECKED = {
     "package-skipped": "mend that package, or take it off the search path",
     "same-file": "give the kernel's result and an independent golden",
     "vacuous": "choose data whose results stand well above the tolerance, or a tighter standard",
-    "wide-allowance": "write the golden in a numerically stable form, choose data of a smaller range, or use a tighter standard",
+    "wide-allowance": "write the golden in a stable form, choose data of a smaller range, or use a tighter standard",
 }
 WARNING_CODES = (
     *UNCHECKED,
@@ -34,13 +34,15 @@ WARNING_CODES = (
 
 def refusal(warnings: Iterable[CaseWarning], allow: Collection[str] = ()) -> str:
     """Why a pass with these warnings is an error; empty if it is not."""
-    grave = [one for one in warnings if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")]
+    grave = [
+        one for one in warnings if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")
+    ]
     if not grave:
         return ""
     codes = list(dict.fromkeys(warning["code"] for warning in grave))
     reasons = listed(f"{warning['message']} [{warning['code']}]" for warning in grave)
-    advice = listed(f"to mend the case, {UNCHECKED[code]}" for code in codes)
-    allowing = f"if the case is meant to be so, name {' and '.join(codes)} under `allow`"
+    advice = listed(f"to mend this, {UNCHECKED[code]}" for code in codes)
+    allowing = f"if it is meant, name {' and '.join(codes)} under `allow`"
     return listed([f"the result passed, but a wrong kernel could have passed too: {reasons}", advice, allowing])
 
 

@@ -75,7 +75,7 @@ def test_packed_integers_against_each_form_of_golden(compare):
 
 def test_a_valid_prefix(compare):
     spoil(np.s_[2:])
-    assert "30 element(s)" in compare("a.bin g.npy --dtype fp16 --valid 30").out
+    assert "30 elements" in compare("a.bin g.npy --dtype fp16 --valid 30").out
     assert [compare(f"a.bin g.npy --dtype fp16 --valid {count}").code for count in (30, 31, 0)] == [0, 1, 1]
 
 

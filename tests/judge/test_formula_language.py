@@ -90,7 +90,9 @@ def test_a_statistic_that_is_nan_fails_wherever_it_stands(check):
 
 
 def test_a_near_miss_is_told_from_its_limit():
-    assert "1.000001, but must be <= 1" in judged(checking("max(actual) <= 1"), "fp64", [1.000001], [1]).message
+    assert (
+        "1.000001, but that must be at most 1" in judged(checking("max(actual) <= 1"), "fp64", [1.000001], [1]).message
+    )
 
 
 @pytest.mark.parametrize(

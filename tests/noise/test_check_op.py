@@ -20,7 +20,7 @@ def test_a_sound_kernel_passes_and_says_how_it_rounds(qkv):
 
 
 def test_a_faulty_one_raises_with_the_evidence(qkv):
-    with pytest.raises(AssertionError, match=r"largest is .* but must be <= 7"):
+    with pytest.raises(AssertionError, match=r"the largest error is .* times what rounding can explain"):
         runner.assert_op(lambda *args: flash_attention(*args, fault="last key"), scaled_dot_product_attention, *qkv)
 
 

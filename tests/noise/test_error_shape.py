@@ -171,7 +171,7 @@ def test_a_later_draw_that_goes_wrong_decides_the_case(write, run_cases, fault, 
 
 def test_a_dump_keeps_the_shape_and_the_step(run_cases, cli, folder):
     (record,) = run_cases(layer(scores="q.float() @ k.float().T / 6 * 1.0012"), "--dump", "dumps")
-    assert record["message"].startswith("out: shape is")
+    assert "fail as a whole: the errors are small, but they form a pattern" in record["message"]
     assert cli("judge", "dumps", "--results", "again.jsonl").code == 1
     again = json.loads((folder / "again.jsonl").read_text().splitlines()[1])
     assert (again["message"], blamed(again)) == (record["message"], blamed(record))

@@ -22,7 +22,7 @@ def test_a_failure_says_where_why_and_how_to_see_it_again():
     assert first == "FAIL cases/a.yaml:3  tail[N=35]"
     assert "y: fail (fp16 [16, 35], under torch)" in text
     assert "last 3 columns" in text
-    assert "48 mismatch(es)" in text
+    assert "48 mismatches" in text
     assert next(line.split()[:3] for line in rest if line.strip().startswith("[")) == ["[7,", "33]", "9"]
     assert "broken guards: inputs\n" in text
     assert "dump: dumps/tail" in text
@@ -36,7 +36,7 @@ def test_a_value_just_over_its_limit_is_not_shown_as_equal_to_it():
 
 
 def test_an_output_that_was_not_judged_gives_its_message():
-    assert explain_output({"passed": False, "checks": [], "message": "wrong shape"}) == ["fail", "  wrong shape"]
+    assert explain_output({"passed": False, "checks": [], "message": "wrong shape"}) == ["wrong shape", "fail"]
 
 
 def test_no_line_holds_a_control_character_or_a_workflow_command():
