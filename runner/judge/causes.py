@@ -19,7 +19,7 @@ Passes = Callable[[Comparison, Sequence[Standard]], bool]
 _SWITCHES = {  # by the name of the supposition: what it is called, and the switch that allows it
     "tf32": ("TF32", "tf32"),
     "reduced_accumulation": ("a sum whose parts are kept in 16 bits", "reduced_accumulation"),
-    "unpromoted": ("an fp8 sum that is never moved into float32 (unpromoted)", "reduced_accumulation"),
+    "unpromoted": ("an unpromoted fp8 sum, which is never moved into float32,", "reduced_accumulation"),
 }
 _SCATTERING = frozenset({"tf32", "reduced_accumulation"})  # these cannot give an error of one plain shape
 _DEVIATIONS = 7  # of rounding, which come on top of a known limit

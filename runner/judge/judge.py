@@ -149,7 +149,7 @@ def judge(
     if wary and verdict.passed and (wide := wide_allowance(comparison, verdict.arithmetic)):
         second = judge(comparison, wary, listing)
         if second.status == "fail":
-            return replace(second, message=f"{second.message}; it was judged under {second.standard}, since {wide}")
+            return replace(second, message=f"{second.message}; judged under {second.standard}, since {wide}")
     return verdict
 
 

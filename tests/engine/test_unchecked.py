@@ -69,7 +69,7 @@ def test_a_wide_allowance_refuses_only_a_result_that_uses_it(run_cases):
         golden: x.square().mean(-1) - x.mean(-1).square()
     """)
     assert list(map(ending, records)) == [("pass", []), ("pass", ["wide-allowance"]), ("fail", [])]
-    assert "the noise grows most at sub" in records[1]["warnings"][0]["message"]
+    assert "rounding errors grow most at sub" in records[1]["warnings"][0]["message"]
 
 
 def test_the_message_gives_the_reason_the_code_and_the_mend(run_cases):

@@ -17,7 +17,7 @@ GUARDS = [
     (f"op: K.reads_past_the_end | {X} | golden: x", "fail", "NaN"),
     ("op: K.flips_a_zero | inputs: {x: {values: [0, 1]}} | golden: x", "fail", "changed 1 element"),
     ("op: K.transposes_its_input | inputs: {x: [3, 3]} | golden: x", "fail", "shape, strides or storage"),
-    (f"op: K.leaves_integers_unwritten | {X} | golden: zeros(8, dtype=int32)", "fail", "mismatches"),
+    (f"op: K.leaves_integers_unwritten | {X} | golden: zeros(8, dtype=int32)", "fail", "must equal the golden"),
     (f"op: torch.ops.faulty.forgets | {X} | golden: x * 0", "fail", "NaN"),
     ("op: K.is_ordinary | inputs: {x: [7, 3]} | golden: tensor([True, True])", "pass", ""),
     ("op: K.sorts_a_list | inputs: {n: {values: [2, 1], as: list}} | golden: tensor(2)", "fail", "changed the list"),
@@ -27,10 +27,14 @@ GUARDS = [
     (
         "op: K.flushes | inputs: {x: {shape: [8], values: 1e-40}} | golden: x | standard: exact",
         "fail",
-        "mismatches is 8",
+        "all 8 elements are wrong",
     ),
     (f"op: torch.ops.faulty.overruns | {X} | golden: x", "fail", "past the end of a tensor"),
-    (f"op: K.sorts_a_list(n) * 0 + n[0] | {X} | let: {{n: [2, 1]}} | golden: tensor(n[0])", "fail", "mismatches"),
+    (
+        f"op: K.sorts_a_list(n) * 0 + n[0] | {X} | let: {{n: [2, 1]}} | golden: tensor(n[0])",
+        "fail",
+        "must equal the golden",
+    ),
     (f"op: x.neg_().view(3) | {X} | raises: invalid", "fail", "changed"),
     (f"op: K.raises_by_turns | {X} | raises: turn | repeat: 2", "fail", "did not raise"),
     (f"op: K.reuses_its_result | {X} | repeat: 2 | outputs: {{y: ignore}} | assert: [got.y < 9]", "fail", "repeatable"),
@@ -60,7 +64,7 @@ OUTPUTS = [
     (
         "op: x ^ 16 | dtype: int4 | inputs: {x: [3, 5]} | golden: x | outputs: {out: {dtype: int4}}",
         "fail",
-        "mismatches is 6",
+        "6 of 15 elements are wrong",
     ),
     (
         f"op: x.argsort() + 8 | {X} | outputs: {{i: {{dtype: int64, actual: 'x[got.i]', expect: x}}}}",

@@ -48,7 +48,7 @@ def blamed(record):
         ({"scores": "q.float() @ k.float().T / 6 * 1.02"}, "scores", "`scores` is 2 % too large"),
         ({"edge": 10}, "masked", "the mask in `masked` has an edge one place too far right"),
         ({"count": 43}, "mixed", "the last 5 terms of `mixed` are missing"),
-        ({"out": "gelu(mixed)"}, "biased", "the second term of `biased` is missing"),
+        ({"out": "gelu(mixed)"}, "biased", "the second operand of the addition that gives `biased` is missing"),
     ],
 )
 def test_a_failure_names_the_step(run_cases, dtype, mistake, step, text):
@@ -63,7 +63,7 @@ def test_a_failure_names_the_step(run_cases, dtype, mistake, step, text):
         (
             {"out": "gelu(mixed + b.roll(1))"},
             "biased",
-            "`biased` reads its second operand one place too early along an axis of 40",
+            "`biased` reads its second operand one place too early along a dimension of size 40",
         ),
         ({"edge": 0}, "masked", "`masked` leaves out its sub"),
     ],
@@ -80,7 +80,7 @@ def test_a_small_step_is_named_whatever_its_mistake(run_cases):
         golden: {size: "x.square().mean(-1, True).sqrt()", scaled: x / size, out: scaled * w}
     """
     ((step, text),) = blamed(*run_cases(case))
-    assert (step, text.partition(",")[0]) == ("size", "other values of `size` would give this result")
+    assert (step, text.partition(",")[0]) == ("size", "wrong values in `size` would give this very result")
 
 
 def test_a_golden_that_divides_positions_is_examined_too(run_cases):
@@ -89,7 +89,7 @@ def test_a_golden_that_divides_positions_is_examined_too(run_cases):
         inputs: {x: [9, 64], b: [16]}
         golden: {y: 'b[arange(64) // 4]', out: x + y}
     """
-    assert blamed(*run_cases(case)) == [("out", "the second term of `out` is 2 % too large")]
+    assert blamed(*run_cases(case)) == [("out", "the second operand of the addition that gives `out` is 2 % too large")]
 
 
 def test_no_step_is_blamed_for_an_error_that_none_explains(run_cases):

@@ -90,7 +90,7 @@ BELONGINGS = {
 
 
 def without_figures(line):
-    return re.sub(r"-?\d[\d.]*(e[-+]\d+)?", "0", " ".join(line.split()))
+    return re.sub(r"-?\d(,?[\d.])*(e[-+]\d+)?", "0", " ".join(line.split()))
 
 
 class Reader:
