@@ -107,18 +107,18 @@ def test_a_sentence_is_no_part_of_the_digest_and_a_new_one_shows_at_once():
 def test_the_error_is_set_against_all_that_rounding_explains():
     """A copy has no noise, so one ulp is twice its own rounding, however many deviations that is."""
     x = torch.linspace(1, 1.9, 64).half()
-    with pytest.raises(AssertionError, match="^all 64 elements are wrong: the largest error is 2 times what rounding"):
+    with pytest.raises(AssertionError, match=r"^all 64 elements are wrong: the largest error is 2 times what rounding"):
         runner.assert_op(lambda x: x + 2**-10, lambda x: x.clone(), x)
 
 
-def test_every_report_opens_with_the_same_words(write, cli, folder, records):
+def test_every_report_opens_with_the_same_words(write, cli, records):
     golden = "golden: {p: 'softmax(x, -1)', mixed: p @ v}"
     write("a.yaml", f"op: softmax(x, -1)[:, :32] @ v[:32]\ninputs: {{x: [16, 37], v: [37, 8]}}\n{golden}\n")
-    files = ("--results", "results.jsonl", "--junit", "a.xml", "--markdown", "a.md", "--dump", "dumps")
+    files = ("--results", "results.jsonl", "--junit", "a.xml", "--dump", "dumps")
     printed = cli("a.yaml", *HERE, *files).out
     said = records()[0]["message"]
     assert re.fullmatch(r"out: all 128 elements are wrong: .* rounding can explain; look at the step `mixed`", said)
-    for text in (printed, (folder / "a.md").read_text()):
+    for text in (printed, cli("report", "results.jsonl", "--markdown").out):
         assert f"FAIL a.yaml:1  a\n  {said}\n" in text and "FAILED  largest" in text
     assert ElementTree.parse("a.xml").find(".//failure").get("message") == said
     cli("judge", "dumps", "--results", "results.jsonl")
@@ -177,6 +177,6 @@ def test_a_tail_is_shown_beside_a_step_only_if_the_two_agree(run_cases):
     case = f"op: {window.format(-56)}\ninputs: {{x: [64, 64]}}\ngolden: {window.format(-55)}\n"
     assert kinds(*run_cases(case, "--standard", "torch")) == ["tail"]
     assert kinds(*run_cases(case)) == ["step"]
-    (cut,) = run_cases("op: pad(x[:, :64].exp(), (0, 3))\ninputs: {x: [16, 67]}\ngolden: x.exp()")
+    (cut,) = run_cases("op: pad(a @ b[:, :64], (0, 3))\ninputs: {a: [16, 32], b: [32, 67]}\ngolden: a @ b")
     assert kinds(cut) == ["step", "tail"]
     assert "look at" not in cut["message"]  # the golden has only one step
