@@ -17,7 +17,7 @@ CASES = [
     (f"op: cuda_kernels.double(x, 1) | {X} | golden: x * 2", "fail", "past the end"),
     (f"op: cuda_kernels.double(x, -1) | {X} | golden: x * 2", "fail", "NaN"),
     (f"op: torch.ops.gpu.forgets | {X} | golden: x * 0", "fail", "NaN"),
-    ("op: torch.ops.gpu.forgets | inputs: {x: [40000000]} | golden: x * 0", "fail", "40000000 element"),
+    ("op: torch.ops.gpu.forgets | inputs: {x: [40000000]} | golden: x * 0", "fail", "40,000,000 elements"),
     (f"op: x.neg_() | {X}", "fail", "changed"),
     (f"op: x[arange(2000)] | {X} | golden: x", "error", "assert"),
     (MATMUL, "pass", ""),

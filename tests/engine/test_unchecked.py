@@ -74,7 +74,7 @@ def test_a_wide_allowance_refuses_only_a_result_that_uses_it(run_cases):
 
 def test_the_message_gives_the_reason_the_code_and_the_mend(run_cases):
     (record,) = run_cases("{op: x * nan, inputs: {x: [50]}}")
-    assert "the golden is NaN in 100% of its elements [golden-nan]; draw the inputs from" in record["message"]
+    assert "the golden is NaN in 100% of its elements [golden-nan];\nto mend this, draw the inputs" in record["message"]
 
 
 @pytest.mark.parametrize(

@@ -118,11 +118,12 @@ def test_every_report_opens_with_the_same_words(write, cli, records):
     printed = cli("a.yaml", *HERE, *files).out
     said = records()[0]["message"]
     assert re.fullmatch(r"out: all 128 elements are wrong: .* rounding can explain; look at the step `mixed`", said)
-    for text in (printed, cli("report", "results.jsonl", "--markdown").out):
+    cli("report", "results.jsonl", "--markdown", "a.md")
+    for text in (printed, Path("a.md").read_text()):
         assert f"FAIL a.yaml:1  a\n  {said}\n" in text and "FAILED  largest" in text
     assert ElementTree.parse("a.xml").find(".//failure").get("message") == said
     cli("judge", "dumps", "--results", "results.jsonl")
-    assert records()[0]["message"].startswith(said.partition(";")[0])
+    assert records()[0]["message"] == said
 
 
 def test_a_dump_keeps_the_sentences_of_a_standard_that_is_gone(write, cli, run_cases, records):
