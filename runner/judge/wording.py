@@ -32,7 +32,10 @@ def opening(measurement: Measurement, checks: Sequence[Check], found: Mismatches
         said = f"{_so_many(unpaired, total, noun)} {_not_finite(unpaired, measurement, found)}"
         return f"{said}; among the rest, {_meaning(failed[1], measurement)}" if failed[1:] else said
     if total == 1 or (found.is_exact and found.mismatches):
-        return f"{_so_many(found.mismatches or 1, total, noun)} wrong: {_meaning(failed[0], measurement)}"
+        said = f"{_so_many(found.mismatches or 1, total, noun)} wrong"
+        if unpaired := measurement.counts["n_unmatched"]:  # which this standard counts among the wrong ones
+            said += f", {unpaired:,} of them by a NaN or an Inf"
+        return f"{said}: {_meaning(failed[0], measurement)}"
     return f"the {total:,} {noun}s fail as a whole: {_meaning(failed[0], measurement)}"
 
 

@@ -61,6 +61,10 @@ def test_the_sentence_follows_the_count(standard, said):
     assert re.fullmatch(f"3 of 100 elements are wrong: .*{re.escape(said)}", message(standard))
 
 
+def test_a_standard_that_counts_a_nan_as_one_wrong_element_says_so():
+    assert message("isclose", value=np.nan).startswith("3 of 100 elements are wrong, 3 of them by a NaN or an Inf: ")
+
+
 def test_a_mean_blames_no_single_element():
     assert message({"checks": {"mean": "mean(error) <= 0.1"}}).startswith("the 100 elements fail as a whole: ")
 
