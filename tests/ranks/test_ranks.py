@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,7 @@ def ran(tmp_path_factory):
     [
         ("sound[dtype=bf16]", "pass", ""),
         ("sound[dtype=fp32]", "pass", ""),
-        ("wrong[dtype=fp16,fault=scale]", "fail", "out[rank 1]: largest is"),
+        ("wrong[dtype=fp16,fault=scale]", "fail", "out[rank 1]: some of 561 elements are wrong: the largest error"),
         ("wrong[dtype=fp16,fault=scribble]", "fail", "rank 1: the op changed 1088 element(s) of its input 'w'"),
         ("known-fault", "xfail", "rank 1 scales"),
         ("replicated", "pass", ""),
@@ -67,7 +68,8 @@ def ran(tmp_path_factory):
 )
 def test_how_a_case_ends(ran, case, status, said):
     record = ran[1][case]
-    assert (record["status"], record["message"][: len(said)], record["ranks"]) == (status, said, 2), record["message"]
+    message = re.sub(r"\d+(?= of \d+ elements)", "some", record["message"])  # the count depends on the CPU's rounding
+    assert (record["status"], message[: len(said)], record["ranks"]) == (status, said, 2), record["message"]
 
 
 def test_each_rank_has_its_own_verdict_in_the_one_record(ran):
