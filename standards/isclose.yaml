@@ -11,3 +11,6 @@ nonfinite: count
 complex: modulus
 checks:
   mismatches: count(error > atol + rtol * abs(golden)) <= ptol * (n + n_matched)
+sentences:
+  mismatches: >-
+    at most {limit} may miss the tolerance, and the worst error is {max(ratio(error, atol + rtol * abs(golden)))} times that tolerance

@@ -8,3 +8,5 @@ params:
   bf16: {guard: 2**-8}
 checks:
   matched: count(error / (abs(golden) + guard) < rtol) >= share * n
+sentences:
+  matched: at least {limit} must have a relative error below {rtol}, and the worst has {max(error / (abs(golden) + guard))}

@@ -15,3 +15,6 @@ let:
   allowed: prec + prec * abs(rounded) if allclose else either
 checks:
   mismatches: count(difference > allowed) <= share * n
+sentences:
+  mismatches: >-
+    at most {limit} may miss the tolerance, and the worst error is {max(ratio(difference, allowed))} times that tolerance

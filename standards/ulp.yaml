@@ -20,3 +20,5 @@ let:
   baseline_bad: maximum(count(baseline_error > ulps * ulp), floor * n) if use_baseline else 0
 checks:
   ulps: mean(error / ulp) < mean_ulps or bad < share * maximum(n, 1) or bad < maximum(baseline_bad, share * n)
+sentences:
+  ulps: fewer than {limit} may be off by more than {ulps} ulp, and the worst is off by {max(error / ulp)}

@@ -32,6 +32,7 @@ class Mistake:
     position: int  # in the record
     has_size: bool = True  # or else it is made whole, or not at all
     freedom: int = 1  # the numbers that were fitted to the error to choose it
+    is_at_the_end: bool = False  # it touches only the last terms or slices along an axis
     longer: Callable[[int], "Mistake | None"] | None = None  # the same tail, with this many more elements
 
 
@@ -124,7 +125,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             term = stacked([turn.expand(values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
             term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
             sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
-            yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, position))
+            yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
     rows *= values  # from here on, each change is in proportion to the values
     rows[-1] *= values
     if step.kind != "terms":
@@ -138,6 +139,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             return found
         return replace(
             found,
+            is_at_the_end=True,
             longer=lambda more: part(family, promise, axis, start - more, stop) if 0 < start - more < stop else None,
         )
 
@@ -169,21 +171,22 @@ def _part_of(axis: int, start: int, stop: int, values: Tensor) -> Tensor:
 
 def _of_a_part(axis: int, start: int, stop: int, step: Step, length: int, size: float, name: str) -> str:
     count = stop - start
-    noun = "term" if step.kind == "terms" else "turn" if axis == 0 else "element"
+    noun = "term" if step.kind == "terms" else "iteration" if axis == 0 else "element"
     which = f"{noun} {start}" if stop < length else f"the last {noun}" if count == 1 else f"the last {count} {noun}s"
-    along = f", along an axis of {length}," if noun == "element" else ""
+    along = f", along a dimension of size {length}," if noun == "element" else ""
     return _scaled(
         size, f"{which} of {name}{along}", "is" if count == 1 else "are", "missing" if noun == "term" else "zero"
     )
 
 
-def _of_a_term(position: int, size: float, name: str) -> str:
-    return _scaled(size, f"the {('first', 'second')[position]} term of {name}", gone="missing")
+def _of_a_term(step: Step, position: int, size: float, name: str) -> str:
+    which, operation = ("first", "second")[position], "addition" if step.name == "add" else "subtraction"
+    return _scaled(size, f"the {which} operand of the {operation} that gives {name}", gone="missing")
 
 
 def _of_a_function(function: str, size: float, name: str) -> str:
     return (
-        f"{name} is not quite {function.strip('_')}: it is off by up to {_percent(size)} %, depending on its argument"
+        f"{name} only approximates {function.strip('_')}: it is off by up to {_percent(size)} %, depending on the input"
     )
 
 

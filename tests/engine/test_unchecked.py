@@ -69,12 +69,12 @@ def test_a_wide_allowance_refuses_only_a_result_that_uses_it(run_cases):
         golden: x.square().mean(-1) - x.mean(-1).square()
     """)
     assert list(map(ending, records)) == [("pass", []), ("pass", ["wide-allowance"]), ("fail", [])]
-    assert "the noise grows most at sub" in records[1]["warnings"][0]["message"]
+    assert "rounding errors grow most at sub" in records[1]["warnings"][0]["message"]
 
 
 def test_the_message_gives_the_reason_the_code_and_the_mend(run_cases):
     (record,) = run_cases("{op: x * nan, inputs: {x: [50]}}")
-    assert "the golden is NaN in 100% of its elements [golden-nan]; draw the inputs from" in record["message"]
+    assert "the golden is NaN in 100% of its elements [golden-nan];\nto mend this, draw the inputs" in record["message"]
 
 
 @pytest.mark.parametrize(
