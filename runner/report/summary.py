@@ -14,7 +14,7 @@ _MOST_GROUPS, _MOST_FAILURES = 2000, 20
 _WORDS = {
     "pass": "passed",
     "fail": "failed",
-    "error": "raised an error",
+    "error": "ended in an error",
     "crash": "crashed",
     "timeout": "timed out",
     "xpass": "passed unexpectedly",
