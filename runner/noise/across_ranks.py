@@ -17,7 +17,7 @@ from runner.noise.call import is_inexact
 from runner.noise.decompositions import aten
 from runner.tensors.torch_bridge import tensors_in, torch
 
-Bits = Any  # an array of uint64 that broadcasts to a tensor's shape
+Bits = Any  # An array of uint64 that broadcasts to a tensor's shape.
 
 _MOVES = frozenset({"cat", "stack", "clone", "repeat", "flip", "roll", "index", "index_select", "gather"})
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
@@ -25,7 +25,7 @@ _NONE = np.zeros((), np.uint64)
 
 
 class Owners:
-    """The ranks behind each element of a golden's tensors. They are kept by storage, so that views need no rule."""
+    """Tracks the ranks behind each element of a golden's tensors. They are kept by storage, so views need no rule."""
 
     def __init__(self) -> None:
         self._bits: weakref.WeakKeyDictionary[Any, Bits] = weakref.WeakKeyDictionary()
@@ -61,14 +61,14 @@ class Owners:
                 self.write(t, bits.reshape(t.shape) if bits.size == t.numel() else bits)
 
     def adds_across(self, name: str, args: Any) -> bool:
-        """Whether a call adds the values of some ranks to those of others."""
+        """Returns whether a call adds the values of some ranks to those of others."""
         if name != "add" or not all(map(is_inexact, args[:2])):
             return False
         first, second = map(self.of, args[:2])
         return bool(((first != 0) & (second != 0) & (first & second == 0)).any())
 
     def spelt_out(self, name: str, func: Any, args: Any, kwargs: Any) -> Callable[[], Tensor] | None:
-        """The steps for a sum or a product whose terms belong to several ranks."""
+        """Returns a function that spells out a sum or a product whose terms belong to several ranks, or else None."""
         if name == "sum" and is_inexact(x := args[0]) and x.dim() and self.has_several(x):
             axes, keeps = _summed_axes(args, kwargs), len(args) > 2 and args[2]
             others = [axis for axis in range(x.dim()) if axis not in axes]
@@ -129,7 +129,7 @@ def _summed_axes(args: Any, kwargs: Any) -> list[int]:
 
 
 def _groups(bits: Bits, like: Tensor) -> list[Tensor]:
-    """The places of each group of terms; none, unless there are several groups that have no rank in common."""
+    """Returns the places of each group of terms, but only if there are several groups with no rank in common."""
     kinds = np.unique(bits)
     if np.count_nonzero(kinds) < 2 or sum(map(int, kinds)) != int(_any(kinds)) or not like.numel():
         return []

@@ -1,7 +1,11 @@
-"""The exact noise of any weighted sum of a result's errors, with all that those errors share.
+"""Works out the exact noise of any weighted sum of a result's errors, with all that those errors share.
 
-To first order, a result's error is the sum of each step's own rounding, carried forward. So one backward pass from
-the weights tells how much each rounding counts, and no rule is needed for how errors travel.
+To first order, a result's error is the sum of each step's own rounding, carried forward. So one backward pass from the
+weights tells how much each rounding counts, and no rule is needed for how errors travel.
+
+The adjoint of a value is how much the weighted sum changes for each unit of change in that value. The energy of a
+rounding is the variance that it gives the sum: its own variance times the squared adjoint, over all its values. A step
+is stored if the kernel keeps its values in a narrower format than the one in which it computes.
 """
 
 import contextlib
@@ -22,24 +26,28 @@ from runner.noise.shadow import Shadow
 from runner.noise.sums import of_additions, of_drift
 from runner.tensors.torch_bridge import tensors_in, torch
 
-OTHER_ALGEBRA = 8  # times the golden's own float32 errors, which a kernel may have; it keeps a logsumexp, say
-_OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated  # the rules of those with an absolute error
+OTHER_ALGEBRA = 8  # A kernel may have this many times the golden's own float32 errors, say by keeping a logsumexp.
+# These rules know of a function's absolute error.
+_OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated
 _OVERHEAD = 1 << 12
-_GATES = {"sigmoid": 1.1, "silu": 12}  # the largest value that is lost, times the format's largest number
+_GATES = {"sigmoid": 1.1, "silu": 12}  # Each is the largest value that is lost, times the format's largest number.
 
 
 def gaps(t: Tensor, dtype: DType) -> Tensor:
-    """The distance between the format's numbers at each of these float64 values."""
+    """Returns the distance between the format's numbers at each of these float64 values."""
     binades = (t.contiguous().view(torch.int64) & 0x7FF << 52).view(torch.float64)
     return binades.clamp_min_(dtype.tiny).mul_(dtype.eps)
 
 
 @dataclass(eq=False)
 class Site:
-    """One place in the golden. Its values have a first axis for the turns of a loop, however many there are."""
+    """Stands for one place in the golden.
 
-    step: Step  # of the first turn
-    indices: list[int] = field(default_factory=list)  # in the record, of each turn's step
+    Its values have a first axis for the turns of a loop, even if there is one.
+    """
+
+    step: Step  # This is the step of the first turn.
+    indices: list[int] = field(default_factory=list)  # They say where each turn's step is in the record.
     turns: list[Tensor] = field(default_factory=list)
     edges: list[Any] = field(default_factory=list)
 
@@ -57,27 +65,32 @@ def _joined(values: Mapping[int, Tensor], slots: Sequence[int]) -> Tensor:
 
 
 class Linearised:
-    """A record, run once with autograd. Raises Unrecordable if autograd cannot follow it."""
+    """Runs a record once with autograd, so that adjoints can be had.
+
+    Raises Unrecordable if autograd cannot follow it.
+    """
 
     def __init__(self, record: Record, with_moves: bool = False) -> None:
-        self._kinds = ("rounds", "adds", "terms", *["move"] * with_moves)  # of the steps that become sites
+        self._kinds = ("rounds", "adds", "terms", *["move"] * with_moves)  # Steps of these kinds become sites.
         self.record, self._sites, self._copies = record, dict[Any, Site](), record.has_writes
-        self.arguments: dict[int, list[Any]] = {}  # of each step that computes
+        self.arguments: dict[int, list[Any]] = {}  # Each step that computes has its arguments here.
         saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         with _as_unrecordable(), torch.enable_grad(), saving if self._copies else contextlib.nullcontext():
             self._live = record.run(after=self._watch)
-        self.roundings: dict[Any, Rounding] = {}  # which its results share
+        self.roundings: dict[Any, Rounding] = {}  # The record's results share these.
         self.sites = list(self._sites.values())
-        # What one run costs, in elements. Each step takes about as long as some thousands of them, however small it is.
+        # This is what one run costs, in elements. Each step takes about as long as some thousands of them, however
+        # small it is.
         self.work = sum(turn.numel() for site in self.sites for turn in site.turns) + _OVERHEAD * len(record.steps)
         self.values = {slot: t.detach() for slot, t in self._live.items()}
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
         step = self.record.steps[index]
-        if step.kind not in ("view", "write"):  # copied, if a later step may write into them
+        if step.kind not in ("view", "write"):  # The arguments are copied if a later step may write into them.
             self.arguments[index] = self._kept(args)
         if step.kind in self._kinds and value.dtype is torch.float64 and value.numel():
-            if not value.requires_grad:  # through a copy, since a later step may write into it
+            # The gradient goes through a copy, since a later step may write into the value.
+            if not value.requires_grad:
                 zero = value.new_zeros(()).requires_grad_()
                 value = value.requires_grad_() if step.kind == "terms" or not self._copies else value.add_(zero)
             site = self._sites.setdefault((step.site, step.label, step.name, step.kind, value.shape), Site(step))
@@ -91,11 +104,11 @@ class Linearised:
         return [self._kept(item) for item in value] if isinstance(value, list) else value
 
     def flat(self, slots: Sequence[int]) -> Tensor:
-        """Some results, one after another."""
+        """Returns the results in these slots as one flat tensor."""
         return _joined(self.values, slots)
 
     def adjoints(self, slots: Sequence[int], weights: Tensor) -> dict[Site, Tensor]:
-        """How much the weighted sum of some results changes with each value behind it."""
+        """Returns how much the weighted sum of some results changes with each value behind it."""
         with torch.enable_grad():
             result, found = _joined(self._live, slots), {}
         if not (result.requires_grad and self.sites):
@@ -115,13 +128,13 @@ class Linearised:
         return found
 
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
-        """How far they move when some steps are made otherwise. A change that puts an index out of range moves none."""
+        """Returns how far the results move when some steps are changed. They stay if an index goes out of range."""
         with _as_unrecordable(), torch.no_grad(), contextlib.suppress(IndexError):
             return (_joined(self.record.run(changes, self.values), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
         return torch.zeros_like(self.flat(slots))
 
     def moved_by_inputs(self, slots: Sequence[int]) -> Tensor:
-        """How far they move if each input is off by a rounding of its own format. No kernel is to blame for that."""
+        """Returns how far the results move if each input is off by one rounding. No kernel is to blame for that."""
         source, given = torch.Generator().manual_seed(0), dict(self.record.given)
         for slot, dtype in self.record.inputs.items():
             draw = torch.rand(given[slot].shape, generator=source, dtype=torch.float64) - 0.5
@@ -134,21 +147,21 @@ class Linearised:
 def _as_unrecordable() -> Any:
     try:
         yield
-    except RuntimeError as error:  # such as a call that has no derivative
+    except RuntimeError as error:  # A call may have no derivative, for example.
         raise Unrecordable(str(error)) from error
 
 
 @dataclass(frozen=True)
 class Effect:
-    """What one site's rounding does to a weighted sum."""
+    """Says what one site's rounding does to a weighted sum."""
 
-    variance: float  # of the part that is drawn anew for each value
-    steady: float  # of what leans one way: these very values' roundings, the constants' and the hardware's
-    of_factor: float  # of a factor of one fp16 epsilon in a function whose result may be stored
+    variance: float  # This comes from the part that is drawn anew for each value.
+    steady: float  # This leans one way, and comes from these very values' roundings, the constants and the hardware.
+    of_factor: float  # This comes from a factor of one fp16 epsilon in a function whose result may be stored.
 
 
 class Rounding:
-    """Where a kernel of one arithmetic rounds a site's values, and by how much."""
+    """Says where a kernel of one arithmetic rounds a site's values, and by how much."""
 
     def __init__(self, linear: Linearised, site: Site, arithmetic: Arithmetic, may_store: bool, is_wider: bool) -> None:
         step, values = site.step, site.values
@@ -159,8 +172,8 @@ class Rounding:
         # A 16-bit kernel's quick exp shows in its wider results too, such as attention's log-sum.
         self._may_be_quick = step.name == "exp" if is_wider else bool(self.stored and step.is_function)
         self._factor = 0.0
-        self._smooth = None  # the size of errors that do not average out
-        if step.is_function:  # which has steps inside, and an error of its own
+        self._smooth = None  # This is the size of errors that do not average out.
+        if step.is_function:  # A function has steps inside, and an error of its own.
             self.variance *= 2
             self._smooth = _by_rule(linear, site, arithmetic, _of_the_function, arithmetic.library).sqrt_()
         if arithmetic.chip.flushes and step.name not in ("input", "store", "round_to"):
@@ -198,20 +211,20 @@ class Rounding:
         return self.overlaps(adjoint, [adjoint])[0]
 
     def freedom(self, adjoints: Sequence[Tensor]) -> float:
-        """Roughly how many independent roundings matter, from the adjoints of random signs."""
+        """Estimates how many independent roundings matter, from the adjoints of random signs."""
         shares = torch.stack([adjoint.square() for adjoint in adjoints]).sum(0) * self.variance
         most = shares.count_nonzero() if self._groups is None else self._groups.max() + 1
         return min(float(most), (1 + 2 / len(adjoints)) / float((shares / shares.sum()).square().sum()))
 
     def overlaps(self, adjoint: Tensor, others: Sequence[Tensor]) -> list[float]:
-        """The covariance of the weighted sum that has this adjoint with each of some others."""
+        """Returns the covariance of the weighted sum that has this adjoint with each of some others."""
         weighted = (adjoint * self.variance).flatten()
         return [float(weighted @ other.flatten()) for other in others]
 
     def effect(self, adjoint: Tensor, variance: float) -> Effect:
-        """`variance` is the adjoint's energy."""
+        """Returns what this rounding does to the weighted sum that has this adjoint, whose energy is `variance`."""
         values = self.site.values
-        if self._groups is not None:  # equal values round the same way
+        if self._groups is not None:  # Equal values round the same way.
             together = torch.bincount(self._groups, (adjoint * values.sign() * self.variance.sqrt()).flatten())
             variance = max(variance, float(together.square().sum()))
         flat = adjoint.flatten()
@@ -226,7 +239,7 @@ class Rounding:
 
 
 def _of_the_function(call: Call) -> Any:
-    """A function's own error in the working format, if its rule knows more than that it has a few ulps."""
+    """Returns a function's own variance in the working format, if its rule knows of more than a few ulps."""
     rule = RULES.get(call.name, pointwise.library)
     return rule(replace(call, arithmetic=replace(call.arithmetic, stored=None))) if rule in _OF_FUNCTIONS else None
 
@@ -234,7 +247,7 @@ def _of_the_function(call: Call) -> Any:
 def _by_rule(
     linear: Linearised, site: Site, arithmetic: Arithmetic, rule: Rule, otherwise: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """The variance that a rule gives a site's values, from exact operands."""
+    """Returns the variance that a rule gives a site's values, from exact operands."""
     turns = []
     for index, value in zip(site.indices, site.turns, strict=True):
         step = linear.record.steps[index]
@@ -247,7 +260,10 @@ def _by_rule(
 
 
 def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
-    """Its rounding errors if its operands are stored too. Those lean: a bias is as far off the grid in every row."""
+    """Returns a site's rounding errors if its operands are stored too.
+
+    Those errors lean, since a bias is as far off the format's grid in every row.
+    """
 
     def stored(one: Any) -> Any:
         return nearest(one, dtype) if torch.is_tensor(one) and one.is_floating_point() else one
@@ -260,12 +276,12 @@ def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
 
 
 def beyond_chance(error: float, variance: float) -> float:
-    """The part of some roundings' known error by which they lean, as those of nearly equal values do."""
+    """Returns the part of some roundings' known error by which they lean, as those of nearly equal values do."""
     return abs(error) if error**2 > 9 * variance else 0
 
 
 def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
-    """How its values change if the kernel holds its Python numbers in this format, or multiplies by a reciprocal."""
+    """Returns how a site's values change if the kernel rounds its Python numbers, or multiplies by a reciprocal."""
 
     def held(number: Any) -> Any:
         return as_held(number, dtype) if type(number) in (int, float) else number
@@ -285,7 +301,7 @@ def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
 def roundings(
     linear: Linearised, slots: Sequence[int], arithmetic: Arithmetic, dtype: DType, unstored: Collection[Site] = ()
 ) -> dict[Site, Rounding]:
-    """Of the sites behind one result, which the kernel gives in `dtype`.
+    """Returns the rounding at each site behind one result, which the kernel gives in `dtype`.
 
     Positions and tables are worked out in full precision, and narrowed only to meet data. A result that is wider than
     the stored dtype is not narrowed from its last sum on, or there would be no point in its width.
@@ -297,7 +313,7 @@ def roundings(
     is_wider = arithmetic.stored is not None and dtype.bits > arithmetic.stored.bits
     for index, step in reversed(list(enumerate(steps))):
         results = set(step.results)
-        if has_writes or results & wanted:  # a write may reach the result through any view
+        if has_writes or results & wanted:  # A write may reach the result through any view.
             reached.add(index)
         if step.kind == "write" or results & wanted:
             wanted.update(step.operands)
@@ -306,7 +322,8 @@ def roundings(
             is_final = results.isdisjoint(computed_with)
             computed_with.update(step.operands if step.kind in ("rounds", "adds") or not is_final else ())
             is_last_sum = is_wider and not is_early and step.kind == "adds" and (step.name == "sum" or is_final)
-            is_last_sum = is_last_sum and linear.values[step.results[0]].numel() >= size  # or else it is a statistic
+            # A sum that is smaller than the result is only a statistic.
+            is_last_sum = is_last_sum and linear.values[step.results[0]].numel() >= size
             meets_data.update(
                 step.operands if step.from_data or (step.kind != "rounds" and results & meets_data) else ()
             )

@@ -1,4 +1,10 @@
-"""Rules for adding, multiplying and dividing, with the other ways in which a sound kernel may arrange them."""
+"""Holds the rules for adding, multiplying and dividing, in each way that a sound kernel may arrange them.
+
+A rule gives the variance of the result's error. The variances of a sum's operands add, and in a product each is scaled
+by the square of the other factor. The result's own rounding is left out, since it counts when a later call reads the
+value. A kernel need not keep to the golden's order, so each helper here adds the variance of one other arrangement. A
+stored value is one that the kernel keeps in a narrow format between two steps.
+"""
 
 import math
 from typing import Any
@@ -8,10 +14,11 @@ from runner.noise.call import Call, is_inexact
 from runner.noise.pointwise import library
 from runner.tensors.torch_bridge import torch
 
-_FEW = 8  # terms, such as the experts of a token, which a kernel may add onto a stored result one at a time
+_FEW = 8  # A kernel may add this many terms, such as a token's experts, onto a stored result one at a time.
 
 
 def add(call: Call) -> Variance:
+    """Returns the sum of the operands' variances, and of those that other arrangements of the addition bring."""
     first, second = call.args[:2]
     alpha = call.named.get("alpha", 1)
     if call.name == "rsub":
@@ -31,12 +38,12 @@ def add(call: Call) -> Variance:
 
 
 def _is_a_mask(term: Any) -> bool:
-    """Whether it holds only 0 and -inf, and so leaves nothing to take apart."""
+    """Returns whether a term holds only 0 and -inf, and so leaves nothing to take apart."""
     return isinstance(term, Tensor) and not any(one.nan_to_num(0, 0, 0).any() for one in (sample_of(term, 8), term))
 
 
 def _as_a_term(call: Call, operand: Any) -> Variance:
-    """The variance of an operand of + or *. If it is itself a sum, a kernel may take that apart.
+    """Returns the variance of an operand of + or *. If it is itself a sum, a kernel may take that apart.
 
     It may add in another order, or multiply each term by itself, and then it rounds values as large as the terms.
     """
@@ -75,6 +82,7 @@ def _squared(value: Any) -> Any:
 
 
 def multiply(call: Call) -> Variance:
+    """Returns the sum of each factor's variance times the square of the other factor."""
     first, second = call.args[:2]
     if first is second:
         return _square_of(first, call.read(first))
@@ -85,7 +93,7 @@ def multiply(call: Call) -> Variance:
         None if of_first is None else of_first * _squared(second),
         None if of_second is None else of_second * _squared(first),
     )
-    if call.out.is_complex():  # each part is a sum of two products
+    if call.out.is_complex():  # Each part is a sum of two products.
         return total(variance, 2 * call.arithmetic.rounding(call.out), call.arithmetic.inner_step(call.out))
     return variance
 
@@ -102,7 +110,7 @@ def _as_gate(call: Call, operand: Any) -> Variance:
 
 
 def divide(call: Call) -> Variance:
-    """A kernel may multiply by the rounded reciprocal."""
+    """Returns the variance of a quotient, which a kernel may make by multiplying by the rounded reciprocal."""
     top, bottom = call.args[:2]
     arithmetic, squares = call.arithmetic, square(call.out)
     if isinstance(bottom, Tensor):
@@ -124,6 +132,7 @@ def divide(call: Call) -> Variance:
 
 
 def power(call: Call) -> Variance:
+    """Treats a square as a product, a first power as a copy, and any other power as a library function."""
     base, exponent = call.args[:2]
     if isinstance(base, Tensor) and not isinstance(exponent, Tensor) and not base.is_complex():
         if exponent == 2:

@@ -14,21 +14,24 @@ from runner.noise.mistakes import adding
 from runner.noise.record import Label, Unrecordable
 from runner.tensors.torch_bridge import torch
 
-_SMALLER = 4  # times fewer values than the result has, or else a step could fit an error by chance
-_MOST_STEPS, _MOST_TURNS = 16, 40  # of the golden that are tried, and of the search for their values
-_PROBES = 6  # passes from random signs, which show how far each value moves the result
-_LINEAR = 1e-6  # a share of a change, whose effect is in proportion
+_SMALLER = 4  # A step needs this many times fewer values than the result, or it could fit an error by chance.
+_MOST_STEPS, _MOST_TURNS = 16, 40  # These bound the steps that are tried, and the turns of the search for their values.
+_PROBES = 6  # This many passes from random signs show how far each value moves the result.
+_LINEAR = 1e-6  # This share of a change is small enough to act in proportion.
 
 
 class Bottleneck(NamedTuple):
-    """Steps of one size, in the golden's order, each of which could give the error. The data cannot tell them apart."""
+    """Lists steps of one size, in the golden's order, each of which could give the error.
+
+    The data cannot tell them apart.
+    """
 
     labels: list[Label]
-    left: float  # the squared error that the first does not explain, in units of the noise
+    left: float  # This is the squared error that the first step does not explain, in units of the noise.
 
 
 def bottleneck(budget: Budget, linear: Linearised, backward: bool, enough: float) -> Bottleneck | None:
-    """The smallest steps that leave a squared error of at most `enough`."""
+    """Returns the smallest steps that leave a squared error of at most `enough`, or None if no step does."""
     source = torch.Generator().manual_seed(0)
     signs = torch.randint(2, (_PROBES, len(budget.error)), generator=source) * 2.0 - 1
     probes = [linear.adjoints(budget.slots, sign * budget.scale) for sign in signs]
@@ -69,7 +72,7 @@ def _least_left(budget: Budget, linear: Linearised, site: Site, reach: Tensor, e
         direction, previous = steepest + direction * (steepness / previous), steepness
         effect = (left - left_by(shift + _LINEAR * direction)) / _LINEAR
         length = float(effect @ left / (effect @ effect))
-        for share in (1, 1 / 4, 1 / 16):  # a large change does not act in proportion
+        for share in (1, 1 / 4, 1 / 16):  # A large change does not act in proportion.
             if (now := float(left_by(shift + share * length * direction).square().sum())) < history[-1]:
                 break
         else:

@@ -1,4 +1,10 @@
-"""Sets a result's error beside the exact noise of the golden's steps, as a whole and along any one direction."""
+"""Sets a result's error beside the exact noise of the golden's steps, as a whole and along any one direction.
+
+The rough noise is the deviation that the tracer gives each element. The exact noise comes from the adjoints of the
+record, and knows which errors the elements share. Each element's error is divided by its rough noise, so that all count
+alike. The energy of a site is the squared error that its rounding adds, and a probe is a backward pass from random
+signs, which estimates all the energies at once. A stored step is one that is kept in a narrow format.
+"""
 
 import functools
 import math
@@ -14,26 +20,32 @@ from runner.noise.mistakes import adding, rounded_to
 from runner.noise.record import Change
 from runner.tensors.torch_bridge import torch
 
-_PROBES = 2  # passes from random signs
-UNSEEN = 16  # a step that would add this many times the error that is left is evidently not rounded
-_UNLIKELY = 1e-6  # the chance that all of a stored step's roundings happen to be that small
-_QUICK = FP16.eps / 4  # the relative error of a quick exp or tanh
-_WORST = 8  # elements, whose noise is worked out exactly
+_PROBES = 2  # This many backward passes start from random signs.
+UNSEEN = 16  # A step that would add this many times the error that is left is evidently not rounded.
+_UNLIKELY = 1e-6  # This is the chance that all of a stored step's roundings happen to be that small.
+_QUICK = FP16.eps / 4  # This is the relative error of a quick exp or tanh.
+_WORST = 8  # The noise of this many elements is worked out exactly.
 
 
 class Observed(NamedTuple):
-    """One result beside its slot in the record. The tensors are flat, and `judged` masks the elements that count."""
+    """Holds one result beside its slot in the record.
+
+    The tensors are flat, and `judged` masks the elements that count.
+    """
 
     name: str
     slot: int
     dtype: DType
     actual: Tensor
-    noise: Tensor  # each element's rough deviation
+    noise: Tensor  # This is each element's rough deviation.
     judged: Tensor
 
 
 class Budget:
-    """Of one result, or of several that one mistake is to explain together. `error` is in units of the noise."""
+    """Weighs the error of one result, or of several that one mistake is to explain together.
+
+    `error` is in units of the noise.
+    """
 
     def __init__(self, linear: Linearised, arithmetic: Arithmetic, results: Sequence[Observed]) -> None:
         self.linear, self.arithmetic, self.results = linear, arithmetic, results
@@ -47,9 +59,10 @@ class Budget:
 
     @functools.cached_property
     def tightened(self) -> "Budget":
-        """With no allowance for the steps that the kernel evidently does not store, as its error is far too small.
+        """Returns this budget with no allowance for the steps that the kernel evidently does not store.
 
-        A few roundings may all be small by chance. A step's count for no more than those of a later step do.
+        The evidence is an error that is far too small. A few roundings may all be small by chance, so their number
+        matters, and a step is taken to have no more independent roundings than a later step has.
         """
         total, freedom, unstored = float(self.error.square().sum()), float(self.count), set[Site]()
         for site, energy in reversed(self._energies.items()):
@@ -63,7 +76,7 @@ class Budget:
         return other
 
     def harm(self) -> float:
-        """What a step that the kernel evidently stores costs, beside what rounding the inputs and the result does."""
+        """Returns the cost of a step that the kernel evidently stores, beside that of rounding the inputs and result."""
         if (site := self.ruinous) is None:
             return 0
         # A step whose roundings only happen to lean one way in a long sum is no worse than any other.
@@ -76,13 +89,14 @@ class Budget:
         return math.sqrt(cost / float(unavoidable))
 
     def excess(self) -> float:
-        """The error's size, beside the exact noise of storing each of the golden's steps; 0 if none may be."""
+        """Returns the error's size beside the exact noise of storing each step, or 0 if no step may be stored."""
         total, least = (
             float(self.error.square().sum()),
             sum(self._energies.values()) + float(self.scale.square() @ self.own),
         )
         expected = (self._expected if total > least else least) if self.arithmetic.stored else math.inf
-        for site, rounding in self._roundings.items() if total > expected else ():  # its constants may be rounded too
+        # The kernel's constants may be rounded too.
+        for site, rounding in self._roundings.items() if total > expected else ():
             for change in filter(torch.any, rounding.constants):
                 expected += float(
                     (self.linear.changed(self.slots, adding(site, change.clone)(1)) * self.scale).square().sum()
@@ -103,7 +117,7 @@ class Budget:
 
     @functools.cached_property
     def _expected(self) -> float:
-        """The squared error of a kernel that rounds wherever it may."""
+        """Returns the squared error of a kernel that rounds wherever it may."""
         own = float(self.scale.square() @ self.own)
         # In place of each step that it does not store, it may store a harmless one, or take another algebra.
         of_steps = sum(self._energies.values())
@@ -113,12 +127,12 @@ class Budget:
 
     @functools.cached_property
     def _is_varied(self) -> bool:
-        """Whether the error shows how noisy the kernel is, which that of a few values, however repeated, cannot."""
+        """Returns whether the error shows how noisy the kernel is. That of a few values, however repeated, cannot."""
         return len(sample_of(self.golden[self.golden != 0], 4096).unique()) >= MANY
 
     @functools.cached_property
     def _energies(self) -> dict[Site, float]:
-        """The squared error that each site's rounding adds."""
+        """Returns the squared error that each site's rounding adds."""
         return {
             site: statistics.fmean(rounding.energy(found[site]) for _, found in self.probes)
             for site, rounding in self._roundings.items()
@@ -127,7 +141,7 @@ class Budget:
 
     @functools.cached_property
     def _eager(self) -> Tensor:
-        """The error of a kernel that stores every step that it may."""
+        """Returns the error of a kernel that stores every step that it may."""
         changes: dict[int, Change] = {}
         for site, rounding in self._roundings.items():
             changes |= rounded_to(site, rounding.stored) if rounding.stored else {}
@@ -135,7 +149,10 @@ class Budget:
 
     @functools.cached_property
     def ruinous(self) -> Site | None:
-        """An error that is as large as the golden is not of a ruined result, but of one that cancels to nothing."""
+        """Returns the site whose storing explains most of a large error, or None.
+
+        An error that is as large as the golden does not show a ruined result, but one that cancels to nothing.
+        """
         stored, total = self.arithmetic.stored, float(self.plain_error.square().sum())
         if (
             not stored
@@ -156,7 +173,8 @@ class Budget:
         return None
 
     def confirmed_noise(self) -> tuple[float, Tensor]:
-        """A factor for the rough noise as a whole, and the least noise of each element, with all that its terms share.
+        """Returns a factor for the rough noise as a whole, and the least noise of each element, with all that its terms
+        share.
 
         That is exact for the few elements that are furthest off. The others get the error of storing every step.
         """
@@ -167,9 +185,10 @@ class Budget:
         return math.sqrt(max(self._expected / rough, 1)) if self.count >= MANY else 1, least
 
     def shared(self) -> float | None:
-        """The share of the rough noise that does not average out: in a mean, plain or signed, or in this very error.
+        """Returns the share of the rough noise that does not average out.
 
-        It is None for a golden with jumps, which its slopes do not show.
+        It is the largest share found in a plain mean, in a signed mean and along this very error. It is None for a
+        golden with jumps, which its slopes do not show.
         """
         judged, largest = (self.scale > 0).double(), 0.0
         rough = float((self.noise * self.scale).norm())
@@ -183,7 +202,7 @@ class Budget:
         return min(largest / rough, 1)
 
     def _reached(self, weights: Tensor) -> list[tuple[Rounding, Tensor]]:
-        """Each rounding behind a weighted sum, with its adjoint."""
+        """Returns each rounding behind a weighted sum, with its adjoint."""
         found = self.adjoints(weights)
         return [(rounding, found[site]) for site, rounding in self._roundings.items() if site in found]
 
@@ -206,7 +225,10 @@ class Budget:
         return [(one, self.adjoints(one * self.scale)) for one in signs]
 
     def along(self, direction: Tensor, freedom: int = 1) -> Direction:
-        """The error along a direction, beside what rounding does along it. `freedom` numbers went into its choice."""
+        """Returns the error along a direction, beside what rounding does along it.
+
+        `freedom` is how many numbers went into the choice of the direction.
+        """
         length = float(direction.norm())
         if not length:
             return Direction(0, math.inf, 0, 0)
@@ -216,7 +238,8 @@ class Budget:
         left = float(rest.square().sum())
         variance, factor = float(weights.square() @ self.own), 0.0
         steady = beyond_chance(float(weights @ (nearest(self.golden, self.results[0].dtype) - self.golden)), variance)
-        if self.arithmetic.stored and not self._is_varied:  # equal values are off in the same way, so they count as one
+        # Equal values are off in the same way, so they count as one.
+        if self.arithmetic.stored and not self._is_varied:
             groups = self.golden.unique(return_inverse=True)[1]
             variance = max(variance, float(torch.bincount(groups, weights * self.own.sqrt()).square().sum()))
         expected, leans = float(self.scale.square() @ self.own), [float(signs @ unit) for signs, _ in self.probes]
@@ -224,7 +247,8 @@ class Budget:
             if rounding := self._roundings.get(site):
                 own, *overlaps = rounding.overlaps(adjoint, [adjoint, *(found[site] for _, found in self.probes)])
                 effect = rounding.effect(adjoint, own)
-                parts = zip(leans, overlaps, strict=True)  # what is left of its energy, aside from this direction
+                # These give what is left of the site's energy, aside from this direction.
+                parts = zip(leans, overlaps, strict=True)
                 energy = max(
                     self._energies[site] + statistics.fmean(lean * (lean * own - 2 * one) for lean, one in parts), 0
                 )
@@ -235,7 +259,7 @@ class Budget:
                 factor += effect.of_factor**2
         # A kernel with other steps than the golden's may be noisier than they are, and its other errors show that.
         variance = max(variance * max(left / expected, 1), float(unit.square() @ rest.square()))
-        if self.linear.record.has_jumps:  # which only the rough noise knows of
+        if self.linear.record.has_jumps:  # Only the rough noise knows of jumps.
             variance = max(variance, float((weights * self.noise).square().sum()))
         along = math.copysign(math.sqrt(max(along**2 - 2 * (freedom - 1) * variance, 0)), along)
         return Direction(
@@ -247,7 +271,7 @@ class Budget:
 
 
 def _measures(linear: Linearised, result: Observed) -> tuple[Tensor, ...]:
-    """The golden, the variance of its own rounding, the noise, each element's weight, and the error."""
+    """Returns the golden, the variance of its own rounding, the noise, each element's weight, and the error."""
     judged, noise = result.judged, result.noise.nan_to_num(0, 0, 0)
     golden = torch.where(judged, linear.flat([result.slot]), 0)
     own = gaps(golden, result.dtype).square_().div_(12)

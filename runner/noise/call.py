@@ -1,4 +1,10 @@
-"""One aten call, as a rule sees it."""
+"""Describes one aten call as a noise rule sees it.
+
+A rule takes an `AtenCall` and returns the variance of each result, which is the expected square of each element's
+error, or None if the result is exact. It gets an operand's variance in one of two ways. `carried` is what the operand
+has gathered so far, and suits a call that only moves values. `read` adds the rounding of the operand itself, and suits
+a call that computes with it.
+"""
 
 import functools
 from collections.abc import Callable
@@ -18,13 +24,13 @@ def is_inexact(value: Any) -> bool:
 
 @functools.cache
 def parameters_of(function: Any) -> dict[str, Any]:
-    """An aten operator's parameters in order, with their defaults."""
+    """Returns an aten operator's parameters in order, with their defaults."""
     return {one.name: one.default_value for one in schema_of(function).arguments}
 
 
 @dataclass
 class Call:
-    """A call that has been made. `result` is what it gave."""
+    """Holds an aten call that has been made, with its `result` and with what is known of its operands."""
 
     name: str
     function: Callable[..., Any]
@@ -33,33 +39,33 @@ class Call:
     result: Any
     arithmetic: Arithmetic
     shadow: Shadow
-    inside: bool = False  # it is part of another call's decomposition, not a step that the golden spells out
+    inside: bool = False  # It is true for a part of another call's decomposition, which the golden does not spell out.
 
     @property
     def out(self) -> Tensor:
-        """Its first tensor."""
+        """Returns the first tensor of the result."""
         return next(tensors_in(self.result))
 
     @functools.cached_property
     def operands(self) -> list[Tensor]:
-        """Each distinct tensor that it took."""
+        """Returns each distinct tensor that the call took."""
         return list({id(t): t for t in tensors_in((self.args, tuple(self.kwargs.values())))}.values())
 
     @functools.cached_property
     def named(self) -> dict[str, Any]:
-        """Its arguments by the names in its schema, defaults too."""
+        """Returns the arguments by their names in the schema, with the defaults filled in."""
         parameters = parameters_of(self.function)
         return parameters | dict(zip(parameters, self.args, strict=False)) | self.kwargs
 
     def carried(self, t: Tensor) -> Variance:
-        """The variance that an operand has gathered so far."""
+        """Returns the variance that an operand has gathered so far."""
         variance = self.shadow.variance(t)
         if variance is not None and self.arithmetic.shared and t.numel() > self.out.numel() > 0:
-            return variance * (t.numel() / self.out.numel())  # fewer values are left to average over
+            return variance * (t.numel() / self.out.numel())  # Fewer values are left to average over.
         return variance
 
     def read(self, operand: Any) -> Variance:
-        """The variance of an operand of arithmetic, which has been rounded to be held in a register or stored.
+        """Returns the variance of an operand of arithmetic, which has been rounded to be held in a register or stored.
 
         Rounding counts when a value is used, not when it is made, so a result is not taken to be rounded twice.
         """
@@ -76,18 +82,18 @@ class Call:
         return rounding if carried is None else rounding.add_(carried)
 
     def read_for_cast(self, operand: Tensor) -> Variance:
-        """The same for one that becomes an integer, which some chips do by way of a narrow float."""
+        """Does as `read` for an operand that becomes an integer, which some chips do by way of a narrow float."""
         through = self.arithmetic.cast_through if is_inexact(operand) and self._meets_data else None
         return total(self.read(operand), self.arithmetic.rounding_of(operand, through) if through else None)
 
     def rounded_number(self, number: Any) -> Any:
-        """A Python number as the kernel may hold it; but as it is, where the format's range does not reach it."""
-        is_count = self.inside and isinstance(number, int)  # such as the divisor of a mean
+        """Returns a Python number as the kernel may hold it, or unchanged if it is beyond the format's range."""
+        is_count = self.inside and isinstance(number, int)  # The divisor of a mean is a count, for example.
         stored = self.arithmetic.stored if self._meets_data and not is_count else None
         return as_held(number, stored or self.arithmetic.working)
 
     def again(self, change: Callable[[Any], Any]) -> Any:
-        """The same call with each argument, and each item of a list of tensors, passed through `change`."""
+        """Makes the same call with each argument, and each item of a list of tensors, passed through `change`."""
 
         def changed(value: Any) -> Any:
             if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
@@ -97,17 +103,17 @@ class Call:
         return self.function(*map(changed, self.args), **{key: changed(value) for key, value in self.kwargs.items()})
 
     def replacing(self, operand: Any, value: Any) -> Any:
-        """The same call with another value wherever it took this operand."""
+        """Makes the same call with another value wherever it took this operand."""
         return self.again(lambda item: value if item is operand else item)
 
     def origin(self, operand: Any) -> tuple[str, tuple[Any, ...]]:
-        """The name and the arguments of the call that made an operand, if that is known."""
+        """Returns the name and the arguments of the call that made an operand, if that is known."""
         found = self.shadow.facts(operand).origin if isinstance(operand, Tensor) else None
         return found or ("", ())
 
     @property
     def held_in(self) -> DType:
-        """The narrowest format in which its operands may be."""
+        """Returns the narrowest format in which the kernel may hold the operands."""
         return self.arithmetic.stored if self.arithmetic.stored and self._meets_data else self.arithmetic.working
 
     @functools.cached_property
@@ -118,7 +124,10 @@ class Call:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def as_held(number: Any, dtype: DType) -> Any:
-    """The number in a format. A kernel that is given 0.999 makes 1 - 0.999 itself, which float64's digits betray."""
+    """Rounds a number to a format.
+
+    A kernel that is given 0.999 makes 1 - 0.999 itself, and the float64 digits of such a difference give it away.
+    """
     if isinstance(number, bool) or dtype is FP64:
         return number
     exact = torch.tensor(number, dtype=torch.complex128 if isinstance(number, complex) else torch.float64, device="cpu")
@@ -128,4 +137,4 @@ def as_held(number: Any, dtype: DType) -> Any:
     return rounded if 0 < abs(rounded) < float("inf") and rounded != number else number
 
 
-Rule = Callable[[Call], Variance | tuple[Variance, ...]]  # a variance for each tensor of the result
+Rule = Callable[[Call], Variance | tuple[Variance, ...]]  # A rule gives a variance for each tensor of the result.

@@ -1,4 +1,8 @@
-"""Watches a golden's aten calls, and spells each as plain steps. Autograd runs above it, so gradients are seen too."""
+"""Watches a golden's aten calls, and spells each as plain steps. Autograd runs above it, so gradients are seen too.
+
+A plain step is a call that has a noise rule, or that cannot be decomposed any further. The tracer and the recorder both
+build on this module, so neither has to know of calls in place, of `out=` or of composite operators.
+"""
 
 import contextlib
 import functools
@@ -17,13 +21,13 @@ from runner.noise.rules import RULES
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, decomposition_of, operator_name, schema_of, unwatched
 
-NUMBERS = frozenset({"item", "__float__", "__complex__"})  # the methods by which one value leaves torch
+NUMBERS = frozenset({"item", "__float__", "__complex__"})  # A single value leaves torch by these methods.
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 
 
 @functools.cache
 def _about(function: Any) -> tuple[str, bool, bool]:
-    """An operator's name, whether it gives a view of its operand, and whether it overwrites that."""
+    """Returns an operator's name, whether it gives a view of its operand, and whether it overwrites that."""
     name = operator_name(function).removeprefix("aten::")
     is_view = function.is_view or torch.Tag.inplace_view in function.tags or name in ("_unsafe_view", "unsafe_split")
     in_place = name.endswith("_") and not name.endswith("__") and schema_of(function).is_mutable
@@ -35,7 +39,10 @@ _theirs = functools.cache(decomposition_of)
 
 @functools.cache
 def _unstated_constants(function: Any, given: int) -> dict[str, float]:
-    """The dispatcher drops an argument that equals its default, such as a slope of 0.01, which a kernel rounds too."""
+    """Returns the float defaults that a call left out.
+
+    The dispatcher drops an argument that equals its default, such as a slope of 0.01, but a kernel rounds that too.
+    """
     return {name: one for name, one in list(parameters_of(function).items())[given:] if type(one) is float}
 
 
@@ -47,19 +54,19 @@ def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
 
 
 class Decomposing(DispatchMode):
-    """One run of a golden. A subclass is shown only views, copies into a tensor, and calls that change nothing."""
+    """Watches one run of a golden. A subclass sees only views, copies into a tensor, and calls that change nothing."""
 
     decompositions: ClassVar[Mapping[str, Callable[..., Any]]] = DECOMPOSITIONS
 
     def __init__(self, arithmetic: Arithmetic) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.arithmetic = arithmetic
-        self.place = ""  # the golden's step that is running, in words
-        self.inside = ""  # the call that is being decomposed
+        self.place = ""  # This names the golden's step that is running, in words.
+        self.inside = ""  # This names the call that is being decomposed.
         self.owners = Owners() if arithmetic.travels else None
 
     def add_input(self, t: Tensor, dtype: DType, untraced: str = "") -> None:
-        """`dtype` is the format in which the kernel gets it."""
+        """Notes an input, which the kernel gets in the format `dtype`."""
         raise NotImplementedError
 
     def store(self, t: Tensor, dtype: DType) -> None:
@@ -67,7 +74,7 @@ class Decomposing(DispatchMode):
         raise NotImplementedError
 
     def note_exit(self, t: Tensor, how: str) -> None:
-        """Values leave torch by the method `how`."""
+        """Notes that values leave torch by the method `how`."""
         raise NotImplementedError
 
     def outside(self, name: str, function: Callable[..., Any], rule: Rule, *args: Any, **kwargs: Any) -> Any:
@@ -75,7 +82,7 @@ class Decomposing(DispatchMode):
         raise NotImplementedError
 
     def name_steps(self, name: str) -> None:
-        """The calls since the last name belong to the golden's step of this name, if it has one."""
+        """Notes that the calls since the last name belong to the golden's step of this name, if it has one."""
 
     def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
@@ -98,7 +105,7 @@ class Decomposing(DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name, is_view, in_place = _about(func)
-        if func.is_view and (composite := _theirs(func, True)):  # such as reshape or to, which may have to copy
+        if func.is_view and (composite := _theirs(func, True)):  # A call such as reshape or to may have to copy.
             with self:
                 return composite(*args, **kwargs)
         if is_view:
@@ -127,7 +134,7 @@ class Decomposing(DispatchMode):
         return self.call(name, func, args, kwargs)
 
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
-        """Our own decomposition comes first, then a rule, and then torch's decomposition."""
+        """Makes a call. Our own decomposition comes first, then a rule, and then torch's decomposition."""
         across = self.owners and self.owners.spelt_out(name, func, args, kwargs)
         if across and (result := self._decomposed(name, across, (), {})) is not NotImplemented:
             return result
@@ -154,7 +161,8 @@ class Decomposing(DispatchMode):
                 return steps(*args, **kwargs)
         except torch.OutOfMemoryError:
             raise
-        except (RuntimeError, TypeError, ValueError, AssertionError, IndexError):  # torch's do not cover every call
+        except (RuntimeError, TypeError, ValueError, AssertionError, IndexError):
+            # PyTorch's decompositions do not cover every call.
             return NotImplemented
         finally:
             self.inside = outer

@@ -1,7 +1,9 @@
-"""Calls spelt as the steps that a kernel takes. They come before torch's own decompositions.
+"""Spells calls as the steps that a kernel takes, ahead of torch's own decompositions.
 
 Each is here because torch's is numerically unstable, hides a step that kernels round, or is slow. One that does not
 apply gives NotImplemented.
+
+A decomposition states no variance itself. Each of its steps gets one from that step's rule.
 """
 
 import itertools
@@ -13,8 +15,8 @@ from runner.noise.call import is_inexact
 from runner.tensors.torch_bridge import torch
 
 aten = torch.ops.aten
-_MOST_DIFFERENCES = 1 << 26  # elements
-_MEAN = 1  # among the reductions of a loss
+_MOST_DIFFERENCES = 1 << 26  # No more differences than this are held in memory.
+_MEAN = 1  # This is torch's code for the mean, among the reductions of a loss.
 
 
 def _scaled(t: Tensor, factor: Any) -> Tensor:
@@ -57,7 +59,7 @@ def _mean(x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False, *,
 
 
 def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    """In two passes."""
+    """Computes the mean first, and the variance from it in a second pass."""
     mean = _mean(x, dim, True)
     centred = x - mean
     sums: Tensor = aten.sum((centred.abs() if x.is_complex() else centred) ** 2, dim, keepdim)
@@ -84,7 +86,7 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: fl
 def _group_norm(
     x: Tensor, weight: Any, bias: Any, batch: int, channels: int, places: int, groups: int, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Centred first. In x * rstd - mean * rstd, the two errors of rstd would be taken as independent."""
+    """Centres the values first. In x * rstd - mean * rstd, the two errors of rstd would be taken as independent."""
     rows = x.reshape(batch, groups, channels // groups * places)
     result, mean, rstd = _layer_norm(rows, rows.shape[2:], None, None, eps)
     result = result.reshape(batch, channels, places)
@@ -94,7 +96,7 @@ def _group_norm(
 
 
 def _safe_softmax(x: Tensor, dim: int, dtype: Any = None) -> Any:
-    """Attention's softmax. It differs from the plain and quicker one only where a whole row is masked."""
+    """Spells attention's softmax as the plain and quicker one, from which it differs only if a whole row is masked."""
     if dtype or not x.dim() or not x.numel() or x.select(dim, 0).isneginf().any():
         return NotImplemented
     return aten._softmax(x, dim, False)
@@ -106,12 +108,12 @@ def _softmax_backward(upstream: Tensor, y: Tensor, dim: int, dtype: Any) -> Tens
 
 
 def _soft_margin_backward(upstream: Tensor, x: Tensor, target: Tensor, reduction: int) -> Tensor:
-    """From the sigmoid of the other sign, since a sigmoid less 1 cancels."""
+    """Uses the sigmoid of the other sign, since a sigmoid less 1 cancels."""
     return _scaled(-target * (-target * x).sigmoid() * upstream, 1 / max(x.numel(), 1) if reduction == _MEAN else 1)
 
 
 def _distances(a: Tensor, b: Tensor) -> Any:
-    """From the differences. Expanding the square cancels where two points are close."""
+    """Computes distances from the differences, since expanding the square cancels where two points are close."""
     if a.numel() * b.shape[-2] > _MOST_DIFFERENCES:
         return NotImplemented
     return (a.unsqueeze(-2) - b.unsqueeze(-3)).pow(2).sum(-1).sqrt()
@@ -136,7 +138,7 @@ def _round(x: Tensor, *, decimals: int = 0) -> Any:
 
 
 def _resize_linearly(x: Tensor, sizes: Any, align_corners: bool, *factors: Any) -> Any:
-    """With a weight for each of the two pixels. Kernels round both, so that they need not add up to 1."""
+    """Interpolates with a weight for each of the two pixels. Kernels round both, so they need not add up to 1."""
     if not x.is_floating_point() or not sizes or any(isinstance(factor, list) for factor in factors):
         return NotImplemented
     for axis, (count, factor) in reversed(list(enumerate(itertools.zip_longest(sizes, factors), 2))):
@@ -177,12 +179,12 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "div": _divide,
     "floor_divide": lambda a, b: _divide(a, b, rounding_mode="floor"),
 }
-# Their rounding to a whole number is the result, and not a coordinate.
+# In these calls, the rounding to a whole number is the result, and not a coordinate.
 JUMPING = frozenset({"div", "floor_divide", "round"})
 
 
 def _exponentials(x: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The scores less their largest, their exponentials, and the sum of those. A row may be masked whole."""
+    """Returns the scores less their largest, their exponentials, and the sum of those. A row may be masked whole."""
     top = x.amax(dim, True)
     shifted = x - top.masked_fill(top.isinf(), 0)
     powers = shifted.exp()
@@ -194,7 +196,7 @@ def _softmax(x: Tensor, dim: int, *_: Any) -> Any:
 
 
 def _log_softmax(x: Tensor, dim: int, *_: Any) -> Any:
-    """As x less its logsumexp, which a kernel may store."""
+    """Computes x less its logsumexp, which a kernel may store."""
     if not (x.dim() and x.numel()):
         return NotImplemented
     return x - (_exponentials(x, dim)[2].log() + x.amax(dim, True))

@@ -1,7 +1,11 @@
-"""The noise that a chip's facts add: that of its matrix unit, and of the subnormal numbers that it flushes.
+"""Models the noise that a chip adds in its matrix unit, and by flushing subnormal numbers to zero.
 
 A matrix unit aligns a block of products and its running sum to the largest of them, cuts each toward zero, adds them,
 and cuts the total again. Both cuts shrink the sum, in proportion to the number of terms.
+
+In this file a unit is a matrix unit, `count` is the number of terms in a sum, and a chain is the terms that go into one
+running sum. Most functions give `Weights`, which state a sum's variance as multiples of the sum of its terms' squares
+and of its own square. Scatter counts toward both, and a shrink mainly toward the second.
 """
 
 from typing import Any
@@ -14,29 +18,30 @@ from runner.tensors.torch_bridge import torch
 
 # A cut loses half of its last place. That place is 0.72 of 2**-bits of a running sum, which is half the result.
 _CUT = 0.2
-_WANDER = 0.55  # the same for a running sum that wanders about zero, beside the root of the terms' squares
-_SCATTER = 1 / 24  # the variance of one term's cut, in squares of 2**-bits of that root
-_SPLITS = 8  # partial sums, where a case lets them be stored
-UNDEFINED = (16 * FP32.largest) ** 2  # the variance of a value that a flush turns into NaN or Inf
+_WANDER = 0.55  # This is the same for a running sum that wanders about zero, beside the root of the terms' squares.
+_SCATTER = 1 / 24  # This is the variance of one term's cut, in squares of 2**-bits of that root.
+_SPLITS = 8  # A sum is split into this many partial sums, where a case lets them be stored.
+UNDEFINED = (16 * FP32.largest) ** 2  # This is the variance of a value that a flush turns into NaN or Inf.
 
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot", "vdot", "convolution"})
 _ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "sum", "cumsum"})
 
 
 def _chain(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> float:
-    """How many terms are aligned to one running sum. One that is rounded to nearest takes no part in that."""
+    """Returns how many terms are aligned to one running sum. A sum that is rounded to nearest takes no part in that."""
     longest = unit.block if unit.rounding == "nearest" else None if arithmetic.reduced else unit.chain
     return min(count, longest or count)
 
 
 def _is_narrow(unit: MatrixUnit) -> bool:
-    """Such a unit loses so much that it is worth finding out how far the terms have one sign."""
+    """Returns whether a unit loses so much that it is worth finding out how far the terms have one sign."""
     return unit.term_bits is not None and unit.term_bits < FP32.mantissa
 
 
 def of_unit(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> Weights:
+    """Returns the variance that one matrix unit's cuts or roundings give a sum of `count` products."""
     chain, of_term = _chain(arithmetic, unit, count), 2.0**-unit.term_bits if unit.term_bits else 0
-    of_sum = max(2.0**-unit.sum_bits - of_term, 0)  # what the cut of the terms has left to lose
+    of_sum = max(2.0**-unit.sum_bits - of_term, 0)  # This is what the cut of the terms has left to lose.
     if unit.rounding == "nearest":
         each = (unit.sum_bits < FP32.mantissa) * ROUNDING * of_sum**2 * min(count, unit.chain or count) / unit.block
         return Weights(each + _SCATTER * chain * of_term**2, each + (_CUT * chain * of_term) ** 2)
@@ -46,9 +51,9 @@ def of_unit(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> Weights:
 
 
 def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weights:
-    """What hardware may add to a sum of products, beyond the rounding of its additions and `of_aligned_terms`."""
+    """Returns what hardware may add to a sum of products, beyond the rounding of its additions and `of_aligned_terms`."""
     weights = sum((of_unit(arithmetic, unit, count) for unit in arithmetic.units), Weights())
-    if arithmetic.tf32:  # cut, not rounded, so both operands shrink
+    if arithmetic.tf32:  # The operands are cut, not rounded, so both shrink.
         each = 4.0 ** -arithmetic.chip.units["tf32"].operand_bits
         weights += Weights(each / 4, each / 2)
     if arithmetic.split_in:
@@ -58,20 +63,23 @@ def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weigh
 
 
 def shrink_of_one_sign(arithmetic: Arithmetic, count: float) -> float:
-    """The share that a narrow unit cuts from a sum of equal terms. Cuts of terms of opposite signs cancel."""
+    """Returns the share that a narrow unit cuts from a sum of equal terms. Cuts of terms of opposite signs cancel."""
     narrow = [unit for unit in arithmetic.units if _is_narrow(unit)]
     return sum(1.25 * _CUT * _chain(arithmetic, unit, count) * 2.0 ** -(unit.term_bits or 0) for unit in narrow)
 
 
 def of_aligned_terms(arithmetic: Arithmetic, count: float, squares: Tensor, result: Tensor) -> Variance:
-    """The variance from that. `squares` is the sum of the terms' squares, and `result` the sum's own square."""
+    """Returns the variance of the shrink that a narrow unit gives a sum, as far as its terms have one sign.
+
+    `squares` is the sum of the terms' squares, and `result` is the sum's own square.
+    """
     if not (shrink := shrink_of_one_sign(arithmetic, count)):
         return None
     return (result / squares).nan_to_num_(0, 0, 0).mul_(result).mul_(shrink**2 / count)
 
 
 def of_flushing(call: Call) -> Variance:
-    """The squared change of a computed result if the chip takes subnormal operands, or the result, for zero."""
+    """Returns the squared change of a computed result if the chip takes subnormal operands, or the result, for zero."""
     part: Part = "matrix_unit" if call.name in _PRODUCTS else "arithmetic" if call.name in _ARITHMETIC else "functions"
     least, out = call.arithmetic.flushed_below(part), call.out
     if not (least and out.is_floating_point()):
@@ -84,6 +92,6 @@ def of_flushing(call: Call) -> Variance:
     variance = None
     if any(not torch.equal(flushed(t), t) for t in call.operands) and isinstance(other := call.again(flushed), Tensor):
         variance = torch.where(other.isfinite() | ~out.isfinite(), square(other - out).double(), UNDEFINED)
-    if part != "matrix_unit" and (lost := square(out - flushed(out))).any():  # a matrix unit's result is a float32
+    if part != "matrix_unit" and (lost := square(out - flushed(out))).any():  # A matrix unit's result is a float32.
         variance = lost if variance is None else torch.maximum(variance, lost)
     return variance

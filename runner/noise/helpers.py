@@ -1,4 +1,9 @@
-"""Noise through the expression language's own functions that work in NumPy: round_to, encode, decode and pack_int4."""
+"""Carries noise through the expression language's NumPy functions: round_to, encode, decode and pack_int4.
+
+These turn values into codes or back, so an error either changes nothing or gives another code. A value is in doubt if
+rounding could do that. Each rule calls the function again on moved operands, and takes the variance from the squared
+change of the result.
+"""
 
 import functools
 from dataclasses import replace
@@ -14,7 +19,7 @@ from runner.tensors.torch_functions import Library
 
 
 def _of_rounding(call: Call) -> Variance:
-    """A value near a boundary may round either way."""
+    """Returns the variance of a rounding, in which a value near a boundary may go either way."""
     is_integer = not dtype_named(call.args[1] if len(call.args) > 1 else call.kwargs.get("dtype", "int4")).inexact
     return pointwise.moved(call, call.args[0], (call.read_for_cast if is_integer else call.read)(call.args[0]))
 
@@ -28,7 +33,8 @@ def _of_packing(call: Call) -> Variance:
     if variance is None:
         return None
     step = (6 * variance.sqrt()).nan_to_num(0, 0, 0)
-    low, high = (-torch.inf, torch.inf) if values.is_floating_point() else (-8, 7)  # whole numbers are int4's
+    # Whole numbers are taken to be int4.
+    low, high = (-torch.inf, torch.inf) if values.is_floating_point() else (-8, 7)
     others = [call.replacing(values, (values + shift).clamp(low, high)).double() for shift in (step, -step)]
     return torch.maximum(*(square(other - out) for other in others)) / 9
 
@@ -56,7 +62,7 @@ _RULES: dict[str, Rule] = {
 
 
 class TracedLibrary(Library):
-    """The library of a golden that runs under a tracer."""
+    """Gives a golden that runs under a tracer the functions of its expressions, with a rule for each of those above."""
 
     def __init__(self, tracer: Decomposing, device: str = "cpu") -> None:
         super().__init__(device)
@@ -68,6 +74,6 @@ class TracedLibrary(Library):
 
     def _call(self, symbol: str, function: Any, /, values: Any, *args: Any, **options: Any) -> Any:
         dtype = dtype_named(args[0] if args else options.get("dtype", "int4"))
-        arithmetic = self.tracer.arithmetic  # what follows may run on the hardware for that format
+        arithmetic = self.tracer.arithmetic  # What follows may run on the hardware for that format.
         self.tracer.arithmetic = replace(arithmetic, formats=arithmetic.formats | {dtype})
         return self.tracer.outside(symbol.removeprefix("helper."), function, _RULES[symbol], values, *args, **options)

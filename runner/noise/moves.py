@@ -1,4 +1,9 @@
-"""Rules for calls that move or pick values and compute nothing."""
+"""Holds the rules for calls that move or pick values and compute nothing.
+
+Such a call rounds nothing, so each element's variance simply goes where the element goes. But a mask or an index may
+itself rest on rounded values. It is then in doubt, which a variance above 0 marks, and the result gains a variance from
+the other value that could have been picked.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +14,9 @@ from runner.noise.call import Call, is_inexact
 from runner.noise.pointwise import moved
 from runner.tensors.torch_bridge import tensors_in, torch
 
-_ADDRESSES = frozenset(
-    {"index", "indices", "mask", "condition", "offsets", "repeats"}
-)  # the parameters that are no data
-_SAFE_GAP = 5.0  # deviations between two values, beyond which their order is certain
+# These parameters say where the data lies, and are no data themselves.
+_ADDRESSES = frozenset({"index", "indices", "mask", "condition", "offsets", "repeats"})
+_SAFE_GAP = 5.0  # The order of two values is certain if they are this many deviations apart.
 
 
 def _addresses(call: Call) -> list[Tensor]:
@@ -20,9 +24,9 @@ def _addresses(call: Call) -> list[Tensor]:
 
 
 def on_data(call: Call, measure: Callable[[Tensor], Variance], power: int = 2) -> Variance:
-    """The same call on a measure of each data operand, such as its variance, which grows with this power of the data.
+    """Makes the same call on a measure of each data operand, such as its variance.
 
-    Constants that the call fills in count as 0.
+    The measure grows with this `power` of the data. Constants that the call fills in count as 0.
     """
     addresses = _addresses(call)
     measures = {id(t): measure(t) for t in call.operands if not any(t is other for other in addresses)}
@@ -41,7 +45,7 @@ def on_data(call: Call, measure: Callable[[Tensor], Variance], power: int = 2) -
             else found.expand(value.shape)
         )
 
-    if "alpha" in call.kwargs:  # a factor of the source alone
+    if "alpha" in call.kwargs:  # It is a factor of the source alone.
         call = replace(call, kwargs=call.kwargs | {"alpha": abs(call.kwargs["alpha"]) ** power})
     result: Tensor = call.again(lambda value: replaced(value, measures))
     if not isinstance(call.named.get("value"), Tensor | None):
@@ -60,7 +64,7 @@ def with_doubtful_indices(call: Call, variance: Variance) -> Variance:
             other = call.replacing(address, address ^ (doubt > 0))
             if other.shape == out.shape:
                 change = square(other - out if is_inexact(out) else other != out)
-                if change.isinf().any():  # a score that may be masked could take any rank
+                if change.isinf().any():  # A score that may be masked could take any rank.
                     change = change.nan_to_num(0, 4 * float(square(out).nan_to_num(0, 0, 0).max()))
                 variance = total(variance, change / 4)
         else:
@@ -71,11 +75,15 @@ def with_doubtful_indices(call: Call, variance: Variance) -> Variance:
 
 
 def move(call: Call) -> Variance:
+    """Moves the variances as the call moves the values."""
     return with_doubtful_indices(call, on_data(call, call.carried))
 
 
 def ordered(call: Call) -> tuple[Variance, ...]:
-    """amax, sort, topk, argmax and the like. Each value follows the operand, and an index is in doubt near a tie."""
+    """Covers amax, sort, topk, argmax and the like.
+
+    Each value follows the operand, and an index is in doubt near a tie.
+    """
     x = call.args[0]
     if len(call.operands) > 1:
         return (total(*(moved(call, t, call.carried(t), (3.0,)) for t in call.operands)),)
@@ -88,6 +96,7 @@ def ordered(call: Call) -> tuple[Variance, ...]:
 
 
 def _of_picked(call: Call, x: Tensor, position: int = 0) -> Variance:
+    """Returns the variance of the picked values, found by moving the operand three deviations each way."""
     variance = call.carried(x)
     if variance is None:
         return None
@@ -98,6 +107,7 @@ def _of_picked(call: Call, x: Tensor, position: int = 0) -> Variance:
 
 
 def _of_places(call: Call, x: Tensor, places: Tensor) -> Variance:
+    """Returns the variance of the indices. One that is in doubt gets a deviation of half the axis's length."""
     variance = call.read(x)
     if variance is None or not variance.any() or "pool" in call.name or not x.dim():
         return None
@@ -107,7 +117,7 @@ def _of_places(call: Call, x: Tensor, places: Tensor) -> Variance:
     values, order = x.double().movedim(dim, -1).sort(-1)
     variance = variance.nan_to_num(0, 0, 0).movedim(dim, -1).gather(-1, order)
     close = values.diff() < _SAFE_GAP * (variance[..., 1:] + variance[..., :-1]).sqrt()
-    reach = _SAFE_GAP * variance.sqrt()  # one that may move far shifts the rank of all that it passes
+    reach = _SAFE_GAP * variance.sqrt()  # A value that may move far shifts the rank of all that it passes.
     close |= (values + reach).cummax(-1).values[..., :-1] > values[..., 1:]
     close |= (values - reach).flip(-1).cummin(-1).values.flip(-1)[..., 1:] < values[..., :-1]
     pad = torch.nn.functional.pad

@@ -1,4 +1,10 @@
-"""Rules for functions that work element by element."""
+"""Holds the rules for functions that work element by element.
+
+A rule gives the variance of each element's error, which has up to three parts. The first is what the operands' errors
+do to the result. `moved` finds it by calling the function again a few deviations away, so it needs no derivative and
+sees jumps. The second is the library function's own error of a few ulps. The third is an inner step: a value inside the
+function that the kernel may store in a narrow format.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,14 +20,14 @@ from runner.tensors.torch_bridge import torch
 # An operand is moved by these many deviations. The near step finds a jump that is likely to be crossed, and the far one
 # a jump that can be, with a variance that the largest allowed error just covers. A slope is the same at both.
 _REACHES = (1.5, 6.0)
-_LARGEST_SHARE = 1 / 16  # of a value, that a function's absolute error may add to its deviation
+_LARGEST_SHARE = 1 / 16  # A function's absolute error may add at most this share of a value to its deviation.
 
 
 def moved(call: Call, operand: Tensor, variance: Variance, reaches: tuple[float, ...] = _REACHES) -> Variance:
-    """The variance that an operand's own gives the result, found by moving the operand each way."""
+    """Returns the variance that an operand's own variance gives the result, found by moving the operand each way."""
     if variance is None or not variance.any():
         return None
-    if not is_inexact(operand):  # a whole number that is in doubt may be the next one
+    if not is_inexact(operand):  # A whole number that is in doubt may be the next one.
         doubtful = variance > 0
         if operand.dtype == torch.bool:
             return _change(call, operand, operand ^ doubtful) * variance
@@ -43,7 +49,7 @@ def moved(call: Call, operand: Tensor, variance: Variance, reaches: tuple[float,
 
 
 def _change(call: Call, operand: Any, value: Any) -> Tensor:
-    """The squared change of the result. One to NaN or Inf does not count."""
+    """Returns the squared change of the result if `value` replaces `operand`. A change to NaN or Inf does not count."""
     other, out = call.replacing(operand, value), call.out
     other = other if isinstance(other, Tensor) else other[0]
     difference = other - out if is_inexact(out) and out.element_size() > 1 else other.double() - out.double()
@@ -51,7 +57,7 @@ def _change(call: Call, operand: Any, value: Any) -> Tensor:
 
 
 def _of_numbers(call: Call) -> Variance:
-    """What rounding the call's Python numbers does."""
+    """Returns the variance that comes from rounding the call's Python numbers."""
     if not any(map(is_inexact, (*call.operands, call.out))):
         return None
     numbers = [value for value in (*call.args, *call.kwargs.values()) if type(value) in (int, float, complex)]
@@ -60,12 +66,12 @@ def _of_numbers(call: Call) -> Variance:
 
 
 def piecewise(call: Call) -> Variance:
-    """A function that rounds nothing itself, and may jump: clamp, sign, a comparison."""
+    """Covers a function that rounds nothing itself but may jump, such as sign or a comparison."""
     return total(_of_numbers(call), *(moved(call, t, call.read(t)) for t in call.operands))
 
 
 def selecting(call: Call) -> Variance:
-    """The same for one that only picks among its operands, so that it does not matter when they are rounded."""
+    """Covers a function that only picks among its operands, so that it does not matter when they are rounded."""
     return total(_of_numbers(call), *(moved(call, t, call.carried(t), (3.0,)) for t in call.operands))
 
 
@@ -78,14 +84,14 @@ def comparison(call: Call) -> Variance:
 
 
 def to_whole(call: Call) -> Variance:
-    """floor, round and the like. Inside a decomposition they split a coordinate, and the parts' jumps cancel."""
+    """Covers floor, round and the like. Inside a decomposition they split a coordinate, and the parts' jumps cancel."""
     (operand,) = call.operands
     if call.inside:
         return None
     if not is_inexact(operand) or (call.out.shape == operand.shape and bool((call.out == operand).all())):
         if call.name != "_to_copy" or call.out.dtype == torch.bool:
             return piecewise(call)
-        return call.carried(operand)  # whole already
+        return call.carried(operand)  # The operand is whole already.
     return moved(call, operand, call.read_for_cast(operand))
 
 
@@ -99,7 +105,7 @@ def cast(call: Call) -> Variance:
 
 
 def unchanged(call: Call) -> Variance:
-    """neg, abs and the like."""
+    """Covers neg, abs and the like, which keep the size of an error."""
     return total(
         call.carried(call.args[0]),
         call.arithmetic.library(call.out) if call.args[0].is_complex() and not call.out.is_complex() else None,
@@ -116,14 +122,14 @@ def _argument(call: Call, t: Tensor) -> Variance:
 
 
 def library(call: Call) -> Variance:
-    """Any other function: what its arguments' errors do to it, and an error of its own."""
+    """Covers any other function, with what its arguments' errors do to it and with an error of its own."""
     if not is_inexact(call.out):
         return piecewise(call)
     arithmetic, out = call.arithmetic, call.out
     terms = [arithmetic.library(out), arithmetic.inner_step(out), _of_numbers(call)]
     for t in call.operands:
         smooth = moved(call, t, _argument(call, t), (3.0,))
-        if t.is_complex():  # a branch cut is not crossed by scaling, and moving along the real axis finds the slope
+        if t.is_complex():  # A branch cut is not crossed by scaling, and moving along the real axis finds the slope.
             smooth = None if smooth is None else torch.minimum(smooth, square(out) / 36)
         terms.append(smooth)
     return total(*terms, *_of_whole_arguments(call))
@@ -138,12 +144,12 @@ def _of_whole_arguments(call: Call) -> Iterator[Variance]:
 
 
 def series(call: Call) -> Variance:
-    """A Bessel function, which is the sum of a series whose terms cancel. That doubles its own error."""
+    """Covers a Bessel function, which is the sum of a series whose terms cancel. That doubles its own error."""
     return total(library(call), 3 * call.arithmetic.library(call.out))
 
 
 def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Call], Variance]:
-    """The rule of `library` for a common function, whose slope at an argument and its result need not be sought."""
+    """Returns a quicker form of the rule `library`, for a function whose slope follows from its argument and result."""
 
     def rule(call: Call) -> Variance:
         (t,), out, arithmetic = call.operands, call.out, call.arithmetic
@@ -157,7 +163,7 @@ def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Call], Va
 
 
 def near_one(call: Call) -> Variance:
-    """A function that kernels make as a difference from 1, such as tanh or expm1, with a small absolute error.
+    """Covers a function that kernels make as a difference from 1, such as tanh or expm1, with a small absolute error.
 
     That error excuses nothing in a tensor of small values, and never most of a value, but for tanh.
     """
@@ -177,29 +183,30 @@ def _lost_gate(call: Call, out: Tensor, x: Tensor) -> Variance:
 
 
 def gated(call: Call) -> Variance:
-    """x times a gate between 0 and 1, such as GELU, or the gradient of one. The gate has an absolute error."""
+    """Covers x times a gate between 0 and 1, such as GELU, and its gradient. The gate has an absolute error."""
     arithmetic, factor = call.arithmetic, call.args[0]
     floor = arithmetic.library(factor)
     underflow = None
     if call.name.endswith("_backward"):
         growth = 1 + square(call.args[1])
         floor = floor * growth
-        underflow = growth * (arithmetic.working.tiny * arithmetic.unit) ** 2  # of the gated gradient, before it grows
-    if not call.name.startswith("gelu"):  # these gates are sigmoids, which need not cancel
+        # The gated gradient may underflow before it grows.
+        underflow = growth * (arithmetic.working.tiny * arithmetic.unit) ** 2
+    if not call.name.startswith("gelu"):  # These gates are sigmoids, which need not cancel.
         return total(
             library(call),
             torch.minimum(floor, square(call.out) * _LARGEST_SHARE**2),
             _lost_gate(call, call.out, call.operands[-1]),
             underflow,
         )
-    if arithmetic.stored and call.named.get("approximate") == "tanh":  # models spell this form out, step by step
+    if arithmetic.stored and call.named.get("approximate") == "tanh":  # Models spell this form out, step by step.
         stored = arithmetic.rounding(factor, arithmetic.stored)
         floor = floor + (stored * (1 + square(call.args[1])) if call.name.endswith("_backward") else stored / 2)
     return total(library(call), floor)
 
 
 def evenly_spaced(call: Call) -> Variance:
-    """arange and linspace. In start + i * step both terms round, however small their sum is."""
+    """Covers arange and linspace. In start + i * step both terms round, however small their sum is."""
     out, arithmetic = call.out, call.arithmetic
     if not out.is_floating_point() or is_whole(out):
         return None
@@ -207,7 +214,7 @@ def evenly_spaced(call: Call) -> Variance:
 
 
 def remainder(call: Call) -> Variance:
-    """It may be made as a - b * floor(a / b), which rounds a value as large as a."""
+    """Covers a remainder, which may be made as a - b * floor(a / b) and then rounds a value as large as a."""
     if not is_inexact(call.out) or not is_inexact(call.args[0]):
         return piecewise(call)
     own = ROUNDING * (2 * call.arithmetic.unit) ** 2 * square(call.args[0]) * (call.out != call.args[0])
@@ -224,7 +231,7 @@ SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def jumping(call: Call) -> Variance:
-    """A function with a jump or a corner, which also multiplies: leaky_relu, or the gradient of hardswish."""
+    """Covers a function with a jump or a corner that also multiplies, such as leaky_relu or hardswish's gradient."""
     if not is_inexact(call.out):
         return piecewise(call)
     floor = (

@@ -1,4 +1,8 @@
-"""A golden as a list of plain steps that nothing changes, and that can be run again with one step made otherwise."""
+"""Records a golden as a fixed list of plain steps, which can be run again with one step made otherwise.
+
+Each tensor has a numbered slot, and each step names the slots that it reads and fills. The record holds no variances.
+It says only which steps round, from which `adjoint` works out their noise.
+"""
 
 import functools
 import sys
@@ -19,7 +23,8 @@ from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import next_autograd_number, running_autograd_node, sequence_number_of, unwatched
 from runner.tensors.trail import is_users
 
-Change = Callable[["Step", list[Any]], Any]  # gives a step's result from its arguments, in place of its function
+# A change gives a step's result from its arguments, in place of the step's function.
+Change = Callable[["Step", list[Any]], Any]
 
 _CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
 _SOFTMAXES = ("_softmax", "_safe_softmax")
@@ -39,17 +44,17 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Label:
-    """Where a step comes from, as the golden's author would say."""
+    """Says where a step comes from, as the golden's author would say."""
 
-    step: str  # the name of the golden's step, or a file and a line
+    step: str  # This is the name of the golden's step, or a file and a line.
     is_named: bool = False
     is_gradient: bool = False
-    is_inner: bool = False  # a part of that step's work, rather than its value
+    is_inner: bool = False  # It is true for a part of that step's work, rather than its value.
 
 
 @dataclass(frozen=True)
 class Step:
-    """One aten call. `kind` says what it does to rounding errors:
+    """Describes one aten call. `kind` says what it does to rounding errors:
 
     - `view` and `move` only pass them on, and `write` copies them into another tensor.
     - `rounds` adds one of its own, and so does `adds`, which sums `count` terms for each element.
@@ -61,18 +66,18 @@ class Step:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
-    results: tuple[int, ...]  # slots
-    site: Hashable = None  # the same for each turn of a loop
+    results: tuple[int, ...]  # These are slot numbers.
+    site: Hashable = None  # It is the same for each turn of a loop.
     label: Label | None = None
-    from_data: bool = True  # false if it is made of constants and positions alone
-    held_in: DType | None = None  # a format in which the case says that the kernel keeps it
+    from_data: bool = True  # It is false for a step that is made of constants and positions alone.
+    held_in: DType | None = None  # The case says that the kernel keeps the result in this format.
     count: int = 1
-    of_products: bool = True  # its terms are, so a matrix unit may add them
+    of_products: bool = True  # The terms are products, so a matrix unit may add them.
     axes: tuple[int, ...] = ()
 
     @property
     def is_function(self) -> bool:
-        """Whether it is one of a library's, such as exp, which has steps and an error of its own."""
+        """Returns whether the step is a library function, such as exp, which has steps and an error of its own."""
         return self.kind == "rounds" and self.name not in _CORRECTLY_ROUNDED
 
     @functools.cached_property
@@ -83,12 +88,13 @@ class Step:
 
 @dataclass(frozen=True)
 class Record:
-    """`given` holds the tensors that no step makes: the inputs and constants."""
+    """Holds a golden's steps. `given` has the tensors that no step makes, which are the inputs and constants."""
 
     steps: tuple[Step, ...]
     given: Mapping[int, Tensor]
-    inputs: Mapping[int, DType]  # the slots of the floats among those, with the formats in which the kernel gets them
-    has_jumps: bool  # a rounding could tip a comparison or a floor, which no slope shows
+    # These are the slots of the float inputs, with the formats in which the kernel gets them.
+    inputs: Mapping[int, DType]
+    has_jumps: bool  # A rounding could tip a comparison or a floor, which no slope shows.
 
     def run(
         self,
@@ -96,7 +102,7 @@ class Record:
         known: Mapping[int, Tensor] | None = None,
         after: Callable[[int, list[Any], Tensor], None] | None = None,
     ) -> dict[int, Tensor]:
-        """The tensor in each slot. `known` is that of an earlier run, of which all that no change reaches is kept."""
+        """Returns the tensor in each slot. `known` is from an earlier run, and all that no change reaches is kept."""
         writes, changes = self.has_writes, changes or {}
         values = {slot: t.clone() if writes else t.detach() for slot, t in self.given.items()}
         values |= {} if writes else known or {}
@@ -133,18 +139,19 @@ class Recorder(Decomposing):
 
     def __init__(self, arithmetic: Arithmetic, most: int) -> None:
         super().__init__(arithmetic)
-        self.refusal = ""  # why the record is of no use; the golden's own handlers would swallow an error
+        # This says why the record is of no use, since the golden's own handlers would swallow an error.
+        self.refusal = ""
         self._room = most
         self._steps: list[Step] = []
         self._given: dict[int, Tensor] = {}
-        self._slots: dict[int, int] = {}  # by a tensor's identity
-        self._alive: list[Tensor] = []  # so that no identity is used twice
+        self._slots: dict[int, int] = {}  # The key is a tensor's identity.
+        self._alive: list[Tensor] = []  # The tensors are kept, so that no identity is used twice.
         self._from_data: set[int] = set()
         self._inputs: dict[int, DType] = {}
         self._products: set[int] = set()
-        self._rounded: set[int] = set()  # the slots of values that are computed from data
+        self._rounded: set[int] = set()  # These are the slots of values that are computed from data.
         self._has_jumps = False
-        self._named = 0  # the steps so far that have their labels
+        self._named = 0  # This many steps have their labels so far.
         self._call_site: Any = None
         self._ordinal = 0
         self._by_autograd_number: dict[int, int] = {}
@@ -155,7 +162,10 @@ class Recorder(Decomposing):
         return Record(tuple(self._steps), self._given, self._inputs, self._has_jumps)
 
     def slot_of(self, t: Tensor, is_exact: bool = False) -> int:
-        """A kernel may round a tensor that no step makes, unless it gets it in a format that it works in."""
+        """Returns a tensor's slot.
+
+        A kernel may round a tensor that no step makes, unless it gets it in a format that it works in.
+        """
         if id(t) not in self._slots:
             self._given[self._new_slot(t)] = t.detach().clone()
             if t.dtype is torch.float64 and not is_exact:
@@ -163,7 +173,7 @@ class Recorder(Decomposing):
         return self._slots[id(t)]
 
     def name_steps(self, name: str) -> None:
-        """A step that has a line in a user's file is known by that."""
+        """Labels the latest steps with this name. A step that has a line in a user's file keeps that as its label."""
         if not name:
             return
         is_inner = False
@@ -224,7 +234,7 @@ class Recorder(Decomposing):
         return result
 
     def copy(self, target: Tensor, source: Tensor) -> Tensor:
-        if self.slot_of(source) in self._from_data:  # of which other views of the target know nothing
+        if self.slot_of(source) in self._from_data:  # Other views of the target must learn of this too.
             self._from_data.update(
                 self._slots[id(t)] for t in self._alive if t.untyped_storage() is target.untyped_storage()
             )
@@ -234,7 +244,7 @@ class Recorder(Decomposing):
     def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         out = next(tensors_in(result))
         self._room -= out.numel()
-        if not any(map(is_inexact, tensors_in((args, result)))):  # whole numbers, such as positions, have no rounding
+        if not any(map(is_inexact, tensors_in((args, result)))):  # Whole numbers, such as positions, have no rounding.
             rule = exact
         if rule is None or out.is_complex() or self._room < 0:
             self.refusal = self.refusal or ("it is too large" if self._room < 0 else f"{name} has no plain steps")
@@ -264,7 +274,10 @@ class Recorder(Decomposing):
             self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)
 
     def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
-        """Where any step may be stored, this one needs nothing more."""
+        """Records an addition that may run in the dtype that travels.
+
+        If any step may be stored, it needs nothing more.
+        """
         assert self.owners
         travels = None if self.arithmetic.stored else self.arithmetic.travels
         for term in args[:2]:
@@ -302,7 +315,10 @@ class Recorder(Decomposing):
         self._steps.append(step)
 
     def _whereabouts(self) -> tuple[Hashable, Label | None]:
-        """A step of the backward pass is known by the step whose gradient it computes."""
+        """Returns the running step's site and label.
+
+        A backward step is known by the step whose gradient it computes.
+        """
         label: Label | None = None
         if node := running_autograd_node():
             index = self._by_autograd_number.get(sequence_number_of(node))
@@ -321,7 +337,7 @@ class Recorder(Decomposing):
 
 
 def _nearest_caller(frame: FrameType | None) -> FrameType | None:
-    """The case's expression, or the innermost line of a user's function that it calls."""
+    """Returns the frame of the case's expression, or the innermost frame of a user's function that it calls."""
     while frame and frame.f_code.co_filename != STEP_FILE and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
     outer = frame
@@ -331,7 +347,7 @@ def _nearest_caller(frame: FrameType | None) -> FrameType | None:
 
 
 def _terms_of(name: str, func: Any, args: Any, kwargs: Any) -> tuple[int, tuple[int, ...]] | None:
-    """The operand whose elements are a sum's terms, or a factor of each, and the axes along which they lie."""
+    """Returns the position of the operand that holds a sum's terms, or a factor of each, and the axes of the sum."""
     if name == "sum" and args[0].dim():
         dims = (dict(zip(parameters_of(func), args, strict=False)) | kwargs).get("dim")
         return 0, tuple(sorted(axis % args[0].dim() for axis in dims or range(args[0].dim())))

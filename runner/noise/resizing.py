@@ -1,4 +1,8 @@
-"""What a call that resizes an image gains from rounding its coordinates, where no decomposition spells those out."""
+"""Models the noise that resizing an image gains from rounded coordinates, where no decomposition spells them out.
+
+A kernel works out in floats where each result lies in the source. An error in that coordinate shifts the weights of the
+pixels, or picks another pixel. The variances here are added to those of the call's own rule or steps.
+"""
 
 import functools
 import itertools
@@ -15,7 +19,7 @@ NEAREST = frozenset(
     for axes in (1, 2, 3)
     for direction in ("", "_backward")
 )
-_ROUNDINGS = 3  # of a coordinate: its scale, the product, and the shift by half a pixel
+_ROUNDINGS = 3  # A coordinate is rounded in its scale, in the product, and in the shift by half a pixel.
 
 
 def of_coordinates(call: Call) -> Variance:
@@ -47,9 +51,9 @@ def of_corners(call: Call) -> Variance:
 
 
 def sources_in_doubt(name: str, args: Sequence[Any]) -> list[list[Tensor]]:
-    """For each axis of a nearest resizing, the pixel that each result takes, in each way that kernels work that out.
+    """Returns the pixel that each result of a nearest resizing takes, for each axis and each way to work that out.
 
-    They differ where a coordinate is a whole number, which float32 may just miss. It is empty if they all agree.
+    The ways differ where a coordinate is a whole number, which float32 may just miss. The list is empty if they agree.
     """
     data, results = args[:2]
     sizes, given = (args[2][2:], args[3:]) if name.endswith("_backward") else (data.shape[2:], args[2:])
@@ -75,7 +79,7 @@ def of_nearest(call: Call) -> Variance:
 
 
 def _misplaced(gradient: Tensor, shape: Sequence[int], sources: list[list[Tensor]]) -> Iterator[Tensor]:
-    """For each choice of sources, the squares that each pixel gets from results whose source is in doubt."""
+    """Yields, for each choice of sources, the squares that each pixel gets from results whose source is in doubt."""
     doubts = torch.meshgrid(*((torch.stack(ways) != ways[0]).any(0) for ways in sources), indexing="ij")
     doubtful = finite(square(gradient)) * torch.stack(doubts).any(0)
     for choice in itertools.product(*sources):

@@ -1,7 +1,9 @@
-"""The rule for each aten call, by name. To cover another call, add its name to a row, or add a row.
+"""Lists the rule for each aten call, by name. To cover another call, add its name to a row, or add a row.
 
 A call that is not here is treated as a library function if torch tags it pointwise. Any other is decomposed, by
 `decompositions` or by torch; failing that it is sampled, and the record names it.
+
+A rule takes an `AtenCall` and returns the variance of each result's error; `arithmetic` explains the terms.
 """
 
 from runner.noise import algebra, moves, pointwise, resizing, softmax, sums
@@ -10,7 +12,7 @@ from runner.noise.decompositions import LINEAR_RESIZING
 
 
 def exact(call: object) -> None:
-    """Its result does not depend on its operands' values, or only on whether they are finite."""
+    """Covers a call whose result does not depend on its operands' values, or only on whether they are finite."""
 
 
 _ROWS: list[tuple[Rule, str]] = [
@@ -97,7 +99,7 @@ ROUNDING_NOTHING = MOVING | {
 _RESIZING = """upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward
 upsample_bicubic2d_backward _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa
 _upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa _upsample_lanczos2d_aa_backward"""
-# What a call gains beside the noise of its rule or its steps. These see its arguments only.
+# These give what a call gains beside the noise of its rule or its steps. They see only its arguments.
 BESIDE_STEPS: dict[str, Rule] = {
     "_softmax_backward_data": softmax.from_stored_result,
     **dict.fromkeys(_RESIZING.split(), resizing.of_coordinates),

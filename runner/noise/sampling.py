@@ -1,4 +1,8 @@
-"""Noise found by trying random errors: for a call that has no rule and no decomposition, and for a long loop."""
+"""Finds noise by trying random errors, for a call that has no rule and no decomposition, and for a long loop.
+
+The variance is then the mean squared change of the result over a few seeded draws. The errors are sized in units, where
+a unit is the largest relative error of one rounding in the kernel's working format.
+"""
 
 import contextlib
 import math
@@ -14,14 +18,15 @@ from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name, set_deterministic
 
 _DRAWS = 8
-_BACKWARD_UNITS = 4  # a stable algorithm gives the exact result of inputs that are off by about this many roundings
-_BLOCK = 256  # terms; those roundings add up along an axis as a sum's do, until the algorithm works in blocks
+_BACKWARD_UNITS = 4  # A stable algorithm gives the exact result of inputs that are off by about this many roundings.
+# Those roundings add up along an axis as a sum's do, until the algorithm works in blocks of this many terms.
+_BLOCK = 256
 _SUMS = frozenset({"sum", "mm", "bmm", "mv", "addmm", "baddbmm", "dot"})
-_LEAST_STEP = 2.0**-45  # relative; a shorter one is lost in float64
+_LEAST_STEP = 2.0**-45  # A shorter relative step than this is lost in float64.
 
 
 def sampled(call: Call) -> tuple[Variance, ...]:
-    """Calls it again on inputs with random errors.
+    """Returns the variances that show when the call is made again on inputs with random errors.
 
     A few draws may miss an element's variance, so each also gets a share of its tensor's mean.
     """
@@ -52,12 +57,12 @@ def sampled(call: Call) -> tuple[Variance, ...]:
         try:
             with _unwritten_as_nan():
                 others = list(tensors_in(call.again(disturbed)))
-        except RuntimeError:  # such as a matrix that is no longer positive definite
+        except RuntimeError:  # A matrix may no longer be positive definite, for example.
             continue
         for one, other, result in zip(sums, others, results, strict=True):
             if is_inexact(result) and other.shape == result.shape:
                 one += square(other - result).nan_to_num(0, 0, 0) / (_DRAWS * stretch**2)
-    if not deviations:  # a table, such as a window, whose small values are differences of larger ones
+    if not deviations:  # The call makes a table, such as a window, whose small values are differences of larger ones.
         sums = [square(t) * relative**2 if is_inexact(t) else one for one, t in zip(sums, results, strict=True)]
     return tuple(
         total(one + one.mean() / 4, square(result) * relative**2, arithmetic.inner_step(result))
@@ -69,7 +74,10 @@ def sampled(call: Call) -> tuple[Variance, ...]:
 
 @contextlib.contextmanager
 def _unwritten_as_nan() -> Iterator[None]:
-    """Or else what a call leaves unwritten, as CTC does past each length, differs between draws and counts as noise."""
+    """Has torch fill new memory with NaN.
+
+    Otherwise what a call leaves unwritten, as CTC does past each length, would differ between draws and count as noise.
+    """
     was, warned = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
     set_deterministic(True, warn_only=True)
     try:
@@ -90,7 +98,7 @@ class Disturbing(DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, operator_name(func).removeprefix("aten::")
-        if name in DECOMPOSITIONS and "out" not in kwargs:  # whose inner steps round too
+        if name in DECOMPOSITIONS and "out" not in kwargs:  # The call's inner steps round too.
             with self:
                 if (result := DECOMPOSITIONS[name](*args, **kwargs)) is not NotImplemented:
                     return result
@@ -102,7 +110,7 @@ class Disturbing(DispatchMode):
             if t.numel():
                 variance = ROUNDING * self.eps**2 + self.arithmetic.of_functions
                 size = at_least(t.abs(), self.tiny)
-                if name in _SUMS:  # whose partial sums are as large where the total is small
+                if name in _SUMS:  # The partial sums are just as large where the total is small.
                     terms = operands[-2].shape[-1] if name != "sum" else operands[0].numel() / t.numel()
                     size += size.nan_to_num(0, 0, 0).mean(-1, True) * math.sqrt(
                         terms * self.arithmetic.unit**2 / variance
@@ -113,6 +121,6 @@ class Disturbing(DispatchMode):
 
 
 def spread_of(errors: list[Tensor]) -> Tensor:
-    """Each element's deviation from a few of its errors, and from those of its row, since a few may miss it."""
+    """Estimates each element's deviation from a few of its errors, and from its row's, since a few may miss it."""
     squares = torch.stack([square(error).nan_to_num_(0, 0, 0) for error in errors]).mean(0)
     return ((squares + squares.mean(-1, True)) / 2).sqrt_()

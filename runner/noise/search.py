@@ -1,6 +1,9 @@
 """Tests a result's error along the directions in which a mistake in one step would push it.
 
 Rounding leans no way, and a mistake does. So an error far smaller than any one element's noise can still show.
+
+A direction is the change of the whole result, with each element divided by its noise. A fit scales a direction to match
+the error, and its gain is the squared error that it then explains.
 """
 
 import contextlib
@@ -19,22 +22,22 @@ from runner.noise.mutations import REFUSALS, mutations
 from runner.noise.record import Label, Unrecordable
 from runner.tensors.torch_bridge import torch
 
-_PROMISING = 3.5  # deviations; a mistake that the quick guess puts below this is not looked at
-_BY_CHANCE = 4.5  # deviations, which the best of the mistakes may reach in a sound result; no closer look is needed
+_PROMISING = 3.5  # A mistake that the quick guess puts below this many deviations is not looked at.
+_BY_CHANCE = 4.5  # The best mistake may reach this many deviations in a sound result, and needs no closer look.
 _TRIES = 6
-_MOST_MOVES = 4  # elements, by which the start of a tail may be moved
-_SAME_DIRECTION = 0.995  # the cosine beyond which two mistakes cannot be told apart
-_LINEAR = 1e-6  # a relative change whose effect is in proportion
+_MOST_MOVES = 4  # The start of a tail may be moved by this many elements.
+_SAME_DIRECTION = 0.995  # Beyond this cosine, two mistakes cannot be told apart.
+_LINEAR = 1e-6  # A relative change this small acts in proportion.
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A mistake, with the direction in which it moves the result, in units of each element's noise."""
+    """Holds a mistake, with the direction in which it moves the result, in units of each element's noise."""
 
     mistake: Mistake
     direction: Tensor
     size: float
-    gain: float  # how much of the squared error it explains
+    gain: float  # This is how much of the squared error it explains.
 
     @property
     def step(self) -> str:
@@ -42,13 +45,13 @@ class Fit:
 
 
 class Search:
-    """For the mistakes that fit an error."""
+    """Searches for the mistakes that fit an error."""
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget.tightened
 
     def directions(self) -> list[Direction]:
-        """That of a factor of the whole result, and then those of the few mistakes that fit best."""
+        """Returns the error along a factor of the whole result, and then along the few mistakes that fit best."""
         whole = self.whole
         found = [self.budget.along(whole.direction)]
         level = math.sqrt(float(self.budget.error.square().sum()) / self.budget.count)
@@ -61,7 +64,10 @@ class Search:
         return found + self._outlier(level)
 
     def _outlier(self, level: float) -> list[Direction]:
-        """The worst element, if it stands out. A kernel that is accurate everywhere else has no excuse for it."""
+        """Returns the error at the worst element, if it stands out.
+
+        A kernel that is accurate everywhere else has no excuse for it.
+        """
         place = int(self.budget.error.abs().argmax())
         if (
             not self.budget.arithmetic.stored
@@ -72,9 +78,8 @@ class Search:
         alone = torch.zeros_like(self.budget.error)
         alone[place] = 1
         found = self.budget.along(alone)
-        rough = (
-            self.budget.noise * self.budget.scale
-        ).square()  # which allows for other algebra, as the exact noise does not
+        # The rough noise allows for other algebra, as the exact noise does not.
+        rough = (self.budget.noise * self.budget.scale).square()
         left = float(self.budget.error.square().sum() - self.budget.error[place] ** 2)
         least = float(rough[place]) * min(UNSEEN * left / float(rough.sum() + 1e-300), 1)
         return [found._replace(deviation=max(found.deviation, math.sqrt(least)))]
@@ -95,7 +100,10 @@ class Search:
                 )
 
     def fits(self, tries: int, known: list[Fit] | None = None) -> list[Fit]:
-        """The most promising mistakes, a few of each family. With `known`, each must have a direction of its own."""
+        """Returns the most promising mistakes, a few of each family.
+
+        With `known`, each must have a direction of its own.
+        """
         least = min(_PROMISING, math.sqrt(self.budget.count) / 2)
         guesses = sorted((one for one in self._guesses() if one.promise > least), key=lambda one: -one.promise)
         families, fits = Counter[str](), list[Fit]()
@@ -115,7 +123,7 @@ class Search:
         return Fit(mistake, direction, size, along * size)
 
     def nearby(self, fit: Fit) -> list[Fit]:
-        """Better forms of a mistake, since the quick guess finds only roughly where a tail starts."""
+        """Returns better forms of a mistake, since the quick guess finds only roughly where a tail starts."""
         better: list[Fit] = []
         for way in (-1, 1):
             best = fit
@@ -130,10 +138,10 @@ class Search:
         return better
 
     def mutated(self, linear: Linearised, backward: bool) -> list[Fit]:
-        """The likeliest mutations of the golden, each with how much of the error it explains."""
+        """Returns the likeliest mutations of the golden, each with how much of the error it explains."""
         fits = []
         for mistake in mutations(self.budget, linear, backward):
-            with contextlib.suppress(Unrecordable, *REFUSALS):  # a later step may refuse it
+            with contextlib.suppress(Unrecordable, *REFUSALS):  # A later step may refuse it.
                 fits.append(self.refitted(self._made(mistake)))
         return fits
 
@@ -144,7 +152,7 @@ class Search:
         )
 
     def refitted(self, fit: Fit) -> Fit:
-        """A large mistake's effect is not in proportion, so it is made at its fitted size, and that size corrected."""
+        """Makes a mistake at its fitted size and corrects that size, since a large one does not act in proportion."""
         total = float(self.budget.error.square().sum())
         if fit is self.whole:
             return fit
@@ -159,7 +167,7 @@ class Search:
                 self.budget.linear.changed(self.budget.slots, fit.mistake.changes(size)) / size * self.budget.scale,
             )
             best, size = max(best, secant, key=lambda one: one.gain), secant.size
-            size = -1 if abs(size + 1) < 0.02 else size  # what is missing is missing exactly
+            size = -1 if abs(size + 1) < 0.02 else size  # What is missing is missing exactly.
             if not size:
                 break
         return best

@@ -1,4 +1,8 @@
-"""What is known about each tensor of a traced golden. It is kept by storage, so that views need no rule."""
+"""Keeps what is known about each tensor of a traced golden, above all the variance of each element's error.
+
+The facts are kept by storage, and a variance lies in memory as its values do. So a view of a tensor has the same view
+of the variance, and needs no rule.
+"""
 
 import weakref
 from dataclasses import dataclass
@@ -11,24 +15,24 @@ from runner.tensors.torch_private import base_of
 
 @dataclass(slots=True)
 class Facts:
-    """About one storage."""
+    """Holds what is known about one storage."""
 
-    variance: Variance = None  # flat, with one entry for each real number in the storage
-    terms: Variance = None  # if it is a sum of two values: the sum of their squares, flat in the same way
-    chain: float = 0  # the additions on the longest path behind it, if it is linear in the last of them
-    steps: int = 0  # the calls of arithmetic on the longest path behind it
-    exact: bool = False  # it holds only values of inputs that no allowed rounding changes
-    from_data: bool = True  # false if it is made of constants and positions alone
-    origin: tuple[str, tuple[Any, ...]] | None = None  # the call that made it, for the rules that look one call back
-    earlier: tuple[str, tuple[Any, ...]] | None = None  # the one that made an operand of that call
-    additions: float = 0  # that made each element, if it is a sum
-    untraced: str = ""  # why its noise is unknown
-    no_rule: frozenset[str] = frozenset()  # the calls behind it whose noise had to be sampled
-    cause: tuple[float, str] = (0.0, "")  # the largest growth of relative noise behind it, and where that was
+    variance: Variance = None  # It is flat, with one entry for each real number in the storage.
+    terms: Variance = None  # For a sum of two values, this is the sum of their squares, flat in the same way.
+    chain: float = 0  # This counts the additions on the longest path behind it, if it is linear in the last of them.
+    steps: int = 0  # This counts the calls of arithmetic on the longest path behind it.
+    exact: bool = False  # It holds only values of inputs that no allowed rounding changes.
+    from_data: bool = True  # It is false for a storage that is made of constants and positions alone.
+    origin: tuple[str, tuple[Any, ...]] | None = None  # This call made it. Some rules look one call back.
+    earlier: tuple[str, tuple[Any, ...]] | None = None  # This call made an operand of that call.
+    additions: float = 0  # This many additions made each element, if it is a sum.
+    untraced: str = ""  # This says why its noise is unknown.
+    no_rule: frozenset[str] = frozenset()  # The noise of these calls behind it had to be sampled.
+    cause: tuple[float, str] = (0.0, "")  # This is the largest growth of relative noise behind it, and where that was.
 
 
 class Shadow:
-    """The facts of each storage, for as long as it lives."""
+    """Keeps the facts of each storage, for as long as it lives."""
 
     def __init__(self) -> None:
         self._facts: weakref.WeakKeyDictionary[Any, Facts] = weakref.WeakKeyDictionary()
@@ -47,7 +51,7 @@ class Shadow:
         return facts
 
     def variance(self, t: Tensor) -> Variance:
-        """In the tensor's shape. That of a complex number is the sum of its parts'."""
+        """Returns the variance in the tensor's shape. That of a complex number is the sum of its parts' variances."""
         flat = self.facts(t).variance
         if flat is None:
             return None
@@ -58,7 +62,7 @@ class Shadow:
         return None if flat is None else _view(flat, t)
 
     def set_terms(self, t: Tensor, terms: Variance) -> None:
-        """They are kept only for a tensor that fills its storage."""
+        """Notes the squares of a sum's terms. They are kept only for a tensor that fills its storage."""
         fills = t.is_floating_point() and t.numel() * t.element_size() == t.untyped_storage().nbytes()
         facts = self.facts(t)
         facts.terms = None
@@ -69,19 +73,20 @@ class Shadow:
             _view(facts.terms, t).copy_(finite(terms))
 
     def set_variance(self, t: Tensor, variance: Variance) -> None:
-        """Where a value or its variance is not finite, the variance is 0: NaN and Inf must match the golden's."""
+        """Notes a variance. It is 0 where it or the value is not finite, since NaN and Inf must match the golden's."""
         facts = self.facts(t)
         if variance is None and facts.variance is None:
             return
         size = t.untyped_storage().nbytes() // t.element_size() * (2 if t.is_complex() else 1)
         clean = t.new_zeros((), dtype=torch.get_default_dtype()) if variance is None else finite(widest(variance))
         if t.numel() == size and clean.shape == t.shape and t.is_contiguous() and not t.is_complex():
-            facts.variance = (clean if base_of(clean) is None else clean.clone()).reshape(-1)  # never that of another
+            # A view is copied, so that no two storages share a variance.
+            facts.variance = (clean if base_of(clean) is None else clean.clone()).reshape(-1)
             return
         if facts.variance is None:
             facts.variance = t.new_zeros(size, dtype=torch.get_default_dtype())
         target = _view(facts.variance, t)
-        once = tuple(slice(None if step else 1) for step in target.stride())  # an expanded axis repeats one element
+        once = tuple(slice(None if step else 1) for step in target.stride())  # An expanded axis repeats one element.
         target[once] = (clean.unsqueeze(-1) / 2 if t.is_complex() else clean).expand_as(target)[once]
 
 

@@ -1,15 +1,21 @@
-"""Rules for softmax and attention. An error in the largest score cancels, which steps taken one by one do not show."""
+"""Holds the rules for softmax and attention.
+
+An error in the largest score cancels, which steps taken one by one would not show. So the rule works in relative
+variances, which are variances over the squared value. Each exponential has one, from its score's error, from its own
+roundings and from being stored in a narrow format. Their total has another. A weight is the quotient of the two, so the
+error that they share is taken out.
+"""
 
 from runner.noise.arithmetic import Variance, at_least, finite, square, total, widest
 from runner.noise.call import Call
 from runner.noise.sums import of_additions, of_sum, share_alike
 from runner.tensors.torch_bridge import torch
 
-_SCALINGS = 5  # roundings of a score between the subtraction of the largest and its exponential
+_SCALINGS = 5  # A score is rounded this many times between the subtraction of the largest and its exponential.
 
 
 def softmax(call: Call) -> Variance:
-    """softmax and log_softmax."""
+    """Returns the variance of softmax or log_softmax."""
     x, dim = call.args[:2]
     arithmetic, out = call.arithmetic, call.out
     if not out.numel():
@@ -20,7 +26,7 @@ def softmax(call: Call) -> Variance:
     shifted = widest(finite(x - top))
     one, count = torch.ones_like(top, dtype=torch.get_default_dtype()), x.numel() / top.numel()
 
-    # The relative variance of each exponential.
+    # First comes the relative variance of each exponential.
     each = _SCALINGS * arithmetic.rounding(one.new_ones(()))
     of_stored = arithmetic.rounding(one.new_ones(()), arithmetic.stored) if arithmetic.stored else 0.0
     averaged = arithmetic.random(1.0, x.numel())
@@ -29,12 +35,12 @@ def softmax(call: Call) -> Variance:
     relative = torch.addcmul(least, shifted, shifted, value=slope, out=shifted)
     if (of_scores := call.read(x)) is not None:
         relative += finite(of_scores)
-        del of_scores  # so that the next large tensor takes memory that is still in the cache
-    if arithmetic.stored and not weights.amin() >= arithmetic.stored.tiny:  # a subnormal one keeps fewer bits
+        del of_scores  # The next large tensor then takes memory that is still in the cache.
+    if arithmetic.stored and not weights.amin() >= arithmetic.stored.tiny:  # A subnormal weight keeps fewer bits.
         subnormal = finite(largest * arithmetic.stored.tiny / weights).clamp_min_(1)
         relative += finite(square(subnormal) - 1) * (of_stored * averaged)
 
-    # That of their total, which is rounded, and then its reciprocal or its logarithm.
+    # Next comes that of their total, which is rounded, as its reciprocal or its logarithm then is.
     squares = square(weights)
     additions = of_additions(arithmetic, count, top.numel())
     of_total = of_sum(
@@ -42,13 +48,13 @@ def softmax(call: Call) -> Variance:
     )
     variance = relative * squares if is_log else relative.mul_(squares)
     of_total += variance.sum(dim, True)
-    if arithmetic.shared:  # a row shares the errors of its other exponentials; each one's own is in its numerator too
+    if arithmetic.shared:  # A row shares the errors of its other exponentials; each one's own is in its numerator too.
         of_total = of_total + (variance.sum(dim, True) - variance).clamp_min_(0) * (count - 1)
     of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
-    if x.requires_grad:  # a backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held
+    if x.requires_grad:  # A backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held.
         of_total += (1 + _SCALINGS) * arithmetic.rounding(finite(top))
 
-    if is_log:  # it may be made as x - logsumexp(x)
+    if is_log:  # It may be made as x - logsumexp(x).
         relative.addcmul_(relative, weights, value=-2).add_(of_total).clamp_min_(0)
         sums, held_in = (top - largest.log(), largest.log()), arithmetic.stored or arithmetic.working
         return total(relative, of_shifting, *(arithmetic.rounding_of(value, held_in) for value in sums))
@@ -57,7 +63,7 @@ def softmax(call: Call) -> Variance:
 
 
 def from_stored_result(call: Call) -> Variance:
-    """What the gradient of attention's softmax gains, beside its own steps.
+    """Returns the variance that the gradient of attention's softmax gains, beside that of its own steps.
 
     Its sum of `y * (g @ v.mT)` along a row is commonly made from `g * (y @ v)`, with the stored result of attention.
     """

@@ -1,4 +1,12 @@
-"""Rules for calls that add many terms: sums, products of matrices and convolutions."""
+"""Holds the rules for calls that add many terms: sums, products of matrices and convolutions.
+
+The variance of a sum has two parts. One is carried in by the terms' own errors. The other is the sum's own, from
+rounding each partial sum. That part is stated as `Weights`: multiples of `squares`, which is the sum of the terms'
+squares, and of `result`, which is the square of the sum. It grows with `count`, the number of terms. Equal terms round
+the same way, so their error drifts in proportion to the count and not to its root.
+
+A unit is the largest relative error of one rounding in the format in which the kernel adds.
+"""
 
 import functools
 import math
@@ -24,19 +32,22 @@ from runner.noise.hardware import of_aligned_terms, of_matrix_unit
 from runner.noise.moves import on_data, with_doubtful_indices
 from runner.tensors.torch_bridge import torch
 
-_LONGEST_RUN = 1 << 14  # of equal terms that a sound kernel adds one after another; it makes a longer sum in blocks
-_DRIFT = 0.2  # units of the result, for each term of such a run
-_COHERENT = 1 / 4  # the share of the terms' relative variance that they are taken to have in common
+_LONGEST_RUN = 1 << 14  # A sound kernel adds at most this many equal terms in a run, and makes a longer sum in blocks.
+_DRIFT = 0.2  # Each term of such a run moves the result by this many units.
+_COHERENT = 1 / 4  # This is the share of the terms' relative variance that they are taken to have in common.
 
-_SQUARED = 9  # the variance that covers the square of an error, in fourth powers of that error's deviation
-_TRANSFORMS = 8  # units of the terms, for a convolution that is made by Winograd's method or by an FFT
-_STRETCHES = 16  # into which a sum is cut, to measure its partial sums
-_SWAMPED = 4  # units of the running sum, below which a term may be lost
-_WORTH_SPARING = 1 << 15  # elements of a product
+_SQUARED = 9  # This is the variance that covers the square of an error, in fourth powers of that error's deviation.
+_TRANSFORMS = 8  # A convolution by Winograd's method or by an FFT is off by this many units of its terms.
+_STRETCHES = 16  # A sum is cut into this many stretches, to measure its partial sums.
+_SWAMPED = 4  # A term below this many units of the running sum may be lost.
+_WORTH_SPARING = 1 << 15  # A product with this many elements is worth a shortcut.
 
 
 def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
-    """Adding `count` terms in any order rounds each partial sum. `groups` of such sums share no addition."""
+    """Returns the variance of adding `count` terms in any order, which rounds each partial sum.
+
+    There are `groups` such sums that share no addition.
+    """
     each = count + 8.0
     each *= count > 1
     each *= arithmetic.random(arithmetic.unit**2 / 4, groups) / 2
@@ -44,7 +55,7 @@ def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
 
 
 def of_drift(arithmetic: Arithmetic, count: Any, alike: float) -> Any:
-    """The relative variance from the share `alike` of pairs of terms that are equal, and so round the same way."""
+    """Returns the relative variance from the share `alike` of pairs of terms that are equal, and so round the same way."""
     each = alike * (_DRIFT * arithmetic.unit) ** 2
     if each and isinstance(count, Tensor):
         return count.clamp_max(_LONGEST_RUN).square_().mul_(each)
@@ -54,11 +65,11 @@ def of_drift(arithmetic: Arithmetic, count: Any, alike: float) -> Any:
 def of_sum(
     arithmetic: Arithmetic, count: Any, squares: Tensor, result: Tensor, alike: float | None, weights: Weights
 ) -> Tensor:
-    """A sum's own variance. `squares` is the sum of its terms' squares, and `result` its own square."""
+    """Returns a sum's own variance. `squares` is the sum of its terms' squares, and `result` its own square."""
     of_result = weights.of_result + of_drift(arithmetic, count, alike or 0.0)
     if alike is None:
         variance = torch.empty_like(squares)
-    else:  # terms that differ by less than the rounding of their sum are as good as equal
+    else:  # Terms that differ by less than the rounding of their sum are as good as equal.
         most = count / (1 + 1e-6 + of_drift(arithmetic, count, 400))
         variance = spread = squares - result / most if isinstance(most, Tensor) else squares.sub(result, alpha=1 / most)
         if not spread.amin() >= 0:
@@ -94,7 +105,7 @@ def _of_order(
 
 
 def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float | None:
-    """The chance that two terms are equal, from a sample of each factor. None if such terms add up exactly."""
+    """Returns the chance that two terms are equal, from a sample of each factor, or None if they add up exactly."""
     if count < 4:
         return None
     chance, bits = 1.0, math.log2(count)
@@ -111,7 +122,10 @@ def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float
 
 
 def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
-    """The terms' own errors, added up. Terms that share a factor, such as a normaliser, err together."""
+    """Returns the variance from the terms' own errors.
+
+    Terms that share a factor, such as a normaliser, err together.
+    """
     if carried is None:
         return None
     together = finite(result / squares).clamp_min_(1)
@@ -119,7 +133,7 @@ def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
 
 
 def summed(call: Call) -> Variance:
-    """sum, cumsum, index_add and any other call whose results are plain sums of its operands' elements."""
+    """Covers sum, cumsum, index_add and any other call whose results are plain sums of its operands' elements."""
     arithmetic, out = call.arithmetic, call.out
     carried = with_doubtful_indices(call, on_data(call, call.read))
     if not is_inexact(out) or not out.numel():
@@ -193,7 +207,7 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
 
 
 def bags(call: Call) -> Variance:
-    """The sums or means of embedding_bag."""
+    """Covers the sums or means of embedding_bag."""
     named, arithmetic = call.named, call.arithmetic
     table, is_mean = named["weight"], named["mode"] == 1
     if named["mode"] > 1 or named["per_sample_weights"] is not None or not call.out.numel():
@@ -216,7 +230,7 @@ def bags(call: Call) -> Variance:
 
 
 def weighted(call: Call) -> Variance:
-    """A call whose results are averages of its operands' elements, such as pooling, or the gradient of that."""
+    """Covers a call whose results are averages of its operands' elements, such as pooling, or the gradient of that."""
     arithmetic, out, data = call.arithmetic, call.out, call.args[0]
     if not is_inexact(out) or not out.numel():
         return None
@@ -282,23 +296,23 @@ def _bilinear(
     if arithmetic.in_order:
         own += _of_order(call, lambda terms: product(terms, b), a, axes, squares, weights)
     plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
-    if plain and is_whole(a) and is_whole(b):  # then no partial sum rounds, as long as the format holds it
+    if plain and is_whole(a) and is_whole(b):  # No partial sum of whole numbers rounds, as long as the format holds it.
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
     for term in (_of_terms(carried, squares, result), of_aligned_terms(arithmetic, count, squares, result)):
         own = own if term is None else own.add_(term)
-    if share:  # as `_of_terms`, with no new tensor
+    if share:  # This does as `_of_terms` does, with no new tensor.
         own.add_(torch.maximum(result, squares, out=result).lerp_(squares, 1 - _COHERENT), alpha=share)
     return own
 
 
 def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
-    """The variance as a share of the square, if that is the same for each element of a factor; else 0.
+    """Returns the variance as a share of the square, if that is the same for each element of a factor, or else 0.
 
     So it is where a factor has only been scaled and rounded. It then needs no product of its own.
     """
     if variance is None or not is_inexact(out) or not _WORTH_SPARING <= out.numel() >= squares.numel():
         return 0.0
-    shares = variance / squares  # NaN where both are 0, which any share fits
+    shares = variance / squares  # A share is NaN where both are 0, which any share fits.
     low, high = float(shares.nan_to_num(math.inf).amin()), float(shares.nan_to_num_(0).amax())
     return high if high <= 1.01 * low < 1 else 0.0
 
@@ -309,19 +323,19 @@ def matrix_product(call: Call) -> Variance:
 
 
 def _terms_of(weight: Tensor, groups: int, transposed: bool) -> float:
-    """How many products make one element of a convolution."""
+    """Returns how many products make one element of a convolution."""
     return (weight.shape[0] / groups if transposed else weight.shape[1]) * math.prod(weight.shape[2:])
 
 
 def convolution(call: Call) -> Variance:
-    """Its bias has been split off."""
+    """Covers a convolution, whose bias has already been split off."""
     x, weight, _, *rest = call.args
     count = _terms_of(weight, call.named["groups"], call.named["transposed"])
     return _bilinear(call, lambda a, b: call.function(a, b, None, *rest), x, weight, call.out, count)
 
 
 def convolution_backward(call: Call) -> tuple[Variance, ...]:
-    """The gradients of the input and of the weight. That of the bias has been split off."""
+    """Covers the gradients of the input and of the weight. That of the bias has already been split off."""
     upstream, x, weight, *rest, _ = call.args
     of_x, of_weight = call.result[:2]
     real_x, real_weight = square(x), square(weight)
@@ -356,7 +370,7 @@ def convolution_backward(call: Call) -> tuple[Variance, ...]:
 
 
 def running_product(call: Call) -> Variance:
-    """prod and cumprod: relative variances add, and each multiplication rounds."""
+    """Covers prod and cumprod, in which relative variances add and each multiplication rounds."""
     x, out, arithmetic = call.args[0], call.out, call.arithmetic
     if not is_inexact(out) or not x.numel():
         return None

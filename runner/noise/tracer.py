@@ -1,4 +1,9 @@
-"""Gives each value of a golden its variance, by the rule for each call. Errors are taken to be independent."""
+"""Gives each value of a golden its variance, by the rule for each call. Errors are taken to be independent.
+
+A variance is the expected square of an element's rounding error in a sound kernel. The tracer keeps it in the `Shadow`,
+with the other facts that rules read. A value is untraced if its variance cannot be known, as when it has been through
+NumPy.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -20,7 +25,7 @@ from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import running_autograd_node, unwatched
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
-_MOST_NUMBERS = 8  # exact ones that may be taken out of tensors, as settings; more are the terms of a loop in Python
+_MOST_NUMBERS = 8  # This many exact numbers may leave tensors as settings. More are the terms of a loop in Python.
 
 
 def _is_same(a: Tensor, b: Tensor) -> bool:
@@ -28,7 +33,7 @@ def _is_same(a: Tensor, b: Tensor) -> bool:
 
 
 def _is_extreme(t: Tensor) -> bool:
-    """Whether float32 may not hold the variances of these values. A mask's large negative ones need none."""
+    """Returns whether float32 may not hold the variances of these values. A mask's large negative ones need none."""
     if not t.is_floating_point() or not t.numel():
         return t.is_complex()
     high = float(t.amax())
@@ -36,7 +41,10 @@ def _is_extreme(t: Tensor) -> bool:
 
 
 def _chain_of(call: Call, rule: Rule | None, before: list[Facts]) -> float:
-    """A function of a sum, such as exp, ends the chain: its small values are not small by cancelling."""
+    """Counts the additions in a row behind a result.
+
+    A function of a sum, such as exp, ends the chain, since its small values are not small by cancelling.
+    """
     longest = max((one.chain for one in before), default=0)
     if rule is algebra.add or call.name == "cumsum":
         return longest + (call.out.shape[call.args[1]] if call.name == "cumsum" and call.out.dim() else 1)
@@ -46,19 +54,19 @@ def _chain_of(call: Call, rule: Rule | None, before: list[Facts]) -> float:
 
 
 class Tracer(Decomposing):
-    """One run of a golden under one arithmetic. With `explains`, it also finds the call at which noise grew most."""
+    """Traces one run of a golden under one arithmetic. With `explains`, it also finds where noise grew most."""
 
     def __init__(self, arithmetic: Arithmetic, explains: bool = False) -> None:
         super().__init__(arithmetic)
         self.explains = explains
         self.shadow = Shadow()
         self.calls = self.products = self.elements = 0
-        self.names: set[str] = set()  # of its calls
-        self.in_doubt = False  # rounding could change an index, a mask or another whole number
-        self.left_float32 = False  # the trace runs in float32, and has met something that needs float64
-        self.broken = ""  # how a rule has raised, which is a bug, and which a golden's own handlers could hide
-        self._only_integers = True  # so far, even if the golden holds them in floats
-        self._left_torch = ""  # how values have left torch, once they have
+        self.names: set[str] = set()  # These are the names of the golden's calls.
+        self.in_doubt = False  # Rounding could change an index, a mask or another whole number.
+        self.left_float32 = False  # The trace runs in float32, and has met something that needs float64.
+        self.broken = ""  # This says how a rule has raised, which is a bug that a golden's own handlers could hide.
+        self._only_integers = True  # All values so far are integers, even if the golden holds them in floats.
+        self._left_torch = ""  # This says how values have left torch, once they have.
         self._numbers_left = 0
         self._exact_ones_left: deque[Tensor] = deque(maxlen=_MOST_NUMBERS)
 
@@ -76,7 +84,7 @@ class Tracer(Decomposing):
                 self.shadow.set_variance(t, total(self.shadow.variance(t), rounding))
 
     def facts(self, t: Tensor) -> Facts:
-        """A tensor that turns up from nowhere after values have left torch may have been made from them.
+        """Returns a tensor's facts. One that turns up after values have left torch may have been made from them.
 
         One with the very values of an input that left, as an input `as: numpy` does, is that input.
         """
@@ -102,7 +110,7 @@ class Tracer(Decomposing):
         if facts.exact:
             with unwatched():
                 self._exact_ones_left.append(t.detach().clone())
-        else:  # it may be written from outside too
+        else:  # It may be written from outside too.
             facts.untraced = self._left_torch
 
     def outside(self, name: str, function: Callable[..., Any], rule: Rule, *args: Any, **kwargs: Any) -> Any:
@@ -116,7 +124,7 @@ class Tracer(Decomposing):
 
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         if not self.inside and running_autograd_node() and args and is_inexact(args[0]):
-            self.facts(args[0]).from_data = True  # as a gradient is, even one that starts from constants
+            self.facts(args[0]).from_data = True  # A gradient is data, even if it starts from constants.
         self.names.add(name)
         beside = BESIDE_STEPS.get(name)
         more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
@@ -144,7 +152,7 @@ class Tracer(Decomposing):
     def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         facts = self.facts(args[0])
-        if name == "lift_fresh":  # a constant
+        if name == "lift_fresh":  # This call makes a constant.
             facts.from_data = False
         elif name == "view" and result.dtype != args[0].dtype and facts.variance is not None:
             facts.variance, facts.untraced = None, f"the bits of rounded values are read in {self.place}"
@@ -178,7 +186,7 @@ class Tracer(Decomposing):
                 call.arithmetic = replace(call.arithmetic, golden_rounds=True)
             try:
                 variances = (rule or sampled)(call)
-            except NotImplementedError:  # a form of the call that its rule does not cover
+            except NotImplementedError:  # The rule does not cover this form of the call.
                 rule, variances = None, sampled(call)
             except torch.OutOfMemoryError:
                 raise
@@ -189,7 +197,7 @@ class Tracer(Decomposing):
                 self.left_float32 |= torch.get_default_dtype() is torch.float32
                 no_rule |= {call.name if "::" in call.name else f"aten::{call.name}"}
         self._only_integers = self._only_integers and all(map(is_whole, filter(is_inexact, results)))
-        if self._only_integers and not any(map(is_inexact, results)):  # integer arithmetic is exact
+        if self._only_integers and not any(map(is_inexact, results)):  # Integer arithmetic is exact.
             variances = None
         variances = variances if isinstance(variances, tuple) else (variances,)
         if self.arithmetic.chip.flushes and call.name not in ROUNDING_NOTHING and isinstance(call.result, Tensor):
@@ -219,11 +227,11 @@ class Tracer(Decomposing):
         if call.name in _LOOKED_BACK_AT:
             made = self.shadow.facts(call.out)
             made.origin, made.earlier = (call.name, call.args), next((one.origin for one in before if one.origin), None)
-            for facts in before:  # or else each value of a loop would keep all the earlier ones alive
+            for facts in before:  # Otherwise each value of a loop would keep all the earlier ones alive.
                 facts.origin = facts.earlier = None
 
     def _growth(self, call: Call, t: Tensor) -> tuple[float, str]:
-        """How many times larger the relative noise is after the call than before it."""
+        """Returns how many times larger the relative noise is after the call than before it."""
         least = (self.arithmetic.stored or self.arithmetic.working).eps
         before = max((self._relative_noise(operand) for operand in call.operands), default=0)
         return self._relative_noise(t) / max(before, least), f"{self.inside or call.name} in {self.place}"
