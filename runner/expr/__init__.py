@@ -1,1 +1,1 @@
-"""The expression language: its names, its checker and its evaluators. Nothing here imports torch."""
+"""Holds the expression language: its names, its checker and its evaluators. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""What a name means. A dotted name is a key into these tables, never a chain of attributes."""
+"""Says what a name means. A dotted name is a key into these tables, never a chain of attributes."""
 
 import enum
 import re
@@ -10,16 +10,16 @@ from runner.errors import suggest
 
 
 class Place(enum.Enum):
-    """Where an expression stands, which decides what it may name."""
+    """Says where an expression stands, which decides what it may name."""
 
-    DATA = enum.auto()  # let, where, shapes, dtypes
-    VALUES = enum.auto()  # an input's values: also the draws, and imported modules
-    GOLDEN = enum.auto()  # imported modules, but no draws
-    OP = enum.auto()  # also vendor operators and anything that writes in place
+    DATA = enum.auto()  # This is for let, where, shapes and dtypes.
+    VALUES = enum.auto()  # An input's values may also name the draws, and imported modules.
+    GOLDEN = enum.auto()  # A golden may name imported modules, but no draws.
+    OP = enum.auto()  # An op may also name vendor operators, and anything that writes in place.
 
 
 class Refused(ValueError):
-    """An expression that is not in the language, or that passes one of its limits."""
+    """Reports an expression that is not in the language, or that passes one of its limits."""
 
 
 def _read_tables() -> dict[str, frozenset[str]]:
@@ -47,7 +47,7 @@ _RANDOM_CODE = re.compile(
     )
 )
 
-# Functions of numbers, lists and tensors alike.
+# These functions take numbers, lists and tensors alike.
 GENERIC = frozenset(
     {"min", "max", "sum", "abs", "round", "prod", "any", "all", "int", "float", "bool"}
     | {"sqrt", "rsqrt", "exp", "log", "log2", "log10", "floor", "ceil"}
@@ -58,7 +58,7 @@ TENSOR_HELPERS = frozenset(
 )
 DRAWS = frozenset({"normal", "uniform", "integers", "bernoulli", "distinct", "partition", "outliers"})
 CHANCES = frozenset({"choice", "between", "any_shape"})
-GATHER = "helper.on_every_rank"  # what `ranks.NAME` calls
+GATHER = "helper.on_every_rank"  # `ranks.NAME` calls this.
 LITERALS = {"true": True, "false": False, "null": None}
 
 _MATH = ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil", "prod")
@@ -71,7 +71,7 @@ _NPU_MODULES = frozenset({"npu", "utils", "profiler", "distributed", "contrib", 
 _BARE = {
     **{
         name: f"{space}.{name}"
-        for space in ("torch.special", "torch", "torch.nn.functional")  # later ones win
+        for space in ("torch.special", "torch", "torch.nn.functional")  # Later ones win.
         for name in NAMESPACES[space]
     },
     **{name: f"torch.{name}" for name in ("sigmoid", "tanh")},
@@ -91,7 +91,10 @@ def is_bare(name: str) -> bool:
 
 
 def spellings(name: str) -> list[str]:
-    """The names under which a function's definition may stand. The first is that under which it would be filed."""
+    """Returns the names under which a function's definition may stand.
+
+    The first is that under which it would be filed.
+    """
     root, _, rest = name.partition(".")
     if name in _BARE_RANDOM:
         return [name, _BARE_RANDOM[name]]
@@ -104,7 +107,7 @@ def spellings(name: str) -> list[str]:
 
 
 def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str], defined: Iterable[str] = ()) -> str:
-    if called and name in GENERIC:  # int(x) converts; int alone is a dtype
+    if called and name in GENERIC:  # A call int(x) converts, while int alone is a dtype.
         return f"generic.{name}"
     if name in DRAWS and place is Place.VALUES:
         return f"draw.{name}"
@@ -114,7 +117,8 @@ def bare_symbol(name: str, place: Place, called: bool, variables: frozenset[str]
         raise Refused(f"'{name}' draws random data, so it belongs under an input's `values`")
     if name in CHANCES:
         raise Refused(f"'{name}' is allowed only under `let`, in a case with `seeds`")
-    if called and place is Place.OP and (typed := SPELLINGS.get(name)):  # int32(n), for a C function
+    # A call such as int32(n) types a number for a C function.
+    if called and place is Place.OP and (typed := SPELLINGS.get(name)):
         return f"typed.{typed.name}"
     if symbol := _BARE.get(name):
         return _placed(symbol, place)
@@ -154,7 +158,7 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
         if rest not in _MATH:
             raise Refused(f"'{dotted}' is not a function that cases may call; math has {', '.join(_MATH)}")
         return f"generic.{rest}"
-    if dotted == "torch.float8_e8m0fnu" and place is Place.OP:  # an input holds e8m0 as bytes, which an op may view so
+    if dotted == "torch.float8_e8m0fnu" and place is Place.OP:  # An input holds e8m0 as bytes, which an op may view so.
         return dotted
     if space == "torch" and name in SPELLINGS:
         return f"dtype.{SPELLINGS[name].name}"
@@ -167,7 +171,8 @@ def dotted_symbol(dotted: str, place: Place, modules: frozenset[str]) -> str:
         return dotted
     if dotted in _RANDOM_FUNCTIONS and place is Place.OP:
         return dotted
-    if space == "torch" and re.match(r"_[a-z]", name) and not _OUTSIDE.search(name[1:]):  # such as _foreach_add
+    # This is an operator such as _foreach_add.
+    if space == "torch" and re.match(r"_[a-z]", name) and not _OUTSIDE.search(name[1:]):
         return _only_in_op(dotted, "writes in place", place) if name.endswith("_") else dotted
     known = NAMESPACES.get(space, frozenset())
     if name in known or name.removesuffix("_") in known:
@@ -193,7 +198,7 @@ def check_method(name: str, place: Place) -> None:
 
 
 def is_random(code: str) -> bool:
-    """Whether checked code calls one of torch's random functions."""
+    """Returns whether checked code calls one of torch's random functions."""
     return _RANDOM_CODE.search(code) is not None
 
 

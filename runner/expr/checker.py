@@ -36,7 +36,7 @@ class Checker(ast.NodeTransformer):
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.bound: frozenset[str] = frozenset()  # by the enclosing comprehensions
+        self.bound: frozenset[str] = frozenset()  # The enclosing comprehensions bind these names.
         self.variables: dict[str, None] = {}
         self.symbols: dict[str, None] = {}
         self.got: set[str] = set()
@@ -92,7 +92,7 @@ class Checker(ast.NodeTransformer):
         if rest and not self.defined(root) and ".__" not in dotted and (stand_in := self.stand_in(dotted, called)):
             return stand_in
         in_a_package = rest and not self.defined(root) and allowlist.is_root(root, self.scope.modules)
-        if not (in_a_package and called) or ".__" in dotted:  # an operator's name may start with one '_'
+        if not (in_a_package and called) or ".__" in dotted:  # An operator's name may start with one '_'.
             public(dotted)
         if rest and root == "got" and self.defined("got") and rest.count(".") == rest.startswith("grad."):
             self.variables["got"] = None
@@ -108,7 +108,7 @@ class Checker(ast.NodeTransformer):
                 raise Refused(f"unknown name '{root}' in '{dotted}'; if it is a module of yours, pass --import {root}")
         value = self.visit(node.value)
         allowlist.check_method(node.attr, self.scope.place)
-        if not called and node.attr not in allowlist.ATTRIBUTES:  # as a condition, the method itself would be true
+        if not called and node.attr not in allowlist.ATTRIBUTES:  # As a condition, the method itself would be true.
             raise Refused(f"'.{node.attr}' is a method; call it: .{node.attr}()")
         if node.attr == "dtype" and self.scope.stored_dtypes:
             return ast.Call(self.symbol("helper.dtype_of"), [value], [])
@@ -127,7 +127,7 @@ class Checker(ast.NodeTransformer):
         return ast.Call(self.symbol(allowlist.GATHER), arguments, [])
 
     def stand_in(self, dotted: str, called: bool) -> ast.expr | None:
-        """What takes the place of a dotted name: its definition in a golden, or a --map's function in an op."""
+        """Returns what takes the place of a dotted name: its definition in a golden, or a --map's function in an op."""
         if called and (definition := definition_of(dotted, self.scope)):
             return self.call_of(definition)
         for namespace, module in self.scope.mapped:
@@ -135,7 +135,8 @@ class Checker(ast.NodeTransformer):
                 if name.startswith(f"{namespace}."):
                     self.mapped.update([namespace] if called else [])
                     return self.symbol(f"module.{module}{name.removeprefix(namespace)}")
-        if self.scope.definitions and dotted.startswith("torch_npu.") and not called:  # a constant, without the wheel
+        # This is a constant, which can be had without the wheel.
+        if self.scope.definitions and dotted.startswith("torch_npu.") and not called:
             name = dotted.rpartition(".")[2]
             dtype = find_dtype(name.removesuffix("_x2"))
             return self.symbol(f"dtype.{dtype.name}") if dtype else ast.Constant(name) if ".Format." in dotted else None

@@ -1,4 +1,4 @@
-"""Checked expressions to Python functions."""
+"""Turns checked expressions to Python functions."""
 
 import ast
 import functools
@@ -13,11 +13,11 @@ from runner.expr.types import Expression, identifier
 from runner.expr.types import Steps as Steps
 
 Resolver = Callable[[str], Any]
-STEP_FILE = "<case>"  # in a traceback, line N + 2 of this file is step N
+STEP_FILE = "<case>"  # In a traceback, line N + 2 of this file is step N.
 
 
 def free_variables(steps: Steps) -> tuple[str, ...]:
-    """What the steps read before they define it."""
+    """Returns the names that the steps read before they define them."""
     free: dict[str, None] = {}
     defined: set[str] = set()
     for name, expression in steps:
@@ -27,7 +27,7 @@ def free_variables(steps: Steps) -> tuple[str, ...]:
 
 
 def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
-    """A real function of `free_variables(steps)`, as torch.compile needs, that returns the last step."""
+    """Returns a real function of `free_variables(steps)`, as torch.compile needs, which gives the last step's value."""
     lines = [f"def op({', '.join(free_variables(steps))}):"]
     lines += [f"    {name} = {expression.code}" for name, expression in steps]
     lines.append(f"    return {steps[-1][0]}")
@@ -39,7 +39,7 @@ def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
 
 
 def spelt(value: Any) -> Any:
-    """The canonical name of anything that spells a dtype; other values as they are."""
+    """Returns the canonical name of anything that spells a dtype, and any other value as it is."""
     if isinstance(value, list | tuple):
         return [spelt(item) for item in value]
     dtype = None if hasattr(value, "shape") and not hasattr(value, "kind") else find_dtype(value)
@@ -65,7 +65,7 @@ def _zip(*columns: Iterable[Any]) -> list[Any]:
 
 
 def turns(*columns: Any) -> list[tuple[Any, ...]]:
-    """The items of a loop's names, turn by turn."""
+    """Returns the items of a loop's names, turn by turn."""
     for column in columns:
         if isinstance(column, str) or not hasattr(column, "__len__"):
             raise ValueError(f"`for` goes through a list or a tensor, such as range(n), not {column!r}")
@@ -80,7 +80,7 @@ def _prod(values: Sequence[Any]) -> Any:
 
 
 def _sum(values: Iterable[Any], start: Any = 0) -> Any:
-    if isinstance(start, list):  # adding one list at a time would take quadratic time
+    if isinstance(start, list):  # Adding one list at a time would take quadratic time.
         return [*start, *itertools.chain.from_iterable(values)]
     return sum(values, start)
 
@@ -91,7 +91,7 @@ def _round(number: Any, digits: int | None = None) -> Any:
     return round(number, digits)
 
 
-# Everything that works without torch.
+# This is everything that works without torch.
 PLAIN: dict[str, Any] = {
     **{f"dtype.{name}": dtype for name, dtype in DTYPES.items()},
     **{f"math.{name}": getattr(math, name) for name in ("inf", "nan", "pi")},
@@ -108,12 +108,12 @@ PLAIN: dict[str, Any] = {
 
 
 def is_plain(expression: Expression, scope: Mapping[str, Any]) -> bool:
-    """Whether `evaluate_plain` can give its value now."""
+    """Returns whether `evaluate_plain` can give the expression's value now."""
     return all(name in scope for name in expression.variables) and all(name in PLAIN for name in expression.symbols)
 
 
 def evaluate_plain(expression: Expression, scope: Mapping[str, Any]) -> Any:
-    """The value of an expression over numbers, lists, text and dtypes, within the limits."""
+    """Returns the value of an expression over numbers, lists, text and dtypes, within the limits."""
     function = _bounded_function(expression.code, expression.variables, expression.symbols)
     return function(limits.Budget(), *[scope[name] for name in expression.variables])
 
@@ -128,6 +128,8 @@ def _bounded_function(code: str, variables: tuple[str, ...], symbols: tuple[str,
 
 
 class _Bounded(ast.NodeTransformer):
+    """Rewrites a tree so that its arithmetic and its loops go through the guards in `limits`."""
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         guard = limits.GUARDED.get(type(node.op))

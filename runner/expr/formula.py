@@ -1,4 +1,4 @@
-"""A standard's formulas as one graph, in which equal subexpressions are the same node."""
+"""Holds a standard's formulas as one graph, in which equal subexpressions are the same node."""
 
 import ast
 import functools
@@ -11,12 +11,14 @@ from runner.errors import suggest
 from runner.expr.allowlist import Refused
 from runner.expr.parse import parse_tree
 
-SOURCES = ("actual", "golden", "baseline", "sensitivity")  # read from memory; the other arrays are derived
-# Arrays too. No name in a standard starts as these do, so its own `noise` hides ours and is never taken for it.
+# These are read from memory, and the other arrays are derived.
+SOURCES = ("actual", "golden", "baseline", "sensitivity")
+# These are arrays too. No name in a standard starts as they do, so its own `noise` hides ours and is never taken for
+# it.
 NOISE, SHARED_NOISE = NOISES = "_noise", "_shared_noise"
 COUNTS = ("n", "n_matched", "n_unmatched")
 FORMAT_FACTS = ("eps", "tiny", "largest")
-EXAMINED = ("directed", "harm", "excess")  # from a record of the golden, which costs the most
+EXAMINED = ("directed", "harm", "excess")  # These come from a record of the golden, which costs the most.
 FACTS = ("k", "fan_in", "drift", *EXAMINED, "n_distinct", "has_baseline", "baseline_eps", *FORMAT_FACTS)
 REDUCTIONS = ("max", "min", "mean", "sum", "rms", "count", "any", "all", "median", "quantile")
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
@@ -39,13 +41,15 @@ _MAX_DEPTH = 150
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """Stands for one operation in the graph, with its arguments."""
+
     op: str
     args: tuple["Node", ...]
-    value: str  # a constant's digits, a variable's name, or the dtype to round to
-    scalar: bool  # one number, not one for each element
+    value: str  # This is a constant's digits, a variable's name, or the dtype to round to.
+    scalar: bool  # It is one number, not one for each element.
     boolean: bool
-    branches: bool  # holds a choice between arrays that one number decides
-    fixed: bool  # one number that the parameters and the dtype decide
+    branches: bool  # It holds a choice between arrays that one number decides.
+    fixed: bool  # It is one number that the parameters and the dtype decide.
     depth: int
 
 
@@ -73,7 +77,7 @@ def truth(item: Node) -> Node:
 
 
 def apply(op: str, *args: Node, value: str = "") -> Node:
-    """A node whose arguments are converted between truths and numbers as the operation needs."""
+    """Returns a node whose arguments are converted between truths and numbers as the operation needs."""
     if op in _LOGIC:
         return node(op, tuple(map(truth, args)), "")
     numbers = tuple(node("number", (arg,), "") if arg.boolean else arg for arg in args)
@@ -225,7 +229,7 @@ def _reduce(name: str, item: Node, where: Node) -> Node:
 
 @functools.cache
 def reads(item: Node) -> frozenset[str]:
-    """The names of all the arrays, facts and parameters under a node."""
+    """Returns the names of all the arrays, facts and parameters under a node."""
     if item.op in ("source", "name", "parameter"):
         return frozenset([item.value])
     return frozenset().union(*map(reads, item.args))

@@ -1,4 +1,4 @@
-"""Bounds on arithmetic that is done while a file loads, where no deadline applies."""
+"""Bounds the arithmetic that is done while a file loads, where no deadline applies."""
 
 import ast
 import contextlib
@@ -22,7 +22,7 @@ def bounded_items(count: int) -> None:
 
 
 def _weight(value: object) -> int:
-    """The items in a nested list, counted no further than the limit."""
+    """Counts the items in a nested list, but no further than the limit."""
     if not isinstance(value, list | tuple):
         return len(value) if isinstance(value, Sized) else 1
     total = 1
@@ -82,12 +82,12 @@ class Budget:
 
 
 def check_constants(node: ast.AST) -> Any:
-    """Refuse arithmetic on constants that passes a limit. Returns the node's value if that is known."""
+    """Refuses arithmetic on constants that passes a limit. Returns the node's value if that is known."""
     if isinstance(node, ast.Constant):
         return node.value
     values = [check_constants(child) for child in ast.iter_child_nodes(node)]
     if isinstance(node, ast.List):
-        return values[:-1]  # less its context
+        return values[:-1]  # The last child is the list's context.
     if isinstance(node, ast.BinOp) and type(node.op) in GUARDED:
         with contextlib.suppress(TypeError, ArithmeticError):
             return GUARDED[type(node.op)](values[0], values[-1])

@@ -1,4 +1,4 @@
-"""Text to a checked expression. Nothing is ever run that has not come through here."""
+"""Turns text into a checked expression. Nothing is ever run that has not come through here."""
 
 import ast
 import functools
@@ -22,7 +22,7 @@ _TOO_DEEP = f"this expression is nested beyond the limit of {MAX_DEPTH} levels; 
 
 
 def parse_tree(text: str) -> ast.expr:
-    """Python's own reading of the text, within the limits."""
+    """Returns Python's own reading of the text, within the limits."""
     if len(text) > MAX_LENGTH:
         raise Refused(f"this expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Split it into steps")
     if not text.strip():
@@ -31,7 +31,7 @@ def parse_tree(text: str) -> ast.expr:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(f"({text}\n)", mode="eval").body
-            ast.parse(f"[{text}\n]", mode="eval")  # so that the text cannot close the bracket around it
+            ast.parse(f"[{text}\n]", mode="eval")  # This makes sure that the text does not close the bracket around it.
     except (SyntaxError, ValueError) as error:
         raise Refused(_not_an_expression(text, getattr(error, "msg", str(error)))) from None
     except (RecursionError, MemoryError):
@@ -76,11 +76,11 @@ def parse(text: str, scope: Scope) -> Expression:
 
 
 def parse_call(text: str, scope: Scope, arguments: Iterable[str]) -> Expression:
-    """As `parse`, but the bare name of a function is called with the arguments."""
+    """Does as `parse`, but calls the bare name of a function with the arguments."""
     dotted = dotted_name(parse_tree(text))
     values = (*scope.variables, *allowlist.LITERALS, *(() if scope.ranked_inputs is None else ["ranks"]))
     if dotted and dotted.partition(".")[0] not in values:
-        if "." not in dotted and not definition_of(dotted, scope):  # a misspelt variable is reported as one
+        if "." not in dotted and not definition_of(dotted, scope):  # A misspelt variable is reported as one.
             allowlist.bare_symbol(public(dotted), scope.place, False, scope.variables)
         return replace(parse(f"{dotted}({', '.join(arguments)})", scope), text=text)
     return parse(text, scope)

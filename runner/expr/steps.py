@@ -16,7 +16,7 @@ _ROWS = "_rows_of_"
 
 
 def loop_of(items: Steps, steps: Steps, known: frozenset[str]) -> Expression:
-    """A loop as one expression, whose code assigns to the `known` names that its steps replace."""
+    """Returns a loop as one expression, whose code assigns to the `known` names that its steps replace."""
     inner = [name for _, step in steps if step.loop for name in step.loop.carried]
     carried = tuple(name for name in dict.fromkeys([*dict(steps), *inner]) if name in known)
     body = "".join(f"({name} := ({step.code})), " for name, step in steps)
@@ -36,7 +36,10 @@ def loop_of(items: Steps, steps: Steps, known: frozenset[str]) -> Expression:
 
 
 def _with_rows(loop: Loop) -> Loop:
-    """The loop, with each `x[t]` reading from `_Rows` of x. Those are views that autograd lets nothing overwrite."""
+    """Returns the loop, with each `x[t]` reading from `_Rows` of x.
+
+    Those are views that autograd lets nothing overwrite.
+    """
     changing = {*dict(loop.items), *dict(loop.steps), *loop.carried}
     for _, step in loop.steps:
         writes = "helper.setitem" in step.symbols or re.search(r"_\(|\bout=", step.code)
@@ -58,7 +61,10 @@ def _with_rows(loop: Loop) -> Loop:
 
 
 class _Rows:
-    """Indexes through `unbind`. Else each row's gradient is as large as the tensor, and a loop is quadratic."""
+    """Indexes a tensor through `unbind`.
+
+    Otherwise each row's gradient is as large as the tensor, and a loop takes quadratic time.
+    """
 
     def __init__(self, tensor: Any) -> None:
         self.tensor = tensor
@@ -74,7 +80,7 @@ class _Rows:
         else:
             axis = sum(part is not None for part in parts[:place])
         if not (0 <= axis < self.tensor.ndim and -self.tensor.shape[axis] <= parts[place] < self.tensor.shape[axis]):
-            return self.tensor[index]  # which says what is wrong
+            return self.tensor[index]  # The tensor's own error says what is wrong.
         if axis not in self._unbound:
             self._unbound[axis] = self.tensor.unbind(axis)
         row, rest = self._unbound[axis][parts[place]], (*parts[:place], *parts[place + 1 :])
@@ -83,7 +89,7 @@ class _Rows:
 
 @dataclass(frozen=True)
 class Interpreter:
-    """`errors_at` gives the context in which a step is evaluated; `after` may change its value."""
+    """Runs steps. `errors_at` gives the context in which a step is evaluated, and `after` may change its value."""
 
     evaluate: Callable[[Expression, Mapping[str, Any]], Any]
     errors_at: Callable[[str, Expression], AbstractContextManager[Any]]

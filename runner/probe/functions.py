@@ -8,9 +8,9 @@ from runner.spec.chip import Part
 from runner.tensors.formats import ulp
 from runner.tensors.torch_bridge import torch, torch_dtype
 
-INSTRUCTIONS = ("exp", "log", "sqrt", "div")  # which hardware has; the others are a library's, or can be done without
+INSTRUCTIONS = ("exp", "log", "sqrt", "div")  # Hardware has these. The others are a library's, or can be done without.
 RANGES = {
-    "exp": (-1, 1),  # further out, a kernel's own scaling of the argument would count too
+    "exp": (-1, 1),  # Further out, a kernel's own scaling of the argument would count too.
     "log": (2, 100),
     "sqrt": (0.01, 100),
     "div": (0.5, 2),
@@ -20,12 +20,12 @@ RANGES = {
     "sigmoid": (-1, 3),
 }
 FLUSHING: dict[Part, tuple[str, ...]] = {"functions": ("exp", "sqrt", "div"), "arithmetic": ("add", "mul")}
-_MOST_ULPS = 32  # five bits; the instructions that vendors document are within a few
+_MOST_ULPS = 32  # That is five bits. The instructions that vendors document are within a few ulps.
 _COUNT = 4096
 
 
 def ulps_of(library: Library, name: str) -> float:
-    """The largest error in float32. Raises Fault or Unmeasured."""
+    """Returns a function's largest error in float32, in ulps. Raises Fault or Unmeasured."""
     source = torch.Generator().manual_seed(0)
     arguments = [torch.empty(_COUNT).uniform_(*RANGES[name], generator=source) for _ in range(1 + (name == "div"))]
     exact = getattr(torch, name)(*(t.double() for t in arguments))
@@ -36,7 +36,10 @@ def ulps_of(library: Library, name: str) -> float:
 
 
 def flushes(library: Library, name: str, dtype: DType) -> bool:
-    """Whether the function takes or gives zero for a subnormal number. Raises Fault if it does so for a normal one."""
+    """Returns whether the function takes or gives zero for a subnormal number.
+
+    Raises Fault if it does so for a normal one.
+    """
     x = dtype.tiny * torch.tensor([0.25, 4], dtype=torch.float64).repeat(_COUNT // 2)
     arguments = {"exp": [x.log()], "sqrt": [x], "add": [x, x]}.get(name, [x, torch.ones_like(x)])
     subnormal, normal = library.call(name, *(t.to(torch_dtype(dtype)) for t in arguments)).double()[:2]

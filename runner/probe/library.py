@@ -1,4 +1,4 @@
-"""The functions under test, and the two ways in which a measurement can give no fact."""
+"""Holds the functions under test, and the two ways in which a measurement can give no fact."""
 
 from types import ModuleType
 from typing import Any
@@ -17,7 +17,7 @@ class Fault(Exception):
 
 
 class Library:
-    """torch on a device, or a module that stands for it."""
+    """Calls torch on a device, or a module that stands for torch."""
 
     def __init__(self, module: ModuleType, device: Device) -> None:
         self.module, self.device = module, device
@@ -26,7 +26,7 @@ class Library:
         return callable(getattr(self.module, name, None))
 
     def call(self, name: str, *tensors: torch.Tensor, **options: Any) -> torch.Tensor:
-        """The result of the function of this name, on the host. Raises Unmeasured."""
+        """Returns the result of the function of this name, on the host. Raises Unmeasured."""
         if not self.has(name):
             raise Unmeasured(f"{self.module.__name__} has no function {name}")
         try:
@@ -37,7 +37,10 @@ class Library:
             raise Unmeasured(f"{name} raised {describe(error, 120)}") from error
 
     def matmul(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        """torch multiplies 8-bit floats only in its scaled product, which wants the second factor column by column."""
+        """Multiplies two matrices.
+
+        For 8-bit floats torch has only its scaled product, which wants the second factor column by column.
+        """
         if a.element_size() == 1 and self.has("_scaled_mm"):
             one = torch.ones(())
             return self.call("_scaled_mm", a, b.mT.contiguous().mT, one, one, out_dtype=torch.float32)

@@ -8,26 +8,27 @@ from runner.dtypes import FP32, DType
 from runner.probe.library import Fault, Library
 from runner.tensors.torch_bridge import torch, torch_dtype
 
-Terms = Mapping[int, float]  # of one dot product, by their places
+Terms = Mapping[int, float]  # These are the terms of one dot product, by their places.
 
 _LARGE = 2.0**15
-_DEPTHS = range(1, 28)  # a small term is the large one over 2**depth, which two normal factors reach in every format
-_ROWS = 32  # of each product, so that the library takes its matrix unit for it
-_APART = 32  # places, which are more than any block has
-_SHORT, _LONG = 4 * _APART, 4096  # terms
-_CHAINS = (64, 128, 256, 512)  # a sum that is first moved later than this has been split for speed, not for precision
-_LEAST_BITS = {8: 12, 16: 22, 32: 22}  # by the operands' width; no unit is known that keeps fewer of each term
+_DEPTHS = range(1, 28)  # A small term is the large one over 2**depth, which two normal factors reach in every format.
+_ROWS = 32  # Each product has this many rows, so that the library takes its matrix unit for it.
+_APART = 32  # Terms this many places apart share no block.
+_SHORT, _LONG = 4 * _APART, 4096  # These are counts of terms.
+_CHAINS = (64, 128, 256, 512)  # A sum that is first moved later than this has been split for speed, not for precision.
+# The key is the operands' width. No unit is known that keeps fewer bits of each term.
+_LEAST_BITS = {8: 12, 16: 22, 32: 22}
 
 
 class MatrixProbe:
-    """Of products whose operands have one format."""
+    """Measures the products whose operands have one format."""
 
     def __init__(self, library: Library, dtype: DType) -> None:
         self.library, self.dtype = library, dtype
 
     def unit(self) -> dict[str, Any]:
-        """The keys of an entry of `matrix_unit`. Raises Fault or Unmeasured."""
-        orders = ((0, 1, 2), (0, 2, 1), (1, 2, 0))  # one of them shows the small term to any adder that takes turns
+        """Returns the keys of an entry of `matrix_unit`. Raises Fault or Unmeasured."""
+        orders = ((0, 1, 2), (0, 2, 1), (1, 2, 0))  # One of them shows the small term to any adder that takes turns.
         term_bits = max(self._bits_kept(*places, _SHORT) for places in orders)
         sum_bits = min(self._bits_kept(0, 2 * _APART, _APART, _SHORT), self._bits_kept(0, _LONG - 1, _APART, _LONG))
         sum_bits = min(sum_bits, FP32.mantissa)
@@ -46,27 +47,30 @@ class MatrixProbe:
         return facts
 
     def operand_bits(self) -> int:
-        """The fraction bits of an operand that reach the product."""
+        """Returns the fraction bits of an operand that reach the product."""
         values = 1 + 2.0 ** -torch.arange(self.dtype.mantissa + 1, dtype=torch.float64)
         values[0] = 1
         products = self._diagonal_of(values, 1)
         return int((products[1:] != products[0]).sum())
 
     def flushes(self) -> bool:
-        """Whether a subnormal operand counts as zero. Raises Fault if a normal one does."""
+        """Returns whether a subnormal operand counts as zero. Raises Fault if a normal one does."""
         subnormal, normal = self._diagonal_of(self.dtype.tiny * torch.tensor([0.5, 1], dtype=torch.float64), 2.0**14)
         if not normal:
             raise Fault("matmul takes the smallest normal number for zero")
         return not subnormal
 
     def _diagonal_of(self, values: torch.Tensor, factor: float) -> torch.Tensor:
-        """Each value times the factor, as the only term of a dot product."""
+        """Returns each value times the factor, as the only term of a dot product."""
         a, b = torch.zeros(_ROWS, _SHORT, dtype=torch.float64), torch.full((_SHORT, _ROWS), float(factor))
         a[: len(values), 0] = values
         return self._product(a, b).diagonal()[: len(values)]
 
     def _rounding(self, sum_bits: int) -> str:
-        """Three quarters of an ulp are added to a large sum of each sign. Only a cut loses them."""
+        """Finds how the sum is rounded.
+
+        Three quarters of an ulp are added to a large sum of each sign, and only a cut loses them.
+        """
         small = 3 * _small(sum_bits + 2)
         sums = self._sums(
             [{0: one * _LARGE, _APART: one * small, 2 * _APART: -one * _LARGE} for one in (1, -1)], _SHORT
@@ -74,19 +78,25 @@ class MatrixProbe:
         return "nearest" if all(sums) else "toward-zero"
 
     def _bits_kept(self, large: int, cancelling: int, small: int, count: int) -> int:
-        """How far below a large term a small one can lie and still be added. The first three are their places."""
+        """Returns how many bits below a large term a small one can lie and still be added.
+
+        The first three arguments are the terms' places.
+        """
         lost = self._lost([{large: _LARGE, cancelling: -_LARGE, small: _small(depth)} for depth in _DEPTHS], count)
         return lost.index(True) if any(lost) else len(lost)
 
     def _lost(self, rows: Sequence[Terms], count: int = _SHORT) -> list[bool]:
-        """Whether each sum has lost its small term. A sum that is wrong in another way is left to a later check."""
+        """Returns whether each sum has lost its small term.
+
+        A sum that is wrong in another way is left to a later check.
+        """
         return [
             not abs(one / sum(terms.values()) - 1) < 0.25
             for one, terms in zip(self._sums(rows, count), rows, strict=True)
         ]
 
     def _sums(self, rows: Sequence[Terms], count: int) -> list[float]:
-        """Each term is made of two factors, of which the second is a power of two near its root."""
+        """Returns the sum of each row. Each term is made of two factors, the second a power of two near its root."""
         a, b = (torch.zeros(_ROWS, count, dtype=torch.float64) for _ in range(2))
         for row, terms in enumerate(rows):
             for place, term in terms.items():

@@ -18,13 +18,13 @@ _OPERANDS: dict[Operands, tuple[DType, ...]] = {
     "bf16": (BF16,),
     "fp32": (FP32,),
     "tf32": (FP32,),
-    "fp8": (dtype_named("float8_e4m3fn"), dtype_named("float8_e4m3fnuz")),  # a chip has one or the other
+    "fp8": (dtype_named("float8_e4m3fn"), dtype_named("float8_e4m3fnuz")),  # A chip has one or the other.
 }
 _SOURCE = "Measured by runner probe"
 
 
 class Survey:
-    """`facts` has the keys of a chip's file. What it leaves out is taken from `base`."""
+    """Measures a library. `facts` has the keys of a chip's file, and what it leaves out is taken from `base`."""
 
     def __init__(self, library: Library, base: Chip) -> None:
         self.library, self.base = library, base

@@ -1,4 +1,4 @@
-"""What stands against the golden: a result, checked for its dtype and passed through its output's `actual`."""
+"""Prepares a result to stand against the golden: checks its dtype, and passes it through its output's `actual`."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from runner.tensors.coerce import as_array
 def compared(
     expectations: ExpectedOutputs, expectation: Expected, got: Mapping[str, Array | None]
 ) -> tuple[Array, DType]:
-    """What stands against the golden, and its format. Raises a `fail` if the result is not of the kind expected."""
+    """Returns what stands against the golden, and its format. Raises a `fail` if the result is of the wrong kind."""
     ref, dtype = expectation.ref, expectation.dtype
     raw = got[ref.name]
     if raw is None:
@@ -38,7 +38,7 @@ def compared(
 
 
 def dtype_of_actual(expectations: ExpectedOutputs, expectation: Expected, actual: Array) -> DType:
-    """The format in which the value of an output's `actual` is judged."""
+    """Returns the format in which the value of an output's `actual` is judged."""
     dtype = expectation.dtype
     if not actual.dtype.inexact:
         return expectation.judge_as or actual.dtype
@@ -50,7 +50,7 @@ def dtype_of_actual(expectations: ExpectedOutputs, expectation: Expected, actual
 
 def _carried(raw: Array, expectation: Expected) -> Array | None:
     dtype, shape = expectation.dtype, expectation.golden.shape
-    if dtype.bits == 4 and raw.dtype.name == "int32" and raw.shape:  # eight to a word
+    if dtype.bits == 4 and raw.dtype.name == "int32" and raw.shape:  # A word holds eight codes.
         raw = as_array(np.ascontiguousarray(raw.codes).view(np.uint8))
     actual = reinterpret(raw, dtype)
     if actual and dtype.bits == 4 and shape and shape[-1] % 2 and actual.shape[-1] == shape[-1] + 1:

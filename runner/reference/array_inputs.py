@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def wants_tensors(inputs: Inputs, run: Callable[[Inputs], "Golden"]) -> bool:
     """Tries the golden in each form. Raises CaseStopped if it runs in neither."""
-    if REFERENCE in inputs.constants or not inputs.has_arrays:  # a Python reference gets what its caller passed
+    if REFERENCE in inputs.constants or not inputs.has_arrays:  # A Python reference gets what its caller passed.
         return False
     template = inputs.case.template
     parts = [part for output in template.outputs for part in (output.expect, output.valid, output.actual) if part]
@@ -61,7 +61,7 @@ def wants_tensors(inputs: Inputs, run: Callable[[Inputs], "Golden"]) -> bool:
 
 
 def _agree(first: list[Any], second: list[Any]) -> bool:
-    """Whether the values differ by no more than float64's rounding."""
+    """Returns whether the values differ by no more than float64's rounding."""
     try:
         pairs = [(as_array(left), as_array(right)) for left, right in zip(first, second, strict=True)]
     except (BadInput, ValueError):

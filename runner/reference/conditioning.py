@@ -1,4 +1,4 @@
-"""How the golden answers to small changes of its inputs, which tells how much rounding a sound kernel must show."""
+"""Measures how the golden answers to small changes of its inputs, and so how much rounding a kernel must show."""
 
 import functools
 import math
@@ -22,17 +22,18 @@ from runner.tensors.torch_functions import widened
 
 Values = dict[OutputRef, Numbers]
 
-_STEP = 2.0**-40  # relative; far below any format's rounding, so it crosses only the jumps that an input is exactly on
-_REACH = 2.0**-20  # as far as a few float32 roundings may carry a value
-_PER_JUMP = 2.0**21  # the sensitivity that lets a float32 kernel land on either side of a jump of 1
+# This relative step is far below any format's rounding, so it crosses only the jumps that an input is on.
+_STEP = 2.0**-40
+_REACH = 2.0**-20  # A few float32 roundings may carry a value this far.
+_PER_JUMP = 2.0**21  # This sensitivity lets a float32 kernel land on either side of a jump of 1.
 _STEEP = 256
-_SMALL = 1 << 18  # elements in all; up to this many, twice the draws are cheap
+_SMALL = 1 << 18  # Up to this many elements in all, twice the draws are cheap.
 _PROBED_INPUTS = 3
-_MOST_TERMS = 1 << 20  # a longer sum is taken to be made in blocks
+_MOST_TERMS = 1 << 20  # A longer sum is taken to be made in blocks.
 
 
 class Conditioning:
-    """What `calibrated` learns by running the golden, as a black box, on slightly changed inputs.
+    """Holds what `calibrated` learns by running the golden, as a black box, on slightly changed inputs.
 
     Each figure takes several more runs of the golden, so it is computed when first read, for all outputs at once.
     """
@@ -43,12 +44,12 @@ class Conditioning:
         self._inward = False
 
     def sensitivity(self, expectation: Expected) -> Array | None:
-        """For each element, its RMS change for each unit of relative change in all the float inputs."""
+        """Returns each element's RMS change for each unit of relative change in all the float inputs."""
         found = self._sensitivities.get(expectation.ref)
         return None if found is None else Array(found, FP64)
 
     def fan_in(self, expectation: Expected) -> float | None:
-        """An estimate of how many terms each element sums."""
+        """Estimates how many terms each element sums."""
         return self._fan_ins.get(expectation.ref)
 
     def drift(self, expectation: Expected) -> float:
@@ -80,7 +81,7 @@ class Conditioning:
 
     @functools.cached_property
     def _probed(self) -> dict[str, Array]:
-        """The largest float inputs, the largest first."""
+        """Returns the largest float inputs, the largest first."""
         floats = [(label, array) for label, array in self._data.items() if array.dtype.inexact]
         return dict(sorted(floats, key=lambda pair: -pair[1].size)[:_PROBED_INPUTS])
 
@@ -91,7 +92,10 @@ class Conditioning:
         }
 
     def _slopes(self, draw: int, step: float) -> Values:
-        """A negative step goes the opposite way. No element is nudged by less than half a step."""
+        """Returns each output's slope under one random nudge.
+
+        A negative step goes the opposite way, and no element is nudged by less than half a step.
+        """
 
         def nudge(label: str, tensor: torch.Tensor) -> torch.Tensor:
             seed = seed_for(self.inputs.seed, self.inputs.case.data_id, f"nudge {draw} of {label}")
@@ -105,7 +109,7 @@ class Conditioning:
 
     @functools.cached_property
     def _sensitivities(self) -> Values:
-        for inward in (False, True):  # a golden may refuse a probability just above 1
+        for inward in (False, True):  # A golden may refuse a probability just above 1.
             self._inward = inward
             try:
                 with np.errstate(all="ignore"):
@@ -118,7 +122,7 @@ class Conditioning:
         return {}
 
     def _smooth(self, sizes: Values) -> Values:
-        """The RMS slope. If it shrinks as the step grows, the golden jumps there, and abs(golden) is used instead."""
+        """Returns the RMS slope. If it shrinks as the step grows, the golden jumps there, and abs(golden) is used."""
         elements = sum(array.size for array in self._data.values()) + sum(size.size for size in sizes.values())
         draws = 8 if elements <= _SMALL or min(size.size for size in sizes.values()) < 16 else 4
         steep = {ref: _STEEP * (size + size.sum() / max(size.size, 1)) for ref, size in sizes.items()}
@@ -133,10 +137,10 @@ class Conditioning:
         return {ref: total / math.sqrt(draws) for ref, total in totals.items()}
 
     def _jumps(self, scales: Values) -> Values:
-        """The height of any jump that float32 rounding may cross.
+        """Returns the height of any jump that float32 rounding may cross.
 
-        An input that is exactly on one, such as a tie, takes no rounding to get there. It has one right answer,
-        unless the golden itself gives the other in float32.
+        An input that is exactly on one, such as a tie, takes no rounding to get there. It has one right answer, unless
+        the golden itself gives the other in float32.
         """
         heights = {ref: np.zeros(scale.shape) for ref, scale in scales.items()}
         exactly_on = {ref: np.zeros(scale.shape, bool) for ref, scale in scales.items()}
@@ -158,7 +162,7 @@ class Conditioning:
 
     @functools.cached_property
     def _fan_ins(self) -> dict[OutputRef, float]:
-        """One element of an input is changed; the share of an output that moves tells how many feed each of its own."""
+        """Changes one element of an input. The share of an output that moves tells how many terms each element has."""
         floats, labels = self._probed, list(self._probed)
         found = dict.fromkeys(self.refs, 1.0)
         try:
@@ -182,7 +186,7 @@ class Conditioning:
 
 
 def _change_one(probed: str, central: bool, label: str, tensor: torch.Tensor) -> torch.Tensor:
-    """The largest element is seldom masked out; the central one feeds half of a running sum."""
+    """Changes the largest element, which is seldom masked out, or the central one, which feeds half a running sum."""
     if label == probed:
         largest = np.unravel_index(int(tensor.real.nan_to_num(0, 0, 0).argmax()), tuple(tensor.shape))
         place = tuple(size // 2 for size in tensor.shape) if central else tuple(map(int, largest))

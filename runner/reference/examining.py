@@ -20,19 +20,22 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import working_in
 from runner.tensors.torch_private import unwatched
 
-_QUICK = 1 << 22  # elements in all of a golden's steps; of a larger one, a part is examined if one can be had
-_MOST = 1 << 26  # beyond which there is no record, as it would take over 4 GiB
+_QUICK = 1 << 22  # If a golden's steps hold more elements than this, a part is examined where one can be had.
+_MOST = 1 << 26  # Beyond this many there is no record, as it would take over 4 GiB.
 
 
 class Examiner:
-    """One record serves all the outputs that share its arithmetic."""
+    """Makes the budgets of a case's results. One record serves all the outputs that share its arithmetic."""
 
     def __init__(self, expectations: ExpectedOutputs) -> None:
         self.expectations = expectations
         self._records: dict[Trace, tuple[Linearised, dict[OutputRef, int]] | None] = {}
 
     def budget(self, results: Sequence[tuple[Expected, Array, Array]], how: Trace, size: int) -> Budget | None:
-        """Of these results with their noise, or of their first elements. `size` counts those in the golden's steps."""
+        """Returns the budget of these results, each given with its noise, or of their first elements.
+
+        `size` counts the elements in the golden's steps.
+        """
         if how not in self._records:
             self._records[how] = self._recorded(how, size)
         if (found := self._records[how]) is None:
@@ -43,7 +46,10 @@ class Examiner:
         return Budget(linear, how.arithmetic, observed) if observed else None
 
     def _recorded(self, how: Trace, size: int) -> tuple[Linearised, dict[OutputRef, int]] | None:
-        """The record must give the golden's own values, as a part cut along the wrong axis would not."""
+        """Records the golden.
+
+        The record must give the golden's own values, as a part cut on the wrong axis would not.
+        """
         for inputs, share in self._parts(how, size):
             with contextlib.suppress(CaseStopped, Unrecordable), working_in(torch.float64):
                 recorder = Recorder(how.arithmetic, _MOST)

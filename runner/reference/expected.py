@@ -1,4 +1,4 @@
-"""What a case expects of each tensor: its values, its dtype, and which of its elements count.
+"""Works out what a case expects of each tensor: its values, its dtype, and which of its elements count.
 
 Runs, deep checks and audits all build their expected outputs here.
 """
@@ -28,11 +28,11 @@ from runner.tensors.trail import Trail
 
 @dataclass(frozen=True)
 class Expected:
-    """What one output should be."""
+    """Says what one output should be."""
 
     ref: OutputRef
     golden: Array
-    dtype: DType  # that the op's own result must have
+    dtype: DType  # The op's own result must have this dtype.
     judge_as: DType | None
     valid: Array | None
     k: int
@@ -65,10 +65,10 @@ class ExpectedOutputs:
         results = result_refs(inputs, self._likely_count(mutated) if count is None else count)
         self.count = len(results)
         mutated = self._placed(mutated, self.count)
-        if self.template.results and not self.golden.results:  # None, as an op in place gives
+        if self.template.results and not self.golden.results:  # The golden gives None, as an op in place does.
             self.golden.results = [None] * self.count
         given = self.golden.count - sum(ref.position is not None and ref.position >= self.count for ref in mutated)
-        if self.template.follows and not self.template.golden:  # only the distribution is judged
+        if self.template.follows and not self.template.golden:  # Only the distribution is judged.
             self._add([ref for ref in (*results, *mutated) if ref.output.expect])
             return
         if mutated and not self.count and self._gives_only(set(self.template.mutates)):
@@ -83,11 +83,11 @@ class ExpectedOutputs:
         self._check_writes()
 
     def add_gradients(self) -> None:
-        """Call it after `differentiate`."""
+        """Adds the expected gradients. Call it after `differentiate`."""
         self._add(self._gradients)
 
     def _gives_only(self, names: set[str]) -> bool:
-        """Whether the golden's results are just these inputs: as its last step's name says, or as it returns them."""
+        """Returns whether the golden's results are just these inputs, by its last step's name or by what it returns."""
         golden = self.golden
         return (
             not golden.results
@@ -113,7 +113,7 @@ class ExpectedOutputs:
                 self.problems.append(stop)
 
     def _likely_count(self, mutated: list[OutputRef]) -> int:
-        """How many results the op would give: those of the golden, less any at the end that are the mutated inputs."""
+        """Returns how many results the op would give: the golden's, less any at the end that are mutated inputs."""
         golden = self.golden
         if not mutated or self.template.golden_from_op or not 1 < golden.count == len(golden.results):
             return golden.count
@@ -137,7 +137,7 @@ class ExpectedOutputs:
         for ref, shape in zip(unstated, shapes, strict=True):
             if shapes.count(shape) == given.count(shape) == 1:
                 placed[ref] = replace(ref, position=given.index(shape))
-            elif 0 in shape and len(unstated) == len(given) == 1:  # an empty `out=`, which the op resizes
+            elif 0 in shape and len(unstated) == len(given) == 1:  # This is an empty `out=`, which the op resizes.
                 placed[ref] = replace(ref, position=0)
             elif not is_ignored(ref, self.inputs):
                 said = f"the golden does not say what '{ref.name}' should hold, so it is expected to stay as it was"
@@ -172,7 +172,7 @@ class ExpectedOutputs:
         return Expected(ref, golden, dtype, judge_as, self._valid(ref, golden), k, standards)
 
     def _echoes(self, ref: OutputRef) -> bool:
-        """Whether an expected value that reads the op's own result would follow it to quite other values."""
+        """Returns whether an expected value that reads the op's own result would follow it to quite other values."""
         readers = [*(step for _, step in self.template.golden), *filter(None, [ref.output.expect])]
         read = [self.template.renamed.get(name, name) for reader in readers for name in reader.got]
         if ref.output.actual or ref.is_gradient or ref.name not in read:
@@ -191,9 +191,9 @@ class ExpectedOutputs:
             return False
 
     def holds(self, condition: Expression) -> bool | None:
-        """Whether an assertion is true; None if it is about no element."""
+        """Returns whether an assertion is true, or None if it is about no element."""
         values = numbers_of(self.golden.evaluate("an `assert`", condition))
-        if values.dtype.kind not in "biuf" or not np.all(np.abs(values) > 0):  # NaN, text or a function is false
+        if values.dtype.kind not in "biuf" or not np.all(np.abs(values) > 0):  # NaN, text or a function is false.
             return False
         return True if values.size else None
 
@@ -212,7 +212,7 @@ class ExpectedOutputs:
                 raise CaseStopped(f"'{ref.name}' is under grad.of, but is not a float result that is compared as it is")
             if smooth and (ref.name in chosen or not chosen):
                 host = self.inputs.upstream(ref.name, expectation.golden.shape, dtype)
-                if expectation.valid:  # what is undefined must not reach the gradients
+                if expectation.valid:  # What is undefined must not reach the gradients.
                     codes = host.values.codes
                     host = replace(host, values=Array(np.where(expectation.valid.codes, codes, 0), host.dtype))
                 self.upstreams[ref] = host
@@ -264,14 +264,17 @@ def _is_wider_float(dtype: DType, other: DType) -> bool:
 
 
 def first_golden(inputs: Inputs, got: Mapping[str, Array | None], site: Site = ON_HOST) -> Golden:
-    """The golden itself, rather than a baseline or a probe."""
+    """Runs the golden itself, rather than a baseline or a probe."""
     template = inputs.case.template
     trail = Trail() if template.golden_calls_user_code else None
     return Golden(inputs, got, torch_dtype(DTYPES[template.golden_dtype]), library=site.library, trail=trail)
 
 
 def expected_without_op(inputs: Inputs, got: Mapping[str, Array | None]) -> ExpectedOutputs:
-    """All that a case expects, gradients too. `got` stands in for the op's results. Raises the first problem."""
+    """Returns all that a case expects, with gradients, or raises the first problem.
+
+    `got` stands in for the op's results.
+    """
     expected = ExpectedOutputs(inputs, got)
     if inputs.case.template.grad and not expected.problems:
         expected.differentiate()

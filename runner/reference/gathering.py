@@ -1,4 +1,4 @@
-"""`ranks.NAME` in a golden: an input, a step or a definition's parameter, as it is on every rank.
+"""Serves `ranks.NAME` in a golden: an input, a step or a definition's parameter, as it is on every rank.
 
 Every rank's inputs are at hand. For any other value, the golden is run as each other rank, up to the same place.
 """
@@ -9,7 +9,8 @@ from typing import Any
 
 from runner.errors import BadInput
 
-Gathered = dict[tuple[str, str, int], list[Any]]  # by the expression, the name, and how often that was read before
+# The key is the expression, the name, and how often that name was read before.
+Gathered = dict[tuple[str, str, int], list[Any]]
 
 
 class _Reached(BaseException):

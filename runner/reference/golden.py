@@ -1,4 +1,4 @@
-"""One evaluation of a case's golden: in float64 as the golden itself, or otherwise as a baseline or a probe."""
+"""Evaluates a case's golden: in float64 as the golden itself, or otherwise as a baseline or a probe."""
 
 import contextlib
 import functools
@@ -33,11 +33,10 @@ from runner.tensors.trail import Trail, recording
 
 
 class Golden:
-    """The values of a golden's steps.
+    """Runs a golden's steps, and holds their values.
 
-    `convert` makes the tensor for an input, `after` may change a step's value, and `store` that of a Python
-    reference's cast. A `trail` notes which of the user's code runs.
-    `gathered` is given where it runs for another rank's golden.
+    `convert` makes the tensor for an input, `after` may change a step's value, and `store` that of a Python reference's
+    cast. A `trail` notes which of the user's code runs. `gathered` is given where it runs for another rank's golden.
     """
 
     def __init__(
@@ -59,7 +58,7 @@ class Golden:
         self.steps: dict[str, Any] = {}
         self.gradients: dict[str, Any] = {}
         self._expected: dict[str, Any] = {}
-        self._own = LazyDict({}, self._input)  # the steps may write into these
+        self._own = LazyDict({}, self._input)  # The steps may write into these.
         self._after, self._store, self.trail = after, store, trail
         self._gathered, self._serves_another = {} if gathered is None else gathered, gathered is not None
         if inputs.arrays_as_tensors is None:
@@ -87,7 +86,8 @@ class Golden:
         """Gives only the steps that are read later. For gradients, each slice is computed again in its turn."""
         count, batch = slicing.count, slicing.along
         read = [name for name in free_variables(self.template.golden) if name != "got"]
-        whole = {name: self._own[name] for name in read}  # made now, or a slice would not be the same the second time
+        # They are made now, or a slice would not be the same the second time.
+        whole = {name: self._own[name] for name in read}
         pieces = {
             name: cut(whole[name], batch[name], slicing, self.inputs.data[name]) for name in read if name in batch
         }
@@ -105,11 +105,11 @@ class Golden:
         return {name: joined([part[name] for part in parts], axis) for name, axis in slicing.axes.items()}
 
     def contents(self, name: str) -> Any:
-        """What an input holds once the steps have run."""
+        """Returns what an input holds once the steps have run."""
         return self._own[name]
 
     def changed_inputs(self) -> list[str]:
-        """Those whose values a step has changed, in any way."""
+        """Returns the inputs whose values a step has changed, in any way."""
 
         def differs(own: Any, host: HostTensor) -> bool:
             if host.form == "list" or not host.values.size:
@@ -127,11 +127,11 @@ class Golden:
         return [name for name, (own, hosts) in pairs.items() if any(map(differs, own, hosts))]
 
     def returned_inputs(self) -> set[str]:
-        """Those in whose memory a result lies."""
+        """Returns the inputs in whose memory a result lies."""
         return {name for name, own in self._own.items() if any(shares_memory(own, result) for result in self.results)}
 
     def written_inputs(self) -> set[str]:
-        """Those that a step wrote into, or may have."""
+        """Returns the inputs that a step wrote into, or may have."""
         assigns = any("helper.setitem" in step.symbols for _, step in self.template.golden)
         return {
             name
@@ -141,23 +141,24 @@ class Golden:
 
     @property
     def count(self) -> int:
-        """How many results it stands for, where the case does not name them."""
+        """Returns how many results the golden stands for, where the case does not name them."""
         numbered = sum(1 for _ in itertools.takewhile(lambda i: f"out{i}" in self._by_name, itertools.count()))
         return numbered or len(flatten(self._by_name["out"]) if "out" in self._by_name else self.results)
 
     def states(self, output: Output) -> bool:
-        """Whether the case gives this output's expected value by name."""
+        """Returns whether the case gives this output's expected value by name."""
         return output.expect is not None or output.name in self._by_name
 
     def wrote_into(self, ref: OutputRef) -> bool:
-        """Whether a step changed the golden's own copy of a mutated input."""
+        """Returns whether a step changed the golden's own copy of a mutated input."""
         own = self._own_copy(ref)
         if isinstance(own, torch.Tensor):
-            return was_written(own) or ref.source in self.changed_inputs()  # as through `.data`
+            # A write through `.data` shows only in the values.
+            return was_written(own) or ref.source in self.changed_inputs()
         return any("helper.setitem" in step.symbols for _, step in self.template.golden)
 
     def gives_a_view(self, ref: OutputRef) -> bool:
-        """Whether an output's expected value is an input, or a view of one."""
+        """Returns whether an output's expected value is an input, or a view of one."""
         scope = LazyDict(self.steps, self._input)
         if ref.output.expect:
             what, expect = f"the expected value of '{ref.name}'", ref.output.expect
@@ -169,7 +170,7 @@ class Golden:
         return any(shares_memory(value, tensor) for tensor in flatten(given))
 
     def evaluate(self, what: str, expression: Expression, got: Mapping[str, Array | None] | None = None) -> Any:
-        """An expression that sees the steps, and the inputs as they were before any step wrote into them."""
+        """Evaluates an expression that sees the steps, and the inputs as they were before any step wrote into them."""
 
         def find(name: str) -> Any:
             return self.steps[name] if name in self.steps else self._input(name, got)
@@ -266,7 +267,7 @@ class Golden:
     def _working(
         self, got: Mapping[str, Array | None] | None = None, expression: Expression | None = None
     ) -> Iterator[None]:
-        """Around the steps, or around an `expression` after them."""
+        """Sets up the context in which the steps run, or an `expression` after them."""
         results, renamed = self._input("got", got), self.template.renamed
         for_definitions = LazyDict({}, lambda name: results[renamed.get(name, name)])
         caller = Caller(for_torch(self.inputs.float_dtype), for_definitions, self._after, self._store, run_widened)
@@ -275,7 +276,8 @@ class Golden:
             where = expression.code if expression else ""
             gather = Gathering(case.ranks, where, self._gathered, self._input_on, run_as, case.rank)
             caller = replace(caller, rank=case.rank, ranks=case.ranks, gather=gather)
-        switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()  # for the op alone
+        # That switch is meant for the op alone.
+        switched = self.library is HOST and torch.are_deterministic_algorithms_enabled()
         try:
             if switched:
                 torch.use_deterministic_algorithms(False)

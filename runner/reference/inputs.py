@@ -35,7 +35,7 @@ from runner.tensors.varied_draws import VariedDraws
 
 
 class LazyDict(dict[str, Any]):
-    """Names, some of whose values are made only when they are first read."""
+    """Maps names to values, some of which are made only when they are first read."""
 
     def __init__(self, known: Mapping[str, Any], make: Callable[[str], Any]) -> None:
         super().__init__(known)
@@ -46,6 +46,8 @@ class LazyDict(dict[str, Any]):
 
 
 class _Drawing(Library):
+    """Evaluates an input's `values`, with the random functions taken from `draws`."""
+
     draws: Draws
 
     def resolve(self, symbol: str) -> Any:
@@ -60,7 +62,7 @@ class _Drawing(Library):
 
 
 _DRAWING = _Drawing()
-_FOR_JUDGING = 4  # times the inputs' memory is taken to be needed for a golden, its noise and the results
+_FOR_JUDGING = 4  # A golden, its noise and the results are taken to need this many times the inputs' memory.
 
 
 def in_form(tensor: torch.Tensor, form: str) -> Any:
@@ -76,32 +78,35 @@ def items_along(array: Array, axis: int, start: int, stop: int) -> Array:
 
 
 class Inputs:
-    """A case's constants and input tensors.
+    """Holds a case's constants and input tensors.
 
-    `stored` takes the place of drawing, for the names that it has. So do a caller's own tensors, which are `given`,
-    but a plan's variant still changes those.
+    `stored` takes the place of drawing, for the names that it has. So do a caller's own tensors, which are `given`, but
+    a plan's variant still changes those.
     """
 
     def __init__(
         self, case: Case, seed: int, stored: InputValues | None = None, given: InputValues | None = None
     ) -> None:
         self.case, self.seed, self.given = case, seed, given or {}
-        self.golden: Any = None  # one that has run ahead of the op, and need not run again
-        self.result_keys: list[Any] = []  # of the op's results, once it has run
+        self.golden: Any = None  # A golden that has run ahead of the op waits here, and need not run again.
+        self.result_keys: list[Any] = []  # These are the keys of the op's results, once it has run.
         self.constants = {name: for_torch(value) for name, value in case.values.items()}
         self.data: InputValues = {}
-        self.arrays_as_tensors: bool | None = None  # how its golden sees arrays, once that has been worked out
+        # This says how the golden sees arrays, once that has been worked out.
+        self.arrays_as_tensors: bool | None = None
         self.upstreams: InputValues = {}
-        self.special_places: dict[str, formats.Numbers] = {}  # where each tensor has its `special` values
+        self.special_places: dict[str, formats.Numbers] = {}  # These say where each tensor has its `special` values.
         self.stored = of_rank(stored or {}, case.rank)
-        self._of_ranks: dict[int, Inputs] = {}  # those that have been made so far, shared between them all
+        self._of_ranks: dict[int, Inputs] = {}  # All the ranks' inputs that have been made so far share this table.
         self._make: Callable[[Case], Inputs] = functools.partial(Inputs, seed=seed, stored=stored)
-        self.slicing: Any = ...  # how its golden is computed in slices, once that has been worked out
-        self.memory: dict[str, Any] = {}  # by tensor, that in which the next call is to get it
-        self.at_the_old_sizes: Callable[[], Inputs] | None = None  # draws them as they were, if a variant resized them
+        self.slicing: Any = ...  # This says how the golden is computed in slices, once that has been worked out.
+        self.memory: dict[str, Any] = {}  # For each tensor, this is the memory in which the next call is to get it.
+        # If a variant resized the inputs, this draws them as they were.
+        self.at_the_old_sizes: Callable[[], Inputs] | None = None
         self._bytes = 0
         template = case.template
-        self.constants |= dict.fromkeys(provided_names(template))  # null to a definition that stands for the op
+        # These names are null to a definition that stands for the op.
+        self.constants |= dict.fromkeys(provided_names(template))
         if case.ranks:
             self.constants[RANK], self.slicing = case.rank, None
         self.states_dtype = any(
@@ -119,11 +124,11 @@ class Inputs:
 
     @functools.cached_property
     def tensors(self) -> dict[str, HostTensor]:
-        """Each input by its name, and each item of a list by its own."""
+        """Returns each input by its name, and each item of a list by its own."""
         return dict(pair for name, item in self.data.items() for pair in labelled(name, item))
 
     def on_rank(self, rank: int) -> "Inputs":
-        """The inputs of any rank of this case, as that rank draws them."""
+        """Returns the inputs of any rank of this case, as that rank draws them."""
         if rank != self.case.rank and rank not in self._of_ranks:
             other = self._make(replace(self.case, rank=rank))
             self._of_ranks |= {self.case.rank: self, rank: other}
@@ -132,7 +137,7 @@ class Inputs:
 
     @property
     def of_all_ranks(self) -> InputValues:
-        """Each rank's `data`, under the names that a dump has for them."""
+        """Returns each rank's `data`, under the names that a dump has for them."""
         ranks = range(self.case.ranks)
         return {on_rank(name, rank): item for rank in ranks for name, item in self.on_rank(rank).data.items()}
 
@@ -146,19 +151,19 @@ class Inputs:
 
     @property
     def float_dtype(self) -> DType:
-        """The case's, else the first float input's."""
+        """Returns the case's dtype if it states a float, or else that of the first float input, or else fp32."""
         own: DType = self.case.values["dtype"]
         floats = (host.dtype for host in self.tensors.values() if host.dtype.inexact)
         return own if self.states_dtype and own.inexact else next(floats, FP32)
 
     @property
     def switches(self) -> dict[str, bool]:
-        """Those that the case sets."""
+        """Returns the switches that the case sets."""
         return {name: self.setting(value, as_flag) for name, value in self.case.template.switches}
 
     @property
     def batch_size(self) -> int:
-        """How many independent items the inputs under `batch` hold."""
+        """Returns how many independent items the inputs under `batch` hold."""
         sizes = {}
         for name, axis in self.case.template.batch.items():
             for label, host in labelled(name, self.data.get(name, [])):
@@ -171,7 +176,7 @@ class Inputs:
         return next(iter(sizes.values()), 0)
 
     def sliced(self, start: int, stop: int, axes: Mapping[str, int] | None = None) -> "Inputs":
-        """The same case with only some items along these axes of its inputs, or else of its batch."""
+        """Returns the same case with only some items along these axes of its inputs, or else of its batch."""
 
         def cut(axis: int, host: HostTensor) -> HostTensor:
             part = replace(host, values=items_along(host.values, axis, start, stop))
@@ -193,13 +198,13 @@ class Inputs:
         vars(self).pop("tensors", None)
 
     def constant(self, name: str) -> Any:
-        """A copy, so that neither the op nor the golden can change what the other sees."""
+        """Returns a copy of a constant, so that neither the op nor the golden can change what the other sees."""
         value = self.constants[name]
         return copy.deepcopy(value) if isinstance(value, list | dict | torch.Tensor | np.ndarray) else value
 
     @contextlib.contextmanager
     def errors_at(self, what: str, line: int) -> Iterator[None]:
-        """Whatever is raised inside becomes the case's `error`, with the place in its file."""
+        """Turns whatever is raised inside into the case's `error`, with the place in its file."""
         try:
             yield
         except CaseStopped:
@@ -210,7 +215,7 @@ class Inputs:
             raise CaseStopped(f"{what} ({file}:{line}){cause}", place=Problem(file, line, what + cause)) from error
 
     def setting(self, expression: Expression | None, convert: Callable[[Any], Any], default: Any = None) -> Any:
-        """The value of a key that may read the constants and the inputs."""
+        """Returns the value of a key that may read the constants and the inputs."""
         if expression is None:
             return default
         with (
@@ -301,11 +306,11 @@ class Inputs:
             array = Array(codes, array.dtype)
         if change and change.plant is not None and array.size:
             planted = draws.random.random(array.shape) < change.share
-            planted.flat[-1] = True  # where padding lies
+            planted.flat[-1] = True  # The last element is where padding lies.
             sentinel = formats.encode(np.array(change.plant), array.dtype)
             array = Array(np.where(planted, sentinel, array.codes), array.dtype)
         host = HostTensor(array, None, value(spec.form, as_form, "tensor"), value(spec.format, as_format, None))
-        if "torch_npu" in self.case.template.mapped:  # a port gets the same values, in no format of the NPU's
+        if "torch_npu" in self.case.template.mapped:  # A port gets the same values, in no format of the NPU's.
             host = replace(host, format=None)
         if given:
             host = replace(given, values=array)
@@ -357,7 +362,7 @@ def _drawn(draws: Draws, draw: str | None, arguments: tuple[Any, Any] | None) ->
         rounds = not dtype.inexact and draw != "integers"
         return of_values(np.rint(values).clip(dtype.lowest, dtype.largest) if rounds else values, dtype)
     tensor, start = torch.empty(draws.size, dtype=torch_dtype(dtype)), 0
-    for block in draws.blocks(draw, *arguments):  # in float32, from which torch rounds once
+    for block in draws.blocks(draw, *arguments):  # The blocks are in float32, from which torch rounds once.
         tensor[start : start + len(block)] = torch.from_numpy(block)
         start += len(block)
     return from_tensor(tensor.view(draws.shape))

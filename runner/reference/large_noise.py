@@ -1,4 +1,4 @@
-"""The noise of a large golden, traced in slices and in float32 if that will do, to be quick and take little memory.
+"""Traces the noise of a large golden in slices, and in float32 if that will do, to save time and memory.
 
 Nothing tells which axes are independent, so one is guessed. The guess holds if the trace gives the golden's values.
 """
@@ -20,17 +20,20 @@ from runner.tensors.host_tensor import HostTensor
 from runner.tensors.resident import to_device
 from runner.tensors.torch_bridge import torch
 
-LARGE = 1 << 20  # input elements, from which this is tried
-_SLICE = 1 << 17  # elements of the sliced inputs and the outputs, at least
-_HEAD_SHARE = 8  # the head of a batch is its first item, cut down by this factor
+LARGE = 1 << 20  # This is tried from this many input elements on.
+_SLICE = 1 << 17  # A slice has at least this many elements of the sliced inputs and the outputs.
+_HEAD_SHARE = 8  # The head of a batch is its first item, cut down by this factor.
 _MOST_ON_A_DEVICE = 8
-_LEAST_HEAD = 1 << 12  # elements
-_AGREEMENT = 1e-3  # of the largest value; a golden that float32 cannot follow this closely is traced in float64
-_LEAST_DEVIATION = 1e-17  # below this, a float32 variance may have underflowed
+_LEAST_HEAD = 1 << 12  # A head has at least this many elements.
+_AGREEMENT = 1e-3  # A golden that float32 cannot follow within this share of its largest value is traced in float64.
+_LEAST_DEVIATION = 1e-17  # Below this, a float32 variance may have underflowed.
 
 
 def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> dict[OutputRef, Traced] | None:
-    """None if the golden has to be traced plainly. With `only_head`, it is that of each output's first elements."""
+    """Returns each output's trace, or None if the golden has to be traced plainly.
+
+    With `only_head`, the trace covers only each output's first elements.
+    """
     is_large = expectations.inputs.elements >= LARGE
     slicings = list(_guesses(expectations, how)) if is_large and not how.arithmetic.shared else []
     if only_head:
@@ -49,7 +52,7 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
 
 
 def heads(expectations: ExpectedOutputs, how: Trace) -> Iterator[tuple[Inputs, float]]:
-    """Inputs that may give the first elements of each output, with the share of them that they would give."""
+    """Yields inputs that may give the first elements of each output, with the share of them that they would give."""
     return (head for slicing in _guesses(expectations, how) for head in _heads(expectations, slicing))
 
 
@@ -60,7 +63,7 @@ def _in_slices(inputs: Inputs, slicing: Slicing) -> Inputs:
 
 
 def _agrees(traced: Traced, whole: Array, share: float) -> bool:
-    """Whether the trace gave the golden's values, in this share of its elements from the first."""
+    """Returns whether the trace gave the golden's values, in this share of its elements from the first."""
     if traced.value is None or traced.deviations is None or whole.dtype.is_complex:
         return False
     values, deviations = traced.value.reshape(-1), traced.deviations.reshape(-1)
@@ -82,7 +85,10 @@ def _agrees(traced: Traced, whole: Array, share: float) -> bool:
 
 
 def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
-    """Along the outputs' first axis longer than 1, with the inputs that may share it: all that could, or the first."""
+    """Yields slicings along the outputs' first axis longer than 1.
+
+    One cuts all the inputs that could share that axis, and the other only the first of them.
+    """
     inputs, outputs, template = expectations.inputs, expectations.outputs, expectations.template
     reads_more = any(step.got for _, step in template.golden) or any(one.ref.output.expect for one in outputs)
     if template.grad or template.batch or template.ranks or reads_more or not outputs:
@@ -99,14 +105,14 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
     joins = dict.fromkeys(read_later(template) & dict(template.golden).keys(), axis)
     for names in dict.fromkeys([tuple(fitting), tuple(fitting[:1])]) if fitting else ():
         sliced = sum(inputs.tensors[name].values.size for name in names)
-        kept = inputs.elements - sliced  # which each slice reads again
+        kept = inputs.elements - sliced  # Each slice reads these again.
         count = max((sliced + sum(one.golden.size for one in outputs)) // max(_SLICE, kept // 2), 2)
         count = count if how.device == "cpu" else min(count, _MOST_ON_A_DEVICE)
         yield Slicing(dict.fromkeys(names, axis), shape[axis], math.ceil(shape[axis] / count), joins, writes=True)
 
 
 def _heads(expectations: ExpectedOutputs, slicing: Slicing) -> Iterator[tuple[Inputs, float]]:
-    """Inputs for the first elements, with their share: the first rows of the first item, or else the first slice."""
+    """Yields inputs for the first elements, with their share: the first item's first rows, then the first slice."""
     inputs, (first, axis) = expectations.inputs, next(iter(slicing.along.items()))
     shapes = {one.golden.shape[: axis + 2] for one in expectations.outputs}
     shapes.add(inputs.tensors[first].values.shape[: axis + 2])

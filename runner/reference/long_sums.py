@@ -1,4 +1,4 @@
-"""What the inputs' own values say about the rounding that a long sum of them gathers."""
+"""Finds what the inputs' own values say about the rounding that a long sum of them gathers."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name
 
-_LONGEST_RUN = 1 << 16  # a sound kernel is not expected to add more equal terms than this one after another
+_LONGEST_RUN = 1 << 16  # A sound kernel is not expected to add more equal terms than this one after another.
 _SAMPLE = 1 << 20
 _SCATTERING = re.compile("index_(add|put|reduce)|scatter|embedding_(bag|dense_backward)|bincount|::put")
 
@@ -31,7 +31,7 @@ class Scatters(DispatchMode):
 
 
 def drift_of(terms: float, inputs: Sequence[Array]) -> float:
-    """How far a float32 sum of this many of the inputs' values strays, in roundings; 0 if chance explains it.
+    """Returns how far a float32 sum of this many input values strays, in roundings, or 0 if chance explains it.
 
     Rounding errors that cancel grow like the square root of the count. Those of equal or nearly equal terms do not
     cancel. So the values, their squares, products and multiples are added up one after another, to see.
@@ -42,14 +42,14 @@ def drift_of(terms: float, inputs: Sequence[Array]) -> float:
     with np.errstate(all="ignore"):
         runs = [np.resize(np.abs(array.read(0, min(array.size, length))), length) for array in inputs]
         sums = [*runs, *(runs[0] * run for run in runs)]
-        if (runs[0].astype(np.float32).view(np.uint32) & 0xFFF).any():  # short values, such as ones, add up exactly
+        if (runs[0].astype(np.float32).view(np.uint32) & 0xFFF).any():  # Short values, such as ones, add up exactly.
             sums += [runs[0] / length, runs[0] * 0.7]
         drift = max(map(_drift, sums))
     return drift if drift > 0.75 * math.sqrt(length) else 0.0
 
 
 def _drift(terms: Numbers) -> float:
-    """The largest relative error along the second half of a running sum, in float32 roundings."""
+    """Returns the largest relative error along the second half of a running sum, in float32 roundings."""
     narrow = terms.astype(np.float32)
     exact = np.cumsum(narrow, dtype=np.float64)
     errors = np.abs(np.cumsum(narrow, dtype=np.float32) - exact)[len(terms) // 2 :] / exact[-1]

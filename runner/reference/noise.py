@@ -22,7 +22,10 @@ from runner.tensors.array import Array
 
 
 class Noises:
-    """The noise of each output of a case. One run of the tracer serves all the outputs that share its arithmetic."""
+    """Holds the noise of each output of a case.
+
+    One run of the tracer serves all the outputs that share its arithmetic.
+    """
 
     def __init__(self, expectations: ExpectedOutputs, chip: Chip) -> None:
         self.chip = chip
@@ -41,7 +44,7 @@ class Noises:
         return ("wide", "steps") if has_steps else ("wide",)
 
     def noise(self, expected: Expected, kind: str, shared: bool = False, in_order: bool = False) -> Array:
-        """Raises NoNoise. `shared` and `in_order` are as in `Arithmetic`."""
+        """Returns each element's deviation, or raises NoNoise. `shared` and `in_order` are as in `Arithmetic`."""
         how = self._how(expected, kind)
         if shared or in_order:
             how = replace(how, arithmetic=replace(how.arithmetic, shared=shared, in_order=in_order))
@@ -61,7 +64,10 @@ class Noises:
         return None if deviations is None else self.expectations.site.array(deviations.reshape(-1))
 
     def budget(self, results: Sequence[tuple[Expected, Array]], kind: str) -> Budget | None:
-        """Of the first result, with those others that share its arithmetic. Each must be a float of 16 bits or more."""
+        """Returns the budget of the first result, with those others that share its arithmetic.
+
+        Each must be a float of 16 bits or more.
+        """
         how = self._how(results[0][0], kind)
 
         def fits(expected: Expected, actual: Array) -> bool:
@@ -80,7 +86,7 @@ class Noises:
         return self._traced(expected, replace(self._how(expected, kind), explains=True)).cause
 
     def no_rule(self, expected: Expected) -> list[str]:
-        """From the traces that have been made."""
+        """Returns the calls whose noise had to be sampled, in the traces that have been made."""
         return sorted({name for found in self._traces.values() for name in found[expected.ref].no_rule})
 
     def suppositions(self, expected: Expected) -> list[str]:
@@ -110,7 +116,7 @@ class Noises:
         return Array(found, BOOL) if found.any() else None
 
     def _calls(self, expected: Expected) -> frozenset[str]:
-        """From the traces that have been made, or else from a new one."""
+        """Returns the names of the golden's calls, from a trace that has been made or else from a new one."""
         made = [found[expected.ref] for found in self._traces.values()] or [
             self._traced(expected, self._how(expected, "wide"))
         ]
@@ -121,7 +127,10 @@ class Noises:
         return FP64 if dtype is FP64 or (not dtype.inexact and FP64 in self._floats) else FP32
 
     def _stored_in(self, working: DType) -> DType | None:
-        """The case's dtype if it states one, else the 16-bit float among its inputs and outputs. Never fp8."""
+        """Returns the format in which steps may be stored, which is never fp8.
+
+        It is the case's dtype if the case states one, and otherwise the 16-bit float among its inputs and outputs.
+        """
         stated: DType = self.inputs.case.values["dtype"].real
         if self.inputs.states_dtype and stated.inexact and stated.bits >= 16:
             return stated if stated.torch and stated.bits < working.bits else None
@@ -159,7 +168,10 @@ class Noises:
         return large_noise.quick_trace(self.expectations, replace(how, device=self.expectations.site.name), only_head)
 
     def _traced(self, expected: Expected, how: Trace) -> Traced:
-        """What cannot be traced quickly, or on a device, is traced in float64 on the host."""
+        """Returns an output's trace.
+
+        What cannot be traced quickly, or on a device, is traced in float64 on the host.
+        """
         expectations = self.expectations
         if how not in self._traces:
             quick = self._quick(how, only_head=False) if self._is_large or expectations.site is not ON_HOST else None

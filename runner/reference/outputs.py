@@ -1,4 +1,4 @@
-"""The tensors that a case judges, by name."""
+"""Names the tensors that a case judges."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -11,18 +11,18 @@ from runner.tensors.host_tensor import labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import is_lazy_zero
 
-Key = tuple[int | str, ...]  # the positions and names that lead to a result
+Key = tuple[int | str, ...]  # A key holds the positions and names that lead to a result.
 
 
 @dataclass(frozen=True, eq=False)
 class OutputRef:
-    """A result, a mutated input or a gradient."""
+    """Refers to a result, a mutated input or a gradient."""
 
     name: str
     output: Output
-    position: int | None = None  # among the results
-    source: str = ""  # the input that it is, or is the gradient of
-    item: int | None = None  # of that input, if it is a list of tensors
+    position: int | None = None  # This is its place among the results.
+    source: str = ""  # This names the input that it is, or is the gradient of.
+    item: int | None = None  # This is its index, if that input is a list of tensors.
 
     @property
     def is_gradient(self) -> bool:
@@ -30,12 +30,12 @@ class OutputRef:
 
     @property
     def label(self) -> str:
-        """Of the input's tensor."""
+        """Returns the name of the input's tensor that this output is, or is the gradient of."""
         return self.name.removeprefix("grad.")
 
 
 def result_refs(inputs: Inputs, count: int) -> list[OutputRef]:
-    """`count` matters only if the case does not name its results."""
+    """Returns a reference to each result. `count` matters only if the case does not name its results."""
     template = inputs.case.template
     names = ["out"] if count == 1 else [f"out{i}" for i in range(count)]
     outputs = template.results or [replace(template.unnamed, name=name) for name in names]
@@ -57,7 +57,7 @@ def is_ignored(ref: OutputRef, inputs: Inputs) -> bool:
 
 
 def keyed(value: Any, path: Key = ()) -> list[tuple[Key, Any]]:
-    """Results by position, through tuples, lists, mappings and dataclasses. Each comes with the way to it."""
+    """Returns each result with the way to it, in order, through tuples, lists, mappings and dataclasses."""
     items: Iterable[tuple[Any, Any]]
     if isinstance(value, list | tuple):
         items = enumerate(value)
@@ -79,7 +79,10 @@ def has_names(keys: Iterable[Key]) -> bool:
 
 
 def results_of(value: Any, order: Sequence[Key] = ()) -> list[Any]:
-    """The results in a value, of which None has none. Where both they and `order` have names, they match by those."""
+    """Returns the results in a value, of which None has none.
+
+    If both they and `order` have names, they are matched by name.
+    """
     found = {} if value is None else dict(keyed(value))
     if not (has_names(order) and has_names(found)):
         return list(found.values())
@@ -92,7 +95,7 @@ def results_of(value: Any, order: Sequence[Key] = ()) -> list[Any]:
 def differentiate(
     pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor], watched: bool = False
 ) -> dict[str, Any]:
-    """Each leaf's gradient, or None, from pairs of a result and its upstream gradient.
+    """Returns each leaf's gradient, or None, from pairs of a result and its upstream gradient.
 
     With `watched`, function modes stay on in the backward pass: torch turns them off only if it is handed tensors.
     """

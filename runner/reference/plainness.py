@@ -1,7 +1,7 @@
-"""Whether a golden is constant, tiny or NaN because the case asks for such data, or by an accident of its draws.
+"""Tells whether a golden is constant, tiny or NaN because the case asks for such data, or by an accident.
 
-The golden is run again with ordinary numbers in place of the data that the case states. If it is then quite
-different, that data was the cause.
+The golden is run again with ordinary numbers in place of the data that the case states. If it is then quite different,
+that data was the cause.
 """
 
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import widened
 
 _ALL = np.ones((), bool)
-_NEGLIGIBLE = 1e-9  # from ordinary inputs, this is float64's own rounding of a zero
+_NEGLIGIBLE = 1e-9  # From ordinary inputs, this is float64's own rounding of a zero.
 
 
 def is_meant(expectations: ExpectedOutputs, expected: Expected) -> bool:
@@ -38,12 +38,12 @@ def is_meant(expectations: ExpectedOutputs, expected: Expected) -> bool:
         floats = {label: _ALL for label, host in inputs.tensors.items() if host.dtype.inexact}
         other = _on_ordinary_data(expectations, expected, floats)
         return bool((np.abs(other - other.flat[:1]) <= _NEGLIGIBLE).all())
-    except (CaseStopped, BadInput):  # the golden takes no other data than that which is stated
+    except (CaseStopped, BadInput):  # The golden takes no other data than that which is stated.
         return bool(stated)
 
 
 def _stated(inputs: Inputs) -> dict[str, Numbers]:
-    """For each tensor that has any, a mask of the elements whose values are chosen, not merely drawn."""
+    """Returns a mask of the elements whose values are chosen, not merely drawn, for each tensor that has any."""
     masks: dict[str, Numbers] = {}
     for spec in inputs.case.template.inputs:
         for label, host in labelled(spec.name, inputs.data[spec.name]):
@@ -61,20 +61,23 @@ def _stated(inputs: Inputs) -> dict[str, Numbers]:
                 masks[label] = ~np.isfinite(values)
             elif label in inputs.special_places and not is_given:
                 masks[label] = np.isin(np.arange(values.size), inputs.special_places[label]).reshape(values.shape)
-            elif spec.special:  # a dump does not say where they are
+            elif spec.special:  # A dump does not say where they are.
                 masks[label] = _ALL
     return masks
 
 
 def _on_ordinary_data(expectations: ExpectedOutputs, expected: Expected, masks: Mapping[str, Numbers]) -> Numbers:
-    """Floats from 0.5 to 2 are in the domain of most functions, and 0 and 1 are an index into most tensors."""
+    """Returns the golden with ordinary data under the masks.
+
+    Floats from 0.5 to 2 are in the domain of most functions, and 0 and 1 are an index into most tensors.
+    """
     source = torch.Generator().manual_seed(0)
 
     def convert(label: str, host: HostTensor) -> torch.Tensor:
         tensor = widened(host.values, torch.float64)
         if label not in masks:
             return tensor
-        if not masks[label].all():  # the tensor's other elements are the ordinary ones
+        if not masks[label].all():  # The tensor's other elements are the ordinary ones.
             mask = torch.from_numpy(masks[label])
             rest = tensor[~mask]
             return tensor.masked_scatter(mask, rest[torch.arange(int(mask.sum())) % len(rest)])
@@ -89,7 +92,7 @@ def _on_ordinary_data(expectations: ExpectedOutputs, expected: Expected, masks: 
 
 
 def _is_less_plain(other: Numbers, golden: Numbers) -> bool:
-    """Whether it has more finite elements, is of quite another size, or varies where the golden does not."""
+    """Returns whether `other` has more finite elements, is of quite another size, or varies where the golden does not."""
     mine, theirs = (values[np.isfinite(values)] for values in (golden, other))
     if not len(theirs) or len(theirs) / other.size > 2 * len(mine) / golden.size:
         return bool(len(theirs))

@@ -1,4 +1,4 @@
-"""Where a case's golden runs: on the host, or on the device under test."""
+"""Decides where a case's golden runs: on the host, or on the device under test."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,26 +12,29 @@ from runner.tensors.coerce import as_array
 from runner.tensors.resident import resident
 from runner.tensors.torch_functions import HOST, Library
 
-_WORTH_MOVING = 1 << 21  # input elements
+_WORTH_MOVING = 1 << 21  # From this many input elements on, a golden is worth moving to the device.
 
 
 class Site:
-    """The host."""
+    """Runs a golden on the host."""
 
     name = "cpu"
     library = HOST
 
     def running(self) -> contextlib.AbstractContextManager[None]:
-        """Around the golden's own calls."""
+        """Returns the context in which the golden's own calls run."""
         return TAKEOVER.kept_out()
 
     def array(self, value: object) -> Array:
-        """A value of the golden, or of its noise, for the judge."""
+        """Returns a value of the golden, or of its noise, as an array for the judge."""
         return as_array(value)
 
 
 class OnDevice(Site):
-    """The device. Its switches are off meanwhile, each call is sampled on the host, and the values stay there."""
+    """Runs a golden on the device, with its switches off.
+
+    Each call is sampled on the host, and the values stay on the device.
+    """
 
     def __init__(self, device: Device, inputs: Inputs) -> None:
         self.device, self.name, self.library = device, device.name, Library(device.name)
@@ -54,7 +57,7 @@ ON_HOST = Site()
 
 
 def site_for(choice: str, device: Device, inputs: Inputs) -> Site:
-    """By the value of `--golden-device`."""
+    """Returns the site that `choice`, the value of `--golden-device`, asks for."""
     template = inputs.case.template
     if choice == "auto":
         in_torch = not any(step.may_leave_torch for _, step in template.golden)

@@ -16,10 +16,12 @@ from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import base_of
 
-SLICE_ELEMENTS = 1 << 25  # that the golden of one slice may compute, over all its intermediate values
+SLICE_ELEMENTS = 1 << 25  # The golden of one slice may compute this many elements, over all its intermediate values.
 
 
 class _Evaluated(Protocol):
+    """Describes as much of a `Golden` as the planning of slices needs."""
+
     steps: dict[str, Any]
 
     def written_inputs(self) -> set[str]: ...
@@ -27,13 +29,13 @@ class _Evaluated(Protocol):
 
 @dataclass(frozen=True)
 class Slicing:
-    """How to compute a golden in slices."""
+    """Says how to compute a golden in slices."""
 
-    along: Mapping[str, int]  # the axis of each input that is cut
-    count: int  # of the items along it
-    size: int  # of a slice
-    axes: dict[str, Any]  # for each step that is read later: the axis to join along, None, or a list of those
-    writes: bool  # whether the golden writes into its inputs
+    along: Mapping[str, int]  # This is the axis of each input that is cut.
+    count: int  # This many items lie along that axis.
+    size: int  # A slice holds this many items.
+    axes: dict[str, Any]  # Each step that is read later has the axis to join along, None, or a list of those.
+    writes: bool  # It is true if the golden writes into its inputs.
 
 
 class _Dependent(Exception):
@@ -56,7 +58,10 @@ def plan_slices(
     got: Mapping[str, Array | None],
     evaluate: Callable[[Inputs, Mapping[str, Array | None]], _Evaluated],
 ) -> Slicing | None:
-    """None if the golden is small, or if its second item alone is not what it is beside the first."""
+    """Plans the slices.
+
+    Returns None if the golden is small, or if its second item alone is not what it is beside the first.
+    """
     template, count = inputs.case.template, inputs.batch_size
 
     def probe(start: int, stop: int) -> tuple[_Evaluated, int]:
@@ -83,7 +88,7 @@ def plan_slices(
 
 
 def read_later(template: Template) -> set[str]:
-    """The names that anything after the golden may read."""
+    """Returns the names that anything after the golden may read."""
     outputs = (*template.outputs, template.unnamed)
     parts = [part for output in outputs for part in (output.expect, output.actual, output.valid) if part]
     parts += [*template.asserts, *(part for one in template.follows for part in (one.sample, *one.arguments))]
@@ -111,14 +116,14 @@ def _axis(alone: Any, paired: Any) -> Any:
 
 
 def cut(value: Any, axis: int, slicing: Slicing, host: HostTensor | list[HostTensor]) -> list[Any]:
-    """The golden's copy of an input, slice by slice. A tensor's slices are views of it."""
+    """Returns the golden's copy of an input, slice by slice. A tensor's slices are views of it."""
     if isinstance(host, list):
         columns = [cut(item, axis, slicing, one) for item, one in zip(value, host, strict=True)]
         return [list(row) for row in zip(*columns, strict=True)]
     if isinstance(value, list | np.ndarray):
         parts = np.split(np.asarray(value), range(slicing.size, host.values.shape[axis], slicing.size), axis)
         return [part.tolist() for part in parts] if host.form == "list" else parts
-    if slicing.writes:  # autograd forbids writing into the results of split, whose backward pass is the quicker
+    if slicing.writes:  # Autograd forbids writing into the results of split, whose backward pass is the quicker.
         size = value.shape[axis]
         parts = [value.narrow(axis, start, min(slicing.size, size - start)) for start in range(0, size, slicing.size)]
     else:
@@ -127,10 +132,10 @@ def cut(value: Any, axis: int, slicing: Slicing, host: HostTensor | list[HostTen
 
 
 def recomputed(function: Callable[[int], dict[str, Any]], index: int) -> dict[str, Any]:
-    """Its value, keeping none of its intermediate tensors: the backward pass calls it again."""
+    """Returns `function(index)` and keeps none of its intermediate tensors, so the backward pass calls it again."""
     from torch.utils import checkpoint
 
-    with checkpoint.set_checkpoint_early_stop(False):  # which stops by raising, and a step would report that
+    with checkpoint.set_checkpoint_early_stop(False):  # An early stop works by raising, and a step would report that.
         steps: dict[str, Any] = checkpoint.checkpoint(function, index, use_reentrant=False, preserve_rng_state=False)
     return steps
 
@@ -152,7 +157,7 @@ def sliced_results(inputs: Inputs, got: Mapping[str, Array | None], start: int, 
 
 
 def part_of(inputs: Inputs, name: str, array: Array, start: int, stop: int) -> Array:
-    """The share of an output that belongs to some items; all of it, if it is not under `batch`."""
+    """Returns the share of an output that belongs to some items, or all of it if it is not under `batch`."""
     axis, count = inputs.case.template.batch.get(name.partition("[")[0]), inputs.batch_size
     if axis is None:
         return array

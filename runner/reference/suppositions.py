@@ -1,4 +1,4 @@
-"""What a case does not allow, but what would explain its failure: a switch, or a fact of another chip."""
+"""Lists what a case does not allow but would explain its failure: a switch, or a fact of another chip."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -16,11 +16,14 @@ Change = Callable[[Arithmetic], Arithmetic]
 
 _SUMS_OF_PRODUCTS = frozenset({"mm", "bmm", "mv", "dot", "convolution", "sum"})
 _PARTS: dict[Part, str] = {"matrix_unit": "matrix unit", "functions": "functions", "arithmetic": "arithmetic"}
-_USUAL_COUNT = 1024  # terms, at which matrix units are ranked
+_USUAL_COUNT = 1024  # Matrix units are ranked on a sum of this many terms.
 
 
 def suppositions(arithmetic: Arithmetic, calls: frozenset[str]) -> dict[str, Change]:
-    """Each by the name of its switch, or else by the sentence that tells of it. `calls` are the golden's."""
+    """Returns each supposition by the name of its switch, or by the sentence that tells of it.
+
+    `calls` are the golden's.
+    """
     multiplies = not calls.isdisjoint(_SUMS_OF_PRODUCTS)
     found = dict(_switches(arithmetic) if multiplies else ())
     owners: dict[str, list[str]] = {}
@@ -47,12 +50,13 @@ def _switches(arithmetic: Arithmetic) -> Iterator[tuple[str, Change]]:
 
 
 def _facts(arithmetic: Arithmetic, chip: Chip, multiplies: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those of another chip that would allow this case more, each in words and as fields of a chip."""
+    """Yields the facts of another chip that would allow this case more, each in words and as fields of a chip."""
     other = replace(arithmetic, chip=chip)
     if multiplies and _loss(other) > 1.5 * _loss(arithmetic):
         kind = max(arithmetic.operands, key=lambda kind: -(chip.units[kind].term_bits or math.inf))
         entry = next(entry for entry in chip.definition["matrix_unit"] if kind in entry["operands"])
-        if chip is generic_chip() or entry not in generic_chip().definition["matrix_unit"]:  # or else it is inherited
+        # Otherwise the entry is only inherited.
+        if chip is generic_chip() or entry not in generic_chip().definition["matrix_unit"]:
             yield _of_a_unit(kind, chip.units[kind]), {"units": chip.units}
     for part, words in _PARTS.items():
         if other.flushed_below(part) > arithmetic.flushed_below(part) and (multiplies or part != "matrix_unit"):
@@ -70,7 +74,7 @@ def _of_a_unit(kind: Operands, unit: MatrixUnit) -> str:
 
 
 def _loss(arithmetic: Arithmetic) -> float:
-    """The relative variance that the matrix unit gives a long sum of equal terms."""
+    """Returns the relative variance that the matrix unit gives a long sum of equal terms."""
     weights = of_matrix_unit(arithmetic, _USUAL_COUNT, 1)
     return float(weights.of_result + shrink_of_one_sign(arithmetic, _USUAL_COUNT) ** 2 + arithmetic.unit**2 * 64)
 

@@ -17,8 +17,8 @@ from runner.tensors.torch_functions import widened
 
 Edit = Callable[[str, torch.Tensor], torch.Tensor]
 
-_NUDGE, _LEAST_NUDGE = 2.0**-44, 2.0**-90  # relative, and for a zero
-_JUMP = 2.0**-20  # of an output's largest value: far more than a smooth golden makes of a nudge
+_NUDGE, _LEAST_NUDGE = 2.0**-44, 2.0**-90  # The first is relative, and the second is for a zero.
+_JUMP = 2.0**-20  # This share of an output's largest value is far more than a smooth golden makes of a nudge.
 
 
 def edited_golden(expectations: ExpectedOutputs, edit: Edit, after: Callable[[str, Any], Any] | None = None) -> Golden:
@@ -63,7 +63,7 @@ def nudged_golden(expectations: ExpectedOutputs, sign: int, after: Callable[[str
 
 
 def jumps(first: Numbers, second: Numbers) -> Numbers:
-    """A mask of the elements that differ between two goldens that were nudged both ways. NaN in one says nothing."""
+    """Returns a mask of the elements that differ between two goldens nudged both ways. NaN in either says nothing."""
     if first.shape != second.shape:
         return np.array(True)
     if first.dtype.kind not in "fc":

@@ -1,4 +1,4 @@
-"""One run of a case's golden under the tracer."""
+"""Runs a case's golden once under the tracer, and reads each output's deviations from it."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -26,42 +26,43 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, widened, working_in
 from runner.tensors.torch_private import unwatched
 
-_LARGEST, _SMALLEST = 1e140, 1e-120  # of the float64 values whose variances float64 can hold
-_SCAN = 16  # additions, each of which takes the last one's result
-_CHUNKED = 32  # roundings; a chunk of 64 log gates sums to about 50, and exp turns its error into a relative one
-_LONG = 1000  # calls; in a recurrence this long, errors that are taken as independent may grow without bound
-_DEEP = 8  # products; over more of them, such errors may outgrow the result, as in a Newton iteration
-_SWAMPED = 1 / 16  # of the usual value: a deviation with which a result could be off by half
-_FAR_APART = 8  # the factor between two estimates of the noise at which the traced one is given up
+_LARGEST, _SMALLEST = 1e140, 1e-120  # These bound the float64 values whose variances float64 can hold.
+_SCAN = 16  # This many additions, each of which takes the last one's result, count as a scan.
+# This is in roundings. A chunk of 64 log gates sums to about 50, and exp turns its error into a relative one.
+_CHUNKED = 32
+_LONG = 1000  # In a recurrence of this many calls, errors that are taken as independent may grow without bound.
+_DEEP = 8  # Over more products than this, such errors may outgrow the result, as in a Newton iteration.
+_SWAMPED = 1 / 16  # With a deviation of this share of the usual value, a result could be off by half.
+_FAR_APART = 8  # The traced noise is given up if it is this many times a sampled estimate.
 
 
 @dataclass(frozen=True)
 class Trace:
-    """How to run the tracer."""
+    """Says how to run the tracer."""
 
     arithmetic: Arithmetic
-    named: bool = False  # the steps that the case names are stored
-    explains: bool = False  # find the step at which noise grows most
-    working: torch.dtype = torch.float64  # of the values and of their variances
+    named: bool = False  # The steps that the case names are stored.
+    explains: bool = False  # The run is to find the step at which noise grows most.
+    working: torch.dtype = torch.float64  # The values and their variances have this dtype.
     device: str = "cpu"
 
 
 @dataclass(frozen=True)
 class Traced:
-    """What a run found about one output."""
+    """Holds what a run found about one output."""
 
     value: torch.Tensor | None = None
     deviations: torch.Tensor | None = None
     untraced: str = ""
     no_rule: frozenset[str] = frozenset()
     cause: str = ""
-    elements: int = 0  # in all of the golden's steps
-    calls: frozenset[str] = frozenset()  # the names of the golden's aten calls
-    of_chunks: float = 0  # the deviation that a scan in chunks gives each element, whatever the golden's steps do
+    elements: int = 0  # This counts the elements in all of the golden's steps.
+    calls: frozenset[str] = frozenset()  # These are the names of the golden's aten calls.
+    of_chunks: float = 0  # A scan in chunks gives each element this deviation, whatever the golden's steps do.
 
 
 def _unread_files(template: Template) -> tuple[set[str], bool]:
-    """The inputs from files that the op does not take; and whether they are all that the golden has to go by.
+    """Returns the inputs from files that the op does not take, and whether they are all that the golden goes by.
 
     Then they are the recorded inputs of a kernel that ran elsewhere. Otherwise they hold values that were computed.
     """
@@ -73,21 +74,21 @@ def _unread_files(template: Template) -> tuple[set[str], bool]:
 
 
 def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[OutputRef, Traced]:
-    """`inputs` are the case's, or a slice of them. Raises CaseStopped if the golden raises."""
+    """Traces the golden on the case's inputs, or on a slice of them. Raises CaseStopped if the golden raises."""
     run = _Run(expectations, inputs, how)
     with working_in(how.working), _subnormals_flushed() if how.working is torch.float32 else contextlib.nullcontext():
         try:
             found = run.outputs()
-        except RuntimeError as error:  # on a dtype or a layout that has no variance
+        except RuntimeError as error:  # A dtype or a layout may have no variance.
             raise CaseStopped(f"reading the results raised {describe(error)}") from error
-        finally:  # the run is part of a cycle, so it would keep its variances until garbage is next collected
+        finally:  # The run is part of a cycle, so it would keep its variances until garbage is next collected.
             run.tracer.shadow.clear()
             if run.tracer.broken:
                 raise NotJudged(f"{run.tracer.broken}; this is a bug in the runner, and another standard avoids it")
         if run.tracer.left_float32:
             raise CaseStopped("float32 cannot follow the golden")
         slices = ceil_div(inputs.slicing.count, inputs.slicing.size) if isinstance(inputs.slicing, Slicing) else 1
-        is_deep = run.tracer.products > _DEEP * slices and not run.tracer.in_doubt  # a few runs would miss a jump
+        is_deep = run.tracer.products > _DEEP * slices and not run.tracer.in_doubt  # A few runs would miss a jump.
         if not how.explains and (
             run.tracer.calls > _LONG * slices or (is_deep and any(map(_is_swamped, found.values())))
         ):
@@ -97,7 +98,7 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
 
 @contextlib.contextmanager
 def _subnormals_flushed() -> Iterator[None]:
-    """Float32 variances often underflow, and arithmetic on subnormals is many times slower."""
+    """Flushes subnormal numbers, since float32 variances often underflow and arithmetic on them is many times slower."""
     torch.set_flush_denormal(True)
     try:
         yield
@@ -114,10 +115,10 @@ class Watching:
         self._unread, self._are_recorded = _unread_files(self.template)
         self._replicated = {spec.name for spec in self.template.inputs if spec.replicated}
         self._steps = iter(self.template.golden)
-        self._running: str | None = None  # the name of the golden's step
+        self._running: str | None = None  # This is the name of the golden's step.
 
     def results(self, read: Callable[[Expected, Any], Any] = lambda expected, value: value) -> dict[OutputRef, Any]:
-        """What `read` makes of each output's value, as soon as that is known."""
+        """Returns what `read` makes of each output's value, as soon as that is known."""
         expectations, tracer, how = self.expectations, self.tracer, self.how
         self._next_step()
         with tracer.running():
@@ -129,7 +130,8 @@ class Watching:
             }
             if expectations.upstreams:
                 tracer.place = "the golden's backward pass"
-                for ref, host in expectations.upstreams.items():  # it starts from the results as they were returned
+                # The backward pass starts from the results as they were returned.
+                for ref, host in expectations.upstreams.items():
                     result = golden.expected(ref)
                     if host.dtype.real is not tracer.arithmetic.stored and isinstance(result, torch.Tensor):
                         tracer.store(result, host.dtype.real)
@@ -161,14 +163,14 @@ class Watching:
 
     def _after(self, name: str, value: Any) -> Any:
         self.tracer.name_steps("" if name.startswith("_") else name)
-        if name == self._running:  # not a step inside a loop or a definition
+        if name == self._running:  # This is not a step inside a loop or a definition.
             self._next_step()
         if self.how.named and name in self.template.baseline.rounded_steps:
             return self._stored(value, self.inputs.float_dtype.real)
         return value
 
     def _stored(self, value: Any, dtype: DType) -> Any:
-        """A step that the case says is stored in its dtype, as that step's gradient is."""
+        """Returns a copy of a step's value that counts as stored in `dtype`, as the step's gradient then does."""
         if isinstance(value, list | tuple):
             return [self._stored(item, dtype) for item in value]
         if not isinstance(value, torch.Tensor):
@@ -181,6 +183,8 @@ class Watching:
 
 
 class _Run(Watching):
+    """Runs a golden under a tracer of its own, and turns each output's variance into a `Traced`."""
+
     tracer: Tracer
 
     def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> None:
@@ -209,7 +213,7 @@ class _Run(Watching):
             if expected.golden.dtype.inexact and not facts.exact:
                 terms.append(arithmetic.rounding_of(value, arithmetic.working))
                 is_narrowed = not expected.dtype.inexact or expected.dtype.bits < 16
-                if self.how.named:  # the result may be rounded twice
+                if self.how.named:  # The result may be rounded twice.
                     terms.append(arithmetic.rounding(value, self.inputs.float_dtype.real))
                 elif arithmetic.stored and is_narrowed:
                     terms.append(arithmetic.rounding_of(value, arithmetic.stored))

@@ -23,7 +23,7 @@ from runner.tensors.torch_private import is_wrapped, tree_flatten, tree_map, unw
 from runner.tensors.trail import is_users
 
 Tensor = torch.Tensor
-Store = Callable[[Tensor, DType], Tensor]  # gives a copy that stands for the values stored in that dtype
+Store = Callable[[Tensor, DType], Tensor]  # It gives a copy that stands for the values stored in that dtype.
 
 _CASTS = {
     "half": torch.float16,
@@ -54,7 +54,7 @@ def _is_float(dtype: Any) -> bool:
 
 
 def dtype_as_written(tensor: Tensor) -> torch.dtype:
-    """The dtype that it would have had."""
+    """Returns the dtype that a tensor would have had without widening."""
     return _written(marked_dtype(tensor), tensor.dtype)
 
 
@@ -68,7 +68,7 @@ def _written(marked: Any, held: torch.dtype) -> torch.dtype:
 
 @functools.lru_cache(maxsize=1024)
 def _widest(operands: tuple[tuple[torch.dtype, bool], ...]) -> torch.dtype:
-    """The float dtype that torch gives a result, from each operand's dtype and whether it has any axis."""
+    """Returns the float dtype that torch gives a result, from each operand's dtype and whether it has any axis."""
     floats = [(dtype, has_axes) for dtype, has_axes in operands if _is_float(dtype)]
     dtypes = {dtype.to_real() for dtype, _ in [pair for pair in floats if pair[1]] or floats}
     widest = max(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)
@@ -76,7 +76,7 @@ def _widest(operands: tuple[tuple[torch.dtype, bool], ...]) -> torch.dtype:
 
 
 def holds(original: Tensor, copy: Tensor) -> bool:
-    """Whether a tensor has the values of its wide copy. One that is not dense is taken to."""
+    """Returns whether a tensor has the values of its wide copy. One that is not dense is taken to have them."""
     if is_wrapped(original) or is_wrapped(copy) or copy.is_quantized or copy.is_nested or copy.layout != torch.strided:
         return True
     now, copy = original.detach().to(copy), copy.detach()
@@ -91,7 +91,7 @@ def _as_written(func: Any, args: Any, kwargs: Any, device: torch.device | None =
 
 
 def _is_caching() -> bool:
-    """Whether a function that is running is memoised, or stores into a global."""
+    """Returns whether a function that is running is memoised, or stores into a global."""
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_back and (code := frame.f_code).co_filename != STEP_FILE:
         if is_users(code.co_filename):
@@ -106,14 +106,18 @@ def _is_caching() -> bool:
 
 
 class Widening(torch.overrides.TorchFunctionMode):
-    """Around one call of a reference. The arguments must be wide already, and marked by `widened_from`."""
+    """Widens torch's calls in one call of a reference.
+
+    The arguments must be wide already, and marked by `widened_from`.
+    """
 
     def __init__(self, store: Store | None, device: str = "cpu") -> None:
         super().__init__()
-        self._device = torch.device(device)  # where it would have run
-        self._kept: dict[int, Tensor] = {}  # constants that may outlive the call
+        self._device = torch.device(device)  # The reference would have run here.
+        self._kept: dict[int, Tensor] = {}  # These constants may outlive the call.
         self._working, self._store = torch.get_default_dtype(), store
-        self._copies: dict[int, tuple[Tensor, Tensor]] = {}  # of tensors from outside, with the originals
+        # These are the copies of tensors from outside, each with its original.
+        self._copies: dict[int, tuple[Tensor, Tensor]] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -178,7 +182,7 @@ class Widening(torch.overrides.TorchFunctionMode):
         return id(outside) in self._copies and not holds(outside, self._copies[id(outside)][0])
 
     def only_read(self) -> list[tuple[Tensor, Tensor]]:
-        """The tensors from outside that the reference left as they were, each with its copy."""
+        """Returns the tensors from outside that the reference left as they were, each with its copy."""
         return [(original, copy) for copy, original in self._copies.values() if holds(original, copy)]
 
     def cover_backward(self, results: list[Any]) -> None:
@@ -209,7 +213,10 @@ class Widening(torch.overrides.TorchFunctionMode):
         return self._copies[id(tensor)][0]
 
     def result(self, value: Any) -> Any:
-        """One of the reference's results. A last cast is the result's own rounding, which the judge allows anyway."""
+        """Returns a result of the reference without its last cast.
+
+        That cast is the result's own rounding, which the judge allows anyway.
+        """
         if not isinstance(value, Tensor):
             return value
         source = vars(value).get("_before_cast")
@@ -226,7 +233,7 @@ class Widening(torch.overrides.TorchFunctionMode):
             try:
                 return func(*args, **kwargs)
             except (RuntimeError, TypeError):
-                if name.endswith("_") or "out" in kwargs:  # it would write into a copy
+                if name.endswith("_") or "out" in kwargs:  # A second try would write into a copy.
                     raise
         return _as_written(func, args, kwargs)
 
@@ -244,7 +251,7 @@ class Widening(torch.overrides.TorchFunctionMode):
         return widened_from(result, dtype)
 
     def _marked(self, value: Any, asked: list[torch.dtype], operands: list[Tensor]) -> Any:
-        """A result, with the dtype that torch would have given it: the one asked for, or its operands' widest."""
+        """Returns a result, with the dtype that torch would have given it: the one asked for, or its operands' widest."""
         if not isinstance(value, Tensor) or marked_dtype(value) is not None:
             return value
         if (held := value.dtype) is not self._working and (not _is_float(held) or held is not self._wide_dtype(held)):

@@ -1,1 +1,1 @@
-"""Cases and standards as typed, frozen values. Nothing here imports torch."""
+"""Holds cases and standards as typed, frozen values. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""What a case is, once it has been read and checked."""
+"""Says what a case is, once it has been read and checked."""
 
 import functools
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from runner.expr.types import Expression
 from runner.spec.standard import Standard, StandardSet
 from runner.spec.variant import Variant
 
-KERNEL, REFERENCE = "_kernel", "_reference"  # the values that hold them, in a case that two Python functions describe
+# In a case that two Python functions describe, the values of these names hold the functions.
+KERNEL, REFERENCE = "_kernel", "_reference"
 LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "permuted", "pitched", "far")
 FORMS = ("tensor", "list", "numpy")
 FORMATS = {
@@ -38,27 +39,27 @@ ENVIRONMENT_NAMES = ("device", "soc", *VERSION_NAMES, "cpu_capability")
 
 @dataclass(frozen=True)
 class Input:
-    """How one input is made. With `each`, it is a list of tensors."""
+    """Says how one input is made. With `each`, it is a list of tensors."""
 
     name: str
     line: int = 0
     shape: Expression | None = None
     dtype: Expression | None = None
-    draw: str | None = None  # normal, uniform or integers; `values` then gives its two arguments
+    draw: str | None = None  # It is normal, uniform or integers, and `values` then gives its two arguments.
     values: Expression | None = None
     file: Path | None = None
-    tensor: str | None = None  # its name in a file that holds several
+    tensor: str | None = None  # This is the tensor's name in a file that holds several.
     special: Expression | None = None
-    layout: Expression | None = None  # gives a name, or [strides, offset]
+    layout: Expression | None = None  # It gives a name, or [strides, offset].
     format: Expression | None = None
     form: Expression | None = None
     each: Steps = ()
-    replicated: bool = False  # every rank has the same values
+    replicated: bool = False  # Every rank has the same values.
 
 
 @dataclass(frozen=True)
 class Output:
-    """What a case says about one result, mutated input or gradient."""
+    """Holds what a case says about one result, mutated input or gradient."""
 
     name: str
     expect: Expression | None = None
@@ -68,16 +69,16 @@ class Output:
     dtype: Expression | None = None
     judge_as: Expression | None = None
     reduction: Expression | None = None
-    shape: Expression | None = None  # of its buffer, if the op is given one
+    shape: Expression | None = None  # This is the shape of its buffer, if the op is given one.
     standards: tuple[Standard, ...] = ()
-    or_wider: bool = False  # a wider float will do for its `dtype`
+    or_wider: bool = False  # A wider float will do for its `dtype`.
 
 
 @dataclass(frozen=True)
 class BaselineSpec:
-    """The second implementation, for the standards that read one."""
+    """Describes the second implementation, for the standards that read one."""
 
-    kind: str = "fp32"  # fp32, native, device, eager or op
+    kind: str = "fp32"  # It is fp32, native, device, eager or op.
     rounded_steps: tuple[str, ...] = ()
     op: Steps = ()
     on_device: bool = False
@@ -85,42 +86,42 @@ class BaselineSpec:
 
 @dataclass(frozen=True)
 class Grad:
-    """The gradients to test: `of` some results (or all), with respect to (`wrt`) some inputs."""
+    """Names the gradients to test: `of` some results (or all), with respect to (`wrt`) some inputs."""
 
     wrt: tuple[str, ...]
     of: tuple[str, ...]
     upstream: Input
-    overwrites_upstream: bool = False  # by design, so that no guard minds
+    overwrites_upstream: bool = False  # The op does so by design, so no guard minds.
 
 
 @dataclass(frozen=True)
 class Follows:
-    """Values of the op, and the distribution that they should have."""
+    """Holds values of the op, and the distribution that they should have."""
 
     sample: Expression
-    text: str  # of the distribution
+    text: str  # This is the distribution as it was written.
     distribution: str
     arguments: tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
 class SkipOrXfail:
-    """One entry of `skip` or `xfail`."""
+    """Holds one entry of `skip` or `xfail`."""
 
     reason: str
     when: Expression | None = None
     statuses: tuple[str, ...] = ("fail",)
-    matches: str = ""  # a regular expression that the failure's message must hold
+    matches: str = ""  # The failure's message must hold this regular expression.
 
     @property
     def awaits_definition(self) -> bool:
-        """Whether it holds only until the op has a definition, as for a captured call with no golden."""
+        """Returns whether the entry holds only until the op has a definition, as for a captured call with no golden."""
         return self.when is not None and self.when.text == "not defined"
 
 
 @dataclass(frozen=True)
 class Compile:
-    """The settings of torch.compile."""
+    """Holds the settings of torch.compile."""
 
     backend: Expression | None = None
     dynamic: Expression | None = None
@@ -130,64 +131,64 @@ class Compile:
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """One YAML document, which expands to a case for each combination of its axes."""
+    """Holds one YAML document, which expands to a case for each combination of its axes."""
 
-    # Where it stands.
+    # These fields say where it stands.
     name: str
     path: Path
     file: str
     line: int
-    data: dict[str, Any]  # as written
+    data: dict[str, Any]  # This is the document as it was written.
     tags: tuple[str, ...]
-    sample_of: str | None  # the operator whose verdict it shares with other samples
+    sample_of: str | None  # It shares this operator's verdict with other samples.
 
-    # What it expands to.
-    axes: tuple[tuple[dict[str, Any], ...], ...]  # each a list of the bindings that it can take
+    # These fields say what it expands to.
+    axes: tuple[tuple[dict[str, Any], ...], ...]  # Each axis is a list of the bindings that it can take.
     modes: tuple[str, ...]
     seeds: int | None
     lets: Steps
     where: tuple[Expression, ...]
 
-    # What is called, and what should come of it.
+    # These fields say what is called, and what should come of it.
     inputs: tuple[Input, ...]
     op: Steps
     golden: Steps
-    golden_from_op: bool  # whether the golden is the op's text, with any definitions in place of its calls
+    golden_from_op: bool  # If true, the golden is the op's text, with any definitions in place of its calls.
     golden_dtype: str
     baseline: BaselineSpec
-    results: tuple[Output, ...]  # by position; empty if the case does not name them
-    unnamed: Output  # what holds for each result in that event
-    extras: dict[str, Output]  # gradients and mutated inputs
-    renamed: dict[str, str]  # its name for each output of the definition that it calls
+    results: tuple[Output, ...]  # They go by position, and there are none if the case does not name them.
+    unnamed: Output  # This holds for each result in that event.
+    extras: dict[str, Output]  # These are the gradients and the mutated inputs.
+    renamed: dict[str, str]  # This has the case's name for each output of the definition that it calls.
     grad: Grad | None
     mutates: tuple[str, ...]
     asserts: tuple[Expression, ...]
     follows: tuple[Follows, ...]
-    batch: dict[str, int]  # the axis of each input and output along which its items are independent
+    batch: dict[str, int]  # Each input and output has the axis along which its items are independent.
     invariant: bool
-    or_wider: bool  # as for an output, for each result whose own dtype is not stated
+    or_wider: bool  # This is as for an output, and holds for each result whose own dtype is not stated.
     standards: StandardSet
     reduction: Expression | None
     raises: str | None
-    allow: frozenset[str]  # the codes of warnings that are not to make its pass an error
+    allow: frozenset[str]  # Warnings with these codes do not make its pass an error.
 
-    # Where and how it runs.
+    # These fields say where and how it runs.
     skips: tuple[SkipOrXfail, ...]
     xfails: tuple[SkipOrXfail, ...]
     devices: tuple[str, ...]
     socs: tuple[str, ...]
-    functions: tuple[str, ...]  # dotted names, without which it is skipped
-    mapped: dict[str, str]  # each namespace of its op for which an imported module stands
+    functions: tuple[str, ...]  # It is skipped without these dotted names.
+    mapped: dict[str, str]  # This has each namespace of its op for which an imported module stands.
     switches: Steps
     compile: Compile
-    variant: Variant | None  # of each of its cases
+    variant: Variant | None  # Each of its cases has this variant.
     sequence: bool
     repeat: int
-    second_call: tuple[str, ...]  # the inputs on whose new values the op is called and judged again
-    own_kernel: bool  # whether the op is meant to be more than stock operators
+    second_call: tuple[str, ...]  # The op is called and judged again on new values of these inputs.
+    own_kernel: bool  # If true, the op is meant to be more than stock operators.
     guards: bool
     timeout: float | None
-    ranks: Expression | None = None  # gives the number of processes in which the op runs
+    ranks: Expression | None = None  # This gives the number of processes in which the op runs.
 
     @property
     def outputs(self) -> tuple[Output, ...]:
@@ -195,7 +196,7 @@ class Template:
 
     @functools.cached_property
     def expected_values(self) -> tuple[Expression, ...]:
-        """Every expression from which an expected value comes."""
+        """Returns every expression from which an expected value comes."""
         return (*(step for _, step in self.golden), *(output.expect for output in self.outputs if output.expect))
 
     @functools.cached_property
@@ -209,21 +210,21 @@ class Template:
 
     @property
     def standards_by_digest(self) -> dict[str, dict[str, Any]]:
-        """Its standards' definitions, as a run's first line holds them."""
+        """Returns the definitions of its standards, as a run's first line holds them."""
         return {one.digest: {"name": one.name, **one.definition} for one in self.all_standards}
 
     def reduction_of(self, output: Output) -> Expression | None:
-        """A gradient sums other terms than the results do."""
+        """Returns an output's `reduction`. A gradient sums other terms than the results do, so it inherits none."""
         return output.reduction or (None if output.name.startswith("grad.") else self.reduction)
 
     def standards_of(self, name: str, inexact: bool, dtype: DType | None = None) -> tuple[Standard, ...]:
-        """All that the output of this name must meet."""
+        """Returns all the standards that the output of this name must meet."""
         own = next((output.standards for output in self.outputs if output.name == name), ())
         return self.standards.of_output(inexact, own, dtype)
 
     @property
     def modules(self) -> frozenset[str]:
-        """The imported modules that it calls."""
+        """Returns the imported modules that the template calls."""
         parts = [
             *(step for _, step in (*self.op, *self.golden, *self.baseline.op)),
             *self.asserts,
@@ -243,16 +244,16 @@ class Template:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Case:
-    """A template with one value on each axis."""
+    """Holds a template with one value on each axis."""
 
     template: Template
     id: str
-    data_id: str  # the id less its mode: what the random data depends on
+    data_id: str  # The random data depends on this, which is the id less its mode.
     mode: str
-    values: dict[str, Any]  # the matrix values, and each let that needs no torch
+    values: dict[str, Any]  # These are the matrix values, and each let that needs no torch.
     variant: Variant | None = None
-    ranks: int = 0  # how many it has, if its template has `ranks`
-    rank: int = 0  # the one whose inputs and results are meant
+    ranks: int = 0  # It has this many ranks, if its template has `ranks`.
+    rank: int = 0  # This rank's inputs and results are meant.
 
     @property
     def key(self) -> tuple[str, str]:

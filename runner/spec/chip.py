@@ -1,4 +1,4 @@
-"""What a chip's hardware does to numbers, which no kernel can avoid. standards/chips/ holds the facts."""
+"""Says what a chip's hardware does to numbers, which no kernel can avoid. standards/chips/ holds the facts."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,29 +7,29 @@ from typing import Any, Literal
 
 from runner.dtypes import DType
 
-GENERIC = "generic"  # the chip of a device that no other matches, and the one that every other extends
+GENERIC = "generic"  # A device that matches no other chip gets this one, which every other extends.
 
 Operands = Literal["fp16", "bf16", "fp32", "tf32", "fp8"]
-Part = Literal["matrix_unit", "functions", "arithmetic"]  # the last is addition and multiplication outside a product
+Part = Literal["matrix_unit", "functions", "arithmetic"]  # The last is addition and multiplication outside a product.
 
 
 @dataclass(frozen=True)
 class MatrixUnit:
-    """How products of one kind of operands are added. With the defaults, it is as good as float32 addition."""
+    """Says how products of one kind of operands are added. With the defaults, that is as good as float32 addition."""
 
-    block: int = 1  # products that are aligned to the largest and added in one go
-    term_bits: int | None = None  # fraction bits of that largest one, below which each of them is cut
-    sum_bits: int = 23  # fraction bits of the running sum
-    rounding: str = "nearest"  # of the running sum
-    chain: int | None = None  # terms, after which the running sum can be moved into a float32 one at little cost
-    operand_bits: int = 10  # fraction bits that TF32 keeps
+    block: int = 1  # This many products are aligned to the largest and added in one go.
+    term_bits: int | None = None  # Each of them is cut below this many fraction bits of the largest.
+    sum_bits: int = 23  # The running sum has this many fraction bits.
+    rounding: str = "nearest"  # This is how the running sum is rounded.
+    chain: int | None = None  # After this many terms, the running sum can be moved into a float32 one at little cost.
+    operand_bits: int = 10  # TF32 keeps this many fraction bits.
 
 
 @dataclass(frozen=True)
 class KnownLimit:
-    """An error of the vendor's library. It explains a failure, but excuses none."""
+    """Describes an error of the vendor's library, which explains a failure but excuses none."""
 
-    calls: frozenset[str]  # the golden's aten calls, or the operators, that have it
+    calls: frozenset[str]  # These aten calls of the golden, or these operators, have the error.
     dtypes: frozenset[DType]
     relative: float
     absolute: float
@@ -38,20 +38,23 @@ class KnownLimit:
 
 @dataclass(frozen=True, eq=False)
 class Chip:
-    """A chip's file, with the one that it extends worked in."""
+    """Holds a chip's file, with the one that it extends worked in."""
 
     name: str
     digest: str
-    definition: Mapping[str, Any]  # as in the file
+    definition: Mapping[str, Any]  # This is as it stands in the file.
     units: Mapping[Operands, MatrixUnit]
-    flushes: frozenset[tuple[Part, DType]]  # where subnormal numbers count as zero
-    function_ulps: float  # the largest error of any float32 function
-    casts: Mapping[DType, DType]  # for an integer format, the narrow float by way of which it is reached
+    flushes: frozenset[tuple[Part, DType]]  # Subnormal numbers count as zero in these parts and formats.
+    function_ulps: float  # This is the largest error of any float32 function.
+    casts: Mapping[DType, DType]  # Each integer format here is reached by way of a narrow float.
     known_limits: tuple[KnownLimit, ...]
 
 
 def chip_for(device_name: str, candidates: Sequence[Chip]) -> Chip:
-    """The first that matches a word of the device's name, or the start of one; else the last. An A10 is no A100."""
+    """Returns the first chip that matches a word of the device's name, or the start of one, or else the last chip.
+
+    An A10 does not match an A100.
+    """
     for chip in candidates:
         for word in chip.definition.get("matches", ()):
             ending = r"(?!\d)" if re.search(r"[a-z]\d+$", word, re.IGNORECASE) else ""

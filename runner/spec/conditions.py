@@ -17,9 +17,10 @@ EXAMPLE_ENVIRONMENT = {"device": "cpu", "soc": "", "torch_version": "2", "cpu_ca
 
 
 class Version(str):
-    """Text that compares by its numbers, to as many places as the other side gives: '2.13.0+cpu' == '2.13' > '2.9'.
+    """Holds a version as text that compares by its numbers, to as many places as the other side gives.
 
-    An absent version is empty. It equals '', and every comparison of it with a number is false.
+    So '2.13.0+cpu' == '2.13' > '2.9'. An absent version is empty. It equals '', and every comparison of it with a
+    number is false.
     """
 
     def _holds(self, relation: Callable[[Any, Any], bool], other: object) -> bool:
@@ -49,7 +50,10 @@ class Version(str):
 
 
 def not_a_device(kind: str) -> str | None:
-    """Why this cannot be a kind of device. An imported back end may have any name, so only clear slips are caught."""
+    """Returns why this cannot be a kind of device, or None.
+
+    An imported back end may have any name, so only clear slips are caught.
+    """
     transposed = [usual for usual in USUAL_DEVICES if usual != kind and sorted(usual) == sorted(kind)]
     if re.fullmatch(r"[a-z][a-z0-9_]*", kind) and kind not in _MISNOMERS and not transposed:
         return None
@@ -57,7 +61,7 @@ def not_a_device(kind: str) -> str | None:
 
 
 def is_comparison(text: str, scope: Scope) -> bool:
-    """Whether the text is a comparison of known names, or several joined, where a sentence was due."""
+    """Returns whether the text is a comparison of known names, or several joined, where a sentence was due."""
 
     def compares(node: ast.expr) -> bool:
         if isinstance(node, ast.BoolOp):
@@ -71,7 +75,10 @@ def is_comparison(text: str, scope: Scope) -> bool:
 
 
 def misreadings(when: Expression, own: Collection[str]) -> Iterator[str]:
-    """Comparisons that would quietly mean something else. `own` names hide those of the environment."""
+    """Yields a message for each comparison that would quietly mean something else.
+
+    The `own` names hide those of the environment.
+    """
     for node in ast.walk(parse_tree(when.text)) if when.text else ():
         if not isinstance(node, ast.Compare):
             continue

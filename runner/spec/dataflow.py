@@ -1,4 +1,4 @@
-"""What an expression rests on, through the steps before it."""
+"""Finds what an expression rests on, through the steps before it."""
 
 import ast
 from typing import Any
@@ -11,7 +11,7 @@ from runner.spec.ranks import WORLD_SIZE
 
 
 def sources(expression: Expression, steps: Steps) -> frozenset[str]:
-    """The inputs, constants and `got.NAME`s that an expression rests on, through the steps before it."""
+    """Returns the inputs, constants and `got.NAME`s that an expression rests on, through the steps before it."""
     known: dict[str, frozenset[str]] = {}
     for name, step in (*steps, ("", expression)):
         parts = [known.get(variable, frozenset([variable])) for variable in step.variables if variable != "got"]
@@ -25,7 +25,7 @@ def reads_results(expression: Expression, steps: Steps) -> bool:
 
 
 def needed_steps(expression: Expression, steps: Steps) -> Steps:
-    """Those steps without which the expression after them could have another value."""
+    """Returns the steps without which the expression after them could have another value."""
     wanted, kept = set(expression.variables), []
     for name, step in reversed(steps):
         changes = {name, *(step.loop.carried if step.loop else ())}
@@ -38,7 +38,7 @@ def needed_steps(expression: Expression, steps: Steps) -> Steps:
 
 
 def batch_size_names(template: Template) -> set[str]:
-    """The constants that give the size of the batch in the inputs' shapes, and no other size."""
+    """Returns the constants that give the size of the batch in the inputs' shapes, and no other size."""
     on_the_axis: set[str] = set()
     elsewhere: set[str] = set()
     for spec in template.inputs:
@@ -53,7 +53,7 @@ def batch_size_names(template: Template) -> set[str]:
 
 
 def names_behind_shapes(template: Template) -> set[str]:
-    """The variables that some input's shape rests on, but for the number of ranks, which is no size."""
+    """Returns the variables that some input's shape rests on, but for the number of ranks, which is no size."""
     parts = [part for spec in template.inputs for part in (spec.shape, *dict(spec.each).values()) if part]
     parts += [spec.values for spec in template.inputs if spec.values and not spec.shape]
     names = {name for part in parts for name in part.variables}
@@ -63,7 +63,7 @@ def names_behind_shapes(template: Template) -> set[str]:
 
 
 def size_names(template: Template, values: dict[str, Any]) -> list[str]:
-    """The names behind the shapes that hold a size or a list of sizes, and are not worked out from other sizes."""
+    """Returns the names behind the shapes that hold a size or a list of sizes, and are not worked out from other sizes."""
     behind, lets = names_behind_shapes(template), dict(template.lets)
     in_shapes = {name for spec in template.inputs if spec.shape for name in spec.shape.variables}
     names = []

@@ -1,4 +1,4 @@
-"""What a case says of an op whose caller provides the outputs: an aclnn operator, a C function or a program."""
+"""Reads what a case says of an op whose caller provides the outputs: an aclnn operator, a C function or a program."""
 
 import functools
 import re
@@ -21,13 +21,13 @@ def is_program(steps: Steps) -> bool:
 
 
 def program_root(name: str) -> str:
-    """What stands for a program among the names of the imported modules."""
+    """Returns what stands for a program among the names of the imported modules."""
     return "program:" + re.sub(r"[.-]", "_", name)
 
 
 @functools.lru_cache(maxsize=16)
 def provided_names(template: Template) -> tuple[str, ...]:
-    """The names in the op that the case does not define: its outputs, and the stream."""
+    """Returns the names in the op that the case does not define: its outputs, and the stream."""
     defined = {"dtype", KERNEL, *(spec.name for spec in template.inputs), *dict(template.lets)}
     defined.update(name for axis in template.axes for name in axis[0])
     defined.update(["seed"] if template.seeds else [])

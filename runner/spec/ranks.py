@@ -1,4 +1,4 @@
-"""The names that a case with `ranks` has in its expressions, and those that a rank's tensors have in records."""
+"""Holds the names that a case with `ranks` has in its expressions, and those that a rank's tensors have in records."""
 
 import re
 from collections.abc import Mapping
@@ -19,23 +19,26 @@ def as_rank_count(value: Any) -> int:
 
 
 def on_rank(name: str, rank: int) -> str:
-    """The name of one rank's tensor. As with an item of a list, what stands before the bracket is the case's name."""
+    """Returns the name of one rank's tensor.
+
+    As with an item of a list, what stands before the bracket is the case's name.
+    """
     return f"{name}[rank {rank}]"
 
 
 def rank_in(name: str) -> int | None:
-    """The rank that `on_rank` has put into a name, if any."""
+    """Returns the rank that `on_rank` has put into a name, if any."""
     found = re.search(r"\[rank (\d+)\]$", name)
     return int(found[1]) if found else None
 
 
 def of_rank(named: Mapping[str, T], rank: int) -> dict[str, T]:
-    """The entries that belong to this rank, or to no rank at all, under the names that the case has for them."""
+    """Returns the entries that belong to this rank, or to no rank at all, under the names that the case has for them."""
     own = {name.removesuffix(on_rank("", rank)): value for name, value in named.items()}
     return {name: value for name, value in own.items() if rank_in(name) is None}
 
 
 def ranks_in_words(ranks: list[int]) -> str:
-    """Such as `rank 0, rank 2 and rank 3`, in which a search finds each one."""
+    """Returns text such as `rank 0, rank 2 and rank 3`, in which a search finds each rank."""
     *first, last = (f"rank {rank}" for rank in ranks)
     return f"{', '.join(first)} and {last}" if first else last

@@ -1,4 +1,4 @@
-"""The seed of each random choice in a case, and the choice of a shape."""
+"""Gives the seed of each random choice in a case, and chooses shapes."""
 
 import hashlib
 import math
@@ -7,12 +7,15 @@ from collections.abc import Sequence
 
 
 def seed_for(seed: int, data_id: str, name: str) -> int:
-    """All randomness starts here, so that order, filters, workers and devices cannot change it."""
+    """Returns one stream's seed.
+
+    All randomness starts here, so order, filters, workers and devices cannot change it.
+    """
     return int.from_bytes(hashlib.sha256(repr((seed, data_id, name)).encode()).digest()[:16], "big")
 
 
 def draw_shape(source: random.Random, ranks: int | Sequence[int], elements: int | Sequence[int]) -> list[int]:
-    """A shape within these bounds. One rank is that rank, and one count of elements is the most.
+    """Draws a shape within these bounds. A single rank is that very rank, and a single count of elements is the most.
 
     The count is spread evenly over its orders of magnitude, and most sizes lie near a vector width's multiple.
     """
@@ -27,7 +30,7 @@ def draw_shape(source: random.Random, ranks: int | Sequence[int], elements: int 
         count = least * (most / least) ** source.random()
         cuts = [0.0, *sorted(source.random() for _ in range(rank - 1)), 1.0]
         shape = [_near_a_width(source, count ** (cuts[i + 1] - cuts[i])) for i in range(rank)]
-        if shape:  # the last axis, along which kernels vectorise, makes up for the rounding of the others
+        if shape:  # The last axis, along which kernels vectorise, makes up for the rounding of the others.
             others = math.prod(shape[:-1])
             shape[-1] = min(max(shape[-1], -(-least // others)), most // others)
         if least <= math.prod(shape) <= most:

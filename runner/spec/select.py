@@ -1,4 +1,4 @@
-"""Which of a suite's cases are to run. A sequence is one unit, which nothing splits."""
+"""Decides which of a suite's cases are to run. A sequence is one unit, which nothing splits."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ def where_any(cases: Iterable[Case], wanted: Callable[[Case], bool]) -> list[Cas
 
 
 def select(cases: Sequence[Case], keywords: Sequence[str], tags: Sequence[str], ids: Sequence[str]) -> list[Case]:
-    """A case must match every keyword, one of the tags and one of the ids, as far as any is given."""
+    """Returns the cases that match every keyword, one of the tags and one of the ids, as far as any is given."""
     known = {case.id for case in cases} if keywords else set()
     tests = [keyword.__eq__ if keyword in known and "[" in keyword else matcher(keyword) for keyword in keywords]
 
@@ -33,13 +33,13 @@ def select(cases: Sequence[Case], keywords: Sequence[str], tags: Sequence[str], 
 
 
 def shard(cases: Iterable[Case], index: int, count: int) -> list[Case]:
-    """Part `index` of `count`, counted from 1. Units are dealt out in turn, whatever the order of the paths."""
+    """Returns part `index` of `count`, counted from 1. Units are dealt out in turn, whatever the order of the paths."""
     ordered = sorted(units(cases), key=lambda unit: unit[0].template.file)
     return [case for unit in ordered[index - 1 :: count] for case in unit]
 
 
 def matcher(keyword: str) -> Callable[[str], Any]:
-    """As pytest's -k: parts of the id in any letter case, joined by `and`, `or`, `not` and brackets."""
+    """Returns a test like pytest's -k, of parts of an id in any letter case, joined by `and`, `or`, `not` and brackets."""
     words = keyword.lower().replace("(", " ( ").replace(")", " ) ").split()
     if not {"and", "or", "not"} & set(words):
         return lambda text: keyword.lower() in text.lower()

@@ -1,4 +1,4 @@
-"""A resolved precision standard."""
+"""Defines a resolved precision standard."""
 
 import functools
 import hashlib
@@ -9,13 +9,13 @@ from typing import Any
 from runner.dtypes import DType
 from runner.expr.formula import EXAMINED, NOISES, Formulas, Node, reads
 
-Parameters = dict[str, dict[str, float]]  # by a dtype's name, or "all"
+Parameters = dict[str, dict[str, float]]  # The key is a dtype's name, or "all".
 OPTIONS = ("nonfinite", "complex", "baseline")
 
 
 @dataclass(frozen=True)
 class Standard:
-    """A standard with its `extends` and overrides worked in."""
+    """Holds a standard with its `extends` and overrides worked in."""
 
     name: str
     description: str = ""
@@ -26,14 +26,14 @@ class Standard:
     nonfinite: str = "match"
     complex: str = "parts"
     baseline: str = "required"
-    arithmetic: tuple[str, ...] = ()  # the kinds whose noise is tried, in order
-    fallback: "Standard | None" = None  # for a golden with no noise
-    wide_allowance: str = "warn"  # or "fallback": a pass on a wide allowance must be one under the fallback too
-    ignores_judge_as: bool = False  # imposed on a case, whose `judge_as` therefore does not apply to it
+    arithmetic: tuple[str, ...] = ()  # The noise of these kinds is tried, in order.
+    fallback: "Standard | None" = None  # This judges a golden that has no noise.
+    wide_allowance: str = "warn"  # With "fallback", a pass on a wide allowance must be a pass under the fallback too.
+    ignores_judge_as: bool = False  # It is imposed on a case, whose `judge_as` therefore does not apply to it.
 
     @property
     def definition(self) -> dict[str, Any]:
-        """Everything that can change a verdict, as a standard's file would say it."""
+        """Returns everything that can change a verdict, as a standard's file would say it."""
         options: dict[str, Any] = {option: getattr(self, option) for option in OPTIONS}
         if self.arithmetic:
             options["arithmetic"] = list(self.arithmetic)
@@ -63,7 +63,10 @@ class Standard:
 
     @functools.cached_property
     def stages(self) -> list[dict[str, Node]]:
-        """Its checks. Those that examine the error's shape cost the most, so they are made only if the others hold."""
+        """Returns the checks in stages.
+
+        Those that examine the error's shape cost the most, so they are made only if the others hold.
+        """
         late = {name: check for name, check in self.graph.items() if reads(check) & {*EXAMINED}}
         return [{name: check for name, check in self.graph.items() if name not in late}, *filter(None, [late])]
 
@@ -76,9 +79,9 @@ class Standard:
         return bool(self.arithmetic) or not self.reads.isdisjoint(NOISES)
 
     def parameters(self, dtype: DType) -> dict[str, float] | None:
-        """The numbers for one dtype, or None if the standard does not cover it."""
+        """Returns the numbers for one dtype, or None if the standard does not cover it."""
         entry = self.params.get(dtype.name, self.params.get(dtype.real.name))
-        covered = dtype.inexact or self.arithmetic  # a whole number that was rounded from a float has noise too
+        covered = dtype.inexact or self.arithmetic  # A whole number that was rounded from a float has noise too.
         if entry is None and (not covered or (self.params and "all" not in self.params)):
             return None
         merged = self.params.get("all", {}) | (entry or {})
@@ -95,7 +98,7 @@ def _graph(
 
 @dataclass(frozen=True)
 class StandardSet:
-    """The standards of a case or a comparison: those chosen for it, and those required of it as well."""
+    """Holds the standards of a case or a comparison: those chosen for it, and those required of it as well."""
 
     chosen: tuple[Standard, ...]
     required: tuple[Standard, ...] = ()
@@ -103,7 +106,9 @@ class StandardSet:
     def of_output(
         self, inexact: bool, own: tuple[Standard, ...] = (), dtype: DType | None = None
     ) -> tuple[Standard, ...]:
-        """All that one output must meet. Its `own` replace the chosen ones, and never the required.
+        """Returns all the standards that an output must meet.
+
+        Its `own` replace the chosen ones, but never the required.
 
         A required standard binds every float output, and any other whose `dtype` it lists.
         """

@@ -1,4 +1,4 @@
-"""What the expressions under some keys must give. The loader checks what it can, and the engine checks the rest."""
+"""Checks what the expressions under some keys give. The loader checks what it can, and the engine checks the rest."""
 
 import math
 from collections.abc import Callable, Collection
@@ -54,7 +54,7 @@ def as_flag(value: Any) -> bool:
 
 
 def as_layout(value: Any, shape: Shape) -> tuple[Shape, int]:
-    """The strides and the offset, in elements."""
+    """Returns the strides and the offset, in elements."""
     if isinstance(value, dict | list | tuple):
         strides, offset = (value.get("strides"), value.get("offset", 0)) if isinstance(value, dict) else value
         strides = contiguous_strides(shape) if strides is None else tuple(whole(step, "a stride") for step in strides)
@@ -62,7 +62,7 @@ def as_layout(value: Any, shape: Shape) -> tuple[Shape, int]:
             raise BadInput(f"{len(strides)} strides do not fit the shape {list(shape)}; give one for each dimension")
         return strides, whole(offset, "an offset")
     name, rank = _one_of("layout", LAYOUTS)(value), len(shape)
-    order = list(range(rank))  # of the dimensions in memory
+    order = list(range(rank))  # This is the order of the dimensions in memory.
     if name == "transposed" and rank >= 2:
         order[-2:] = rank - 1, rank - 2
     elif name == "channels_last" and rank >= 3:

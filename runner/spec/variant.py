@@ -1,12 +1,12 @@
-"""One of the cases into which a plan turns a case."""
+"""Describes the variants, which are the cases into which a plan turns a case."""
 
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from runner.errors import CaseStopped
 
-UPSTREAM = "upstream"  # stands for the upstream gradients among the names of the inputs
-SENTINEL = "sentinel"  # in a plan, stands for the one that a definition declares for an input
+UPSTREAM = "upstream"  # This stands for the upstream gradients among the names of the inputs.
+SENTINEL = "sentinel"  # In a plan, this stands for the sentinel that a definition declares for an input.
 
 _FILLS = {
     "zero": "zero",
@@ -30,26 +30,27 @@ NONFINITE_FILLS = ("nan", "inf", "-inf", "both-infs")
 
 @dataclass(frozen=True)
 class Change:
-    """What is done to the draws of one input, or to its layout. The fields are the keys that a plan may write."""
+    """Says what is done to the draws of one input, or to its layout. The fields are the keys that a plan may write."""
 
-    normal: tuple[float, float] | None = None  # takes the place of each normal draw
-    uniform: tuple[float, float] | None = None  # likewise
-    outliers: tuple[float, float] | None = None  # a share of the elements, and their factor
-    edges: float | None = None  # the factor of the first and the last elements along each axis
-    shift: float = 0  # in standard deviations
+    normal: tuple[float, float] | None = None  # This takes the place of each normal draw.
+    uniform: tuple[float, float] | None = None  # This takes the place of each normal draw too.
+    outliers: tuple[float, float] | None = None  # These are a share of the elements, and their factor.
+    edges: float | None = None  # This is the factor of the first and the last elements along each axis.
+    shift: float = 0  # It is in standard deviations.
     scale: float = 1
     fill: str | None = None
-    share: float = 1  # of the elements that are filled
-    at: str | None = None  # where that share lies, if not anywhere
-    bits: int | None = None  # significant ones, to which the draws are rounded
-    same: bool = False  # the draws are those of every other input with this change
-    plant: float | str | None = None  # takes the place of a share of the finished values; a plan may say `sentinel`
+    share: float = 1  # This share of the elements is filled.
+    at: str | None = None  # This says where that share lies, if not anywhere.
+    bits: int | None = None  # The draws are rounded to this many significant bits.
+    same: bool = False  # The draws are those of every other input with this change.
+    # This takes the place of a share of the finished values; a plan may say `sentinel`.
+    plant: float | str | None = None
     layout: str | None = None
-    unread: bool = False  # NaN in each element that the golden does not read
+    unread: bool = False  # If true, each element that the golden does not read is NaN.
 
     @staticmethod
     def of(table: dict[str, Any]) -> "Change":
-        """From YAML, whose other keys are left out."""
+        """Reads a change from a YAML mapping, and ignores its other keys."""
         known = {item.name: table[item.name] for item in fields(Change) if item.name in table}
         plain = {key: str(value) if isinstance(value, str) else value for key, value in known.items()}
         values: dict[str, Any] = {
@@ -59,7 +60,7 @@ class Change:
 
     @property
     def plants_nonfinite(self) -> bool:
-        """Whether NaN or Inf stands among ordinary numbers."""
+        """Returns whether NaN or Inf stands among ordinary numbers."""
         return self.fill in NONFINITE_FILLS and (self.share < 1 or self.at is not None)
 
     @property
@@ -71,7 +72,7 @@ class Change:
 
     @property
     def words(self) -> str:
-        """As they follow an input's name."""
+        """Returns the change in words, as they follow an input's name."""
         parts = [
             f"from {name}({pair[0]:g}, {pair[1]:g})" for name in ("normal", "uniform") if (pair := getattr(self, name))
         ]
@@ -103,7 +104,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Size:
-    """A name of the case, or one item of it if it is a list; or else an input and one of its axes."""
+    """Names a size: a name of the case, one item of it if it is a list, or else an input and one of its axes."""
 
     name: str
     index: int | None = None
@@ -111,7 +112,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Move:
-    """A new value for a size, and rounder ones in case the golden or the op does not take it."""
+    """Holds a new value for a size, and rounder ones in case the golden or the op does not take it."""
 
     size: Size
     to: tuple[int, ...]
@@ -132,19 +133,21 @@ class Move:
 
 @dataclass(frozen=True)
 class Variant:
-    """How a case differs from the one that it varies."""
+    """Says how a case differs from the one that it varies."""
 
-    name: str  # as in the id
-    changes: dict[str, Change] = field(default_factory=dict)  # by input
-    salt: str = ""  # makes the draws new ones
-    retries: int = 0  # with smaller draws, if the golden leaves its range
-    group: str = ""  # the plan's entry from which it comes
-    base: str = ""  # the id of the case that it varies
-    sizes: dict[str, Any] = field(default_factory=dict)  # names that have other values than the case gives them
-    moves: tuple[Move, ...] = ()  # which become `sizes` once the golden has shown what must move with them
-    moved: tuple[tuple[int, int], ...] = ()  # the old and the new value of each length and count that they changed
-    earlier: tuple[Move, ...] | None = None  # if the op is first called on other values, how that call's sizes differ
-    order: int = 0  # among the variants of its case, the simplest first
+    name: str  # It stands so in the case's id.
+    changes: dict[str, Change] = field(default_factory=dict)  # The key is an input's name.
+    salt: str = ""  # This makes the draws new ones.
+    retries: int = 0  # It is tried this many more times with smaller draws, if the golden leaves its range.
+    group: str = ""  # It comes from this entry of the plan.
+    base: str = ""  # This is the id of the case that it varies.
+    sizes: dict[str, Any] = field(default_factory=dict)  # These names have other values than the case gives them.
+    moves: tuple[Move, ...] = ()  # They become `sizes` once the golden has shown what must move with them.
+    # These are the old and the new value of each length and count that they changed.
+    moved: tuple[tuple[int, int], ...] = ()
+    # If the op is first called on other values, these say how that call's sizes differ.
+    earlier: tuple[Move, ...] | None = None
+    order: int = 0  # This ranks the variants of one case, the simplest first.
 
     @property
     def words(self) -> str:
@@ -168,7 +171,7 @@ class Variant:
 
     @property
     def written(self) -> dict[str, Any]:
-        """As the key `variant` of a case."""
+        """Returns the variant as a case writes it under the key `variant`."""
         inputs = {name: change.written for name, change in self.changes.items()}
         written: dict[str, Any] = {"name": self.name, "inputs": inputs} | ({"salt": self.salt} if self.salt else {})
         if self.moves:
@@ -176,7 +179,7 @@ class Variant:
         return written if self.earlier is None else written | {"earlier": [move.written for move in self.earlier]}
 
     def retried(self, left_out: str | None) -> "Variant | None":
-        """The next try, if there is one, after it was left out: with smaller draws, or at rounder sizes."""
+        """Returns the next try after the variant was left out, with smaller draws or rounder sizes, or else None."""
 
         def rounder(moves: tuple[Move, ...]) -> tuple[Move, ...]:
             return tuple(replace(move, to=move.to[1:] or move.to) for move in moves)

@@ -1,1 +1,1 @@
-"""Number formats, stored arrays, files and draws. Only `bridge` and `library` import torch."""
+"""Holds number formats, stored arrays, files, draws, and the functions that expressions call on tensors."""

@@ -1,4 +1,4 @@
-"""A tensor as the judge reads it: codes in memory or in a mapped file, decoded a chunk at a time."""
+"""Holds a tensor as the judge reads it: as codes in memory or in a mapped file, decoded a chunk at a time."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from runner.tensors.formats import Numbers
 
 @dataclass(frozen=True)
 class View:
-    """Where a tensor's elements lie in its storage, counted in elements."""
+    """Says where a tensor's elements lie in its storage, counted in elements."""
 
     shape: Shape
     strides: Shape
@@ -22,7 +22,7 @@ class View:
 
     @property
     def span(self) -> int:
-        """The storage that it needs."""
+        """Returns how many elements of storage the view needs."""
         if 0 in self.shape:
             return 0
         return self.offset + 1 + sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True))
@@ -44,10 +44,12 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Array:
-    codes: Numbers  # in the tensor's shape; or, with `packed`, the bytes that hold two codes each
+    """Holds a tensor's codes, which are its elements' bits in some dtype, and decodes them on request."""
+
+    codes: Numbers  # They have the tensor's shape. With `packed`, they are bytes that hold two codes each.
     dtype: DType
     packed: View | None = None
-    is_resident = False  # see ResidentArray
+    is_resident = False  # See ResidentArray.
 
     @property
     def shape(self) -> Shape:
@@ -65,11 +67,11 @@ class Array:
         return codes if codes.dtype.isnative else codes.astype(codes.dtype.newbyteorder())
 
     def read(self, start: int, stop: int) -> Numbers:
-        """The values of some elements, in row-major order."""
+        """Returns the values of some elements, in row-major order."""
         return formats.decode(self.read_codes(start, stop), self.dtype)
 
     def dense(self) -> Numbers:
-        """One code for each element, in the tensor's shape."""
+        """Returns one code for each element, in the tensor's shape."""
         return self.read_codes(0, self.size).reshape(self.shape)
 
     def values(self) -> Numbers:
@@ -77,17 +79,19 @@ class Array:
             return self.read(0, self.size).reshape(self.shape)
 
     def head(self, count: int) -> "Array":
-        """The first elements, flat."""
+        """Returns the first `count` elements as a flat array."""
         return Array(self.read_codes(0, count), self.dtype)
 
     def every(self, step: int) -> "Array":
-        """A flat sample."""
+        """Returns a flat sample, with one element in every `step`."""
         return Array((self.dense() if self.packed else self.codes).flat[::step], self.dtype)
 
 
 class Mask(Protocol):
+    """Says which elements of an output count."""
+
     def read_codes(self, start: int, stop: int) -> Numbers:
-        """True for each element that is to be judged."""
+        """Returns true for each element that is to be judged."""
 
 
 def of_values(values: Numbers, dtype: DType) -> Array:
@@ -95,7 +99,10 @@ def of_values(values: Numbers, dtype: DType) -> Array:
 
 
 def reinterpret(array: Array, dtype: DType) -> Array | None:
-    """The array as `dtype`, if it is that or the usual carrier of that; 4-bit codes lie along the last axis."""
+    """Returns the array as `dtype` if it is that or its usual carrier, or else None.
+
+    4-bit codes lie along the last axis.
+    """
     if array.dtype is dtype:
         return array
     if dtype.torch is not None or array.dtype.name != find_carrier(dtype):
@@ -104,5 +111,5 @@ def reinterpret(array: Array, dtype: DType) -> Array | None:
 
 
 def find_carrier(dtype: DType) -> str:
-    """The dtype of the torch tensor in which a format travels."""
+    """Returns the dtype of the torch tensor in which a format travels."""
     return dtype.name if dtype.torch else str(find_dtype(dtype.carrier))

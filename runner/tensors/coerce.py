@@ -1,4 +1,4 @@
-"""Any tensor-like value as an Array. It imports torch only if the caller has."""
+"""Turns any tensor-like value into an Array. It imports torch only if the caller has."""
 
 import sys
 from typing import Any
@@ -11,7 +11,7 @@ from runner.tensors.array import Array
 
 
 def as_array(value: Any) -> Array:
-    """A torch tensor on any device, a NumPy array, or plain numbers, without a copy where it can be."""
+    """Converts a torch tensor on any device, a NumPy array or plain numbers, without a copy where that can be done."""
     if isinstance(value, Array):
         return value
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):

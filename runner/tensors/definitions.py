@@ -25,16 +25,17 @@ class NotCovered(BadInput):
 
 @dataclass(frozen=True)
 class Caller:
-    """What a definition knows of the case that calls it."""
+    """Holds what a definition knows of the case that calls it."""
 
-    dtype: Any  # the case's float dtype
+    dtype: Any  # This is the case's float dtype.
     got: Mapping[str, Any] | None = None
     after: Callable[[str, Any], Any] | None = None
-    store: Callable[[Any, DType], Any] | None = None  # for a cast in a Python reference; see reference/widening.py
-    run_widened: Callable[..., Any] | None = None  # calls a user's function in a golden's precision
+    # This serves a cast in a Python reference; see reference/widening.py.
+    store: Callable[[Any, DType], Any] | None = None
+    run_widened: Callable[..., Any] | None = None  # This calls a user's function in a golden's precision.
     rank: int = 0
     ranks: int = 1
-    gather: Callable[[Any, str, bool], list[Any]] | None = None  # see reference/gathering.py
+    gather: Callable[[Any, str, bool], list[Any]] | None = None  # This serves `ranks.NAME`; see reference/gathering.py.
 
 
 _CALLER: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
@@ -54,25 +55,28 @@ def current_caller() -> Caller:
 
 
 def on_every_rank(value: Any, name: str, is_input: bool) -> list[Any]:
-    """Outside a golden only shapes and dtypes are wanted, so this rank's value stands for all."""
+    """Returns a value as each rank has it.
+
+    Outside a golden only shapes and dtypes are wanted, so this rank's value stands for all.
+    """
     caller = current_caller()
     return caller.gather(value, name, is_input) if caller.gather else [value] * caller.ranks
 
 
 def widened_from(tensor: Any, dtype: Any) -> Any:
-    """The tensor, marked with the dtype that `dtype_of` is to give for it."""
+    """Returns the tensor, marked with the dtype that `dtype_of` is to give for it."""
     if isinstance(tensor, torch.Tensor):
         vars(tensor)["_stored_dtype"] = dtype
     return tensor
 
 
 def marked_dtype(tensor: Any) -> Any:
-    """The dtype that `widened_from` was told, or None."""
+    """Returns the dtype that `widened_from` was told, or None."""
     return getattr(tensor, "_stored_dtype", None)
 
 
 def dtype_of(t: Any) -> Any:
-    """The dtype in which the op sees an input, or a view of one. Any other float has the case's."""
+    """Returns the dtype in which the op sees an input, or a view of one. Any other float has the case's."""
     if marked := marked_dtype(t) or marked_dtype(base_of(t)):
         return marked
     caller = _CALLER.get()
@@ -95,14 +99,14 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
             raise NotCovered(f"the definition of {definition.name} {said} ({definition.file}:{definition.line})")
     scope = ChainMap({}, given, {"dtype": caller.dtype, "got": caller.got, "rank": caller.rank})
     for condition in definition.covers:
-        with errors_at(RESULT, condition), unwatched():  # a condition is no step, and needs no noise
+        with errors_at(RESULT, condition), unwatched():  # A condition is no step, and needs no noise.
             value = evaluate(condition, scope)
             covered = bool(value.all() if hasattr(value, "all") else value)
         if not covered:
             place = f"{definition.file}:{condition.line}"
             raise NotCovered(f"the definition of {definition.name} covers only calls with `{condition.text}` ({place})")
     overwritten = [name for name in definition.mutates if given[name] is not None]
-    for name in overwritten:  # autograd may need the old values
+    for name in overwritten:  # Autograd may need the old values.
         copies = [widened_from(tensor.clone(), dtype_of(tensor)) for tensor in _tensors(given[name])]
         scope[name] = copies if isinstance(given[name], list | tuple) else copies[0]
     value = Interpreter(evaluate, errors_at, caller.after).run(definition.steps, scope)
@@ -116,7 +120,10 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
 
 
 def is_same_setting(value: Any, default: Any) -> bool:
-    """A tensor is never a default. A tuple equals a list, and a dtype equals each of its spellings."""
+    """Returns whether a value equals a default.
+
+    A tensor never does, a tuple equals a list, and a dtype equals each of its spellings.
+    """
     if isinstance(value, list | tuple) and isinstance(default, list | tuple):
         return len(value) == len(default) and all(map(is_same_setting, value, default))
     return not getattr(value, "ndim", 0) and not isinstance(value, torch.Tensor) and spelt(value) == spelt(default)

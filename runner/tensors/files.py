@@ -35,13 +35,13 @@ def is_raw(path: Path) -> bool:
 
 
 def split_name(reference: str) -> tuple[str, str | None]:
-    """The file and the tensor's name in `FILE:NAME`. Only a colon that follows a typed file's suffix parts them."""
+    """Splits `FILE:NAME` into the file and the tensor's name. Only a colon after a typed file's suffix parts them."""
     found = _NAMED.fullmatch(reference)
     return (found[1], found[2]) if found else (reference, None)
 
 
 def saved_strides(path: Path, array: Array) -> Shape | None:
-    """The strides of what `read_array` gave for a .pt file, in elements. None for a contiguous one, or another file."""
+    """Returns the strides, in elements, of an array from a .pt file, or None if it is contiguous or from elsewhere."""
     if path.suffix.lower() not in _TORCH_SUFFIXES or array.packed or array.size == 0:
         return None
     strides = tuple(step // array.codes.itemsize for step in array.codes.strides)
@@ -57,7 +57,7 @@ def read_array(
     *,
     name: str | None = None,
 ) -> Array:
-    """A file's tensor. A typed file keeps its own dtype, unless it holds the raw codes of `dtype`.
+    """Reads a file's tensor. A typed file keeps its own dtype, unless it holds the raw codes of `dtype`.
 
     With `strides` or `offset` the file is a storage, which may be larger than the view. Else its size must be exact.
     `name` chooses among the tensors of a file that holds several.
@@ -87,7 +87,11 @@ def read_array(
 
 
 def _read_typed(path: Path, name: str | None) -> Array | Numbers:
-    """An array of bare bytes is what NumPy makes of a type from ml_dtypes, with a byte for each 4-bit code."""
+    """Reads a file that states its dtype.
+
+    NumPy saves a type from ml_dtypes as bare bytes, with a byte for each 4-bit code, and those come back as a NumPy
+    array.
+    """
     readers = {".npy": _read_npy, ".npz": _read_npz, ".safetensors": _read_safetensors}
     try:
         loaded = readers.get(path.suffix.lower(), _read_torch)(path, name)
@@ -103,7 +107,7 @@ def _read_typed(path: Path, name: str | None) -> Array | Numbers:
 
 
 def _chosen(path: Path, names: Collection[str], name: str | None) -> str:
-    """The name asked for; the only tensor of a file needs none."""
+    """Returns the name of the tensor to read. The only tensor of a file need not be named."""
     if name is not None and name in names:
         return name
     if not names:
@@ -120,7 +124,7 @@ def _chosen(path: Path, names: Collection[str], name: str | None) -> str:
 def _read_npy(path: Path, name: str | None) -> Numbers:
     if name is not None:
         raise BadInput(f"it holds one tensor, which has no name; leave out ':{name}'")
-    with path.open("rb") as stream:  # NumPy writes ml_dtypes' float8_e5m2 as a type that it cannot read back
+    with path.open("rb") as stream:  # NumPy writes ml_dtypes' float8_e5m2 as a type that it cannot read back.
         head = io.BytesIO(stream.read(_HEADER_BYTES).replace(b"'<f1'", b"'|V1'", 1))
     old = np.lib.format.read_magic(head) == (1, 0)
     shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(head)
@@ -151,7 +155,7 @@ def _read_torch(path: Path, name: str | None) -> Any:
     from runner.tensors.torch_bridge import torch
 
     def tensors_in(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-        """Each is named by the keys and indices that lead to it, joined with dots."""
+        """Yields each tensor, named by the keys and indices that lead to it, joined with dots."""
         if isinstance(value, torch.Tensor):
             yield ".".join(keys), value
         elif isinstance(value, dict | list | tuple):

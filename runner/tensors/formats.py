@@ -1,4 +1,4 @@
-"""Rounding, and the codes of each format. Rounding from float64 happens once, which torch's casts do not promise."""
+"""Rounds, encodes and decodes each format. Rounding from float64 happens once, which torch's casts do not promise."""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from runner.errors import BadInput, suggest
 Numbers = NDArray[Any]
 
 EXPONENT_BITS = 0x7FF << 52
-LARGEST_BINADE = 2.0**900  # keeps the ulp of Inf finite, far beyond every narrow format
+LARGEST_BINADE = 2.0**900  # This keeps the ulp of Inf finite, far beyond every narrow format.
 
 
 def _away(steps: Numbers) -> Any:
@@ -47,14 +47,14 @@ def _binade(values: Numbers, dtype: DType) -> Any:
 
 def _gap(values: Numbers, dtype: DType) -> Any:
     binade = _binade(values, dtype)
-    if dtype is HIFLOAT8:  # it trades mantissa for range
+    if dtype is HIFLOAT8:  # It trades mantissa for range.
         exponent = np.log2(binade)
         return binade / np.select([exponent < -15, np.abs(exponent) > 7, np.abs(exponent) > 3], [1, 2, 4], 8)
     return binade * 2.0**-dtype.mantissa
 
 
 def ulp(values: Numbers, dtype: DType) -> Any:
-    """The gap between the format's values at each value's magnitude."""
+    """Returns the gap between the format's values at each value's magnitude."""
     if not dtype.inexact:
         return np.ones(np.shape(values))
     return _gap(np.abs(values) if _is_complex(values) else values, dtype.real)
@@ -67,11 +67,11 @@ def by_parts(function: Callable[[Numbers], Any], values: Numbers) -> Any:
 
 
 def round_precision(values: Numbers, dtype: DType, mode: str | None = None) -> Any:
-    """Round to the format's precision, as if its range had no upper end. Ties go the format's own way by default."""
+    """Rounds to the format's precision, as if its range had no upper end. Ties go the format's own way by default."""
     if mode is not None and mode not in _MODES:
         raise BadInput(f"unknown rounding mode '{mode}'{suggest(str(mode), _MODES)}")
     dtype = dtype.real
-    if dtype is FP64:  # only large integers come in anything wider
+    if dtype is FP64:  # Only large integers come in anything wider.
         return values.astype(np.float64) if getattr(values, "dtype", None) == np.longdouble else values
     if _is_complex(values):
         return by_parts(lambda part: round_precision(part, dtype, mode), values)
@@ -86,7 +86,7 @@ def round_precision(values: Numbers, dtype: DType, mode: str | None = None) -> A
 
 
 def round_to(values: Numbers, dtype: DType, mode: str | None = None, saturate: bool = False) -> Any:
-    """One correct rounding. Overflow gives Inf, or NaN in a format without it, or else the largest value."""
+    """Rounds once, correctly. Overflow gives Inf, or NaN in a format without Inf, or else the largest value."""
     if _is_complex(values):
         return by_parts(lambda part: round_to(part, dtype.real, mode, saturate), values)
     dtype = dtype.real
@@ -97,14 +97,14 @@ def round_to(values: Numbers, dtype: DType, mode: str | None = None, saturate: b
     if saturate or not dtype.has_nan:
         return np.clip(result, float(dtype.lowest), float(dtype.largest))
     overflow = np.copysign(np.inf, result) if dtype.has_inf else np.nan
-    if mode in ("zero", "trunc", "odd", "floor", "down", "ceil", "up"):  # these stop at the largest value on one side
+    if mode in ("zero", "trunc", "odd", "floor", "down", "ceil", "up"):  # These stop at the largest value on one side.
         inward = result > 0 if mode in ("floor", "down") else result < 0 if mode in ("ceil", "up") else True
         overflow = np.where(inward & np.isfinite(result), np.copysign(dtype.largest, result), overflow)
     return np.where(np.abs(result) > dtype.largest, overflow, result)
 
 
 def rank(values: Numbers, dtype: DType) -> Any:
-    """The position of each value among the format's, in order of value, with zero at 0."""
+    """Returns the position of each value among the format's, in order of value, with zero at 0."""
     if not dtype.inexact:
         return values
     dtype, size = dtype.real, np.abs(values)
@@ -112,7 +112,7 @@ def rank(values: Numbers, dtype: DType) -> Any:
         return np.sign(values) * np.searchsorted(_ordered(dtype)[0], size)
     binade = _binade(size, dtype)
     below = (np.frexp(binade)[1] - 1 - dtype.min_exponent) / dtype.eps
-    if dtype is FP64:  # these ranks need more than 53 bits
+    if dtype is FP64:  # These ranks need more than 53 bits.
         below = below.astype(np.longdouble)
     return np.sign(values) * (below + size / binade / dtype.eps)
 
@@ -132,7 +132,7 @@ def _hifloat8(code: int) -> float:
 
 @functools.cache
 def table(dtype: DType) -> Numbers:
-    """The value of every code of a float format of 16 bits or fewer."""
+    """Returns the value of every code of a float format of 16 bits or fewer."""
     codes = np.arange(2**dtype.bits)
     half = len(codes) // 2
     if dtype is FP16:
@@ -152,14 +152,14 @@ def table(dtype: DType) -> Numbers:
 
 @functools.cache
 def _ordered(dtype: DType) -> tuple[Numbers, Numbers]:
-    """The magnitudes in rising order, and their codes."""
+    """Returns the magnitudes in rising order, and their codes."""
     sizes = table(dtype)[: None if dtype is E8M0 else 2 ** (dtype.bits - 1)]
     codes = np.argsort(sizes)[: np.count_nonzero(~np.isnan(sizes))]
     return sizes[codes], codes
 
 
 def decode(codes: Numbers, dtype: DType) -> Numbers:
-    """Codes to float64 or complex128. Integers too large for float64 come back as exact long doubles."""
+    """Converts codes to float64 or complex128. Integers too large for float64 come back as exact long doubles."""
     if dtype is BF16:
         return (codes.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
     if dtype.kind == "complex":
@@ -182,7 +182,7 @@ def decode(codes: Numbers, dtype: DType) -> Numbers:
 
 
 def encode(values: Numbers, dtype: DType) -> Numbers:
-    """Numbers to one code each, rounded once. An integer that does not fit is an error."""
+    """Converts numbers to one code each, rounded once. An integer that does not fit is an error."""
     values = np.asarray(values)
     if _is_complex(values) and dtype.kind != "complex":
         raise BadInput(f"complex values do not fit {dtype}")
@@ -220,7 +220,7 @@ def _encode_integers(values: Numbers, dtype: DType) -> Numbers:
 
 
 def pack_nibbles(codes: Numbers) -> Numbers:
-    """Two codes to a byte along the last axis, the first in the low half. An odd count is padded with 0."""
+    """Packs two codes to a byte along the last axis, the first in the low half. An odd count is padded with 0."""
     codes = np.atleast_1d(codes)
     codes = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(0, codes.shape[-1] % 2)])
     return np.asarray(codes[..., 0::2] | (codes[..., 1::2] << 4), np.uint8)

@@ -1,4 +1,4 @@
-"""One input tensor as it was drawn: its values, and how they are to lie in memory. Needs no torch."""
+"""Holds an input tensor as it was drawn: its values, and how they are to lie in memory. It needs no torch."""
 
 import contextlib
 import contextvars
@@ -17,18 +17,19 @@ from runner.tensors.formats import Numbers, pack_nibbles, unpack_nibbles
 T = TypeVar("T")
 
 _MARKS = itertools.count()
-_FLOAT_FILLER = contextvars.ContextVar("filler", default=0xFF)  # NaN in every format of 16 bits or more
+# These bytes are NaN in every format of 16 bits or more.
+_FLOAT_FILLER = contextvars.ContextVar("filler", default=0xFF)
 
 
 @dataclass(frozen=True, eq=False)
 class HostTensor:
-    """An input's values on the host, with the layout, form and format in which the op is to get them."""
+    """Holds an input's values on the host, with the layout, form and format in which the op is to get them."""
 
     values: Array
-    view: View | None = None  # of the tensor that carries it; None if that is contiguous
+    view: View | None = None  # This lays out the tensor that carries it, and is None if that is contiguous.
     form: str = "tensor"
     format: str | None = None
-    on_host: bool = False  # it stays there, whatever the device
+    on_host: bool = False  # The tensor stays on the host, whatever the device.
 
     @property
     def dtype(self) -> DType:
@@ -45,11 +46,14 @@ class HostTensor:
 
     @property
     def is_far(self) -> bool:
-        """Whether its rows lie so far apart that the memory between them is best left untouched."""
+        """Returns whether the rows lie so far apart that the memory between them is best left untouched."""
         return self.layout.span > max(FAR, 4 * self.values.size)
 
     def storage(self, pad: int = 0) -> Numbers:
-        """Its bytes, with `pad` more at each end. Those that hold no element have a mark of their own."""
+        """Returns the tensor's bytes, with `pad` more at each end.
+
+        Those that hold no element have a mark of their own.
+        """
         codes = pack_nibbles(self.values.codes) if self.dtype.bits == 4 else self.values.codes
         size = self.layout.span * codes.itemsize
         image = new_mark(self.dtype, size + 2 * pad) if self.view else np.empty(size + 2 * pad, np.uint8)
@@ -66,7 +70,7 @@ class HostTensor:
         return alike and same_bytes(self.values.codes, other.values.codes)
 
     def settled(self) -> "HostTensor":
-        """With the values that the op will see, where strides make elements share a place."""
+        """Returns the tensor with the values that the op will see, where strides make elements share a place."""
         if self.is_far:
             return self
         codes = np.array(self.layout.over(self.storage().view(self.dtype.carrier)), order="C")
@@ -85,7 +89,7 @@ def same_bytes(first: Numbers, second: Numbers) -> bool:
 
 
 def new_mark(dtype: DType | None, size: int) -> Numbers:
-    """Bytes for the memory around a tensor, unlike those of the tensors before it, so that a copy of theirs shows.
+    """Returns bytes for the memory around a tensor, unlike those of earlier tensors, so that a copy of theirs shows.
 
     A float's mark is a signalling NaN. Reading it spoils a result, and any arithmetic on it gives other bits.
     """
@@ -93,19 +97,19 @@ def new_mark(dtype: DType | None, size: int) -> Numbers:
     if not (real and real.inexact and real.bits >= 16):
         return np.full(size, 0x3C + number, np.uint8)
     bits = 8 * real.itemsize
-    quiet = 1 << (23 if bits == 32 else real.mantissa) - 1  # the mantissa's first bit, which stays clear
+    quiet = 1 << (23 if bits == 32 else real.mantissa) - 1  # This is the mantissa's first bit, which stays clear.
     code = (1 << bits - 1) - 2 * quiet + (0xA5A5A5A5A5A580 & quiet - 1) + number
     return np.full(size // real.itemsize, code, f"u{real.itemsize}").view(np.uint8)
 
 
 def filler(dtype: DType | None) -> int:
-    """The byte with which memory is filled before a kernel is to write it."""
+    """Returns the byte with which memory is filled before a kernel is to write it."""
     return 0x5A if dtype and not dtype.inexact else _FLOAT_FILLER.get()
 
 
 @contextlib.contextmanager
 def other_filler() -> Iterator[None]:
-    """Inside, floats are marked by another byte, to tell a NaN that was computed from one that was left."""
+    """Fills floats with another byte meanwhile, to tell a NaN that was computed from one that was left."""
     token = _FLOAT_FILLER.set(0x7B)
     try:
         yield
@@ -114,7 +118,7 @@ def other_filler() -> Iterator[None]:
 
 
 def holds_filler(array: Array) -> Numbers:
-    """A flat mask of the float elements whose every byte is the filler."""
+    """Returns a flat mask of the float elements whose every byte is the filler."""
     codes = np.ascontiguousarray(array.dense()).reshape(-1)
     if array.dtype.kind != "float" or array.dtype.bits < 16:
         return np.zeros(codes.shape, bool)
@@ -131,5 +135,5 @@ def each(value: T | list[T], function: Callable[[T], Any]) -> Any:
 
 
 def labelled(name: str, value: T | list[T]) -> Iterator[tuple[str, T]]:
-    """An input's tensors, each with its own name."""
+    """Yields an input's tensors, each with its own name."""
     yield from [(f"{name}[{i}]", item) for i, item in enumerate(value)] if isinstance(value, list) else [(name, value)]

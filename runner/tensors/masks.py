@@ -1,4 +1,4 @@
-"""The parts of an output that a grouped or padded kernel defines, as masks that take no memory."""
+"""Describes the parts of an output that a grouped or padded kernel defines, as masks that take no memory."""
 
 import itertools
 import math
@@ -14,9 +14,9 @@ from runner.tensors.formats import Numbers
 
 @dataclass(frozen=True)
 class Spans:
-    """A mask that is true in some ranges of the flat index."""
+    """Stands for a mask that is true in some ranges of the flat index."""
 
-    ends: tuple[int, ...]  # start, stop, start, stop, ... in rising order
+    ends: tuple[int, ...]  # Starts and stops alternate, in rising order.
 
     def read_codes(self, start: int, stop: int) -> Numbers:
         lengths = np.diff(np.clip([start, *self.ends, stop], start, stop))
@@ -24,14 +24,18 @@ class Spans:
 
 
 def prefix(count: int, shape: Shape) -> Spans:
-    """The first `count` elements, in row-major order."""
+    """Returns a mask of the first `count` elements, in row-major order."""
     if count > math.prod(shape):
         raise BadInput(f"{count} elements cannot be valid in a tensor of {math.prod(shape)}")
     return Spans((0, count))
 
 
 def groups(cumulative: Sequence[int], shape: Shape, split: str | None = None) -> Spans:
-    """Split on "m", the groups are runs of rows. Split on "k", each has an equal share, undefined if it is empty."""
+    """Returns a mask of what the groups define.
+
+    Split on "m", the groups are runs of rows. Split on "k", each has an equal share, which is undefined if the group is
+    empty.
+    """
     sizes = [stop - start for start, stop in itertools.pairwise([0, *cumulative])]
     if not sizes or min(sizes) < 0:
         raise BadInput(f"a group list is cumulative, so it starts at 0 or more and never falls: {list(cumulative)}")

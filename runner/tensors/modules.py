@@ -1,4 +1,4 @@
-"""The helpers `module` and `widened`, with which a case calls a user's torch module or Python reference."""
+"""Holds the helpers `module` and `widened`, with which a case calls a user's torch module or Python reference."""
 
 import contextlib
 import contextvars
@@ -19,10 +19,10 @@ Tensor = torch.Tensor
 
 @dataclass
 class _Built:
-    """A module under test, and the parameters from which it was built."""
+    """Holds a module under test, and the parameters from which it was built."""
 
     module: torch.nn.Module
-    given: list[tuple[Tensor, int]]  # each with its version at that time
+    given: list[tuple[Tensor, int]]  # Each comes with its version at that time.
     values: list[Tensor]
 
     def has(self, parameters: Sequence[Tensor]) -> bool:
@@ -33,11 +33,11 @@ class _Built:
 
 
 class KeptModules:
-    """The modules of one case. Its calls share an instance, so that whatever an instance wrongly keeps shows."""
+    """Keeps the modules of one case. Its calls share an instance, so that whatever an instance wrongly keeps shows."""
 
     def __init__(self) -> None:
-        self.built: dict[tuple[type, str], _Built] = {}  # by the class and its arguments
-        self.doubts: list[str] = []  # about how their parameters were paired, which may explain a failure
+        self.built: dict[tuple[type, str], _Built] = {}  # The key is the class and its arguments.
+        self.doubts: list[str] = []  # Doubts about how the parameters were paired may explain a failure.
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -60,7 +60,7 @@ def widened(function: Callable[..., Any]) -> Callable[..., Any]:
 def module(
     kind: type, arguments: Sequence[Any] = (), parameters: Sequence[Tensor] = (), like: type | None = None
 ) -> Callable[..., Any]:
-    """`kind(*arguments)` with these parameters, which are in the order of those of `like`, or else of its own."""
+    """Stands for `kind(*arguments)` with these parameters, which are in the order of `like`'s, or else of its own."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         tensors = list(tensors_in([parameters, args, list(kwargs.values())]))
@@ -82,7 +82,7 @@ def module(
     return call
 
 
-_LAST_REFERENCE: dict[tuple[type, str], torch.nn.Module] = {}  # a golden runs many times, and nothing changes this
+_LAST_REFERENCE: dict[tuple[type, str], torch.nn.Module] = {}  # A golden runs many times, and nothing changes this.
 
 
 def _reference(kind: type, arguments: Sequence[Any], parameters: Sequence[Tensor]) -> torch.nn.Module:

@@ -1,4 +1,4 @@
-"""Tensors out of bare bytes, or out of a tensor of another dtype that carries their codes."""
+"""Makes tensors out of bare bytes, or out of a tensor of another dtype that carries their codes."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _CARRIERS = {
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user said of a tensor's place in its storage. Strides or an offset let the storage be larger."""
+    """Holds what the user said of a tensor's place in its storage. Strides or an offset let the storage be larger."""
 
     shape: Shape | None = None
     strides: Shape | None = None
@@ -34,7 +34,7 @@ class Layout:
         return self.strides is not None or self.offset is not None
 
     def fit(self, size: int, bits: int, dtype: DType) -> View:
-        """Within `size` bytes, of which each element takes `bits` bits."""
+        """Returns the view within `size` bytes, of which each element takes `bits` bits."""
         shape, offset = self.shape, self.offset or 0
         if shape is None:
             if self.strides is not None:
@@ -60,7 +60,7 @@ def from_bytes(data: Numbers, dtype: DType, layout: Layout) -> Array:
 
 
 def laid_out(stored: Array, layout: Layout) -> Array:
-    """Only a flat tensor may take another shape, unless it is the storage of a view."""
+    """Applies a layout. Only a flat tensor may take another shape, unless it is the storage of a view."""
     if not layout.is_view and layout.shape in (None, stored.shape):
         return stored
     if not layout.is_view and len(stored.shape) != 1:
@@ -70,7 +70,11 @@ def laid_out(stored: Array, layout: Layout) -> Array:
 
 
 def carries(stored: Array, dtype: DType, shape: Shape | None) -> bool:
-    """NumPy has no bf16 or fp8, and torch has no hifloat8. Integers in the very shape wanted are values."""
+    """Returns whether an array holds the codes of `dtype`, rather than values.
+
+    Carriers are needed since NumPy has no bf16 or fp8, and torch has no hifloat8. Integers in the very shape wanted are
+    values.
+    """
     if dtype.kind == "integer" and shape == stored.shape and shape[-1:] != (1,):
         return False
     return stored.dtype.name in _CARRIERS.get(dtype.name, _BYTES if dtype.inexact and dtype.bits <= 8 else ())
@@ -93,7 +97,7 @@ def from_carrier(codes: Numbers, dtype: DType, layout: Layout) -> Array:
 
 
 def as_dtype(stored: Array, dtype: DType | None, layout: Layout) -> Array:
-    """The tensor keeps its own dtype, unless it carries the codes of `dtype`."""
+    """Lays out a stored tensor, which keeps its own dtype unless it carries the codes of `dtype`."""
     if dtype is None or not carries(stored, dtype, layout.shape):
         return laid_out(stored, layout)
     return from_carrier(stored.codes if stored.codes.dtype.isnative else stored.dense(), dtype, layout)

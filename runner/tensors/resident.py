@@ -1,4 +1,4 @@
-"""An Array whose values stay on a device until something on the host reads them."""
+"""Provides an Array whose values stay on a device until something on the host reads them."""
 
 from runner.dtypes import DType, dtype_named
 from runner.shapes import Shape
@@ -9,7 +9,10 @@ from runner.tensors.torch_bridge import from_tensor, to_tensor, torch
 
 
 class ResidentArray(Array):
-    """The torch back end judges it where it lies. Other readers get a copy of the part that they ask for."""
+    """Wraps a tensor that the torch back end judges where it lies.
+
+    Other readers get a copy of the part they ask for.
+    """
 
     tensor: torch.Tensor
     is_resident = True
@@ -44,14 +47,14 @@ class ResidentArray(Array):
 
 
 def resident(value: object) -> Array:
-    """A value as an Array, which stays where it is if it is an ordinary real tensor."""
+    """Returns a value as an Array, which stays where it is if it is an ordinary real tensor."""
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.dtype not in _PLAIN:
         return as_array(value)
     return ResidentArray(value.resolve_neg(), dtype_named(value.dtype))
 
 
 def to_device(array: Array, device: str) -> torch.Tensor:
-    """The tensor that carries an array, with no copy if it is on that device already. Do not write into it."""
+    """Returns the tensor that carries an array, with no copy if it is on that device already. Do not write into it."""
     return (array.tensor if isinstance(array, ResidentArray) else to_tensor(array)).to(device)
 
 

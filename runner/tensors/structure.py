@@ -13,15 +13,15 @@ import numpy as np
 from runner.tensors.torch_bridge import torch
 from runner.tensors.trail import is_users
 
-Path = tuple[Any, ...]  # the positions, keys and attributes that lead to a tensor
+Path = tuple[Any, ...]  # A path holds the positions, keys and attributes that lead to a tensor.
 Replace = Callable[[Path, Any], Any]
 
 
 def substituted(value: Any, replace: Replace, path: Path = (), seen: dict[int, Any] | None = None) -> Any:
-    """The value with `replace(path, tensor)` in place of each tensor or array. The value itself is not changed.
+    """Returns the value with `replace(path, tensor)` in place of each tensor or array. The value itself is not changed.
 
-    Containers, modules and plain objects of the user's are always copied, since a call may put a tensor into them.
-    Any other object is copied only if it holds a tensor.
+    Containers, modules and plain objects of the user's are always copied, since a call may put a tensor into them. Any
+    other object is copied only if it holds a tensor.
     """
     if isinstance(value, torch.Tensor | np.ndarray):
         return replace(path, value)
@@ -29,7 +29,7 @@ def substituted(value: Any, replace: Replace, path: Path = (), seen: dict[int, A
         return value
     seen = {} if seen is None else seen
     if id(value) not in seen:
-        seen[id(value)] = value  # for a cycle
+        seen[id(value)] = value  # This ends a cycle.
         seen[id(value)] = _rebuilt(value, lambda key, item: substituted(item, replace, (*path, key), seen))
     return seen[id(value)]
 
@@ -55,7 +55,7 @@ def _rebuilt(value: Any, visit: Callable[[Any, Any], Any]) -> Any:
     always = is_state or dataclasses.is_dataclass(value) or isinstance(value, torch.nn.Module | SimpleNamespace)
     if not (always or _has_tensors(value, set())):
         return value
-    rebuilt = object.__new__(kind) if is_plain else copy.copy(value)  # a parametrised module refuses `copy`
+    rebuilt = object.__new__(kind) if is_plain else copy.copy(value)  # A parametrised module refuses `copy`.
     for name, item in _attributes(value).items():
         object.__setattr__(rebuilt, name, visit(name, item))
     return rebuilt
@@ -91,7 +91,7 @@ def tensors_by_path(value: Any) -> dict[Path, Any]:
 
 
 def with_variables(function: Any, replace: Replace, seen: frozenset[int] = frozenset()) -> Any:
-    """As `substituted`, but also among the globals and closure of a user's function, and of those that it names.
+    """Does as `substituted`, but also in the globals and closure of a user's function, and of those that it names.
 
     A variable in which nothing is replaced stays the very same object, and so does a function with no other.
     """
@@ -103,7 +103,7 @@ def with_variables(function: Any, replace: Replace, seen: frozenset[int] = froze
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     named = {name: function.__globals__[name] for name in code.co_names if name in function.__globals__}
     for name, cell in cells.items():
-        with contextlib.suppress(ValueError):  # it is still empty
+        with contextlib.suppress(ValueError):  # The cell may still be empty.
             named[name] = cell.cell_contents
     for name, value in named.items():
         if isinstance(value, FunctionType):

@@ -1,4 +1,4 @@
-"""Between torch tensors and arrays. Code that needs torch imports this first."""
+"""Converts between torch tensors and arrays. Code that needs torch imports this first."""
 
 import contextlib
 import functools
@@ -14,7 +14,7 @@ from runner.errors import BadInput
 from runner.tensors.array import Array, find_carrier
 from runner.tensors.formats import pack_nibbles, unpack_nibbles
 
-if "torch" not in sys.modules:  # with torch_npu installed and CANN absent, autoloading would break `import torch`
+if "torch" not in sys.modules:  # With torch_npu installed and CANN absent, autoloading would break `import torch`.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
 import torch
@@ -28,14 +28,14 @@ _OURS = {one: dtype for one in vars(torch).values() if type(one) is torch.dtype 
 
 @functools.cache
 def torch_dtype(dtype: DType) -> torch.dtype:
-    """The dtype of the tensor in which a format travels."""
+    """Returns the dtype of the tensor in which a format travels."""
     found: torch.dtype = getattr(torch, str(DTYPES[find_carrier(dtype)].torch))
     return found
 
 
 @contextlib.contextmanager
 def working_in(dtype: torch.dtype) -> Iterator[None]:
-    """Constants, and integers that become floats, take this dtype."""
+    """Sets torch's default dtype meanwhile, which constants take, as do integers that become floats."""
     before = torch.get_default_dtype()
     if before is not dtype:
         torch.set_default_dtype(dtype)
@@ -47,8 +47,8 @@ def working_in(dtype: torch.dtype) -> Iterator[None]:
 
 
 def from_tensor(tensor: torch.Tensor) -> Array:
-    """The tensor's codes on the host, in shared memory if it is there already."""
-    if tensor.device.type == "meta":  # a subclass may wrap a meta tensor, and hold its values elsewhere
+    """Returns the tensor's codes on the host, in shared memory if it is there already."""
+    if tensor.device.type == "meta":  # A subclass may wrap a meta tensor, and hold its values elsewhere.
         raise BadInput("a tensor on the meta device has no values")
     host = tensor.detach() if tensor.requires_grad else tensor
     host = host if host.is_cpu else host.cpu()
@@ -71,7 +71,10 @@ def from_tensor(tensor: torch.Tensor) -> Array:
 
 
 def to_tensor(array: Array) -> torch.Tensor:
-    """The tensor that carries the array, sharing its memory where it can. 4-bit codes pair up along the last axis."""
+    """Returns the tensor that carries the array, sharing its memory where it can.
+
+    4-bit codes pair up along the last axis.
+    """
     dtype = array.dtype
     codes = pack_nibbles(array.dense()) if dtype.bits == 4 else array.dense()
     codes = codes if codes.flags.writeable else np.array(codes)
@@ -82,7 +85,10 @@ def to_tensor(array: Array) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> Any:
-    """An array in a host tensor's memory. The floats that NumPy lacks are those of ml_dtypes, as in JAX and ONNX."""
+    """Returns an array in a host tensor's memory.
+
+    The floats that NumPy lacks are those of ml_dtypes, as in JAX and ONNX.
+    """
     if (dtype := _OURS.get(tensor.dtype)) not in _NOT_IN_NUMPY:
         return tensor.numpy()
     import ml_dtypes
@@ -91,7 +97,7 @@ def to_numpy(tensor: torch.Tensor) -> Any:
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    """Those in lists and tuples, however deep."""
+    """Yields the tensors in a value, through lists and tuples however deep."""
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""The functions behind the names in expressions, as they are when tensors are at hand."""
+"""Holds the functions behind the names in expressions, as they are when tensors are at hand."""
 
 import builtins
 import functools
@@ -34,14 +34,14 @@ _FACTORIES = frozenset(
 
 
 def for_torch(value: Any) -> Any:
-    """A matrix or let value, with torch's dtypes in place of ours where torch has them."""
+    """Returns a matrix or let value, with torch's dtypes in place of ours where torch has them."""
     if isinstance(value, DType):
         return torch_dtype(value) if value.torch else value
     return type(value)(map(for_torch, value)) if isinstance(value, list | tuple) else value
 
 
 def widened(array: Array, working: torch.dtype, device: str = "cpu") -> torch.Tensor:
-    """A copy with floats in the working dtype, and integers in their own."""
+    """Returns a copy with floats in the working dtype, and integers in their own."""
     dtype = array.dtype
     if dtype.torch is None:
         return torch.from_numpy(array.values()).to(device, working if dtype.inexact else torch.int8, copy=True)
@@ -50,11 +50,12 @@ def widened(array: Array, working: torch.dtype, device: str = "cpu") -> torch.Te
         return to_tensor(array).to(device).to(target, copy=True)
     # torch asks malloc for a little more than it frees, so its large blocks seldom fit the holes that they leave.
     memory = torch.from_numpy(np.empty(array.size * target.itemsize, np.uint8))
-    return memory.view(target).view(array.shape).copy_(to_tensor(array)).data  # not yet written into
+    # Through `.data`, the tensor counts as not yet written into.
+    return memory.view(target).view(array.shape).copy_(to_tensor(array)).data
 
 
 def shares_memory(first: Any, second: Any) -> bool:
-    """Whether both are tensors, or both arrays, with elements in one storage."""
+    """Returns whether both are tensors, or both arrays, with elements in one storage."""
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         return np.may_share_memory(first, second)
     if not all(
@@ -65,7 +66,7 @@ def shares_memory(first: Any, second: Any) -> bool:
 
 
 def address_of(tensor: torch.Tensor) -> int | None:
-    """Of its storage. A back end need not give its tensors one."""
+    """Returns the address of a tensor's storage, or None, since a back end need not give its tensors one."""
     try:
         return tensor.untyped_storage().data_ptr() or None
     except RuntimeError:
@@ -83,7 +84,7 @@ def wide(t: Any) -> torch.Tensor:
 
 
 def round_to(t: Any, dtype: Any, mode: str | None = None, saturate: bool = False) -> Any:
-    """One correct rounding, widened again. The gradient passes straight through."""
+    """Rounds once, correctly, and widens the result again. The gradient passes straight through."""
     exact = as_array(t).values()
     values = formats.round_to(
         exact if np.iscomplexobj(exact) else exact.astype(float), dtype_named(dtype), mode, saturate
@@ -101,7 +102,7 @@ def round_to(t: Any, dtype: Any, mode: str | None = None, saturate: bool = False
 
 
 def encode(t: Any, dtype: Any) -> torch.Tensor:
-    """Values to the bytes that carry them. 4-bit codes pair up along the last axis."""
+    """Converts values to the bytes that carry them. 4-bit codes pair up along the last axis."""
     target = dtype_named(dtype)
     encoded = to_tensor(of_values(as_array(t).values(), target))
     encoded = encoded.view(torch.uint8) if target.bits == 8 else encoded
@@ -123,7 +124,7 @@ def decode(t: Any, dtype: Any) -> torch.Tensor:
 
 
 def pack_int4(t: Any) -> torch.Tensor:
-    """Eight values to an int32 along the last axis, the first in the lowest bits."""
+    """Packs eight values to an int32 along the last axis, the first in the lowest bits."""
     codes = formats.encode(as_array(t).values(), DTYPES["int4"])
     if codes.ndim == 0 or codes.shape[-1] % 8:
         raise BadInput(f"pack_int4 needs a last dimension that is a multiple of 8, not the shape {list(codes.shape)}")
@@ -143,7 +144,7 @@ def setitem(x: Any, index: Any, value: Any) -> Any:
 
 
 def _generic(name: str) -> Callable[..., Any]:
-    """A function that takes numbers, lists, arrays and tensors alike."""
+    """Returns a function that takes numbers, lists, arrays and tensors alike."""
     on_numbers = PLAIN[f"generic.{name}"]
     on_tensors, on_arrays = getattr(torch, name), getattr(np, name, on_numbers)
 
@@ -158,7 +159,10 @@ def _generic(name: str) -> Callable[..., Any]:
 
 
 def _extreme(name: str) -> Callable[..., Any]:
-    """As in torch, a whole number after a tensor is a dimension; other values are compared element by element."""
+    """Returns max or min.
+
+    As in torch, a whole number after a tensor is a dimension, and other values are compared element by element.
+    """
     single, pairwise = _generic(name), getattr(torch, f"{name}imum")
 
     def extreme(*args: Any, **options: Any) -> Any:
@@ -177,7 +181,7 @@ _HELPERS = {
     **PLAIN,
     **{f"dtype.{name}": for_torch(dtype) for name, dtype in DTYPES.items()},
     **{symbol: _generic(symbol[8:]) for symbol in PLAIN if symbol.startswith("generic.") and symbol[8:] not in DTYPES},
-    **{f"typed.{name}": lambda value: value for name in DTYPES},  # only native code is told a number's type
+    **{f"typed.{name}": lambda value: value for name in DTYPES},  # Only native code is told a number's type.
     **{f"generic.{kind.__name__}": kind for kind in (int, float, bool)},
     **{f"generic.{name}": _extreme(name) for name in ("max", "min")},
     **{f"helper.{f.__name__}": f for f in (wide, round_to, encode, decode, pack_int4, unpack_int4, setitem, dtype_of)},
@@ -187,7 +191,7 @@ _HELPERS = {
 
 
 def _walk(dotted: str) -> Any:
-    """Follow a dotted name, without leaving the package in which it starts."""
+    """Follows a dotted name, without leaving the package in which it starts."""
     root, *rest = dotted.split(".")
     found: Any = sys.modules.get(root) or importlib.import_module(root)
     for name in rest:
@@ -229,7 +233,7 @@ class Library:
         return found
 
     def function(self, steps: Steps) -> tuple[Callable[..., Any], tuple[str, ...]]:
-        """The steps as a function, and the names of its arguments. The same steps always give the same function."""
+        """Returns the steps as a function, with its arguments' names. The same steps always give the same function."""
         key = tuple((name, expression.code) for name, expression in steps)
         if key not in self._functions:
             defined = {

@@ -1,4 +1,4 @@
-"""Every private name of torch's that the package uses. When a new torch breaks one, this is the file to mend."""
+"""Holds every private name of torch's that the package uses. When a new torch breaks one, mend this file."""
 
 import contextlib
 import functools
@@ -25,19 +25,21 @@ __all__ = ["tree_flatten", "tree_map", "tree_map_only"]
 Overload = torch._ops.OpOverload
 OverloadPacket = torch._ops.OpOverloadPacket
 OPERATORS = Overload, OverloadPacket
-DYNAMO = "torch._dynamo"  # the module, which is slow to import
+DYNAMO = "torch._dynamo"  # This module is slow to import.
 
-COMPILE_STEP = "torch._dynamo.output_graph.OutputGraph.call_user_compiler"  # which hands a graph to a back end
-MODULE_CALL = torch.nn.Module._call_impl.__code__  # which is running while a module is
+COMPILE_STEP = "torch._dynamo.output_graph.OutputGraph.call_user_compiler"  # This step hands a graph to a back end.
+MODULE_CALL = torch.nn.Module._call_impl.__code__  # This code is running while a module is.
 
 running_autograd_node = torch._C._current_autograd_node
 next_autograd_number = torch._C._autograd._get_sequence_nr
-is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor  # by vmap or grad, and so with no memory of its own
+# A tensor that vmap or grad has wrapped has no memory of its own.
+is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 registrations_of = torch._C._dispatch_dump
 operators_for = torch._C._dispatch_get_registrations_for_dispatch_key
-redispatch = getattr(torch.overrides, "redispatch_function", None)  # in recent versions of torch
-# The fp32_precision flags of torch 2.9 and later. One that is "none" follows its back end's "all", and that the first.
+redispatch = getattr(torch.overrides, "redispatch_function", None)  # Only recent versions of torch have it.
+# These are the fp32_precision flags of torch 2.9 and later. One that is "none" follows its back end's "all", and that
+# follows the first flag.
 PRECISION_FLAGS = (
     (("generic", "all"), *itertools.product(("cuda", "mkldnn"), ("all", "matmul", "conv", "rnn")))
     if hasattr(torch._C, "_get_fp32_precision_getter")
@@ -47,7 +49,7 @@ set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 class DispatchMode(TorchDispatchMode):
-    """The base of everything that watches aten calls.
+    """Serves as the base of everything that watches aten calls.
 
     It does without torch's wrapper, which imports dynamo: that is slow, and a model may be in the middle of it.
     """
@@ -59,7 +61,7 @@ class DispatchMode(TorchDispatchMode):
 
 @contextlib.contextmanager
 def unwatched() -> Iterator[None]:
-    """Inside, no mode sees torch's calls."""
+    """Hides torch's calls from every mode meanwhile."""
     with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield
 
@@ -69,7 +71,7 @@ def storage_identity(storage: Any) -> int:
 
 
 def modes() -> list[Any]:
-    """The function modes and the dispatch modes that are on, the oldest of each kind first, less a default device's."""
+    """Returns the function and dispatch modes that are on, the oldest of each kind first, less a default device's."""
     found = [*torch.overrides._get_current_function_mode_stack(), *_get_current_dispatch_mode_stack()]
     return [mode for mode in found if type(mode).__name__ != "DeviceContext"]
 
@@ -89,12 +91,12 @@ def unregister(library: torch.library.Library) -> None:
 
 
 def sequence_number_of(node: Any) -> int:
-    """What `next_autograd_number` was when this node of a backward graph was made."""
+    """Returns what `next_autograd_number` was when this node of a backward graph was made."""
     return int(node._sequence_nr())
 
 
 def is_faking() -> bool:
-    """Whether torch is tracing with tensors that have no values."""
+    """Returns whether torch is tracing with tensors that have no values."""
     return bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE))
 
 
@@ -103,27 +105,30 @@ def schema_of(overload: Any) -> Any:
 
 
 def operator_name(operator: Any) -> str:
-    """Such as aten::add, of an overload or of a packet."""
+    """Returns the name of an overload or of a packet, such as aten::add."""
     return str(operator._qualified_op_name if isinstance(operator, OverloadPacket) else operator._schema.name)
 
 
 def check_arguments(overload: Any, /, *args: Any, **keywords: Any) -> None:
-    """Raises RuntimeError if they do not fit the operator's schema."""
+    """Raises RuntimeError if the arguments do not fit the operator's schema."""
     torch._C._check_schema_allow_fake_script_object(overload._schema, *args, **keywords)
 
 
 def is_native_function(name: str) -> bool:
-    """Whether torch.NAME is an operator."""
+    """Returns whether torch.NAME is an operator."""
     return hasattr(torch._C._VariableFunctions, name)
 
 
 def custom_op_named(name: str) -> Any:
-    """What torch.library.custom_op made for this operator, or None."""
+    """Returns what torch.library.custom_op made for this operator, or None."""
     return torch._library.custom_ops.OPDEFS.get(name)
 
 
 def decomposition_of(overload: Any, only_composite: bool) -> Callable[..., Any] | None:
-    """Torch's own way to spell an operator in others. A composite one's C++ comes first, as its twin loads sympy."""
+    """Returns torch's own way to spell an operator in others. A composite operator's C
+
+    form comes first, as its Python twin loads sympy.
+    """
     from torch._decomp import decomposition_table
 
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -133,12 +138,12 @@ def decomposition_of(overload: Any, only_composite: bool) -> Callable[..., Any] 
 
 
 def set_deterministic(on: bool, warn_only: bool) -> None:
-    """As torch.use_deterministic_algorithms, which imports Inductor."""
+    """Does as torch.use_deterministic_algorithms, but without importing Inductor."""
     torch._C._set_deterministic_algorithms(on, warn_only=warn_only)
 
 
 def precision_of(flag: tuple[str, str]) -> str:
-    """The value that holds for one of PRECISION_FLAGS, be it its own or one that it follows."""
+    """Returns the value that holds for one of PRECISION_FLAGS, be it its own or one that it follows."""
     return torch._C._get_fp32_precision_getter(*flag)
 
 
@@ -147,27 +152,27 @@ def set_precision(flag: tuple[str, str], value: str) -> None:
 
 
 def was_written(tensor: torch.Tensor) -> bool:
-    """Whether an operator has changed it in place."""
+    """Returns whether an operator has changed the tensor in place."""
     return tensor._version > 0
 
 
 def version_of(tensor: torch.Tensor) -> int:
-    """How many times an operator has changed it in place."""
+    """Returns how many times an operator has changed the tensor in place."""
     return tensor._version
 
 
 def is_lazy_zero(tensor: torch.Tensor) -> bool:
-    """Whether it is a tensor of zeros with no memory, as some gradients are."""
+    """Returns whether this is a tensor of zeros with no memory, as some gradients are."""
     return tensor._is_zerotensor()
 
 
 def base_of(tensor: Any) -> Any:
-    """The tensor of which it is a view, or None."""
+    """Returns the tensor of which this one is a view, or None."""
     return getattr(tensor, "_base", None)
 
 
 def uncompiled(function: Any) -> Any:
-    """What torch.compile or torch.jit was given, if it made this function or module."""
+    """Returns what torch.compile or torch.jit was given, if it made this function or module."""
     if isinstance(function, torch.jit.ScriptFunction):
         return getattr(function, "_torchdynamo_inline", function)
     if isinstance(function, torch.nn.Module):
@@ -189,7 +194,7 @@ def never_compile(function: Any) -> None:
 
 
 def compile_backend_of(output: Any) -> tuple[str, Any]:
-    """The name of the back end in `COMPILE_STEP`; and its function, unless the name is enough to look it up."""
+    """Returns the name of the back end in `COMPILE_STEP`, and its function unless the name is enough to look it up."""
     backend = output.compiler_fn
     for inner in ("_torchdynamo_orig_backend", "_torchdynamo_orig_callable"):
         backend = getattr(backend, inner, backend)
@@ -201,7 +206,7 @@ def is_known_backend(name: str) -> bool:
 
 
 def aten_graph(graph: Any, arguments: list[Any]) -> Any:
-    """One of Dynamo's graphs in aten's operators. Nothing is computed."""
+    """Returns one of Dynamo's graphs in aten's operators. Nothing is computed."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
     plain = [value.detach() if isinstance(value, torch.Tensor) else value for value in arguments]
@@ -210,17 +215,20 @@ def aten_graph(graph: Any, arguments: list[Any]) -> Any:
 
 
 def inductor(dynamic: bool | None) -> Any:
-    """The back end as torch.compile makes it. A device's package may load its support in this wrapper."""
+    """Returns the back end as torch.compile makes it. A device's package may load its support in this wrapper."""
     return torch._TorchCompileInductorWrapper(None, None, dynamic)
 
 
 def operator_infos() -> list[Any]:
-    """OpInfo's entries. Importing them takes seconds, seeds torch's generators and freezes its backends' flags."""
+    """Returns OpInfo's entries.
+
+    Importing them takes seconds, seeds torch's generators and freezes its backends' flags.
+    """
     from torch.testing._internal.common_methods_invocations import op_db
 
     return list(op_db)
 
 
 def backend_of(group: Any, kind: str) -> Any:
-    """The part of a process group that serves this kind of device."""
+    """Returns the part of a process group that serves this kind of device."""
     return group._get_backend(torch.device(kind))

@@ -1,4 +1,4 @@
-"""Which lines of a user's code did the work in a call, to tell whether a golden runs the code under test."""
+"""Notes which lines of a user's code did the work in a call, to tell whether a golden runs the code under test."""
 
 import contextlib
 import functools
@@ -39,7 +39,7 @@ WRAPPING = frozenset(
 
 @functools.cache
 def is_users(file: str) -> bool:
-    """Whether a source file is other than Python's, torch's, NumPy's and our own."""
+    """Returns whether a source file is other than Python's, torch's, NumPy's and our own."""
     standard = file.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in file
     return not (standard or file.startswith(_STOCK))
 
@@ -49,15 +49,15 @@ class Trail(torch.overrides.TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines: dict[str, set[Hashable]] = {}  # by the function that the case's expression called
-        self.functions: dict[int, CodeType] = {}  # all of the user's that were running, by identity
-        self.works_itself = False  # the expression makes torch calls of its own
+        self.lines: dict[str, set[Hashable]] = {}  # The key is the function that the case's expression called.
+        self.functions: dict[int, CodeType] = {}  # These are all the user's functions that were running, by identity.
+        self.works_itself = False  # The expression makes torch calls of its own.
         self._noted = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         before = self._noted
         if redispatch and isinstance(func, OPERATORS) and not torch.compiler.is_compiling():
-            with self:  # an operator from torch.library may be written in Python, and then its lines do the work
+            with self:  # An operator from torch.library may be written in Python, and then its lines do the work.
                 result = redispatch(func, types, args, kwargs or {})
         else:
             result = func(*args, **(kwargs or {}))
@@ -65,7 +65,8 @@ class Trail(torch.overrides.TorchFunctionMode):
             return result
         if torch.compiler.is_compiling() or getattr(func, "__name__", "") in WRAPPING:
             return result
-        if any(isinstance(one, torch.Tensor | list | tuple) for one in (result, *args)):  # not a mere setting
+        # A call with no tensor is a mere setting.
+        if any(isinstance(one, torch.Tensor | list | tuple) for one in (result, *args)):
             self._note(func, args, sys._getframe(1))
         return result
 

@@ -1,4 +1,4 @@
-"""Draws as a plan changes them. Each stays within what the case's own draw could have given."""
+"""Makes the draws as a plan changes them. Each stays within what the case's own draw could have given."""
 
 import copy
 import math
@@ -17,11 +17,14 @@ from runner.tensors.formats import Numbers, round_precision
 
 
 class VariedDraws(Draws):
+    """Makes the draws of one input, with a variant's change applied."""
+
     def __init__(self, seed: int, shape: Shape, dtype: DType, change: Change) -> None:
         super().__init__(seed, shape, dtype)
         self.change = change
-        self.given: Numbers | None = None  # a caller's own values, which then stand for the draws
-        self.choices = np.random.Generator(np.random.SFC64(seed + 1))  # apart, so that the draws stay the same
+        self.given: Numbers | None = None  # A caller's own values stand for the draws, if there are any.
+        # This generator is apart, so that the draws stay the same.
+        self.choices = np.random.Generator(np.random.SFC64(seed + 1))
 
     def blocks(self, draw: str, first: Any, second: Any) -> Iterator[Numbers]:
         first, second = as_draw(draw, (first, second))
@@ -33,8 +36,8 @@ class VariedDraws(Draws):
     def _drawn(self, draw: str, first: float, second: float) -> Numbers:
         if self.given is not None and not (self.change.same or self.change.normal or self.change.uniform):
             return np.array(self.given)
-        source = copy.copy(self)  # with the same generator
-        if self.change.same:  # a block's values depend on its length
+        source = copy.copy(self)  # The copy shares the generator.
+        if self.change.same:  # A block's values depend on its length.
             source.size = math.ceil(self.size / BLOCK) * BLOCK
         return np.concatenate(list(Draws.blocks(source, draw, first, second)))[: self.size]
 
@@ -57,7 +60,11 @@ class VariedDraws(Draws):
         return self._filled(self._coarse(values), None)
 
     def _within(self, lo: float, hi: float) -> Numbers:
-        """A smaller scale draws toward the point nearest to 0, as `edges` does the inside; a shift, toward one end."""
+        """Draws between two bounds.
+
+        A smaller scale pulls the values toward the point nearest to 0, as `edges` does those inside. A shift pulls them
+        toward one end.
+        """
         change, values = self.change, self._drawn("uniform", lo, hi)
         if change.shift:
             end = hi if change.shift > 0 else lo
@@ -85,16 +92,16 @@ class VariedDraws(Draws):
         return np.where(self._places().reshape(values.shape), filling, values)
 
     def _edges(self) -> Numbers:
-        """A flat mask of the first and the last elements along each axis that has others between them."""
+        """Returns a flat mask of the first and the last elements along each axis that has others between them."""
         inside = np.zeros(self.shape, bool)
         inside[tuple(slice(1, -1) if length > 2 else slice(None) for length in self.shape)] = True
         return ~inside.reshape(-1)
 
     def _places(self) -> Numbers:
-        """Of the share that is filled."""
+        """Returns a flat mask of the elements that are filled."""
         at, share, width = self.change.at, self.change.share, (self.shape or (1,))[-1]
         rows = self.size // width
-        if at == "one":  # early in a middle row, where a read past the end of the row before would meet it
+        if at == "one":  # It lies early in a middle row, where a read past the end of the row before would meet it.
             return np.asarray(np.arange(self.size) == rows // 2 * width + min(1, width - 1))
         if at == "rows":
             return np.repeat(self.choices.permutation(rows) < share * rows, width)
@@ -104,7 +111,7 @@ class VariedDraws(Draws):
 
     def integers(self, lo: int, hi: int) -> Numbers:
         values = super().integers(lo, hi)
-        if self.change.bits:  # round numbers, such as the edges of tiles
+        if self.change.bits:  # This gives round numbers, such as the edges of tiles.
             spare = np.maximum(np.frexp(values)[1] - self.change.bits, 0).astype(values.dtype)
             values = np.asarray(np.maximum(values >> spare << spare, values.dtype.type(lo)))
         return self._filled(values, (int(lo), int(hi)))
