@@ -32,7 +32,7 @@ class Expression:
 
     @property
     def may_leave_torch(self) -> bool:
-        """Returns whether it calls NumPy, or code that may: an imported module, or an operator that is not torch's own."""
+        """Returns whether it calls NumPy, or code that may: an imported module, or an operator from outside torch."""
         return any(re.match(r"module\.|numpy\.|torch\.ops\.(?!aten\.|prims\.)", symbol) for symbol in self.symbols)
 
     @property

@@ -17,7 +17,7 @@ from runner.noise.call import is_inexact
 from runner.noise.decompositions import aten
 from runner.tensors.torch_bridge import tensors_in, torch
 
-Bits = Any  # An array of uint64 that broadcasts to a tensor's shape.
+Bits = Any  # This is an array of uint64 that broadcasts to a tensor's shape.
 
 _MOVES = frozenset({"cat", "stack", "clone", "repeat", "flip", "roll", "index", "index_select", "gather"})
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})

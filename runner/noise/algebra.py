@@ -2,7 +2,7 @@
 
 A rule gives the variance of the result's error. The variances of a sum's operands add, and in a product each is scaled
 by the square of the other factor. The result's own rounding is left out, since it counts when a later call reads the
-value. A kernel need not keep to the golden's order, so each helper here adds the variance of one other arrangement. A
+value. A kernel need not keep to the golden's order, so the helpers here add the variances of the other arrangements. A
 stored value is one that the kernel keeps in a narrow format between two steps.
 """
 

@@ -193,9 +193,7 @@ class Arithmetic:
         return variance
 
     def inner_step(self, t: Tensor) -> Variance:
-        """Returns the variance that `t` gains if a factor of it is stored inside the call, or None if nothing is
-        stored.
-        """
+        """Returns the variance that `t` gains if a factor of it is stored inside the call, or None if none may be."""
         return self.rounding(t, self.stored) if self.stored else None
 
     def library(self, t: Tensor) -> Tensor:

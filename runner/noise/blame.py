@@ -1,4 +1,8 @@
-"""Names the step of the golden whose mistake explains an error, where the evidence is clear."""
+"""Names the step of the golden whose mistake explains an error, where the evidence is clear.
+
+Errors here are in deviations, which means that each element's is divided by its noise. A fit is a mistake scaled to
+match the error, and its gain is the squared error that it explains.
+"""
 
 from typing import Any
 
@@ -11,23 +15,25 @@ from runner.noise.record import Label
 from runner.noise.search import Fit, Search, are_alike
 
 _TRIES, _SMALL_TRIES, _REFINED = 24, 72, 6
-_FEWEST_RUNS = 32  # of the golden, without which mutations and bottlenecks are not worth looking for
-_NEARLY_ALL = 0.999  # of the error, which a step whose values are fitted freely must explain
-_EXPLAINS = 0.95  # of the error beyond the noise, for a step to be blamed
-_LEAST, _FEW = 4, 8  # elements; a mistake can be fitted to so few by chance, unless it fits very closely
-_FEW_CLEAR = 50  # deviations, of which it must leave only rounding
-_USUAL, _CLEAR = 1.5, 6  # deviations: of an error that is only noise, and of one that is worth blaming a step for
+_FEWEST_RUNS = 32  # Mutations and bottlenecks are worth looking for only if the golden can be run this often.
+_NEARLY_ALL = 0.999  # A step whose values are fitted freely must explain this share of the error.
+_EXPLAINS = 0.95  # A step is blamed only if it explains this share of the error beyond the noise.
+_LEAST, _FEW = 4, 8  # A mistake can be fitted to so few elements by chance, unless it fits very closely.
+_FEW_CLEAR = 50  # It must then explain this many deviations, and leave only rounding.
+# These are the deviations of an error that is only noise, and of one that is worth blaming a step for.
+_USUAL, _CLEAR = 1.5, 6
 
 
 def blame(budget: Budget) -> Blame | None:
-    """The mistake that explains the error, if one does so clearly."""
+    """Returns the mistake that explains the error, if one does so clearly."""
     if (site := budget.ruinous) and (label := site.step.label) and budget.harm() > 2:
         text = f"{_name(label)} is stored in {budget.arithmetic.stored}, which loses too much precision"
         return Blame(label.step, text, place=_place(label, budget))
     if budget.count < _LEAST:
         return None
     is_small = budget.linear.work * _FEWEST_RUNS <= WORK
-    search, backward = Search(budget), budget.results[0].name.startswith("grad.")  # whose forward pass was right
+    # If a gradient is to be explained, the forward pass was right.
+    search, backward = Search(budget), budget.results[0].name.startswith("grad.")
     fits = [search.refitted(fit) for fit in search.fits(_SMALL_TRIES if is_small else _TRIES)]
     if backward:
         fits = [fit for fit in fits if fit.mistake.label and fit.mistake.label.is_gradient] or fits
@@ -58,7 +64,7 @@ def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) ->
 
 
 def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
-    """With its fit. None if no mistake explains the error, or if two steps explain it in different ways."""
+    """Returns the blame with its fit, or None if no mistake explains the error, or two steps do so in different ways."""
     if not fits:
         return None
     total = float(budget.error.square().sum())
@@ -85,7 +91,7 @@ def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
 
 
 def _is_partial(fit: Fit) -> bool:
-    """Whether it scales some slices, as reading them from the wrong place may seem to do."""
+    """Returns whether a fit scales some slices, as reading them from the wrong place may seem to do."""
     return fit.mistake.family in ("tail", "index") and abs(fit.size + 1) > 0.1
 
 
@@ -102,7 +108,7 @@ def _plainness(fit: Fit) -> tuple[Any, ...]:
 
 
 def _place(label: Label, budget: Budget) -> str:
-    """The step as a failure's opening points to it, or nothing unless it is one of several in the golden."""
+    """Returns the step as a failure's opening points to it, or nothing unless it is one of several in the golden."""
     steps = {step.label.step for step in budget.linear.record.steps if step.label and step.name != "input"}
     if not {label.step} < steps:
         return ""

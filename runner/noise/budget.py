@@ -76,7 +76,7 @@ class Budget:
         return other
 
     def harm(self) -> float:
-        """Returns the cost of a step that the kernel evidently stores, beside that of rounding the inputs and result."""
+        """Returns the cost of a step that the kernel evidently stores, beside that of rounding inputs and result."""
         if (site := self.ruinous) is None:
             return 0
         # A step whose roundings only happen to lean one way in a long sum is no worse than any other.
@@ -173,8 +173,7 @@ class Budget:
         return None
 
     def confirmed_noise(self) -> tuple[float, Tensor]:
-        """Returns a factor for the rough noise as a whole, and the least noise of each element, with all that its terms
-        share.
+        """Returns a factor for the rough noise, and each element's least noise with all that its terms share.
 
         That is exact for the few elements that are furthest off. The others get the error of storing every step.
         """

@@ -51,7 +51,10 @@ def of_unit(arithmetic: Arithmetic, unit: MatrixUnit, count: float) -> Weights:
 
 
 def of_matrix_unit(arithmetic: Arithmetic, count: float, groups: float) -> Weights:
-    """Returns what hardware may add to a sum of products, beyond the rounding of its additions and `of_aligned_terms`."""
+    """Returns the variance that hardware may add to a sum of products.
+
+    It leaves out the rounding of the additions, and `of_aligned_terms`.
+    """
     weights = sum((of_unit(arithmetic, unit, count) for unit in arithmetic.units), Weights())
     if arithmetic.tf32:  # The operands are cut, not rounded, so both shrink.
         each = 4.0 ** -arithmetic.chip.units["tf32"].operand_bits

@@ -1,7 +1,9 @@
-"""The ways in which one step of a golden could be made wrongly, each with a quick guess at how well it fits an error.
+"""Lists the ways in which a step of a golden could be made wrongly, each with a guess at how well it fits an error.
 
 One backward pass from the error gives, for all of them at once, how far the error lies along each. Passes from random
 signs give how far it would by chance.
+
+The guess is called a mistake's promise. It is the first of those figures divided by the second.
 """
 
 import functools
@@ -22,18 +24,22 @@ _MASKING = frozenset({"where", "masked_fill"})
 
 @dataclass(frozen=True)
 class Mistake:
-    """`changes` gives those that make it at some size; `words` describes it, from that size and the step's name."""
+    """Describes a mistake.
+
+    `changes` gives the changes that make it at some size, and `words` puts it into a sentence, from that size and the
+    step's name.
+    """
 
     label: Label | None
     family: str
-    promise: float  # roughly, in deviations
+    promise: float  # It is rough, and in deviations.
     changes: Callable[[float], dict[int, Change]]
     words: Callable[[float, str], str]
-    position: int  # in the record
-    has_size: bool = True  # or else it is made whole, or not at all
-    freedom: int = 1  # the numbers that were fitted to the error to choose it
-    is_at_the_end: bool = False  # it touches only the last terms or slices along an axis
-    longer: Callable[[int], "Mistake | None"] | None = None  # the same tail, with this many more elements
+    position: int  # This is the step's index in the record.
+    has_size: bool = True  # A mistake with no size is made whole, or not at all.
+    freedom: int = 1  # This many numbers were fitted to the error to choose it.
+    is_at_the_end: bool = False  # It touches only the last terms or slices along an axis.
+    longer: Callable[[int], "Mistake | None"] | None = None  # This gives the same tail, with some more elements.
 
 
 def _percent(size: float) -> str:
@@ -61,7 +67,7 @@ def adding(site: Site, change: Callable[[], Tensor]) -> Callable[[float], dict[i
 
 
 def rounded_to(site: Site, dtype: DType) -> dict[int, Change]:
-    """The changes by which a kernel stores a site's values, but for any that would overflow."""
+    """Returns the changes by which a kernel stores a site's values, but for any that would overflow."""
 
     def stored(step: Step, args: list[Any]) -> Any:
         result = step.function(*args, **step.kwargs)
@@ -73,18 +79,22 @@ def rounded_to(site: Site, dtype: DType) -> dict[int, Change]:
 
 
 def factor_of_the_result(label: Label) -> Mistake:
-    """Its direction is the result itself, so it needs no change to a step."""
+    """Returns the mistake of scaling the whole result. Its direction is the result, so it changes no step."""
     return Mistake(label, "factor", torch.inf, lambda size: {}, _scaled, -1)
 
 
 def _promise(sums: Tensor) -> Tensor:
-    """From sums of the error's shares of a change, of those of random signs, and last of the squares of those."""
+    """Returns how many deviations the error lies along a change.
+
+    The first row of `sums` has the error's shares of the change, the next rows have those of random signs, and the last
+    has the squares of those.
+    """
     spread = (sums[-1] + sums[1:-1].square().mean(0)) / 2
     return (sums[0].abs() / spread.sqrt()).nan_to_num(0, 0, 0)
 
 
 def _rows(adjoints: Sequence[Tensor]) -> Tensor:
-    """Each element's share of a change of 1, for `_promise` to add up."""
+    """Returns each element's share of a change of 1, for `_promise` to add up."""
     rows = adjoints[0].new_empty((len(adjoints) + 1, *adjoints[0].shape))
     for row, adjoint in zip(rows, adjoints, strict=False):
         row.copy_(adjoint)
@@ -95,13 +105,13 @@ def _rows(adjoints: Sequence[Tensor]) -> Tensor:
 
 
 def _summed(rows: Tensor, axis: int | None = None) -> Tensor:
-    """Over all the elements, or over all but one axis."""
+    """Sums each row over all its elements, or over all but one axis."""
     axes = [one for one in range(1, rows.dim()) if one - 1 != axis]
     return rows.sum(axes) if axes else rows
 
 
 def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> Iterator[Mistake]:
-    """`adjoints` are the error's, and then those of random signs."""
+    """Yields the mistakes that could be made at a site. `adjoints` are the error's, and then those of random signs."""
     step, values, rows = site.step, site.values, _rows(adjoints)
 
     def mistake(family: str, promise: Any, change: Callable[[], Tensor], words: Any, freedom: int = 1) -> Mistake:
@@ -126,7 +136,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
             sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
             yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
-    rows *= values  # from here on, each change is in proportion to the values
+    rows *= values  # From here on, each change is in proportion to the values.
     rows[-1] *= values
     if step.kind != "terms":
         yield mistake("factor", _promise(_summed(rows)), lambda: values, _scaled)
@@ -191,7 +201,7 @@ def _of_a_function(function: str, size: float, name: str) -> str:
 
 
 def mask_mistakes(linear: Linearised) -> Iterator[Mistake]:
-    """Each mask, with its edge one place further either way. They are few, so each is tried with no guess."""
+    """Yields each mask with its edge one place further either way. They are few, so each is tried with no guess."""
     sites: dict[Any, list[int]] = {}
     for index, step in enumerate(linear.record.steps):
         if step.name in _MASKING and not (step.label and step.label.is_gradient):
@@ -201,7 +211,7 @@ def mask_mistakes(linear: Linearised) -> Iterator[Mistake]:
         position = 0 if step.name == "where" else 1
         mask = linear.arguments[indices[0]][position]
         if not mask.dim() or not mask.numel() or int((mask != _shifted(mask, 1)).sum()) > 2 * mask[..., 0].numel():
-            continue  # one that follows the data has no edge
+            continue  # A mask that follows the data has no edge.
         for shift, join in itertools.product((1, -1), (torch.logical_and, torch.logical_or)):
             if not torch.equal(mask, join(mask, _shifted(mask, shift))):
                 change = functools.partial(_with_edge_moved, position, shift, join)

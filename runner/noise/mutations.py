@@ -1,4 +1,4 @@
-"""Mistakes that are made whole or not at all: a step reads an operand wrongly, or calls another function.
+"""Lists mistakes that are made whole or not at all: a step reads an operand wrongly, or calls another function.
 
 These only serve to name the step behind a failure. There are hundreds, so each gets a quick guess from one backward
 pass, and only the likeliest are run through the rest of the golden.
@@ -16,11 +16,11 @@ from runner.noise.mistakes import Mistake, throughout
 from runner.noise.record import Change, Slot, Step
 from runner.tensors.torch_bridge import tensors_in, torch
 
-REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # what torch raises when a mutation makes no sense
-WORK = 1 << 25  # elements, which all the tries together may compute
+REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # PyTorch raises these when a mutation makes no sense.
+WORK = 1 << 25  # All the tries together may compute this many elements.
 _MOST_TRIES = 120
-_BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # elements, by which kernels divide their work
-_NEIGHBOURS = 8  # the nearest values of the same shape, which a step may take for its operand
+_BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # Kernels divide their work into blocks of these sizes.
+_NEIGHBOURS = 8  # A step may take this many of the nearest values of the same size for its operand.
 
 _F = torch.nn.functional
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
@@ -33,15 +33,15 @@ _OF_TWO = {name: getattr(torch, name) for name in ("add", "sub", "mul", "div", "
 
 
 class Mutation(NamedTuple):
-    """Another way to make a step. Its `text` follows the step's name in a sentence, or has `{}` for it."""
+    """Describes another way to make a step. Its `text` follows the step's name in a sentence, or has `{}` for it."""
 
     text: str
     change: Change
-    is_at_the_end: bool = False  # it touches only the last terms or the last slice along an axis
+    is_at_the_end: bool = False  # It touches only the last terms or the last slice along an axis.
 
 
 def mutations(budget: Budget, linear: Linearised, backward: bool) -> list[Mistake]:
-    """The likeliest mutations of the golden's steps, or with `backward` of the steps of its gradients."""
+    """Returns the likeliest mutations of the golden's steps, or with `backward` of the steps of its gradients."""
     weights = [budget.error, *(signs for signs, _ in budget.probes)]
     adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
     found: list[Mistake] = []
@@ -71,7 +71,7 @@ def _of_positions(linear: Linearised) -> Iterator[Mistake]:
 
 
 def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mistake]:
-    """The mutations of one site that move the result towards the error. The first of `adjoints` is the error's."""
+    """Yields the mutations of a site that move the result towards the error. The first of `adjoints` is the error's."""
     rows, spread = adjoints.flatten(1), adjoints[1:].flatten(1).square().mean(0)
     for text, change, is_at_the_end in _mutations_at(linear, site, adjoints[0]):
         moved = _moved(linear, site, change)
@@ -90,7 +90,7 @@ def _said(text: str, size: float, name: str) -> str:
 
 
 def _moved(linear: Linearised, site: Site, change: Change) -> Tensor | None:
-    """How far a change moves a site's own values, or None if the step cannot be made in that way."""
+    """Returns how far a change moves a site's own values, or None if the step cannot be made in that way."""
     with contextlib.suppress(*REFUSALS):
         turns = [change(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
         values = stacked([next(tensors_in(turn)) for turn in turns])
@@ -120,7 +120,7 @@ def _mutations_at(linear: Linearised, site: Site, pull: Tensor) -> Iterator[Muta
 
 
 def _lost_tails(step: Step, terms: Tensor) -> Iterator[Mutation]:
-    """A sum stops at the end of its last whole block."""
+    """Yields the mutations in which a sum stops at the end of its last whole block."""
     for axis in step.axes:
         length = terms.shape[axis]
         for count in sorted({length % block or block for block in _BLOCKS if block < length}):
@@ -143,7 +143,7 @@ def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
 
 
 def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
-    """A flag is turned, a whole number or an axis is off by one, or a bound is left out."""
+    """Yields the mutations in which a flag is turned, a whole number or an axis is off by one, or a bound is left out."""
     for place, value in enumerate(args):
         others: list[Any] = []
         if type(value) is bool:
@@ -179,7 +179,7 @@ def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], T
 
 
 def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
-    """The values of the operand's size that were at hand, the nearest first."""
+    """Yields the values of the operand's size that were at hand, the nearest first."""
     slot, first = _at(site.step.args, place).number, site.indices[0]
     operand, steps = linear.values[slot], linear.record.steps[:first]
     slots = [*linear.record.given, *(step.results[0] for step in steps if step.results and step.kind != "terms")]
@@ -196,7 +196,10 @@ def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Ite
 def _stale_slices(
     linear: Linearised, site: Site, pull: Tensor, place: tuple[int, ...], axis: int, which: str
 ) -> Iterator[Mutation]:
-    """One slice of an operand repeats the slice before it. That is the last, or the one that the error points to."""
+    """Yields the mutations in which one slice of an operand repeats the slice before it.
+
+    That slice is the last, or the one that the error points to.
+    """
     length = _at(linear.arguments[site.indices[0]], place).shape[axis]
     moved = _moved(linear, site, functools.partial(_reading, place, lambda t: t.roll(1, axis)))
     indices = {length - 1}

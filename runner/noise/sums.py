@@ -55,7 +55,10 @@ def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
 
 
 def of_drift(arithmetic: Arithmetic, count: Any, alike: float) -> Any:
-    """Returns the relative variance from the share `alike` of pairs of terms that are equal, and so round the same way."""
+    """Returns the relative variance from equal terms, which round the same way.
+
+    `alike` is the share of the pairs of terms that are equal.
+    """
     each = alike * (_DRIFT * arithmetic.unit) ** 2
     if each and isinstance(count, Tensor):
         return count.clamp_max(_LONGEST_RUN).square_().mul_(each)

@@ -92,7 +92,7 @@ def _on_ordinary_data(expectations: ExpectedOutputs, expected: Expected, masks: 
 
 
 def _is_less_plain(other: Numbers, golden: Numbers) -> bool:
-    """Returns whether `other` has more finite elements, is of quite another size, or varies where the golden does not."""
+    """Returns whether `other` has more finite elements, has quite another size, or varies where `golden` does not."""
     mine, theirs = (values[np.isfinite(values)] for values in (golden, other))
     if not len(theirs) or len(theirs) / other.size > 2 * len(mine) / golden.size:
         return bool(len(theirs))

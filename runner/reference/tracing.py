@@ -98,7 +98,10 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
 
 @contextlib.contextmanager
 def _subnormals_flushed() -> Iterator[None]:
-    """Flushes subnormal numbers, since float32 variances often underflow and arithmetic on them is many times slower."""
+    """Flushes subnormal numbers.
+
+    Float32 variances often underflow, and arithmetic on subnormals is many times slower.
+    """
     torch.set_flush_denormal(True)
     try:
         yield

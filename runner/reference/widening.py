@@ -251,7 +251,7 @@ class Widening(torch.overrides.TorchFunctionMode):
         return widened_from(result, dtype)
 
     def _marked(self, value: Any, asked: list[torch.dtype], operands: list[Tensor]) -> Any:
-        """Returns a result, with the dtype that torch would have given it: the one asked for, or its operands' widest."""
+        """Marks a result with the dtype that torch would have given it: the one asked for, or its operands' widest."""
         if not isinstance(value, Tensor) or marked_dtype(value) is not None:
             return value
         if (held := value.dtype) is not self._working and (not _is_float(held) or held is not self._wide_dtype(held)):

@@ -63,7 +63,7 @@ def names_behind_shapes(template: Template) -> set[str]:
 
 
 def size_names(template: Template, values: dict[str, Any]) -> list[str]:
-    """Returns the names behind the shapes that hold a size or a list of sizes, and are not worked out from other sizes."""
+    """Returns the names behind the shapes that hold a size or a list of sizes, and do not follow from other sizes."""
     behind, lets = names_behind_shapes(template), dict(template.lets)
     in_shapes = {name for spec in template.inputs if spec.shape for name in spec.shape.variables}
     names = []

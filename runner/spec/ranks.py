@@ -33,7 +33,7 @@ def rank_in(name: str) -> int | None:
 
 
 def of_rank(named: Mapping[str, T], rank: int) -> dict[str, T]:
-    """Returns the entries that belong to this rank, or to no rank at all, under the names that the case has for them."""
+    """Returns the entries that belong to this rank or to no rank, under the names that the case has for them."""
     own = {name.removesuffix(on_rank("", rank)): value for name, value in named.items()}
     return {name: value for name, value in own.items() if rank_in(name) is None}
 

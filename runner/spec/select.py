@@ -39,7 +39,10 @@ def shard(cases: Iterable[Case], index: int, count: int) -> list[Case]:
 
 
 def matcher(keyword: str) -> Callable[[str], Any]:
-    """Returns a test like pytest's -k, of parts of an id in any letter case, joined by `and`, `or`, `not` and brackets."""
+    """Returns a test like pytest's -k.
+
+    It takes parts of an id in any letter case, joined by `and`, `or`, `not` and brackets.
+    """
     words = keyword.lower().replace("(", " ( ").replace(")", " ) ").split()
     if not {"and", "or", "not"} & set(words):
         return lambda text: keyword.lower() in text.lower()

@@ -1,4 +1,4 @@
-"""The sentence in which a standard says what a failed check means, and the figures that it quotes in braces."""
+"""Checks the sentence in which a standard says what a failed check means, and the figures that it quotes in braces."""
 
 import re
 
@@ -7,7 +7,7 @@ from runner.expr.formula import COUNTS, Formulas, reads
 from runner.spec.standard import Standard
 
 FIGURE = re.compile(r"\{\s*([^{}]*?)\s*\}")
-OF_THE_CHECK = ("value", "limit", "times")  # any other figure is a formula
+OF_THE_CHECK = ("value", "limit", "times")  # Any other figure is a formula.
 _AT_HAND = frozenset({"actual", "golden", "k", "eps", "tiny", "largest", "n_distinct", *COUNTS})
 
 

@@ -22,7 +22,7 @@ class Standard:
     params: Parameters = field(default_factory=dict)
     lets: dict[str, str] = field(default_factory=dict)
     checks: dict[str, str] = field(default_factory=dict)
-    sentences: dict[str, str] = field(default_factory=dict)  # what a check's failure means, by the check's name
+    sentences: dict[str, str] = field(default_factory=dict)  # They say what a failure means, by the check's name.
     nonfinite: str = "match"
     complex: str = "parts"
     baseline: str = "required"
@@ -45,7 +45,7 @@ class Standard:
 
     @property
     def written(self) -> dict[str, Any]:
-        """The definition with the sentences, which change no verdict and so are no part of the digest."""
+        """Returns the definition with the sentences, which change no verdict and so are no part of the digest."""
         words = {"sentences": self.sentences, "fallback": self.fallback and self.fallback.written}
         return self.definition | {key: value for key, value in words.items() if value}
 
