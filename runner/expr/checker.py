@@ -169,7 +169,7 @@ class Checker(ast.NodeTransformer):
         return ast.keyword(node.arg, self.callee(node.value) if wants_function else self.visit(node.value))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        """A dtype equals each of its spellings, as text too."""
+        """Rewrites a comparison so that a dtype equals each of its spellings, as text too."""
         self.generic_visit(node)
         sides = [node.left, *node.comparators]
         if any(_spells_dtype(item) for side in sides for item in getattr(side, "elts", [side])):

@@ -56,14 +56,20 @@ def _as_a_term(call: Call, operand: Any) -> Variance:
 
 
 def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
-    """In 1 + erf(x), as in GELU, the function need only be exact beside the 1, however small its own values are."""
+    """Returns the absolute variance of erf or tanh where a number is added to it.
+
+    In 1 + erf(x), as in GELU, the function need only be exact beside the 1, however small its own values are.
+    """
     if call.origin(operand)[0] not in ("erf", "tanh") or isinstance(other, Tensor):
         return None
     return call.arithmetic.library(torch.full((), min(abs(other), 1.0), device=operand.device))
 
 
 def _started_from(call: Call, operand: Any, other: Any) -> Variance:
-    """In sum + b a kernel may start its accumulator at b, and then each addition rounds a value that large."""
+    """Returns the variance of starting a sum's accumulator at the other term.
+
+    In sum + b a kernel may start its accumulator at b, and then each addition rounds a value that large.
+    """
     if not (is_inexact(operand) and is_inexact(other)) or operand.numel() < call.out.numel():
         return None
     additions = call.shadow.facts(operand).additions
@@ -72,7 +78,10 @@ def _started_from(call: Call, operand: Any, other: Any) -> Variance:
 
 
 def _folded(call: Call, operand: Any, other: Any) -> Variance:
-    """A term b that many elements share may first be added to another such, as in x * s + (b - m * s)."""
+    """Returns the variance of rounding a shared term once more.
+
+    A term b that many elements share may first be added to another such, as in x * s + (b - m * s).
+    """
     is_shared = is_inexact(other) and is_inexact(operand) and other.numel() < call.out.numel()
     return call.arithmetic.rounding(other) if is_shared and call.shadow.facts(operand).steps else None
 

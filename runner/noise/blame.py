@@ -64,7 +64,7 @@ def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) ->
 
 
 def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
-    """Returns the blame with its fit, or None if no mistake explains the error, or two steps do so in different ways."""
+    """Returns the blame with its fit, or None if no mistake explains the error or two steps do so differently."""
     if not fits:
         return None
     total = float(budget.error.square().sum())

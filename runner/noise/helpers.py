@@ -25,7 +25,10 @@ def _of_rounding(call: Call) -> Variance:
 
 
 def _of_packing(call: Call) -> Variance:
-    """A byte or a word is in doubt if a value in it is. Any other code may then stand there."""
+    """Returns the variance of the codes that encode or pack_int4 gives.
+
+    A byte or a word is in doubt if a value in it is. Any other code may then stand there.
+    """
     values, out = call.args[0], call.out
     if out.shape == values.shape:
         return _of_rounding(call)
@@ -40,7 +43,7 @@ def _of_packing(call: Call) -> Variance:
 
 
 def _of_decoding(call: Call) -> Variance:
-    """A code that is in doubt may be one of its neighbours."""
+    """Returns the variance of decoded values, where a code that is in doubt may be one of its neighbours."""
     codes = call.args[0]
     variance = call.carried(codes)
     if variance is None:

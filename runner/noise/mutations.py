@@ -143,7 +143,7 @@ def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
 
 
 def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
-    """Yields the mutations in which a flag is turned, a whole number or an axis is off by one, or a bound is left out."""
+    """Yields the mutations that turn a flag, put a whole number or an axis off by one, or leave out a bound."""
     for place, value in enumerate(args):
         others: list[Any] = []
         if type(value) is bool:

@@ -76,7 +76,10 @@ def selecting(call: Call) -> Variance:
 
 
 def comparison(call: Call) -> Variance:
-    """Two tensors that are equal in float64 hold the same value, as x and its maximum do, so they stay equal."""
+    """Covers a comparison, whose result is in doubt where rounding could tip it.
+
+    Two tensors that are equal in float64 hold the same value, as x and its maximum do, so they stay equal.
+    """
     variance = piecewise(call)
     if variance is not None and len(call.operands) == 2:
         return variance.masked_fill(call.operands[0] == call.operands[1], 0)
@@ -113,7 +116,10 @@ def unchanged(call: Call) -> Variance:
 
 
 def _argument(call: Call, t: Tensor) -> Variance:
-    """A function first scales or combines its arguments, which rounds them however exact they were."""
+    """Returns the variance of an argument as a library function sees it.
+
+    A function first scales or combines its arguments, which rounds them however exact they were.
+    """
     if not is_inexact(t):
         return call.carried(t)
     arithmetic = call.arithmetic
@@ -136,7 +142,10 @@ def library(call: Call) -> Variance:
 
 
 def _of_whole_arguments(call: Call) -> Iterator[Variance]:
-    """A function that is given only integers works on them as floats, and so rounds them as it scales them."""
+    """Yields the variance that each integer argument gives the result.
+
+    A function that is given only integers works on them as floats, and so rounds them as it scales them.
+    """
     for t in () if any(map(is_inexact, call.operands)) else call.operands:
         as_float = t.to(call.out.dtype)
         on_floats = replace(call, args=tuple(as_float if value is t else value for value in call.args))
@@ -178,7 +187,7 @@ def near_one(call: Call) -> Variance:
 
 
 def _lost_gate(call: Call, out: Tensor, x: Tensor) -> Variance:
-    """Far down a sigmoid's tail exp(-x) overflows, and the gate becomes 0."""
+    """Returns the variance of a gate that becomes 0, since exp(-x) overflows far down a sigmoid's tail."""
     return None if x.is_complex() else square(out) * (x < 1 / 16 - math.log(call.held_in.largest))
 
 

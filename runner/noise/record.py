@@ -203,7 +203,10 @@ class Recorder(Decomposing):
             self.refusal = self.refusal or f"values leave torch by {how.strip('_')}()"
 
     def outside(self, name: str, function: Callable[..., Any], rule: Rule, *args: Any, **kwargs: Any) -> Any:
-        """A rounding to 16 bits or more passes errors on. Codes are constants, unless they are made from data."""
+        """Calls one of our own functions that work in NumPy, and records what it does to errors.
+
+        A rounding to 16 bits or more passes errors on. Codes are constants, unless they are made from data.
+        """
         with unwatched():
             result = function(*args, **kwargs)
             if not (isinstance(result, Tensor) and is_inexact(source := args[0])):
@@ -217,7 +220,10 @@ class Recorder(Decomposing):
         return result
 
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
-        """A backward pass makes a softmax again from its logsumexp, whose rounding a whole row then shares."""
+        """Makes a call, and gives a softmax that will be differentiated one more step that rounds.
+
+        A backward pass makes a softmax again from its logsumexp, whose rounding a whole row then shares.
+        """
         result = super().call(name, func, args, kwargs)
         if name not in _SOFTMAXES or self.arithmetic.stored or not (args[0].requires_grad and result.numel()):
             return result

@@ -23,7 +23,10 @@ _ROUNDINGS = 3  # A coordinate is rounded in its scale, in the product, and in t
 
 
 def of_coordinates(call: Call) -> Variance:
-    """An error in a coordinate changes each weight by as much, however small the weight is."""
+    """Returns the variance that rounded coordinates give an interpolation.
+
+    An error in a coordinate changes each weight by as much, however small the weight is.
+    """
     data = call.args[0]
     if not data.is_floating_point() or not data.numel():
         return None
@@ -36,7 +39,10 @@ def of_coordinates(call: Call) -> Variance:
 
 
 def of_corners(call: Call) -> Variance:
-    """A line through the pixels has a corner at each. A coordinate that is rounded past one meets the other slope."""
+    """Returns the variance that linear interpolation gains where a coordinate lies close to a pixel.
+
+    A line through the pixels has a corner at each. A coordinate that is rounded past one meets the other slope.
+    """
     data = call.args[0]
     if not data.is_floating_point() or not data.numel():
         return None
@@ -67,7 +73,7 @@ def sources_in_doubt(name: str, args: Sequence[Any]) -> list[list[Tensor]]:
 
 
 def of_nearest(call: Call) -> Variance:
-    """A result may take either of two pixels, and its gradient may go to either."""
+    """Returns the variance of a nearest resizing, whose result or gradient may belong to either of two pixels."""
     data = call.args[0]
     if not data.numel() or not (sources := sources_in_doubt(call.name, call.args)):
         return None

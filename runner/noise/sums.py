@@ -177,7 +177,7 @@ def _summed_axes(call: Call, data: Tensor) -> list[int]:
 
 
 def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Variance, Tensor] | None:
-    """In a sum of (x - m)**2, all terms share the error of m, which cancels if m is their mean.
+    """Covers a sum of (x - m)**2, whose terms all share the error of m, which cancels if m is their mean.
 
     Gives the terms' other errors added up, and what is left of that of m, or of a running mean's wander.
     """

@@ -138,7 +138,10 @@ class Tracer(Decomposing):
         self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, inside))
 
     def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
-        """Three terms or more may be added in any order, so each may be part of a running sum that is rounded."""
+        """Traces an addition that may run in the dtype that travels between ranks.
+
+        Three terms or more may be added in any order, so each may be part of a running sum that is rounded.
+        """
         assert self.owners and self.arithmetic.travels
         narrow = replace(self.arithmetic, stored=self.arithmetic.travels)
         self._apply(algebra.add, Call("add", func, args, kwargs, result, narrow, self.shadow))

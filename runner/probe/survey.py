@@ -79,7 +79,10 @@ class Survey:
             self._add_flush("matrix_unit", probe.dtype)
 
     def _check(self, entry: dict[str, Any], dtype: DType, is_tf32: bool) -> None:
-        """The crafted sums say how the hardware adds only if that explains an ordinary product too."""
+        """Raises Fault unless the measured unit explains the error of an ordinary product.
+
+        The crafted sums say how the hardware adds only if that explains an ordinary product too.
+        """
         source = torch.Generator().manual_seed(0)
         a, b = (torch.rand(shape, generator=source).to(torch_dtype(dtype)) for shape in ((32, 1024), (1024, 32)))
         result = self.library.matmul(a, b)
@@ -91,7 +94,7 @@ class Survey:
             raise Fault(f"an ordinary product errs by more than the unit's way of adding explains: {record['message']}")
 
     def _flushing(self, part: Part, names: tuple[str, ...], dtype: DType) -> None:
-        """One function that flushes is enough. The others may have been mended in software."""
+        """Notes a flush if any one function shows it, since the others may have been mended in software."""
         present = [name for name in names if self.library.has(name)] or names[:1]
         if any(functions.flushes(self.library, name, dtype) for name in present):
             self._add_flush(part, dtype)

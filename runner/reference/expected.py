@@ -96,7 +96,10 @@ class ExpectedOutputs:
         )
 
     def _check_writes(self) -> None:
-        """An imported golden that writes into an input states a mutation, unless that input is its result too."""
+        """Warns of an input that the golden writes into, but that is not compared.
+
+        An imported golden that writes into an input states a mutation, unless that input is its result too.
+        """
         golden, template = self.golden, self.template
         assigns = any("helper.setitem" in step.symbols for _, step in template.golden)
         if golden.trail and not (assigns or template.golden_from_op or self.inputs.given):

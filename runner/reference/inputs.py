@@ -242,7 +242,7 @@ class Inputs:
         return LazyDict(self.constants, lambda name: each(self.data[name], wide))
 
     def _in_either_form(self, spec: Input, scope: LazyDict) -> HostTensor | list[HostTensor]:
-        """An input may be made from earlier ones `as: numpy` with NumPy's functions or with torch's."""
+        """Makes an input, which may use NumPy's functions or torch's on earlier inputs `as: numpy`."""
         try:
             return self._input(spec, scope)
         except (TypeError, AttributeError):

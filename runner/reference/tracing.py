@@ -254,10 +254,11 @@ def _is_swamped(traced: Traced) -> bool:
 
 
 def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[OutputRef, Traced]:
-    """A recurrence that corrects itself, such as the delta rule, damps errors that the tracer only ever adds up.
+    """Replaces a traced noise that sampling shows to be far too large.
 
-    So the golden is run with a random error in every call. If the outputs move far less than the tracer says, or its
-    variances have overflowed, the spread of a few such runs is the noise.
+    A recurrence that corrects itself, such as the delta rule, damps errors that the tracer only ever adds up. So the
+    golden is run with a random error in every call. If the outputs move far less than the tracer says, or its variances
+    have overflowed, the spread of a few such runs is the noise.
     """
     expectations, how = run.expectations, run.how
     floats = {ref: one for ref, one in found.items() if one.value is not None and one.value.dtype is how.working}

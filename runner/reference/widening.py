@@ -164,12 +164,18 @@ class Widening(torch.overrides.TorchFunctionMode):
         return _mapped(result, functools.partial(self._marked, asked=asked, operands=operands))
 
     def _under_autocast(self, func: Any, args: Any, kwargs: Any) -> list[torch.dtype]:
-        """Autocast leaves float64 alone, so only a call in the written dtypes shows which dtype it would choose."""
+        """Returns the dtype that autocast would give a call's result.
+
+        Autocast leaves float64 alone, so only a call in the written dtypes shows which dtype it would choose.
+        """
         with unwatched(), torch.no_grad(), torch.random.fork_rng([]):
             return [_as_written(func, args, kwargs, self._device).dtype]
 
     def _is_for_a_cache(self, operands: Iterator[Tensor]) -> bool:
-        """A table that the reference keeps must be made as it is written, since the user's code gets it later."""
+        """Returns whether a call helps to make a table that the reference keeps.
+
+        A table that the reference keeps must be made as it is written, since the user's code gets it later.
+        """
         return all(id(one) in self._kept and id(one) not in self._copies for one in operands) and _is_caching()
 
     def _keep(self, value: Any) -> Any:
@@ -202,7 +208,10 @@ class Widening(torch.overrides.TorchFunctionMode):
                     node.register_hook(lambda *_: entered.close())
 
     def own(self, tensor: Tensor) -> Tensor:
-        """A tensor from outside is copied when it is first used, so that nothing changes the user's."""
+        """Returns the wide form of a tensor.
+
+        One from outside is copied on first use, so that nothing changes the user's.
+        """
         if marked_dtype(tensor) is not None:
             return tensor
         if id(tensor) not in self._copies:
@@ -228,7 +237,7 @@ class Widening(torch.overrides.TorchFunctionMode):
         return self._working if dtype.is_floating_point else self._working.to_complex() if dtype.is_complex else dtype
 
     def _call(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
-        """A function that reads bits, or has no wide form, gets its operands in the dtypes that it expects."""
+        """Makes a call. A function that reads bits, or has no wide form, gets its operands in their written dtypes."""
         if not (name == "view" and any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))):
             try:
                 return func(*args, **kwargs)

@@ -52,7 +52,7 @@ _KEPT: contextvars.ContextVar[KeptModules | None] = contextvars.ContextVar("modu
 
 
 def widened(function: Callable[..., Any]) -> Callable[..., Any]:
-    """In a golden, the function runs in the golden's precision whatever casts it holds. Elsewhere it is unchanged."""
+    """Makes a function run in a golden's precision whatever casts it holds. Outside a golden it is unchanged."""
     run = current_caller().run_widened
     return functools.partial(run, function) if run else function
 

@@ -181,7 +181,7 @@ def uncompiled(function: Any) -> Any:
 
 
 def forget_compiled() -> None:
-    """Whatever torch.compile has made is made again when it is next called."""
+    """Drops whatever torch.compile has made, so that it is made again on the next call."""
     if DYNAMO in sys.modules:
         torch._dynamo.reset_code_caches()
 

@@ -121,7 +121,7 @@ class VariedDraws(Draws):
         return self._filled(values, (False, True)) if 0 < p < 1 and self.change.fill in ("low", "high") else values
 
     def partition(self, total: int) -> Numbers:
-        """At an end of its range, the first part or the last takes all."""
+        """Draws counts that add up to the total. At an end of the range, the first part or the last takes all."""
         counts = super().partition(total)
         if self.change.fill in ("low", "high") and not self.change.at:
             counts[...] = 0
