@@ -145,7 +145,7 @@ class Checker(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         function = self.callee(node.func)
         definition = next(
-            (one for one in self.definitions if identifier(one.symbol) == getattr(function, "id", "")), None
+            (called for called in self.definitions if identifier(called.symbol) == getattr(function, "id", "")), None
         )
         for keyword in node.keywords:
             if keyword.arg is None:

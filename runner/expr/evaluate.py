@@ -71,7 +71,7 @@ def turns(*columns: Any) -> list[tuple[Any, ...]]:
             raise ValueError(f"`for` goes through a list or a tensor, such as range(n), not {column!r}")
         limits.bounded_items(len(column))
         if len(column) != len(columns[0]):
-            raise ValueError(f"the lists under `for` have different lengths: {[len(one) for one in columns]}")
+            raise ValueError(f"the lists under `for` have different lengths: {[len(other) for other in columns]}")
     return list(zip(*columns, strict=True))
 
 

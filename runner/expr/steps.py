@@ -43,7 +43,7 @@ def _with_rows(loop: Loop) -> Loop:
     changing = {*dict(loop.items), *dict(loop.steps), *loop.carried}
     for _, step in loop.steps:
         writes = "helper.setitem" in step.symbols or re.search(r"_\(|\bout=", step.code)
-        if writes or any(one.mutates for one in step.definitions):
+        if writes or any(definition.mutates for definition in step.definitions):
             return loop
     steps, indexed = [], set()
     for name, step in loop.steps:
@@ -54,7 +54,7 @@ def _with_rows(loop: Loop) -> Loop:
             if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name) and node.value.id in steady:
                 found.add(node.value.id)
                 node.value.id = _ROWS + node.value.id
-        variables = (*step.variables, *(_ROWS + one for one in sorted(found)))
+        variables = (*step.variables, *(_ROWS + variable for variable in sorted(found)))
         steps.append((name, replace(step, code=ast.unparse(tree), variables=variables) if found else step))
         indexed |= found
     return replace(loop, steps=tuple(steps), indexed=tuple(sorted(indexed)))

@@ -113,7 +113,7 @@ def composed(text: str, code: str, parts: Sequence[Expression]) -> Expression:
         tuple(dict.fromkeys(name for part in parts for name in part.variables)),
         tuple(dict.fromkeys(name for part in parts for name in part.symbols)),
         frozenset(name for part in parts for name in part.got),
-        definitions=tuple(dict.fromkeys(one for part in parts for one in part.definitions)),
+        definitions=tuple(dict.fromkeys(definition for part in parts for definition in part.definitions)),
         mapped=frozenset(name for part in parts for name in part.mapped),
     )
 

@@ -185,9 +185,11 @@ class Rounding:
             weights = of_additions(arithmetic, step.count, 1)
             cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
             terms = [
-                one for one in linear.arguments[site.indices[0]] if torch.is_tensor(one) and one.is_floating_point()
+                argument
+                for argument in linear.arguments[site.indices[0]]
+                if torch.is_tensor(argument) and argument.is_floating_point()
             ]
-            size = step.count * math.prod(float(sample_of(one).nan_to_num(0, 0, 0).square().mean()) for one in terms)
+            size = step.count * math.prod(float(sample_of(term).nan_to_num(0, 0, 0).square().mean()) for term in terms)
             one_signed = min(float(sample_of(values).square().mean()) / (size * step.count or 1), 1)
             cuts += Weights(of_result=shrink_of_one_sign(arithmetic, step.count) ** 2 * one_signed * step.of_products)
             weights += cuts
@@ -265,11 +267,11 @@ def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
     Those errors lean, since a bias is as far off the format's grid in every row.
     """
 
-    def stored(one: Any) -> Any:
-        return nearest(one, dtype) if torch.is_tensor(one) and one.is_floating_point() else one
+    def stored(argument: Any) -> Any:
+        return nearest(argument, dtype) if torch.is_tensor(argument) and argument.is_floating_point() else argument
 
     steps = [(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
-    if any(type(one) is Slot or type(one) is list for one in (*site.step.kwargs.values(), *steps[0][1])):
+    if any(type(argument) is Slot or type(argument) is list for argument in (*site.step.kwargs.values(), *steps[0][1])):
         return torch.zeros_like(site.values)
     values = stacked([next(tensors_in(step.function(*map(stored, args), **step.kwargs))) for step, args in steps])
     return (nearest(values, dtype) - values).nan_to_num_(0, 0, 0)
@@ -289,10 +291,13 @@ def _of_constants(linear: Linearised, site: Site, dtype: DType) -> list[Tensor]:
     step, changes = site.step, []
     if step.name == "div" and type(step.args[1]) in (int, float) and step.args[1]:
         changes.append(site.values * (held(1 / step.args[1]) * step.args[1] - 1))
-    if any(type(one) in (int, float) and held(one) != one for one in (*step.args, *step.kwargs.values())):
+    if any(
+        type(argument) in (int, float) and held(argument) != argument
+        for argument in (*step.args, *step.kwargs.values())
+    ):
         turns = []
         for index in site.indices:
-            kwargs = {key: held(one) for key, one in linear.record.steps[index].kwargs.items()}
+            kwargs = {key: held(argument) for key, argument in linear.record.steps[index].kwargs.items()}
             turns.append(linear.record.steps[index].function(*map(held, linear.arguments[index]), **kwargs))
         changes.append((stacked(turns) - site.values).nan_to_num(0, 0, 0))
     return changes

@@ -39,7 +39,7 @@ def add(call: Call) -> Variance:
 
 def _is_a_mask(term: Any) -> bool:
     """Returns whether a term holds only 0 and -inf, and so leaves nothing to take apart."""
-    return isinstance(term, Tensor) and not any(one.nan_to_num(0, 0, 0).any() for one in (sample_of(term, 8), term))
+    return isinstance(term, Tensor) and not any(part.nan_to_num(0, 0, 0).any() for part in (sample_of(term, 8), term))
 
 
 def _as_a_term(call: Call, operand: Any) -> Variance:
@@ -95,7 +95,7 @@ def multiply(call: Call) -> Variance:
     first, second = call.args[:2]
     if first is second:
         return _square_of(first, call.read(first))
-    of_first, of_second = (total(_as_a_term(call, one), _as_gate(call, one)) for one in (first, second))
+    of_first, of_second = (total(_as_a_term(call, factor), _as_gate(call, factor)) for factor in (first, second))
     if not is_inexact(call.out):
         of_first, of_second = (call.carried(t) if isinstance(t, Tensor) else None for t in (first, second))
     variance = total(

@@ -120,7 +120,7 @@ class Arithmetic:
     @property
     def operands(self) -> list[Operands]:
         """Returns the kinds that its matrix unit may be given. 8-bit floats may first be widened to 16 bits."""
-        has_fp8 = any(one.inexact and one.bits <= 8 for one in self.formats)
+        has_fp8 = any(dtype.inexact and dtype.bits <= 8 for dtype in self.formats)
         present: dict[Operands, bool] = {
             "fp16": FP16 in self.formats or has_fp8,
             "bf16": BF16 in self.formats or has_fp8,
@@ -137,7 +137,7 @@ class Arithmetic:
     @property
     def split_in(self) -> DType | None:
         """Returns the format in which a product's partial sums may be kept."""
-        return next((one for one in (BF16, FP16) if self.reduced and one in self.formats), None)
+        return next((dtype for dtype in (BF16, FP16) if self.reduced and dtype in self.formats), None)
 
     @property
     def cast_through(self) -> DType | None:
@@ -147,7 +147,7 @@ class Arithmetic:
     def flushed_below(self, part: Part) -> float:
         """Returns the least magnitude that this part of the chip does not take for zero, or 0 if it flushes nothing."""
         used = {self.working, self.stored, *self.formats}
-        return max((one.tiny for where, one in self.chip.flushes if where == part and one in used), default=0)
+        return max((dtype.tiny for where, dtype in self.chip.flushes if where == part and dtype in used), default=0)
 
     @property
     def of_functions(self) -> float:

@@ -49,12 +49,12 @@ class Budget:
 
     def __init__(self, linear: Linearised, arithmetic: Arithmetic, results: Sequence[Observed]) -> None:
         self.linear, self.arithmetic, self.results = linear, arithmetic, results
-        self.slots = [one.slot for one in results]
+        self.slots = [result.slot for result in results]
         self.golden, self.own, self.noise, self.scale, self.plain_error = map(
-            torch.cat, zip(*(_measures(linear, one) for one in results), strict=True)
+            torch.cat, zip(*(_measures(linear, result) for result in results), strict=True)
         )
         self.error = self.plain_error * self.scale
-        self.count = sum(int(one.judged.sum()) for one in results)
+        self.count = sum(int(result.judged.sum()) for result in results)
         self._unstored: frozenset[Site] = frozenset()
 
     @functools.cached_property
@@ -83,7 +83,9 @@ class Budget:
         # Nor is underflow a fault of the kernel's steps.
         rounding = self._roundings[site]
         is_normal = site.values.abs() >= (rounding.stored or self.arithmetic.working).tiny
-        by_chance = statistics.fmean(rounding.energy(self.adjoints(one)[site] * is_normal) for one, _ in self.probes)
+        by_chance = statistics.fmean(
+            rounding.energy(self.adjoints(signs)[site] * is_normal) for signs, _ in self.probes
+        )
         cost = min(float(self.plain_error.square().sum()), 4 * by_chance)
         unavoidable = (self.linear.moved_by_inputs(self.slots).square() + self.own)[self.scale > 0].sum()
         return math.sqrt(cost / float(unavoidable))
@@ -221,7 +223,7 @@ class Budget:
     def probes(self) -> list[tuple[Tensor, dict[Site, Tensor]]]:
         source = torch.Generator().manual_seed(0)
         signs = (torch.randint(2, (_PROBES, len(self.golden)), generator=source) * 2.0 - 1).double() * (self.scale > 0)
-        return [(one, self.adjoints(one * self.scale)) for one in signs]
+        return [(row, self.adjoints(row * self.scale)) for row in signs]
 
     def along(self, direction: Tensor, freedom: int = 1) -> Direction:
         """Returns the error along a direction, beside what rounding does along it.
@@ -249,7 +251,9 @@ class Budget:
                 # These give what is left of the site's energy, aside from this direction.
                 parts = zip(leans, overlaps, strict=True)
                 energy = max(
-                    self._energies[site] + statistics.fmean(lean * (lean * own - 2 * one) for lean, one in parts), 0
+                    self._energies[site]
+                    + statistics.fmean(lean * (lean * own - 2 * overlap) for lean, overlap in parts),
+                    0,
                 )
                 share = min(UNSEEN * left / energy, 1) if energy and rounding.stored and self._is_varied else 1
                 expected += energy

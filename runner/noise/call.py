@@ -25,7 +25,7 @@ def is_inexact(value: Any) -> bool:
 @functools.cache
 def parameters_of(function: Any) -> dict[str, Any]:
     """Returns an aten operator's parameters in order, with their defaults."""
-    return {one.name: one.default_value for one in schema_of(function).arguments}
+    return {parameter.name: parameter.default_value for parameter in schema_of(function).arguments}
 
 
 @dataclass

@@ -43,7 +43,7 @@ def _unstated_constants(function: Any, given: int) -> dict[str, float]:
 
     The dispatcher drops an argument that equals its default, such as a slope of 0.01, but a kernel rounds that too.
     """
-    return {name: one for name, one in list(parameters_of(function).items())[given:] if type(one) is float}
+    return {name: default for name, default in list(parameters_of(function).items())[given:] if type(default) is float}
 
 
 def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
@@ -121,9 +121,9 @@ class Decomposing(DispatchMode):
             for target, result in zip(args[0], results, strict=True):
                 self._overwrite(target, result)
             return None
-        if name.startswith("_foreach_") and hasattr(aten, one := name.removeprefix("_foreach_")):
-            by_item = functools.partial(_for_each, getattr(aten, one))
-            if (result := self._decomposed(one, by_item, args, kwargs)) is not NotImplemented:
+        if name.startswith("_foreach_") and hasattr(aten, item_name := name.removeprefix("_foreach_")):
+            by_item = functools.partial(_for_each, getattr(aten, item_name))
+            if (result := self._decomposed(item_name, by_item, args, kwargs)) is not NotImplemented:
                 return result
         if "out" in kwargs or (in_place and hasattr(aten, name[:-1])):
             target = kwargs.get("out", args[0] if args else None)

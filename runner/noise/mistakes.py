@@ -59,9 +59,9 @@ def adding(site: Site, change: Callable[[], Tensor]) -> Callable[[float], dict[i
 
     def shifted(turn: int, size: float, step: Step, args: list[Any]) -> Any:
         result = step.function(*args, **step.kwargs)
-        first = result if torch.is_tensor(result) else next(one for one in result if one is not None)
+        first = result if torch.is_tensor(result) else next(item for item in result if item is not None)
         moved = torch.empty_like(first).copy_(first).add_(made()[turn], alpha=size)
-        return moved if first is result else tuple(moved if one is first else one for one in result)
+        return moved if first is result else tuple(moved if item is first else item for item in result)
 
     return lambda size: {index: functools.partial(shifted, turn, size) for turn, index in enumerate(site.indices)}
 
@@ -106,7 +106,7 @@ def _rows(adjoints: Sequence[Tensor]) -> Tensor:
 
 def _summed(rows: Tensor, axis: int | None = None) -> Tensor:
     """Sums each row over all its elements, or over all but one axis."""
-    axes = [one for one in range(1, rows.dim()) if one - 1 != axis]
+    axes = [other for other in range(1, rows.dim()) if other - 1 != axis]
     return rows.sum(axes) if axes else rows
 
 

@@ -82,7 +82,10 @@ class Step:
 
     @functools.cached_property
     def operands(self) -> list[int]:
-        lists = (one if type(one) in (list, tuple) else [one] for one in (*self.args, *self.kwargs.values()))
+        lists = (
+            argument if type(argument) in (list, tuple) else [argument]
+            for argument in (*self.args, *self.kwargs.values())
+        )
         return [item.number for items in lists for item in items if type(item) is Slot]
 
 
@@ -116,7 +119,10 @@ class Record:
         for index, step in enumerate(self.steps):
             if known and not writes and index not in changes and reached.isdisjoint(step.operands):
                 continue
-            args, kwargs = [filled(one) for one in step.args], {key: filled(one) for key, one in step.kwargs.items()}
+            args, kwargs = (
+                [filled(argument) for argument in step.args],
+                {key: filled(argument) for key, argument in step.kwargs.items()},
+            )
             if index in changes:
                 result = changes[index](replace(step, kwargs=kwargs), args)
             else:
@@ -259,8 +265,10 @@ class Recorder(Decomposing):
             self._has_jumps |= any(self._slots.get(id(t)) in self._rounded for t in tensors_in(args))
         if name in resizing.NEAREST and resizing.sources_in_doubt(name, args):
             self.refusal = self.refusal or f"{name} may take either of two pixels for a whole row"
-        numbers = [one for one in (*args, *kwargs.values()) if type(one) is float and abs(one) < 6e4]
-        holds_a_number = any(as_held(one, BF16) != one for one in numbers)
+        numbers = [
+            argument for argument in (*args, *kwargs.values()) if type(argument) is float and abs(argument) < 6e4
+        ]
+        holds_a_number = any(as_held(number, BF16) != number for number in numbers)
         if (name in ROUNDING_NOTHING and not holds_a_number) or not out.is_floating_point():
             self._add(name, "move", func, args, kwargs, result)
         elif rule not in _ADDING:

@@ -59,16 +59,19 @@ def sampled(call: Call) -> tuple[Variance, ...]:
                 others = list(tensors_in(call.again(disturbed)))
         except RuntimeError:  # A matrix may no longer be positive definite, for example.
             continue
-        for one, other, result in zip(sums, others, results, strict=True):
+        for mean_square, other, result in zip(sums, others, results, strict=True):
             if is_inexact(result) and other.shape == result.shape:
-                one += square(other - result).nan_to_num(0, 0, 0) / (_DRAWS * stretch**2)
+                mean_square += square(other - result).nan_to_num(0, 0, 0) / (_DRAWS * stretch**2)
     if not deviations:  # The call makes a table, such as a window, whose small values are differences of larger ones.
-        sums = [square(t) * relative**2 if is_inexact(t) else one for one, t in zip(sums, results, strict=True)]
+        sums = [
+            square(t) * relative**2 if is_inexact(t) else mean_square
+            for mean_square, t in zip(sums, results, strict=True)
+        ]
     return tuple(
-        total(one + one.mean() / 4, square(result) * relative**2, arithmetic.inner_step(result))
+        total(mean_square + mean_square.mean() / 4, square(result) * relative**2, arithmetic.inner_step(result))
         if is_inexact(result)
         else None
-        for one, result in zip(sums, results, strict=True)
+        for mean_square, result in zip(sums, results, strict=True)
     )
 
 

@@ -105,7 +105,9 @@ class Search:
         With `known`, each must have a direction of its own.
         """
         least = min(_PROMISING, math.sqrt(self.budget.count) / 2)
-        guesses = sorted((one for one in self._guesses() if one.promise > least), key=lambda one: -one.promise)
+        guesses = sorted(
+            (guess for guess in self._guesses() if guess.promise > least), key=lambda guess: -guess.promise
+        )
         families, fits = Counter[str](), list[Fit]()
         for mistake in (*mask_mistakes(self.budget.linear), *guesses):
             families[mistake.family] += 1
@@ -113,7 +115,7 @@ class Search:
                 continue
             fit = self._made(mistake)
             others = () if known is None else (*known, *fits)
-            is_new = not any(are_alike(fit, one) for one in others)
+            is_new = not any(are_alike(fit, other) for other in others)
             fits += [fit] if fit.gain > 0 and is_new else []
         return fits
 
@@ -166,12 +168,12 @@ class Search:
                 fit.mistake,
                 self.budget.linear.changed(self.budget.slots, fit.mistake.changes(size)) / size * self.budget.scale,
             )
-            best, size = max(best, secant, key=lambda one: one.gain), secant.size
+            best, size = max(best, secant, key=lambda candidate: candidate.gain), secant.size
             size = -1 if abs(size + 1) < 0.02 else size  # What is missing is missing exactly.
             if not size:
                 break
         return best
 
 
-def are_alike(one: Fit, other: Fit) -> bool:
-    return abs(float(torch.cosine_similarity(one.direction, other.direction, 0, 1e-300))) > _SAME_DIRECTION
+def are_alike(fit: Fit, other: Fit) -> bool:
+    return abs(float(torch.cosine_similarity(fit.direction, other.direction, 0, 1e-300))) > _SAME_DIRECTION

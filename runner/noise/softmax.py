@@ -24,14 +24,14 @@ def softmax(call: Call) -> Variance:
     weights = out.exp() if is_log else out
     top, largest = x.amax(dim, True), weights.amax(dim, True)
     shifted = widest(finite(x - top))
-    one, count = torch.ones_like(top, dtype=torch.get_default_dtype()), x.numel() / top.numel()
+    ones, count = torch.ones_like(top, dtype=torch.get_default_dtype()), x.numel() / top.numel()
 
     # First comes the relative variance of each exponential.
-    each = _SCALINGS * arithmetic.rounding(one.new_ones(()))
-    of_stored = arithmetic.rounding(one.new_ones(()), arithmetic.stored) if arithmetic.stored else 0.0
+    each = _SCALINGS * arithmetic.rounding(ones.new_ones(()))
+    of_stored = arithmetic.rounding(ones.new_ones(()), arithmetic.stored) if arithmetic.stored else 0.0
     averaged = arithmetic.random(1.0, x.numel())
     of_shifting = arithmetic.rounding(shifted, arithmetic.stored) if is_log else None
-    least, slope = arithmetic.library(one) + of_stored * averaged, float((each + of_stored) * averaged)
+    least, slope = arithmetic.library(ones) + of_stored * averaged, float((each + of_stored) * averaged)
     relative = torch.addcmul(least, shifted, shifted, value=slope, out=shifted)
     if (of_scores := call.read(x)) is not None:
         relative += finite(of_scores)
@@ -44,13 +44,13 @@ def softmax(call: Call) -> Variance:
     squares = square(weights)
     additions = of_additions(arithmetic, count, top.numel())
     of_total = of_sum(
-        arithmetic, count, squares.sum(dim, True), one, share_alike(arithmetic, count, weights), additions
+        arithmetic, count, squares.sum(dim, True), ones, share_alike(arithmetic, count, weights), additions
     )
     variance = relative * squares if is_log else relative.mul_(squares)
     of_total += variance.sum(dim, True)
     if arithmetic.shared:  # A row shares the errors of its other exponentials; each one's own is in its numerator too.
         of_total = of_total + (variance.sum(dim, True) - variance).clamp_min_(0) * (count - 1)
-    of_total += 2 * arithmetic.rounding(one, arithmetic.stored) + arithmetic.library(largest.log())
+    of_total += 2 * arithmetic.rounding(ones, arithmetic.stored) + arithmetic.library(largest.log())
     if x.requires_grad:  # A backward pass makes them again as exp(x - logsumexp(x)), from those two as they are held.
         of_total += (1 + _SCALINGS) * arithmetic.rounding(finite(top))
 

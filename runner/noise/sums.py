@@ -203,7 +203,9 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
         call.read(x), arithmetic.rounding(distances, arithmetic.stored) * (count if arithmetic.shared else 1)
     )
     assert of_centre is not None and of_distances is not None
-    of_centre, wander = (one.reshape(call.out.shape) for one in (of_centre, arithmetic.rounding(centre) * count / 3))
+    of_centre, wander = (
+        variance.reshape(call.out.shape) for variance in (of_centre, arithmetic.rounding(centre) * count / 3)
+    )
     of_squares = arithmetic.rounding(data, arithmetic.stored) * (count if arithmetic.shared else 1)
     left = 4 * square(added(distances)) * of_centre + _SQUARED * square(count * of_centre)
     return added(4 * square(distances) * of_distances + of_squares), left + 4 * added(square(distances)) * wander

@@ -45,7 +45,7 @@ def _chain_of(call: Call, rule: Rule | None, before: list[Facts]) -> float:
 
     A function of a sum, such as exp, ends the chain, since its small values are not small by cancelling.
     """
-    longest = max((one.chain for one in before), default=0)
+    longest = max((facts.chain for facts in before), default=0)
     if rule is algebra.add or call.name == "cumsum":
         return longest + (call.out.shape[call.args[1]] if call.name == "cumsum" and call.out.dim() else 1)
     if rule is algebra.divide:
@@ -216,20 +216,23 @@ class Tracer(Decomposing):
             self.shadow.set_variance(t, variances[position] if position < len(variances) else None)
             if not is_inexact(t) and facts.variance is not None:
                 self.in_doubt |= bool(facts.variance.any())
-            facts.exact = call.name in MOVING and all(one.exact for one in before) and "value" not in call.named
-            facts.from_data = not (is_like or call.name == "isnan") and any(one.from_data for one in before)
+            facts.exact = call.name in MOVING and all(source.exact for source in before) and "value" not in call.named
+            facts.from_data = not (is_like or call.name == "isnan") and any(source.from_data for source in before)
             facts.untraced, facts.no_rule = ("", frozenset()) if is_like else (untraced, no_rule)
             rounds = call.name not in ROUNDING_NOTHING
-            steps = [one.steps for one in before if one.from_data]
+            steps = [source.steps for source in before if source.from_data]
             facts.steps = max(steps, default=0) + rounds if facts.from_data and is_inexact(t) else 0
             facts.chain = _chain_of(call, rule, before)
             if self.explains:
-                facts.cause = max(self._growth(call, t), *(one.cause for one in before), (0.0, ""))
+                facts.cause = max(self._growth(call, t), *(source.cause for source in before), (0.0, ""))
         if call.name in ("clone", "neg", "_to_copy"):
             self.shadow.set_terms(call.out, self.shadow.terms(call.args[0]))
         if call.name in _LOOKED_BACK_AT:
             made = self.shadow.facts(call.out)
-            made.origin, made.earlier = (call.name, call.args), next((one.origin for one in before if one.origin), None)
+            made.origin, made.earlier = (
+                (call.name, call.args),
+                next((source.origin for source in before if source.origin), None),
+            )
             for facts in before:  # Otherwise each value of a loop would keep all the earlier ones alive.
                 facts.origin = facts.earlier = None
 

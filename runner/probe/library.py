@@ -42,8 +42,8 @@ class Library:
         For 8-bit floats torch has only its scaled product, which wants the second factor column by column.
         """
         if a.element_size() == 1 and self.has("_scaled_mm"):
-            one = torch.ones(())
-            return self.call("_scaled_mm", a, b.mT.contiguous().mT, one, one, out_dtype=torch.float32)
+            scale = torch.ones(())
+            return self.call("_scaled_mm", a, b.mT.contiguous().mT, scale, scale, out_dtype=torch.float32)
         result = self.call("matmul", a, b)
         if result.element_size() == 1:
             raise Unmeasured("its result has only 8 bits")

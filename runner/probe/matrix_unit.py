@@ -42,7 +42,9 @@ class MatrixProbe:
             facts = {"block": 2 + sum(lost), "term_bits": term_bits}
         facts |= {"sum_bits": sum_bits, "rounding": self._rounding(sum_bits)}
         if sum_bits < FP32.mantissa:
-            lost = self._lost([{0: _LARGE, one: _small(sum_bits + 2), _LONG - 1: -_LARGE} for one in _CHAINS], _LONG)
+            lost = self._lost(
+                [{0: _LARGE, chain: _small(sum_bits + 2), _LONG - 1: -_LARGE} for chain in _CHAINS], _LONG
+            )
             facts |= {} if all(lost) else {"chain": _CHAINS[lost.index(False)]}
         return facts
 
@@ -73,7 +75,7 @@ class MatrixProbe:
         """
         small = 3 * _small(sum_bits + 2)
         sums = self._sums(
-            [{0: one * _LARGE, _APART: one * small, 2 * _APART: -one * _LARGE} for one in (1, -1)], _SHORT
+            [{0: sign * _LARGE, _APART: sign * small, 2 * _APART: -sign * _LARGE} for sign in (1, -1)], _SHORT
         )
         return "nearest" if all(sums) else "toward-zero"
 
@@ -91,8 +93,8 @@ class MatrixProbe:
         A sum that is wrong in another way is left to a later check.
         """
         return [
-            not abs(one / sum(terms.values()) - 1) < 0.25
-            for one, terms in zip(self._sums(rows, count), rows, strict=True)
+            not abs(total / sum(terms.values()) - 1) < 0.25
+            for total, terms in zip(self._sums(rows, count), rows, strict=True)
         ]
 
     def _sums(self, rows: Sequence[Terms], count: int) -> list[float]:

@@ -40,7 +40,7 @@ class Conditioning:
 
     def __init__(self, expectations: ExpectedOutputs) -> None:
         self.expectations, self.inputs = expectations, expectations.inputs
-        self.refs = [one.ref for one in expectations.outputs]
+        self.refs = [output.ref for output in expectations.outputs]
         self._inward = False
 
     def sensitivity(self, expectation: Expected) -> Array | None:

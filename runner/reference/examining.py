@@ -41,8 +41,8 @@ class Examiner:
         if (found := self._records[how]) is None:
             return None
         linear, slots = found
-        observed = [_observed(linear, slots[one[0].ref], *one) for one in results if one[0].ref in slots]
-        observed = [one for one in observed if one.judged.any()]
+        observed = [_observed(linear, slots[result[0].ref], *result) for result in results if result[0].ref in slots]
+        observed = [result for result in observed if result.judged.any()]
         return Budget(linear, how.arithmetic, observed) if observed else None
 
     def _recorded(self, how: Trace, size: int) -> tuple[Linearised, dict[OutputRef, int]] | None:
@@ -55,9 +55,9 @@ class Examiner:
                 recorder = Recorder(how.arithmetic, _MOST)
                 results = Watching(self.expectations, inputs, replace(how, working=torch.float64), recorder).results()
                 with unwatched():
-                    slots = {ref: recorder.slot_of(one) for ref, one in results.items() if _is_float(one)}
+                    slots = {ref: recorder.slot_of(value) for ref, value in results.items() if _is_float(value)}
                 linear = Linearised(recorder.record())
-                goldens = {one.ref: one.golden for one in self.expectations.outputs}
+                goldens = {output.ref: output.golden for output in self.expectations.outputs}
                 if all(_agrees(linear.values[slot], goldens[ref], share) for ref, slot in slots.items()):
                     return linear, slots
         return None
@@ -71,7 +71,9 @@ class Examiner:
 
 def _observed(linear: Linearised, slot: int, expected: Expected, actual: Array, noise: Array) -> Observed:
     golden, dtype = linear.flat([slot]), (expected.judge_as or expected.dtype).real
-    values, deviations = (torch.from_numpy(np.array(one.read(0, len(golden)), np.float64)) for one in (actual, noise))
+    values, deviations = (
+        torch.from_numpy(np.array(array.read(0, len(golden)), np.float64)) for array in (actual, noise)
+    )
     judged = values.isfinite() & (golden.abs() <= dtype.largest)
     if expected.valid:
         judged &= torch.from_numpy(np.array(expected.valid.read_codes(0, len(golden))))
@@ -86,6 +88,6 @@ def _agrees(values: torch.Tensor, golden: Array, share: float) -> bool:
     if values.numel() != round(share * golden.size):
         return False
     mine, theirs = (
-        np.nan_to_num(one, posinf=0, neginf=0) for one in (values.reshape(-1).numpy(), golden.read(0, values.numel()))
+        np.nan_to_num(side, posinf=0, neginf=0) for side in (values.reshape(-1).numpy(), golden.read(0, values.numel()))
     )
     return bool(np.abs(mine - theirs).max(initial=0) <= 1e-9 * np.abs(theirs).max(initial=0) + 1e-13)

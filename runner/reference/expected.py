@@ -203,8 +203,8 @@ class ExpectedOutputs:
     def differentiate(self) -> None:
         """Draws an upstream gradient for each result that takes part, and runs the golden's backward pass."""
         assert self.template.grad
-        chosen, results = self.template.grad.of, [one for one in self.outputs if not one.ref.source]
-        if missing := set(chosen) - {one.ref.name for one in results}:
+        chosen, results = self.template.grad.of, [output for output in self.outputs if not output.ref.source]
+        if missing := set(chosen) - {output.ref.name for output in results}:
             raise CaseStopped(
                 f"'{min(missing)}' is under grad.of, but is ignored or is no result; the golden must give it"
             )
@@ -230,7 +230,8 @@ class ExpectedOutputs:
         usual: DType = self.inputs.case.values["dtype"] if self.inputs.states_dtype else self.inputs.float_dtype
         if golden.is_complex:
             return next(
-                (one for one in DTYPES.values() if one.is_complex and one.real is usual.real), DTYPES["complex64"]
+                (dtype for dtype in DTYPES.values() if dtype.is_complex and dtype.real is usual.real),
+                DTYPES["complex64"],
             )
         return usual.real
 

@@ -39,15 +39,17 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
     if only_head:
         attempts = list(heads(expectations, how)) if slicings else []
     else:
-        attempts = [(_in_slices(expectations.inputs, one), 1.0) for one in slicings] + [(expectations.inputs, 1.0)]
+        attempts = [(_in_slices(expectations.inputs, slicing), 1.0) for slicing in slicings] + [
+            (expectations.inputs, 1.0)
+        ]
     for inputs, share in attempts:
         for working in (torch.float32, torch.float64)[not (is_large and how.arithmetic.working is FP32) :]:
             try:
                 found = trace(expectations, inputs, replace(how, working=working))
             except (CaseStopped, torch.OutOfMemoryError):
                 continue
-            if all(_agrees(found[one.ref], one.golden, share) for one in expectations.outputs):
-                return {ref: replace(one, value=None) for ref, one in found.items()}
+            if all(_agrees(found[output.ref], output.golden, share) for output in expectations.outputs):
+                return {ref: replace(traced, value=None) for ref, traced in found.items()}
     return None
 
 
@@ -73,7 +75,9 @@ def _agrees(traced: Traced, whole: Array, share: float) -> bool:
     if not whole.dtype.inexact:
         return deviations.dtype is torch.float64 and torch.equal(values, golden)
     agreement = _AGREEMENT if deviations.dtype is torch.float32 or whole.dtype is not FP64 else _AGREEMENT**3
-    for value, exact, deviation in zip(*(one.split(4 * _SLICE) for one in (values, golden, deviations)), strict=True):
+    for value, exact, deviation in zip(
+        *(tensor.split(4 * _SLICE) for tensor in (values, golden, deviations)), strict=True
+    ):
         finite = exact.double().nan_to_num(0, 0, 0)
         if not (value.double().nan_to_num(0, 0, 0) - finite).abs_().max() <= agreement * finite.abs().max():
             return False
@@ -90,12 +94,12 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
     One cuts all the inputs that could share that axis, and the other only the first of them.
     """
     inputs, outputs, template = expectations.inputs, expectations.outputs, expectations.template
-    reads_more = any(step.got for _, step in template.golden) or any(one.ref.output.expect for one in outputs)
+    reads_more = any(step.got for _, step in template.golden) or any(output.ref.output.expect for output in outputs)
     if template.grad or template.batch or template.ranks or reads_more or not outputs:
         return
     shape = outputs[0].golden.shape
     axis = next((axis for axis, size in enumerate(shape) if size > 1), None)
-    if axis is None or any(one.golden.shape[: axis + 1] != shape[: axis + 1] for one in outputs):
+    if axis is None or any(output.golden.shape[: axis + 1] != shape[: axis + 1] for output in outputs):
         return
     fitting = [
         name
@@ -106,7 +110,7 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
     for names in dict.fromkeys([tuple(fitting), tuple(fitting[:1])]) if fitting else ():
         sliced = sum(inputs.tensors[name].values.size for name in names)
         kept = inputs.elements - sliced  # Each slice reads these again.
-        count = max((sliced + sum(one.golden.size for one in outputs)) // max(_SLICE, kept // 2), 2)
+        count = max((sliced + sum(output.golden.size for output in outputs)) // max(_SLICE, kept // 2), 2)
         count = count if how.device == "cpu" else min(count, _MOST_ON_A_DEVICE)
         yield Slicing(dict.fromkeys(names, axis), shape[axis], math.ceil(shape[axis] / count), joins, writes=True)
 
@@ -114,7 +118,7 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
 def _heads(expectations: ExpectedOutputs, slicing: Slicing) -> Iterator[tuple[Inputs, float]]:
     """Yields inputs for the first elements, with their share: the first item's first rows, then the first slice."""
     inputs, (first, axis) = expectations.inputs, next(iter(slicing.along.items()))
-    shapes = {one.golden.shape[: axis + 2] for one in expectations.outputs}
+    shapes = {output.golden.shape[: axis + 2] for output in expectations.outputs}
     shapes.add(inputs.tensors[first].values.shape[: axis + 2])
     if len(shapes) == 1 and len(shape := shapes.pop()) == axis + 2:
         rows = shape[-1] // _HEAD_SHARE

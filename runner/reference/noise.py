@@ -79,7 +79,7 @@ class Noises:
 
         if how.arithmetic.golden_rounds or not fits(*results[0]):
             return None
-        with_noise = [(*one, self.noise(one[0], kind)) for one in results if fits(*one)]
+        with_noise = [(*result, self.noise(result[0], kind)) for result in results if fits(*result)]
         return self._examiner.budget(with_noise, how, self._traced(results[0][0], how).elements)
 
     def noisiest_step(self, expected: Expected, kind: str) -> str:
@@ -101,12 +101,12 @@ class Noises:
         }
         return [
             (
-                f"a known limit of the library of {self.chip.name} would explain this: {one.text}",
-                one.relative,
-                one.absolute,
+                f"a known limit of the library of {self.chip.name} would explain this: {limit.text}",
+                limit.relative,
+                limit.absolute,
             )
-            for one in self.chip.known_limits
-            if one.calls & called and (expected.judge_as or expected.dtype) in one.dtypes
+            for limit in self.chip.known_limits
+            if limit.calls & called and (expected.judge_as or expected.dtype) in limit.dtypes
         ]
 
     def undefined(self, expected: Expected, kind: str) -> Array | None:
@@ -134,7 +134,7 @@ class Noises:
         stated: DType = self.inputs.case.values["dtype"].real
         if self.inputs.states_dtype and stated.inexact and stated.bits >= 16:
             return stated if stated.torch and stated.bits < working.bits else None
-        present = {*self._floats, *((one.judge_as or one.dtype).real for one in self.expectations.outputs)}
+        present = {*self._floats, *((output.judge_as or output.dtype).real for output in self.expectations.outputs)}
         return next((dtype for dtype in (BF16, FP16) if dtype in present), None)
 
     def _how(self, expected: Expected, kind: str) -> Trace:
@@ -155,9 +155,11 @@ class Noises:
         arithmetic = Arithmetic(
             working,
             stored=self._stored_in(working) if kind == "steps" and not named else None,
-            formats=frozenset(given | {one.dtype for one in self.expectations.outputs if not one.dtype.inexact}),
+            formats=frozenset(
+                given | {output.dtype for output in self.expectations.outputs if not output.dtype.inexact}
+            ),
             chip=self.chip,
-            tf32=asks_tf32 or any(one.name == "hifloat32" for one in (dtype, *self._floats)),
+            tf32=asks_tf32 or any(given_dtype.name == "hifloat32" for given_dtype in (dtype, *self._floats)),
             reduced=switches.get("reduced_accumulation", False),
             travels=self._stored_in(working) if self.inputs.case.ranks else None,
             golden_rounds=working is FP64 or self.expectations.working is FP32,
@@ -179,5 +181,5 @@ class Noises:
                 self._traces[how] = quick or trace(expectations, self.inputs, how)
             except CaseStopped as stop:
                 failed = Traced(untraced=f"while its noise was traced, {stop}")
-                self._traces[how] = {one.ref: failed for one in expectations.outputs}
+                self._traces[how] = {output.ref: failed for output in expectations.outputs}
         return self._traces[how][expected.ref]

@@ -87,8 +87,8 @@ def results_of(value: Any, order: Sequence[Key] = ()) -> list[Any]:
     if not (has_names(order) and has_names(found)):
         return list(found.values())
     if found.keys() != set(order):
-        one, other = (", ".join(".".join(map(str, key)) for key in keys) for keys in (found, order))
-        raise CaseStopped(f"the op's results and the golden's have different keys: {one} against {other}", "fail")
+        listed, other = (", ".join(".".join(map(str, key)) for key in keys) for keys in (found, order))
+        raise CaseStopped(f"the op's results and the golden's have different keys: {listed} against {other}", "fail")
     return [found[key] for key in order]
 
 
@@ -104,4 +104,7 @@ def differentiate(
     if watched:
         ends = [[torch.autograd.graph.get_gradient_edge(tensor) for tensor in tensors] for tensors in ends]
     found = torch.autograd.grad(ends[0], ends[1], upstreams, allow_unused=True)
-    return {name: None if one is None or is_lazy_zero(one) else one for name, one in zip(leaves, found, strict=True)}
+    return {
+        name: None if gradient is None or is_lazy_zero(gradient) else gradient
+        for name, gradient in zip(leaves, found, strict=True)
+    }

@@ -49,7 +49,9 @@ class _Counting(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        self.elements += sum(one.numel() for one in flatten(result) if torch.is_tensor(one) and base_of(one) is None)
+        self.elements += sum(
+            item.numel() for item in flatten(result) if torch.is_tensor(item) and base_of(item) is None
+        )
         return result
 
 
@@ -72,11 +74,11 @@ def plan_slices(
     if count <= 2 or not template.golden:
         return None
     try:
-        one, cost = probe(1, 2)
+        single, cost = probe(1, 2)
         if cost * count <= SLICE_ELEMENTS:
             return None
-        alone = {name: one.steps[name] for name in read_later(template) if name in one.steps}
-        del one
+        alone = {name: single.steps[name] for name in read_later(template) if name in single.steps}
+        del single
         two, cost_of_two = probe(0, 2)
         axes = {name: _axis(value, two.steps[name]) for name, value in alone.items()}
     except (CaseStopped, _Dependent):
@@ -91,7 +93,10 @@ def read_later(template: Template) -> set[str]:
     """Returns the names that anything after the golden may read."""
     outputs = (*template.outputs, template.unnamed)
     parts = [part for output in outputs for part in (output.expect, output.actual, output.valid) if part]
-    parts += [*template.asserts, *(part for one in template.follows for part in (one.sample, *one.arguments))]
+    parts += [
+        *template.asserts,
+        *(part for follows in template.follows for part in (follows.sample, *follows.arguments)),
+    ]
     results = [name for name, _ in template.golden if name.rstrip("0123456789") == "out"]
     names = {template.golden[-1][0], *results, *(output.name for output in template.outputs)}
     return names.union(*(part.variables for part in parts))
@@ -118,7 +123,7 @@ def _axis(alone: Any, paired: Any) -> Any:
 def cut(value: Any, axis: int, slicing: Slicing, host: HostTensor | list[HostTensor]) -> list[Any]:
     """Returns the golden's copy of an input, slice by slice. A tensor's slices are views of it."""
     if isinstance(host, list):
-        columns = [cut(item, axis, slicing, one) for item, one in zip(value, host, strict=True)]
+        columns = [cut(item, axis, slicing, item_host) for item, item_host in zip(value, host, strict=True)]
         return [list(row) for row in zip(*columns, strict=True)]
     if isinstance(value, list | np.ndarray):
         parts = np.split(np.asarray(value), range(slicing.size, host.values.shape[axis], slicing.size), axis)

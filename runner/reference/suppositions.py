@@ -41,11 +41,11 @@ def suppositions(arithmetic: Arithmetic, calls: frozenset[str]) -> dict[str, Cha
 
 def _switches(arithmetic: Arithmetic) -> Iterator[tuple[str, Change]]:
     if FP32 in arithmetic.formats and not arithmetic.tf32:
-        yield "tf32", lambda one: replace(one, tf32=True)
+        yield "tf32", lambda allowed: replace(allowed, tf32=True)
     if _loss(replace(arithmetic, reduced=True)) > _loss(arithmetic):
         yield (
             "unpromoted" if "fp8" in arithmetic.operands else "reduced_accumulation",
-            lambda one: replace(one, reduced=True),
+            lambda allowed: replace(allowed, reduced=True),
         )
 
 
@@ -62,7 +62,7 @@ def _facts(arithmetic: Arithmetic, chip: Chip, multiplies: bool) -> Iterator[tup
         if other.flushed_below(part) > arithmetic.flushed_below(part) and (multiplies or part != "matrix_unit"):
             yield (
                 f"a flush of subnormal numbers in the {words}",
-                {"flushes": {one for one in chip.flushes if one[0] == part}},
+                {"flushes": {flush for flush in chip.flushes if flush[0] == part}},
             )
     if other.cast_through and not arithmetic.cast_through:
         yield f"a cast to integers by way of {other.cast_through}", {"casts": chip.casts}
@@ -80,17 +80,17 @@ def _loss(arithmetic: Arithmetic) -> float:
 
 
 def _with_facts(fields: dict[str, Any]) -> Change:
-    def change(one: Arithmetic) -> Arithmetic:
-        joined = {key: getattr(one.chip, key) | value for key, value in fields.items()}
-        return replace(one, chip=replace(one.chip, **joined))
+    def change(arithmetic: Arithmetic) -> Arithmetic:
+        joined = {key: getattr(arithmetic.chip, key) | value for key, value in fields.items()}
+        return replace(arithmetic, chip=replace(arithmetic.chip, **joined))
 
     return change
 
 
 def _in_turn(changes: Iterable[Change]) -> Change:
     def change(arithmetic: Arithmetic) -> Arithmetic:
-        for one in changes:
-            arithmetic = one(arithmetic)
+        for step in changes:
+            arithmetic = step(arithmetic)
         return arithmetic
 
     return change

@@ -129,7 +129,9 @@ class Watching:
             got = expectations.golden.got
             golden = Golden(self.inputs, got, how.working, self._input, self._after, library, self._stored)
             found = {
-                one.ref: read(one, self._value(golden, one)) for one in expectations.outputs if not one.ref.is_gradient
+                output.ref: read(output, self._value(golden, output))
+                for output in expectations.outputs
+                if not output.ref.is_gradient
             }
             if expectations.upstreams:
                 tracer.place = "the golden's backward pass"
@@ -139,8 +141,8 @@ class Watching:
                     if host.dtype.real is not tracer.arithmetic.stored and isinstance(result, torch.Tensor):
                         tracer.store(result, host.dtype.real)
                 golden.backward(expectations.upstreams)
-            gradients = (one for one in expectations.outputs if one.ref.is_gradient)
-            return found | {one.ref: read(one, self._value(golden, one)) for one in gradients}
+            gradients = (output for output in expectations.outputs if output.ref.is_gradient)
+            return found | {output.ref: read(output, self._value(golden, output)) for output in gradients}
 
     def _value(self, golden: Golden, expected: Expected) -> Any:
         value = golden.expected(expected.ref)
@@ -261,7 +263,9 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
     have overflowed, the spread of a few such runs is the noise.
     """
     expectations, how = run.expectations, run.how
-    floats = {ref: one for ref, one in found.items() if one.value is not None and one.value.dtype is how.working}
+    floats = {
+        ref: traced for ref, traced in found.items() if traced.value is not None and traced.value.dtype is how.working
+    }
 
     def errors(seed: int) -> dict[OutputRef, torch.Tensor]:
         with Disturbing(how.arithmetic, run.inputs.float_dtype.real if how.named else None, seed):
@@ -269,7 +273,7 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
             if expectations.upstreams:
                 golden.backward(expectations.upstreams)
             values = {ref: golden.expected(ref).detach() for ref in floats}
-        return {ref: values[ref] - one.value for ref, one in floats.items()}
+        return {ref: values[ref] - traced.value for ref, traced in floats.items()}
 
     def is_far(traced: Traced, error: torch.Tensor) -> bool:
         assert traced.deviations is not None
@@ -286,7 +290,9 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
         return found
     draws = [errors(0)]
     far = [
-        ref for ref, one in floats.items() if one.value is not None and one.value.numel() and is_far(one, draws[0][ref])
+        ref
+        for ref, traced in floats.items()
+        if traced.value is not None and traced.value.numel() and is_far(traced, draws[0][ref])
     ]
     if far:
         draws += [errors(seed) for seed in (1, 2, 3)]

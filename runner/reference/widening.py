@@ -95,7 +95,7 @@ def _is_caching() -> bool:
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_back and (code := frame.f_code).co_filename != STEP_FILE:
         if is_users(code.co_filename):
-            near, calls = frame.f_back.f_locals, {dis.opname[one] for one in code.co_code[::2]}
+            near, calls = frame.f_back.f_locals, {dis.opname[opcode] for opcode in code.co_code[::2]}
             scopes = frame.f_globals, near, vars(type(frame.f_locals.get("self")))
             if "STORE_GLOBAL" in calls or any(hasattr(scope.get(code.co_name), "cache_info") for scope in scopes):
                 return True
@@ -176,7 +176,9 @@ class Widening(torch.overrides.TorchFunctionMode):
 
         A table that the reference keeps must be made as it is written, since the user's code gets it later.
         """
-        return all(id(one) in self._kept and id(one) not in self._copies for one in operands) and _is_caching()
+        return (
+            all(id(operand) in self._kept and id(operand) not in self._copies for operand in operands) and _is_caching()
+        )
 
     def _keep(self, value: Any) -> Any:
         return self._kept.setdefault(id(value), value) if isinstance(value, Tensor) else value
@@ -193,7 +195,7 @@ class Widening(torch.overrides.TorchFunctionMode):
 
     def cover_backward(self, results: list[Any]) -> None:
         """Widens each backward pass that is written in Python too."""
-        waiting, seen = [getattr(one, "grad_fn", None) for one in results], set()
+        waiting, seen = [getattr(result, "grad_fn", None) for result in results], set()
         entered = contextlib.ExitStack()
 
         def enter(upstream: Any) -> None:
@@ -238,7 +240,7 @@ class Widening(torch.overrides.TorchFunctionMode):
 
     def _call(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         """Makes a call. A function that reads bits, or has no wide form, gets its operands in their written dtypes."""
-        if not (name == "view" and any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values()))):
+        if not (name == "view" and any(isinstance(argument, torch.dtype) for argument in (*args, *kwargs.values()))):
             try:
                 return func(*args, **kwargs)
             except (RuntimeError, TypeError):

@@ -205,13 +205,13 @@ class Template:
 
     @property
     def all_standards(self) -> tuple[Standard, ...]:
-        own = [one for output in self.outputs for one in output.standards]
+        own = [standard for output in self.outputs for standard in output.standards]
         return (*self.standards.chosen, *self.standards.required, *own)
 
     @property
     def standards_by_digest(self) -> dict[str, dict[str, Any]]:
         """Returns the definitions of its standards, as a run's first line holds them."""
-        return {one.digest: {"name": one.name, **one.definition} for one in self.all_standards}
+        return {standard.digest: {"name": standard.name, **standard.definition} for standard in self.all_standards}
 
     def reduction_of(self, output: Output) -> Expression | None:
         """Returns an output's `reduction`. A gradient sums other terms than the results do, so it inherits none."""
@@ -228,7 +228,7 @@ class Template:
         parts = [
             *(step for _, step in (*self.op, *self.golden, *self.baseline.op)),
             *self.asserts,
-            *(part for one in self.follows for part in (one.sample, *one.arguments)),
+            *(part for follows in self.follows for part in (follows.sample, *follows.arguments)),
             self.compile.backend,
             *(spec.values for spec in self.inputs),
         ]

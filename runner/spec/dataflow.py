@@ -29,7 +29,7 @@ def needed_steps(expression: Expression, steps: Steps) -> Steps:
     wanted, kept = set(expression.variables), []
     for name, step in reversed(steps):
         changes = {name, *(step.loop.carried if step.loop else ())}
-        if "helper.setitem" in step.symbols or any(one.mutates for one in step.definitions):
+        if "helper.setitem" in step.symbols or any(definition.mutates for definition in step.definitions):
             changes.update(step.variables)
         if changes & wanted:
             wanted = (wanted - {name}).union(step.variables)

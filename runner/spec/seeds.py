@@ -40,7 +40,7 @@ def draw_shape(source: random.Random, ranks: int | Sequence[int], elements: int 
 
 def _bounds(what: str, given: int | Sequence[int], least: int | None, limit: int) -> tuple[int, int]:
     pair = [given if least is None else least, given] if isinstance(given, int) else given
-    whole = isinstance(pair, list | tuple) and pair and all(type(one) is int for one in pair)
+    whole = isinstance(pair, list | tuple) and pair and all(type(bound) is int for bound in pair)
     if not whole or (len(pair) > 2 and list(pair) != list(range(pair[0], pair[0] + len(pair)))):
         raise ValueError(f"any_shape takes the {what} as a whole number or as [least, most], not {given!r}")
     if not 0 <= pair[0] <= pair[-1] <= limit:

@@ -112,8 +112,8 @@ class StandardSet:
 
         A required standard binds every float output, and any other whose `dtype` it lists.
         """
-        required = [one for one in self._binding if inexact or (dtype and dtype.name in one.params)]
-        return tuple({one.digest: one for one in (*(own or self.chosen), *required)}.values())
+        required = [standard for standard in self._binding if inexact or (dtype and dtype.name in standard.params)]
+        return tuple({standard.digest: standard for standard in (*(own or self.chosen), *required)}.values())
 
     @functools.cached_property
     def _binding(self) -> tuple[Standard, ...]:

@@ -91,7 +91,10 @@ def call_definition(definition: Definition, evaluate: Evaluate, /, *args: Any, *
     except TypeError as error:
         raise BadInput(f"this call does not fit the definition of {definition.name}: {error}") from None
     bound.apply_defaults()
-    given = {name: evaluate(one, {}) if isinstance(one, Expression) else one for name, one in bound.arguments.items()}
+    given = {
+        name: evaluate(argument, {}) if isinstance(argument, Expression) else argument
+        for name, argument in bound.arguments.items()
+    }
     for name in definition.only_default:
         default = definition.signature.parameters[name].default
         if not is_same_setting(given[name], evaluate(default, {})):

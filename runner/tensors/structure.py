@@ -73,7 +73,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _slots_of(kind: type) -> list[str]:
-    return [name for name, one in vars(kind).items() if isinstance(one, MemberDescriptorType)]
+    return [name for name, member in vars(kind).items() if isinstance(member, MemberDescriptorType)]
 
 
 def _has_tensors(value: Any, seen: set[int]) -> bool:
@@ -109,7 +109,7 @@ def with_variables(function: Any, replace: Replace, seen: frozenset[int] = froze
         if isinstance(value, FunctionType):
             if (other := with_variables(value, replace, seen | {id(function)})) is not value:
                 new[name] = other
-        elif any(replace((name, *path), one) is not one for path, one in tensors_by_path(value).items()):
+        elif any(replace((name, *path), tensor) is not tensor for path, tensor in tensors_by_path(value).items()):
             new[name] = substituted(value, replace, (name,))
     if not new:
         return function

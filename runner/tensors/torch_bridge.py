@@ -23,7 +23,9 @@ __all__ = ["from_tensor", "tensors_in", "to_numpy", "to_tensor", "torch", "torch
 
 _PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
-_OURS = {one: dtype for one in vars(torch).values() if type(one) is torch.dtype and (dtype := find_dtype(one))}
+_OURS = {
+    theirs: dtype for theirs in vars(torch).values() if type(theirs) is torch.dtype and (dtype := find_dtype(theirs))
+}
 
 
 @functools.cache

@@ -59,7 +59,7 @@ def shares_memory(first: Any, second: Any) -> bool:
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         return np.may_share_memory(first, second)
     if not all(
-        isinstance(one, torch.Tensor) and one.layout == torch.strided and one.numel() for one in (first, second)
+        isinstance(side, torch.Tensor) and side.layout == torch.strided and side.numel() for side in (first, second)
     ):
         return False
     return (address := address_of(first)) is not None and address == address_of(second)
@@ -237,9 +237,9 @@ class Library:
         key = tuple((name, expression.code) for name, expression in steps)
         if key not in self._functions:
             defined = {
-                one.symbol: functools.partial(call_definition, one, self.evaluate)
+                definition.symbol: functools.partial(call_definition, definition, self.evaluate)
                 for _, step in steps
-                for one in step.definitions
+                for definition in step.definitions
             }
             function = as_function(steps, lambda symbol: defined.get(symbol) or self.resolve(symbol))
             self._functions[key] = function, free_variables(steps)

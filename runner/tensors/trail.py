@@ -66,7 +66,7 @@ class Trail(torch.overrides.TorchFunctionMode):
         if torch.compiler.is_compiling() or getattr(func, "__name__", "") in WRAPPING:
             return result
         # A call with no tensor is a mere setting.
-        if any(isinstance(one, torch.Tensor | list | tuple) for one in (result, *args)):
+        if any(isinstance(value, torch.Tensor | list | tuple) for value in (result, *args)):
             self._note(func, args, sys._getframe(1))
         return result
 
@@ -74,7 +74,10 @@ class Trail(torch.overrides.TorchFunctionMode):
         line: Hashable = None
         entry = ""
         if isinstance(func, OPERATORS) and not (name := operator_name(func)).startswith(("aten::", "prims::")):
-            entry, line = name, (name, next((one.device.type for one in args if torch.is_tensor(one)), ""))
+            entry, line = (
+                name,
+                (name, next((argument.device.type for argument in args if torch.is_tensor(argument)), "")),
+            )
         while frame and (code := frame.f_code).co_filename != STEP_FILE:
             if is_users(code.co_filename):
                 self.functions[id(code)] = code
