@@ -18,7 +18,7 @@ from typing import Any
 from runner.dtypes import FP16, DType
 from runner.noise import pointwise
 from runner.noise.arithmetic import Arithmetic, Tensor, Weights, finite, nearest, sample_of
-from runner.noise.call import Call, Rule, as_held
+from runner.noise.call import AtenCall, Rule, as_held
 from runner.noise.hardware import of_flushing, of_matrix_unit, shrink_of_one_sign
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
 from runner.noise.rules import RULES
@@ -240,7 +240,7 @@ class Rounding:
         return Effect(variance, steady + of_scale * self._factor, of_factor)
 
 
-def _of_the_function(call: Call) -> Any:
+def _of_the_function(call: AtenCall) -> Any:
     """Returns a function's own variance in the working format, if its rule knows of more than a few ulps."""
     rule = RULES.get(call.name, pointwise.library)
     return rule(replace(call, arithmetic=replace(call.arithmetic, stored=None))) if rule in _OF_FUNCTIONS else None
@@ -253,7 +253,7 @@ def _by_rule(
     turns = []
     for index, value in zip(site.indices, site.turns, strict=True):
         step = linear.record.steps[index]
-        call = Call(
+        call = AtenCall(
             step.name, step.function, tuple(linear.arguments[index]), dict(step.kwargs), value, arithmetic, Shadow()
         )
         variance = None if Slot in map(type, step.kwargs.values()) else rule(call)

@@ -10,14 +10,14 @@ import math
 from typing import Any
 
 from runner.noise.arithmetic import ROUNDING, Tensor, Variance, sample_of, square, times, total, widest
-from runner.noise.call import Call, is_inexact
+from runner.noise.call import AtenCall, is_inexact
 from runner.noise.pointwise import library
 from runner.tensors.torch_bridge import torch
 
 _FEW = 8  # A kernel may add this many terms, such as a token's experts, onto a stored result one at a time.
 
 
-def add(call: Call) -> Variance:
+def add(call: AtenCall) -> Variance:
     """Returns the sum of the operands' variances, and of those that other arrangements of the addition bring."""
     first, second = call.args[:2]
     alpha = call.named.get("alpha", 1)
@@ -42,7 +42,7 @@ def _is_a_mask(term: Any) -> bool:
     return isinstance(term, Tensor) and not any(part.nan_to_num(0, 0, 0).any() for part in (sample_of(term, 8), term))
 
 
-def _as_a_term(call: Call, operand: Any) -> Variance:
+def _as_a_term(call: AtenCall, operand: Any) -> Variance:
     """Returns the variance of an operand of + or *. If it is itself a sum, a kernel may take that apart.
 
     It may add in another order, or multiply each term by itself, and then it rounds values as large as the terms.
@@ -55,7 +55,7 @@ def _as_a_term(call: Call, operand: Any) -> Variance:
     return total(call.read(operand), terms * (ROUNDING * call.arithmetic.eps_of(held_in) ** 2))
 
 
-def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
+def _beside_one(call: AtenCall, operand: Any, other: Any) -> Variance:
     """Returns the absolute variance of erf or tanh where a number is added to it.
 
     In 1 + erf(x), as in GELU, the function need only be exact beside the 1, however small its own values are.
@@ -65,7 +65,7 @@ def _beside_one(call: Call, operand: Any, other: Any) -> Variance:
     return call.arithmetic.library(torch.full((), min(abs(other), 1.0), device=operand.device))
 
 
-def _started_from(call: Call, operand: Any, other: Any) -> Variance:
+def _started_from(call: AtenCall, operand: Any, other: Any) -> Variance:
     """Returns the variance of starting a sum's accumulator at the other term.
 
     In sum + b a kernel may start its accumulator at b, and then each addition rounds a value that large.
@@ -77,7 +77,7 @@ def _started_from(call: Call, operand: Any, other: Any) -> Variance:
     return call.arithmetic.rounding(other, held_in).mul_(additions) if additions else None
 
 
-def _folded(call: Call, operand: Any, other: Any) -> Variance:
+def _folded(call: AtenCall, operand: Any, other: Any) -> Variance:
     """Returns the variance of rounding a shared term once more.
 
     A term b that many elements share may first be added to another such, as in x * s + (b - m * s).
@@ -90,7 +90,7 @@ def _squared(value: Any) -> Any:
     return square(value) if isinstance(value, Tensor) else abs(value) ** 2
 
 
-def multiply(call: Call) -> Variance:
+def multiply(call: AtenCall) -> Variance:
     """Returns the sum of each factor's variance times the square of the other factor."""
     first, second = call.args[:2]
     if first is second:
@@ -111,14 +111,14 @@ def _square_of(t: Tensor, variance: Variance) -> Variance:
     return None if variance is None else variance * (4 * square(t) + 3 * variance)
 
 
-def _as_gate(call: Call, operand: Any) -> Variance:
+def _as_gate(call: AtenCall, operand: Any) -> Variance:
     """As a factor, erfc(-x) is commonly made as 1 + erf(x), which has an absolute error. GELU is the usual case."""
     if call.origin(operand)[0] != "erfc":
         return None
     return call.arithmetic.library(torch.ones((), device=operand.device))
 
 
-def divide(call: Call) -> Variance:
+def divide(call: AtenCall) -> Variance:
     """Returns the variance of a quotient, which a kernel may make by multiplying by the rounded reciprocal."""
     top, bottom = call.args[:2]
     arithmetic, squares = call.arithmetic, square(call.out)
@@ -140,7 +140,7 @@ def divide(call: Call) -> Variance:
     return total(times(relative, squares), times(of_top, inverse_square), own)
 
 
-def power(call: Call) -> Variance:
+def power(call: AtenCall) -> Variance:
     """Treats a square as a product, a first power as a copy, and any other power as a library function."""
     base, exponent = call.args[:2]
     if isinstance(base, Tensor) and not isinstance(exponent, Tensor) and not base.is_complex():

@@ -29,7 +29,7 @@ def parameters_of(function: Any) -> dict[str, Any]:
 
 
 @dataclass
-class Call:
+class AtenCall:
     """Holds an aten call that has been made, with its `result` and with what is known of its operands."""
 
     name: str
@@ -137,4 +137,4 @@ def as_held(number: Any, dtype: DType) -> Any:
     return rounded if 0 < abs(rounded) < float("inf") and rounded != number else number
 
 
-Rule = Callable[[Call], Variance | tuple[Variance, ...]]  # A rule gives a variance for each tensor of the result.
+Rule = Callable[[AtenCall], Variance | tuple[Variance, ...]]  # A rule gives a variance for each tensor of the result.

@@ -12,7 +12,7 @@ from typing import Any
 
 from runner.dtypes import FP32
 from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, Weights, square
-from runner.noise.call import Call
+from runner.noise.call import AtenCall
 from runner.spec.chip import MatrixUnit, Part
 from runner.tensors.torch_bridge import torch
 
@@ -81,7 +81,7 @@ def of_aligned_terms(arithmetic: Arithmetic, count: float, squares: Tensor, resu
     return (result / squares).nan_to_num_(0, 0, 0).mul_(result).mul_(shrink**2 / count)
 
 
-def of_flushing(call: Call) -> Variance:
+def of_flushing(call: AtenCall) -> Variance:
     """Returns the squared change of a computed result if the chip takes subnormal operands, or the result, for zero."""
     part: Part = "matrix_unit" if call.name in _PRODUCTS else "arithmetic" if call.name in _ARITHMETIC else "functions"
     least, out = call.arithmetic.flushed_below(part), call.out

@@ -12,19 +12,19 @@ from typing import Any
 from runner.dtypes import dtype_named
 from runner.noise import pointwise
 from runner.noise.arithmetic import Variance, square
-from runner.noise.call import Call, Rule
+from runner.noise.call import AtenCall, Rule
 from runner.noise.decomposing import Decomposing
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library
 
 
-def _of_rounding(call: Call) -> Variance:
+def _of_rounding(call: AtenCall) -> Variance:
     """Returns the variance of a rounding, in which a value near a boundary may go either way."""
     is_integer = not dtype_named(call.args[1] if len(call.args) > 1 else call.kwargs.get("dtype", "int4")).inexact
     return pointwise.moved(call, call.args[0], (call.read_for_cast if is_integer else call.read)(call.args[0]))
 
 
-def _of_packing(call: Call) -> Variance:
+def _of_packing(call: AtenCall) -> Variance:
     """Returns the variance of the codes that encode or pack_int4 gives.
 
     A byte or a word is in doubt if a value in it is. Any other code may then stand there.
@@ -42,7 +42,7 @@ def _of_packing(call: Call) -> Variance:
     return torch.maximum(*(square(other - out) for other in others)) / 9
 
 
-def _of_decoding(call: Call) -> Variance:
+def _of_decoding(call: AtenCall) -> Variance:
     """Returns the variance of decoded values, where a code that is in doubt may be one of its neighbours."""
     codes = call.args[0]
     variance = call.carried(codes)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.noise.arithmetic import Tensor, Variance, square, total
-from runner.noise.call import Call, is_inexact
+from runner.noise.call import AtenCall, is_inexact
 from runner.noise.pointwise import moved
 from runner.tensors.torch_bridge import tensors_in, torch
 
@@ -19,11 +19,11 @@ _ADDRESSES = frozenset({"index", "indices", "mask", "condition", "offsets", "rep
 _SAFE_GAP = 5.0  # The order of two values is certain if they are this many deviations apart.
 
 
-def _addresses(call: Call) -> list[Tensor]:
+def _addresses(call: AtenCall) -> list[Tensor]:
     return [t for name, value in call.named.items() if name in _ADDRESSES for t in tensors_in(value)]
 
 
-def on_data(call: Call, measure: Callable[[Tensor], Variance], power: int = 2) -> Variance:
+def on_data(call: AtenCall, measure: Callable[[Tensor], Variance], power: int = 2) -> Variance:
     """Makes the same call on a measure of each data operand, such as its variance.
 
     The measure grows with this `power` of the data. Constants that the call fills in count as 0.
@@ -53,7 +53,7 @@ def on_data(call: Call, measure: Callable[[Tensor], Variance], power: int = 2) -
     return result
 
 
-def with_doubtful_indices(call: Call, variance: Variance) -> Variance:
+def with_doubtful_indices(call: AtenCall, variance: Variance) -> Variance:
     """Adds what happens if a mask or an index that rounding could change is another one."""
     out = call.out
     for address in _addresses(call):
@@ -74,12 +74,12 @@ def with_doubtful_indices(call: Call, variance: Variance) -> Variance:
     return variance
 
 
-def move(call: Call) -> Variance:
+def move(call: AtenCall) -> Variance:
     """Moves the variances as the call moves the values."""
     return with_doubtful_indices(call, on_data(call, call.carried))
 
 
-def ordered(call: Call) -> tuple[Variance, ...]:
+def ordered(call: AtenCall) -> tuple[Variance, ...]:
     """Covers amax, sort, topk, argmax and the like.
 
     Each value follows the operand, and an index is in doubt near a tie.
@@ -95,7 +95,7 @@ def ordered(call: Call) -> tuple[Variance, ...]:
     return tuple(variances)
 
 
-def _of_picked(call: Call, x: Tensor, position: int = 0) -> Variance:
+def _of_picked(call: AtenCall, x: Tensor, position: int = 0) -> Variance:
     """Returns the variance of the picked values, found by moving the operand three deviations each way."""
     variance = call.carried(x)
     if variance is None:
@@ -106,7 +106,7 @@ def _of_picked(call: Call, x: Tensor, position: int = 0) -> Variance:
     return torch.maximum(square(changes[0]), square(changes[1])) / 9
 
 
-def _of_places(call: Call, x: Tensor, places: Tensor) -> Variance:
+def _of_places(call: AtenCall, x: Tensor, places: Tensor) -> Variance:
     """Returns the variance of the indices. One that is in doubt gets a deviation of half the axis's length."""
     variance = call.read(x)
     if variance is None or not variance.any() or "pool" in call.name or not x.dim():

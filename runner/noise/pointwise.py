@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from runner.noise.arithmetic import ROUNDING, Tensor, Variance, is_whole, square, times, total
-from runner.noise.call import Call, is_inexact
+from runner.noise.call import AtenCall, is_inexact
 from runner.tensors.torch_bridge import torch
 
 # An operand is moved by these many deviations. The near step finds a jump that is likely to be crossed, and the far one
@@ -23,7 +23,7 @@ _REACHES = (1.5, 6.0)
 _LARGEST_SHARE = 1 / 16  # A function's absolute error may add at most this share of a value to its deviation.
 
 
-def moved(call: Call, operand: Tensor, variance: Variance, reaches: tuple[float, ...] = _REACHES) -> Variance:
+def moved(call: AtenCall, operand: Tensor, variance: Variance, reaches: tuple[float, ...] = _REACHES) -> Variance:
     """Returns the variance that an operand's own variance gives the result, found by moving the operand each way."""
     if variance is None or not variance.any():
         return None
@@ -48,7 +48,7 @@ def moved(call: Call, operand: Tensor, variance: Variance, reaches: tuple[float,
     return largest * (deviation / step).nan_to_num(0).square()
 
 
-def _change(call: Call, operand: Any, value: Any) -> Tensor:
+def _change(call: AtenCall, operand: Any, value: Any) -> Tensor:
     """Returns the squared change of the result if `value` replaces `operand`. A change to NaN or Inf does not count."""
     other, out = call.replacing(operand, value), call.out
     other = other if isinstance(other, Tensor) else other[0]
@@ -56,7 +56,7 @@ def _change(call: Call, operand: Any, value: Any) -> Tensor:
     return square(difference).nan_to_num_(0, 0, 0)
 
 
-def _of_numbers(call: Call) -> Variance:
+def _of_numbers(call: AtenCall) -> Variance:
     """Returns the variance that comes from rounding the call's Python numbers."""
     if not any(map(is_inexact, (*call.operands, call.out))):
         return None
@@ -65,17 +65,17 @@ def _of_numbers(call: Call) -> Variance:
     return total(*(_change(call, number, near) for number, near in rounded if near != number))
 
 
-def piecewise(call: Call) -> Variance:
+def piecewise(call: AtenCall) -> Variance:
     """Covers a function that rounds nothing itself but may jump, such as sign or a comparison."""
     return total(_of_numbers(call), *(moved(call, t, call.read(t)) for t in call.operands))
 
 
-def selecting(call: Call) -> Variance:
+def selecting(call: AtenCall) -> Variance:
     """Covers a function that only picks among its operands, so that it does not matter when they are rounded."""
     return total(_of_numbers(call), *(moved(call, t, call.carried(t), (3.0,)) for t in call.operands))
 
 
-def comparison(call: Call) -> Variance:
+def comparison(call: AtenCall) -> Variance:
     """Covers a comparison, whose result is in doubt where rounding could tip it.
 
     Two tensors that are equal in float64 hold the same value, as x and its maximum do, so they stay equal.
@@ -86,7 +86,7 @@ def comparison(call: Call) -> Variance:
     return variance
 
 
-def to_whole(call: Call) -> Variance:
+def to_whole(call: AtenCall) -> Variance:
     """Covers floor, round and the like. Inside a decomposition they split a coordinate, and the parts' jumps cancel."""
     (operand,) = call.operands
     if call.inside:
@@ -98,7 +98,7 @@ def to_whole(call: Call) -> Variance:
     return moved(call, operand, call.read_for_cast(operand))
 
 
-def cast(call: Call) -> Variance:
+def cast(call: AtenCall) -> Variance:
     operand, out = call.args[0], call.out
     if is_inexact(operand) and not is_inexact(out):
         return to_whole(call)
@@ -107,7 +107,7 @@ def cast(call: Call) -> Variance:
     return call.carried(operand)
 
 
-def unchanged(call: Call) -> Variance:
+def unchanged(call: AtenCall) -> Variance:
     """Covers neg, abs and the like, which keep the size of an error."""
     return total(
         call.carried(call.args[0]),
@@ -115,7 +115,7 @@ def unchanged(call: Call) -> Variance:
     )
 
 
-def _argument(call: Call, t: Tensor) -> Variance:
+def _argument(call: AtenCall, t: Tensor) -> Variance:
     """Returns the variance of an argument as a library function sees it.
 
     A function first scales or combines its arguments, which rounds them however exact they were.
@@ -127,7 +127,7 @@ def _argument(call: Call, t: Tensor) -> Variance:
     return total(call.read(t), 4 * arithmetic.rounding(t), arithmetic.inner_step(t) if combines else None)
 
 
-def library(call: Call) -> Variance:
+def library(call: AtenCall) -> Variance:
     """Covers any other function, with what its arguments' errors do to it and with an error of its own."""
     if not is_inexact(call.out):
         return piecewise(call)
@@ -141,7 +141,7 @@ def library(call: Call) -> Variance:
     return total(*terms, *_of_whole_arguments(call))
 
 
-def _of_whole_arguments(call: Call) -> Iterator[Variance]:
+def _of_whole_arguments(call: AtenCall) -> Iterator[Variance]:
     """Yields the variance that each integer argument gives the result.
 
     A function that is given only integers works on them as floats, and so rounds them as it scales them.
@@ -152,15 +152,15 @@ def _of_whole_arguments(call: Call) -> Iterator[Variance]:
         yield moved(on_floats, as_float, 4 * call.arithmetic.rounding(as_float), (3.0,))
 
 
-def series(call: Call) -> Variance:
+def series(call: AtenCall) -> Variance:
     """Covers a Bessel function, which is the sum of a series whose terms cancel. That doubles its own error."""
     return total(library(call), 3 * call.arithmetic.library(call.out))
 
 
-def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Call], Variance]:
+def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[AtenCall], Variance]:
     """Returns a quicker form of the rule `library`, for a function whose slope follows from its argument and result."""
 
-    def rule(call: Call) -> Variance:
+    def rule(call: AtenCall) -> Variance:
         (t,), out, arithmetic = call.operands, call.out, call.arithmetic
         if not t.is_floating_point():
             return library(call)
@@ -171,7 +171,7 @@ def with_slope(slope: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Call], Va
     return rule
 
 
-def near_one(call: Call) -> Variance:
+def near_one(call: AtenCall) -> Variance:
     """Covers a function that kernels make as a difference from 1, such as tanh or expm1, with a small absolute error.
 
     That error excuses nothing in a tensor of small values, and never most of a value, but for tanh.
@@ -186,12 +186,12 @@ def near_one(call: Call) -> Variance:
     return total(library(call), floor, _lost_gate(call, out, call.args[0]) if call.name == "sigmoid" else None)
 
 
-def _lost_gate(call: Call, out: Tensor, x: Tensor) -> Variance:
+def _lost_gate(call: AtenCall, out: Tensor, x: Tensor) -> Variance:
     """Returns the variance of a gate that becomes 0, since exp(-x) overflows far down a sigmoid's tail."""
     return None if x.is_complex() else square(out) * (x < 1 / 16 - math.log(call.held_in.largest))
 
 
-def gated(call: Call) -> Variance:
+def gated(call: AtenCall) -> Variance:
     """Covers x times a gate between 0 and 1, such as GELU, and its gradient. The gate has an absolute error."""
     arithmetic, factor = call.arithmetic, call.args[0]
     floor = arithmetic.library(factor)
@@ -214,7 +214,7 @@ def gated(call: Call) -> Variance:
     return total(library(call), floor)
 
 
-def evenly_spaced(call: Call) -> Variance:
+def evenly_spaced(call: AtenCall) -> Variance:
     """Covers arange and linspace. In start + i * step both terms round, however small their sum is."""
     out, arithmetic = call.out, call.arithmetic
     if not out.is_floating_point() or is_whole(out):
@@ -222,7 +222,7 @@ def evenly_spaced(call: Call) -> Variance:
     return 2 * arithmetic.rounding(out - out[0]) + arithmetic.rounding(out[0])
 
 
-def remainder(call: Call) -> Variance:
+def remainder(call: AtenCall) -> Variance:
     """Covers a remainder, which may be made as a - b * floor(a / b) and then rounds a value as large as a."""
     if not is_inexact(call.out) or not is_inexact(call.args[0]):
         return piecewise(call)
@@ -239,7 +239,7 @@ SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def jumping(call: Call) -> Variance:
+def jumping(call: AtenCall) -> Variance:
     """Covers a function with a jump or a corner that also multiplies, such as leaky_relu or hardswish's gradient."""
     if not is_inexact(call.out):
         return piecewise(call)

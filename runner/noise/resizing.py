@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runner.noise.arithmetic import Tensor, Variance, finite, square, total
-from runner.noise.call import Call
+from runner.noise.call import AtenCall
 from runner.tensors.torch_bridge import torch
 
 NEAREST = frozenset(
@@ -22,7 +22,7 @@ NEAREST = frozenset(
 _ROUNDINGS = 3  # A coordinate is rounded in its scale, in the product, and in the shift by half a pixel.
 
 
-def of_coordinates(call: Call) -> Variance:
+def of_coordinates(call: AtenCall) -> Variance:
     """Returns the variance that rounded coordinates give an interpolation.
 
     An error in a coordinate changes each weight by as much, however small the weight is.
@@ -38,7 +38,7 @@ def of_coordinates(call: Call) -> Variance:
     return variance
 
 
-def of_corners(call: Call) -> Variance:
+def of_corners(call: AtenCall) -> Variance:
     """Returns the variance that linear interpolation gains where a coordinate lies close to a pixel.
 
     A line through the pixels has a corner at each. A coordinate that is rounded past one meets the other slope.
@@ -72,7 +72,7 @@ def sources_in_doubt(name: str, args: Sequence[Any]) -> list[list[Tensor]]:
     return found if any(len(ways) > 1 for ways in found) else []
 
 
-def of_nearest(call: Call) -> Variance:
+def of_nearest(call: AtenCall) -> Variance:
     """Returns the variance of a nearest resizing, whose result or gradient may belong to either of two pixels."""
     data = call.args[0]
     if not data.numel() or not (sources := sources_in_doubt(call.name, call.args)):

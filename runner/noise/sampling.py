@@ -11,7 +11,7 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, at_least, square, total
-from runner.noise.call import Call, is_inexact
+from runner.noise.call import AtenCall, is_inexact
 from runner.noise.decompositions import DECOMPOSITIONS
 from runner.noise.rules import MOVING
 from runner.tensors.torch_bridge import tensors_in, torch
@@ -25,7 +25,7 @@ _SUMS = frozenset({"sum", "mm", "bmm", "mv", "addmm", "baddbmm", "dot"})
 _LEAST_STEP = 2.0**-45  # A shorter relative step than this is lost in float64.
 
 
-def sampled(call: Call) -> tuple[Variance, ...]:
+def sampled(call: AtenCall) -> tuple[Variance, ...]:
     """Returns the variances that show when the call is made again on inputs with random errors.
 
     A few draws may miss an element's variance, so each also gets a share of its tensor's mean.

@@ -7,14 +7,14 @@ error that they share is taken out.
 """
 
 from runner.noise.arithmetic import Variance, at_least, finite, square, total, widest
-from runner.noise.call import Call
+from runner.noise.call import AtenCall
 from runner.noise.sums import of_additions, of_sum, share_alike
 from runner.tensors.torch_bridge import torch
 
 _SCALINGS = 5  # A score is rounded this many times between the subtraction of the largest and its exponential.
 
 
-def softmax(call: Call) -> Variance:
+def softmax(call: AtenCall) -> Variance:
     """Returns the variance of softmax or log_softmax."""
     x, dim = call.args[:2]
     arithmetic, out = call.arithmetic, call.out
@@ -62,7 +62,7 @@ def softmax(call: Call) -> Variance:
     return at_least(variance, (arithmetic.working.tiny * arithmetic.unit) ** 2)
 
 
-def from_stored_result(call: Call) -> Variance:
+def from_stored_result(call: AtenCall) -> Variance:
     """Returns the variance that the gradient of attention's softmax gains, beside that of its own steps.
 
     Its sum of `y * (g @ v.mT)` along a row is commonly made from `g * (y @ v)`, with the stored result of attention.

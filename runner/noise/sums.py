@@ -27,7 +27,7 @@ from runner.noise.arithmetic import (
     square,
     total,
 )
-from runner.noise.call import Call, is_inexact
+from runner.noise.call import AtenCall, is_inexact
 from runner.noise.hardware import of_aligned_terms, of_matrix_unit
 from runner.noise.moves import on_data, with_doubtful_indices
 from runner.tensors.torch_bridge import torch
@@ -85,7 +85,12 @@ def of_sum(
 
 
 def _of_order(
-    call: Call, add: Callable[[Tensor], Tensor], terms: Tensor, axes: Sequence[int], squares: Tensor, weights: Weights
+    call: AtenCall,
+    add: Callable[[Tensor], Tensor],
+    terms: Tensor,
+    axes: Sequence[int],
+    squares: Tensor,
+    weights: Weights,
 ) -> Tensor:
     """Gives the variance that comes from adding the terms in their real order. `add` sums `terms` over `axes`.
 
@@ -135,7 +140,7 @@ def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     return together.mul_(_COHERENT).add_(1 - _COHERENT).mul_(carried)
 
 
-def summed(call: Call) -> Variance:
+def summed(call: AtenCall) -> Variance:
     """Covers sum, cumsum, index_add and any other call whose results are plain sums of its operands' elements."""
     arithmetic, out = call.arithmetic, call.out
     carried = with_doubtful_indices(call, on_data(call, call.read))
@@ -172,11 +177,11 @@ def summed(call: Call) -> Variance:
     return total(_of_terms(carried, squares, result), of_centre, own, cuts)
 
 
-def _summed_axes(call: Call, data: Tensor) -> list[int]:
+def _summed_axes(call: AtenCall, data: Tensor) -> list[int]:
     return [axis % max(data.dim(), 1) for axis in call.named.get("dim") or range(data.dim())]
 
 
-def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Variance, Tensor] | None:
+def _of_squared_distances(call: AtenCall, data: Tensor, count: float) -> tuple[Variance, Tensor] | None:
     """Covers a sum of (x - m)**2, whose terms all share the error of m, which cancels if m is their mean.
 
     Gives the terms' other errors added up, and what is left of that of m, or of a running mean's wander.
@@ -211,7 +216,7 @@ def _of_squared_distances(call: Call, data: Tensor, count: float) -> tuple[Varia
     return added(4 * square(distances) * of_distances + of_squares), left + 4 * added(square(distances)) * wander
 
 
-def bags(call: Call) -> Variance:
+def bags(call: AtenCall) -> Variance:
     """Covers the sums or means of embedding_bag."""
     named, arithmetic = call.named, call.arithmetic
     table, is_mean = named["weight"], named["mode"] == 1
@@ -234,7 +239,7 @@ def bags(call: Call) -> Variance:
     )
 
 
-def weighted(call: Call) -> Variance:
+def weighted(call: AtenCall) -> Variance:
     """Covers a call whose results are averages of its operands' elements, such as pooling, or the gradient of that."""
     arithmetic, out, data = call.arithmetic, call.out, call.args[0]
     if not is_inexact(out) or not out.numel():
@@ -265,7 +270,7 @@ def weighted(call: Call) -> Variance:
 
 
 def _bilinear(
-    call: Call,
+    call: AtenCall,
     product: Callable[[Tensor, Tensor], Tensor],
     a: Tensor,
     b: Tensor,
@@ -322,7 +327,7 @@ def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
     return high if high <= 1.01 * low < 1 else 0.0
 
 
-def matrix_product(call: Call) -> Variance:
+def matrix_product(call: AtenCall) -> Variance:
     a, b = call.args[:2]
     return _bilinear(call, torch.matmul, a, b, call.out, a.shape[-1], [a.dim() - 1])
 
@@ -332,14 +337,14 @@ def _terms_of(weight: Tensor, groups: int, transposed: bool) -> float:
     return (weight.shape[0] / groups if transposed else weight.shape[1]) * math.prod(weight.shape[2:])
 
 
-def convolution(call: Call) -> Variance:
+def convolution(call: AtenCall) -> Variance:
     """Covers a convolution, whose bias has already been split off."""
     x, weight, _, *rest = call.args
     count = _terms_of(weight, call.named["groups"], call.named["transposed"])
     return _bilinear(call, lambda a, b: call.function(a, b, None, *rest), x, weight, call.out, count)
 
 
-def convolution_backward(call: Call) -> tuple[Variance, ...]:
+def convolution_backward(call: AtenCall) -> tuple[Variance, ...]:
     """Covers the gradients of the input and of the weight. That of the bias has already been split off."""
     upstream, x, weight, *rest, _ = call.args
     of_x, of_weight = call.result[:2]
@@ -374,7 +379,7 @@ def convolution_backward(call: Call) -> tuple[Variance, ...]:
     return tuple(variances)
 
 
-def running_product(call: Call) -> Variance:
+def running_product(call: AtenCall) -> Variance:
     """Covers prod and cumprod, in which relative variances add and each multiplication rounds."""
     x, out, arithmetic = call.args[0], call.out, call.arithmetic
     if not is_inexact(out) or not x.numel():

@@ -14,7 +14,7 @@ from runner.dtypes import DType
 from runner.errors import describe
 from runner.noise import algebra, sums
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, is_whole, square, total
-from runner.noise.call import Call, Rule, is_inexact
+from runner.noise.call import AtenCall, Rule, is_inexact
 from runner.noise.decomposing import NUMBERS, Decomposing
 from runner.noise.decompositions import JUMPING
 from runner.noise.hardware import UNDEFINED, of_flushing
@@ -40,7 +40,7 @@ def _is_extreme(t: Tensor) -> bool:
     return not high < 1e15 or (high < 1e-9 and 0 < max(high, -float(t.amin())) < 1e-9)
 
 
-def _chain_of(call: Call, rule: Rule | None, before: list[Facts]) -> float:
+def _chain_of(call: AtenCall, rule: Rule | None, before: list[Facts]) -> float:
     """Counts the additions in a row behind a result.
 
     A function of a sum, such as exp, ends the chain, since its small values are not small by cancelling.
@@ -119,7 +119,7 @@ class Tracer(Decomposing):
             result = function(*args, **kwargs)
             if isinstance(result, Tensor) and isinstance(args[0], Tensor):
                 with torch.no_grad():
-                    self._apply(rule, Call(name, function, args, kwargs, result, self.arithmetic, self.shadow))
+                    self._apply(rule, AtenCall(name, function, args, kwargs, result, self.arithmetic, self.shadow))
         return result
 
     def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
@@ -127,7 +127,7 @@ class Tracer(Decomposing):
             self.facts(args[0]).from_data = True  # A gradient is data, even if it starts from constants.
         self.names.add(name)
         beside = BESIDE_STEPS.get(name)
-        more = beside and beside(Call(name, func, args, kwargs, None, self.arithmetic, self.shadow))
+        more = beside and beside(AtenCall(name, func, args, kwargs, None, self.arithmetic, self.shadow))
         result = super().call(name, func, args, kwargs)
         if isinstance(more, Tensor):
             self.shadow.set_variance(result, total(self.shadow.variance(result), more))
@@ -135,7 +135,7 @@ class Tracer(Decomposing):
 
     def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         inside = bool(self.inside) and self.inside not in JUMPING
-        self._apply(rule, Call(name, func, args, kwargs, result, self.arithmetic, self.shadow, inside))
+        self._apply(rule, AtenCall(name, func, args, kwargs, result, self.arithmetic, self.shadow, inside))
 
     def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
         """Traces an addition that may run in the dtype that travels between ranks.
@@ -144,7 +144,7 @@ class Tracer(Decomposing):
         """
         assert self.owners and self.arithmetic.travels
         narrow = replace(self.arithmetic, stored=self.arithmetic.travels)
-        self._apply(algebra.add, Call("add", func, args, kwargs, result, narrow, self.shadow))
+        self._apply(algebra.add, AtenCall("add", func, args, kwargs, result, narrow, self.shadow))
         if any(map(self.owners.has_several, args[:2])):
             largest = torch.maximum(torch.hypot(*map(torch.abs, args[:2])), result.abs()).detach()
             rounding = narrow.rounding(largest, narrow.stored)
@@ -174,7 +174,7 @@ class Tracer(Decomposing):
         self.shadow.set_terms(target, self.shadow.terms(source))
         return target.copy_(source)
 
-    def _apply(self, rule: Rule | None, call: Call) -> None:
+    def _apply(self, rule: Rule | None, call: AtenCall) -> None:
         self.calls += 1
         self.elements += call.out.numel()
         self.products += call.name in ("mm", "bmm", "convolution")
@@ -236,7 +236,7 @@ class Tracer(Decomposing):
             for facts in before:  # Otherwise each value of a loop would keep all the earlier ones alive.
                 facts.origin = facts.earlier = None
 
-    def _growth(self, call: Call, t: Tensor) -> tuple[float, str]:
+    def _growth(self, call: AtenCall, t: Tensor) -> tuple[float, str]:
         """Returns how many times larger the relative noise is after the call than before it."""
         least = (self.arithmetic.stored or self.arithmetic.working).eps
         before = max((self._relative_noise(operand) for operand in call.operands), default=0)
