@@ -7,7 +7,7 @@ bit in common is spelt out as each group's own sum, and additions of those. So o
 import functools
 import operator
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from runner.noise.arithmetic import Tensor
 from runner.noise.call import is_inexact
 from runner.noise.decompositions import aten
 from runner.tensors.torch_bridge import tensors_in, torch
+from runner.tensors.torch_private import Overload
 
 Bits = Any  # This is an array of uint64 that broadcasts to a tensor's shape.
 
@@ -28,7 +29,7 @@ class Owners:
     """Tracks the ranks behind each element of a golden's tensors. They are kept by storage, so views need no rule."""
 
     def __init__(self) -> None:
-        self._bits: weakref.WeakKeyDictionary[Any, Bits] = weakref.WeakKeyDictionary()
+        self._bits: weakref.WeakKeyDictionary[torch.UntypedStorage, Bits] = weakref.WeakKeyDictionary()
 
     def add_input(self, t: Tensor, rank: int) -> None:
         self._bits[t.untyped_storage()] = np.array(1 << rank, np.uint64)
@@ -49,7 +50,7 @@ class Owners:
             flat = self._bits[storage] = np.full(_length(target), _any(flat))
         _view(flat, target)[...] = bits
 
-    def note(self, name: str, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+    def note(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         """Gives the results of a call their bits. Where the call's form is not known, every element gets them all."""
         operands = list(tensors_in((args, tuple(kwargs.values()))))
         whole = functools.reduce(operator.or_, map(self._all_of, operands), _NONE)
@@ -60,14 +61,16 @@ class Owners:
             else:
                 self.write(t, bits.reshape(t.shape) if bits.size == t.numel() else bits)
 
-    def adds_across(self, name: str, args: Any) -> bool:
+    def adds_across(self, name: str, args: tuple[Any, ...]) -> bool:
         """Returns whether a call adds the values of some ranks to those of others."""
         if name != "add" or not all(map(is_inexact, args[:2])):
             return False
         first, second = map(self.of, args[:2])
         return bool(((first != 0) & (second != 0) & (first & second == 0)).any())
 
-    def spelt_out(self, name: str, func: Any, args: Any, kwargs: Any) -> Callable[[], Tensor] | None:
+    def spelt_out(
+        self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Callable[[], Tensor] | None:
         """Returns a function that spells out a sum or a product whose terms belong to several ranks, or else None."""
         if name == "sum" and is_inexact(x := args[0]) and x.dim() and self.has_several(x):
             axes, keeps = _summed_axes(args, kwargs), len(args) > 2 and args[2]
@@ -93,7 +96,9 @@ class Owners:
         flat = self._bits.get(t.untyped_storage(), _NONE)
         return _any(self.of(t)) if flat.ndim else flat
 
-    def _by_element(self, name: str, func: Any, args: Any, kwargs: Any, operands: list[Tensor]) -> Bits | None:
+    def _by_element(
+        self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Tensor]
+    ) -> Bits | None:
         def as_tensor(t: Tensor) -> Tensor:
             return torch.from_numpy(np.array(self.of(t)).view(np.int64)).to(t.device)
 
@@ -118,11 +123,11 @@ def _view(flat: Bits, t: Tensor) -> Bits:
     return np.lib.stride_tricks.as_strided(flat[int(t.storage_offset()) :], t.shape, strides)
 
 
-def _any(bits: Bits, axes: Any = None) -> Bits:
+def _any(bits: Bits, axes: Iterable[int] | None = None) -> Bits:
     return np.asarray(np.bitwise_or.reduce(bits, None if axes is None else tuple(axes)))
 
 
-def _summed_axes(args: Any, kwargs: Any) -> list[int]:
+def _summed_axes(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int]:
     count = args[0].dim()
     given = args[1] if len(args) > 1 else kwargs.get("dim")
     return sorted(axis % count for axis in given) if given and count else list(range(count))
@@ -136,6 +141,6 @@ def _groups(bits: Bits, like: Tensor) -> list[Tensor]:
     return [torch.from_numpy(np.flatnonzero(bits == kind)).to(like.device) for kind in kinds]
 
 
-def _added(parts: Any) -> Tensor:
+def _added(parts: Iterable[Tensor]) -> Tensor:
     total: Tensor = functools.reduce(aten.add, parts)
     return total

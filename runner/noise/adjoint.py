@@ -11,13 +11,13 @@ is stored if the kernel keeps its values in a narrower format than the one in wh
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.dtypes import FP16, DType
 from runner.noise import pointwise
-from runner.noise.arithmetic import Arithmetic, Tensor, Weights, finite, nearest, sample_of
+from runner.noise.arithmetic import Arithmetic, Tensor, Variance, Weights, finite, nearest, sample_of
 from runner.noise.call import AtenCall, Rule, as_held
 from runner.noise.hardware import of_flushing, of_matrix_unit, shrink_of_one_sign
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
@@ -49,7 +49,7 @@ class Site:
     step: Step  # This is the step of the first turn.
     indices: list[int] = field(default_factory=list)  # They say where each turn's step is in the record.
     turns: list[Tensor] = field(default_factory=list)
-    edges: list[Any] = field(default_factory=list)
+    edges: list[torch.autograd.graph.GradientEdge] = field(default_factory=list)
 
     @functools.cached_property
     def values(self) -> Tensor:
@@ -72,12 +72,12 @@ class Linearised:
 
     def __init__(self, record: Record, with_moves: bool = False) -> None:
         self._kinds = ("rounds", "adds", "terms", *["move"] * with_moves)  # Steps of these kinds become sites.
-        self.record, self._sites, self._copies = record, dict[Any, Site](), record.has_writes
+        self.record, self._sites, self._copies = record, dict[Hashable, Site](), record.has_writes
         self.arguments: dict[int, list[Any]] = {}  # Each step that computes has its arguments here.
         saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         with _as_unrecordable(), torch.enable_grad(), saving if self._copies else contextlib.nullcontext():
             self._live = record.run(after=self._watch)
-        self.roundings: dict[Any, Rounding] = {}  # The record's results share these.
+        self.roundings: dict[tuple[Site, bool, bool], Rounding] = {}  # The record's results share these.
         self.sites = list(self._sites.values())
         # This is what one run costs, in elements. Each step takes about as long as some thousands of them, however
         # small it is.
@@ -144,7 +144,7 @@ class Linearised:
 
 
 @contextlib.contextmanager
-def _as_unrecordable() -> Any:
+def _as_unrecordable() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:  # A call may have no derivative, for example.
@@ -240,7 +240,7 @@ class Rounding:
         return Effect(variance, steady + of_scale * self._factor, of_factor)
 
 
-def _of_the_function(call: AtenCall) -> Any:
+def _of_the_function(call: AtenCall) -> Variance | tuple[Variance, ...]:
     """Returns a function's own variance in the working format, if its rule knows of more than a few ulps."""
     rule = RULES.get(call.name, pointwise.library)
     return rule(replace(call, arithmetic=replace(call.arithmetic, stored=None))) if rule in _OF_FUNCTIONS else None

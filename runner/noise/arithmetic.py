@@ -59,7 +59,7 @@ def total(*terms: Variance) -> Variance:
     return sum(known[1:], known[0]) if known else None
 
 
-def times(variance: Variance, factor: Any) -> Variance:
+def times(variance: Variance, factor: Tensor | float) -> Variance:
     return None if variance is None else variance * factor
 
 

@@ -4,8 +4,6 @@ Errors here are in deviations, which means that each element's is divided by its
 match the error, and its gain is the squared error that it explains.
 """
 
-from typing import Any
-
 from runner.measure.evidence import Blame
 from runner.noise.adjoint import Linearised
 from runner.noise.bottleneck import bottleneck
@@ -95,7 +93,7 @@ def _is_partial(fit: Fit) -> bool:
     return fit.mistake.family in ("tail", "index") and abs(fit.size + 1) > 0.1
 
 
-def _plainness(fit: Fit) -> tuple[Any, ...]:
+def _plainness(fit: Fit) -> tuple[bool, bool, int, bool, int]:
     """Ranks mistakes that look the same: one that is all or nothing comes first, then one in a step's own value.
 
     A factor is then put down to the latest step, and a wrong slice or operand to the earliest, where it came in.

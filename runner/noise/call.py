@@ -23,7 +23,7 @@ def is_inexact(value: Any) -> bool:
 
 
 @functools.cache
-def parameters_of(function: Any) -> dict[str, Any]:
+def parameters_of(function: Callable[..., Any]) -> dict[str, Any]:
     """Returns an aten operator's parameters in order, with their defaults."""
     return {parameter.name: parameter.default_value for parameter in schema_of(function).arguments}
 

@@ -19,14 +19,14 @@ from runner.noise.call import Rule, parameters_of
 from runner.noise.decompositions import DECOMPOSITIONS, aten
 from runner.noise.rules import RULES
 from runner.tensors.torch_bridge import tensors_in, torch
-from runner.tensors.torch_private import DispatchMode, decomposition_of, operator_name, schema_of, unwatched
+from runner.tensors.torch_private import DispatchMode, Overload, decomposition_of, operator_name, schema_of, unwatched
 
 NUMBERS = frozenset({"item", "__float__", "__complex__"})  # A single value leaves torch by these methods.
 _WHOLE_TENSORS = frozenset({"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"})
 
 
 @functools.cache
-def _about(function: Any) -> tuple[str, bool, bool]:
+def _about(function: Overload) -> tuple[str, bool, bool]:
     """Returns an operator's name, whether it gives a view of its operand, and whether it overwrites that."""
     name = operator_name(function).removeprefix("aten::")
     is_view = function.is_view or torch.Tag.inplace_view in function.tags or name in ("_unsafe_view", "unsafe_split")
@@ -38,7 +38,7 @@ _theirs = functools.cache(decomposition_of)
 
 
 @functools.cache
-def _unstated_constants(function: Any, given: int) -> dict[str, float]:
+def _unstated_constants(function: Overload, given: int) -> dict[str, float]:
     """Returns the float defaults that a call left out.
 
     The dispatcher drops an argument that equals its default, such as a slope of 0.01, but a kernel rounds that too.
@@ -46,7 +46,7 @@ def _unstated_constants(function: Any, given: int) -> dict[str, float]:
     return {name: default for name, default in list(parameters_of(function).items())[given:] if type(default) is float}
 
 
-def _for_each(function: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
+def _for_each(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> list[Tensor]:
     columns = [arg if isinstance(arg, list | tuple) else [arg] * len(args[0]) for arg in args]
     if function in (aten.addcmul, aten.addcdiv) and len(columns) == 4:
         return [function(*row, value=value) for *row, value in zip(*columns, strict=True)]
@@ -84,16 +84,18 @@ class Decomposing(DispatchMode):
     def name_steps(self, name: str) -> None:
         """Notes that the calls since the last name belong to the golden's step of this name, if it has one."""
 
-    def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def view(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
 
     def copy(self, target: Tensor, source: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+    def computed(
+        self, name: str, rule: Rule | None, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    ) -> None:
         raise NotImplementedError
 
-    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+    def added_across_ranks(self, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Tensor) -> None:
         """Takes the place of `computed` for an addition that may run in the dtype that travels."""
         raise NotImplementedError
 
@@ -133,7 +135,7 @@ class Decomposing(DispatchMode):
             return self._overwrite(target.resize_(result.shape) if target.shape != result.shape else target, result)
         return self.call(name, func, args, kwargs)
 
-    def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def call(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes a call. Our own decomposition comes first, then a rule, and then torch's decomposition."""
         across = self.owners and self.owners.spelt_out(name, func, args, kwargs)
         if across and (result := self._decomposed(name, across, (), {})) is not NotImplemented:
@@ -154,7 +156,7 @@ class Decomposing(DispatchMode):
                 self.owners.note(name, func, args, kwargs, result)
         return result
 
-    def _decomposed(self, name: str, steps: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def _decomposed(self, name: str, steps: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         outer, self.inside = self.inside, self.inside or name
         try:
             with self:

@@ -19,12 +19,12 @@ _MOST_DIFFERENCES = 1 << 26  # No more differences than this are held in memory.
 _MEAN = 1  # This is torch's code for the mean, among the reductions of a loss.
 
 
-def _scaled(t: Tensor, factor: Any) -> Tensor:
+def _scaled(t: Tensor, factor: complex) -> Tensor:
     return t if factor == 1 else t * factor
 
 
 def _with_bias(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    def steps(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    def steps(bias: Tensor, a: Tensor, b: Tensor, *, beta: complex = 1, alpha: complex = 1) -> Tensor:
         result = _scaled(product(a, b), alpha)
         return result if beta == 0 else result + _scaled(bias, beta)
 
@@ -53,12 +53,16 @@ def _embedding_backward(upstream: Tensor, indices: Tensor, rows: int, padding: i
     return aten.embedding_dense_backward(upstream / counts[..., None], indices, rows, padding, False)
 
 
-def _mean(x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+def _mean(
+    x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
     sums: Tensor = aten.sum(x, dim, keepdim, dtype=dtype)
     return sums / (x.numel() // max(sums.numel(), 1))
 
 
-def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+def _var_mean(
+    x: Tensor, dim: Sequence[int] | None = None, *, correction: float | None = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
     """Computes the mean first, and the variance from it in a second pass."""
     mean = _mean(x, dim, True)
     centred = x - mean
@@ -72,7 +76,9 @@ def _std_mean(*args: Any, **options: Any) -> tuple[Tensor, Tensor]:
     return variance.sqrt(), mean
 
 
-def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> tuple[Tensor, Tensor, Tensor]:
+def _layer_norm(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
     axes = list(range(x.dim() - len(shape), x.dim()))
     mean = _mean(x, axes, True)
     centred = x - mean
@@ -84,7 +90,14 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: fl
 
 
 def _group_norm(
-    x: Tensor, weight: Any, bias: Any, batch: int, channels: int, places: int, groups: int, eps: float
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    batch: int,
+    channels: int,
+    places: int,
+    groups: int,
+    eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Centres the values first. In x * rstd - mean * rstd, the two errors of rstd would be taken as independent."""
     rows = x.reshape(batch, groups, channels // groups * places)
@@ -95,14 +108,14 @@ def _group_norm(
     return result.reshape(x.shape), mean.squeeze(-1), rstd.squeeze(-1)
 
 
-def _safe_softmax(x: Tensor, dim: int, dtype: Any = None) -> Any:
+def _safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Any:
     """Spells attention's softmax as the plain and quicker one, from which it differs only if a whole row is masked."""
     if dtype or not x.dim() or not x.numel() or x.select(dim, 0).isneginf().any():
         return NotImplemented
     return aten._softmax(x, dim, False)
 
 
-def _softmax_backward(upstream: Tensor, y: Tensor, dim: int, dtype: Any) -> Tensor:
+def _softmax_backward(upstream: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     weighted = upstream * y
     return weighted - y * weighted.sum(dim, True)
 
@@ -137,7 +150,7 @@ def _round(x: Tensor, *, decimals: int = 0) -> Any:
     return (x * scale).round() / scale if decimals > 0 else (x / scale).round() * scale
 
 
-def _resize_linearly(x: Tensor, sizes: Any, align_corners: bool, *factors: Any) -> Any:
+def _resize_linearly(x: Tensor, sizes: Sequence[int] | None, align_corners: bool, *factors: Any) -> Any:
     """Interpolates with a weight for each of the two pixels. Kernels round both, so they need not add up to 1."""
     if not x.is_floating_point() or not sizes or any(isinstance(factor, list) for factor in factors):
         return NotImplemented

@@ -8,7 +8,7 @@ The guess is called a mistake's promise. It is the first of those figures divide
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -114,7 +114,9 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
     """Yields the mistakes that could be made at a site. `adjoints` are the error's, and then those of random signs."""
     step, values, rows = site.step, site.values, _rows(adjoints)
 
-    def mistake(family: str, promise: Any, change: Callable[[], Tensor], words: Any, freedom: int = 1) -> Mistake:
+    def mistake(
+        family: str, promise: Tensor, change: Callable[[], Tensor], words: Callable[[float, str], str], freedom: int = 1
+    ) -> Mistake:
         return Mistake(step.label, family, float(promise), adding(site, change), words, site.indices[-1], True, freedom)
 
     if step.kind != "terms":
@@ -141,7 +143,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
     if step.kind != "terms":
         yield mistake("factor", _promise(_summed(rows)), lambda: values, _scaled)
 
-    def part(family: str, promise: Any, axis: int, start: int, stop: int) -> Mistake:
+    def part(family: str, promise: Tensor, axis: int, start: int, stop: int) -> Mistake:
         length = values.shape[axis]
         words = functools.partial(_of_a_part, axis, start, stop, step, length)
         found = mistake(family, promise, functools.partial(_part_of, axis, start, stop, values), words)
@@ -202,7 +204,7 @@ def _of_a_function(function: str, size: float, name: str) -> str:
 
 def mask_mistakes(linear: Linearised) -> Iterator[Mistake]:
     """Yields each mask with its edge one place further either way. They are few, so each is tried with no guess."""
-    sites: dict[Any, list[int]] = {}
+    sites: dict[tuple[Hashable, Label | None], list[int]] = {}
     for index, step in enumerate(linear.record.steps):
         if step.name in _MASKING and not (step.label and step.label.is_gradient):
             sites.setdefault((step.site, step.label), []).append(index)

@@ -178,7 +178,9 @@ def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], T
             yield f"reads the mean of {{}} {along}", functools.partial(_mean, axis)
 
 
-def _other_values(linear: Linearised, site: Site, place: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+def _other_values(
+    linear: Linearised, site: Site, place: tuple[int, ...]
+) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
     """Yields the values of the operand's size that were at hand, the nearest first."""
     slot, first = _at(site.step.args, place).number, site.indices[0]
     operand, steps = linear.values[slot], linear.record.steps[:first]

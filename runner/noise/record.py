@@ -20,7 +20,13 @@ from runner.noise.decomposing import Decomposing
 from runner.noise.decompositions import DECOMPOSITIONS, SPELT_OUT, aten
 from runner.noise.rules import ROUNDING_NOTHING, exact
 from runner.tensors.torch_bridge import tensors_in, torch
-from runner.tensors.torch_private import next_autograd_number, running_autograd_node, sequence_number_of, unwatched
+from runner.tensors.torch_private import (
+    Overload,
+    next_autograd_number,
+    running_autograd_node,
+    sequence_number_of,
+    unwatched,
+)
 from runner.tensors.trail import is_users
 
 # A change gives a step's result from its arguments, in place of the step's function.
@@ -225,7 +231,7 @@ class Recorder(Decomposing):
                 self.refusal = self.refusal or f"{name} makes codes of computed values"
         return result
 
-    def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def call(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes a call, and gives a softmax that will be differentiated one more step that rounds.
 
         A backward pass makes a softmax again from its logsumexp, whose rounding a whole row then shares.
@@ -237,7 +243,7 @@ class Recorder(Decomposing):
             top = args[0].amax(args[1], True).nan_to_num(0, 0, 0)
             return result * (top * 1 - top).exp()
 
-    def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def view(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
         if isinstance(result, Tensor) and result is args[0] and name != "lift_fresh":
             self._add(name, "write", func, args, kwargs, result)
@@ -253,7 +259,9 @@ class Recorder(Decomposing):
         self._add("copy_", "write", aten.copy_.default, (target, source), {}, target)
         return target.copy_(source)
 
-    def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+    def computed(
+        self, name: str, rule: Rule | None, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    ) -> None:
         out = next(tensors_in(result))
         self._room -= out.numel()
         if not any(map(is_inexact, tensors_in((args, result)))):  # Whole numbers, such as positions, have no rounding.
@@ -287,7 +295,7 @@ class Recorder(Decomposing):
             args = (*args[:position], marked, *args[position + 1 :])
             self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)
 
-    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+    def added_across_ranks(self, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Tensor) -> None:
         """Records an addition that may run in the dtype that travels.
 
         If any step may be stored, it needs nothing more.
@@ -306,7 +314,16 @@ class Recorder(Decomposing):
         self._alive.append(t)
         return len(self._alive) - 1
 
-    def _add(self, name: str, kind: str, func: Any, args: Any, kwargs: Any, result: Any, **more: Any) -> None:
+    def _add(
+        self,
+        name: str,
+        kind: str,
+        func: Overload,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        result: Any,
+        **more: Any,
+    ) -> None:
         def referring(value: Any) -> Any:
             if isinstance(value, Tensor):
                 return Slot(self.slot_of(value))
@@ -360,7 +377,9 @@ def _nearest_caller(frame: FrameType | None) -> FrameType | None:
     return frame if outer else None
 
 
-def _terms_of(name: str, func: Any, args: Any, kwargs: Any) -> tuple[int, tuple[int, ...]] | None:
+def _terms_of(
+    name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[int, tuple[int, ...]] | None:
     """Returns the position of the operand that holds a sum's terms, or a factor of each, and the axes of the sum."""
     if name == "sum" and args[0].dim():
         dims = (dict(zip(parameters_of(func), args, strict=False)) | kwargs).get("dim")

@@ -35,7 +35,7 @@ class Shadow:
     """Keeps the facts of each storage, for as long as it lives."""
 
     def __init__(self) -> None:
-        self._facts: weakref.WeakKeyDictionary[Any, Facts] = weakref.WeakKeyDictionary()
+        self._facts: weakref.WeakKeyDictionary[torch.UntypedStorage, Facts] = weakref.WeakKeyDictionary()
 
     def clear(self) -> None:
         self._facts.clear()

@@ -22,7 +22,7 @@ from runner.noise.rules import BESIDE_STEPS, MOVING, ROUNDING_NOTHING
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
 from runner.tensors.torch_bridge import tensors_in, torch
-from runner.tensors.torch_private import running_autograd_node, unwatched
+from runner.tensors.torch_private import Overload, running_autograd_node, unwatched
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
 _MOST_NUMBERS = 8  # This many exact numbers may leave tensors as settings. More are the terms of a loop in Python.
@@ -122,7 +122,7 @@ class Tracer(Decomposing):
                     self._apply(rule, AtenCall(name, function, args, kwargs, result, self.arithmetic, self.shadow))
         return result
 
-    def call(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def call(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self.inside and running_autograd_node() and args and is_inexact(args[0]):
             self.facts(args[0]).from_data = True  # A gradient is data, even if it starts from constants.
         self.names.add(name)
@@ -133,11 +133,13 @@ class Tracer(Decomposing):
             self.shadow.set_variance(result, total(self.shadow.variance(result), more))
         return result
 
-    def computed(self, name: str, rule: Rule | None, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+    def computed(
+        self, name: str, rule: Rule | None, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    ) -> None:
         inside = bool(self.inside) and self.inside not in JUMPING
         self._apply(rule, AtenCall(name, func, args, kwargs, result, self.arithmetic, self.shadow, inside))
 
-    def added_across_ranks(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> None:
+    def added_across_ranks(self, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Tensor) -> None:
         """Traces an addition that may run in the dtype that travels between ranks.
 
         Three terms or more may be added in any order, so each may be part of a running sum that is rounded.
@@ -152,7 +154,7 @@ class Tracer(Decomposing):
         elif not self.arithmetic.stored:
             self.store(result, self.arithmetic.travels)
 
-    def view(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+    def view(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
         facts = self.facts(args[0])
         if name == "lift_fresh":  # This call makes a constant.

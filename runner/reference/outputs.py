@@ -58,7 +58,7 @@ def is_ignored(ref: OutputRef, inputs: Inputs) -> bool:
 
 def keyed(value: Any, path: Key = ()) -> list[tuple[Key, Any]]:
     """Returns each result with the way to it, in order, through tuples, lists, mappings and dataclasses."""
-    items: Iterable[tuple[Any, Any]]
+    items: Iterable[tuple[int | str, Any]]
     if isinstance(value, list | tuple):
         items = enumerate(value)
     elif isinstance(value, dict) or (not torch.is_tensor(value) and isinstance(value, Mapping)):
@@ -93,7 +93,7 @@ def results_of(value: Any, order: Sequence[Key] = ()) -> list[Any]:
 
 
 def differentiate(
-    pairs: list[tuple[Any, Any]], leaves: Mapping[str, torch.Tensor], watched: bool = False
+    pairs: list[tuple[torch.Tensor, torch.Tensor]], leaves: Mapping[str, torch.Tensor], watched: bool = False
 ) -> dict[str, Any]:
     """Returns each leaf's gradient, or None, from pairs of a result and its upstream gradient.
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 from runner.errors import BadInput
 from runner.spec.case import Case
@@ -38,7 +37,7 @@ def shard(cases: Iterable[Case], index: int, count: int) -> list[Case]:
     return [case for unit in ordered[index - 1 :: count] for case in unit]
 
 
-def matcher(keyword: str) -> Callable[[str], Any]:
+def matcher(keyword: str) -> Callable[[str], bool]:
     """Returns a test like pytest's -k.
 
     It takes parts of an id in any letter case, joined by `and`, `or`, `not` and brackets.

@@ -73,7 +73,7 @@ def address_of(tensor: torch.Tensor) -> int | None:
         return None
 
 
-def _result(values: formats.Numbers, like: Any) -> torch.Tensor:
+def _result(values: formats.Numbers, like: object) -> torch.Tensor:
     result = torch.from_numpy(np.array(values, order="C"))
     return result.to(like.device) if isinstance(like, torch.Tensor) else result
 
@@ -211,7 +211,7 @@ class Library:
 
     def __init__(self, device: str = "cpu", vendor: Callable[[str], Any] = _walk) -> None:
         self.device, self.vendor = device, vendor
-        self._functions: dict[Any, tuple[Callable[..., Any], tuple[str, ...]]] = {}
+        self._functions: dict[tuple[tuple[str, str], ...], tuple[Callable[..., Any], tuple[str, ...]]] = {}
 
     def resolve(self, symbol: str) -> Any:
         if symbol in _HELPERS:

@@ -66,7 +66,7 @@ def unwatched() -> Iterator[None]:
         yield
 
 
-def storage_identity(storage: Any) -> int:
+def storage_identity(storage: torch.UntypedStorage) -> int:
     return int(storage._cdata)
 
 
@@ -124,7 +124,7 @@ def custom_op_named(name: str) -> Any:
     return torch._library.custom_ops.OPDEFS.get(name)
 
 
-def decomposition_of(overload: Any, only_composite: bool) -> Callable[..., Any] | None:
+def decomposition_of(overload: Overload, only_composite: bool) -> Callable[..., Any] | None:
     """Returns torch's own way to spell an operator in others. A composite operator's C
 
     form comes first, as its Python twin loads sympy.
