@@ -88,7 +88,8 @@ def results_of(value: Any, order: Sequence[Key] = ()) -> list[Any]:
         return list(found.values())
     if found.keys() != set(order):
         listed, other = (", ".join(".".join(map(str, key)) for key in keys) for keys in (found, order))
-        raise CaseStopped(f"the op's results and the golden's have different keys: {listed} against {other}", "fail")
+        said = f"the op's results and the golden's have different keys: one has {listed}, and the other {other}"
+        raise CaseStopped(said, "fail")
     return [found[key] for key in order]
 
 
