@@ -1,1 +1,1 @@
-"""The CPU, CUDA and Ascend behind one interface, with the guards on their memory."""
+"""Puts the CPU, CUDA and Ascend behind one interface, and guards their memory."""

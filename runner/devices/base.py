@@ -1,4 +1,4 @@
-"""The small interface behind which devices differ. The base class is the CPU."""
+"""Defines the small interface behind which devices differ. The base class is the CPU."""
 
 import contextlib
 import inspect
@@ -28,30 +28,30 @@ _REFUSALS = (TypeError, ValueError, LookupError, AttributeError, NameError, Asse
 
 
 class Device:
-    """The CPU, and the base of every other device."""
+    """This is the CPU, and the base of every other device."""
 
     kind = "cpu"
-    backend = "inductor"  # of torch.compile, where a case names none
-    can_pad = True  # whether a tensor can lie inside a larger buffer without the kernel seeing a difference
-    has_float64 = True  # arithmetic, without which no golden can run on it
-    allocator_pad = 0  # bytes that its caching allocator may add to a request
+    backend = "inductor"  # torch.compile uses this where a case names none.
+    can_pad = True  # This says whether a tensor can lie inside a larger buffer without the kernel seeing a difference.
+    has_float64 = True  # Without float64 arithmetic, no golden can run on the device.
+    allocator_pad = 0  # The caching allocator may add this many bytes to a request.
 
     def __init__(self, index: int | None = None) -> None:
         self.name = self.kind if index is None else f"{self.kind}:{index}"
         self.library = HOST if index is None else Library(self.name)
-        self.usual: dict[str, Any] = {}  # the switches of a Python caller, which then stand for the defaults
-        self.needs_restart = False  # whether the last case may have left this process unfit for another
-        # What goes around each call of an op. A rank waits there for the others; see engine/rank.py.
+        self.usual: dict[str, Any] = {}  # These are the switches of a Python caller, which then stand for the defaults.
+        self.needs_restart = False  # This says whether the last case may have left this process unfit for another.
+        # This goes around each call of an op. A rank waits there for the others; see engine/rank.py.
         self.around_call: Callable[..., contextlib.AbstractContextManager[None]] = lambda *_: contextlib.nullcontext()
 
     @classmethod
     def count(cls) -> int:
-        """How many there are. Raises Unavailable if their software is installed but cannot start."""
+        """Counts the devices of this kind. Raises Unavailable if their software is installed but cannot start."""
         return 1
 
     @property
     def runtime(self) -> Any:
-        """torch.cuda or its counterpart."""
+        """Returns torch.cuda, or its counterpart for this kind of device."""
         return getattr(torch, self.kind)
 
     def synchronize(self) -> None:
@@ -72,7 +72,7 @@ class Device:
         }
 
     def lacks(self, functions: Iterable[str]) -> str | None:
-        """The reason to skip a case that needs these functions, if one of them is not installed."""
+        """Returns the reason to skip a case that needs these functions, if one of them is not installed."""
         for dotted in functions:
             package = dotted.partition(".")[0]
             module = sys.modules.get(package)
@@ -82,7 +82,7 @@ class Device:
         return None
 
     def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
-        """Set every switch, to its default unless it is wanted otherwise. Gives the state of those that exist here."""
+        """Sets every switch as it is wanted, or else to its default. Returns the state of those that exist here."""
         wanted = {**self.usual, **wanted}
         if not self.usual or wanted != self.switches():
             self._set_switches(wanted)
@@ -91,7 +91,10 @@ class Device:
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
-        """To a check in a Python caller's process. Its switches stand for the defaults, and it gets them back."""
+        """Lends the device to a check in a Python caller's process.
+
+        The caller's switches stand for the defaults, and it gets them back afterwards.
+        """
         followers = [(owner, name, getattr(owner, name)) for owner, name in self._following_flags()]
         with settings_kept():
             self.usual = self.switches()
@@ -108,26 +111,26 @@ class Device:
 
     def _set_switches(self, wanted: Mapping[str, Any]) -> None:
         deterministic = wanted.get("deterministic", False)
-        if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
+        if torch.are_deterministic_algorithms_enabled() != deterministic:  # Setting it is slow.
             torch.use_deterministic_algorithms(deterministic)
 
     def _set_precision(self, wanted: Mapping[str, Any]) -> None:
-        """The switches that stand for several flags. Only one of each is read, so the others are set to match."""
+        """Sets the switches that stand for several flags. Only one flag of each is read, and the others follow it."""
 
     def _following_flags(self) -> list[tuple[Any, str]]:
-        """Those others, each with its owner, but for the ones that `settings_kept` restores."""
+        """Returns the flags that follow another, each with its owner, except those that `settings_kept` restores."""
         return []
 
     def name_of_group(self, group: Any, rank: int) -> str:
-        """The text by which a fused operator is told of a process group."""
+        """Returns the text by which a fused operator is told of a process group."""
         return str(group.group_name)
 
     def format_of(self, tensor: torch.Tensor) -> str | None:
-        """The name of a tensor's format, if it is one of the device's own."""
+        """Returns the name of a tensor's format, if it is one of the device's own."""
         return None
 
     def stored_shape(self, tensor: torch.Tensor) -> Shape:
-        """The shape that a tensor in one of the device's own formats had when it was cast, whatever view it is now."""
+        """Returns the shape that a tensor had when it was cast to a device's own format, whatever view it is now."""
         return tuple(tensor.shape)
 
     def cast_format(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
@@ -140,7 +143,7 @@ class Device:
 
     @contextlib.contextmanager
     def running(self, code: str, user_code: bool = False) -> Iterator[None]:
-        """Around work on the device, so that what goes wrong later is still blamed on it. `code` names the work."""
+        """Wraps work on the device and waits for it, so that a late error is blamed on it. `code` names the work."""
         try:
             with settings_kept() if user_code else contextlib.nullcontext(), TAKEOVER.in_force():
                 yield
@@ -166,12 +169,12 @@ class Device:
 
 
 class Accelerator(Device):
-    """A device with memory of its own, which torch reaches through a module such as torch.cuda."""
+    """Stands for a device with memory of its own, which torch reaches through a module such as torch.cuda."""
 
     def __init__(self, index: int) -> None:
         super().__init__(index)
         self.index = index
-        if hasattr(self.runtime, "set_device"):  # a back end's module may leave out most of torch.cuda's functions
+        if hasattr(self.runtime, "set_device"):  # A back end's module may leave out most of torch.cuda's functions.
             self.runtime.set_device(index)
         torch.zeros(1).to(self.name).cpu()
 
@@ -191,9 +194,9 @@ class Accelerator(Device):
 
 
 class OtherAccelerator(Accelerator):
-    """One that has no class of its own, such as xpu or a PrivateUse1 back end. Discovery gives it its kind."""
+    """Stands for an accelerator with no class of its own, such as xpu or PrivateUse1. Discovery gives it its kind."""
 
-    can_pad = False  # a back end need not let a storage be sliced
+    can_pad = False  # A back end need not let a storage be sliced.
 
     def __init__(self, index: int) -> None:
         super().__init__(index)
@@ -205,14 +208,16 @@ class OtherAccelerator(Accelerator):
 
     def synchronize(self) -> None:
         if hasattr(self.runtime, "synchronize"):
-            self.runtime.synchronize()  # of the current device; some take no index
+            self.runtime.synchronize()  # This waits for the current device. Some back ends take no index.
 
 
 class Cuda(Accelerator):
+    """Stands for a CUDA device, with its switches for TF32 and reduced accumulation."""
+
     kind = "cuda"
 
     def __init__(self, index: int) -> None:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it `deterministic` is refused
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Without this, `deterministic` is refused.
         super().__init__(index)
 
     def environment(self) -> dict[str, Any]:
@@ -235,7 +240,7 @@ class Cuda(Accelerator):
 
 
 def is_installed(dotted: str) -> bool:
-    """Whether a loaded package has this name. After an operator's name may come that of one of its parameters."""
+    """Says whether a loaded package has this name. An operator's name may be followed by that of a parameter."""
     package, *names = dotted.split(".")
     found: Any = sys.modules.get(package)
     for name in names:
@@ -243,7 +248,7 @@ def is_installed(dotted: str) -> bool:
             return any(
                 name == one.name for key in found.overloads() for one in schema_of(getattr(found, key)).arguments
             )
-        if inspect.isfunction(found):  # a port, which may take its options in any way
+        if inspect.isfunction(found):  # This is a port, which may take its options in any way.
             return True
         found = getattr(found, name, None)
     return found is not None

@@ -1,4 +1,4 @@
-"""The folders in which CANN looks for custom operators. Importing this does not import torch.
+"""Finds the folders in which CANN looks for custom operators. Importing this does not import torch.
 
 CANN passes over a wrong one without a word, and the stock operator then runs in place of the one under test.
 """
@@ -21,9 +21,9 @@ _PARTS = (
 
 
 def custom_folders(variables: Mapping[str, str] = os.environ) -> list[Path]:
-    """In order of priority: ASCEND_CUSTOM_OPP_PATH, then the vendors' packages. Raises BadInput if one is wrong."""
+    """Returns the folders by priority: ASCEND_CUSTOM_OPP_PATH, then the vendors'. Raises BadInput if one is wrong."""
     entries = [Path(entry).absolute() for entry in variables.get(_VARIABLE, "").split(":") if entry]
-    entries = [one for one in entries if not one.name.startswith("torchair_custom_op_")]  # which torch_npu adds
+    entries = [one for one in entries if not one.name.startswith("torchair_custom_op_")]  # torch_npu adds these itself.
     for folder in entries:
         if not _is_package(folder):
             raise _wrong(_VARIABLE, folder)
@@ -55,7 +55,7 @@ def _wrong(source: str, folder: Path) -> BadInput:
 
 
 def _likely_package(folder: Path) -> Path | None:
-    """One above or below the folder, once its spelling is corrected."""
+    """Looks for a package at, above or below the folder, once its spelling is corrected."""
     place = Path()
     for part in folder.parts:
         if not os.path.exists(place / part):

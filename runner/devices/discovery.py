@@ -1,4 +1,4 @@
-"""From what --device says to devices."""
+"""Finds and opens the devices that --device names."""
 
 import importlib.metadata
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ from runner.errors import BadInput, RunnerError, Unavailable, describe, nearest,
 from runner.imports import Import
 from runner.tensors.torch_bridge import torch
 
-ACCELERATORS: dict[str, type[Accelerator]] = {"npu": Npu, "cuda": Cuda}  # in order of preference
+ACCELERATORS: dict[str, type[Accelerator]] = {"npu": Npu, "cuda": Cuda}  # They are in order of preference.
 
 
 def find_devices(selection: DeviceSelection, imports: Sequence[Import] = ()) -> list[str]:
-    """The names of the devices asked for. One that is missing is an error, never a reason to take another."""
+    """Returns the names of the devices asked for. A missing device is an error, never a reason to take another."""
     if selection.kind == "cpu":
         return ["cpu"]
     for kind in [selection.kind] if selection.kind else ACCELERATORS:
@@ -48,7 +48,7 @@ def open_device(name: str, imports: Sequence[Import] = ()) -> Device:
 
 
 def load_imports(imports: Sequence[Import]) -> None:
-    """What they do to torch's settings is undone, and what they do to its operators is kept from the goldens."""
+    """Loads the user's imports. Their changes to torch's settings are undone, and their kernels kept from goldens."""
     if imports:
         with settings_kept(), TAKEOVER.noting():
             for module in imports:
@@ -56,7 +56,7 @@ def load_imports(imports: Sequence[Import]) -> None:
 
 
 def _accelerator(kind: str, imports: Sequence[Import]) -> type[Accelerator]:
-    """The class for a kind of device. One that torch does not know yet may come from an import or a plug-in."""
+    """Returns the class for a kind of device. A kind that torch does not know may come from an import or a plug-in."""
     if kind in ACCELERATORS:
         return ACCELERATORS[kind]
     load_imports(imports)

@@ -1,4 +1,4 @@
-"""Margins around the tensors that an op's Python code makes, in which a write past either end shows."""
+"""Puts margins around the tensors that an op's Python code makes, so that a write past either end shows."""
 
 import weakref
 from collections.abc import Iterator
@@ -31,16 +31,17 @@ class Margins(torch.overrides.TorchFunctionMode):
     def __init__(self, device: Device) -> None:
         super().__init__()
         self.device = device
-        self.filled: list[tuple[int, int]] = []  # addresses and sizes
-        self._margins: list[tuple[torch.Tensor, torch.Tensor, str]] = []  # each with its mark, and where it lies
-        self._computed: weakref.WeakSet[Any] = weakref.WeakSet()  # storages whose address nobody has yet
+        self.filled: list[tuple[int, int]] = []  # Each filled block has its address and its size here.
+        # Each margin is kept with its mark, and with words for where it lies.
+        self._margins: list[tuple[torch.Tensor, torch.Tensor, str]] = []
+        self._computed: weakref.WeakSet[Any] = weakref.WeakSet()  # Nobody has the address of these storages yet.
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
-        if torch.compiler.is_compiling():  # the op has compiled code of its own, whose graph must stay as it is
+        if torch.compiler.is_compiling():  # The op has compiled code of its own, whose graph must stay as it is.
             return func(*args, **kwargs)
         if redispatch and isinstance(func, OPERATORS):
-            with self:  # an operator from torch.library may be written in Python too
+            with self:  # An operator from torch.library may be written in Python too.
                 return redispatch(func, types, args, kwargs)
         if name == "data_ptr" and self._is_ordinary(args[0]):
             self._extend(args[0])
@@ -86,7 +87,7 @@ class Margins(torch.overrides.TorchFunctionMode):
         return moved.requires_grad_(tensor.requires_grad)
 
     def _extend(self, tensor: torch.Tensor) -> None:
-        """A storage that grows takes its tensors along."""
+        """Adds a margin at the end of a computed tensor. A storage that grows takes its tensors along."""
         storage = tensor.untyped_storage()
         if storage in self._computed and storage.resizable():
             self._computed.discard(storage)

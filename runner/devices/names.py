@@ -1,4 +1,4 @@
-"""What --device says. Importing this does not import torch."""
+"""Parses the value of --device. Importing this does not import torch."""
 
 import re
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from runner.errors import BadInput
 
 @dataclass(frozen=True)
 class DeviceSelection:
-    """The devices that a run asks for, all of one kind."""
+    """Names the devices that a run asks for, which are all of one kind."""
 
-    kind: str | None = None  # None for the first that works
-    indices: tuple[int, ...] = (0,)  # empty for all
+    kind: str | None = None  # None stands for the first kind that works.
+    indices: tuple[int, ...] = (0,)  # An empty tuple stands for all of them.
 
 
 def parse_devices(text: str | None) -> DeviceSelection:

@@ -1,4 +1,4 @@
-"""Ascend NPUs, through torch_npu."""
+"""Drives Ascend NPUs through torch_npu."""
 
 import contextlib
 import importlib
@@ -26,11 +26,11 @@ _FELL_BACK = "the op fell back to the CPU, so the NPU was not tested: "
 _MISSING_KERNEL = re.compile(r"(aclnn\w+) or \1GetWorkspaceSize not in libopapi")
 _INSTALL = "Run `pip install torch=={}+cpu --index-url https://download.pytorch.org/whl/cpu`"
 _RECORDED = ("TORCH_NPU_USE_COMPATIBLE_IMPL", "ACL_PRECISION_MODE", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
-_BASE_FORMATS = {FORMATS[name] for name in ("ND", "NCHW", "NCDHW", "NC", "NCL")}  # all row-major
+_BASE_FORMATS = {FORMATS[name] for name in ("ND", "NCHW", "NCDHW", "NC", "NCL")}  # All of these are row-major.
 
 
 def _torch_npu() -> Any:
-    os.environ[_REFUSE_FALLBACK] = "1"  # read once, when torch_npu starts
+    os.environ[_REFUSE_FALLBACK] = "1"  # This is read once, when torch_npu starts.
     for name in _SILENCERS:
         os.environ.pop(name, None)
     try:
@@ -43,7 +43,7 @@ def _torch_npu() -> Any:
 
 
 def _remedy() -> str:
-    """What is most likely to let torch_npu start."""
+    """Returns the advice that is most likely to let torch_npu start."""
     release = str(torch.__version__).partition("+")[0]
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         built_for = ".".join(importlib.metadata.version("torch_npu").split(".")[:3])
@@ -55,19 +55,21 @@ def _remedy() -> str:
 
 
 class Npu(Accelerator):
+    """Stands for an Ascend NPU, with its switches and formats, and refuses an op that falls back to the CPU."""
+
     kind = "npu"
     has_float64 = False
     backend = "npu"
-    can_pad = False  # many kernels copy a tensor that does not fill its storage
+    can_pad = False  # Many kernels copy a tensor that does not fill its storage.
     allocator_pad = 32
 
     def __init__(self, index: int) -> None:
-        custom_folders()  # refuses a wrong one, past which torch_npu would go to the stock operator
+        custom_folders()  # This refuses a wrong folder, past which torch_npu would go to the stock operator.
         self.vendor = _torch_npu()
         super().__init__(index)
-        self._jit: bool | None = None  # as it was last set
+        self._jit: bool | None = None  # This is the mode as it was last set.
         self._jit_by_default = self._jit_is_on()
-        self._internal_format: bool | None = None  # it can be written but not read
+        self._internal_format: bool | None = None  # torch_npu lets this be written but not read.
         self._fell_back: dict[str, str] = {}
 
     @classmethod
@@ -83,7 +85,8 @@ class Npu(Accelerator):
         )
 
     def environment(self) -> dict[str, Any]:
-        cann = getattr(self.vendor.npu.utils, "get_cann_version", lambda: "unknown")()  # newer than the rest
+        # An older torch_npu lacks this function.
+        cann = getattr(self.vendor.npu.utils, "get_cann_version", lambda: "unknown")()
         return super().environment() | {
             "torch_npu_version": str(self.vendor.__version__),
             "cann_version": str(cann),
@@ -145,16 +148,19 @@ class Npu(Accelerator):
 
     @contextlib.contextmanager
     def running(self, code: str, user_code: bool = False) -> Iterator[None]:
-        """The notice of a fallback is printed once in a process, by native code; so it is read and remembered."""
+        """Wraps work on the device, and raises Lacking if it fell back to the CPU.
+
+        Native code prints the notice of a fallback only once in a process, so it is read and remembered.
+        """
         heard: list[str] = []
         try:
             with _listening(heard), super().running(code, user_code):
                 yield
         except Exception as error:
-            if notice := _FALLBACK.search(str(error)):  # it was refused, and will be each time
+            if notice := _FALLBACK.search(str(error)):  # The fallback was refused, and will be each time.
                 raise Lacking(_FELL_BACK + notice[0].strip()[:300]) from error
             missing = _MISSING_KERNEL.search(str(error))
-            if missing and "torch_npu" in code and not user_code:  # a user's own kernel that is missing is an error
+            if missing and "torch_npu" in code and not user_code:  # A user's own kernel that is missing is an error.
                 raise CaseStopped(f"needs a newer CANN: this one has no {missing[1]}", "skip") from error
             raise
         finally:
@@ -168,10 +174,10 @@ class Npu(Accelerator):
 
 @contextlib.contextmanager
 def _listening(heard: list[str]) -> Iterator[None]:
-    """Adds what is written to standard error, natively too, and lets it through."""
+    """Adds to `heard` what is written to standard error, by native code too, and lets it through."""
     with contextlib.ExitStack() as stack:
         try:
-            os.pread(2, 1, 0)  # a worker's log can be read where it lies, and then survives a crash
+            os.pread(2, 1, 0)  # A worker's log can be read where it lies, and then survives a crash.
             original = None
         except OSError:
             original = os.dup(2)

@@ -18,22 +18,22 @@ from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, to_numpy, torch, torch_dtype
 from runner.tensors.torch_functions import address_of, widened
 
-PAD = 512  # bytes; a multiple of every allocator's alignment, so that the tensor stays aligned
+PAD = 512  # This many bytes are a multiple of every allocator's alignment, so that the tensor stays aligned.
 _MAP_NORESERVE = 0x4000
 
 
 def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> torch.Tensor:
-    """A tensor whose storage begins `start` bytes into the buffer, so that it has no offset of its own."""
+    """Makes a tensor whose storage begins `start` bytes into the buffer, so that it has no offset of its own."""
     return torch.empty(0, dtype=dtype, device=buffer.device).set_(buffer.untyped_storage()[start:], *view)
 
 
 @dataclass
 class Memory:
-    """Bytes in which one call after another is given an input."""
+    """Holds the bytes in which one call after another is given an input."""
 
     size: int
     buffer: torch.Tensor | None = None
-    tensor: torch.Tensor | None = None  # that the last call was given
+    tensor: torch.Tensor | None = None  # The last call was given this tensor.
 
     def holds(self, address: int) -> bool:
         return self.buffer is not None and 0 <= address - self.buffer.data_ptr() < self.size
@@ -44,7 +44,7 @@ class Memory:
         return self.buffer[: source.nbytes].view(source.dtype).view(source.shape).copy_(source).data
 
     def updated(self, tensor: torch.Tensor) -> torch.Tensor:
-        """The last call's very tensor if it looks alike, with a new version, as after an update in place."""
+        """Returns the last call's very tensor if it looks alike, with a new version, as after an update in place."""
         if self.tensor is not None and self.tensor.is_leaf and _looks(self.tensor) == _looks(tensor):
             torch.autograd.graph.increment_version(self.tensor)
         else:
@@ -57,10 +57,11 @@ def _looks(tensor: torch.Tensor) -> tuple[Any, ...]:
 
 
 def _far_apart(host: HostTensor, device: Device) -> torch.Tensor:
-    """An empty tensor in the host tensor's layout. Only the pages that hold its elements are ever touched."""
+    """Makes an empty tensor in the host tensor's layout. Only the pages that hold its elements are ever touched."""
     view, dtype = host.layout, torch_dtype(host.dtype)
     size = view.span * dtype.itemsize
-    if device.kind == "cpu":  # with as much before it, so that a wrapped offset reads zeros and does not crash
+    # As much again is mapped before it, so that a wrapped offset reads zeros and does not crash.
+    if device.kind == "cpu":
         try:
             pages = mmap.mmap(-1, 2 * size + PAD, mmap.MAP_SHARED | _MAP_NORESERVE)
         except OSError as error:
@@ -73,7 +74,7 @@ def _far_apart(host: HostTensor, device: Device) -> torch.Tensor:
 
 
 class Placed:
-    """An input in a device's memory. `value` is what the op is given."""
+    """Holds an input in a device's memory. `value` is what the op is given."""
 
     def __init__(
         self, name: str, host: HostTensor, device: Device, guarded: bool, advice: str = "", memory: Memory | None = None
@@ -86,7 +87,8 @@ class Placed:
         device = CPU if host.form == "numpy" or host.on_host else device
         view, dtype = host.layout, torch_dtype(host.dtype)
         self.pad = PAD if guarded and device.can_pad and view.span and not host.is_far else 0
-        self.host = replace(host, view=None) if host.is_far else host  # only its elements are then guarded
+        # Only the elements of a tensor with far rows are guarded.
+        self.host = replace(host, view=None) if host.is_far else host
         self.image = self.host.storage(self.pad)
         if host.is_far:
             values = torch.from_numpy(self.image).view(dtype).view(view.shape)
@@ -121,7 +123,7 @@ class Placed:
         return self._memory.filled(tensor, device) if self._memory else tensor.to(device.name, copy=True)
 
     def _bare(self, device: Device, dtype: torch.dtype) -> torch.Tensor:
-        """A transfer compacts a view, so the whole storage is sent and the view is made on the device."""
+        """Sends the input with no margins. A transfer compacts a view, so the view is made on the device."""
         view = self.host.layout
         storage = torch.from_numpy(self.image).view(dtype) if view.span else torch.empty(0, dtype=dtype)
         order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
@@ -137,18 +139,18 @@ class Placed:
 
     @property
     def padded(self) -> bool:
-        """Whether a write just outside it would be seen, or cannot happen."""
+        """Says whether a write just outside the input would be seen, or cannot happen."""
         return self.host.form == "list" or bool(self.pad) or not self.host.values.size
 
     def contents(self) -> Array:
-        """What it holds now."""
+        """Returns what the input holds now."""
         if self.host.form == "list":
             return of_values(np.array(self.value), self.host.dtype)
         array = as_array(self.value)
         return reinterpret(array, self.host.dtype) or array
 
     def damage(self, may_change: bool) -> Iterator[tuple[str, str]]:
-        """Each broken guard, with the evidence."""
+        """Yields each broken guard, with the evidence."""
         advice = self._advice
         if self.host.form == "list":
             if not may_change and repr(self.value) != repr(self._as_list()):
@@ -163,7 +165,7 @@ class Placed:
         changed = (now != self.image).reshape(-1, size).any(1)
         first = self.pad // size
         elements = view.over(changed[first:])
-        if not may_change and self.host.dtype.inexact and size > 1:  # a transfer may give a NaN other bits
+        if not may_change and self.host.dtype.inexact and size > 1:  # A transfer may give a NaN other bits.
             images = (torch.from_numpy(image).view(self.tensor.dtype) for image in (now, self.image))
             stayed_nan = np.all([np.isnan(from_tensor(image).values()) for image in images], 0)
             elements &= ~view.over(stayed_nan[first:])

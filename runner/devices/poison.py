@@ -12,15 +12,15 @@ from runner.tensors.host_tensor import filler
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import address_of
 
-NUMPY_CACHE = 1024  # NumPy hands out smaller blocks again without asking malloc
+NUMPY_CACHE = 1024  # NumPy hands out smaller blocks again without asking malloc.
 _M_PERTURB = -6
-_FILL_WITH_ONES = 256  # glibc fills what it hands out with the complement of the low byte
-_SMALL = 1 << 20  # the caching allocators keep requests up to this size in a pool of their own
+_FILL_WITH_ONES = 256  # glibc fills what it hands out with the complement of the low byte.
+_SMALL = 1 << 20  # The caching allocators keep requests up to this size in a pool of their own.
 
 
 @functools.cache
 def _perturb() -> Callable[[int], Any] | None:
-    """glibc's switch, if torch's CPU tensors do come from glibc's malloc."""
+    """Returns glibc's switch for filling memory, if torch's CPU tensors do come from glibc's malloc."""
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt is None:
         return None
@@ -32,7 +32,7 @@ def _perturb() -> Callable[[int], Any] | None:
 
 
 class Poison:
-    """The filled memory of one call, and the margins around what it allocated."""
+    """Fills the memory for one call, and holds the margins around what the call allocated."""
 
     def __init__(self, device: Device, python_allocates: bool, elements: int) -> None:
         self.device, self.python_allocates, self.elements = device, python_allocates, elements
@@ -64,7 +64,7 @@ class Poison:
         return (on_cpu and not borrowed) or any(0 <= tensor.data_ptr() - at < size for at, size in self.filled)
 
     def _fill_cache(self) -> None:
-        """The allocator hands out its free blocks first: make sure that it has some, then fill them all."""
+        """Makes sure that the allocator has free blocks, and fills them all, since it hands those out first."""
         runtime, name, pad = self.device.runtime, self.device.name, self.device.allocator_pad
         room = (64 << 20) + 8 * self.elements
         if runtime.memory_reserved() - runtime.memory_allocated() > 4 * room:

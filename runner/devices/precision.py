@@ -1,4 +1,4 @@
-"""Torch's flags that let float32 products be computed in TF32 or bf16.
+"""Reads and sets torch's flags that let float32 products be computed in TF32 or bf16.
 
 Torch 2.9 added the `fp32_precision` flags to the older ones. Kernels follow the new flags, an old flag does not always
 set them, and torch refuses to read an old one that disagrees with them.
@@ -18,7 +18,7 @@ _FLOAT32 = ("ieee", "none")
 
 @dataclass(frozen=True)
 class Precision:
-    """All the flags. An old one is None where torch refuses to say."""
+    """Holds all the flags. An old flag is None where torch refuses to say."""
 
     matmul: str | None
     cudnn: bool | None
@@ -30,7 +30,7 @@ class Precision:
         return Precision(matmul, cudnn, tuple(map(precision_of, PRECISION_FLAGS)))
 
     def apply(self) -> None:
-        """It touches only what differs."""
+        """Sets torch's flags to these, and touches only what differs."""
         before = Precision.now()
         if self == before:
             return
@@ -40,7 +40,7 @@ class Precision:
             torch.set_float32_matmul_precision(self.matmul or "highest")
         if now.cudnn != self.cudnn:
             torch.backends.cudnn.allow_tf32 = self.cudnn is not False
-        self._apply_new_flags(before)  # which the old ones write into
+        self._apply_new_flags(before)  # Setting the old flags has written into the new ones.
 
     def _apply_new_flags(self, before: "Precision") -> None:
         for flag, value, old in zip(PRECISION_FLAGS, self.flags, before.flags, strict=True):
@@ -55,14 +55,14 @@ def cuda_matmul_has_tf32() -> bool:
 
 
 def set_cuda_tf32(on: bool) -> None:
-    """For matmuls, convolutions and recurrent layers alike."""
+    """Turns TF32 on or off for matmuls, convolutions and recurrent layers alike."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = on
     for flag in _operators_of("cuda"):
         _follow_or_set(flag, *(("tf32",) if on else _FLOAT32))
 
 
 def keep_float32_on_the_cpu() -> None:
-    """Some CPUs would otherwise compute in bf16 or TF32, and spoil a baseline too."""
+    """Keeps float32 products in float32. Some CPUs would otherwise use bf16 or TF32, and spoil a baseline too."""
     if _read(torch.get_float32_matmul_precision) == "medium":
         torch.set_float32_matmul_precision("highest")
     for flag in _operators_of("mkldnn"):
@@ -75,7 +75,7 @@ def _operators_of(backend: str) -> list[tuple[str, str]]:
 
 
 def _follow_or_set(flag: tuple[str, str], *wanted: str) -> None:
-    """The flag follows the one above it, if that has one of the wanted values."""
+    """Lets the flag follow the one above it if that has a wanted value, and otherwise sets it to the first."""
     set_precision(flag, "none")
     if precision_of(flag) not in wanted:
         set_precision(flag, wanted[0])

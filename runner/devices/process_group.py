@@ -1,4 +1,4 @@
-"""This process's place in a torch.distributed group, all of whose ranks are on one machine."""
+"""Joins this process to a torch.distributed group, all of whose ranks are on one machine."""
 
 import contextlib
 import datetime
@@ -14,11 +14,11 @@ from runner.tensors.torch_bridge import torch
 T = TypeVar("T")
 dist = torch.distributed
 
-_NEVER = datetime.timedelta(days=7)  # the supervisor keeps the time, and can say which rank was late
+_NEVER = datetime.timedelta(days=7)  # The supervisor keeps the time, and can say which rank was late.
 
 
 class ProcessGroup:
-    """The default group, for the op, and one more on the host, in which the ranks agree on what to do next.
+    """Holds the default group, for the op, and one more on the host, in which the ranks agree on what to do next.
 
     The ranks find each other through the file `store`, and then talk over the loopback interface alone.
     """
@@ -35,26 +35,33 @@ class ProcessGroup:
         self.name = device.name_of_group(self._world, rank)
 
     def open_to_cases(self, is_open: bool) -> None:
-        """A golden runs at other times on each rank, so a collective in it must raise rather than hang."""
-        self.device.needs_restart |= self._is_open and dist.group.WORLD is not self._world  # the op has destroyed it
+        """Shows or hides the default group.
+
+        A golden runs at other times on each rank, so a collective in it must raise rather than hang.
+        """
+        # The process is unfit if the op has destroyed the group.
+        self.device.needs_restart |= self._is_open and dist.group.WORLD is not self._world
         dist.group.WORLD, self._is_open = self._world if is_open else None, is_open
 
     def from_all(self, value: T) -> list[T]:
-        """Each rank's value, once every rank has come here."""
+        """Returns each rank's value, once every rank has come here."""
         values = [value] * self.size
         with self._talking():
             dist.all_gather_object(values, value, self._own)
         return values
 
     def from_one(self, rank: int, values: list[Any] | None) -> Any:
-        """This rank's item of the `values` that the given rank has."""
+        """Returns this rank's item of the `values` that the given rank has."""
         own = [None]
         with self._talking():
             dist.scatter_object_list(own, values, rank, self._own)
         return own[0]
 
     def check_step(self) -> None:
-        """A collective that only some ranks have started would meet one of the next case. It meets this one instead."""
+        """Checks that the ranks have all made the same collective calls.
+
+        A collective that only some ranks have started would meet one of the next case. It meets this one instead.
+        """
         with self._talking():
             dist.all_reduce(count := torch.ones(1, device=self.device.name))
             is_in_step = count.item() == self.size

@@ -10,10 +10,10 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import DispatchMode, operator_name, schema_of, tree_flatten, tree_map
 
 Tensor = torch.Tensor
-Axes = list[int]  # of a tensor, along which it is sampled
+Axes = list[int]  # A tensor is sampled along these axes.
 
-_SMALL = 1 << 16  # elements in all
-_PLACES = 5  # along each axis
+_SMALL = 1 << 16  # A call with up to this many elements in all is small.
+_PLACES = 5  # This many places are sampled along each axis.
 _UNWRITTEN = ("empty", "new_empty", "resize_", "set_", "_local_scalar_dense")
 _COPYING = frozenset({"clone", "_to_copy", "copy_", "masked_fill", "masked_fill_", "fill_", "zero_"})
 _PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm"})
@@ -46,7 +46,8 @@ class SpotCheck(DispatchMode):
                 _sample(value, sampled.get(id(value), [])).to("cpu", copy=True) if isinstance(value, Tensor) else value
             )
 
-        host_args, host_kwargs = tree_map(on_host, (args, kwargs))  # before a call in place changes them
+        # They are copied before a call in place changes them.
+        host_args, host_kwargs = tree_map(on_host, (args, kwargs))
         result = func(*args, **kwargs)
         expected = func(*host_args, **host_kwargs)
         for got, wanted in zip(tree_flatten(result)[0], tree_flatten(expected)[0], strict=True):
@@ -74,7 +75,7 @@ def _axes_of_result(got: Tensor, wanted: Tensor) -> Axes:
 
 
 def _axes_of(func: Any, name: str, args: Any, kwargs: Any, tensors: list[Tensor]) -> dict[int, Axes] | None:
-    """For each operand, by its id, the axes along which it can be sampled. None if the call has to be made whole."""
+    """Returns the axes along which each operand can be sampled, by its id, or None if the call must be made whole."""
 
     def but(t: Tensor, *kept: int) -> Axes:
         return [axis for axis in range(t.dim()) if axis not in {one % t.dim() for one in kept}]

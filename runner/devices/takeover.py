@@ -1,4 +1,4 @@
-"""What imported code has put in the place of torch's own operators. The op runs it, and a golden must not.
+"""Tracks what imported code has put in the place of torch's own operators. The op runs it, and a golden must not.
 
 A library may register kernels with the dispatcher, leave a mode on, or replace torch's Python functions. Each is noted
 while the imports load, and from then on holds only around the op.
@@ -28,9 +28,9 @@ Library = torch.library.Library
 
 
 class _Kernel(NamedTuple):
-    """A call of `Library.impl` that would have reached tensors on the host."""
+    """Notes a call of `Library.impl` that would have reached tensors on the host."""
 
-    owner: "weakref.ref[Library]"  # a registration lasts no longer than this
+    owner: "weakref.ref[Library]"  # A registration lasts no longer than its library.
     name: str
     function: Callable[..., Any]
     key: str
@@ -42,7 +42,7 @@ def _reaches_the_host(key: str) -> bool:
 
 
 def _functions() -> dict[tuple[Any, str], Any]:
-    """Those of torch that a golden can call, by their owner and name."""
+    """Returns the functions of torch that a golden can call, by their owner and name."""
     names = {sys.modules[space]: known for space, known in NAMESPACES.items() if space.startswith("torch")}
     operators = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "neg")
     methods = METHODS | {f"__{side}{name}__" for name in operators for side in ("", "r")}
@@ -51,13 +51,13 @@ def _functions() -> dict[tuple[Any, str], Any]:
 
 
 class Takeover:
-    """It is true if an import has taken anything over."""
+    """Holds what the imports have taken over, and is true if there is any."""
 
     def __init__(self) -> None:
-        self.ran: set[str] = set()  # the names of what has run since it was last put in force
+        self.ran: set[str] = set()  # These names have run since the takeover was last put in force.
         self._kernels: list[_Kernel] = []
         self._modes: list[Any] = []
-        self._fixed: set[str] = set()  # operators whose kernel for the host cannot be taken off again
+        self._fixed: set[str] = set()  # The host's kernel for these operators cannot be taken off again.
         self._exists = self._is_on = False
 
     def __bool__(self) -> bool:
@@ -65,14 +65,14 @@ class Takeover:
 
     @contextlib.contextmanager
     def noting(self) -> Iterator[None]:
-        """Around the loading of imports."""
+        """Notes what is taken over inside the block, in which the imports are loaded."""
         functions, older, stock, impl = _functions(), modes(), set(operators_for("CPU")), Library.impl
 
         def noted_impl(library: Library, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
             key = dispatch_key or library.dispatch_key
             name = op_name if isinstance(op_name, str) else op_name.name()
             name = name if "::" in name else f"{library.ns}::{name}"
-            if name.startswith("aten::") and key != "Meta":  # a meta kernel computes no values
+            if name.startswith("aten::") and key != "Meta":  # A meta kernel computes no values.
                 self._exists, fn = True, fn if fn is torch.library.fallthrough_kernel else self._counted(name, fn)
                 if _reaches_the_host(key):
                     self._kernels.append(_Kernel(weakref.ref(library), name, fn, key, options))
@@ -114,7 +114,7 @@ class Takeover:
 
     @contextlib.contextmanager
     def for_transfers(self) -> Iterator[None]:
-        """Its modes and functions hold inside, since a back end may have no other way to reach its tensors."""
+        """Turns on the imports' modes and functions, since a back end may have no other way to reach its tensors."""
         was_on, self._is_on = self._is_on, True
         pushed = [] if was_on else self._modes
         for mode in pushed:
@@ -128,7 +128,7 @@ class Takeover:
 
     @contextlib.contextmanager
     def in_force(self) -> Iterator[None]:
-        """Around the op."""
+        """Puts all that was taken over in force, for the time that the op runs."""
         self.ran = {type(mode).__name__ for mode in self._modes}
         with contextlib.ExitStack() as stack:
             if self._kernels:
@@ -141,11 +141,13 @@ class Takeover:
             yield
 
     def kept_out(self) -> contextlib.AbstractContextManager[Any]:
-        """Around a golden, which is stopped if it calls an operator that cannot be given back to torch."""
+        """Wraps a golden, and stops it if it calls an operator that cannot be given back to torch."""
         return _Refusing(self._fixed) if self._fixed else contextlib.nullcontext()
 
 
 class _Refusing(DispatchMode):
+    """Stops the case when one of the named operators is called."""
+
     def __init__(self, names: set[str]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.names = names

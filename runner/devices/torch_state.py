@@ -1,4 +1,4 @@
-"""Torch's settings for the whole process, which a user's code may change."""
+"""Saves and restores torch's settings for the whole process, which a user's code may change."""
 
 import contextlib
 import itertools
@@ -15,7 +15,7 @@ _AUTOCAST_KINDS = ("cpu", "cuda")
 
 @dataclass(frozen=True)
 class Settings:
-    """Those that would reach a golden, the judge or a caller. The defaults are a new process's."""
+    """Holds the settings that would reach a golden, the judge or a caller. The defaults are a new process's."""
 
     threads: int
     folder: str
@@ -34,7 +34,7 @@ class Settings:
             torch.get_default_dtype(),
             torch.is_grad_enabled(),
             tuple(map(torch.is_autocast_enabled, _AUTOCAST_KINDS)),
-            sys.float_info.min / 2 == 0,  # torch can set this but not read it; it holds for Python's arithmetic too
+            sys.float_info.min / 2 == 0,  # Torch can set this but not read it. It holds for Python's arithmetic too.
         )
 
     def apply(self) -> None:
@@ -50,7 +50,7 @@ class Settings:
 
     @contextlib.contextmanager
     def for_a_reference(self) -> Iterator[None]:
-        """Only the settings that decide what a function means: whether it has gradients, and autocast."""
+        """Applies only the settings that decide what a function means: whether it has gradients, and autocast."""
         with torch.set_grad_enabled(self.grad), contextlib.ExitStack() as stack:
             for kind in itertools.compress(_AUTOCAST_KINDS, self.autocast):
                 stack.enter_context(torch.autocast(kind, cache_enabled=False))
@@ -79,5 +79,5 @@ def default_settings() -> Iterator[None]:
         try:
             yield
         finally:
-            if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call is slow
+            if torch.are_deterministic_algorithms_enabled() != deterministic:  # Setting it is slow.
                 torch.use_deterministic_algorithms(deterministic, warn_only=warns_only)

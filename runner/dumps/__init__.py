@@ -1,1 +1,1 @@
-"""A case with all its tensors in one file: writing, finding and judging again. Nothing here imports torch."""
+"""Writes, finds and judges again the files that hold a case with all its tensors. Nothing here imports torch."""

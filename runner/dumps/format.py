@@ -1,4 +1,7 @@
-"""A case with all its tensors in one .npz file: plain arrays and a JSON manifest, never a pickle. Needs no torch."""
+"""Stores a case with all its tensors in one .npz file, as plain arrays and a JSON manifest, never as a pickle.
+
+Importing this does not import torch.
+"""
 
 import contextlib
 import hashlib
@@ -134,7 +137,7 @@ def _hash(data: Any) -> str:
 
 
 class Dump:
-    """A dump on disk, whose arrays are read on demand. Any damage raises BadInput, which names the file."""
+    """Reads a dump on disk, and its arrays on demand. Any damage raises BadInput, which names the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -201,14 +204,15 @@ class Dump:
 
 
 class StoredEvidence(Evidence):
-    """An output's evidence as a dump holds it. `stale` says why its noise and baseline no longer hold, if so."""
+    """Gives an output's evidence as a dump holds it. `stale` says why its noise and baseline no longer hold, if so."""
 
     def __init__(self, dump: Dump, entry: dict[str, Any]) -> None:
         super().__init__()
         self._dump, self.entry, self.stale = dump, entry, ""
         self._noise = entry.get("noise") or {}
         self.arithmetics = ("wide",) if "unknown" in self._noise else tuple(self._noise.get("under", ()))
-        for name, whole in self._noise.get("switches", {}).items():  # as the first dumps with noise hold them
+        # The first dumps with noise hold their suppositions in this form.
+        for name, whole in self._noise.get("switches", {}).items():
             supposed = {kind + SUPPOSING + name: {"whole": whole} for kind in self.arithmetics}
             self._noise = self._noise | {"suppositions": [name], "supposed": supposed}
         self.names_steps = self._noise.get("names_steps", False)

@@ -15,7 +15,7 @@ from runner.spec.case import Case
 
 
 def open_dumps(paths: Iterable[str | Path]) -> list[Dump]:
-    """Raises BadInput with the name of every damaged one."""
+    """Opens the dumps under these paths. Raises BadInput with the name of every damaged dump."""
     paths = list(paths)
     dumps, damage = [], []
     for path in find_files(paths, (SUFFIX,)):
@@ -30,7 +30,10 @@ def open_dumps(paths: Iterable[str | Path]) -> list[Dump]:
 
 
 def baseline_finder(path: Path) -> Callable[[Case], Path | None]:
-    """By file and id; or by the file's name and the id, as another machine may keep its cases elsewhere."""
+    """Returns a function that finds a case's dump by its file and id.
+
+    The file's name alone will do, as another machine may keep its cases elsewhere.
+    """
     dumps = {dump.key: dump.path for dump in open_dumps([path])}
     by_name: dict[tuple[str, str], list[Path]] = {}
     for (file, case_id), found in dumps.items():
@@ -44,7 +47,7 @@ def baseline_finder(path: Path) -> Callable[[Case], Path | None]:
 
 
 def load_options_for(dump: Dump, given: LoadOptions) -> LoadOptions:
-    """Those of the run that made the dump, where the command line does not say otherwise."""
+    """Returns the options of the run that made the dump, where the command line does not say otherwise."""
     about = dump.manifest
     return replace(
         given,
@@ -53,12 +56,13 @@ def load_options_for(dump: Dump, given: LoadOptions) -> LoadOptions:
         required=(*given.required, *about["require_standard"]),
         seed=about["seed"],
         goldens=(*given.goldens, *filter(os.path.isdir, about.get("goldens", ()))),
-        default=given.default or about.get("default_standard", DEFAULT_WITHOUT_NOISE),  # a dump with no noise lacks it
+        # A dump with no noise lacks this key.
+        default=given.default or about.get("default_standard", DEFAULT_WITHOUT_NOISE),
     )
 
 
 def stored_case(dump: Dump, folders: Sequence[str], given: LoadOptions, notes: list[str]) -> Case:
-    """The case as it was written then, under today's standards; or under the stored ones, if those are not here."""
+    """Returns the case as it was written then, under today's standards, or the stored ones if those are not here."""
     try:
         return _case(dump, dump.manifest["case"], Catalogue(folders), load_options_for(dump, given))
     except InvalidFiles as missing:
@@ -76,7 +80,7 @@ def _case(dump: Dump, text: str, catalogue: Catalogue, choices: LoadOptions) -> 
         raise BadInput(f"{dump.path}: this dump is damaged: it holds {len(cases)} cases")
     template = replace(cases[0].template, file=file, line=dump.record["line"], skips=())
     graphs = None if cases[0].template.sequence else template.compile.graphs
-    inputs = tuple(replace(spec, file=None) for spec in template.inputs)  # the dump holds their data
+    inputs = tuple(replace(spec, file=None) for spec in template.inputs)  # The dump holds their data.
     grad = template.grad and replace(template.grad, upstream=replace(template.grad.upstream, file=None))
     template = replace(template, inputs=inputs, grad=grad, compile=replace(template.compile, graphs=graphs))
     return replace(cases[0], template=template, id=case_id, data_id=dump.manifest["data_id"])

@@ -1,4 +1,4 @@
-"""One dump for a case with ranks, from the dump that each rank has made. Needs no torch."""
+"""Joins the dumps that each rank has made into one dump of the case. Importing this does not import torch."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from runner.spec.ranks import on_rank
 
 
 def join_dumps(path: Path, parts: Mapping[int, Path], findings: Sequence[Finding]) -> None:
-    """`parts` are by rank. Their inputs already have the names of their ranks, and the other tensors get them here."""
+    """Joins `parts`, which are by rank, and names each result and output for its rank, as the inputs already are."""
     arrays: dict[str, Any] = {}
     joined: dict[str, Any] = {"inputs": {}, "results": {}, "outputs": [], "findings": findings}
     for rank, part in parts.items():
@@ -32,7 +32,7 @@ def _key(key: str, rank: int) -> str:
 
 
 def _renamed(value: Any, rank: int) -> Any:
-    """A part of a manifest, with the key of each array in it made the rank's own."""
+    """Returns a part of a manifest, with the key of each array in it made the rank's own."""
     if isinstance(value, list):
         return [_renamed(item, rank) for item in value]
     if not isinstance(value, dict):

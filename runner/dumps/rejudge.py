@@ -1,4 +1,4 @@
-"""Judges dumped outputs again, under today's standards. Needs neither a device nor torch."""
+"""Judges dumped outputs again, under today's standards. This needs neither a device nor torch."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -25,7 +25,7 @@ from runner.results.types import CaseRecord, Finding, RunHeader
 from runner.results.verdict import MismatchLimits
 from runner.spec.case import Case, Output
 
-# What a run's facts rest on. An output's `standard`, `reduction` and `judge_as` only say how to judge them.
+# A run's facts rest on these keys. An output's `standard`, `reduction` and `judge_as` only say how to judge them.
 _BEHIND_THE_FACTS = (
     *("op", "program", "golden", "golden_dtype", "baseline", "switches", "grad", "mutates", "inputs", "let"),
     *("assert", "follows", "invariant", "raises", "repeat", "guards", "compile"),
@@ -46,7 +46,7 @@ class Rejudge:
         self._standards: dict[str, dict[str, Any]] = {}
 
     def judge(self, dump: Dump) -> CaseRecord:
-        """Today's record. What only the run could find stands as it was: guards, assertions and its warnings."""
+        """Returns today's record. What only the run could find stands as it was: guards, assertions and warnings."""
         comparisons = dump.comparisons()
         if not comparisons:
             return dump.record
@@ -83,7 +83,7 @@ class Rejudge:
         return run_header(environment, {"planned": len(dumps), "standards": self._standards})
 
     def _todays_case(self, dump: Dump) -> Case | None:
-        """From its file, if that is still here: a tolerance may have been edited in the case itself."""
+        """Loads the case from its file, if that is still here, since a tolerance may have been edited in it."""
         (file, case_id), choices = dump.key, load_options_for(dump, self.given)
         if (file, choices) not in self._files and os.path.isfile(file):
             self._files[file, choices] = {
@@ -93,13 +93,13 @@ class Rejudge:
 
 
 def _changes(dump: Dump, case: Case) -> list[str]:
-    """The keys in which today's case differs from the dump's, of those that its facts rest on."""
+    """Returns the keys in which today's case differs from the dump's, among those that its facts rest on."""
 
     def facts(text: str) -> dict[str, Any]:
         data = parse_documents(text, dump.path, str(dump.path), [])[0].data
         inputs = data.get("inputs", {}).values()
         for spec in (spec for spec in inputs if isinstance(spec, dict)):
-            spec.pop("file", None)  # whose path depends on the current folder
+            spec.pop("file", None)  # The file's path depends on the current folder.
         outputs = {
             (name, key): table[key]
             for name, table in output_tables(data).items()
@@ -120,14 +120,15 @@ def _output(case: Case, label: str, comparison: Comparison | CaseStopped, dump: 
         name, comparison.dtype.inexact or comparison.judge_as.inexact, comparison.dtype
     )
     if isinstance(evidence := comparison.evidence, StoredEvidence) and "is_meant" not in evidence.entry:
-        specs, drawn = case.template.inputs, (dump.record.get("inputs") or {}).values()  # all that such a dump tells
+        # This is all that such a dump tells.
+        specs, drawn = case.template.inputs, (dump.record.get("inputs") or {}).values()
         states = any(spec.special or spec.file or (spec.values and not spec.draw) for spec in specs)
         evidence.known["is_meant"] = states or any(0 in one.get("shape", ()) for one in drawn)
     return OutputComparison(label, standards, _as_stated(comparison, case, name))
 
 
 def _as_stated(comparison: Comparison, case: Case, name: str) -> Comparison:
-    """With the case's `reduction` and `judge_as`, where they can be told without its inputs."""
+    """Applies the case's `reduction` and `judge_as`, where they can be told without its inputs."""
 
     def stated(expression: Expression | None, default: Any, stored: Any) -> Any:
         if expression is None:

@@ -1,4 +1,4 @@
-"""The arguments of a Python call as a case's inputs: each tensor in them, with a name."""
+"""Turns the tensors in the arguments of a Python call into the named inputs of a case."""
 
 import contextlib
 import inspect
@@ -20,11 +20,11 @@ from runner.tensors.host_tensor import HostTensor, InputValues, same_bytes
 from runner.tensors.structure import Path, substituted, tensors_by_path, with_variables
 from runner.tensors.torch_bridge import torch
 
-_INNARDS = ("_parameters", "_buffers", "_modules")  # of a module, through which its tensors are reached
+_INNARDS = ("_parameters", "_buffers", "_modules")  # A module's tensors are reached through these attributes.
 
 
 def identifier_for(path: Iterable[Any], taken: Collection[str]) -> str:
-    """A name that a case's expressions can use."""
+    """Turns the path to a tensor into a name that a case's expressions can use."""
     name = re.sub(r"\W", "_", "_".join(str(part) for part in path if part not in _INNARDS), flags=re.ASCII).lstrip("_")
     name = name if name.isidentifier() else f"x{name}"
     while name in taken or name in ("got", "dtype", "upstream") or keyword.iskeyword(name):
@@ -37,7 +37,9 @@ def in_a_module(path: Path) -> bool:
 
 
 class Arguments:
-    """A tensor that is given twice is one input. So is a weight that a kernel's module shares with the reference's.
+    """Holds the tensors of a call as a case's inputs.
+
+    A tensor that is given twice is one input. So is a weight that a kernel's module shares with the reference's.
 
     A quantised, sparse or subclassed tensor is no input, since only its own class knows how to copy it.
     """
@@ -45,10 +47,11 @@ class Arguments:
     def __init__(
         self, kernel: Callable[..., Any], reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
-        self.call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)  # as it is now
+        # The containers are copied, so that the call is kept as it is now.
+        self.call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)
         self.names: list[str] = []
         self.tensors: list[Any] = []
-        self._position: dict[int, int] = {}  # by the identity of the caller's tensor
+        self._position: dict[int, int] = {}  # The key is the identity of the caller's tensor.
         parameters = _parameter_names(reference) or _parameter_names(kernel)
         places: dict[Any, int] = {}
         weights: list[str] = []
@@ -75,7 +78,7 @@ class Arguments:
         self.device = next(places_used, "cpu")
 
     def _twins(self, kernel: Any, reference: Any) -> Iterator[tuple[Path, Any, Any]]:
-        """The weights that the two functions have alike: by name and values, or else by values that no other has."""
+        """Pairs the two functions' weights: by name and values, or else by values that no other weight has."""
         ours, theirs = self._weights(kernel), self._weights(reference)
         for name, one in ours.items():
             twins = [twin for twin in theirs.values() if twin is one]
@@ -87,7 +90,7 @@ class Arguments:
                 yield (_INNARDS[0], *name), one, twins[0]
 
     def _weights(self, function: Any) -> dict[Path, Any]:
-        """A module's parameters and buffers; and for gradients, the trained tensors that a function names."""
+        """Finds a module's parameters and buffers or, for gradients, the trained tensors that a function names."""
         found: dict[int, tuple[Path, Any]] = {}
         is_module = isinstance(getattr(function, "__self__", function), torch.nn.Module)
 
@@ -105,7 +108,7 @@ class Arguments:
         return weights
 
     def hosts(self, device: Device) -> InputValues:
-        """Their values as they were before anything ran, each with its layout."""
+        """Returns the values that the inputs had before anything ran, each with its layout."""
         hosts: InputValues = {}
         for name, tensor, values in zip(self.names, self.tensors, self._values, strict=True):
             host = HostTensor(values, form="numpy")
@@ -120,7 +123,7 @@ class Arguments:
         return hosts
 
     def described(self, varied: bool) -> dict[str, Any]:
-        """As the `inputs` of a case. Only a plan reads those, to learn how it may vary each."""
+        """Returns the `inputs` of a case. Only a plan reads them, to learn how it may vary each input."""
         inputs: dict[str, Any] = {}
         for name, array in zip(self.names, self._values, strict=True):
             inputs[name] = {"values": 0}
@@ -130,7 +133,7 @@ class Arguments:
         return inputs
 
     def rebuilt(self, function: Any, inputs: Sequence[Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-        """The function and its arguments, with these in place of the caller's tensors."""
+        """Returns the function and its arguments, with `inputs` in place of the caller's tensors."""
 
         def stand_in(path: Path, tensor: Any) -> Any:
             return inputs[self._position[id(tensor)]] if id(tensor) in self._position else tensor
@@ -152,7 +155,7 @@ class Arguments:
 
 def _parameter_names(function: Any) -> list[str]:
     function = function.forward if isinstance(function, torch.nn.Module) else function
-    with contextlib.suppress(ValueError, TypeError):  # a built-in function does not tell
+    with contextlib.suppress(ValueError, TypeError):  # A built-in function may have no signature.
         parameters = inspect.signature(function).parameters.values()
         return [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
     return []
@@ -175,17 +178,21 @@ def _is_plain(tensor: Any) -> bool:
 
 
 def _place_of(tensor: Any) -> Any:
-    """The same for two tensors that are the same elements."""
+    """Returns a key that is equal for two tensors that consist of the same elements in memory."""
     if isinstance(tensor, np.ndarray) or tensor.requires_grad or not tensor.numel():
         return id(tensor)
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg()
 
 
 def _as_a_draw(values: Any, array: Array) -> dict[str, Any]:
-    """Floats of one sign stay within their range. Integers and masks may be indices, so only their layout varies."""
+    """Describes a draw that gives values like these.
+
+    Floats of one sign stay within their range. Integers and masks may be indices, so only their layout varies.
+    """
     if not (array.dtype.inexact and values.size and np.isfinite(values).all()):
         return {"values": 0}
     if array.dtype.is_complex or values.min() < 0 < values.max():
         return {"normal": [0, float(values.std())]}
     low, high = float(values.min()), float(values.max())
-    return {"uniform": sorted([low, high] if low < high else [low, low / 2])}  # a kernel could ignore weights of 1
+    # Equal values are spread out, since a kernel could ignore weights of 1.
+    return {"uniform": sorted([low, high] if low < high else [low, low / 2])}

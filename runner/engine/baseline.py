@@ -1,4 +1,4 @@
-"""The second opinion that some standards read. Nothing is computed until one does."""
+"""Computes the baseline, a second opinion that some standards read. Nothing is computed until one does."""
 
 import ast
 import contextlib
@@ -28,26 +28,26 @@ from runner.tensors.host_tensor import HostTensor, same_bytes
 from runner.tensors.torch_bridge import from_tensor, to_tensor, torch, torch_dtype
 from runner.tensors.torch_functions import round_to, widened
 
-_PRODUCTS = frozenset({"mm", "bmm", "mv", "einsum", "linear", "tensordot"})  # which all end in one kernel
+_PRODUCTS = frozenset({"mm", "bmm", "mv", "einsum", "linear", "tensordot"})  # All of these end in the same kernel.
 
 
 @dataclass(frozen=True)
 class Stored:
-    """Another run's results, by name."""
+    """Holds the results of another run, by name, for use as the baseline."""
 
     results: Mapping[str, Array | None]
-    same_kernel: bool  # as far as its op and its environment tell
+    same_kernel: bool  # This is true if its op and its environment suggest the same kernel.
 
 
 class Baselines:
-    """The baseline of each output of a case, from one run of it."""
+    """Gives the baseline of each output of a case. The baseline runs only once for all of them."""
 
     def __init__(self, expectations: ExpectedOutputs, device: Device, stored: Stored | None = None) -> None:
         self.expectations, self.device, self.stored = expectations, device, stored
         self.inputs, self.template = expectations.inputs, expectations.template
         self.spec = self.template.baseline
         self._by_position: list[Array | None] = []
-        self.may_be_the_op = True  # false where results are made up, as in an audit
+        self.may_be_the_op = True  # This is false where results are made up, as in an audit.
         self.place = device if self.spec.on_device else CPU
 
     def of(self, expectation: Expected, actual: Array, dtype: DType) -> Baseline:
@@ -87,7 +87,7 @@ class Baselines:
         if raw and ref.source and ref.position is not None and ref.position < len(self._by_position):
             untouched = self.inputs.tensors[ref.label].has_values_of(
                 HostTensor(raw)
-            )  # as by an op that is not in place
+            )  # An op that is not in place leaves its input untouched, and returns the values instead.
             raw = self._by_position[ref.position] if untouched else raw
         if raw is None:
             lacks = "the dumps given with --baseline hold nothing" if self.stored else "it gives nothing"
@@ -113,7 +113,7 @@ class Baselines:
             return own.to(self.place.name, copy=True)
 
         got, upstreams = self.expectations.golden.got, self.expectations.upstreams
-        held: dict[int, DType] = {}  # a kernel's backward pass starts from its rounded results
+        held: dict[int, DType] = {}  # A kernel's backward pass starts from its rounded results.
 
         def saved(tensor: torch.Tensor) -> Any:
             dtype = held.get(tensor.data_ptr()) if tensor.is_floating_point() else None
@@ -133,7 +133,7 @@ class Baselines:
         return golden
 
     def _held(self, name: str, value: Any) -> Any:
-        """A step that a sound kernel may hold in the case's dtype, as it may that step's gradient."""
+        """Rounds a step, and its gradient, to the case's dtype if a sound kernel may hold it in that dtype."""
         if name not in self.spec.rounded_steps:
             return value
         if isinstance(value, list | tuple):
@@ -141,7 +141,11 @@ class Baselines:
         return _stored(value, self.inputs.float_dtype)
 
     def _is_same_kernel(self, values: Array, actual: Array) -> bool:
-        """It is if it makes the same calls in the same precision. Equal bits only confirm that: they prove nothing."""
+        """Says whether the baseline is the kernel under test.
+
+        It is if it makes the same calls in the same precision. Equal bits only confirm that. By themselves they prove
+        nothing.
+        """
 
         def identical() -> bool:
             return values.dtype is actual.dtype and same_bytes(np.asarray(values.codes), np.asarray(actual.codes))
@@ -168,7 +172,7 @@ def _stored(value: Any, dtype: DType) -> Any:
 
 
 def _vocabulary(steps: Steps) -> set[str]:
-    """What the steps call and compute with, however torch's own functions are spelt."""
+    """Returns the functions and operators that the steps use, however torch's own functions are spelt."""
     own = {identifier(symbol) for _, step in steps if step.calls_user_code for symbol in step.symbols}
     words = set()
     for node in (node for _, step in steps for node in ast.walk(ast.parse(step.code))):

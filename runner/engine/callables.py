@@ -1,4 +1,4 @@
-"""A Python kernel and its reference as functions of a case's inputs, with their results in one order."""
+"""Wraps a Python kernel and its reference as functions of a case's inputs that give their results in one order."""
 
 import contextlib
 import copy
@@ -24,22 +24,30 @@ _LABELS = str, torch.dtype, torch.device
 
 
 class Reference:
-    """Its first call shows what the kernel is to give."""
+    """Wraps the caller's reference function. Its first call shows what the kernel has to give."""
 
     def __init__(self, function: Callable[..., Any], arguments: Arguments, settings: Settings) -> None:
         self.function, self.arguments, self.settings = function, arguments, settings
-        self.keys: list[Key] = []  # of its results, and then of the tensors that it puts into its arguments
-        self.dtypes: list[DType | None] = []  # that those would have had
-        self.stand_ins: list[str] = []  # the inputs that it returns, for a kernel that returns nothing
-        self.rebound: list[Path] = []  # where in its arguments it puts a new tensor, as in `state["m"] = ...`
-        self.replaced: list[str] = []  # the inputs that stood there
-        self.labels: dict[int, Any] = {}  # its results that are no numbers, such as a layout's name, by position
+        # These are the keys of its results, and then of the tensors that it puts into its arguments.
+        self.keys: list[Key] = []
+        self.dtypes: list[DType | None] = []  # These are the dtypes that its results would have had without widening.
+        # It returns these inputs, which stand in for the results of a kernel that returns nothing.
+        self.stand_ins: list[str] = []
+        # At these places in its arguments it puts a new tensor, as in `state["m"] = ...`.
+        self.rebound: list[Path] = []
+        self.replaced: list[str] = []  # These inputs stood at those places before.
+        # These are its results that are not numbers, such as a layout's name, by position.
+        self.labels: dict[int, Any] = {}
         self.has_gradient = False
-        self.only_read: list[tuple[Any, Any]] = []  # tensors from outside that it left alone, each with a copy
+        # These are the tensors from outside that it left alone, each with a copy.
+        self.only_read: list[tuple[Any, Any]] = []
         self._has_run = self._needs_real_dtypes = False
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        """Native code counts on the dtypes that it is cast to, so a reference that cannot be widened runs plainly."""
+        """Runs the reference in wide floats, or as it is written if that raises.
+
+        Native code counts on the dtypes that its arguments are cast to, so it cannot be widened.
+        """
         if not self._needs_real_dtypes:
             try:
                 return self._call(inputs, Widening(current_caller().store, self.arguments.device))
@@ -60,7 +68,7 @@ class Reference:
         names = {id(one): name for name, one in zip(self.arguments.names, inputs, strict=True)}
 
         def is_a_result(path: Path, one: Any) -> bool:
-            """Whether it is new, or was overwritten in a way that comparing the inputs would not wholly check."""
+            """Says whether a tensor is new, or was overwritten in a way that comparing inputs would not fully check."""
             if one is not before.get(path):
                 return not in_a_module(path)
             if id(one) not in names:
@@ -88,7 +96,10 @@ class Reference:
         return results
 
     def _dtype_of(self, result: Any) -> DType | None:
-        """A float64 result of narrower arguments says only that the reference is careful, so theirs will do."""
+        """Returns the dtype in which the kernel should give this result.
+
+        A float64 result of narrower arguments says only that the reference is careful, so their dtype will do.
+        """
         if not isinstance(result, torch.Tensor | np.ndarray | np.generic | float):
             return None
         dtype = find_dtype(dtype_as_written(result) if torch.is_tensor(result) else np.asarray(result).dtype.name)
@@ -101,17 +112,20 @@ class Reference:
 
 
 class Kernel:
-    """It runs under the caller's own settings, such as autocast. `error` is what it last raised."""
+    """Wraps the caller's kernel, which runs under the caller's own settings, such as autocast.
+
+    `error` is what it last raised.
+    """
 
     def __init__(self, function: Callable[..., Any], reference: Reference, wants_gradients: bool) -> None:
         self.wants_gradients = wants_gradients
         self.function, self.reference, self.arguments = function, reference, reference.arguments
-        self.first_tensors: list[Any] = []  # the copies that its first call was given
+        self.first_tensors: list[Any] = []  # These are the copies that its first call was given.
         self.error: BaseException | None = None
         self._inference, self._device = torch.is_inference_mode_enabled(), torch.get_default_device()
         self._compile: Compile | None = None
         self._errors_to = self
-        self.plain_arguments = self.arguments.call  # among which a number may stand for a size
+        self.plain_arguments = self.arguments.call  # A number among these may stand for a size.
 
     def compiled(self, compile: Compile) -> "Kernel":
         other = copy.copy(self)
@@ -129,9 +143,9 @@ class Kernel:
             if self._device.type != "cpu":
                 stack.enter_context(self._device)
             settings = replace(self.reference.settings, threads=torch.get_num_threads())
-            if self.arguments.device != "cpu":  # where the case's switches have decided on TF32
+            if self.arguments.device != "cpu":  # On an accelerator, the case's switches have decided on TF32.
                 settings = replace(settings, precision=Precision.now())
-            settings.apply()  # the engine undoes this
+            settings.apply()  # The engine undoes this.
             try:
                 result = (self._compile(function) if self._compile else function)(*args, **kwargs)
             except Exception as error:
@@ -153,7 +167,10 @@ class Kernel:
         return results or None
 
     def _in_order(self, result: Any, inputs: Sequence[Any], rebound: list[Any]) -> list[Any]:
-        """An op in place may return what it overwrote or nothing, whichever the reference does."""
+        """Puts the kernel's results in the order of the reference's.
+
+        An op in place may return what it overwrote or nothing, whichever the reference does.
+        """
         reference = self.reference
         keys = reference.keys[: len(reference.keys) - len(rebound)]
         results = results_of(result, keys)
@@ -162,7 +179,8 @@ class Kernel:
         elif not keys and all(any(one is given for given in inputs) for one in results):
             results = []
         for at, label in reference.labels.items() if len(results) == len(keys) else ():
-            if not isinstance(label, torch.device) and results[at] != label:  # the reference ran on the host
+            # A device is not compared, because the reference ran on the host.
+            if not isinstance(label, torch.device) and results[at] != label:
                 raise CaseStopped(f"the kernel gave {results[at]!r} where the reference gives {label!r}", "fail")
             results[at] = None
         return [*map(_comparable, results), *rebound]
@@ -173,7 +191,7 @@ def _has_graph(value: Any) -> bool:
 
 
 def _dressed(inputs: Sequence[Any], arguments: Arguments) -> Sequence[Any]:
-    """With what else the caller's tensors carry: attributes, a gradient, and the wish for one."""
+    """Gives the inputs what else the caller's tensors carry: attributes, a gradient and `requires_grad`."""
     for new, old in zip(inputs, arguments.tensors, strict=True):
         if torch.is_tensor(new):
             vars(new).update({name: value for name, value in vars(old).items() if name not in vars(new)})
@@ -185,5 +203,5 @@ def _dressed(inputs: Sequence[Any], arguments: Arguments) -> Sequence[Any]:
 
 
 def _comparable(result: Any) -> Any:
-    """A quantised tensor is judged by the values that it stands for, so that its scale counts too."""
+    """Dequantises a quantised tensor, so that its scale is judged too."""
     return result.dequantize() if torch.is_tensor(result) and result.is_quantized else result

@@ -1,4 +1,4 @@
-"""Every call of one case's op, with what the guards found in them."""
+"""Makes every call of one case's op, and collects what the guards find."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +29,7 @@ Results = dict[str, Array | None]
 
 
 class Calls:
-    """Calls the op on fresh copies of its inputs. `got` is for the outputs of the first call, which are judged."""
+    """Calls the op on fresh copies of its inputs. `got` holds the outputs of the first call, which are judged."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Calls:
         self.modules = KeptModules()
 
     def new(self, inputs: Inputs) -> Call:
-        """A call that has its inputs on the device, and has not been made yet."""
+        """Prepares a call by placing its inputs on the device, but does not make it."""
         if self.native:
             return self.native.new(inputs, self.guarded, self.set_phase)
         return Call(
@@ -61,7 +61,7 @@ class Calls:
 
     @contextlib.contextmanager
     def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
-        """A call of the op, whose guards are read at the end, however that comes."""
+        """Makes a call of the op, and reads its guards when the block ends, even after an error."""
         self.set_phase("op")
         inputs = inputs or self.inputs
         call = SeenCall(inputs, self.device, self.seen) if self.seen else self.new(inputs)
@@ -79,13 +79,16 @@ class Calls:
     def again(
         self, inputs: Inputs | None = None, reseed: bool = True, backward: ExpectedOutputs | None = None
     ) -> Results:
-        """The outputs of another call. With `backward`, whose upstream gradients are used, its gradients too."""
+        """Calls the op again and returns its outputs.
+
+        If `backward` is given, the gradients are computed too, from its upstream gradients.
+        """
         with self.calling(inputs, reseed) as call:
             upstreams = backward and backward.upstreams_by_position
             return self.results(call) | (call.backward(upstreams) if upstreams else {})
 
     def results(self, call: Call) -> Results:
-        """A call's results and mutated inputs, on the host and by name."""
+        """Returns a call's results and mutated inputs, on the host and by name."""
         refs = result_refs(self.inputs, len(call.results))
         if len(refs) != len(call.results):
             self._check_covered()
@@ -97,7 +100,7 @@ class Calls:
         for ref, value in zip(refs, call.results, strict=True):
             try:
                 results[ref.name] = call.to_host(value)
-                if type(value) is float:  # a Python number has no dtype of its own to check
+                if type(value) is float:  # A Python number has no dtype of its own to check.
                     dtype = self.inputs.setting(ref.output.dtype, as_dtype_or_none) or self.inputs.float_dtype.real
                     results[ref.name] = of_values(np.array(value), dtype)
             except CaseStopped:
@@ -106,7 +109,10 @@ class Calls:
         return results | call.mutated()
 
     def count_unwritten(self, expectations: ExpectedOutputs, expected: Expected) -> int:
-        """A computed NaN may have the filler's bits, so the op is called again on memory filled in another way."""
+        """Counts the elements of an output that the op never wrote.
+
+        A computed NaN may have the filler's bits, so the op is called again on memory filled in another way.
+        """
         result = self.got.get(expected.ref.name)
         if not self.guarded or result is None or result.shape != expected.golden.shape:
             return 0
@@ -123,7 +129,7 @@ class Calls:
         return 0
 
     def _check_covered(self) -> None:
-        """Outside what a definition covers, the op may rightly give other results than it names."""
+        """Raises if a definition does not cover the call, since the op may then rightly give other results."""
         try:
             if any(step.definitions for _, step in self.template.golden):
                 Golden(self.inputs, {}, torch.float64)

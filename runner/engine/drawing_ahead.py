@@ -13,7 +13,7 @@ from runner.engine.task import Task
 from runner.reference.inputs import Inputs
 from runner.spec.case import Case
 
-_SMALL = 1 << 14  # elements
+_SMALL = 1 << 14  # A case with up to this many elements is small.
 
 
 class DrawingAhead:
@@ -25,12 +25,12 @@ class DrawingAhead:
         self._ready: dict[Case, Inputs] = {}
 
     def expect(self, tasks: Iterable[Task]) -> None:
-        """Those that will be run next, in order."""
+        """Notes the tasks that will be run next, in order."""
         self._coming = deque(task.case for task in tasks if not (task.inputs or task.case.variant))
         self._ready.clear()
 
     def inputs_of(self, case: Case, will_run: Callable[[Case], bool]) -> Inputs:
-        """Raises what drawing this case's own inputs raises."""
+        """Returns a case's inputs, and draws ahead for the next cases. Only an error in this case's draw is raised."""
         if ready := self._ready.pop(case, None):
             return ready
         inputs = last = drawn(case, self._seed)
@@ -38,7 +38,7 @@ class DrawingAhead:
             self._coming.popleft()
         while self._coming and self._coming[0].template is case.template and last.elements <= _SMALL:
             following = self._coming.popleft()
-            with contextlib.suppress(Exception):  # it is raised again when that case's turn comes
+            with contextlib.suppress(Exception):  # The error is raised again when that case's turn comes.
                 if will_run(following):
                     self._ready[following] = last = drawn(following, self._seed)
         return inputs

@@ -61,7 +61,8 @@ class Engine:
         if options.golden_device == "device" and TAKEOVER:
             raise Unavailable("--golden-device device: an import has taken over torch's operators; use auto or cpu")
         self.device, self.options, self._tell_phase = device, options, set_phase
-        self._op_threads: int | None = None  # torch's threads for the op, while a large case has changed them
+        # This keeps torch's threads for the op while a large case has changed them.
+        self._op_threads: int | None = None
         self._is_large = False
         environment = device.environment()
         self.chip = chip_for(environment["soc"], options.chips or candidate_chips(None))
@@ -74,7 +75,7 @@ class Engine:
         self._drawing.expect(tasks)
 
     def run(self, task: Task) -> CaseRecord:
-        """Raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
+        """Runs a task. It raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
         try:
             record, elements = self._run(task)
             left_out, variant = record.get("left_out"), task.case.variant
@@ -85,7 +86,8 @@ class Engine:
         finally:
             self._is_large = False
             self._set_threads(False)
-        if elements > _MANY_ELEMENTS:  # a golden is part of a cycle, which would keep large tensors for many more cases
+        # A golden is part of a cycle, which would keep large tensors for many more cases.
+        if elements > _MANY_ELEMENTS:
             gc.collect()
         return record
 
@@ -94,7 +96,7 @@ class Engine:
         self._set_threads(self._is_large and phase in ("golden", "judge"))
 
     def _set_threads(self, borrows: bool) -> None:
-        """A large case's golden takes the cores that are idle. Its op does not, as that could change its result."""
+        """Lends the idle cores to a large case's golden. Its op gets none, as that could change its result."""
         if borrows:
             self._op_threads = self._op_threads or torch.get_num_threads()
             torch.set_num_threads(machine.threads())
@@ -103,7 +105,7 @@ class Engine:
             self._op_threads = None
 
     def _run(self, task: Task) -> tuple[CaseRecord, int]:
-        """The record, and how many elements the case held."""
+        """Returns the task's record, and how many elements the case held."""
         started = time.perf_counter()
         run: CaseRun | None = None
         details: CaseDetails = {"chip": self.chip.name}
@@ -121,7 +123,8 @@ class Engine:
                 run = with_second_call(run, functools.partial(self._on_other_inputs, run, run.site))
                 add_remarks(run)
         except LeftOut as left_out:
-            if run is None or not any(finding.status == "fail" for finding in run.findings):  # a guard's, say
+            # A failure that was already found, such as a guard's, still counts.
+            if run is None or not any(finding.status == "fail" for finding in run.findings):
                 details["left_out"], run = left_out.kind, None
             findings.append(Finding("skip", str(left_out)))
         except CaseStopped as stop:
@@ -147,7 +150,7 @@ class Engine:
         if run.comparisons:
             details["golden_device"] = run.site.name
         if run.template.sample_of and not run.comparisons and (run.op_raised or not run.got):
-            details["phase"] = "op"  # and not the golden, which would leave the operator unjudged
+            details["phase"] = "op"  # Naming the golden would leave the operator unjudged.
         if run.missing:
             details["missing"] = True
         if run.calls.taken_over:
@@ -178,7 +181,7 @@ class Engine:
         return conclude(case, self.environment, findings, details, tensors, self.options.deny)
 
     def _prepare(self, task: Task) -> CaseRun:
-        """The case with its inputs drawn. Raises CaseStopped if it is to be skipped, or if they cannot be."""
+        """Draws the case's inputs. Raises CaseStopped if it is to be skipped, or if they cannot be drawn."""
         case = task.case
         try:
             reason = reason_to_skip(case, self.environment)
@@ -198,7 +201,7 @@ class Engine:
         except BadInput as error:
             raise CaseStopped(str(error)) from None
         if inputs.case.values is not case.values and (reason := reason_to_skip(inputs.case, self.environment)):
-            raise CaseStopped(reason, "skip")  # at the sizes of its variant
+            raise CaseStopped(reason, "skip")  # The case is skipped at the sizes of its variant.
         compile = None
         if case.mode == "compile" and not task.lost:
             if not (case.template.sequence and self._compiler and self._compiler.template is case.template):
@@ -211,7 +214,10 @@ class Engine:
         return CaseRun(calls, site_for(self.options.golden_device, self.device, inputs), self.chip)
 
     def _can_draw_again(self, task: Task, run: CaseRun) -> bool:
-        """Only a plain pass needs more evidence, and only a case that draws its own data can give any."""
+        """Says whether the case may be run on more draws.
+
+        Only a plain pass needs more evidence, and only a case that draws its own data can give any.
+        """
         template, case = run.template, task.case
         is_plain = not (task.inputs or task.given is not None or case.variant or template.sequence or run.calls.compile)
         passed = not run.findings and all(output["status"] == "pass" for output in run.outputs)
@@ -252,7 +258,7 @@ class Engine:
             theirs, results = of_rank(dump.inputs(), task.case.rank), of_rank(dump.results(), task.case.rank)
         except BadInput as error:
             raise CaseStopped(f"--baseline: {error}") from None
-        inputs.stored |= theirs  # so that the upstream gradients are theirs too
+        inputs.stored |= theirs  # The upstream gradients are then theirs too.
         for name, item in inputs.data.items():
             mine, other = dict(labelled(name, item)), dict(labelled(name, theirs.get(name, [])))
             for label in mine.keys() | other.keys():
@@ -264,7 +270,7 @@ class Engine:
         return Stored(results, same and dump.manifest["kernel"] == self._kernel(task.case))
 
     def _kernel(self, case: Case) -> list[str]:
-        """What tells one kernel from another: its text, and the contents of any module that it calls."""
+        """Returns what tells one kernel from another: its text, and the contents of any module that it calls."""
         modules = [one.digest() for one in self.options.imports if one.root in case.template.modules]
         return [case.mode, *(step.code for _, step in case.template.op), *modules]
 

@@ -35,7 +35,10 @@ from runner.tensors.torch_functions import working_in
 
 
 class Inquiry:
-    """The sources of evidence that a case's outputs share. With no `calls`, as in an audit, the op is never called."""
+    """Holds the sources of evidence that a case's outputs share.
+
+    Without `calls`, as in an audit, the op is never called.
+    """
 
     def __init__(
         self,
@@ -49,8 +52,9 @@ class Inquiry:
         self.set_phase: Callable[[str], None] = calls.set_phase if calls else lambda phase: None
         self.baselines = Baselines(expectations, device, stored)
         self.noises = Noises(expectations, chip or generic_chip())
-        self._results: list[tuple[Expected, Array]] = []  # of the op, which may be blamed together
-        self._blames: dict[bool, Blame | None] = {}  # for the forward pass and for the gradients
+        self._results: list[tuple[Expected, Array]] = []  # These are the op's results, which may be blamed together.
+        # The key is False for the forward pass, and True for the gradients.
+        self._blames: dict[bool, Blame | None] = {}
 
     @functools.cached_property
     def conditioning(self) -> Conditioning:
@@ -68,7 +72,10 @@ class Inquiry:
         return OutputComparison(expected.ref.name, expected.standards, comparison)
 
     def blame(self, expected: Expected, actual: Array, arithmetic: str) -> Blame | None:
-        """One mistake must explain all of a pass's outputs. Gradients add nothing once the forward pass is wrong."""
+        """Looks for one mistake that explains all the outputs of a pass.
+
+        Gradients add nothing once the forward pass is wrong.
+        """
         backward = expected.ref.is_gradient
         if not any(one is actual for _, one in self._results) or (backward and False in self._blames):
             return None
@@ -98,6 +105,8 @@ class Inquiry:
 
 
 class _OfOutput(Evidence):
+    """Answers the judge's questions about one output of a running case."""
+
     def __init__(self, inquiry: Inquiry, expected: Expected, actual: Array, dtype: DType) -> None:
         super().__init__()
         self._inquiry, self._expected, self._actual, self._dtype = inquiry, expected, actual, dtype
@@ -117,7 +126,7 @@ class _OfOutput(Evidence):
                     return inquiry.baselines.of(expected, self._actual, self._dtype)
                 case "sensitivity" | "fan_in" | "drift":
                     return getattr(inquiry.conditioning, question)(expected)
-                case "shared_noise":  # the record knows it exactly, and only a golden without one needs a trace
+                case "shared_noise":  # The record knows it exactly, and only a golden without a record needs a trace.
                     if (share := self._examined("shared", *arithmetic)) is None:
                         return inquiry.noises.noise(expected, arithmetic[0], shared=True)
                     return Array(np.asarray(self.noise(*arithmetic).values() * share), FP64)
@@ -154,13 +163,16 @@ class _OfOutput(Evidence):
 
 @contextlib.contextmanager
 def _examining() -> Iterator[None]:
-    """A golden that cannot be recorded gives no such evidence."""
+    """Works in float64, and ends the block quietly if the golden cannot be recorded and so gives no evidence."""
     with contextlib.suppress(Unrecordable), working_in(torch.float64):
         yield
 
 
 def _raised(noise: Array, in_order: Array, factor: float, least: torch.Tensor) -> Array | None:
-    """None if it is nowhere much larger. `least` may be of the first elements only."""
+    """Returns the noise raised to its confirmed size, or None if that is nowhere much larger.
+
+    `least` may cover only the first elements.
+    """
     before = noise.values().reshape(-1)
     after = np.maximum(before * factor, in_order.values().reshape(-1))
     after[: len(least)] = np.maximum(after[: len(least)], least.numpy())

@@ -1,4 +1,4 @@
-"""One call of an op on a device, with inputs of its own; and then its backward pass."""
+"""Makes one call of an op on a device, with inputs of its own, and then runs its backward pass."""
 
 import contextlib
 import functools
@@ -35,7 +35,7 @@ class OpRaised(CaseStopped):
 
 
 class Call:
-    """One call of an operator, on copies of the inputs that it alone sees."""
+    """Makes one call of an operator, on copies of the inputs that this call alone sees."""
 
     def __init__(self, inputs: Inputs, operator: Operator, device: Device, guarded: bool) -> None:
         self.inputs, self.operator, self.device, self.guarded = inputs, operator, device, guarded
@@ -44,11 +44,12 @@ class Call:
         self.leaves: dict[str, torch.Tensor] = {}
         self.results: list[Any] = []
         self.mutable: set[str] = set()
-        self.taken_over: set[str] = set()  # what ran in the place of torch's own operators
-        self.differentiated: bool | None = None  # False from the start of its backward pass, and True from the end
+        self.taken_over: set[str] = set()  # These names ran in the place of torch's own operators.
+        # This is False from the start of the backward pass, and True from its end.
+        self.differentiated: bool | None = None
         watched = template.golden_calls_user_code and operator.calls_user_code and inputs.case.mode == "eager"
         self.trail = Trail() if watched else None
-        self._poisoned = True  # whether every result lies in memory that was filled beforehand
+        self._poisoned = True  # This says whether every result lies in memory that was filled beforehand.
         names = operator.arguments
         needed = {*names, *template.mutates, *(template.grad.wrt if template.grad else ())}
         values = {name: inputs.constant(name) for name in names if name in inputs.constants}
@@ -68,7 +69,7 @@ class Call:
         if name in self.template.mutates:
             self.mutable.add(label)
         if self.template.grad and name in self.template.grad.wrt:
-            if name in self.template.mutates:  # autograd lets nothing overwrite a leaf
+            if name in self.template.mutates:  # Autograd lets nothing overwrite a leaf.
                 self.leaves[label] = placed.value.clone().requires_grad_()
                 placed.value.copy_(self.leaves[label])
             else:
@@ -90,7 +91,7 @@ class Call:
         self._poisoned &= all(map(self._was_filled, self.results))
 
     def _seed(self, seed: int) -> None:
-        """So that a random op gives the same values in each run. A user's code may draw on the host too."""
+        """Seeds the generators, so that a random op repeats in each run. A user's code may draw on the host too."""
         torch.default_generator.manual_seed(seed)
         if self.device.kind != "cpu" and hasattr(self.device.runtime, "manual_seed"):
             self.device.runtime.manual_seed(seed)
@@ -103,7 +104,7 @@ class Call:
             return {label: self.to_host(self.placed[label].contents()) for label in self.mutable}
 
     def backward(self, upstreams: Mapping[int, HostTensor]) -> dict[str, Array | None]:
-        """The inputs' gradients, from the upstream gradients of the results at some positions."""
+        """Returns the inputs' gradients. `upstreams` holds the upstream gradients by the position of their result."""
         assert self.template.grad
         self.differentiated, pairs = False, []
         for position, host in upstreams.items():
@@ -126,7 +127,7 @@ class Call:
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
 
     def bare_work(self) -> Callable[[], Any]:
-        """The op and any backward pass with nothing around them, for a timer. The case must have run already."""
+        """Returns a function for a timer, which runs only the op and any backward pass. The case must have run."""
         forward = functools.partial(self.operator, self._arguments)
         keys, drawn = self.inputs.result_keys, self.inputs.upstreams
         upstreams = {
@@ -142,12 +143,12 @@ class Call:
         return both_passes if upstreams else forward
 
     def timed(self, timer: timeit.Timer, number: int) -> float:
-        """The seconds for so many turns of a timer of `bare_work`."""
+        """Returns the seconds that `number` turns of a timer of `bare_work` take."""
         with self._running("while it was timed, the op"):
             return timer.timeit(number)
 
     def _was_filled(self, result: Any) -> bool:
-        """Whether a result lies in pre-filled memory. Call before `.numpy()`, which pins the storage."""
+        """Says whether a result lies in pre-filled memory. Ask before `.numpy()`, which pins the storage."""
         if isinstance(result, np.ndarray):
             return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and self.operator.calls_user_code)
         if not self.guarded or not isinstance(result, torch.Tensor) or self._poison.covers(result):
@@ -156,7 +157,7 @@ class Call:
         return any(shares_memory(result, tensor) for tensor in given)
 
     def to_host(self, value: Any) -> Array | None:
-        """A result on the host; in memory of its own, if a later call could write where it lies."""
+        """Brings a result to the host, and copies it if a later call could write where it lies."""
         copy = self.operator.calls_user_code or self.template.grad
         try:
             with self._transferring(f"copying the op's result from {self.device.name}"):
@@ -166,7 +167,7 @@ class Call:
         return Array(np.array(array.codes), array.dtype) if array and copy else array
 
     def guards(self) -> tuple[dict[str, str], list[str]]:
-        """The state of each guard, and the evidence against those that are broken."""
+        """Returns the state of each guard, and the evidence against those that are broken."""
         if self.device.needs_restart and self.device.kind != "cpu":
             return dict.fromkeys(_GUARDS, "skipped: the device cannot be read after an error"), []
         if not self.guarded:
@@ -186,7 +187,10 @@ class Call:
 
     @contextlib.contextmanager
     def _transferring(self, what: str) -> Iterator[None]:
-        """A lazy back end finds out only when a result is read that it has no kernel for it."""
+        """Turns an error in a transfer into CaseStopped.
+
+        A lazy back end finds out only when a result is read that it has no kernel for it.
+        """
         try:
             with TAKEOVER.for_transfers():
                 yield

@@ -45,7 +45,7 @@ _SHAPING_THE_GOLDEN = ("dtype", "let", "golden_dtype", "grad")
 
 
 class FunctionCase:
-    """One call of `check_op`. Make it in the caller's own settings, under which the kernel is to run."""
+    """Describes and runs one call of `check_op`. Make it in the caller's own settings, which the kernel runs under."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class FunctionCase:
         self.kernel = Kernel(kernel, self.reference, bool(self.arguments.wrt) and "grad" not in keys)
 
     def run(self, vary: Callable[[Case], list[Case]] | None = None, chips: tuple[Chip, ...] = ()) -> list[CaseRecord]:
-        """The record of the case, or of each of its variants. The caller's tensors end as the kernel left them."""
+        """Returns the record of the case, or of each variant. The caller's tensors end as the kernel left them."""
         with _as_in_a_worker(self.arguments.device) as device:
             try:
                 case, golden = self.described(varied=vary is not None)
@@ -83,7 +83,7 @@ class FunctionCase:
         return records
 
     def described(self, varied: bool = False) -> tuple[Case, Golden | None]:
-        """The case, and its golden if that has run. Raises CaseStopped if the reference raises."""
+        """Returns the case, and its golden if that has run. Raises CaseStopped if the reference raises."""
         arguments, reference, keys = self.arguments, self.reference, self.keys
         document = {"inputs": arguments.described(varied)} | ({"grad": arguments.wrt} if arguments.wrt else {})
         if "raises" in keys:
@@ -108,7 +108,7 @@ class FunctionCase:
         return self._case(document, inferred), None if "batch" in keys else golden
 
     def _outputs(self, golden: Golden, mutates: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
-        """The case's `outputs`, and the names of those whose dtype is the reference's."""
+        """Returns the case's `outputs`, and the names of those whose dtype is the reference's."""
         reference, paths = self.reference, self.reference.keys
         names: list[str] = []
         for position, path in enumerate(paths):
@@ -116,7 +116,7 @@ class FunctionCase:
             names.append(identifier_for(path if has_names([path]) else [plain], [*names, *self.arguments.names]))
         written = output_tables(self.keys)
         own = [name for name in written if name not in mutates and not name.startswith("grad.")]
-        if not set(own) <= set(names):  # the caller names them by position, as a case does
+        if not set(own) <= set(names):  # The caller names them by position, as a case does.
             if has_names(paths) or len(own) != len(names):
                 raise BadInput(f"case= names the outputs {', '.join(own)}, but the reference gives {', '.join(names)}")
             names = own
@@ -153,7 +153,7 @@ class FunctionCase:
 
 
 def _call_of(role: str, names: Sequence[str], line: int) -> Expression:
-    """The symbol tells the rest of the engine that this is a user's code."""
+    """Builds the expression that calls the kernel or the reference. Its symbol marks it as a user's code."""
     symbol, variables = f"module.runner.engine.callables.{role.title()}.__call__", (f"_{role}", *names)
     code = f"{identifier(symbol)}({', '.join(variables)})"
     return Expression(f"{role}({', '.join(names)})", code, variables, (symbol,), line=line)
@@ -161,7 +161,7 @@ def _call_of(role: str, names: Sequence[str], line: int) -> Expression:
 
 @contextlib.contextmanager
 def _as_in_a_worker(name: str) -> Iterator[Device]:
-    """The device, with torch's defaults. The caller gets back its own settings, switches and random generators."""
+    """Opens the device with torch's defaults. The caller gets back its settings, switches and random generators."""
     device = open_device(name)
     states = random.getstate(), np.random.get_state()
     forked = torch.random.fork_rng([] if device is CPU else [int(name.partition(":")[2])], device_type=device.kind)

@@ -17,7 +17,7 @@ _DRAWS = 8
 
 
 def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
-    """The run of a draw that fails by itself, or else this one, judged on what all the draws show together."""
+    """Returns the run of a draw that fails by itself, or else `run`, judged on what all the draws show together."""
     weak = [
         record["name"]
         for record in run.outputs

@@ -1,4 +1,4 @@
-"""Calls of an op that has no torch binding. It is given its outputs, so the golden runs first, for their shapes."""
+"""Calls an op that has no torch binding. It is given its outputs, so the golden runs first to find their shapes."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,7 +25,7 @@ def _no_result(name: str) -> Any:
 
 
 def provided_outputs(inputs: Inputs) -> Outputs:
-    """The shape and the dtype of each output that the op is given: its own, or else the golden's."""
+    """Returns the shape and dtype of each output that the op is given: those stated, or else the golden's."""
     template = inputs.case.template
     names = set(provided_names(template)) - {STREAM}
     if not names:
@@ -56,6 +56,8 @@ def provided_outputs(inputs: Inputs) -> Outputs:
 
 
 class _NativeCall(Call):
+    """Adds the guards of a native operator to those of an ordinary call."""
+
     operator: NativeOperator
 
     def guards(self) -> tuple[dict[str, str], list[str]]:
@@ -67,7 +69,8 @@ class NativeCalls:
 
     def __init__(self, device: Device, imports: Sequence[Import]) -> None:
         self.device, self.imports = device, imports
-        self._inputs: Inputs | None = None  # of the latest call, which may have been a slice of the batch
+        # These belong to the latest call, which may have been on a slice of the batch.
+        self._inputs: Inputs | None = None
         self._outputs: Outputs = {}
         self._operator: NativeOperator | None = None
 

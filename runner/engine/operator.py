@@ -1,4 +1,4 @@
-"""The thing under test, behind one interface."""
+"""Puts the thing under test behind one interface."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -14,26 +14,27 @@ Compile = Callable[[Callable[..., Any]], Callable[..., Any]]
 class Operator(Protocol):
     """Takes inputs that are already on the device, and gives results. Guards and gradients are the caller's job."""
 
-    arguments: tuple[str, ...]  # the inputs and constants that it takes, in order
-    code: str  # the same text for the same work
-    calls_user_code: bool  # which may keep a result's memory, or change torch's settings
-    allocates_in_python: bool  # so that its own calls of torch.empty can be guarded
+    arguments: tuple[str, ...]  # It takes these inputs and constants, in this order.
+    code: str  # This text is the same for the same work.
+    calls_user_code: bool  # A user's code may keep a result's memory, or change torch's settings.
+    allocates_in_python: bool  # If so, its own calls of torch.empty can be guarded.
 
     def __call__(self, values: Sequence[Any]) -> Any:
-        """Its result, or a tuple, list or dict of them. None if it only overwrites its inputs."""
+        """Returns a result, or a tuple, list or dict of them, or None if the op only overwrites its inputs."""
 
     def place_of(self, error: BaseException) -> str:
-        """Where in the case's file an error of its own arose, as words that can follow "the op"."""
+        """Says where in the case's file an error of the op arose, in words that can follow "the op"."""
 
 
 class TorchOperator:
-    """A case's steps as a Python function of torch tensors, compiled if `compile` is given."""
+    """Runs a case's steps as a Python function of torch tensors, which is compiled if `compile` is given."""
 
     def __init__(self, inputs: Inputs, steps: Steps, device: Device, compile: Compile | None = None) -> None:
         self.steps, self.file = steps, inputs.case.template.file
         with inputs.errors_at("the op", steps[0][1].line):
             function, self.arguments = device.library.function(steps)
-        self._compile = compile if KERNEL in self.arguments else None  # a Python kernel, without its wrapping
+        # A Python kernel is compiled by itself, without its wrapping.
+        self._compile = compile if KERNEL in self.arguments else None
         self._function = compile(function) if compile and not self._compile else function
         self.code = "\n".join(step.code for _, step in steps)
         self.calls_user_code = any(step.calls_user_code for _, step in steps)

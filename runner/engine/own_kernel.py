@@ -21,12 +21,12 @@ from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name, schema_of, unwatched
 
 _STOCK = ("aten::", "prims::", "npu::")
-_SAMPLED = 1 << 16  # bytes of each block are compared
+_SAMPLED = 1 << 16  # About this many bytes of each block are compared.
 _FILLER = 0xA5
 
 
 class _Origin(enum.IntEnum):
-    """Where values come from. A result has the highest origin among its operands."""
+    """Says where values come from. A result has the highest origin among its operands."""
 
     CONSTANT = 0
     INPUTS = 1
@@ -34,7 +34,7 @@ class _Origin(enum.IntEnum):
 
 
 def add_remarks(run: CaseRun) -> None:
-    """A failure says how a module's parameters were paired, and a pass whether stock operators did all the work."""
+    """Makes a failure say how a module's parameters were paired, and a pass warn if only stock operators ran."""
     status = ending(run.outputs, run.findings, ())[0].status
     if status == "fail":
         run.findings += [Finding("fail", doubt) for doubt in run.calls.modules.doubts]
@@ -43,7 +43,7 @@ def add_remarks(run: CaseRun) -> None:
 
 
 def _stock_only(calls: Calls) -> list[CaseWarning]:
-    """Gives the warning, if the case asks for a kernel of the op's own and the op has none."""
+    """Returns a warning if the case asks for a kernel of the op's own and the op has none."""
     if not calls.template.own_kernel or calls.native or calls.inputs.case.variant:
         return []
     calls.set_phase("op")
@@ -53,7 +53,7 @@ def _stock_only(calls: Calls) -> list[CaseWarning]:
     try:
         with origins:
             call.forward()
-    except CaseStopped:  # stock operators do not mind being watched
+    except CaseStopped:  # Stock operators do not mind being watched.
         return []
     outputs = tensors_in([call.results, [call.placed[label].value for label in call.mutable]])
     if max(map(origins.of, outputs), default=_Origin.KERNEL) is not _Origin.INPUTS:
@@ -85,7 +85,7 @@ class _Origins(DispatchMode):
             self._note(tensor, _Origin.INPUTS)
 
     def of(self, tensor: torch.Tensor) -> _Origin:
-        """Memory that no operator has made was filled by other code, unless it holds just one number."""
+        """Returns a tensor's origin. Memory that no operator made is a kernel's, unless it holds just one number."""
         if not _dense(tensor) or (known := self._blocks.get(tensor.untyped_storage())) is None:
             return _Origin.KERNEL if tensor.numel() > 1 else _Origin.CONSTANT
         origin, sample = known
@@ -100,9 +100,9 @@ class _Origins(DispatchMode):
             return func(*args, **kwargs)
         origin = max(map(self.of, _dense([args, list(kwargs.values())])), default=_Origin.CONSTANT)
         result = func(*args, **kwargs)
-        if "empty" in name or name.endswith("_like") or "::new_" in name:  # these read only a shape
+        if "empty" in name or name.endswith("_like") or "::new_" in name:  # These read only a shape.
             origin = _Origin.CONSTANT
-        if "empty" in name and name.startswith(_STOCK):  # the block may hold the right values from an earlier call
+        if "empty" in name and name.startswith(_STOCK):  # The block may hold the right values from an earlier call.
             for tensor in _dense(result):
                 _bytes_of(tensor).fill_(_FILLER)
         parameters = schema_of(func).arguments

@@ -1,4 +1,4 @@
-"""The course of one case: call the op, run the golden, set the two side by side, and hand them to the judge."""
+"""Runs one case: calls the op, runs the golden, sets the two side by side, and hands them to the judge."""
 
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ from runner.text import one_line
 
 
 class CaseRun:
-    """One case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
+    """Runs one case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
 
     def __init__(self, calls: Calls, site: Site = ON_HOST, chip: Chip | None = None) -> None:
         self.calls, self.site, self.chip = calls, site, chip
@@ -47,12 +47,12 @@ class CaseRun:
         self.comparisons: list[OutputComparison] = []
         self.warnings: list[CaseWarning] = []
         self.outputs: list[OutputRecord] = []
-        self.tied: list[str] = []  # the outputs of a variant that go unjudged, as they have more than one right value
+        self.tied: list[str] = []  # These outputs of a variant go unjudged, as they have more than one right value.
         self.op_raised = False
-        self.missing = False  # whether it stopped because the back end lacks something
+        self.missing = False  # This says whether the case stopped because the back end lacks something.
         self._limits: MismatchLimits | None = None
-        self._of_the_run: list[CaseWarning] = []  # the warnings that do not come from the judge
-        self._if_passed: dict[str, CaseWarning] = {}  # by output
+        self._of_the_run: list[CaseWarning] = []  # These warnings do not come from the judge.
+        self._if_passed: dict[str, CaseWarning] = {}  # Each of these is given only if its output passes.
         self._screened = is_screened(self.inputs.case.variant)
 
     def run(self, limits: MismatchLimits | None, stored: Stored | None = None) -> None:
@@ -103,7 +103,10 @@ class CaseRun:
             leave_out_if_a_size_is_fixed(self.inputs, self.got)
 
     def _drop_outputs_with_no_valid_element(self, expectations: ExpectedOutputs) -> None:
-        """A plan's data may leave an output no defined value, as zeros do to a quantiser's scale."""
+        """Drops the outputs that have no valid element.
+
+        A plan's data may leave an output no defined value, as zeros do to a quantiser's scale.
+        """
         masked = [(output, output.valid.codes) for output in expectations.outputs if output.valid]
         empty = [output for output, mask in masked if mask.size and not mask.any()]
         if empty and len(empty) == len(expectations.outputs) and not self.findings:
@@ -119,7 +122,7 @@ class CaseRun:
         try:
             with np.errstate(all="ignore"):
                 found = (after_nonfinite if variant.plants_nonfinite else at_ties)(expectations, actuals)
-        except CaseStopped:  # the golden takes no other data, so its one answer stands
+        except CaseStopped:  # The golden takes no other data, so its one answer stands.
             return
         if not found:
             return
@@ -145,19 +148,22 @@ class CaseRun:
         self.judge()
 
     def judge(self) -> None:
-        """It may be called again, once there is more evidence."""
+        """Judges the comparisons. It may be called again, once there is more evidence."""
         self.set_phase("judge")
         self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
         passed = (one["name"] for one in self.outputs if one["status"] == "pass")
         self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
 
     def meets(self, standard: Standard) -> bool:
-        """Whether the very results that were judged would pass under another standard."""
+        """Says whether the very results that were judged would pass under another standard."""
         outputs, warnings = judge_outputs([replace(one, standards=(standard,)) for one in self.comparisons], None)
         return ending(outputs, (), warnings)[0].status == "pass"
 
     def _leave_out_if_unfair(self, variant: Variant, stop: CaseStopped) -> None:
-        """An op may refuse a layout, a size or a NaN, and data that its golden cannot take either."""
+        """Raises LeftOut if the variant is to blame for an error.
+
+        An op may refuse a layout, a size or a NaN, and data that its golden cannot take either.
+        """
         if is_lack_of_memory(stop.__cause__):
             raise LeftOut(str(stop), "memory")
         if variant.changes_layout or variant.moved or variant.plants_nonfinite:
@@ -177,7 +183,7 @@ class CaseRun:
                 expectations = self._run_golden(call)
                 reason = str(expectations.problems[0]) if expectations.problems else ""
             except CaseStopped as stop:
-                if call.differentiated is False:  # the op's own backward pass is what stopped
+                if call.differentiated is False:  # The op's own backward pass is what stopped.
                     raise
                 reason = str(stop)
         if expectations is None or reason:
@@ -191,7 +197,10 @@ class CaseRun:
         return expectations
 
     def _run_golden(self, call: Call) -> ExpectedOutputs:
-        """With both backward passes, for gradients. The op's comes before any `expect`, which may read its results."""
+        """Runs the golden and, for gradients, both backward passes.
+
+        The op's backward pass comes before any `expect`, which may read its results.
+        """
         expectations = ExpectedOutputs(self.inputs, self.got, len(call.results), self.site)
         if self.template.grad and self._can_differentiate(expectations):
             expectations.differentiate()
@@ -203,7 +212,7 @@ class CaseRun:
         return expectations
 
     def _can_differentiate(self, expectations: ExpectedOutputs) -> bool:
-        """Whether a backward pass can run: not if a result is already of the wrong kind."""
+        """Says whether a backward pass can run, which it cannot if a result is already of the wrong kind."""
         results = (one for one in expectations.outputs if not (one.ref.source or one.ref.output.actual))
         pairs = [(self.got[one.ref.name], one) for one in results]
         fits = all(got and (got.shape == one.golden.shape or one.dtype.bits == 4) for got, one in pairs)
@@ -221,7 +230,7 @@ class CaseRun:
         variant = self.inputs.case.variant
         for condition in self.template.asserts:
             if variant and variant.plants_nonfinite and reads_results(condition, self.template.golden):
-                continue  # it was written of numbers
+                continue  # The assertion was written with finite numbers in mind.
             try:
                 holds = expectations.holds(condition)
             except CaseStopped as stop:
@@ -232,7 +241,8 @@ class CaseRun:
                 if variant and not reads_results(condition, self.template.golden):
                     raise LeftOut(said, "range")
                 self.findings.append(Finding("fail", said))
-            elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
+            elif holds and reads_results(condition, self.template.golden):
+                # An assertion that reads no result says nothing of the op.
                 self.findings.append(Finding("pass"))
 
     def _repeat(self, number: int, expectations: ExpectedOutputs) -> None:
@@ -245,7 +255,7 @@ class CaseRun:
                 self.findings.append(Finding("fail", said))
 
     def _check_distributions(self, expectations: ExpectedOutputs) -> None:
-        """Of the first call's values, and of those of one more for which the generator is not seeded again."""
+        """Tests the values of the first call, and of one more call for which the generator is not seeded again."""
         for output in self.template.results:
             stated, result = self.inputs.setting(output.dtype, as_dtype_or_none), self.got.get(output.name)
             if not self.template.golden and stated and result and reinterpret(result, stated) is None:

@@ -1,4 +1,4 @@
-"""The engine in one of a case's ranks.
+"""Runs the engine in one of a case's ranks.
 
 Every rank draws all the ranks' inputs, runs its own golden and judges its own results, as any engine does. Two things
 are added. The ranks meet before each call of the op, since a collective needs them all, and one of them may want a call
@@ -30,7 +30,7 @@ from runner.results.types import BAD, CaseDetails, CaseRecord, Finding, OpSecond
 from runner.spec.case import Case
 from runner.spec.ranks import GROUP_NAME
 
-_NO_GROUP = "process group has not been initialized"  # what torch says of a collective outside the op
+_NO_GROUP = "process group has not been initialized"  # Torch says this of a collective outside the op.
 _ADVICE = " Only the op may call a collective; a golden reads ranks.NAME instead"
 
 
@@ -44,19 +44,22 @@ class Rank:
     def run(self, task: Task) -> RankEnding:
         engine = self._engine
         record = engine.run(replace(task, case=engine.as_this_rank(task.case)))
-        engine.device.needs_restart = False  # a rank that ended itself would make the others raise
+        engine.device.needs_restart = False  # A rank that ended itself would make the others raise.
         return RankEnding(record, engine.stranded, engine.is_fit)
 
 
 class _RankEngine(Engine):
+    """Extends the engine so that it meets the other ranks before each call of the op and at the end of a case."""
+
     def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[str], None]) -> None:
         super().__init__(options, device, set_phase)
-        self.stranded: Share | None = None  # what it has found, if it could not wait for the other ranks
-        self.is_fit = True  # whether every rank can go on to another case
+        # This holds what the rank has found, if it could not wait for the other ranks.
+        self.stranded: Share | None = None
+        self.is_fit = True  # This says whether every rank can go on to another case.
         self._seat, self._group = seat, ProcessGroup(device, seat.rank, seat.size, seat.folder / "store")
         self._shares: dict[int, Share] = {}
         self._case_run: CaseRun | None = None
-        self._part: Path | None = None  # of the case's dump
+        self._part: Path | None = None  # This is the rank's part of the case's dump.
         self._is_following = self._has_raised = False
         device.around_call = self._together
 
@@ -69,7 +72,7 @@ class _RankEngine(Engine):
         self._group.open_to_cases(phase == "op")
 
     def _run(self, task: Task) -> tuple[CaseRecord, int]:
-        if self.stranded:  # so it cannot try a variant again, which would need the other ranks
+        if self.stranded:  # A stranded rank cannot try a variant again, which would need the other ranks.
             return conclude_ranks(task.case, self.environment, {task.case.rank: self.stranded}, self.options.deny), 0
         self._has_raised = False
         record, elements = super()._run(task)
@@ -86,13 +89,14 @@ class _RankEngine(Engine):
 
     def _prepare(self, task: Task) -> CaseRun:
         self._case_run = run = super()._prepare(task)
-        for rank in range(self._seat.size):  # now, so that the time and any mistake are not taken for the op's
+        # They are drawn now, so that the time and any mistake are not taken for the op's.
+        for rank in range(self._seat.size):
             run.inputs.on_rank(rank)
         return run
 
     @contextlib.contextmanager
     def _together(self, inputs: Inputs, reseed: bool) -> Iterator[None]:
-        """Around a call of the op, which starts once all the ranks are about to make it."""
+        """Wraps a call of the op, which starts once all the ranks are about to make it."""
         if not self._is_following:
             self._wait_for_turn(inputs, reseed)
             self.set_phase("op")
@@ -137,7 +141,7 @@ class _RankEngine(Engine):
     def _conclude(
         self, case: Case, findings: Sequence[Finding], details: CaseDetails, run: CaseRun | None = None
     ) -> CaseRecord:
-        """The record of all the ranks. One whose op has raised does not wait, as the others may be stuck in theirs."""
+        """Makes the record of all the ranks. A rank whose op raised does not wait, as the others may be stuck."""
         details = {**describe_case(case, run.inputs.tensors if run else None), **details, "device": self._seat.devices}
         findings = [Finding(status, text + _ADVICE * (_NO_GROUP in text)) for status, text in findings]
         if not self._has_raised or all(finding.status == "pass" for finding in findings):
@@ -168,7 +172,10 @@ class _RankEngine(Engine):
         return longest
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
-        """The dump gets the inputs as the first rank that went wrong saw them, which may be those of a further draw."""
+        """Writes this rank's part of the dump.
+
+        The inputs are stored as the first rank that went wrong saw them, and may be those of a further draw.
+        """
         if self.stranded:
             return
         wrong = (rank for rank, share in self._shares.items() if share.statuses & BAD)
@@ -178,7 +185,7 @@ class _RankEngine(Engine):
 
 
 def _digest(inputs: Inputs) -> bytes:
-    """The same in each rank that is about to make the same call."""
+    """Returns a digest that is the same in each rank that is about to make the same call."""
     digest = hashlib.sha256(repr((inputs.seed, inputs.case.variant)).encode())
     for rank in range(inputs.case.ranks):
         for host in inputs.on_rank(rank).tensors.values():

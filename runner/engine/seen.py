@@ -1,4 +1,4 @@
-"""A call that a model has already made, whose results are judged in place of those of a new call."""
+"""Lets the results of a call that a model has already made be judged in place of those of a new call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,16 +14,19 @@ from runner.tensors.host_tensor import HostTensor
 
 @dataclass(frozen=True)
 class Seen:
-    """What the call gave. Its inputs are the task's `given`."""
+    """Holds what a model's call gave. Its inputs are the task's `given`."""
 
     results: list[Any]
-    mutated: dict[str, Array]  # the inputs that it overwrote, by name
-    upstreams: dict[str, HostTensor] = field(default_factory=dict)  # by the name of a result
-    gradients: dict[str, Array] = field(default_factory=dict)  # by the name of an input
+    mutated: dict[str, Array]  # The call overwrote these inputs, which are keyed by name.
+    upstreams: dict[str, HostTensor] = field(default_factory=dict)  # The key is the name of a result.
+    gradients: dict[str, Array] = field(default_factory=dict)  # The key is the name of an input.
 
 
 class SeenCall(Call):
-    """Nothing is placed and nothing runs, so the op's code need not be at hand, and there are no guards."""
+    """Stands in for a call by handing back what was seen.
+
+    Nothing is placed and nothing runs, so the op's code need not be at hand, and there are no guards.
+    """
 
     def __init__(self, inputs: Inputs, device: Device, seen: Seen) -> None:
         self.inputs, self.device, self.seen = inputs, device, seen

@@ -1,4 +1,4 @@
-"""What the engine is asked to do. Importing this does not import torch."""
+"""Describes what the engine is asked to do. Importing this does not import torch."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,23 +18,25 @@ if TYPE_CHECKING:
     from runner.tensors.host_tensor import InputValues
 
 GOLDEN_DEVICES = ("auto", "cpu", "device")
-WAITING = "waiting"  # the phase of a rank that waits for the others
+WAITING = "waiting"  # A rank is in this phase while it waits for the others.
 
 
 @dataclass(frozen=True)
 class EngineOptions:
-    """What holds for every case of a run."""
+    """Holds the options that apply to every case of a run."""
 
     choices: LoadOptions = field(default_factory=LoadOptions)
     imports: tuple[Import, ...] = ()
     guards: bool = True
-    golden_device: str = "auto"  # one of GOLDEN_DEVICES
+    golden_device: str = "auto"  # This is one of GOLDEN_DEVICES.
     listing: MismatchLimits = field(default_factory=MismatchLimits)
     dump: Path | None = None
     dump_all: bool = False
-    time: bool = False  # whether the op of each passing case is timed
-    deny: frozenset[str] = frozenset()  # the codes of warnings that turn a pass into an error; or `all`, or `xfail`
-    chips: tuple[Chip, ...] = ()  # of which the device chooses one; by default, those that can be seen from here
+    time: bool = False  # This says whether the op of each passing case is timed.
+    # Warnings with these codes turn a pass into an error. `all` and `xfail` may be among them.
+    deny: frozenset[str] = frozenset()
+    # The device chooses one of these. By default they are those that can be seen from here.
+    chips: tuple[Chip, ...] = ()
 
     @property
     def seed(self) -> int:
@@ -43,33 +45,34 @@ class EngineOptions:
 
 @dataclass(frozen=True)
 class Seat:
-    """A worker's place among the ranks of a group."""
+    """Describes a worker's place among the ranks of a group."""
 
     rank: int
     size: int
-    folder: Path  # in which the ranks find each other, and leave the parts of a dump
-    devices: str  # those of all the ranks, as --device names them
+    folder: Path  # Here the ranks find each other, and leave the parts of a dump.
+    devices: str  # These are the devices of all the ranks, as --device names them.
 
 
 @dataclass(frozen=True)
 class RankEnding:
-    """How a case ended on one rank."""
+    """Says how a case ended on one rank."""
 
-    record: CaseRecord  # that of the whole case, unless the rank is stranded
-    stranded: "Share | None"  # what it has found, if it could not wait for the other ranks
-    is_fit: bool  # whether the group can go on to another case
+    record: CaseRecord  # This is the record of the whole case, unless the rank is stranded.
+    stranded: "Share | None"  # This holds what the rank has found, if it could not wait for the other ranks.
+    is_fit: bool  # This says whether the group can go on to another case.
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """One case for a worker."""
+    """Asks a worker to run one case."""
 
     case: Case
-    inputs: Path | None = None  # a dump whose inputs take the place of drawn ones
-    baseline: Path | None = None  # a dump whose results take the place of the case's baseline
-    given: "InputValues | None" = None  # a Python caller's own tensors, likewise
-    golden: Any = None  # of those tensors, if it has run already
-    seen: "Seen | None" = None  # what a model's own call gave on those tensors, so that the op need not run
-    explained_by: Standard | None = None  # under which a failing result is judged too, for `within_rounding`
-    alone: bool = False  # it has failed, and is run again by a worker that has run nothing else
-    lost: CaseRecord | None = None  # the record of a crash or a hang: only the inputs are wanted, for a dump
+    inputs: Path | None = None  # The inputs of this dump take the place of drawn ones.
+    baseline: Path | None = None  # The results of this dump take the place of the case's baseline.
+    given: "InputValues | None" = None  # A Python caller's own tensors take the place of drawn ones.
+    golden: Any = None  # This is the golden of the given tensors, if it has run already.
+    seen: "Seen | None" = None  # A model's own call gave this on the given tensors, so the op need not run.
+    explained_by: Standard | None = None  # A failing result is judged under this standard too, for `within_rounding`.
+    alone: bool = False  # The case has failed, and is run again by a worker that has run nothing else.
+    # This is the record of a crash or a hang. Only the inputs are then wanted, for a dump.
+    lost: CaseRecord | None = None

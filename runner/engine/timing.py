@@ -1,4 +1,4 @@
-"""How long a warm call of an op takes, with no guards. The timer is `timeit`, on a clock that waits for the device."""
+"""Times a warm call of an op, with no guards. The timer is `timeit`, on a clock that waits for the device."""
 
 import math
 import resource
@@ -11,15 +11,15 @@ from runner.devices.base import CPU, Device
 from runner.engine.calls import Calls
 from runner.results.types import OpSeconds
 
-_BLOCK = 0.002  # seconds that a block of calls should last, so that reading the clock counts for little
+_BLOCK = 0.002  # A block of calls should last this many seconds, so that reading the clock counts for little.
 _MOST_BLOCKS, _LEAST_BLOCKS = 21, 5
-_ENOUGH = 1.0  # seconds, after which a slow op makes do with fewer blocks
-_MOST_CALLS = 4096  # in one block
-_MOST_COPIES = 16  # of the inputs in one block, for an op that uses them up
+_ENOUGH = 1.0  # After this many seconds, a slow op makes do with fewer blocks.
+_MOST_CALLS = 4096  # One block has no more calls than this.
+_MOST_COPIES = 16  # One block has no more copies of the inputs than this, for an op that uses them up.
 
 
 def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
-    """Raises CaseStopped if the op raises. `slowest` waits for all the ranks, and gives the largest of their times.
+    """Times the op, and raises CaseStopped if it raises. `slowest` waits for all the ranks and gives the top time.
 
     Each block has newly placed inputs, so the spread includes what their addresses do to the time.
     """
@@ -37,11 +37,12 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
             return slowest(made[0].timed(timer, number) / number)
 
     number = 1
-    for _ in range(2):  # one call alone is slower than one of many
+    for _ in range(2):  # One call alone is slower than one of many.
         number = min(math.ceil(_BLOCK / max(block(number), 1e-9)), _MOST_COPIES if uses_up else _MOST_CALLS)
     times: list[float] = []
     paces: list[float] = []
-    yardstick = timeit.Timer(_fixed_work, _fixed_work, _Clock(CPU))  # warm, so that the op has no part in its time
+    # The yardstick is warmed up, so that the op has no part in its time.
+    yardstick = timeit.Timer(_fixed_work, _fixed_work, _Clock(CPU))
     while len(times) < (_MOST_BLOCKS if sum(times) * number < _ENOUGH else _LEAST_BLOCKS):
         times.append(block(number))
         paces.append(slowest(yardstick.timeit(1)))
@@ -51,12 +52,15 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
 
 
 def _fixed_work() -> None:
-    """Its time shows how quick the host is just now. A busy machine slows a compiler as it does torch's dispatch."""
+    """Does work whose time shows how quick the host is just now.
+
+    A busy machine slows a compiler as it does torch's dispatch.
+    """
     compile("def f(a, b):\n    return [x * b + 1 for x in sorted(a) if x % 3]\n" * 4, "", "exec")
 
 
 class _Clock:
-    """Wall time, read once the device is idle. On a CPU it stands still while other processes have the op's core."""
+    """Reads wall time once the device is idle. On a CPU it stands still while other processes have the op's core."""
 
     def __init__(self, device: Device) -> None:
         self._device, self._now = device, 0.0

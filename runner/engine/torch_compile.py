@@ -1,4 +1,4 @@
-"""mode: compile. Counts the graphs, and makes sure that a compiled one is what ran."""
+"""Compiles the op for `mode: compile`, counts the graphs, and makes sure that a compiled graph is what ran."""
 
 import importlib
 from collections.abc import Callable
@@ -14,17 +14,17 @@ from runner.spec.case import Template
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import DYNAMO, inductor, tree_map_only
 
-_UNCOMPILED = "eager"  # the one backend whose declared job is to run the graph as it is
+_UNCOMPILED = "eager"  # This is the one backend whose declared job is to run the graph as it is.
 
 
 class Compiler:
-    """Holds what has been compiled: for one case, or for all of a sequence."""
+    """Holds what has been compiled for one case, or for all the cases of a sequence."""
 
     def __init__(self, template: Template, device: Device) -> None:
         self.template, self.device, self.dynamo = template, device, importlib.import_module(DYNAMO)
         self.dynamo.reset()
         self.dynamo.config.suppress_errors = False
-        for limit in ("cache_size_limit", "accumulated_cache_size_limit"):  # past these, calls run uncompiled
+        for limit in ("cache_size_limit", "accumulated_cache_size_limit"):  # Past these limits, calls run uncompiled.
             setattr(self.dynamo.config, limit, 1 << 20)
         self.graphs = 0
         self._runs = 0
@@ -46,7 +46,8 @@ class Compiler:
             try:
                 result = self._compiled[backend, dynamic](*arguments)
             except (self.dynamo.exc.Unsupported, self.dynamo.exc.UserError) as error:
-                if "Observed exception" in str(error):  # the op raised while it was traced: let it say so itself
+                # The op raised while it was traced, so it is run again to raise its own error.
+                if "Observed exception" in str(error):
                     function(*arguments)
                 raise Lacking(f"graph break: {' '.join(str(error).split('Hint:')[0].split())[:400]}", "fail") from error
             if not self._runs:
@@ -80,7 +81,7 @@ class Compiler:
         return inductor(dynamic) if backend == "inductor" else self.dynamo.lookup_backend(backend)
 
     def _is_on_host(self, graph: torch.fx.GraphModule) -> bool:
-        """Whether a graph that is meant for an accelerator computes tensors, and none of them there."""
+        """Says whether a graph that is meant for an accelerator computes tensors, and none of them there."""
         computed = [node.meta.get("example_value") for node in graph.graph.nodes if node.op != "placeholder"]
         kinds = {value.device.type for value in flatten(computed) if isinstance(value, torch.Tensor)}
         return self.device.kind != "cpu" and kinds == {"cpu"}
@@ -105,7 +106,7 @@ class Compiler:
             graph.forward = traced
             return run
 
-        counting.__name__ = name  # for dynamo's messages; and torch_npu starts torchair when it sees "npu"
+        counting.__name__ = name  # Dynamo's messages use the name, and torch_npu starts torchair when it sees "npu".
         return counting
 
 

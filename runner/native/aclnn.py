@@ -16,7 +16,7 @@ from runner.tensors.torch_bridge import torch
 
 
 def bind(name: str, parameters: Sequence[Parameter], values: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
-    """A value for each parameter. One whose name ends in Optional may be left out, and is then null."""
+    """Returns a value for each parameter. A pointer whose name ends in Optional may be left out, and is then null."""
     names = [parameter.name for parameter in parameters]
     takes = f"aclnn{name} takes ({', '.join(f'{one.type} {one.name}' for one in parameters)})"
     if len(values) > len(names):
@@ -35,7 +35,7 @@ def bind(name: str, parameters: Sequence[Parameter], values: Sequence[Any], keyw
 
 
 class AclnnOperator:
-    """An operator of CANN or of a custom package, as a function of tensors on the host or on torch_npu's card."""
+    """Calls an operator of CANN or of a custom package on tensors that are on the host or on torch_npu's card."""
 
     def __init__(self, name: str, context: Context) -> None:
         self.name, self.context = name, context
@@ -60,7 +60,7 @@ class AclnnOperator:
             try:
                 self._run(arguments, staging, stream)
             except AclError:
-                with contextlib.suppress(CaseStopped):  # for the guards, if the card can still be read
+                with contextlib.suppress(CaseStopped):  # The guards need this, if the card can still be read.
                     staging.collect()
                 raise
             staging.collect()
@@ -68,15 +68,15 @@ class AclnnOperator:
                 self._note_shape(output)
 
     def _ready_stream(self, stack: contextlib.ExitStack) -> ctypes.c_void_p:
-        """A stream on which nothing is waiting, in a context that has the case's switches."""
+        """Returns a stream on which nothing is waiting, in a context that has the case's switches."""
         device = self.context.device
         if device.kind == "cpu":
             stream = self.runtime.open_card()
             if torch.are_deterministic_algorithms_enabled():
                 stack.enter_context(self.runtime.deterministic())
             return stream
-        torch.zeros(1, device=device.name)  # torch_npu tells CANN of a switch only when it next runs an operator
-        device.synchronize()  # it also queues its work on a thread of its own, which a call from here would overtake
+        torch.zeros(1, device=device.name)  # torch_npu tells CANN of a switch only when it next runs an operator.
+        device.synchronize()  # It also queues its work on a thread of its own, which a call from here would overtake.
         return self.context.stream()
 
     def _run(self, arguments: list[Any], staging: Staging, stream: ctypes.c_void_p) -> None:
@@ -85,17 +85,18 @@ class AclnnOperator:
             raise AclError(self.runtime.explain(f"aclnn{self.name}GetWorkspaceSize", status))
         status = self.entry.launch(ctypes.c_void_p(staging.workspace(size.value)), size, executor, stream)
         problem = self.runtime.explain(f"aclnn{self.name}", status) if status else None
-        status = self.runtime.function("aclrtSynchronizeStream")(stream)  # some of its kernels may have started
+        # Even after an error, some of its kernels may have started.
+        status = self.runtime.function("aclrtSynchronizeStream")(stream)
         if problem or status:
             raise AclError(problem or self.runtime.explain(f"the kernel of aclnn{self.name}", status))
 
     def _note_shape(self, output: PassedOutput) -> None:
-        """An operator whose result's shape depends on the data writes that shape into the handle."""
+        """Notes an output's new shape. An operator whose result's shape depends on the data writes it to the handle."""
         if not self.runtime.has("aclGetViewShape"):
             return
         extents, rank = ctypes.POINTER(ctypes.c_int64)(), ctypes.c_uint64()
         # These few bytes are never freed: that takes C++'s delete[].
         self.runtime.call("aclGetViewShape", output.handle, ctypes.byref(extents), ctypes.byref(rank))
         shape = tuple(extents[axis] for axis in range(rank.value))
-        if shape != output.shape and {shape, output.shape} != {(), (1,)}:  # CANN takes these two for the same
+        if shape != output.shape and {shape, output.shape} != {(), (1,)}:  # CANN takes these two shapes for the same.
             self.context.shapes[output.label] = shape

@@ -20,7 +20,7 @@ Locate = Callable[[torch.Tensor], int]
 
 
 def find_own_function(path: Path, name: str) -> Any:
-    """One that the library itself defines. Through its dependencies a case could reach the whole C library."""
+    """Finds a function that the library itself defines. Through its dependencies a case could reach all of libc."""
     try:
         function = find_function(open_library(path), name)
     except OSError as error:
@@ -31,7 +31,7 @@ def find_own_function(path: Path, name: str) -> Any:
 
 
 class CFunction:
-    """A C function of addresses and numbers. What it returns is not read, since nothing says what type that is."""
+    """Calls a C function of addresses and numbers. What it returns is not read, since nothing says its type."""
 
     def __init__(self, path: Path, name: str, context: Context) -> None:
         self.name, self.context = name, context
@@ -42,7 +42,7 @@ class CFunction:
     def __call__(self, /, *values: Any, **keywords: Any) -> None:
         if keywords:
             raise BadInput(f"a C function takes its arguments by position; remove '{next(iter(keywords))}='")
-        self.context.device.synchronize()  # it may use another stream than torch's
+        self.context.device.synchronize()  # The function may use another stream than torch's.
         if self.context.device.kind != "npu":
             self._call(values, torch.Tensor.data_ptr)
             return
@@ -57,7 +57,7 @@ class CFunction:
             staging.collect()
 
     def _call(self, values: tuple[Any, ...], locate: Locate) -> None:
-        held: list[torch.Tensor] = []  # until the work is done
+        held: list[torch.Tensor] = []  # These are kept alive until the work is done.
 
         def address(value: Any) -> int | None:
             if value is None:
@@ -76,7 +76,7 @@ class CFunction:
 
 
 def _argument(value: Any, address: Callable[[Any], int | None]) -> Any:
-    if isinstance(value, ctypes.c_void_p):  # the stream
+    if isinstance(value, ctypes.c_void_p):  # This is the stream.
         return value
     if value is None or _is_tensor(value):
         return ctypes.c_void_p(address(value))
@@ -90,7 +90,8 @@ def _argument(value: Any, address: Callable[[Any], int | None]) -> Any:
     if dtype.is_complex:
         raise BadInput("a complex number cannot be passed by value; pass its two parts")
     code = one_code(value, dtype)
-    if dtype.inexact and dtype.bits < 32:  # as CUDA's __half and ACL's aclFloat16 hold it
+    # Such a float is passed as its bits, as CUDA's __half and ACL's aclFloat16 hold it.
+    if dtype.inexact and dtype.bits < 32:
         code = code.view(f"u{dtype.itemsize}")
     if dtype.kind == "bool" and not isinstance(value, Typed):
         return ctypes.c_int64(code.item())

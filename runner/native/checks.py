@@ -1,4 +1,4 @@
-"""What can be learnt about a native op without calling it."""
+"""Checks what can be learnt about a native op without calling it."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ def is_native_symbol(symbol: str, imports: Sequence[Import]) -> bool:
 
 
 def native_remarks(symbol: str, step: Expression, imports: Sequence[Import]) -> Iterator[tuple[str, str]]:
-    """On a step's calls of a native function. Each is a kind, `invalid` or `unchecked`, and a sentence."""
+    """Yields remarks on a step's calls of a native function. Each is `invalid` or `unchecked`, and a sentence."""
     try:
         if found := c_function_of(symbol, imports):
             find_own_function(*found)

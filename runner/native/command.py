@@ -1,4 +1,4 @@
-"""A user's own program, named with --program. Importing this does not import torch."""
+"""Finds a user's own program, which --program names. Importing this does not import torch."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from runner.spec.native import PROGRAM_NAME, program_root
 
 @dataclass(frozen=True)
 class Program(Import):
-    """A command that cases may run. It travels with the imports, as the rest of the user's code does."""
+    """Holds a command that cases may run. It travels with the imports, as the rest of the user's code does."""
 
     flag: ClassVar[str] = "--program"
     command: tuple[str, ...] = ()
@@ -24,10 +24,11 @@ class Program(Import):
     def files(self) -> list[Path]:
         paths = [Path(word.rpartition("=")[2] if word.startswith("-") else word) for word in self.command]
         named = [path for path in paths if path.is_absolute() and os.path.isfile(path) and os.access(path, os.R_OK)]
-        return [file for path in named for file in Import("", "", path).files()]  # with a Python script's own modules
+        # This includes a Python script's own modules.
+        return [file for path in named for file in Import("", "", path).files()]
 
     def variables(self) -> dict[str, str]:
-        """Its environment, with what a launcher such as `env` sets."""
+        """Returns the program's environment, with what a launcher such as `env` sets."""
         settings = (re.fullmatch(r"(\w+)=(.*)", word) for word in self.command)
         return os.environ | {found[1]: found[2] for found in settings if found}
 
@@ -35,12 +36,12 @@ class Program(Import):
         return f"{self.given} {super().digest()}"
 
     def load(self) -> None:
-        """There is nothing to load: each call starts it afresh."""
+        """Only notes the program's libraries. There is nothing to load, since each call starts it afresh."""
         note_linked(self.files(), self.variables())
 
 
 def find_program(given: str, folder: Path | None = None) -> Program:
-    """From NAME=COMMAND. It will run in another folder, so each word that names a file here becomes absolute."""
+    """Parses NAME=COMMAND. It will run in another folder, so each word that names a file here becomes absolute."""
     name, _, text = given.partition("=")
     if not re.fullmatch(PROGRAM_NAME, name) or not text.strip():
         raise BadInput(f"--program {given}: write NAME=COMMAND, as in add=build/add")
@@ -50,7 +51,7 @@ def find_program(given: str, folder: Path | None = None) -> Program:
     except ValueError as error:
         raise BadInput(f"--program {given}: {str(error).lower()}") from None
     command = (_executable(given, first, base), *(_anchored(word, base) for word in rest))
-    if folder:  # so that the same words mean the same on a command line
+    if folder:  # The same words then mean the same on a command line.
         given = f"{name}={shlex.join(command)}"
     return Program(given, program_root(name), None, command=command)
 

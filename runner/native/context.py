@@ -1,4 +1,4 @@
-"""What native code is called with, and what is learnt from the call."""
+"""Holds what native code is called with, and what is learnt from the call."""
 
 import ctypes
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from runner.tensors.torch_bridge import torch
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    """An input or an output of the case. `host` says what its tensor cannot: a dtype that torch lacks, a format."""
+    """Names an input or an output. `host` says what its tensor cannot: a dtype that torch lacks, or a format."""
 
     label: str
     tensor: torch.Tensor
@@ -28,26 +28,26 @@ class Named:
 
 @dataclass
 class Context:
-    """What the native calls of one op share."""
+    """Holds what the native calls of one op share."""
 
     device: Device
     guarded: bool
     named: list[Named] = field(default_factory=list)
-    libraries: dict[str, None] = field(default_factory=dict)  # the files whose code ran, in order
-    shapes: dict[str, Shape] = field(default_factory=dict)  # of the outputs that an operator resized
-    guards: dict[str, str] = field(default_factory=dict)  # the states that differ from a torch op's
-    damage: list[tuple[str, str]] = field(default_factory=list)  # each broken guard, with the evidence
+    libraries: dict[str, None] = field(default_factory=dict)  # The code of these files ran, in this order.
+    shapes: dict[str, Shape] = field(default_factory=dict)  # An operator resized these outputs.
+    guards: dict[str, str] = field(default_factory=dict)  # These states differ from a torch op's.
+    damage: list[tuple[str, str]] = field(default_factory=list)  # Each broken guard is here with its evidence.
     warnings: list[CaseWarning] = field(default_factory=list)
 
     def find(self, tensor: torch.Tensor) -> Named | None:
-        """The input or output that a tensor is, or is a view of."""
+        """Finds the input or output that a tensor is, or is a view of."""
         start = tensor.untyped_storage().data_ptr()
         same = [one for one in self.named if one.tensor is tensor]
         views = [one for one in self.named if start and one.tensor.untyped_storage().data_ptr() == start]
         return next(iter(same or views), None)
 
     def stream(self) -> ctypes.c_void_p:
-        """torch's current stream, which is null on the CPU."""
+        """Returns torch's current stream, which is null on the CPU."""
         kind = self.device.kind
         if kind == "cpu":
             return ctypes.c_void_p()
@@ -59,9 +59,10 @@ class Context:
 
 
 def as_tensor(value: Any) -> torch.Tensor:
-    """A tensor, or one that shares a NumPy array's memory."""
+    """Returns the value as a tensor. For a NumPy array, the tensor shares its memory."""
     if isinstance(value, np.ndarray):
         return torch.from_numpy(value)
     if not isinstance(value, torch.Tensor):
         raise BadInput(f"a tensor is needed, not {shown(value)}")
-    return value.resolve_conj().resolve_neg()  # which torch otherwise only notes beside the memory
+    # Torch otherwise only notes a conjugation or a negation beside the memory.
+    return value.resolve_conj().resolve_neg()

@@ -1,4 +1,4 @@
-"""A case's values as the arguments of an aclnn operator."""
+"""Turns a case's values into the arguments of an aclnn operator."""
 
 import ctypes
 import math
@@ -19,10 +19,10 @@ from runner.shapes import Shape, contiguous_strides
 from runner.spec.case import FORMATS
 from runner.tensors.torch_bridge import torch
 
-ROW_MAJOR_FORMATS = ("ND", "NC", "NCL", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")  # which only name the axes
-_FORMAT_BY_RANK = {3: "NCL", 4: "NCHW", 5: "NCDHW"}  # as torch_npu passes them
+ROW_MAJOR_FORMATS = ("ND", "NC", "NCL", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")  # These formats only name the axes.
+_FORMAT_BY_RANK = {3: "NCL", 4: "NCHW", 5: "NCDHW"}  # torch_npu passes the same formats.
 _ARRAYS = {"IntArray": DTYPES["int64"], "FloatArray": DTYPES["fp32"], "BoolArray": DTYPES["bool"]}
-# ACL's numbers, by torch_npu's names for the dtypes.
+# These are ACL's numbers, under torch_npu's names for the dtypes.
 DTYPE_CODES = {
     "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7, "uint32": 8, "int64": 9,
     "uint64": 10, "float64": 11, "bool": 12, "complex64": 16, "complex128": 17, "bfloat16": 27, "int4": 29,
@@ -36,7 +36,7 @@ _CODES |= {ours: DTYPE_CODES[theirs] for ours, theirs in _SPELLINGS.items()}
 
 @dataclass(frozen=True)
 class PassedOutput:
-    """An output's handle, and the shape that it was made with."""
+    """Holds an output's handle, and the shape that it was made with."""
 
     label: str
     handle: ctypes.c_void_p
@@ -50,10 +50,10 @@ class Handles:
         self.runtime, self.staging, self.context = runtime, staging, context
         self.outputs: list[PassedOutput] = []
         self._owned: list[tuple[str, ctypes.c_void_p]] = []
-        self._kept: list[Any] = []  # the host memory that the handles were made from
+        self._kept: list[Any] = []  # The handles were made from this host memory.
 
     def argument(self, c_type: str, value: Any) -> Any:
-        """Raises BadInput if the value is not of that type."""
+        """Converts a value to a C type. Raises BadInput if the value is not of that type."""
         if c_type in NUMBERS:
             return as_c_number(value, NUMBERS[c_type])
         if c_type == "aclDataType":
@@ -84,7 +84,8 @@ class Handles:
 
     def _list(self, kind: str, value: Any) -> ctypes.c_void_p:
         member = kind.removesuffix("List")
-        if member == "Scalar" and not isinstance(value, list | tuple):  # a tensor, or as in fp32([1, 2])
+        # The value is a tensor, or is typed as in fp32([1, 2]).
+        if member == "Scalar" and not isinstance(value, list | tuple):
             dtype = dtype_of(value)
             codes = codes_of(value, dtype)
             items = [self._create(member, address_of(codes[i:]), _dtype_code(dtype)) for i in range(codes.size)]
@@ -92,7 +93,7 @@ class Handles:
             values = value if isinstance(value, list | tuple) else [value]
             items = [self.argument(f"acl{member}*", item) for item in values]
         handle = self._create(kind, (ctypes.c_void_p * len(items))(*items), ctypes.c_uint64(len(items)))
-        members = {item.value for item in items}  # a list destroys its members
+        members = {item.value for item in items}  # A list destroys its members.
         self._owned = [(other, one) for other, one in self._owned if one.value not in members]
         return handle
 
@@ -104,7 +105,7 @@ class Handles:
 
     def _tensor(self, tensor: torch.Tensor) -> ctypes.c_void_p:
         named, block = self.context.find(tensor), self.staging.storage_of(tensor)
-        if named and named.tensor.dtype != tensor.dtype:  # a view as another dtype keeps nothing but the memory
+        if named and named.tensor.dtype != tensor.dtype:  # A view as another dtype keeps nothing but the memory.
             named = None
         dtype = named.host.dtype if named else dtype_named(tensor.dtype)
         shape, strides, offset = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
@@ -136,7 +137,7 @@ class Handles:
     def _format(self, tensor: torch.Tensor, named: Named | None) -> str:
         if named and named.host.format:
             return named.host.format
-        if tensor.device.type == "npu":  # another step of the op may have cast it
+        if tensor.device.type == "npu":  # Another step of the op may have cast it.
             code = int(self.context.device.library.resolve("torch_npu.get_npu_format")(tensor))
             name = next((name for name, other in FORMATS.items() if other == code), str(code))
             if name not in ROW_MAJOR_FORMATS:
@@ -161,7 +162,7 @@ def _format_code(name: Any) -> int:
 
 
 def _unpacked_shape(tensor: torch.Tensor, named: Named | None) -> Shape:
-    """Of a tensor that carries two codes in each byte. CANN counts the codes, and pads no row."""
+    """Returns the shape of a tensor that has two codes in each byte. CANN counts the codes, and pads no row."""
     assert named
     odd = named.host.values.shape[-1:] != (2 * named.tensor.shape[-1],) if named.tensor.dim() else True
     if odd or not tensor.dim() or not tensor.is_contiguous():
@@ -170,7 +171,7 @@ def _unpacked_shape(tensor: torch.Tensor, named: Named | None) -> Shape:
 
 
 def _blocked_shape(format: str, shape: Shape, dtype: DType, elements: int) -> Shape:
-    """The storage's shape in FRACTAL_NZ, as torch_npu lays it out. `shape` is what was cast, not a view of that."""
+    """Returns the storage's shape in FRACTAL_NZ, as torch_npu lays it out. `shape` is what was cast, not a view."""
     if format == "FRACTAL_NZ" and len(shape) >= 2 and dtype.bits >= 8:
         width = 32 // min(dtype.itemsize, 2)
         blocked = (*shape[:-2], math.ceil(shape[-1] / width), math.ceil(shape[-2] / 16), 16, width)

@@ -32,7 +32,7 @@ _DECLARATION = re.compile(r"\baclnn(\w+)GetWorkspaceSize\s*\(([^;{]*)\)\s*[;{]")
 
 @dataclass(frozen=True)
 class Parameter:
-    """One parameter. Its type is spelt with no `const` and no space before a `*`."""
+    """Describes one parameter. Its type is spelt with no `const` and no space before a `*`."""
 
     type: str
     name: str
@@ -40,19 +40,19 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Declaration:
-    """The first phase of an operator, as a header declares it."""
+    """Holds the first phase of an operator, as a header declares it."""
 
-    name: str  # without `aclnn`
+    name: str  # The name lacks the prefix `aclnn`.
     header: Path
-    text: str  # between the brackets
-    rival: Path | None = None  # another header of its package, which gives it other types
+    text: str  # This is the text between the brackets.
+    rival: Path | None = None  # This other header of its package gives it other types.
 
     @property
     def types(self) -> list[str]:
         return [_parameter(text, 0).type for text in self.text.split(",")]
 
     def parameters(self) -> list[Parameter]:
-        """All but the workspace's size and the executor. Raises BadInput for a type that cannot be passed."""
+        """Returns all but the workspace's size and the executor. Raises BadInput for a type that cannot be passed."""
         where = f"{self.header}: aclnn{self.name}GetWorkspaceSize"
         if self.rival:
             raise BadInput(f"{where} has other parameters in {self.rival}; remove the header that is out of date")
@@ -69,7 +69,7 @@ class Declaration:
 
 
 def _parameter(text: str, number: int) -> Parameter:
-    declared = text.partition("=")[0]  # less any default
+    declared = text.partition("=")[0]  # Any default is dropped.
     words = [word for word in re.findall(r"[\w:]+|\S", declared) if word not in ("const", "struct", "enum")]
     name = f"argument{number}"
     if len(words) > 1 and words[-1].isidentifier() and " ".join(words) not in NUMBERS:
@@ -84,7 +84,7 @@ def read_header(path: Path) -> list[Declaration]:
 
 @functools.cache
 def declarations_in(folder: Path) -> dict[str, Declaration]:
-    """Those of every header under a folder, by name."""
+    """Returns the declarations of every header under a folder, by name."""
     found: dict[str, Declaration] = {}
     for path in sorted(folder.rglob("*.h")):
         for declaration in read_header(path) if path.is_file() else ():

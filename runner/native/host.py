@@ -1,4 +1,4 @@
-"""Where a native op's tensors lie when torch cannot reach the device that runs it, and which device that is."""
+"""Keeps a native op's tensors on the host when torch cannot reach the device that runs it, and names that device."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from runner.tensors.torch_bridge import torch
 
 
 class Host(Device):
-    """The CPU as a place for tensors alone. A call that leaves it unfit leaves the worker's own device unfit."""
+    """Uses the CPU only as a place for tensors. A call that leaves it unfit leaves the worker's own device unfit."""
 
     def __init__(self, worker: Device) -> None:
         self.worker, unfit = worker, worker.needs_restart
@@ -34,8 +34,9 @@ class Host(Device):
 
 
 def environment_of(template: Template, device: Device) -> dict[str, Any]:
-    """What differs from the worker's environment for this case: an aclnn operator runs on an NPU wherever the tensors
-    are. Raises CaseStopped if it cannot run here.
+    """Returns what differs from the worker's environment for this case. Raises CaseStopped if it cannot run here.
+
+    An aclnn operator runs on an NPU wherever the tensors are.
     """
     if not calls_aclnn(template.op) or device.kind == "npu":
         return {}

@@ -1,4 +1,4 @@
-"""A script that runs a program, and leaves none of its processes behind: `keeper.py FOLDER COMMAND...`.
+"""This script runs a program, and leaves none of its processes behind: `keeper.py FOLDER COMMAND...`.
 
 It prints the program's exit code, and sends the program's output to standard error. Its standard input is a pipe from
 the worker, which closes however the worker ends; it then kills the program and removes the folder.
@@ -17,7 +17,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def keep(folder: str, command: list[str]) -> None:
     libc = ctypes.CDLL(None)
-    if hasattr(libc, "prctl"):  # a process that leaves the group, as under mpirun or `timeout`, still comes back to us
+    if hasattr(libc, "prctl"):  # A process that leaves the group, as under mpirun or `timeout`, still comes back to us.
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     alarm, bell = os.pipe()
     os.set_blocking(bell, False)
@@ -33,7 +33,7 @@ def keep(folder: str, command: list[str]) -> None:
             {**os.environ, "PWD": folder},
             file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1), *taken],
             setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these, and the program should not.
         )
     except OSError as error:
         sys.exit(str(error))
@@ -56,7 +56,7 @@ def keep(folder: str, command: list[str]) -> None:
 
 
 def _end_the_rest() -> None:
-    """Each process that is killed hands its own children to us, until there are none."""
+    """Kills the remaining processes. Each hands its own children to us, until there are none."""
     with contextlib.suppress(ChildProcessError, PermissionError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:

@@ -1,4 +1,4 @@
-"""An op that calls native code, or that is given its outputs, behind the engine's `Operator` interface."""
+"""Puts an op that calls native code, or that is given its outputs, behind the engine's `Operator` interface."""
 
 import functools
 import math
@@ -29,11 +29,11 @@ from runner.tensors.host_tensor import HostTensor, InputValues, filler, labelled
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library
 
-Outputs = Mapping[str, tuple[Shape, DType]]  # of each result that the op is given
+Outputs = Mapping[str, tuple[Shape, DType]]  # This has the shape and dtype of each result that the op is given.
 
 
 def c_function_of(symbol: str, imports: Sequence[Import]) -> tuple[Path, str] | None:
-    """The library and the function's name, if a symbol is a C function."""
+    """Returns the library and the function's name, if a symbol is a C function."""
     for one in imports:
         if one.is_shared_library and one.path and symbol.startswith(f"module.{one.root}."):
             return one.path, symbol.split(".", 2)[2]
@@ -41,7 +41,7 @@ def c_function_of(symbol: str, imports: Sequence[Import]) -> tuple[Path, str] | 
 
 
 def is_native(template: Template, imports: Sequence[Import]) -> bool:
-    """Whether a case's op takes a NativeOperator."""
+    """Says whether a case's op takes a NativeOperator."""
     if provided_names(template) or calls_aclnn(template.op) or is_program(template.op):
         return True
     return any(c_function_of(symbol, imports) for _, step in template.op for symbol in step.symbols)
@@ -72,7 +72,7 @@ class NativeLibrary(Library):
 
 
 def _blaming_the_case(function: Callable[..., None]) -> Callable[..., None]:
-    """A wrong argument never reaches the operator, so it must not satisfy a `raises`."""
+    """Makes a wrong argument stop the case. It never reaches the operator, so it must not satisfy a `raises`."""
 
     def call(*values: Any, **keywords: Any) -> None:
         try:
@@ -84,7 +84,7 @@ def _blaming_the_case(function: Callable[..., None]) -> Callable[..., None]:
 
 
 class NativeOperator:
-    """One call's worth of a case's op. Its inputs belong on `device`; what the call shows is kept in `context`.
+    """Makes one call of a case's op. Its inputs belong on `device`, and what the call shows is kept in `context`.
 
     Raises BadInput if a function is not found.
     """
@@ -99,7 +99,7 @@ class NativeOperator:
         guarded: bool,
     ) -> None:
         steps = template.op
-        if template.grad or "compile" in template.modes:  # the loader cannot always tell a C function from Python
+        if template.grad or "compile" in template.modes:  # The loader cannot always tell a C function from Python.
             raise BadInput("native code has no autograd, and torch.compile cannot take it")
         self.template, self.inputs = template, inputs
         self.device = Host(device) if is_program(steps) or (calls_aclnn(steps) and device.kind == "cpu") else device
@@ -123,7 +123,7 @@ class NativeOperator:
         for name in self._provided:
             if name == STREAM:
                 scope[name] = self.context.stream()
-            else:  # where the golden gives several results and the case names none, `out` is the list of them
+            else:  # Where the golden gives several results and the case names none, `out` is the list of them.
                 scope[name] = buffers.get(name, list(buffers.values()))
         result = self._function(*[scope[name] for name in self._names])
         if buffers:
@@ -139,7 +139,7 @@ class NativeOperator:
 
     def guards(self, states: dict[str, str], evidence: list[str]) -> tuple[dict[str, str], list[str]]:
         """Adds what is known of the outputs and the card's memory to the states and evidence of the inputs' guards."""
-        if states["inputs"].startswith("skipped"):  # they are off, or the device cannot be read
+        if states["inputs"].startswith("skipped"):  # The guards are off, or the device cannot be read.
             return states, evidence
         damage = [found for placed in self.buffers.values() for found in placed.damage(may_change=True)]
         damage += self.context.damage
@@ -153,7 +153,10 @@ class NativeOperator:
         return states, evidence + [text for _, text in damage]
 
     def _unwritten_flags(self) -> Iterator[tuple[str, str]]:
-        """No byte is wrong for a bool as NaN is for a float: an unwritten one reads as true, and could pass."""
+        """Finds unwritten bools.
+
+        No byte is wrong for a bool as NaN is for a float, so they read as true and may pass.
+        """
         partly_judged = [one.name for one in self.template.results if one.valid or one.actual or one.ignore]
         for name, result in self._results.items():
             if result is None or result.dtype != torch.bool or name in partly_judged:
@@ -174,7 +177,7 @@ class NativeOperator:
             self.context.named.append(Named(name, placed.value, placed.host, True, True))
 
     def _result(self, name: str) -> torch.Tensor | None:
-        if name not in self.buffers:  # ignored, and not passed
+        if name not in self.buffers:  # The output is ignored, and was not passed.
             return None
         buffer: torch.Tensor = self.buffers[name].value
         shape = self.context.shapes.get(name)
@@ -187,7 +190,7 @@ class NativeOperator:
 
 
 def _blank(shape: Shape, dtype: DType) -> HostTensor:
-    """An output whose every byte says that nothing has written it."""
+    """Makes an output whose every byte says that nothing has written it."""
     byte = filler(dtype) & 15 if dtype.bits == 4 else filler(dtype)
     codes = np.full(math.prod(shape) * dtype.itemsize, byte, np.uint8).view(dtype.carrier)
     return HostTensor(Array(codes.reshape(shape), dtype))

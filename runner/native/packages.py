@@ -12,13 +12,14 @@ from runner.errors import BadInput, suggest
 from runner.native.header import Declaration, Parameter, declarations_in
 from runner.native.symbols import file_of, find_function, open_library
 
-# CANN's order for libopapi_NAME.so. A newer one than these, *, still precedes the old operators and libopapi.so itself.
+# This is CANN's order for libopapi_NAME.so. A newer library than these, *, still precedes the old operators and
+# libopapi.so itself.
 _STOCK_ORDER = ("math", "nn", "cv", "transformer", "oam", "*", "legacy", "")
 
 
 @dataclass(frozen=True)
 class Package:
-    """A custom package of operators, or CANN's stock ones."""
+    """Describes a custom package of operators, or CANN's stock ones."""
 
     folder: Path
     libraries: tuple[Path, ...]
@@ -31,17 +32,17 @@ class Package:
 
 @dataclass(frozen=True)
 class EntryPoints:
-    """The two phases of an operator."""
+    """Holds the two phases of an operator."""
 
     parameters: list[Parameter]
-    plan: Any  # aclnnXGetWorkspaceSize
-    launch: Any  # aclnnX
+    plan: Any  # This is aclnnXGetWorkspaceSize.
+    launch: Any  # This is aclnnX.
     library: Path
-    passed_over: list[str]  # why each custom package that came earlier could not be opened
+    passed_over: list[str]  # These say why each custom package that came earlier could not be opened.
 
 
 def cann_home() -> Path | None:
-    """Where CANN is installed, by the variables that its set_env.sh sets."""
+    """Returns where CANN is installed, by the variables that its set_env.sh sets."""
     if home := os.environ.get("ASCEND_HOME_PATH"):
         return Path(home).absolute()
     if operators := os.environ.get("ASCEND_OPP_PATH"):
@@ -50,7 +51,7 @@ def cann_home() -> Path | None:
 
 
 def installed_packages() -> list[Package]:
-    """In order of priority, which ends with the stock operators. Raises BadInput if a custom one is named wrongly."""
+    """Returns the packages by priority, with the stock one last. Raises BadInput if a custom one is named wrongly."""
     packages = [
         Package(folder, (folder / "op_api/lib/libcust_opapi.so",), (folder / "op_api/include",), custom=True)
         for folder in custom_folders()
@@ -58,7 +59,7 @@ def installed_packages() -> list[Package]:
     if home := cann_home():
         libraries = tuple(sorted([*home.glob("lib64/libopapi_*.so"), *home.glob("lib64/libopapi.so")], key=_priority))
         includes = (home / "include/aclnnop", home / f"{platform.machine()}-linux/include/aclnnop")
-        distinct = {folder.resolve(): folder for folder in includes}  # one is often a link to the other
+        distinct = {folder.resolve(): folder for folder in includes}  # One is often a link to the other.
         packages.append(Package(home, libraries, tuple(distinct.values()), custom=False))
     return packages
 
@@ -69,10 +70,13 @@ def _priority(library: Path) -> tuple[int, str]:
 
 
 def packages_digest() -> str:
-    """Changes when a package does. A kernel lies beside its library, so every file of a custom package counts."""
+    """Returns a digest that changes when a package does.
+
+    A kernel lies beside its library, so every file of a custom package counts.
+    """
     try:
         packages = installed_packages()
-    except BadInput as error:  # which each case that needs a package reports
+    except BadInput as error:  # Each case that needs a package reports the error.
         return str(error)
     digest = hashlib.sha256()
     for package in packages:
@@ -80,14 +84,17 @@ def packages_digest() -> str:
             for path in sorted(path for path in package.folder.rglob("*") if path.is_file()):
                 if "__pycache__" not in path.parts and os.access(path, os.R_OK):
                     digest.update(hashlib.sha256(path.read_bytes()).digest())
-        else:  # these hold gigabytes, and nobody edits them
+        else:  # The stock libraries hold gigabytes, and nobody edits them.
             sizes = [(path.name, path.stat().st_size) for path in package.libraries if path.exists()]
             digest.update(repr(sizes).encode())
     return digest.hexdigest()
 
 
 def find_declaration(name: str) -> Declaration | None:
-    """The first one, from the headers alone. None if no header is installed; BadInput if none of them has it."""
+    """Finds an operator's first declaration, from the headers alone.
+
+    It returns None if no header is installed, and raises BadInput if none of them has the operator.
+    """
     known: set[str] = set()
     for package in installed_packages():
         declarations = package.declarations()
@@ -100,7 +107,10 @@ def find_declaration(name: str) -> Declaration | None:
 
 
 def find_operator(name: str) -> EntryPoints:
-    """Raises BadInput where CANN would quietly run another operator than the one that a custom package declares."""
+    """Finds an operator's entry points.
+
+    Raises BadInput where CANN would quietly run another operator than the one that a custom package declares.
+    """
     packages = installed_packages()
     symbol = f"aclnn{name}GetWorkspaceSize"
     passed_over = []
@@ -133,7 +143,7 @@ def find_operator(name: str) -> EntryPoints:
 
 
 def _parameters(name: str, supplier: Path, found_in: Package, packages: list[Package]) -> list[Parameter]:
-    """From the supplier's own header: another package's operator of the same name may take other arguments."""
+    """Reads the parameters from the supplier's own header, as another package's operator of this name may differ."""
     owners = [package for package in packages if supplier in map(Path.resolve, package.libraries)]
     owner = owners[0] if owners else found_in
     declaration = owner.declarations().get(name)

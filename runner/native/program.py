@@ -26,15 +26,16 @@ from runner.tensors.torch_bridge import torch
 from runner.text import at_most, command_line, decode
 
 _KEEPER = Path(__file__).with_name("keeper.py")
-_LOGS = ".runner-loaded"  # in the program's folder, so that it is removed with that
-_LAST_WORDS = 1000  # bytes of its output that an error quotes
+_LOGS = ".runner-loaded"  # This lies in the program's folder, so that it is removed with that.
+_LAST_WORDS = 1000  # An error quotes this many bytes of the program's output.
 
 
 class ProgramCall:
-    """A program as a function of its arguments, and of the tensors that its files hold."""
+    """Runs a program as a function of its arguments, and of the tensors that its files hold."""
 
     def __init__(self, program: Program, context: Context) -> None:
-        custom_folders(program.variables())  # refuses a wrong one, past which CANN would go to the stock operator
+        # This refuses a wrong folder, past which CANN would go to the stock operator.
+        custom_folders(program.variables())
         self.program, self.context = program, context
         context.libraries[command_line(program.command)] = None
         context.guards |= dict.fromkeys(("bounds", "unwritten"), "skipped: a program's memory is its own")
@@ -44,7 +45,7 @@ class ProgramCall:
         contents = {path: self._named(path, value) for path, value in files.items()}
         with tempfile.TemporaryDirectory(prefix="runner-", ignore_cleanup_errors=True) as scratch:
             folder = Path(scratch)
-            started = folder.stat().st_mtime_ns  # by the file system's own clock
+            started = folder.stat().st_mtime_ns  # This time is by the file system's own clock.
             try:
                 (folder / _LOGS).mkdir()
                 for path, tensors in contents.items():
@@ -61,7 +62,7 @@ class ProgramCall:
                 self._read_back(folder, path, tensors)
 
     def _named(self, path: str, value: Any) -> list[Named]:
-        """A list of tensors lies in its file one after another."""
+        """Returns the tensors of one file. Those of a list lie in it one after another."""
         try:
             found = [self.context.find(as_tensor(item)) for item in items_of(value)]
         except BadInput as error:
@@ -69,7 +70,7 @@ class ProgramCall:
         return [one for one in found if one]
 
     def _read_back(self, folder: Path, path: str, tensors: list[Named]) -> None:
-        """Inputs too: that is how one under `mutates` is judged, and how a change in any other is seen."""
+        """Reads a file back into its tensors. Inputs are read too, to judge `mutates` and to see any other change."""
         file, sizes = folder / path, [_stored_size(one) for one in tensors]
         if not (file.is_file() or any(one.may_change for one in tensors)):
             return
@@ -94,7 +95,7 @@ def _stored_size(one: Named) -> int:
 
 
 def _as_stored(tensors: list[Named]) -> Numbers:
-    """Their bytes. 4-bit codes pair up across the ends of rows."""
+    """Returns the tensors' bytes as a file holds them. 4-bit codes pair up across the ends of rows."""
     parts = []
     for one in tensors:
         codes = np.ascontiguousarray(one.host.values.dense()).reshape(-1)
@@ -112,7 +113,7 @@ def _fill(one: Named, data: Numbers) -> None:
 
 
 def _words(argument: Any) -> list[str]:
-    """A list gives a word for each item."""
+    """Spells an argument for the command line. A list gives a word for each item."""
     value = plain(argument)
     if isinstance(value, list):
         return [word for item in value for word in _words(item)]
@@ -126,7 +127,7 @@ def _words(argument: Any) -> list[str]:
 
 
 def _run(command: list[str], folder: Path, variables: Mapping[str, str]) -> None:
-    """Its output goes on to the worker's log as it comes, so that it is there after a timeout."""
+    """Runs the program. Its output goes on to the worker's log as it comes, so that it is there after a timeout."""
     pipe, last = subprocess.PIPE, b""
     keeping = [sys.executable, "-I", "-S", str(_KEEPER), str(folder), *command]
     with subprocess.Popen(
@@ -142,7 +143,7 @@ def _run(command: list[str], folder: Path, variables: Mapping[str, str]) -> None
     if not report:
         raise CaseStopped(f"the program could not be run{said}")
     code = int(report)
-    if code < 0:  # no `raises` may take a crash for a refusal
+    if code < 0:  # No `raises` may take a crash for a refusal.
         raise CaseStopped(f"the program was killed by signal {-code} ({signal.strsignal(-code)}){said}")
     if code:
         raise ProgramError(f"the program ended with the exit code {code}{said}")

@@ -1,4 +1,4 @@
-"""The libraries and further programs that a user's programs load, which the dynamic loader tells.
+"""Learns from the dynamic loader which libraries and further programs a user's programs load.
 
 `--resume` watches them. Importing this does not import torch.
 """
@@ -15,7 +15,7 @@ _noted: set[str] = set()
 
 
 def take_noted() -> set[str]:
-    """The files that have been noted in this process since the last call."""
+    """Returns the files that have been noted in this process since the last call."""
     files = set(_noted)
     _noted.clear()
     return files

@@ -1,4 +1,4 @@
-"""CANN's runtime, through ctypes."""
+"""Calls CANN's runtime through ctypes."""
 
 import contextlib
 import ctypes
@@ -13,7 +13,7 @@ from runner.native.symbols import find_function, open_library
 from runner.text import decode
 
 _ALREADY_INITIALISED = 100002
-_DETERMINISTIC = 0  # an option of the context
+_DETERMINISTIC = 0  # This is the number of an option of the context.
 _STATUSES = {
     100000: "an argument is invalid",
     107001: "there is no such device",
@@ -43,7 +43,7 @@ class AclError(Exception):
 
 
 class Runtime:
-    """The functions of CANN's libraries. Each argument is a ctypes value, or a Python int for a C int."""
+    """Gives the functions of CANN's libraries. Each argument is a ctypes value, or a Python int for a C int."""
 
     def __init__(self, home: Path | None) -> None:
         def opened(name: str, shared: bool = True) -> ctypes.CDLL:
@@ -62,7 +62,7 @@ class Runtime:
             self._libraries.append(opened("libnnopbase.so"))
         except OSError as error:
             self._problem = f": {error}"
-            with contextlib.suppress(OSError):  # through which torch_npu reaches the same functions
+            with contextlib.suppress(OSError):  # torch_npu reaches the same functions through this library.
                 self._libraries.append(opened("libopapi.so", shared=False))
         self._functions: dict[str, Any] = {}
         self._stream: ctypes.c_void_p | None = None
@@ -80,7 +80,7 @@ class Runtime:
         return self._functions[name]
 
     def call(self, name: str, *arguments: Any) -> None:
-        """A call of our own. Its failure is not the operator's, so no `raises` can take it for that."""
+        """Makes a call of our own. Its failure is not the operator's, so no `raises` can take it for that."""
         if status := self.function(name)(*arguments):
             raise CaseStopped(self.explain(name, status))
 
@@ -91,7 +91,7 @@ class Runtime:
         return ctypes.c_void_p(handle)
 
     def explain(self, name: str, status: int) -> str:
-        """Call this at once: CANN keeps only its latest message."""
+        """Puts a status into words. Call this at once, as CANN keeps only its latest message."""
         meaning = f" ({_STATUSES[status]})" if status in _STATUSES else ""
         return f"{name} gave the status {status}{meaning}{self._message()}"
 
@@ -101,7 +101,7 @@ class Runtime:
         return f". CANN says: {text}" if text else ""
 
     def open_card(self) -> ctypes.c_void_p:
-        """Opens the first visible card, once, and gives a stream on it. For a process in which torch_npu has not."""
+        """Opens the first visible card, once, and gives a stream on it. Use this where torch_npu has opened none."""
         if self._stream is None:
             status = self.function("aclInit")(None)
             if status not in (0, _ALREADY_INITIALISED):
@@ -113,7 +113,7 @@ class Runtime:
         return self._stream
 
     def soc(self) -> str:
-        """The chip's name, once a card is open."""
+        """Returns the chip's name, once a card is open."""
         raw = self.function("aclrtGetSocName", ctypes.c_char_p)() if self.has("aclrtGetSocName") else None
         return decode(raw or b"unknown", errors="replace")
 
@@ -130,5 +130,5 @@ _runtime_at = functools.cache(Runtime)
 
 
 def runtime() -> Runtime:
-    """The process's own. Raises CaseStopped: a `skip` where there is no CANN."""
+    """Returns this process's runtime. Raises CaseStopped, which is a `skip` where there is no CANN."""
     return _runtime_at(cann_home())

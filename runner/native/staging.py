@@ -1,4 +1,4 @@
-"""Copies of tensors in an NPU's memory, each between two margins.
+"""Copies tensors into an NPU's memory, each between two margins.
 
 A host tensor must be copied anyway. One of torch_npu's is copied too, because its own memory can have no margins.
 Afterwards the whole storage is copied back, so the usual guards see a changed input or an unwritten output.
@@ -22,33 +22,33 @@ from runner.tensors.torch_bridge import torch
 
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = 1, 2, 3
 _HUGE_PAGES_FIRST = 0
-_ALIGNMENT = 32  # bytes
+_ALIGNMENT = 32  # This is in bytes.
 
 
 @dataclass(frozen=True)
 class Block:
-    """Memory on the card, with a margin before `address` and another after `size` bytes."""
+    """Describes memory on the card, with a margin before `address` and another after `size` bytes."""
 
     what: str
     address: int
     size: int
-    mark: Numbers  # what each margin holds
-    source: torch.Tensor | None  # whose storage it is a copy of
-    slack: int  # the bytes after it that a write may fill, if it is rounded up
-    views: list[torch.Tensor] = field(default_factory=list)  # of it, that the operator was given
+    mark: Numbers  # Each margin holds these bytes.
+    source: torch.Tensor | None  # The block is a copy of this tensor's storage.
+    slack: int  # A write that is rounded up may fill this many bytes after the block.
+    views: list[torch.Tensor] = field(default_factory=list)  # The operator was given these views of the block.
 
 
 class Staging:
-    """The card's memory for one call. Close it to free that."""
+    """Holds the card's memory for one call. Close it to free that."""
 
     def __init__(self, runtime: Runtime, context: Context) -> None:
         self.runtime, self.context = runtime, context
         self._blocks: list[Block] = []
         self._by_storage: dict[int, Block] = {}
-        context.guards["bounds"] = "ok"  # even where torch's own tensors have no margins
+        context.guards["bounds"] = "ok"  # This holds even where torch's own tensors have no margins.
 
     def storage_of(self, tensor: torch.Tensor) -> Block:
-        """The copy of a tensor's storage. Tensors that share one share its copy."""
+        """Returns the copy of a tensor's storage. Tensors that share a storage share its copy."""
         start = tensor.untyped_storage().data_ptr()
         if not start or start not in self._by_storage:
             self._by_storage[start] = self._copy_of(tensor)
@@ -58,7 +58,7 @@ class Staging:
     def _copy_of(self, tensor: torch.Tensor) -> Block:
         storage = tensor.untyped_storage()
         named, start, size = self.context.find(tensor), storage.data_ptr(), storage.nbytes()
-        if named and tensor.device.type == "cpu":  # whose storage runs on into a margin of its own
+        if named and tensor.device.type == "cpu":  # Its storage runs on into a margin of its own.
             size = min(size, named.host.layout.span * named.host.dtype.itemsize)
         what = f"'{named.label}'" if named else f"a tensor of shape {list(tensor.shape)}"
         # A layout with gaps or an offset stands for a part of a larger tensor, which may go on after it.
@@ -68,7 +68,10 @@ class Staging:
         return block
 
     def workspace(self, size: int) -> int | None:
-        """Its address. It is full of NaN, since a kernel may not count on what it holds."""
+        """Allocates a workspace and returns its address.
+
+        It is full of NaN, as a kernel may not count on its contents.
+        """
         return self._allocate(f"its workspace of {size:,} bytes", size, None).address if size else None
 
     def collect(self) -> None:
@@ -82,7 +85,7 @@ class Staging:
                 self._copy(block.source.untyped_storage().data_ptr(), block.address, block.size, kind)
 
     def close(self) -> None:
-        while self._blocks:  # after a kernel's exception this fails too, which says nothing new
+        while self._blocks:  # After a kernel's exception freeing fails too, which says nothing new.
             self.runtime.function("aclrtFree")(ctypes.c_void_p(self._blocks.pop().address - PAD))
 
     def _allocate(
@@ -118,13 +121,15 @@ class Staging:
             self._report(changed, f"past the end of {block.what}")
 
     def _read_neighbours(self, block: Block) -> None:
-        """A later call may write over what this one did beside a view, so it is looked for now."""
+        """Looks for writes beside a view. This is done now, because a later call may write over them."""
         source = block.source
-        if source is None or self.context.device.format_of(source):  # whose bytes do not lie where its strides say
+        # In a device's own format, the bytes do not lie where the strides say.
+        if source is None or self.context.device.format_of(source):
             return
         for view in block.views:
             is_whole = view.is_contiguous() and view.nbytes == block.size
-            if is_whole or any(view is named.tensor for named in self.context.named):  # whose gaps are marked
+            # The gaps of a named tensor are marked already.
+            if is_whole or any(view is named.tensor for named in self.context.named):
                 return
         before = self._read(source.untyped_storage().data_ptr(), block.size, source.is_cpu)
         changed = torch.from_numpy(self._read(block.address, block.size) != before)
@@ -140,7 +145,7 @@ class Staging:
 
 
 def _is_rounded_up(changed: Numbers, block: Block) -> bool:
-    """Whether a write ran on just to the end of the slack. One that stops short is a miscounted loop."""
+    """Says whether a write ran on just to the end of the slack. A write that stops short is a miscounted loop."""
     slack = changed[: block.slack]
-    word = max(4, 0 if block.source is None else block.source.element_size())  # one byte may equal its mark by chance
+    word = max(4, 0 if block.source is None else block.source.element_size())  # One byte may equal its mark by chance.
     return bool(slack[:word].any() and slack[-word:].any() and not changed[block.slack :].any())

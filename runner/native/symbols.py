@@ -1,4 +1,4 @@
-"""Shared libraries, and which file a function really comes from."""
+"""Opens shared libraries, and finds which file a function really comes from."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ from typing import Any
 
 
 class _Place(ctypes.Structure):
-    """What dladdr fills in."""
+    """This is the structure that dladdr fills in."""
 
     _fields_ = (
         ("file", ctypes.c_char_p),
@@ -18,12 +18,12 @@ class _Place(ctypes.Structure):
 
 
 def open_library(path: Path | str, shared: bool = False) -> ctypes.CDLL:
-    """With `shared`, libraries that are opened later can use its symbols. Raises OSError."""
+    """Opens a library, or raises OSError. With `shared`, libraries that are opened later can use its symbols."""
     return ctypes.CDLL(str(path), os.RTLD_LAZY | (os.RTLD_GLOBAL if shared else os.RTLD_LOCAL))
 
 
 def find_function(library: ctypes.CDLL, name: str) -> Any:
-    """A function of the library, or of one that it depends on; or None."""
+    """Finds a function in the library or in one that it depends on, or returns None."""
     try:
         return library[name]
     except AttributeError:
@@ -31,7 +31,7 @@ def find_function(library: ctypes.CDLL, name: str) -> Any:
 
 
 def file_of(function: Any) -> Path:
-    """The library that holds a function's code."""
+    """Returns the library that holds a function's code."""
     place = _Place()
     ctypes.CDLL(None).dladdr(ctypes.cast(function, ctypes.c_void_p), ctypes.byref(place))
     return Path(os.fsdecode(place.file or b"")).resolve()

@@ -1,4 +1,4 @@
-"""Numbers as C takes them. One that does not fit its type is refused, where C would silently change it."""
+"""Converts numbers for C. A number that does not fit its type is refused, where C would silently change it."""
 
 import ctypes
 import math
@@ -18,14 +18,14 @@ from runner.text import one_line
 
 @dataclass(frozen=True)
 class Typed:
-    """A number or a list with the type that the case gave it, as in int32(n)."""
+    """Holds a number or a list with the type that the case gave it, as in int32(n)."""
 
     dtype: DType
     value: Any
 
 
 def plain(value: Any) -> Any:
-    """Python's own numbers and lists in place of tensors, arrays and typed values."""
+    """Turns tensors, arrays and typed values into Python's own numbers and lists."""
     if isinstance(value, Typed):
         return plain(value.value)
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
@@ -34,7 +34,7 @@ def plain(value: Any) -> Any:
 
 
 def shown(value: Any) -> str:
-    """A value, for a message."""
+    """Describes a value for a message."""
     if isinstance(value, torch.Tensor | np.ndarray):
         return f"a tensor of shape {list(value.shape)}"
     if isinstance(value, list | tuple):
@@ -43,7 +43,7 @@ def shown(value: Any) -> str:
 
 
 def dtype_of(value: Any) -> DType:
-    """The type in which a number, or a list of numbers, is passed if the callee does not say."""
+    """Returns the type in which a number, or a list of numbers, is passed if the callee does not say."""
     if isinstance(value, Typed):
         return value.dtype
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
@@ -65,7 +65,7 @@ def dtype_of(value: Any) -> DType:
 
 
 def codes_of(value: Any, dtype: DType) -> Numbers:
-    """A flat array of a number, or of a list of numbers, in a dtype."""
+    """Encodes a number, or a list of numbers, as a flat array in a dtype."""
     numbers = plain(value)
     numbers = [_checked(number, dtype) for number in (numbers if isinstance(numbers, list) else [numbers])]
     if not dtype.inexact:
@@ -74,7 +74,7 @@ def codes_of(value: Any, dtype: DType) -> Numbers:
 
 
 def one_code(value: Any, dtype: DType) -> Numbers:
-    """An array of a single number."""
+    """Encodes a single number as an array, and refuses anything else."""
     codes = codes_of(value, dtype)
     if codes.size != 1:
         raise BadInput(f"one number is needed, not {shown(value)}")
@@ -88,7 +88,7 @@ def as_c_number(value: Any, c_type: Any) -> Any:
 
 
 def address_of(codes: Numbers) -> Any:
-    """A pointer that keeps the array alive."""
+    """Returns a pointer that keeps the array alive."""
     return codes.ctypes.data_as(ctypes.c_void_p)
 
 

@@ -1,4 +1,4 @@
-"""python -m runner.opinfo FOLDER [PATTERN ...] lists the operators there, and writes the cases of those that match."""
+"""`python -m runner.opinfo FOLDER [PATTERN ...]` lists the operators there, and writes the cases that match."""
 
 import faulthandler
 import fnmatch

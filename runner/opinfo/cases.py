@@ -1,4 +1,4 @@
-"""One entry of OpInfo as a file of ordinary cases, and a file of their inputs.
+"""Writes one entry of OpInfo as a file of ordinary cases, and a file of their inputs.
 
 Each sample is tried on the CPU as its case spells it. That shows which dtypes it runs in, the dtypes of its results,
 which inputs it overwrites, and whether it has gradients.
@@ -32,22 +32,23 @@ from runner.tensors.torch_functions import HOST, working_in
 from runner.tensors.torch_private import was_written
 from runner.text import one_line
 
-_FLOATS = [DTYPES[name] for name in aten.DTYPES[:3]]  # which share the values of one sample
-_MOST_BACKWARD, _MOST_WHOLE = 4, 2  # samples that have their gradients judged; samples of whole numbers
+_FLOATS = [DTYPES[name] for name in aten.DTYPES[:3]]  # These dtypes share the values of one sample.
+# These limit the samples that have their gradients judged, and the samples of whole numbers.
+_MOST_BACKWARD, _MOST_WHOLE = 4, 2
 _MOST_ELEMENTS = 1 << 16
 Document = dict[str, Any]
 
 
 class _Trial(NamedTuple):
-    """How a sample ran in one dtype."""
+    """Says how a sample ran in one dtype."""
 
-    dtypes: list[DType | None]  # of its results
+    dtypes: list[DType | None]  # These are the dtypes of its results.
     changed: list[str]
     has_gradients: bool
 
 
 def write_cases(info: Any, rules: Sequence[Rule], folder: Path, seed: int = 0) -> None:
-    """The file of cases is written last, as it shows that the operator is done."""
+    """Writes an operator's files. The file of cases is written last, as it shows that the operator is done."""
     operator = _Operator(info, treatment_of(info.full_name, rules), seed)
     documents = list(operator.documents())
     if operator.tensors:
@@ -57,6 +58,8 @@ def write_cases(info: Any, rules: Sequence[Rule], folder: Path, seed: int = 0) -
 
 
 class _Operator:
+    """Turns the samples of one entry of OpInfo into documents, and collects their tensors."""
+
     def __init__(self, info: Any, treatment: Treatment, seed: int) -> None:
         self.info, self.name, self.treatment, self.seed = info, info.full_name, treatment, seed
         self.tensors: dict[str, torch.Tensor] = {}
@@ -91,7 +94,8 @@ class _Operator:
             generator(seed)
         wants_gradients = self.info.supports_autograd and dtypes[0].inexact
         samples: list[Any] = []
-        with contextlib.suppress(Exception):  # a maker of samples may need more than a CPU; those before that will do
+        # A maker of samples may need more than a CPU. The samples that came before will do.
+        with contextlib.suppress(Exception):
             samples.extend(self.info.sample_inputs_func(self.info, "cpu", torch_dtype(dtypes[0]), wants_gradients))
 
         def convert(index: int, sample: Any) -> tuple[Document, Document | None] | None:
@@ -105,7 +109,7 @@ class _Operator:
         return chosen(samples, most, convert)
 
     def _case(self, index: int, sample: Any, dtypes: list[DType]) -> tuple[Document, Document | None]:
-        """The keys of the sample's forward case, and those that its backward case changes."""
+        """Returns the keys of the sample's forward case, and those that its backward case changes."""
         treatment, own = self.treatment, dtypes[0]
         spelling = Spelling(self.info, sample.transform(_copy))
         op, golden = (spelling.text.replace(FLOAT, name) for name in ("dtype" if own in _FLOATS else "fp32", "fp64"))
@@ -113,7 +117,7 @@ class _Operator:
             raise Unusable("a rule leaves it out")
         inputs = spelling.inputs
         if golden != op or "golden" in treatment.keys:
-            parse(golden, Scope(Place.GOLDEN, frozenset(inputs)))  # which refuses more than an op's place does
+            parse(golden, Scope(Place.GOLDEN, frozenset(inputs)))  # A golden's place refuses more than an op's does.
         if treatment.distinct:
             inputs["x0"] = with_distinct_values(inputs["x0"])
         wide = _try(golden, inputs, own, DTYPES["fp64"] if own in _FLOATS else own, torch.float64)
@@ -154,7 +158,7 @@ def _torch(name: str) -> torch.dtype:
 
 
 def _copy(value: Any) -> Any:
-    """A wrapper runs to be spelt, and may overwrite tensors that other samples share."""
+    """Copies a tensor, since a wrapper is run in order to be spelt, and may overwrite what other samples share."""
     if not isinstance(value, torch.Tensor):
         return value
     if value.layout != torch.strided:
@@ -198,7 +202,7 @@ def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, w
 
 
 def _outputs(trials: dict[DType, _Trial]) -> dict[str, Document] | None:
-    """The case's `outputs`; None unless each result has either one dtype throughout, or the case's."""
+    """Returns the case's `outputs`, or None unless each result has either one dtype throughout, or the case's."""
     outputs: dict[str, Document] = {}
     columns = list(zip(*(trial.dtypes for trial in trials.values()), strict=True))
     for position, column in enumerate(columns):

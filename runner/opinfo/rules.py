@@ -1,4 +1,4 @@
-"""What `operators.yaml` says of single operators."""
+"""Reads what `operators.yaml` says of single operators."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def read_rules() -> list[Rule]:
 
 @dataclass(frozen=True)
 class Fault:
-    """One of PyTorch's own CPU kernel."""
+    """Describes a fault in one of PyTorch's own CPU kernels."""
 
     reason: str
     dtypes: Sequence[str]
@@ -41,19 +41,19 @@ class Fault:
 
 @dataclass
 class Treatment:
-    """All the rules for one operator."""
+    """Holds all the rules for one operator."""
 
-    left_out: str = ""  # the reason
+    left_out: str = ""  # This is the reason why the operator is left out, if it is.
     without: list[str] = field(default_factory=list)
     dtypes: Sequence[str] = aten.DTYPES
     backward: bool = True
     distinct: bool = False
     special: Sequence[Any] = ()
     faults: list[Fault] = field(default_factory=list)
-    keys: dict[str, Any] = field(default_factory=dict)  # for each of its cases
+    keys: dict[str, Any] = field(default_factory=dict)  # Each of its cases gets these keys.
 
     def faults_in(self, direction: str) -> list[Fault]:
-        """A backward case judges the forward pass too."""
+        """Returns the faults that a case in this direction meets. A backward case judges the forward pass too."""
         return [fault for fault in self.faults if direction == "backward" or not fault.only_backward]
 
 

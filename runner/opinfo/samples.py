@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def _traits(value: Any, place: tuple[Any, ...]) -> Iterator[Any]:
-    """What may send a call down another path of its kernel."""
+    """Yields the traits of a value that may send a call down another path of its kernel."""
     if isinstance(value, torch.Tensor):
         yield place, "rank", value.dim()
         yield place, "kind", value.dtype, not value.numel(), value.layout != torch.strided or value.is_contiguous()
@@ -34,7 +34,7 @@ def _size(sample: Any) -> int:
 
 
 def chosen(samples: Sequence[Any], most: int, convert: Callable[[int, Any], T | None]) -> list[T]:
-    """The largest sample, then each time the one with the most new traits. `convert` may refuse one, with None.
+    """Chooses the largest sample, then each time the one with most new traits. `convert` refuses one with None.
 
     Empty tensors come last, since they check no arithmetic.
     """
@@ -57,8 +57,9 @@ def chosen(samples: Sequence[Any], most: int, convert: Callable[[int, Any], T | 
 
 
 def with_distinct_values(tensor: torch.Tensor) -> torch.Tensor:
-    """Values in the same order, of which no two are equal in any of the dtypes. NaN and Inf stay."""
-    grid = torch.arange(0x3A80, 0x4100, dtype=torch.int16).view(torch.bfloat16).float()  # from 2**-10 to 8
+    """Returns values in the same order, of which no two are equal in any of the dtypes. NaN and Inf stay."""
+    # The grid runs from 2**-10 to 8.
+    grid = torch.arange(0x3A80, 0x4100, dtype=torch.int16).view(torch.bfloat16).float()
     grid, count = torch.cat([-grid.flip(0), grid]), tensor.numel()
     ranks = tensor.detach().flatten().argsort(stable=True).argsort().view(tensor.shape)
     if not tensor.is_floating_point():

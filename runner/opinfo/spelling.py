@@ -1,4 +1,4 @@
-"""One sample's call as an expression of a case.
+"""Spells one sample's call as an expression of a case.
 
 Most entries of OpInfo are a function of torch's. The others wrap one, and are spelt as the torch calls that they make.
 """
@@ -13,8 +13,8 @@ from runner.dtypes import find_dtype
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import OPERATORS, operator_name
 
-FLOAT = "<float>"  # stands for a float dtype that follows the case's, and that the golden widens
-_PLACING = ("device", "requires_grad", "layout", "pin_memory")  # the engine decides these
+FLOAT = "<float>"  # This stands for a float dtype that follows the case's, and that the golden widens.
+_PLACING = ("device", "requires_grad", "layout", "pin_memory")  # The engine decides these.
 
 
 class Unusable(Exception):
@@ -22,12 +22,13 @@ class Unusable(Exception):
 
 
 class Spelling(torch.overrides.TorchFunctionMode):
-    """`inputs` are the sample's tensors by name, and `text` is the call. Raises Unusable."""
+    """Spells a sample, or raises Unusable. `inputs` are the sample's tensors by name, and `text` is the call."""
 
     def __init__(self, info: Any, sample: Any) -> None:
         super().__init__()
         self.inputs: dict[str, torch.Tensor] = {}
-        self._made: dict[int, tuple[Any, str]] = {}  # by identity: each value, which must stay alive, and its text
+        # The key is a value's identity, so the value is kept alive here beside its text.
+        self._made: dict[int, tuple[Any, str]] = {}
         args = sample.input, *sample.args
         named: Any = torch
         for name in info.name.split("."):
@@ -85,7 +86,7 @@ class Spelling(torch.overrides.TorchFunctionMode):
 
 
 def _name_of(function: Any) -> str:
-    """The one under which a case can call it."""
+    """Returns the name under which a case can call a function."""
     if isinstance(function, OPERATORS):
         return f"torch.{operator_name(function).removeprefix('aten::')}"
     name = (torch.overrides.resolve_name(function) or "").replace("torch.functional.", "torch.")

@@ -1,4 +1,4 @@
-"""Cases to their variants under a plan."""
+"""Expands cases into their variants under a plan."""
 
 import itertools
 import math
@@ -25,15 +25,16 @@ from runner.spec.seeds import seed_for
 from runner.spec.variant import SENTINEL, Change, Move, Size, Variant
 
 _RETRIES = 4
-_LEAST_LOWERED = 64  # a scale that leaves the range is lowered, but not below this
-_MULTIPLES = (2, 8, 32, 128)  # of which a golden or an op may need a size to be one
-_MOST_ROUNDS, _MOST_DRAWN = 3, 8  # of drawing more cases, and how many for each that is wanted
+_LEAST_LOWERED = 64  # A scale that leaves the range is lowered, but not below this.
+_MULTIPLES = (2, 8, 32, 128)  # A golden or an op may need a size to be a multiple of one of these.
+# These limit the rounds of drawing more cases, and how many are drawn for each that is wanted.
+_MOST_ROUNDS, _MOST_DRAWN = 3, 8
 
 
 def load_with_plan(
     paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions, other_kinds: OtherKinds | None = None
 ) -> Suite:
-    """As `load`, with the plan of `choices` applied, if there is one."""
+    """Loads cases as `load` does, and applies the plan of `choices` if there is one."""
     if choices.plan is None:
         return load(paths, catalogue, choices, other_kinds)
     plan = find_plan(choices.plan, catalogue)
@@ -42,7 +43,7 @@ def load_with_plan(
 
 
 def choices_under(plan: Plan, choices: LoadOptions) -> LoadOptions:
-    """Those with which to load cases for the plan, which may impose a standard."""
+    """Returns the options with which to load cases for the plan, which may impose a standard."""
     if "standard" not in plan.data:
         return choices
     standard = plan.data["standard"]
@@ -50,7 +51,7 @@ def choices_under(plan: Plan, choices: LoadOptions) -> LoadOptions:
 
 
 def variants_of(cases: Iterable[Case], plan: Plan, seed: int) -> list[Case]:
-    """All that the plan runs in place of these cases, some of which it leaves as they are."""
+    """Returns all that the plan runs in place of these cases, some of which it leaves as they are."""
     too_many = BadInput(f"--plan {plan.name} makes more than the limit of {MAX_CASES:,} cases; name fewer files")
     groups = itertools.groupby(cases, lambda case: case.template)
     expansions = [_Expansion(plan, template, list(group), seed) for template, group in groups]
@@ -63,7 +64,7 @@ def variants_of(cases: Iterable[Case], plan: Plan, seed: int) -> list[Case]:
 
 
 def redrawn(case: Case, number: int) -> Case:
-    """The same shapes, attributes and distributions, on new data."""
+    """Returns the case with the same shapes, attributes and distributions, on new data."""
     variant = case.variant or Variant("plain", base=case.id)
     salted = replace(variant, salt=f"{variant.salt} redraw {number}")
     return replace(case, id=_with_axis(case.id, "redraw", number), variant=salted)
@@ -79,16 +80,16 @@ def _varied(case: Case, variant: Variant, order: int = 0) -> Case:
 
 
 def _with_rounder(old: int, new: int) -> tuple[int, ...]:
-    """A size's new value, and the nearest multiples on the same side of the old one. Empty if it is no new value."""
+    """Returns a size's new value and the nearest multiples on the same side of the old, or nothing if it is not new."""
     if new < old:
         values = [new, *(new // step * step or step for step in _MULTIPLES)]
         return tuple(dict.fromkeys(value for value in values if new > 0 and value < old))
     values = [new, *(ceil_div(new, step) * step for step in _MULTIPLES)]
-    return tuple(dict.fromkeys(value for value in values if old < new <= value <= 2 * new))  # a larger one is slow
+    return tuple(dict.fromkeys(value for value in values if old < new <= value <= 2 * new))  # A larger size is slow.
 
 
 class _Expansion:
-    """The variants of one template's cases."""
+    """Makes the variants of one template's cases."""
 
     def __init__(self, plan: Plan, template: Template, own: Sequence[Case], seed: int) -> None:
         repeat = max(template.repeat, plan.data.get("repeat", 1))
@@ -96,10 +97,10 @@ class _Expansion:
         self.plan, self.seed, self.own = plan, seed, own
         self.template = replace(template, repeat=repeat, data=data)
         self.is_varied = template.raises is None and not (template.sequence or template.variant)
-        self._known: dict[Any, list[Variant]] = {}  # by the traits of a case
+        self._known: dict[Any, list[Variant]] = {}  # The key is made of a case's traits.
 
     def least_counts(self) -> Iterator[int]:
-        """Numbers whose sum is no more than that of its cases, and which are far quicker to find."""
+        """Yields numbers whose sum is no more than the count of its cases, and which are far quicker to find."""
         has_mix = bool(self.plan.entries("mix"))
         if self.is_varied and has_mix and draws_anything(self.own[0]):
             dtypes = len(_by_dtype(self.own))
@@ -109,7 +110,7 @@ class _Expansion:
         yield from (len(self._of_inputs(case)) for case in self.own if self.is_varied)
 
     def _of_inputs(self, case: Case) -> list[Variant]:
-        """Those of `each_input` and `all_inputs`."""
+        """Returns the variants that `each_input` and `all_inputs` ask for."""
         declared = sentinels(self.template.golden, case.values)
         declared = {spec.name: declared[spec.name] for spec in self.template.inputs if spec.name in declared}
         if (key := (traits(case), *declared.items())) in self._known:
@@ -139,7 +140,10 @@ class _Expansion:
         return variants
 
     def _of_case(self, case: Case) -> list[Variant]:
-        """The simplest first. A mere second call leads, as an op that fails it may fail any other for that reason."""
+        """Returns a case's variants, the simplest first.
+
+        A mere second call leads, as an op that fails it may fail any other for that reason.
+        """
         template, plan = self.template, self.plan
         second_calls = {} if is_program(template.op) else plan.entries("second_call")
         wanted = not template.follows and (plan.entries("each_size") or any(second_calls.values()))
@@ -172,7 +176,8 @@ class _Expansion:
         for case in self.own:
             yield from () if plan.entries("mix") else [case]
             yield from (_varied(case, variant, order) for order, variant in enumerate(self._of_case(case), 1))
-        if plan.entries("mix") and not draws_anything(self.own[0]):  # as with a model's real inputs
+        # A case of a model's real inputs draws nothing, for example.
+        if plan.entries("mix") and not draws_anything(self.own[0]):
             yield from self.own
             return
         by_dtype = self._enough_of_each_dtype()
@@ -182,12 +187,15 @@ class _Expansion:
                 yield from self._scenario(group, entry, cases)
 
     def _count(self, dtypes: int) -> int:
-        """Of the mix, for each dtype."""
+        """Returns how many variants the mix has for each dtype."""
         least = max(ceil_div(self.plan.data.get("cases", 0), dtypes), self.plan.data.get("per_dtype", 0))
         return math.ceil(round(float(least * (1 + self.plan.data.get("spare", 0))), 6))
 
     def _enough_of_each_dtype(self) -> list[list[Case]]:
-        """A template that draws its values gets more seeds, so that as far as can be each variant has its own."""
+        """Returns the cases by dtype.
+
+        A template that draws its values gets more seeds, so that as far as can be each variant has its own.
+        """
         template, groups = self.template, _by_dtype(self.own)
         count, seeds = self._count(len(groups)), template.seeds
         if not seeds or not count:
@@ -210,7 +218,7 @@ class _Expansion:
         return groups
 
     def _mix(self, cases: list[Case], count: int) -> Iterator[Case]:
-        """Each entry gets its share exactly, in an order that has nothing to do with that of the cases."""
+        """Yields the mix. Each entry gets its share exactly, in an order that is unrelated to that of the cases."""
         mix = self.plan.entries("mix")
         if not mix:
             return
@@ -247,7 +255,7 @@ def _by_dtype(cases: Iterable[Case]) -> list[list[Case]]:
 
 
 def _distinct(cases: list[Case]) -> list[Case]:
-    """Seed by seed, less those that differ from an earlier one in their seed alone."""
+    """Orders the cases by seed, and drops those that differ from an earlier case in their seed alone."""
     first: dict[str, Case] = {}
     for case in sorted(cases, key=lambda case: case.values["seed"]):
         first.setdefault(repr((case.mode, case.values | {"seed": 0})), case)
@@ -255,7 +263,7 @@ def _distinct(cases: list[Case]) -> list[Case]:
 
 
 def _drawn_change(entry: dict[str, Any], source: random.Random) -> Change:
-    """A parameter that is written as two numbers lies anywhere between them."""
+    """Draws a change for an entry. A parameter that is written as two numbers lies anywhere between them."""
     drawn = {
         key: [float(f"{source.uniform(*one):.4g}") if isinstance(one, list) else one for one in entry[key]]
         for key in ("normal", "uniform")
@@ -265,7 +273,7 @@ def _drawn_change(entry: dict[str, Any], source: random.Random) -> Change:
 
 
 def _resized(cases: list[Case], entry: dict[str, Any], seed: int) -> Iterator[tuple[Case, dict[str, Any]]]:
-    """For one case of each rank: all its sizes set to `all_sizes`, and each in turn to `each_size`."""
+    """Resizes one case of each rank: all its sizes are set to `all_sizes`, and each in turn to `each_size`."""
     names = size_names(cases[0].template, cases[0].values)
     by_rank: dict[tuple[int, ...], Case] = {}
     for case in cases:

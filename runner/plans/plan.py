@@ -25,23 +25,23 @@ _SECTIONS = ("each_input", "all_inputs", "each_size", "second_call", "mix", "sce
 
 @dataclass(frozen=True)
 class Plan:
-    """A plan, with its `extends` worked in."""
+    """Holds a plan, with its `extends` worked in."""
 
     name: str
     file: Path
     data: dict[str, Any]
-    bundled: bool  # as opposed to a team's own
+    bundled: bool  # This is false for a team's own plan.
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.data).encode()).hexdigest()[:16]
 
     def entries(self, section: str) -> dict[str, Any]:
-        """Less those that it removes from the plan that it extends."""
+        """Returns a section's entries, without those that the plan removes from the plan that it extends."""
         return {name: entry for name, entry in self.data.get(section, {}).items() if entry is not None}
 
     def size(self, formula: Any, n: int, elements: int) -> int:
-        """The new value of a size `n`, in a case whose inputs have that many elements."""
+        """Returns the new value of a size `n`, in a case whose inputs have this many elements."""
         try:
             expression = parse(str(formula), Scope(Place.DATA, frozenset({"n", "elements"})))
             return whole(evaluate_plain(expression, {"n": n, "elements": elements}), "a size")
@@ -50,7 +50,10 @@ class Plan:
 
 
 def find_plan(reference: str, catalogue: Catalogue) -> Plan:
-    """In the `plans/` of --standards, of the nearest `standards/`, and of the bundled set. Raises on any mistake."""
+    """Finds and reads a plan, and raises on any mistake in it.
+
+    A name is looked for in the `plans/` of --standards, of the nearest `standards/`, and of the bundled set.
+    """
     return read_plan(_files(reference, Path.cwd(), catalogue, ())[0], catalogue)
 
 
@@ -61,13 +64,14 @@ def _files(reference: str, near: Path, catalogue: Catalogue, opened: tuple[Path,
     if is_path(reference):
         files, known = [near / reference], []
     else:
-        folders = [near, *folders] if opened else folders  # a plan may extend its neighbour
+        folders = [near, *folders] if opened else folders  # A plan may extend its neighbour.
         known = [path for folder in folders for path in yaml_in(folder)]
         files = [path for path in known if path.stem == reference]
     found = [path.resolve() for path in files if os.path.isfile(path)]
     if not found:
         raise BadInput(f"there is no plan '{reference}'{suggest(reference, {path.stem for path in known})}")
-    if not (others := [path for path in found if path not in opened]):  # or the plan that it hides
+    # A plan may extend a plan of the same name that it hides.
+    if not (others := [path for path in found if path not in opened]):
         raise BadInput(f"the plan '{reference}' extends itself")
     return others
 

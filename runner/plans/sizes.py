@@ -1,4 +1,4 @@
-"""A case's sizes, named or written as numbers, and the ways to give one of them another value."""
+"""Finds a case's sizes, named or written as numbers, and the ways to give one of them another value."""
 
 import itertools
 import math
@@ -16,19 +16,21 @@ from runner.spec.dataflow import size_names
 from runner.spec.native import calls_aclnn, is_program, provided_names
 from runner.spec.variant import Size
 
-Axis = tuple[str, int]  # an input, and one of its axes
+Axis = tuple[str, int]  # An axis is named by its input and its index.
 
-WHOLE_NUMBER = re.compile(r"(?<![\w.])(?<!\de[-+])\d+(?![\w.])")  # in an expression
+WHOLE_NUMBER = re.compile(r"(?<![\w.])(?<!\de[-+])\d+(?![\w.])")  # This matches a whole number in an expression.
 
-_MOST_GROUPS = 16  # of equal axes, to be tried for one size
-_LEAST_RENUMBERED = 5  # a smaller number in an expression is more likely to be an axis or a factor than a size
-_RATIOS = (2, 3, 4, 8)  # between sizes that may be tied, as a gate's is to its result's, or a packed weight's
-_FIELDS = ("inputs", "op", "golden", "results", "extras", "asserts", "reduction", "grad")  # of a template
-_KEYS = ("inputs", "op", "golden", "outputs", "mutates", "assert", "reduction", "grad")  # the same, in its document
+_MOST_GROUPS = 16  # Up to this many groups of equal axes are tried for one size.
+_LEAST_RENUMBERED = 5  # A smaller number in an expression is more likely to be an axis or a factor than a size.
+_RATIOS = (2, 3, 4, 8)  # Sizes in these ratios may be tied, as a gate's is to its result's, or a packed weight's.
+# Sizes may be spelt out in these fields of a template.
+_FIELDS = ("inputs", "op", "golden", "results", "extras", "asserts", "reduction", "grad")
+# These are the keys of the same fields in its document.
+_KEYS = ("inputs", "op", "golden", "outputs", "mutates", "assert", "reduction", "grad")
 
 
 def shapes_of(case: Case) -> dict[str, list[int]]:
-    """Of the inputs that are drawn in a shape that is known without torch."""
+    """Returns the shapes of the inputs that are drawn in a shape that is known without torch."""
     return {
         spec.name: list(evaluate_plain(spec.shape, case.values))
         for spec in case.template.inputs
@@ -42,7 +44,10 @@ def value_of(case: Case, size: Size) -> int:
 
 
 def sizes_of(case: Case, seed: int) -> list[Size]:
-    """In the order of the axes. A number that several inputs share counts once, or as often as one input has it."""
+    """Returns a case's sizes, in the order of the axes.
+
+    A number that several inputs share counts once, or as often as one input has it.
+    """
     template, shapes = case.template, shapes_of(case)
     unfiltered = replace(case, template=replace(template, where=()))
     found: dict[Size, list[Axis]] = {}
@@ -65,7 +70,7 @@ def sizes_of(case: Case, seed: int) -> list[Size]:
 
 
 def _grown(before: dict[str, list[int]], after: dict[str, list[int]]) -> list[Axis]:
-    """The axes that a doubled name has made longer; none if it is a rank, an exponent or a divisor, and no size."""
+    """Returns the axes that a doubled name has made longer, or none if it is a rank, an exponent or a divisor."""
     if [len(shape) for shape in before.values()] != [len(shape) for shape in after.values()]:
         return []
     pairs = {(name, i): (n, after[name][i]) for name, shape in before.items() for i, n in enumerate(shape)}
@@ -75,7 +80,7 @@ def _grown(before: dict[str, list[int]], after: dict[str, list[int]]) -> list[Ax
 
 
 def _numbered(case: Case) -> list[Axis]:
-    """The axes whose length is written as a number. One of length 1 may be there to broadcast."""
+    """Returns the axes whose length is written as a number, except those of length 1, which may broadcast."""
     codes = {spec.name: spec.shape.code for spec in case.template.inputs if spec.shape}
     return [
         (name, index)
@@ -86,7 +91,7 @@ def _numbered(case: Case) -> list[Axis]:
 
 
 def _with_name(case: Case, size: Size, new: int, seed: int) -> Case | None:
-    """A let is given its new value for good, so that a second size can change after it."""
+    """Gives a named size a new value. A let keeps that value for good, so that a second size can change after it."""
     old = case.values[size.name]
     value = new if size.index is None else [*old[: size.index], new, *old[size.index + 1 :]]
     lets = tuple((name, literal(value) if name == size.name else let) for name, let in case.template.lets)
@@ -94,7 +99,7 @@ def _with_name(case: Case, size: Size, new: int, seed: int) -> Case | None:
 
 
 def readings(case: Case, size: Size, new: int, seed: int) -> Iterator[Case | None]:
-    """The case with a new value for one size, in each way that it may be meant, the likeliest first.
+    """Yields the case with a new value for one size, in each way that it may be meant, the likeliest first.
 
     Only the golden can tell which is right. The same ways come in the same order for any new value, with None for
     those that cannot take it.
@@ -129,7 +134,7 @@ def readings(case: Case, size: Size, new: int, seed: int) -> Iterator[Case | Non
 
 
 def _renumbered_case(case: Case, numbers: dict[int, int]) -> Case:
-    """With these numbers replaced wherever the case spells them out, as in `layer_norm(x, [768])`."""
+    """Replaces these numbers wherever the case spells them out, as in `layer_norm(x, [768])`."""
     template = case.template
     parts = {name: _renumbered(getattr(template, name), numbers) for name in _FIELDS}
     data = {key: _renumbered(one, numbers) if key in _KEYS else one for key, one in template.data.items()}
@@ -137,7 +142,10 @@ def _renumbered_case(case: Case, numbers: dict[int, int]) -> Case:
 
 
 def _groups(axis: Axis, equal: list[Axis], shapes: dict[str, list[int]]) -> Iterator[list[Axis]]:
-    """Equal axes move together, unless one input has several: a square must become oblong, or it hides a swap."""
+    """Yields the groups of axes that may move with this axis.
+
+    Equal axes move together, unless one input has several: a square must become oblong, or it hides a swap.
+    """
     others = [one for one in equal if one[0] != axis[0]]
     if len(others) + 1 < len(equal):
         from_the_end = axis[1] - len(shapes[axis[0]])
@@ -154,7 +162,7 @@ def _with_lengths(case: Case, lengths: dict[Axis, int]) -> Case:
 
 
 def _with_indices_below(case: Case, old: int, new: int) -> Case:
-    """Drawn integers that may be indices or lengths along an axis stay within it, as it shrinks."""
+    """Keeps drawn integers that may be indices or lengths along an axis within that axis as it shrinks."""
     bounds = {}
     for spec in case.template.inputs:
         if spec.draw == "integers" and spec.values and is_plain(spec.values, case.values):
@@ -165,7 +173,7 @@ def _with_indices_below(case: Case, old: int, new: int) -> Case:
 
 
 def _with_key(case: Case, key: str, lists: dict[str, list[int]]) -> Case:
-    """The case as if some inputs had these under one key. Its document says so too, for dumps."""
+    """Returns the case as if some inputs had these lists under `key`. Its document says so too, for dumps."""
     template, written = case.template, dict(case.template.data.get("inputs", {}))
     for name, numbers in lists.items():
         written[name] = (written[name] if isinstance(written[name], dict) else {}) | {key: numbers}
@@ -177,7 +185,7 @@ def _with_key(case: Case, key: str, lists: dict[str, list[int]]) -> Case:
 
 
 def _renumbered(item: Any, numbers: dict[int, int]) -> Any:
-    """A part of a template or of its document, with some numbers in place of others."""
+    """Returns a part of a template or of its document, with some numbers in place of others."""
     if isinstance(item, Expression):
         text, code, loop = (_renumbered(part, numbers) for part in (item.text, item.code, item.loop))
         return replace(item, text=text, code=code, loop=loop)

@@ -1,4 +1,4 @@
-"""Which of a case's inputs a change can touch, as far as its file tells."""
+"""Finds which of a case's inputs a change can touch, as far as the case's file tells."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,13 +23,13 @@ _DRAWS_OF_FILL = {
 
 
 def targets(case: Case, change: Change) -> Iterator[str]:
-    """The names of the inputs that the change would make different."""
+    """Yields the names of the inputs that the change would make different."""
     template = case.template
     for spec in (*template.inputs, *([template.grad.upstream] if template.grad else [])):
         upstream = template.grad is not None and spec is template.grad.upstream
         if change.layout:
             touched = _takes_layout(case, spec, change.layout, upstream)
-        elif template.follows:  # whose golden may rest on the data, as dropout's does on there being no zero
+        elif template.follows:  # Such a golden may rest on the data, as dropout's does on there being no zero.
             touched = False
         elif change.plant is not None:
             touched = not upstream and change.plant != SENTINEL
@@ -42,7 +42,7 @@ def targets(case: Case, change: Change) -> Iterator[str]:
 
 
 def traits(case: Case) -> tuple[Any, ...]:
-    """All that `targets` reads of a case. Two cases of a template with the same traits have the same targets."""
+    """Returns all that `targets` reads of a case. A template's cases with the same traits have the same targets."""
     template = case.template
     found: list[Any] = [case.mode]
     for spec in (*template.inputs, *([template.grad.upstream] if template.grad else [])):
@@ -53,7 +53,7 @@ def traits(case: Case) -> tuple[Any, ...]:
             _known(case, spec.layout, "contiguous") == "contiguous",
             None
             if shape is None
-            else tuple(min(size, 3) for size in shape),  # from there on, no size matters to a layout or an edge
+            else tuple(min(size, 3) for size in shape),  # From 3 on, no size matters to a layout or an edge.
             (bounds[0] <= 0 <= bounds[1], spec.draw == "integers" and _bits(bounds)) if bounds else None,
         ]
     return tuple(found)
@@ -79,7 +79,7 @@ def _bounds(case: Case, spec: Input) -> Any:
 
 
 def _bits(bounds: Sequence[float]) -> int:
-    """The least power of two that neither bound of whole numbers passes."""
+    """Returns the exponent of the least power of two that neither bound of whole numbers passes."""
     return max(math.ceil(max(map(abs, bounds))) - 1, 0).bit_length()
 
 
@@ -105,7 +105,7 @@ def _draws(case: Case, spec: Input) -> set[str]:
 
 def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
     draws = _draws(case, spec)
-    if change.plants_nonfinite:  # an Inf lies outside the range of a uniform draw, and a NaN in none
+    if change.plants_nonfinite:  # An Inf lies outside the range of a uniform draw, and a NaN lies in no range.
         dtype, fitting = _dtype(case, spec), {"normal", "uniform"} if change.fill == "nan" else {"normal"}
         can_hold = dtype is not None and dtype.inexact and dtype.bits >= 16 and not dtype.is_complex
         return can_hold and spec.name != UPSTREAM and not draws.isdisjoint(fitting)
@@ -140,10 +140,11 @@ def _takes_layout(case: Case, spec: Input, layout: str, upstream: bool) -> bool:
         return False
     if not (upstream or _is_passed(case, spec)) or _known(case, spec.layout, "contiguous") != "contiguous":
         return False
-    if layout == "far" and case.mode == "compile":  # which may copy an input with its strides, and all between them
+    # A compiled op may copy an input with its strides, and with all that lies between them.
+    if layout == "far" and case.mode == "compile":
         return False
     shape = _known(case, spec.shape)
     try:
         return shape is None or as_layout(layout, tuple(shape)) != as_layout("contiguous", tuple(shape))
-    except BadInput:  # too few dimensions
+    except BadInput:  # The input has too few dimensions.
         return False

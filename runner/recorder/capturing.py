@@ -1,4 +1,4 @@
-"""`runner capture`: writes each distinct call as a case, on its first values and on its most extreme ones."""
+"""Writes each distinct call as a case for `runner capture`, on its first values and on its most extreme ones."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -18,8 +18,9 @@ from runner.recorder.origin import Origin, Origins
 from runner.recorder.recorder import COLLECTIVE, RANDOM, Recorder, Started
 from runner.recorder.regions import Region
 
-_LARGEST_COPY = 256 << 20  # bytes of overwritten inputs that are saved in case the call makes NaN
-_MORE_EXTREME = 2  # times the largest value that a call's cases have, for an occurrence to become one
+_LARGEST_COPY = 256 << 20  # Up to this many bytes of overwritten inputs are saved, in case the call makes NaN.
+# An occurrence becomes a case if it reaches this many times the largest value that the call's cases have.
+_MORE_EXTREME = 2
 _COMPILED = "it is compiled; `runner verify` judges it against its own graph"
 _SKIP_UNDEFINED = {
     "reason": "untested: it has no golden; summary.txt has the definition to write",
@@ -29,12 +30,16 @@ _SKIP_UNDEFINED = {
 
 @dataclass
 class _Notes:
-    saved: dict[str, Any] | None = None  # the arguments as they were, if it is watched for NaN and Inf
+    """Holds what `Capturing` keeps between the start of a call and its end."""
+
+    saved: dict[str, Any] | None = None  # These are the arguments as they were, if the call is watched for NaN and Inf.
     draft: CaseDraft | None = None
-    is_extreme: bool = False  # otherwise the draft is the call's first case, or takes its place
+    is_extreme: bool = False  # If this is false, the draft is the call's first case, or takes its place.
 
 
 class Capturing(Recorder):
+    """Records a model's calls as cases in a folder, and saves the first call that makes a NaN or an Inf."""
+
     def __init__(self, options: CaptureOptions, origins: Origins, defined: Collection[str]) -> None:
         super().__init__(origins, defined)
         self._options, self._folder = options, CaptureFolder(options, self)
@@ -96,13 +101,13 @@ class Capturing(Recorder):
         self._folder.write_counts(final)
 
     def finish(self, raised: bool) -> None:
-        """A call that raised an error is left as unfinished only if the model did not get over it."""
+        """Ends the capture. A call that raised is left as unfinished only if the model did not get over it."""
         if not raised:
             self._folder.end_call()
         super().finish(raised)
 
     def abandon(self) -> None:
-        """The model did not end inside the latest call."""
+        """Removes the unfinished case, since the model did not end inside the latest call."""
         self._folder.end_call()
 
     def _drafted(self, call: Captured, given: dict[str, Any], whole: bool) -> CaseDraft | None:
@@ -128,7 +133,7 @@ class Capturing(Recorder):
 
 
 def _saved(operator: Operator, given: dict[str, Any]) -> dict[str, Any] | None:
-    """The arguments, with copies of those that the call overwrites. None if they are too large to copy."""
+    """Returns the arguments, with copies of those that the call overwrites, or None if those cannot be copied."""
     doomed = tensors_in([given.get(name) for name in operator.overwritten(given) - operator.unread])
     if not doomed:
         return given

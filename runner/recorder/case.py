@@ -1,4 +1,4 @@
-"""One operator call, as the document of a case."""
+"""Writes one operator call as the document of a case."""
 
 import itertools
 import re
@@ -18,17 +18,17 @@ from runner.recorder.store import TensorStore
 
 ITS_OWN_GOLDEN = "it has no narrow float, so on a CPU its golden is the very kernel under test"
 
-# Names that a case has already, or that the text written here uses.
+# A case has these names already, or the text that is written here uses them.
 _TAKEN = frozenset({"dtype", "got", "out", "mode", "seed", "defined", "torch", "wide", "normal", "abs", "inf", "nan"})
 _DESCRIBING = ("shape", "dtype", "layout", "format")
 _PRODUCTS = re.compile(r"mm|mv|conv|linear|attention|matmul|einsum|rnn|lstm")
 _SEQUENCES = (list, tuple)
-_PLACEMENT = ("device", "layout", "pin_memory", "non_blocking")  # which the run decides
+_PLACEMENT = ("device", "layout", "pin_memory", "non_blocking")  # The run decides these.
 _PICKING = ("aten.sort", "aten.topk", "aten.kthvalue", "aten.median", "aten.nanmedian", "aten.mode")
 
 
 def leaves(value: Any) -> list[Any]:
-    """The items of nested lists and tuples, in order."""
+    """Returns the items of nested lists and tuples, in order."""
     if not isinstance(value, _SEQUENCES):
         return [value]
     found = []
@@ -45,11 +45,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 class _Row(dict[str, Any]):
-    """A mapping that is written on one line."""
+    """Marks a mapping that is to be written on one line."""
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """In C where there is that, because the model waits while a case is written."""
+    """Writes YAML, in C where that is available, because the model waits while a case is written."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -60,7 +60,7 @@ _Dumper.add_representer(list, lambda dumper, items: dumper.represent_sequence("t
 
 
 def case_text(document: dict[str, Any]) -> str:
-    """YAML with a line for each input and output."""
+    """Writes a case as YAML, with a line for each input and output."""
     tables = {
         key: {name: _Row(item) if isinstance(item, dict) else item for name, item in document[key].items()}
         for key in ("inputs", "outputs")
@@ -70,14 +70,14 @@ def case_text(document: dict[str, Any]) -> str:
 
 
 class CaseDraft:
-    """Make it before the call, while the inputs hold their old values. Raises NotACase."""
+    """Builds the case of one call, or raises NotACase. Make it before the call, while the inputs are unchanged."""
 
     def __init__(self, operator: Operator, given: dict[str, Any]) -> None:
         self.operator, self.given = operator, given
         self.tensors: dict[str, torch.Tensor] = {}
-        self.values: dict[str, torch.Tensor] = {}  # the same tensors, or copies that keep their old values
-        self.names: dict[int, str] = {}  # by a tensor's identity
-        self.also_overwritten: list[str] = []  # though the operator does not say so
+        self.values: dict[str, torch.Tensor] = {}  # These are the same tensors, or copies that keep their old values.
+        self.names: dict[int, str] = {}  # The key is a tensor's identity.
+        self.also_overwritten: list[str] = []  # The call overwrote these, though the operator does not say so.
         self._inputs: dict[str, dict[str, Any]] = {}
         self._grad: dict[str, Any] = {}
         self.upstreams: dict[int, torch.Tensor] = {}
@@ -87,7 +87,7 @@ class CaseDraft:
         self._spell()
 
     def _spell(self) -> None:
-        """One case that cannot be loaded would keep the whole folder from running."""
+        """Spells the arguments and checks the op's text, as one case that cannot load would stop the whole folder."""
         self._words = {name: self._text(value) for name, value in self.given.items() if not self._is_placement(name)}
         module = self.operator.symbol.partition(".")[0]
         try:
@@ -110,27 +110,30 @@ class CaseDraft:
         self.values |= {name: self.tensors[name].detach().to("cpu", copy=True) for name in names}
 
     def add_values(self, store: TensorStore, store_floats: bool) -> None:
-        """Without this, the document does not say what the inputs hold."""
+        """Adds the inputs' values. Without this, the document does not say what the inputs hold."""
         read = tensors_in([value for name, value in self.given.items() if name not in self.operator.unread])
         for name in dict.fromkeys(self.names[id(tensor)] for tensor in read):
             table = {key: value for key, value in self._inputs[name].items() if key in _DESCRIBING}
             self._inputs[name] = table | values_of(self.values[name].detach(), store, store_floats)
-        if len(self.upstreams) == 1:  # a case has room for only one
+        if len(self.upstreams) == 1:  # A case has room for only one.
             self._grad["upstream"] = values_of(next(iter(self.upstreams.values())), store, store_floats)
 
     def add_gradients(self, inputs: Iterable[int], upstreams: dict[int, torch.Tensor]) -> None:
-        """`inputs` has the identities of those that have a gradient, and `upstreams` is by the result's position."""
+        """Adds the backward pass.
+
+        `inputs` has the identities of the inputs with a gradient, and `upstreams` is keyed by the result's position.
+        """
         self._grad, self.upstreams = {"wrt": [self.names[key] for key in inputs]}, upstreams
 
     def described(self) -> dict[str, Any]:
-        """The inputs, as a record has them."""
+        """Returns the inputs as a record describes them."""
         return {
             name: {"layout": "contiguous"} | {key: table[key] for key in ("shape", "dtype", "layout") if key in table}
             for name, table in self._inputs.items()
         }
 
     def document(self, results: list[Any] | None) -> dict[str, Any]:
-        """All but the name and the description. `results` is None while the call has not returned."""
+        """Returns the case without its name and description. `results` is None while the call has not returned."""
         tensors = tensors_in([list(self.tensors.values()), results])
         floats = [dtype_of(tensor.dtype) for tensor in tensors if tensor.is_floating_point()]
         dtype = next((kind for kind in floats if kind.bits == 16), floats[0] if floats else None)
@@ -146,9 +149,9 @@ class CaseDraft:
             data["switches"] = self._switches
         usual = (dtype or FP32).name
         if self.operator.name == "aten._to_copy" and results and results[0].is_floating_point():
-            data["golden"] = "wide(self)"  # the op's own text would narrow the golden too
+            data["golden"] = "wide(self)"  # The op's own text would narrow the golden too.
         elif self._names_narrow_dtype(data["op"]):
-            usual = ""  # the golden comes out in that dtype, which a case allows only where its outputs state it
+            usual = ""  # The golden comes out in that dtype, which a case allows only where its outputs state it.
         outputs = [self._output(result, usual, len(results)) for result in results] if results else []
         names = ["out"] if len(outputs) == 1 else [f"out{i}" for i in range(len(outputs))]
         if any(outputs) or self._grad:
@@ -194,7 +197,7 @@ class CaseDraft:
         raise NotACase(f"cases cannot give it a {type(value).__name__}")
 
     def _dtype_text(self, dtype: torch.dtype) -> str:
-        """Spelt so that it widens along with the inputs, as the golden is this very text."""
+        """Spells a dtype so that it widens along with the inputs, as the golden is this very text."""
         if dtype.is_floating_point and self.operator.name != "aten._to_copy":
             for name, tensor in self.tensors.items():
                 if tensor.dtype == dtype:
@@ -210,18 +213,18 @@ class CaseDraft:
     def _op(self, results: list[Any] | None) -> Any:
         operator, words = self.operator, dict(self._words)
         symbol = operator.symbol
-        if self.given.get("half_to_float") and "softmax" in operator.name:  # a form that the CPU lacks
+        if self.given.get("half_to_float") and "softmax" in operator.name:  # The CPU lacks this form.
             return f"torch.{operator.short_name[1:]}({words['self']}, {words['dim']}, dtype=wide(0).dtype)"
         if not self.tensors and operator.name.startswith("aten."):
             if operator.short_name not in NAMESPACES["torch"]:
                 raise NotACase("it takes no tensor, so a case cannot say on which device it runs")
-            symbol = f"torch.{operator.short_name}"  # under this name a case makes it on the device
+            symbol = f"torch.{operator.short_name}"  # Under this name, a case makes the tensor on the device.
             if results:
                 words["dtype"] = self._dtype_text(results[0].dtype)
         return self._call(symbol, words)
 
     def _call(self, symbol: str, words: dict[str, str]) -> str:
-        """An argument goes by position if all those before it are given."""
+        """Spells the call. An argument goes by position if all those before it are given."""
         leading = itertools.takewhile(
             lambda parameter: parameter.name in words and not parameter.kwarg_only, self.operator.parameters
         )
@@ -230,7 +233,7 @@ class CaseDraft:
         return f"{symbol}({', '.join(arguments)})"
 
     def _output(self, result: Any, usual: str, count: int) -> str | dict[str, str] | None:
-        """An empty one among several is a placeholder, which each kind of device fills in its own way."""
+        """Describes a result. An empty result among several is a placeholder, which each device fills its own way."""
         if result is None or (count > 1 and isinstance(result, torch.Tensor) and result.numel() == 0):
             return "ignore"
         if isinstance(result, torch.Tensor) and (result.is_floating_point() or result.is_complex()):
@@ -239,7 +242,7 @@ class CaseDraft:
         return None
 
     def _with_ties(self, results: list[Any]) -> dict[str, Any]:
-        """Where equal values may come in any order, the keys that judge the indices by what they select."""
+        """Returns the keys that judge indices by what they select, where equal values may come in any order."""
         operator, given = self.operator, self.given
         if operator.name not in _PICKING or len(results) != 2 or operator.written or given.get("stable"):
             return {}
@@ -265,7 +268,7 @@ class CaseDraft:
 
 
 def _switches(operator: Operator, tensors: list[torch.Tensor]) -> dict[str, bool]:
-    """Those that the model has on, or that its device has on by default, and that let a product be less exact."""
+    """Returns the switches that let a product be less exact, and that the model or its device's default has on."""
     kind = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
     if kind not in ("cuda", "npu") or (operator.is_stock and not _PRODUCTS.search(operator.name)):
         return {}

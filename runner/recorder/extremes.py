@@ -1,4 +1,4 @@
-"""How far a call's values reach, to tell the calls on new or extreme values from those on the usual ones."""
+"""Measures how far a call's values reach, to tell calls on new or extreme values from those on the usual ones."""
 
 import math
 import weakref
@@ -9,9 +9,10 @@ import torch
 from runner.recorder.inputs import format_of
 from runner.tensors.torch_private import base_of
 
-Reach = tuple[float, float]  # the size of the largest positive value and of the largest negative one; NaN counts as Inf
+# A reach is the size of the largest positive value and of the largest negative one. NaN counts as Inf.
+Reach = tuple[float, float]
 
-_SMALLER = 8  # times, for values to be new for their smallness
+_SMALLER = 8  # Values are new for their smallness if they are this many times smaller.
 
 
 class Extremes:
@@ -38,26 +39,26 @@ def _reach(tensor: torch.Tensor) -> Reach:
         return 0, 0
     if tensor.requires_grad:
         tensor = tensor.detach()
-    if not tensor.is_contiguous():  # in the order of its memory and with no repeats, which spares a copy
+    if not tensor.is_contiguous():  # Reading in the order of its memory, with no repeats, spares a copy.
         axes = sorted(((step, size) for step, size in zip(tensor.stride(), tensor.shape, strict=True) if step))[::-1]
         tensor = tensor.as_strided([size for _, size in axes], [step for step, _ in axes])
     try:
         low, high = (tensor.cpu() if format_of(tensor) else tensor).aminmax()
-    except RuntimeError:  # for a dtype that has no such kernel
+    except RuntimeError:  # The dtype has no such kernel.
         return 0, 0
     positive, negative = high.item(), -low.item()
     return (max(positive, 0), max(negative, 0)) if positive == positive else (math.inf, math.inf)
 
 
 class Covered:
-    """The values on which one distinct call has been looked at: for each of its tensors, the least and the most."""
+    """Keeps the least and the most reach of each tensor on which one distinct call has been looked at."""
 
     def __init__(self, factor: float) -> None:
-        self.factor = factor  # by which a value must pass the largest so far
+        self.factor = factor  # A value is new if it passes the largest so far by this factor.
         self._bounds: list[tuple[float, float, float]] = []
 
     def passed_by(self, reaches: Sequence[Reach], small_too: bool = True) -> list[int]:
-        """The positions of the tensors whose values are new."""
+        """Returns the positions of the tensors whose values are new."""
         factor, pairs = self.factor, zip(reaches, self._bounds, strict=False)
         return [
             at
@@ -71,5 +72,5 @@ class Covered:
         self._bounds += [(0, 0, math.inf)] * (len(reaches) - len(self._bounds))
         for at, (positive, negative) in enumerate(reaches):
             most_positive, most_negative, least = self._bounds[at]
-            size = max(positive, negative) or math.inf  # zeros say nothing of small values
+            size = max(positive, negative) or math.inf  # Zeros say nothing of small values.
             self._bounds[at] = max(positive, most_positive), max(negative, most_negative), min(size, least)

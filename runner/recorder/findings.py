@@ -1,4 +1,4 @@
-"""What the processes of a verified model have found, as one run."""
+"""Gathers what the processes of a verified model have found into one run."""
 
 import datetime
 import json
@@ -15,10 +15,13 @@ from runner.text import counted
 
 @dataclass
 class Findings:
+    """Holds what the verification of a model has found."""
+
     header: RunHeader
-    records: list[CaseRecord] = field(default_factory=list)  # the wrong calls first, in the order in which they came
-    wrong: list[str] = field(default_factory=list)  # where each of those first went wrong
-    definitions: list[str] = field(default_factory=list)  # the lines of YAML to complete
+    # The wrong calls are first, in the order in which they came.
+    records: list[CaseRecord] = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)  # These say where each wrong call first went wrong.
+    definitions: list[str] = field(default_factory=list)  # These are the lines of YAML that the user has to complete.
 
 
 def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]) -> Findings:
@@ -30,7 +33,7 @@ def gathered(options: VerifyOptions, started: datetime.datetime, gaps: list[str]
     first: dict[str, Any] = min(environments, key=lambda part: part["environment"]["device"] == "cpu", default={})
     records: list[CaseRecord] = [record for part in parts for record in part["records"]]
     seen: Counter[tuple[str, str]] = Counter()
-    for record in records:  # as each rank makes the same calls
+    for record in records:  # The ids are made distinct, as each rank makes the same calls.
         seen[key := key_of(record)] += 1
         if seen[key] > 1:
             record["id"] = f"{seen[key]}:{record['id']}"

@@ -1,4 +1,4 @@
-"""The folders of cases that one process fills: that of a capture, and that of the suspects of a verification."""
+"""Fills a process's folders of cases: that of a capture, and that of the suspects of a verification."""
 
 import contextlib
 import math
@@ -21,20 +21,24 @@ from runner.text import command_line, counted, one_line, printable
 
 
 class Occurrence(NamedTuple):
+    """Holds one occurrence of a distinct call that has become a case."""
+
     origin: Origin
-    body: str  # its case, less the name and the description
+    body: str  # This is its case, without the name and the description.
 
 
 @dataclass(eq=False)
 class Captured(Call):
+    """Holds a distinct call of a capture, with its first occurrence and its most extreme one."""
+
     covered: Covered = field(kw_only=True)
     first: Occurrence | None = None
     extreme: Occurrence | None = None
-    constant_inputs: int = 0  # in its first case, which a later call with fewer takes over
+    constant_inputs: int = 0  # Its first case has this many. A later call with fewer takes its place.
 
 
 class CaptureFolder:
-    """A file of cases for each operator, and a summary. Each case is on disk as soon as it is added."""
+    """Writes a file of cases for each operator, and a summary. Each case is on disk as soon as it is added."""
 
     def __init__(self, options: CaptureOptions, recorder: Recorder) -> None:
         self._options, self._recorder = options, recorder
@@ -65,7 +69,7 @@ class CaptureFolder:
         self._write_summary(final=False)
 
     def start_call(self, call: Call, body: str) -> None:
-        """Leaves its case behind, should the process end inside it."""
+        """Writes the call's case before it runs, so that it is left behind if the process ends inside the call."""
         description = f"the model ended inside this call, from {call.origin}"
         write_text(self.path / UNFINISHED, _head(call.operator.short_name, description) + body)
 
@@ -140,15 +144,15 @@ class CaptureFolder:
 
 
 class Suspects:
-    """A case for each call that has failed, with its real inputs and the definitions that it needs."""
+    """Writes a case for each call that has failed, with its real inputs and the definitions that it needs."""
 
     def __init__(self, options: VerifyOptions) -> None:
         self._options = options
-        self._place: tuple[Path, TensorStore] | None = None  # claimed for the first suspect
+        self._place: tuple[Path, TensorStore] | None = None  # The folder is claimed for the first suspect.
         self._files: list[Path] = []
 
     def add(self, name: str, origin: Origin, draft: CaseDraft, results: list[Any], definitions: list[Any]) -> list[str]:
-        """Gives the command that runs the case."""
+        """Writes a suspect's case, and returns the command that runs it."""
         options = self._options
         if not options.suspects:
             return []
@@ -187,7 +191,7 @@ def _shown(path: Path, options: CaptureOptions) -> str:
 
 
 def _append(path: Path, text: str) -> None:
-    """All of it or none: half a case would keep the folder from running, or be another case."""
+    """Appends all the text or none, as half a case would keep the folder from running, or be another case."""
     size = path.stat().st_size if path.exists() else 0
     try:
         with path.open("a", encoding="utf-8", errors="backslashreplace") as stream:
@@ -205,7 +209,10 @@ def _head(name: str, description: str) -> str:
 
 
 def _claim(top: Path) -> Path:
-    """A subfolder for each rank of a distributed run. Otherwise the first process to record has the folder itself."""
+    """Claims a folder for this process.
+
+    Each rank of a distributed run gets a subfolder. Otherwise the first process to record has the folder itself.
+    """
     rank = os.environ.get("RANK", "")
     wanted = top / f"rank-{rank}" if rank.isdecimal() and os.environ.get("WORLD_SIZE") != "1" else top
     wanted.mkdir(exist_ok=True)

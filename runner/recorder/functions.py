@@ -1,4 +1,4 @@
-"""A Python function that has a definition, as an operator: a wrapper of a Triton, pybind or C kernel, say."""
+"""Treats a Python function that has a definition, such as a Triton, pybind or C kernel's wrapper, as an operator."""
 
 import sys
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from runner.recorder.operators import Operator, Parameter, import_flag
 
 @dataclass(frozen=True, eq=False)
 class Function(Operator):
-    """A Python function of the model. The field `function` holds its definition."""
+    """Stands for a Python function of the model. The field `function` holds its definition."""
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -10,18 +10,18 @@ from runner.tensors.torch_private import next_autograd_number, running_autograd_
 
 _MARK = "runner"
 
-Tensors = dict[int, torch.Tensor]  # by the position of a result, or by the identity of an input
+Tensors = dict[int, torch.Tensor]  # The key is the position of a result, or the identity of an input.
 Guarded = Callable[[Callable[[], None]], None]
 
 
 def running_inside() -> str:
-    """What the running node of a backward pass belongs to, as `Backward.cover` has named it."""
+    """Returns what the running node of a backward pass belongs to, as `Backward.cover` has named it."""
     node: Any = running_autograd_node()
     return "" if node is None else str(node.metadata.get(_MARK, ""))
 
 
 class Backward:
-    """The nodes that autograd makes during one call. Make it before the call, and call `close` after it."""
+    """Finds the nodes that autograd makes during one call. Make it before the call, and call `close` after it."""
 
     def __init__(self, inputs: Iterable[torch.Tensor]) -> None:
         self._first = next_autograd_number()
@@ -31,10 +31,11 @@ class Backward:
         self._inputs = {(edge.node, edge.output_nr): key for key, edge in edges.items()}
         self._results: dict[tuple[Any, int], int] = {}
         self._nodes: set[Any] = set()
-        self.is_tangled = False  # a result also feeds another, so its gradient is not all from outside
+        # This is true if a result also feeds another, so that its gradient is not all from outside.
+        self.is_tangled = False
 
     def close(self, results: Sequence[Any]) -> bool:
-        """Whether the call has a backward pass of its own, rather than torch's operators alone."""
+        """Collects the nodes, and says whether the call has a backward pass of its own, not just torch's operators."""
         last = next_autograd_number()
 
         def is_inside(node: Any) -> bool:
@@ -56,7 +57,7 @@ class Backward:
             node.metadata[_MARK] = kind
 
     def watch(self, guarded: Guarded, done: Callable[[Tensors, Tensors], None]) -> None:
-        """`done` gets copies of the results' gradients and of the inputs', if a backward pass comes to give them."""
+        """Calls `done` with copies of the results' gradients and of the inputs', if a backward pass gives them."""
         ends = {
             node: [(at, self._inputs[edge]) for at, edge in enumerate(node.next_functions) if edge in self._inputs]
             for node in self._nodes
@@ -74,7 +75,7 @@ def _is_custom(node: Any) -> bool:
 
 
 class _Listener:
-    """It holds no node, so it goes when the graph does."""
+    """Collects the gradients of one call from autograd's hooks. It holds no node, so it goes when the graph does."""
 
     def __init__(self, guarded: Guarded, done: Callable[[Tensors, Tensors], None], count: int) -> None:
         self._guarded, self._left = guarded, count

@@ -1,4 +1,4 @@
-"""The wrappers through which a recording sees what the dispatcher does not."""
+"""Installs the wrappers through which a recording sees what the dispatcher does not."""
 
 import contextlib
 import functools
@@ -33,6 +33,8 @@ _LAUNCHES = {
 
 
 class Watcher(Protocol):
+    """A watcher is told of each call, launch and taking of an address that the wrappers see."""
+
     def call(self, operator: Operator, function: Callable[..., Any], args: Any, kwargs: Any) -> Any: ...
 
     def launch(self, does: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any: ...
@@ -40,7 +42,7 @@ class Watcher(Protocol):
     def address_taken(self, tensor: torch.Tensor) -> None: ...
 
 
-_watchers: list[Watcher] = []  # the last is recording
+_watchers: list[Watcher] = []  # The last of these is recording.
 
 
 @contextlib.contextmanager
@@ -51,8 +53,8 @@ def installed(watcher: Watcher, definitions: DefinitionFinder) -> Iterator[Rebin
     for name in definitions.names():
         if "." in name and not name.startswith("torch.ops."):
             wraps[name] = functools.partial(_defined, definitions, name)
-    forget_compiled()  # a region that is compiled already has no wrapper, and its graph is gone
-    never_compile(_wrapper(len, _take_address))  # which holds for all of them, as they share their code
+    forget_compiled()  # A region that is compiled already has no wrapper, and its graph is gone.
+    never_compile(_wrapper(len, _take_address))  # This holds for all the wrappers, as they share their code.
     _watchers.append(watcher)
     try:
         with contextlib.closing(Rebinding(wraps)) as names:
@@ -74,7 +76,10 @@ def _wrapper(function: Any, instead: Callable[[Watcher, Any, Any, Any], Any]) ->
 
 
 def _defined(definitions: DefinitionFinder, name: str, function: Any) -> Any:
-    """An operator needs no wrapper, as the dispatcher shows it; nor does torch_npu's function of the same name."""
+    """Wraps a function that has a definition, or returns None if it gets no wrapper.
+
+    An operator needs none, as the dispatcher shows it. Nor does torch_npu's function of the same name.
+    """
     is_operator = name.startswith("torch_npu.") and hasattr(torch.ops.npu, name.partition(".")[2])
     if is_operator or not (inspect.isroutine(function) or isinstance(function, functools.partial)):
         return None
@@ -98,7 +103,7 @@ def _take_address(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> An
 
 
 def _start_thread(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
-    """A dispatch mode belongs to one thread, so each new thread is given it."""
+    """Starts a thread with the recording mode on, since a dispatch mode belongs to one thread."""
     thread, run = args[0], args[0].run
 
     def run_watched() -> None:

@@ -1,4 +1,4 @@
-"""A tensor that a model gave to an operator, as an input of a case.
+"""Describes a tensor that a model gave to an operator as an input of a case.
 
 Its values are examined on the host, because the device's own operators are the ones in doubt.
 """
@@ -16,17 +16,17 @@ from runner.shapes import contiguous_strides
 from runner.spec.case import FORMATS
 from runner.tensors.array import Array
 
-_ALIGNMENT = 32  # bytes; kernels choose their paths by an address's remainder
-_INLINE_INTEGERS, _INLINE_FLOATS = 32, 4  # the most elements that are written out
+_ALIGNMENT = 32  # Kernels choose their paths by an address's remainder after this many bytes.
+_INLINE_INTEGERS, _INLINE_FLOATS = 32, 4  # A tensor with up to this many elements is written out.
 _PLAIN_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW")
 _SAMPLE = 1 << 14
-_OUTLIER = 6  # standard deviations
+_OUTLIER = 6  # An outlier lies more than this many standard deviations from the mean.
 _POWERS = (1, 1.5, 2, 2.5, 3, 4, 5, 6)
-_DIGITS = {1: 4, 2: 5, 4: 9, 8: 17}  # that give a float of so many bytes back exactly
+_DIGITS = {1: 4, 2: 5, 4: 9, 8: 17}  # So many digits give back a float of so many bytes exactly.
 
 
 class NotACase(Exception):
-    """Why a call cannot be written as a case."""
+    """A call cannot be written as a case, and the message says why."""
 
 
 def dtype_of(dtype: torch.dtype) -> DType:
@@ -37,19 +37,19 @@ def dtype_of(dtype: torch.dtype) -> DType:
 
 
 def array_of(tensor: torch.Tensor) -> Array:
-    """Raises NotACase for one that no case could hold."""
+    """Brings a tensor to the host. Raises NotACase if no case could hold it."""
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise NotACase("it gives a sparse, nested or quantised tensor")
     return Array(codes_of(tensor), dtype_of(tensor.dtype))
 
 
 def misalignment(tensor: torch.Tensor) -> int:
-    """In elements."""
+    """Returns by how many elements a tensor starts past an aligned place in its storage."""
     return int(tensor.storage_offset()) % max(_ALIGNMENT // tensor.element_size(), 1)
 
 
 def layout_of(tensor: torch.Tensor) -> str | dict[str, Any] | None:
-    """By its name, where it has one. None for a contiguous one."""
+    """Describes a tensor's layout, by name where it has a name. A contiguous tensor gives None."""
     offset = misalignment(tensor)
     if tensor.numel() == 0 or (tensor.is_contiguous() and not offset):
         return None
@@ -63,7 +63,7 @@ def layout_of(tensor: torch.Tensor) -> str | dict[str, Any] | None:
 
 
 def format_of(tensor: torch.Tensor) -> str | None:
-    """Its Ascend format, unless that is a plain one."""
+    """Returns a tensor's Ascend format, unless that is a plain one."""
     if not getattr(tensor, "is_npu", False):
         return None
     code = sys.modules["torch_npu"].get_npu_format(tensor)
@@ -71,17 +71,17 @@ def format_of(tensor: torch.Tensor) -> str | None:
 
 
 def count_constant(tensors: list[torch.Tensor]) -> int:
-    """How many of them have several elements and only one value, like those of a warm-up run or a new layer."""
+    """Counts the tensors that have several elements and one value, like those of a warm-up run or a new layer."""
     return sum(_is_constant(tensor.cpu()) for tensor in tensors if tensor.numel() > 1 and any(tensor.stride()))
 
 
 def _is_constant(tensor: torch.Tensor) -> bool:
     first, last = tensor[(0,) * tensor.dim()], tensor[(-1,) * tensor.dim()]
-    return bool(first == last and (tensor == first).all())  # the ends nearly always settle it
+    return bool(first == last and (tensor == first).all())  # The ends nearly always settle it.
 
 
 def values_of(tensor: torch.Tensor, store: TensorStore, store_floats: bool) -> dict[str, Any]:
-    """The keys that give the input its values: the real ones, or a draw that is like them."""
+    """Returns the keys that give the input its values: the real ones, or a draw that is like them."""
     if tensor.numel() == 0:
         return {}
     if tensor.is_complex():
@@ -105,7 +105,8 @@ def _floats(tensor: torch.Tensor, unrepeated: torch.Tensor, store: TensorStore, 
     digits = _DIGITS[tensor.element_size()]
     if tensor.numel() <= _INLINE_FLOATS:
         return {"values": _shortened(tensor.tolist(), digits)}
-    as_stored = unrepeated.permute(sorted(range(tensor.dim()), key=unrepeated.stride, reverse=True))  # to spare a copy
+    # Reading in the order of its memory spares a copy.
+    as_stored = unrepeated.permute(sorted(range(tensor.dim()), key=unrepeated.stride, reverse=True))
     flat = (as_stored.bfloat16() if tensor.element_size() == 1 else as_stored).reshape(-1)
     low, high = (bound.item() for bound in flat.aminmax())
     if low == high:
@@ -125,13 +126,14 @@ def _floats(tensor: torch.Tensor, unrepeated: torch.Tensor, store: TensorStore, 
 
 
 def _draw(sample: torch.Tensor, low: float, high: float) -> dict[str, Any]:
-    """A normal with the sample's mean and spread, or a power of one if the sample has one sign and a long tail.
+    """Fits a normal draw to the sample, or a power of a normal if the sample has one sign and a long tail.
 
     The bounds are the draw's own, so a plan can scale it past them. What is never negative stays so.
     """
-    scale = max(abs(low), abs(high)) or 1.0  # so that no square overflows
+    scale = max(abs(low), abs(high)) or 1.0  # Dividing by this keeps any square from overflowing.
     sample = sample / scale
-    bulk = sample[(sample - sample.mean()).abs() <= _OUTLIER * sample.std(correction=0)]  # `special` has the outliers
+    # The outliers go under `special`.
+    bulk = sample[(sample - sample.mean()).abs() <= _OUTLIER * sample.std(correction=0)]
     spread, mean = (value.item() * scale for value in torch.std_mean(bulk if bulk.numel() else sample, correction=0))
     if low == high:
         return {"values": low}
@@ -150,12 +152,12 @@ def _draw(sample: torch.Tensor, low: float, high: float) -> dict[str, Any]:
 
 
 def _moment(power: float) -> float:
-    """The mean of that power of a standard normal's size."""
+    """Returns the mean of this power of a standard normal's size."""
     return float(2 ** (power / 2) * math.gamma((power + 1) / 2) / math.sqrt(math.pi))
 
 
 def _rounded(value: float, spread: float, direction: str) -> decimal.Decimal:
-    """To three digits, and more where the value is large beside the spread."""
+    """Rounds to three digits, and to more where the value is large beside the spread."""
     digits = 3 + max(math.floor(math.log10(abs(value) / spread or 1)), 0)
     return decimal.Context(digits, direction).create_decimal_from_float(value)
 

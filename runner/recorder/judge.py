@@ -1,4 +1,4 @@
-"""The process that judges a model's calls, with the engine of any other run.
+"""Judges a model's calls in a process of its own, with the engine of any other run.
 
 It is apart from the model's, so that no golden runs a kernel that the model has replaced, and so that judging changes
 none of the model's settings.
@@ -47,7 +47,7 @@ _OF_THE_DATA = OF_WEAK_DATA | {"no-change", "baseline-poor"}
 
 
 class _Elsewhere(Device):
-    """The model's device, of which only the description is needed."""
+    """Stands for the model's device, of which only the description is needed."""
 
     def __init__(self, described: dict[str, Any]) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class Judge:
     """Each public method answers one kind of request. A tensor comes as its codes and the name of its dtype."""
 
     def begin(self, options: dict[str, Any], device: dict[str, Any]) -> dict[str, Any]:
-        """Gives the environment and the chip, for the run's header."""
+        """Starts the engine, and returns the environment and the chip for the run's header."""
         given = options_from(options)
         assert isinstance(given, VerifyOptions)
         os.chdir(given.start)
@@ -81,7 +81,7 @@ class Judge:
         return {"environment": self._engine.environment, "chip": facts}
 
     def judge(self, document: str, tensors: dict[str, Any], others: list[Any]) -> dict[str, Any]:
-        """The record, and what else the run keeps. `unjudged` says why a pass or an error settles nothing.
+        """Returns the record, and what else the run keeps. `unjudged` says why a pass or an error settles nothing.
 
         `tensors` are named as in judging.py, and `others` has the results that are no tensors.
         """
@@ -157,7 +157,10 @@ class Judge:
         return case
 
     def _why_unjudged(self, record: CaseRecord) -> str:
-        """The model chose its data, so a plain golden is no mistake. But an allowance may be too wide to tell."""
+        """Says why a record settles nothing, or returns an empty text if it does settle the call.
+
+        The model chose its data, so a plain golden is no mistake. But an allowance may be too wide to tell.
+        """
         if record["status"] != "pass":
             return "" if record["status"] == "fail" else record["message"]
         rounded = {output["name"] for output in record["outputs"] if output.get("arithmetic") == "rounded"}
@@ -202,8 +205,8 @@ def _agree(first: Any, second: Any) -> bool:
 def serve() -> None:
     """Answers requests on standard input until the model's process has gone."""
     replies, judge = os.fdopen(os.dup(1), "wb"), Judge()
-    os.dup2(2, 1)  # for whatever an imported golden prints
-    with contextlib.suppress(ValueError):  # a golden that is too large then raises, and the model is not killed for it
+    os.dup2(2, 1)  # Whatever an imported golden prints goes to standard error.
+    with contextlib.suppress(ValueError):  # A golden that is too large then raises, and the model is not killed for it.
         resource.setrlimit(resource.RLIMIT_DATA, (machine.memory() // 2,) * 2)
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:

@@ -1,4 +1,4 @@
-"""The model's end of the link to the process in `judge.py`."""
+"""This is the model's end of the link to the process in `judge.py`."""
 
 import functools
 import json
@@ -18,7 +18,7 @@ from runner.tensors.array import Array
 _START = "import sys; sys.path[0] = sys.argv[1]; from runner.recorder.judge import serve; serve()"
 _PACKAGES = str(Path(__file__).parents[2])
 
-Answer = dict[str, Any]  # what `Judge.judge` gives
+Answer = dict[str, Any]  # This is what `Judge.judge` gives.
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def _process(owner: int) -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={name: value for name, value in os.environ.items() if name != VARIABLE},
-        start_new_session=True,  # Ctrl-C is for the model
+        start_new_session=True,  # Ctrl-C is meant for the model.
     )
 
 
@@ -41,7 +41,7 @@ def ask(method: str, *arguments: Any) -> Any:
         pickle.dump((method, _plain(arguments)), process.stdin, pickle.HIGHEST_PROTOCOL)
         process.stdin.flush()
         return json.loads(process.stdout.readline())
-    except BaseException as error:  # after which the two would be out of step
+    except BaseException as error:  # After any error the two processes would be out of step.
         _process.cache_clear()
         process.kill()
         if isinstance(error, BrokenPipeError | json.JSONDecodeError):

@@ -15,9 +15,9 @@ from runner.recorder.judge_link import Answer, ask
 from runner.recorder.sampling import Plan, elements
 from runner.results.figures import arithmetic_of
 
-MOST = 1 << 26  # elements that can be judged at once; it takes some GiB
-_CONFIRMED = 1 << 20  # elements, up to which a call whose sample fails is judged whole
-_STEPS_COST = 8  # times as much, to judge a result that needs the arithmetic `steps`
+MOST = 1 << 26  # This many elements can be judged at once, which takes some GiB.
+_CONFIRMED = 1 << 20  # A call whose sample fails is judged whole if it has up to this many elements.
+_STEPS_COST = 8  # It costs this many times as much to judge a result that needs the arithmetic `steps`.
 
 
 class Occurrence:
@@ -26,21 +26,22 @@ class Occurrence:
     def __init__(self, draft: CaseDraft, results: list[Any], gradients: dict[int, torch.Tensor] | None = None) -> None:
         self._results, self._module = results, draft.operator.symbol.partition(".")[0]
         self.document = draft.document(results)
-        self.is_exact = bool(self.document.pop("skip", None))  # it has no narrow float
-        self.document["inputs"] = {name: {"values": 0} for name in draft.tensors}  # so one case serves all shapes
+        self.is_exact = bool(self.document.pop("skip", None))  # This is true if it has no narrow float.
+        # The shapes are left out, so that one case serves all shapes.
+        self.document["inputs"] = {name: {"values": 0} for name in draft.tensors}
         inputs = {f"input {name}": tensor for name, tensor in draft.values.items()}
         inputs |= {f"upstream {at}": tensor for at, tensor in draft.upstreams.items()}
         outputs = {f"result {at}": tensor for at, tensor in enumerate(results) if torch.is_tensor(tensor)}
         if gradients is None:
             outputs |= {f"new {name}": draft.tensors[name] for name in draft.overwritten()}
-        else:  # what it overwrote was judged with the forward pass
+        else:  # What it overwrote was judged with the forward pass.
             outputs |= {f"grad {draft.names[key]}": tensor for key, tensor in gradients.items()}
             self.document["outputs"] |= dict.fromkeys(draft.overwritten(), "ignore")
         self._names = {id(tensor): name for name, tensor in outputs.items()}
         self._names |= {key: f"input {name}" for key, name in draft.names.items()}
         self._inputs = {name: array_of(tensor) for name, tensor in inputs.items()}
         self._outputs = {name: array_of(tensor) for name, tensor in outputs.items()}
-        self.cost = 0.0  # of the judging so far, in elements
+        self.cost = 0.0  # This is the cost of the judging so far, in elements.
 
     def plans(self, budget: int) -> list[Plan]:
         """Finds ways to sample the call that between them cover every result. Gradients need all the results."""

@@ -1,4 +1,4 @@
-"""The hooks that see a model's work. Whatever goes wrong with recording, the model's own call is made as it was given.
+"""Watches a model's work. Whatever goes wrong with recording, the model's own call is made as it was given.
 
 Operators are seen at torch's dispatcher. Functions that have a definition, compiled regions and launches of kernels
 are seen through wrappers.
@@ -38,11 +38,13 @@ from runner.tensors.torch_private import DispatchMode, Overload, is_faking, set_
 T = TypeVar("T")
 
 _PLAIN_TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
-_WHOLE = "whole"  # inside a call that is recorded whole, so that nothing more is
-_COMPILED = "compiled"  # inside a region: its calls of operators are recorded too, and its own kernels are expected
+_WHOLE = "whole"  # Inside a call that is recorded whole, nothing more is recorded.
+_COMPILED = "compiled"  # Inside a region, calls of operators are recorded too, and its own kernels are expected.
 
 
 class _Thread(threading.local):
+    """Says for each thread which kind of recorded call it is inside, if any."""
+
     inside = ""
 
 
@@ -60,7 +62,7 @@ class RecordingMode(DispatchMode):
 
     def _start_afresh(self) -> None:
         self._pid, self._lock = os.getpid(), threading.RLock()
-        self._recorder: Recorder | None = None  # made at the first call, so that a launcher leaves no folder
+        self._recorder: Recorder | None = None  # It is made at the first call, so that a launcher leaves no folder.
         self._memory = Memory(self._origins, lambda unseen, device: self._made().note_unseen(unseen, device))
 
     @contextlib.contextmanager
@@ -70,10 +72,10 @@ class RecordingMode(DispatchMode):
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        return True  # or torch.compile would run the model uncompiled, with other results
+        return True  # Otherwise torch.compile would run the model uncompiled, with other results.
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        prior = set_frame_hook(None)  # the recorder is not for torch.compile to compile
+        prior = set_frame_hook(None)  # The recorder is not for torch.compile to compile.
         outer = self._thread.inside
         try:
             return self._dispatch(function, types, args, kwargs or {}, outer or running_inside())
@@ -83,7 +85,7 @@ class RecordingMode(DispatchMode):
 
     def _dispatch(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inside: str) -> Any:
         if not _PLAIN_TENSORS.issuperset(types):
-            return NotImplemented  # a subclass such as DTensor comes back with calls on plain tensors
+            return NotImplemented  # A subclass such as DTensor comes back with calls on plain tensors.
         if self._stopped or inside == _WHOLE:
             return function(*args, **kwargs)
         if not isinstance(function, Overload):
@@ -190,7 +192,8 @@ class RecordingMode(DispatchMode):
     def _safely(self, work: Callable[..., T], *args: Any) -> T | None:
         if self._pid != os.getpid():
             self._start_afresh()
-            multiprocessing.util.Finalize(None, self.finish, (False,), exitpriority=0)  # its children skip `atexit`
+            # The children of multiprocessing skip `atexit`.
+            multiprocessing.util.Finalize(None, self.finish, (False,), exitpriority=0)
         try:
             with self._lock:
                 return None if self._stopped else work(*args)
@@ -200,7 +203,7 @@ class RecordingMode(DispatchMode):
 
     def _stop(self, error: Exception) -> None:
         self._stopped, reason = True, describe(error, 400)
-        if isinstance(error, OSError) and error.errno is None:  # NumPy only counts what it could write
+        if isinstance(error, OSError) and error.errno is None:  # NumPy only counts what it could write.
             reason += "; is the disk full?"
         marker = Path(self._options.folder, STOPPED)
         with contextlib.suppress(OSError):
@@ -212,7 +215,7 @@ class RecordingMode(DispatchMode):
         with contextlib.suppress(Exception):
             if self._recorder:
                 self._recorder.abandon()
-        with contextlib.suppress(OSError):  # standard error may be a file on the same full disk
+        with contextlib.suppress(OSError):  # Standard error may be a file on the same full disk.
             print(f"runner: recording has stopped, and the model goes on: {reason}", file=sys.stderr)
 
     def finish(self, raised: bool) -> None:
@@ -225,12 +228,13 @@ class RecordingMode(DispatchMode):
 
 
 def _definitions_for(options: CaptureOptions) -> DefinitionFinder:
-    near = options.start if isinstance(options, VerifyOptions) else options.folder  # as their cases will look
+    # The cases will look for their definitions in the same place.
+    near = options.start if isinstance(options, VerifyOptions) else options.folder
     return definitions_near(Path(near), Catalogue(()), LoadOptions(frozenset(options.modules), goldens=options.goldens))
 
 
 def _device_of(tensors: list[torch.Tensor], kwargs: dict[str, Any]) -> str:
-    """The kind of device that does the work."""
+    """Returns the kind of device that does the work."""
     for tensor in tensors:
         if not tensor.is_cpu:
             return tensor.device.type
@@ -239,7 +243,7 @@ def _device_of(tensors: list[torch.Tensor], kwargs: dict[str, Any]) -> str:
 
 
 def _has_values(device: str) -> bool:
-    """Not while torch only traces shapes, nor while it records a graph, when no tensor may be read."""
+    """Says whether tensors may be read, which they may not while torch only traces shapes or records a graph."""
     if device == "meta" or is_faking() or get_worker_info():
         return False
     if device == "cpu":

@@ -15,7 +15,7 @@ Wrap = Callable[[Any], Any]
 
 
 def module_name(space: dict[str, Any]) -> str:
-    """The name by which a case imports the module that has these globals. A script goes by its file's name."""
+    """Returns the name by which a case imports the module with these globals. A script goes by its file's name."""
     name = space.get("__name__", "")
     if name in ("__main__", "__mp_main__"):
         return str(getattr(space.get("__spec__"), "name", "") or Path(space.get("__file__") or name).stem)
@@ -23,7 +23,7 @@ def module_name(space: dict[str, Any]) -> str:
 
 
 def _owner_of(dotted: str, script: str) -> Any:
-    """The module, class or object that has this attribute by now. Nothing lazy is made to load."""
+    """Returns the module, class or object that has this attribute by now. Nothing lazy is made to load."""
     parts = dotted.split(".")
     owner: Any = sys.modules.get(parts[0]) or (sys.modules["__main__"] if parts[0] == script else None)
     for part in parts[1:-1]:
@@ -33,10 +33,10 @@ def _owner_of(dotted: str, script: str) -> Any:
 
 
 class Rebinding(importlib.abc.MetaPathFinder):
-    """Looks again after each import that could bring a name, and whenever `poll` is called."""
+    """Wraps each name once it exists. It looks after each import that could bring a name, and on each `poll`."""
 
     def __init__(self, wraps: dict[str, Wrap]) -> None:
-        self._waiting: dict[str, dict[str, Wrap]] = {}  # by package
+        self._waiting: dict[str, dict[str, Wrap]] = {}  # The key is the name of a package.
         for name, wrap in wraps.items():
             self._waiting.setdefault(name.partition(".")[0], {})[name] = wrap
         self._script = module_name(vars(sys.modules["__main__"]))
@@ -102,7 +102,8 @@ class Rebinding(importlib.abc.MetaPathFinder):
 
             def execute_and_poll(module: ModuleType) -> None:
                 execute(module)
-                if parent := sys.modules.get(name.rpartition(".")[0]):  # which Python does only afterwards
+                # Python itself binds the module in its parent only afterwards.
+                if parent := sys.modules.get(name.rpartition(".")[0]):
                     setattr(parent, name.rpartition(".")[2], module)
                 self.poll()
 
@@ -111,7 +112,10 @@ class Rebinding(importlib.abc.MetaPathFinder):
 
 
 def _aliases(function: Any) -> list[Any]:
-    """A method is a new object each time that it is named, as in `norm = Norm.apply`."""
+    """Finds the objects that stand for a function.
+
+    A method is a new object each time that it is named, as in `norm = Norm.apply`.
+    """
     if not inspect.ismethod(function):
         return [function]
     return list(filter(function.__eq__, filter(inspect.ismethod, gc.get_referrers(function.__self__))))

@@ -8,11 +8,11 @@ import torch
 from runner.recorder.case import leaves
 from runner.recorder.inputs import format_of
 
-_SUMMABLE = (torch.bfloat16, torch.float32, torch.float64)  # whose sums all but never overflow
+_SUMMABLE = (torch.bfloat16, torch.float32, torch.float64)  # Sums in these dtypes all but never overflow.
 
 
 def made_non_finite(arguments: list[Any], results: list[torch.Tensor]) -> str | None:
-    """What it made, in words. An Inf among the arguments, as in a mask, accounts for Inf but not for NaN."""
+    """Says in words what a call made. An Inf among the arguments, as in a mask, accounts for Inf but not NaN."""
     suspects = [tensor for tensor in results if not _is_surely_finite(tensor)]
     if not suspects:
         return None
@@ -23,10 +23,10 @@ def made_non_finite(arguments: list[Any], results: list[torch.Tensor]) -> str | 
 
 
 def _is_surely_finite(tensor: torch.Tensor) -> bool:
-    """In one pass and with no temporary, because this runs after every call."""
+    """Tests a tensor in one pass and with no temporary, because this runs after every call."""
     if not _holds_floats(tensor):
         return True
-    if format_of(tensor):  # which some of an NPU's reductions refuse
+    if format_of(tensor):  # Some of an NPU's reductions refuse such a format.
         return False
     if tensor.dtype in _SUMMABLE:
         return math.isfinite(tensor.sum().item())
@@ -43,7 +43,7 @@ def _holds_floats(tensor: torch.Tensor) -> bool:
 
 
 def _kinds(values: list[Any]) -> set[str]:
-    """Which of NaN and Inf are among these numbers and tensors."""
+    """Returns which of NaN and Inf are among these numbers and tensors."""
     kinds = set()
     for value in values:
         if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""What the dispatcher knows of an operator: whether it computes, what it overwrites, and whether it has a golden."""
+"""Reads from the dispatcher whether an operator computes, what it overwrites, and whether it has a golden."""
 
 import functools
 import keyword
@@ -19,7 +19,7 @@ _NO_WORK = re.compile(
     r"|resize_|set_$|_pin_memory|_efficientzerotensor)|npu::_?npu_format_cast"
 )
 _COLLECTIVE = re.compile(r"\w*(c10d|symm_mem)\w*::")
-_OF_ONE_LIBRARY = re.compile(r"aten::_?(mkldnn|cudnn|miopen)_")  # which have no float64 kernels
+_OF_ONE_LIBRARY = re.compile(r"aten::_?(mkldnn|cudnn|miopen)_")  # These have no float64 kernels.
 _OVERWRITES_SELF = ("aten::copy_", "aten::fill_", "aten::zero_")
 _DROPOUT_RATES = ("dropout_p", "dropout")
 _COMPOSITES = ("CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
@@ -35,17 +35,17 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """One overload of an operator. Its `parameters` are those of its schema."""
+    """Describes one overload of an operator. Its `parameters` are those of its schema."""
 
     function: Any
-    name: str  # such as aten.add
-    symbol: str  # by which a case calls it, such as torch.ops.aten.add.Tensor
+    name: str  # An example is aten.add.
+    symbol: str  # A case calls it by this symbol, such as torch.ops.aten.add.Tensor.
     parameters: tuple[Any, ...]
     computes: bool = True
-    is_opened: bool = False  # it arrives whole under inference_mode, and what it calls makes the better case
+    is_opened: bool = False  # It arrives whole under inference_mode, and what it calls makes the better case.
     is_collective: bool = False
-    written: frozenset[str] = frozenset()  # the parameters that it writes into
-    unread: frozenset[str] = frozenset()  # those of them whose old values do not matter
+    written: frozenset[str] = frozenset()  # It writes into these parameters.
+    unread: frozenset[str] = frozenset()  # The old values of these written parameters do not matter.
 
     @property
     def short_name(self) -> str:
@@ -57,32 +57,32 @@ class Operator:
 
     @functools.cached_property
     def allocates(self) -> bool:
-        """Whether it gives memory that holds nothing yet."""
+        """Says whether the operator gives memory that holds nothing yet."""
         return self.name.startswith(("aten.empty", "aten.new_empty"))
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The given arguments by name."""
+        """Returns the given arguments by name."""
         return {parameter.name: value for parameter, value in zip(self.parameters, args, strict=False)} | kwargs
 
     def value_of(self, name: str, given: dict[str, Any]) -> Any:
-        """With the schema's default; None if there is no such parameter."""
+        """Returns an argument, or else the schema's default, or None if there is no such parameter."""
         default = next((parameter.default_value for parameter in self.parameters if parameter.name == name), None)
         return given.get(name, default)
 
     def overwritten(self, given: dict[str, Any]) -> frozenset[str]:
-        """The schemas of batch norm do not say that it updates its running statistics."""
+        """Returns the parameters that a call overwrites, with batch norm's statistics, which its schemas omit."""
         trains = given.get("training") or given.get("use_input_stats")
         if trains and self.name.startswith("aten.") and "backward" not in self.name:
             return self.written | {"running_mean", "running_var"}
         return self.written
 
     def is_transfer(self, given: dict[str, Any]) -> bool:
-        """Whether it makes a copy on another kind of device, as every case does with its inputs."""
+        """Says whether a call makes a copy on another kind of device, as every case does with its inputs."""
         target = given.get("device") if self.name == "aten._to_copy" else None
         return target is not None and target.type != given["self"].device.type
 
     def is_random(self, given: dict[str, Any]) -> bool:
-        """Attention, dropout and the like are tagged as random even when their arguments turn that off."""
+        """Says whether a call is random. Attention and dropout are tagged so even if their arguments turn that off."""
         if torch.Tag.nondeterministic_seeded not in self.function.tags:
             return False
         rates = (*_DROPOUT_RATES, "p") if "dropout" in self.name else _DROPOUT_RATES
@@ -90,7 +90,7 @@ class Operator:
         return not off and self.value_of("train", given) is not False and self.value_of("training", given) is not False
 
     def is_its_own_golden(self, device: str) -> bool:
-        """Whether its CPU kernel, in float64, is a second opinion on a call on this kind of device."""
+        """Says whether its CPU kernel, in float64, is a second opinion on a call on this kind of device."""
         if _OF_ONE_LIBRARY.match(self.function.name()):
             return False
         if self.function.namespace in ("aten", "prims"):
@@ -101,7 +101,7 @@ class Operator:
         return bool(has_kernel(self.function.name(), key))
 
     def definition(self) -> list[str]:
-        """The lines of the definition that a user would write, less its formula."""
+        """Returns the lines of the definition that a user would write, without its formula."""
         words = []
         for parameter in self.parameters:
             if parameter.kwarg_only and "*" not in words:
@@ -115,7 +115,7 @@ class Operator:
         return [*lines, "golden:", *(f"  {name}: FORMULA" for name in names), f"mutates: [{', '.join(names)}]"]
 
     def imports(self, start: str) -> list[str]:
-        """What `--import` needs so that a worker has the kernels that this process has for it."""
+        """Returns what `--import` needs so that a worker has the same kernels for the operator as this process."""
         name = self.function.name()
         files = set(re.findall(r"registered at (.+\.py):\d+", registrations_of(name)))
         declared = custom_op_named(name)
@@ -133,7 +133,7 @@ class Operator:
 
 
 def import_flag(module: ModuleType, start: str) -> str:
-    """What `--import` takes for a module: its name if it is installed or in a package, and otherwise its file."""
+    """Names a module for `--import`: by its name if it is installed or in a package, and otherwise by its file."""
     file = str(getattr(module, "__file__", None) or module.__name__)
     by_name = module.__name__ != "__main__" and (module.__package__ or "-packages" in file)
     return module.__name__ if by_name else shown(file, start)
@@ -162,6 +162,6 @@ def operator_of(function: Any) -> Operator:
 
 
 def variable_name(parameter: str) -> str:
-    """One that an expression may use."""
+    """Turns a parameter's name into a name that an expression may use."""
     name = parameter.lstrip("_") or "argument"
     return f"{name}_" if keyword.iskeyword(name) else name

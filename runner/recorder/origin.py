@@ -1,4 +1,4 @@
-"""The module and the line of the model that made a call."""
+"""Finds the module and the line of the model that made a call."""
 
 import os
 import sys
@@ -16,11 +16,11 @@ TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
 _NOT_THE_MODEL = (TORCH_FOLDER, f"{Path(__file__).parent}{os.sep}", "<frozen ", "<eval_with_key>")
 _WRAPPERS = f"{os.sep}torch_npu{os.sep}", f"{os.sep}triton{os.sep}", f"{os.sep}torchinductor_"
 _BACKWARD = "the backward pass of "
-_REMEMBERED = 1 << 17  # autograd nodes
+_REMEMBERED = 1 << 17  # The places of this many autograd nodes are kept.
 
 
 class _Place(NamedTuple):
-    """A line, with the innermost and the outermost module that were running. It keeps neither alive."""
+    """Holds a line, with the innermost and the outermost module that were running. It keeps neither alive."""
 
     file: str
     line: int
@@ -30,11 +30,11 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a call came from. A backward call is named for the forward line that it differentiates."""
+    """Says where a call came from. A backward call is named for the forward line that it differentiates."""
 
     file: str
     line: int
-    module: str  # its name in the model
+    module: str  # This is the module's name in the model.
     text: str
 
     def __str__(self) -> str:
@@ -62,7 +62,7 @@ def _place() -> _Place:
 
 
 def shown(path: str, start: str) -> str:
-    """From the folder `start`, or from the folder of installed packages."""
+    """Names a file from the folder `start`, or from the folder of installed packages."""
     if Path(path).is_absolute() and Path(path).is_relative_to(start) and "-packages" not in path:
         return os.path.relpath(path, start)
     return path.rpartition(f"-packages{os.sep}")[2]
@@ -73,8 +73,8 @@ class Origins:
 
     def __init__(self, start: str) -> None:
         self._start = start
-        self._places: list[_Place | None] = [None] * _REMEMBERED  # by the number of the node, in a ring
-        self._known: dict[_Place, _Place] = {}  # so that every step shares the places of the first
+        self._places: list[_Place | None] = [None] * _REMEMBERED  # This is a ring, indexed by the number of the node.
+        self._known: dict[_Place, _Place] = {}  # Through this, every step shares the places of the first.
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._next_node = next_autograd_number()
 
@@ -105,7 +105,7 @@ class Origins:
         file = shown(place.file, self._start) or "torch itself"
         inner, outer = (None if reference is None else reference() for reference in (place.inner, place.outer))
         if inner is not None and outer is not None and inner not in self._names:
-            for path, module in outer.named_modules():  # torch.compile adds a level of its own
+            for path, module in outer.named_modules():  # torch.compile adds a level of its own.
                 self._names[module] = ".".join(part for part in path.split(".") if part != "_orig_mod")
         kind = "" if inner is None else type(inner).__name__
         name = "" if inner is None else self._names.setdefault(inner, "")

@@ -21,19 +21,19 @@ NO_GOLDEN = "it has no golden"
 COLLECTIVE = "it talks to other processes"
 RANDOM = "it is random; a case can test it with `follows`"
 
-_FLOAT_VARIANTS = 8  # of one call; an optimiser's step size is new at every step
-_WRITING_SHARE = 0.02  # of the time, at most, goes to bringing the files on disk up to date
+_FLOAT_VARIANTS = 8  # One call has at most this many, since an optimiser's step size is new at every step.
+_WRITING_SHARE = 0.02  # At most this share of the time goes to bringing the files on disk up to date.
 
 
 @dataclass(eq=False)
 class Call:
-    """A call that differs from all others in its operator, shapes, dtypes, layouts or other arguments."""
+    """Stands for a call that differs from all others in its operator, shapes, dtypes, layouts or other arguments."""
 
     operator: Operator
-    origin: Origin  # of its first occurrence
-    untested: str | None = None  # why
-    count: int = 0  # of the occurrences that have returned
-    number: int = 0  # among the distinct calls of its operator, from 1
+    origin: Origin  # Its first occurrence came from here.
+    untested: str | None = None  # This says why it cannot be tested.
+    count: int = 0  # This many occurrences have returned.
+    number: int = 0  # This is its place among the distinct calls of its operator, from 1.
 
     @property
     def name(self) -> str:
@@ -42,28 +42,28 @@ class Call:
 
 @dataclass
 class Started:
-    """An occurrence that has not returned yet."""
+    """Holds an occurrence that has not returned yet."""
 
     operator: Operator
     given: dict[str, Any]
     device: str
-    call: Call | None = None  # None if it is not under test
-    key: tuple[Hashable, str] = (), ""  # all that makes it distinct but for its floats, and those
-    notes: Any = None  # the subclass's own
+    call: Call | None = None  # This is None if it is not under test.
+    key: tuple[Hashable, str] = (), ""  # The key is all that makes it distinct except its floats, and then the floats.
+    notes: Any = None  # A subclass of Recorder keeps its own notes here.
 
     @property
     def read(self) -> list[torch.Tensor]:
-        """The tensors whose values matter."""
+        """Returns the tensors whose values matter."""
         return tensors_in([value for name, value in self.given.items() if name not in self.operator.unread])
 
 
 @dataclass
 class Unseen:
-    """Work that no operator, definition or graph describes."""
+    """Notes work that no operator, definition or graph describes."""
 
     what: str
     origin: Origin
-    definition: list[str] = field(default_factory=list)  # the lines to complete, where a definition can help
+    definition: list[str] = field(default_factory=list)  # These are the lines to complete, where a definition can help.
     count: int = 0
 
 
@@ -72,10 +72,11 @@ class Recorder(abc.ABC):
 
     def __init__(self, origins: Origins, defined: Collection[str]) -> None:
         self.origins, self.extremes, self._defined = origins, Extremes(), defined
-        self.calls: dict[str, list[Call]] = {}  # by operator
+        self.calls: dict[str, list[Call]] = {}  # The key is the operator's name.
         self.unseen: dict[str, Unseen] = {}
-        self.merged = 0  # calls that were counted with one that differs in a float argument
-        self._seen: dict[Hashable, dict[str, Call]] = {}  # by all but the float arguments, then by those
+        self.merged = 0  # This many calls were counted with one that differs in a float argument.
+        # The first key is all but the float arguments, and the second key is those.
+        self._seen: dict[Hashable, dict[str, Call]] = {}
         self._has_accelerator = False
         self._write_at = time.monotonic() + 1
 
@@ -84,7 +85,7 @@ class Recorder(abc.ABC):
         if self._is_under_test(device) and not operator.is_transfer(given):
             numbers: list[float] = []
             signature = operator, *given, _signature(list(given.values()), numbers, {})
-            started.key = signature, repr(numbers)  # in which NaN equals itself
+            started.key = signature, repr(numbers)  # In this text NaN equals itself.
             variants = self._seen.get(signature, {})
             started.call = variants.get(started.key[1])
             if started.call is None and len(variants) >= _FLOAT_VARIANTS:
@@ -96,7 +97,7 @@ class Recorder(abc.ABC):
         return started
 
     def after(self, started: Started, results: list[Any]) -> None:
-        """A call that raised an error never comes here, and so is not kept."""
+        """Counts a call that has returned. A call that raised an error never comes here, and so is not kept."""
         if call := started.call:
             call.count += 1
             if not call.number:
@@ -162,7 +163,7 @@ class Recorder(abc.ABC):
         return isinstance(started.operator, Region)
 
     def finish(self, raised: bool) -> None:
-        """`raised` says that the model ended in an error."""
+        """Writes the files for the last time. `raised` says that the model ended in an error."""
         self.write(final=True)
 
     def abandon(self) -> None:  # noqa: B027
@@ -170,7 +171,7 @@ class Recorder(abc.ABC):
 
 
 def _signature(value: Any, floats: list[float], positions: dict[int, int]) -> Any:
-    """All that makes a call distinct, but for its floats, which are put aside."""
+    """Returns all that makes a call distinct except its floats, which are added to `floats`."""
     if isinstance(value, torch.Tensor):
         if value.layout != torch.strided or value.is_nested:
             return value.layout, value.dtype

@@ -1,4 +1,4 @@
-"""A region that torch.compile made, as an operator whose golden is its own graph.
+"""Treats a region that torch.compile made as an operator whose golden is its own graph.
 
 The graph is written out as a case's steps. Each float dtype in it is spelt as that of an input, so that the same text
 in float64 is the golden.
@@ -28,12 +28,12 @@ _SIGNS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 _CASTS = {"half": torch.float16, "bfloat16": torch.bfloat16, "float": torch.float32, "double": torch.float64}
 # The golden's tensors need not lie in memory as the op's do.
 _VIEWS = {"torch.ops.aten.view", "torch.ops.aten._unsafe_view"}
-_MOST_CONSTANTS = 256  # elements of a tensor that is written out
+_MOST_CONSTANTS = 256  # A constant tensor with up to this many elements is written out.
 
 
 @dataclass(frozen=True, eq=False)
 class Region(Operator):
-    """A compiled region. The field `function` holds the graph that Dynamo gave to the back end."""
+    """Stands for a compiled region. The field `function` holds the graph that Dynamo gave to the back end."""
 
     backend: Any = None
 
@@ -52,7 +52,7 @@ class Region(Operator):
         return [import_flag(module, start)] if module and is_users else []
 
     def hides_a_gradient(self) -> bool:
-        """Whether autograd through its steps would not give its gradients: it has a no_grad part or a custom one."""
+        """Says whether autograd through its steps would miss its gradients, as it has a no_grad or a custom part."""
 
         def has_gradient(node: Any) -> bool:
             return bool(getattr(node.meta.get("example_value"), "requires_grad", False))
@@ -69,7 +69,10 @@ class Region(Operator):
 
 
 def region_of(graph: torch.fx.GraphModule, backend: tuple[str, Any]) -> Region:
-    """Call this before the back end has the graph, which it may change. `backend` has its name and its function."""
+    """Makes a region of a graph. Call this before the back end has the graph, which it may change.
+
+    `backend` has the back end's name and its function.
+    """
     own = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
     inputs = {_input_name(node.name): node.meta.get("example_value") for node in own.graph.find_nodes(op="placeholder")}
     written = frozenset(name for name, value in inputs.items() if torch.is_tensor(value) and was_written(value))
@@ -78,14 +81,14 @@ def region_of(graph: torch.fx.GraphModule, backend: tuple[str, Any]) -> Region:
 
 
 def _input_name(name: str) -> str:
-    """Dynamo's l_self_modules_fc_parameters_weight_ is self_fc_weight_in."""
+    """Shortens Dynamo's name for an input, so that l_self_modules_fc_parameters_weight_ is self_fc_weight_in."""
     for part in ("_modules", "_parameters", "_buffers"):
         name = name.replace(part, "")
     return f"{name.removeprefix('l_').removeprefix('L_').removesuffix('_')}_in"
 
 
 class RegionDraft(CaseDraft):
-    """The op is the graph in aten's operators, in which autocast and every default have been worked out."""
+    """Builds a region's case. The op is its graph in aten's operators, with autocast and defaults worked out."""
 
     operator: Region
 
@@ -101,8 +104,10 @@ class RegionDraft(CaseDraft):
         return self._steps
 
     def as_compiled(self) -> dict[str, Any]:
-        """The keys with which a case compiles it again. A back end may act on torch's own functions, so the op is
-        Dynamo's graph if a case can say that."""
+        """Returns the keys with which a case compiles the region again.
+
+        A back end may act on torch's own functions, so the op is Dynamo's graph if a case can say that.
+        """
         name, function = self.operator.backend
         if function and not is_known_backend(name):
             name = f"{module_name(vars(sys.modules[function.__module__]))}.{getattr(function, '__name__', name)}"
@@ -181,7 +186,7 @@ class RegionDraft(CaseDraft):
         return "..." if value is Ellipsis else super()._text(value)
 
     def _dtype_text(self, dtype: torch.dtype) -> str:
-        """Where no input has the dtype, an empty one is added that does."""
+        """Spells a dtype as that of an input. Where no input has the dtype, an empty input is added that does."""
         if not dtype.is_floating_point or dtype.itemsize == 1:
             return dtype_of(dtype).name
         if not any(tensor.dtype == dtype for tensor in self.tensors.values()):

@@ -16,26 +16,27 @@ from runner.tensors.array import Array, of_values
 
 Arrays = dict[str, Array]
 Axes = dict[str, int]
-# From inputs, a count of rows and the inputs' axes for those, it gives each result's axis, or None if its rows depend
-# on each other. A result that the rows do not change is left out. It gives None if the golden raises.
+# From inputs, a count of rows and the inputs' axes for those, a probe gives each result's axis, or None if its rows
+# depend on each other. A result that the rows do not change is left out. It gives None if the golden raises.
 Found = dict[str, int | None]
 Probe = Callable[[Arrays, int, Axes], Found | None]
 
-_FEW = 6  # rows: the least that are taken of a long axis, and as many as a guess is tried on
-_LONG = 64  # rows; a shorter axis, such as that of the heads, may be cut to one
+_FEW = 6  # At least this many rows are taken of a long axis, and a guess is tried on as many.
+_LONG = 64  # An axis with up to this many rows, such as that of the heads, may be cut to one.
 _LARGEST_GROUP = 32
-_MOST_CUTS, _MOST_GUESSES, _MOST_TRIED = 4, 64, 200  # cuts in a sample, guesses of a size, and tries for a call
+# These limit the cuts in a sample, the guesses for a size, and the tries for a call.
+_MOST_CUTS, _MOST_GUESSES, _MOST_TRIED = 4, 64, 200
 
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """Axes along which the same rows are taken.
+    """Names the axes along which the same rows are taken.
 
     An axis whose length is a multiple of `size` is cut in groups, such as the query heads that share a key.
     """
 
     size: int
-    axes: Axes  # by the name of an input or a result
+    axes: Axes  # The key is the name of an input or a result.
 
     @property
     def fewest(self) -> int:
@@ -43,8 +44,10 @@ class Cut:
 
 
 class Plan(NamedTuple):
+    """Holds the cuts that together make one sample of a call."""
+
     cuts: list[Cut]
-    left_out: Collection[str]  # the results that these cuts would spoil
+    left_out: Collection[str]  # The cuts would spoil these results.
 
 
 def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None) -> int:
@@ -153,7 +156,7 @@ def sample(
     every tensor's extremes, the first row and the last.
     """
     counts, growing = _fewest(cuts), list(cuts)
-    budget = max(budget, elements(arrays, counts) * 3 // 2)  # what cannot be cut must not leave too few results
+    budget = max(budget, elements(arrays, counts) * 3 // 2)  # What cannot be cut must not leave too few results.
     while growing:
         cut = growing.pop(0)
         more = counts | {cut: min(counts[cut] * 3 // 2 + 1, cut.size)}
@@ -175,10 +178,11 @@ def sample(
 
 
 def _extremes(array: Array) -> list[list[int]]:
-    """Finds its largest value and its most negative one, by their bits, which are in the order of their size."""
+    """Finds an array's largest and most negative value, by their bits, which are in the order of their size."""
     if not array.size or array.dtype.is_complex:
         return []
-    order = sorted(range(array.codes.ndim), key=lambda axis: -array.codes.strides[axis])  # which spares a copy
+    # Reading in the order of its memory spares a copy.
+    order = sorted(range(array.codes.ndim), key=lambda axis: -array.codes.strides[axis])
     codes = array.codes.transpose(order)
     places = (np.unravel_index(codes.view(f"{kind}{codes.itemsize}").argmax(), codes.shape) for kind in "iu")
     return [[int(place[order.index(axis)]) for axis in range(codes.ndim)] for place in places]

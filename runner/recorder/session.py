@@ -1,4 +1,4 @@
-"""The two ways to start a capture or a verification: around a block of Python, and around another program."""
+"""Starts a capture or a verification, either around a block of Python or around another program."""
 
 import contextlib
 import dataclasses
@@ -53,7 +53,7 @@ def prepare(
 
 
 def _make_folder(path: Path) -> None:
-    """Cases may have been edited since an earlier run wrote them, so it must hold none."""
+    """Makes the folder for the cases. It must hold none, as they may have been edited since they were written."""
     if path.exists() and not path.is_dir():
         raise BadInput(f"{path}: this is a file; give a new folder for the cases")
     if path.exists() and any(entry.name != "goldens" and entry.name[0] != "." for entry in path.iterdir()):
@@ -64,13 +64,13 @@ def _make_folder(path: Path) -> None:
 
 @dataclasses.dataclass
 class Session:
-    """A verification, as the process that started it sees it."""
+    """Holds a verification, as the process that started it sees it."""
 
     options: VerifyOptions
     started: datetime.datetime = dataclasses.field(default_factory=datetime.datetime.now)
 
     def findings(self, ending: str) -> Findings:
-        """`ending` says how the model ended, if that was not well."""
+        """Gathers what was found. `ending` says how the model ended, if it did not end well."""
         stopped = _why_stopped(self.options)
         gaps = [ending, stopped and f"judging stopped early, so later calls have no record ({stopped})"]
         return gathered(self.options, self.started, list(filter(None, gaps)))
@@ -86,7 +86,7 @@ def verifying(
     every_call: bool,
     cap_mib: float,
 ) -> Iterator[Session]:
-    """A mistake in a standard or in a user's definition is refused now, rather than once the model has run."""
+    """Prepares a verification. A mistake in a standard or a definition is refused now, before the model runs."""
     modules = tuple(map(find_import, imports))
     choices = dataclasses.replace(choices, modules=frozenset(module.root for module in modules))
     for selection in (*choices.standard, *choices.required, *filter(None, [choices.default])):
@@ -101,7 +101,8 @@ def verifying(
         common = dataclasses.replace(prepare(scratch, True, cap_mib, goldens), modules=tuple(choices.modules))
         if suspects:
             _make_folder(Path(suspects))
-        engine = EngineOptions(dataclasses.replace(choices, goldens=()), modules)  # a suspect holds its definitions
+        # A suspect holds its own definitions.
+        engine = EngineOptions(dataclasses.replace(choices, goldens=()), modules)
         yield Session(
             VerifyOptions(
                 **dataclasses.asdict(common),
@@ -148,12 +149,12 @@ def capture(
         with recording(options):
             yield
     finally:
-        with contextlib.suppress(OSError):  # standard error may be a file on a full disk
+        with contextlib.suppress(OSError):  # Standard error may be a file on a full disk.
             print(conclude(options)[0] or "no operator call was captured", file=sys.stderr)
 
 
 def run_recorded(command: Sequence[str], options: CaptureOptions) -> int:
-    """Runs it so that each of its Python processes records from its import of torch on. Gives its exit code."""
+    """Runs a command whose Python processes each record once they import torch, and returns its exit code."""
     search = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
     added = {VARIABLE: json.dumps(dataclasses.asdict(options)), "PYTHONPATH": os.pathsep.join(filter(None, search))}
     try:
@@ -165,14 +166,14 @@ def run_recorded(command: Sequence[str], options: CaptureOptions) -> int:
     before = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     try:
         while True:
-            with contextlib.suppress(KeyboardInterrupt):  # the terminal sends it to the model too
+            with contextlib.suppress(KeyboardInterrupt):  # The terminal sends the interrupt to the model too.
                 return process.wait()
     finally:
         signal.signal(signal.SIGTERM, before)
 
 
 def conclude(options: CaptureOptions) -> tuple[str, bool]:
-    """The summary, which is empty if no process has recorded a call, and whether the capture is complete."""
+    """Returns the summary, which is empty if no process has recorded a call, and whether the capture is complete."""
     parts, reason = _summaries(options), _why_stopped(options)
     if reason:
         parts.append(f"The capture is incomplete: recording stopped early, and later calls have no case ({reason}).")
@@ -182,7 +183,7 @@ def conclude(options: CaptureOptions) -> tuple[str, bool]:
 
 
 def _why_stopped(options: CaptureOptions) -> str:
-    """Why a process stopped recording, if one did."""
+    """Returns why a process stopped recording, if one did."""
     marker = Path(options.folder, STOPPED)
     try:
         reason = marker.read_text(encoding="utf-8", errors="replace").strip()
@@ -193,7 +194,7 @@ def _why_stopped(options: CaptureOptions) -> str:
 
 
 def _summaries(options: CaptureOptions) -> list[str]:
-    """What each recording process has left, however it ended."""
+    """Returns the summary that each recording process has left, however it ended."""
     parts = []
     for path in sorted(Path(options.folder).rglob(SUMMARY)):
         parts.append(path.read_text(encoding="utf-8").rstrip())

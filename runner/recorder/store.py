@@ -1,4 +1,4 @@
-"""The files of a capture's real values, under a cap on their size."""
+"""Stores a capture's real values in files, under a cap on their size."""
 
 import hashlib
 import shutil
@@ -11,12 +11,13 @@ from runner.storage import write_atomically
 from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import from_tensor
 
-_SMALL = 1 << 20  # bytes
-_FOR_BULK = 0.9  # of the cap; the rest is kept for small integer tensors, without which a case may be invalid
+_SMALL = 1 << 20  # A tensor of up to this many bytes is small.
+# Bulk may take this share of the cap. The rest is for small integer tensors, without which a case may be invalid.
+_FOR_BULK = 0.9
 
 
 def codes_of(tensor: torch.Tensor) -> Numbers:
-    """A model's tensor on the host. NumPy is given a second storage, as one that it has seen can never be resized."""
+    """Brings a model's tensor to the host. NumPy gets a second storage, as one that it has seen cannot be resized."""
     host = tensor.detach().cpu().resolve_conj().resolve_neg()
     twin = torch.empty(0, dtype=host.dtype, device="cpu")
     if not host.numel():
@@ -32,10 +33,11 @@ class TensorStore:
         self._folder, self._subfolder, self._cap = folder, subfolder, cap
 
     def keep(self, tensor: torch.Tensor, compress: bool) -> str | None:
-        """The file's name, as a case gives it. None if it would pass the cap."""
+        """Stores a tensor and returns the file's name as a case gives it, or None if it would pass the cap."""
         size = tensor.numel() * tensor.element_size()
         is_bulk = size > _SMALL or tensor.is_floating_point() or tensor.is_complex()
-        if self.size + size + 512 > self._cap * (_FOR_BULK if is_bulk else 1):  # with room for the file's header
+        # The 512 bytes leave room for the file's header.
+        if self.size + size + 512 > self._cap * (_FOR_BULK if is_bulk else 1):
             self.refused += 1
             return None
         codes = np.asarray(codes_of(tensor), order="C")

@@ -1,4 +1,4 @@
-"""The verdicts on the occurrences of one distinct call, and what a process has found in all."""
+"""Tallies the verdicts on the occurrences of each distinct call, and sums up what a process has found."""
 
 import time
 from collections.abc import Iterable
@@ -20,15 +20,17 @@ _ONLY_LISTED = (COLLECTIVE, RANDOM)
 
 @dataclass
 class Tally:
-    count: int = 0  # of the occurrences
+    """Holds the verdicts on the occurrences of one distinct call, in its forward or its backward pass."""
+
+    count: int = 0  # This counts the occurrences.
     judged: int = 0
     worst: tuple[CaseRecord, Origin] | None = None
-    first_wrong: tuple[float, Origin] | None = None  # with the time, by which those of several processes are ordered
-    error: str = ""  # why an occurrence could not be judged
-    weakness: str = ""  # why a pass said too little
-    plans: list[Plan] = field(default_factory=list)  # for its samples
+    first_wrong: tuple[float, Origin] | None = None  # The time puts the wrong calls of several processes in order.
+    error: str = ""  # This says why an occurrence could not be judged.
+    weakness: str = ""  # This says why a pass said too little.
+    plans: list[Plan] = field(default_factory=list)  # The call is sampled by these plans.
     rerun: list[str] = field(default_factory=list)
-    is_its_own_golden: bool = False  # as far as can be told, so that only a failure means anything
+    is_its_own_golden: bool = False  # As far as can be told the golden is the kernel, so only a failure means anything.
 
     @property
     def is_open(self) -> bool:
@@ -58,7 +60,7 @@ def _badness(record: CaseRecord) -> tuple[bool, float]:
 
 
 def findings(calls: Iterable[tuple[Call, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:
-    """The records, the wrong calls, the work that could not be judged, and the definitions that would mend that."""
+    """Returns the records, the wrong calls, the work that could not be judged, and definitions that would mend that."""
     records, wrong = [], []
     gaps = {work.what: Unseen(work.what, work.origin, work.definition, work.count) for work in unseen}
     for call, forward, backward in calls:

@@ -21,16 +21,18 @@ from runner.recorder.origin import Origins, model_frame
 from runner.recorder.recorder import Unseen
 from runner.tensors.torch_private import storage_identity
 
-_PATIENCE = 16  # operators, after which a tensor that none of them has used is looked at anyway
-_ALWAYS = 16  # times that a place is watched; after that, less and less often
-_MOST_READ = 16 << 20  # bytes of a tensor; of a larger one, its two ends are read
+_PATIENCE = 16  # After this many operators, a tensor that none of them has used is looked at anyway.
+_ALWAYS = 16  # A place is watched this many times, and after that less and less often.
+_MOST_READ = 16 << 20  # Of a tensor with more bytes than this, only the two ends are read.
 _OF_POINTERS = ("data_ptr", "ctypes", "c_", "cast", "POINTER", "ffi", "int")
 
-_Signature = tuple[str, list[inspect.Parameter]]  # a function's dotted name, and its parameters
+_Signature = tuple[str, list[inspect.Parameter]]  # A signature is a function's dotted name, and its parameters.
 
 
 @dataclass
 class _Watched:
+    """Holds a watched storage with its digest, and what to report if that changes."""
+
     storage: Any
     digest: int
     unseen: Unseen
@@ -43,7 +45,7 @@ class Memory:
 
     def __init__(self, origins: Origins, report: Callable[[Unseen, str], None]) -> None:
         self._origins, self._report = origins, report
-        self.watched: dict[int, _Watched] = {}  # by storage
+        self.watched: dict[int, _Watched] = {}  # The key is the identity of the storage.
         self._visits: Counter[Hashable] = Counter()
 
     def watch(self, tensor: torch.Tensor) -> None:
@@ -57,7 +59,8 @@ class Memory:
         self._visits[place] += 1
         storage, visits = tensor.untyped_storage(), self._visits[place]
         if visits <= _ALWAYS or visits.bit_count() == 1:
-            known = self.watched.get(storage_identity(storage))  # whose address is taken nearer to the kernel
+            # It may be watched already, and now have its address taken nearer to the kernel.
+            known = self.watched.get(storage_identity(storage))
             digest = _digest(storage)
             if known and known.digest != digest:
                 self._report(known.unseen, storage.device.type)
@@ -85,7 +88,7 @@ def _digest(storage: Any) -> int:
 
 
 def _only_passes_on(code: CodeType) -> bool:
-    """Whether it is a comprehension, a lambda, or a helper that does no more than make a pointer."""
+    """Says whether the code is a comprehension, a lambda, or a helper that does no more than make a pointer."""
     if code.co_name.startswith("<"):
         return code.co_name != "<module>"
     return "data_ptr" in code.co_names and all(name.startswith(_OF_POINTERS) for name in code.co_names)

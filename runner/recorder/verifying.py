@@ -1,4 +1,4 @@
-"""`runner verify`: chooses which calls to judge, has them judged, and keeps each distinct call's worst verdict."""
+"""Chooses which calls `runner verify` judges, has them judged, and keeps each distinct call's worst verdict."""
 
 import dataclasses
 import functools
@@ -29,42 +29,50 @@ from runner.recorder.tally import Tally, findings, gravity
 from runner.storage import to_json, write_text
 from runner.tensors.host_tensor import same_bytes
 
-_SAMPLE = 1 << 16  # elements of a stock operator's inputs and results that are judged at a time
-_OWN = 8  # times the effort goes to a user's own kernels and to compiled regions, which are the likelier to be wrong
-_MORE_EXTREME = 1.5  # times the largest value that a call has been judged on; twice this if judging it is costly
-_CHANCE = 0.5  # the Nth occurrence on ordinary values is judged with this chance over N
-_COSTLY = 4  # samples; such a call is judged no more once it has failed
-_RETRIES = 8  # occurrences, while none has settled anything
-_MOST_ITEMS = 4  # of the lists that an optimiser's operator takes
+_SAMPLE = 1 << 16  # This many elements of a stock operator's inputs and results are judged at a time.
+_OWN = 8  # A user's own kernels and compiled regions get this many times the effort, as they are likelier to be wrong.
+# A value is new at this many times the largest that a call was judged on, or up to twice this for a costly call.
+_MORE_EXTREME = 1.5
+_CHANCE = 0.5  # The Nth occurrence on ordinary values is judged with this chance over N.
+_COSTLY = 4  # A call that costs more samples than this is judged no more once it has failed.
+_RETRIES = 8  # Up to this many occurrences are judged while none has settled anything.
+_MOST_ITEMS = 4  # If an optimiser's operator takes longer lists than this, only one item is judged.
 
 
 @dataclass(eq=False)
 class Verified(Call):
+    """Holds a distinct call of a verification, with its verdicts so far."""
+
     forward: Tally = field(default_factory=Tally)
-    backward: Tally = field(default_factory=Tally)  # of a function or a region that has its own
+    # This is for a function or a region that has a backward pass of its own.
+    backward: Tally = field(default_factory=Tally)
     covered: Covered = field(default_factory=lambda: Covered(_MORE_EXTREME))
-    cost: float = 1  # of judging it, in samples
+    cost: float = 1  # This is the cost of judging it, in samples.
 
 
 @dataclass
 class _Notes:
+    """Holds what `Verifying` keeps between the start of a call and its end."""
+
     reaches: list[Reach]
-    draft: CaseDraft | None = None  # if it is to be judged
-    item: slice = field(default_factory=lambda: slice(None))  # of its results
+    draft: CaseDraft | None = None  # There is a draft only if the occurrence is to be judged.
+    item: slice = field(default_factory=lambda: slice(None))  # This selects the results that are judged.
 
 
 class Verifying(Recorder):
+    """Has a model's calls judged as they are made, and writes what it finds to a file."""
+
     def __init__(self, options: VerifyOptions, origins: Origins, defined: Collection[str]) -> None:
         super().__init__(origins, defined)
         self._options, self._suspects, self._chance = options, Suspects(options), random.Random(0)
         self._file = Path(options.folder, FINDINGS.replace("*", str(os.getpid())))
-        self._environment: dict[str, Any] = {}  # with the chip
+        self._environment: dict[str, Any] = {}  # This holds the chip too.
         self._standards: dict[str, Any] = {}
         self._order: list[Verified] = []
         self.write(final=False)
 
     def has_golden(self, operator: Operator, device: str) -> bool:
-        """The judge does not load the model's libraries, so it has no CPU kernel but torch's own."""
+        """Says whether the judge has a golden. It loads none of the model's libraries, so has only torch's kernels."""
         return self.is_defined(operator) or (operator.is_its_own_golden("cpu") and operator.is_its_own_golden(device))
 
     def new_call(self, operator: Operator, origin: Origin, untested: str | None) -> Verified:
@@ -174,7 +182,8 @@ class Verifying(Recorder):
             if tensor is not draft.values[name] and name not in draft.overwritten()
             if not same_bytes(array_of(tensor).codes, array_of(draft.values[name]).codes)
         ]
-        if isinstance(draft, RegionDraft):  # as batch norm does to its statistics, which the golden then shows
+        # A region may overwrite an input, as batch norm does its statistics, and the golden then shows that.
+        if isinstance(draft, RegionDraft):
             draft.also_overwritten, changed = changed, []
         occurrence, operator = Occurrence(draft, results), call.operator
         is_stock_on_cpu = device == "cpu" and operator.is_stock and not self.is_defined(operator)

@@ -1,1 +1,1 @@
-"""Many cases: supervised workers, shards, resuming and clusters. Only the workers import torch."""
+"""Runs many cases, with supervised workers, shards, resuming and clusters. Only the workers import torch."""

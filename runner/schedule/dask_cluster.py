@@ -1,4 +1,4 @@
-"""Runs cases on a Dask cluster: the client's side."""
+"""Runs cases on a Dask cluster. This is the client's side."""
 
 import asyncio
 import concurrent.futures
@@ -25,7 +25,7 @@ from runner.spec.case import Template
 from runner.storage import write_atomically, writing
 from runner.text import one_line
 
-_PATIENCE = 60  # seconds for which a cluster may be silent or have no worker
+_PATIENCE = 60  # A cluster may be silent, or have no worker, for this many seconds.
 _BATCH_SECONDS = 2
 _CONNECT_SECONDS = 15
 _LOGS = ("distributed", "distributed.client")
@@ -33,7 +33,10 @@ _CANCELLED = (asyncio.CancelledError, concurrent.futures.CancelledError)
 
 
 def _pack(value: Any, places: Mapping[Path, str], templates: Mapping[Template, int]) -> Parcel:
-    """`places` has each file or folder that travels, with its path on the other side; `templates` travel apart."""
+    """Pickles a value, together with its files.
+
+    `places` has each file or folder that travels, with its path on the other side. `templates` travel apart.
+    """
 
     def name_of(item: Any) -> str | int | None:
         if isinstance(item, Path):
@@ -60,13 +63,14 @@ def _travelling(module: Import) -> list[Path]:
 
 
 def _first_cause(error: BaseException) -> BaseException:
-    """Such as the refused connection behind Dask's own errors."""
+    """Returns the error at the root of a chain, such as the refused connection behind Dask's own errors."""
     cause = error.__cause__ or getattr(error, "real_error", None)
-    return _first_cause(cause) if isinstance(cause, Exception) else error  # not the cancelling of a last try
+    # The cancelling of a last try is no Exception, and is passed over.
+    return _first_cause(cause) if isinstance(cause, Exception) else error
 
 
 class Cluster:
-    """The executor that sends batches of cases to a Dask scheduler."""
+    """Executes cases by sending them in batches to a Dask scheduler."""
 
     def __init__(self, settings: ExecutorSettings) -> None:
         try:
@@ -76,7 +80,7 @@ class Cluster:
         self.settings, self.dask, self._run = settings, distributed, uuid.uuid4().hex
         self._lost = False
         with contextlib.ExitStack() as stack:
-            for log in map(logging.getLogger, _LOGS):  # they tell of a lost connection in tracebacks
+            for log in map(logging.getLogger, _LOGS):  # These logs tell of a lost connection in tracebacks.
                 stack.callback(log.setLevel, log.level)
                 log.setLevel(logging.CRITICAL + 1)
             try:
@@ -90,7 +94,7 @@ class Cluster:
         self.options = options
         places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
         self._numbers: dict[Template, int] = {}
-        self._templates: list[Any] = []  # a future of each one's parcel, by its number
+        self._templates: list[Any] = []  # This has a future of each template's parcel, by the template's number.
         setup = _pack((self.settings, options), places, {})
         with self._talking():
             self._setup = self._send_once(setup)
@@ -126,11 +130,11 @@ class Cluster:
                         yield conclude(task.case, self.environment, crash, {"seconds": 0}, deny=self.options.deny)
 
     def newly_loaded(self) -> list[Path]:
-        return []  # what a worker loads lies on another machine
+        return []  # What a worker loads lies on another machine.
 
     def close(self) -> None:
         with self._exit:
-            with contextlib.suppress(Exception):  # the pools then close themselves
+            with contextlib.suppress(Exception):  # If this fails, the pools close themselves.
                 if self.client.status == "running" and not self._lost:
                     releases = [
                         self.client.submit(release, self._run, workers=[one], allow_other_workers=True, pure=False)
@@ -142,7 +146,7 @@ class Cluster:
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:
-        """Dask tells of a scheduler that has gone in many ways, according to what the client was doing just then."""
+        """Turns the many errors by which Dask tells of a scheduler that has gone into one clear error."""
         try:
             yield
         except RunnerError:
@@ -163,7 +167,7 @@ class Cluster:
         )
 
     def _threads(self) -> dict[str, int]:
-        """Of each worker. Asking is also how a scheduler that has fallen silent is noticed."""
+        """Returns each worker's number of threads. Asking is also how a scheduler that has fallen silent is noticed."""
         try:
             threads: dict[str, int] = self.client.nthreads(callback_timeout=_PATIENCE)
         except OSError:
@@ -171,7 +175,7 @@ class Cluster:
         return threads
 
     def _send_once(self, parcel: Parcel) -> Any:
-        """As a task of its own, it reaches each worker once, and is made again if the worker that holds it is lost."""
+        """Sends a parcel as a task of its own, which reaches each worker once and is redone if its holder is lost."""
         return self.client.submit(pickle.loads, pickle.dumps(parcel), pure=False)
 
     def _submit(self, batch: list[list[Task]]) -> Any:

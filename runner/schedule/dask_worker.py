@@ -1,4 +1,4 @@
-"""What a Dask worker does for a run: it drives a local pool, so that a crash means the same everywhere."""
+"""Does a run's work on a Dask worker, through a local pool, so that a crash means the same everywhere."""
 
 import shutil
 import tempfile
@@ -14,13 +14,13 @@ from runner.schedule.wire import unpack
 from runner.spec.case import Template
 from runner.storage import write_atomically
 
-_IDLE_SECONDS = 60  # for which a pool is kept
+_IDLE_SECONDS = 60  # An idle pool is kept for this long.
 
-Parcel = tuple[bytes, dict[str, bytes]]  # a pickle, and the files that it names
+Parcel = tuple[bytes, dict[str, bytes]]  # A parcel is a pickle, and the files that it names.
 
 
 class _WorkerPool:
-    """A run's pool on one Dask worker. It closes itself when idle, in case the client is gone."""
+    """Holds a run's pool on one Dask worker. It closes itself when idle, in case the client is gone."""
 
     lock = threading.Lock()
     open: dict[str, "_WorkerPool"] = {}  # noqa: RUF012

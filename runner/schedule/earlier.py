@@ -1,4 +1,4 @@
-"""An earlier run's results, as seen from the current folder."""
+"""Reads an earlier run's results as they are seen from the current folder."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ _SUPERSEDED = "a later run was to replace these results and did not get that far
 
 
 class EarlierRun:
-    """Its records name files from where it started; iterating gives them with names that hold here.
+    """Gives an earlier run's records, with their files named from here and not from where that run started.
 
     A file of `suite` gets the very name that the suite has for it, whatever links lead there.
     """
@@ -51,12 +51,12 @@ class EarlierRun:
             yield record
 
     def here(self, path: str) -> str:
-        """A path that the run was given, from the current folder."""
+        """Turns a path that the earlier run was given into a path from the current folder."""
         return path if os.path.isabs(path) or aten.is_named(path) else os.path.relpath(self.folder / path)
 
 
 def start_folder(results: Path) -> str:
-    """The current folder, as the header of this results file names it."""
+    """Returns the current folder, as the header of this results file names it."""
     return os.path.relpath(Path.cwd(), results.resolve().parent)
 
 
@@ -73,7 +73,7 @@ def supersede(results: Path) -> None:
 
 
 def open_unless_new(path: Path, suite: Sequence[Case]) -> EarlierRun | None:
-    """None if the run never got as far as a whole first line."""
+    """Opens an earlier run, or returns None if it never got as far as a whole first line."""
     if not path.is_file():
         return None
     with path.open("rb") as stream:

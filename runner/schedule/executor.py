@@ -1,4 +1,4 @@
-"""Where and how a run's cases are executed."""
+"""Describes where and how a run's cases are executed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _MEMORY_FOR_A_WORKER = 2 << 30
 
 @dataclass(frozen=True)
 class ExecutorSettings:
-    """The devices, workers and time that a run may use."""
+    """Says which devices, how many workers and how much time a run may use."""
 
     devices: DeviceSelection = field(default_factory=DeviceSelection)
     jobs: int | None = None
@@ -26,7 +26,7 @@ class ExecutorSettings:
     cluster: str | None = None
 
     def workers(self, devices: Sequence[str]) -> int:
-        """By default two for each accelerator, so that one's golden overlaps with the other's op."""
+        """Returns the number of workers. An accelerator gets two by default, so that a golden overlaps with an op."""
         if self.jobs:
             return max(self.jobs, len(devices))
         if devices[0] != "cpu":
@@ -34,7 +34,10 @@ class ExecutorSettings:
         return max(min(machine.cores() // (self.threads or 1), machine.memory() // _MEMORY_FOR_A_WORKER), 1)
 
     def torch_threads(self, devices: Sequence[str]) -> int:
-        """A CPU kernel's result can change with its threads, so there they do not follow the number of workers."""
+        """Returns the number of torch's threads in each worker.
+
+        A CPU kernel's result can change with its threads, so there they do not follow the number of workers.
+        """
         return self.threads or (1 if devices[0] == "cpu" else min(max(machine.cores() // self.workers(devices), 1), 4))
 
 
@@ -42,12 +45,12 @@ class Executor(Protocol):
     """Runs cases somewhere: on local workers, on a cluster, or in this process."""
 
     def start(self, options: EngineOptions) -> Environment:
-        """Finds the devices and loads the imports. Gives the environment."""
+        """Finds the devices, loads the imports, and returns the environment."""
 
     def run(self, units: Sequence[list[Task]]) -> Iterator[CaseRecord]:
-        """One record for each task, as they finish. A unit's tasks run in order, in one process."""
+        """Yields a record for each task as it finishes. A unit's tasks run in order, in one process."""
 
     def newly_loaded(self) -> list[Path]:
-        """The modules and libraries on this machine that the imports have loaded since the last call."""
+        """Returns the modules and libraries on this machine that the imports have loaded since the last call."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A process that imports torch once, never touches a device, and forks a worker on request.
+"""The fork server is a process that imports torch once, never touches a device, and forks a worker on request.
 
 It leads a session of its own, so that it outlives a killed parent just long enough to kill the workers.
 """
@@ -44,7 +44,7 @@ def environment() -> dict[str, str]:
 
 
 class ForkServer:
-    """The parent's end of the fork server. Its messages are ("born", name, pid) and ("died", name, exit code)."""
+    """This is the parent's end of the fork server, which says ("born", name, pid) and ("died", name, exit code)."""
 
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -61,7 +61,7 @@ class ForkServer:
         self._send(name, descriptors)
 
     def _send(self, message: Any, descriptors: Sequence[int]) -> None:
-        with contextlib.suppress(ConnectionError):  # `receive` will tell
+        with contextlib.suppress(ConnectionError):  # `receive` will report the error.
             socket.send_fds(self.socket, [pickle.dumps(message)], descriptors)
 
     def receive(self) -> tuple[str, int, int]:
@@ -122,7 +122,7 @@ def serve(descriptor: int) -> None:
                 for pid in list(children):
                     if (ended := os.waitpid(pid, os.WNOHANG))[0]:
                         with contextlib.suppress(OSError):
-                            os.killpg(pid, signal.SIGKILL)  # whatever it started
+                            os.killpg(pid, signal.SIGKILL)  # This ends whatever the worker started.
                         parent.send(pickle.dumps(("died", children.pop(pid), os.waitstatus_to_exitcode(ended[1]))))
                 continue
             data, descriptors, _, _ = socket.recv_fds(parent, _MESSAGE, 8)
@@ -151,7 +151,7 @@ def serve(descriptor: int) -> None:
     finally:
         for pid in children:
             kill_group(pid)
-    signal.alarm(3)  # a worker that is stuck in a driver may never end
+    signal.alarm(3)  # A worker that is stuck in a driver may never end.
     for pid in children:
         os.waitpid(pid, 0)
     os._exit(0)

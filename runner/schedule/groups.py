@@ -28,7 +28,7 @@ from runner.spec.ranks import ranks_in_words
 if TYPE_CHECKING:
     from runner.devices.base import Device
 
-_GRACE = 0.5  # seconds after one rank's op has raised, in which the others may still say how theirs ended
+_GRACE = 0.5  # After one rank's op has raised, the others have this many seconds to say how theirs ended.
 _IN_A_COLLECTIVE = re.compile(r'most recent call first\):\n\s*File "[^"\n]*/torch/distributed/')
 
 
@@ -84,12 +84,13 @@ class PoolWithRanks(Pool[CaseRecord]):
                 and not isinstance(result, Loss)
                 and result["status"] in BAD
             ):
-                self.run_next(replace(task, lost={**result, "log": finished.log}))  # which stores its inputs
+                # That task only stores the case's inputs.
+                self.run_next(replace(task, lost={**result, "log": finished.log}))
             else:
                 yield finished
 
     def _reason_to_skip(self, case: Case) -> str | None:
-        with contextlib.suppress(Exception):  # the ranks will report a `when` that raises
+        with contextlib.suppress(Exception):  # The ranks will report a `when` that raises.
             if reason := reason_to_skip(case, self.environment):
                 return reason
         if self._devices == ["cpu"] or case.ranks <= len(self._devices):
@@ -112,7 +113,7 @@ def _is_busy(worker: Worker) -> bool:
 
 
 def _together(devices: Sequence[str]) -> str:
-    """As --device names them, such as npu:0,1."""
+    """Names the devices as --device does, such as npu:0,1."""
     return ",".join([devices[0], *(device.partition(":")[2] for device in devices[1:])])
 
 
@@ -123,17 +124,17 @@ def _rank(options: EngineOptions, seat: Seat, device: "Device", set_phase: SetPh
 
 
 class _Group(Pool[RankEnding]):
-    """The workers of one process group. They come from the fork server of a pool that has no workers meanwhile."""
+    """Supervises the workers of one process group. They come from the fork server of a pool that has none meanwhile."""
 
     def __init__(self, pool: PoolWithRanks, size: int, environment: Environment) -> None:
         super().__init__(pool.settings, pool._forkserver)
         self._names, self._devices, self.loaded = pool._names, pool._devices, pool.loaded
         self.options, self.environment = pool.options, environment
-        self.is_fit = True  # whether it can go on to another case
-        self.is_stranded = False  # whether a rank left the last case without waiting for the others
+        self.is_fit = True  # This says whether the group can go on to another case.
+        self.is_stranded = False  # This says whether a rank left the last case without waiting for the others.
         self._folder = tempfile.TemporaryDirectory(prefix="runner-")
         self._ranks: list[Worker] = []
-        if self._devices == ["cpu"]:  # each rank would otherwise import it for itself, to trace its first golden
+        if self._devices == ["cpu"]:  # Each rank would otherwise import it for itself, to trace its first golden.
             self._forkserver.preload("torch._dynamo")
         for rank in range(size):
             seat = Seat(rank, size, Path(self._folder.name), environment["device"])
@@ -142,7 +143,7 @@ class _Group(Pool[RankEnding]):
             self._ranks[-1].heartbeat.cores = machine.cores() // size
 
     def can_serve(self, size: int) -> bool:
-        """An idle rank says nothing, unless it has died."""
+        """Says whether the group has this size and is alive. An idle rank says nothing, unless it has died."""
         return len(self._ranks) == size and not any(worker.has_spoken() for worker in self._ranks)
 
     def run_case(self, task: Task) -> Finished[CaseRecord]:
@@ -180,11 +181,14 @@ class _Group(Pool[RankEnding]):
         self._folder.cleanup()
 
     def _is_dying(self) -> bool:
-        """Whether a rank has hung up, so that the fork server is about to say how it ended."""
+        """Says whether a rank has hung up, so that the fork server is about to say how it ended."""
         return any(worker.channel.closed for worker in self._ranks)
 
     def _check_clock(self, worker: Worker) -> Iterator[Finished[RankEnding]]:
-        """A rank that waits for the others is never late. Of those that are, one outside a collective is to blame."""
+        """Ends a case in which a rank is late.
+
+        A rank that waits for the others is never late. Of those that are, one outside a collective is to blame.
+        """
         if not worker.environment:
             yield from super()._check_clock(worker)
             return
@@ -199,7 +203,7 @@ class _Group(Pool[RankEnding]):
             return
         for other in alike:
             with contextlib.suppress(OSError):
-                os.kill(other.pid, signal.SIGUSR1)  # it prints where it stands
+                os.kill(other.pid, signal.SIGUSR1)  # The worker prints where it stands.
         time.sleep(0.2)
         outside = [other for other in alike if not _IN_A_COLLECTIVE.search(tail_of(other.log.fileno()))]
         late = outside or alike or [worker]

@@ -1,15 +1,15 @@
-"""What a supervisor can read of a worker without asking it: its phase, and the end of its log."""
+"""Lets a supervisor read a worker's phase and the end of its log without asking the worker."""
 
 import mmap
 import os
 import struct
 import time
 
-_LAYOUT = struct.Struct("d16s")  # one more byte follows, for the cores
+_LAYOUT = struct.Struct("d16s")  # One more byte follows, for the cores.
 
 
 class Heartbeat:
-    """A few shared bytes in which a worker says what it is doing and since when, and is told its share of cores."""
+    """Shares a few bytes in which a worker says what it is doing and since when, and is told its share of cores."""
 
     def __init__(self, descriptor: int) -> None:
         os.ftruncate(descriptor, _LAYOUT.size + 1)
@@ -19,7 +19,7 @@ class Heartbeat:
         self._memory[:-1] = _LAYOUT.pack(time.monotonic(), phase.encode())
 
     def read(self) -> tuple[str, float]:
-        """The phase, and the seconds spent in it."""
+        """Returns the phase, and the seconds spent in it."""
         while (seen := self._memory[:-1]) != self._memory[:-1]:
             pass
         since, phase = _LAYOUT.unpack(seen)
@@ -38,6 +38,6 @@ class Heartbeat:
 
 
 def tail_of(descriptor: int, size: int = 4000) -> str:
-    """The end of a process's log."""
+    """Returns the end of a process's log."""
     end = os.fstat(descriptor).st_size
     return os.pread(descriptor, size, max(end - size, 0)).decode(errors="replace").strip() if end else ""

@@ -16,7 +16,7 @@ from runner.tensors.torch_bridge import torch
 
 
 class InProcess:
-    """The executor with no workers. It leaves torch's settings as its caller had them.
+    """Executes cases with no workers. It leaves torch's settings as its caller had them.
 
     Only a case with ranks gets workers, as it cannot run without them.
     """

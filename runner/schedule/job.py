@@ -1,4 +1,4 @@
-"""What a worker does with its tasks: run cases, check them, or audit them. Importing this does not import torch."""
+"""Describes a worker's job, which is to run, check or audit cases. Importing this does not import torch."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -19,31 +19,34 @@ SetPhase = Callable[[str], None]
 
 
 class Handler(Protocol[Result]):
-    """The worker's side of a job."""
+    """Does a job's tasks inside a worker."""
 
     environment: Environment
 
     def run(self, task: Task) -> Result:
-        """Raises only if no task can be done."""
+        """Does one task. It raises only if no task can be done."""
 
 
 @runtime_checkable
 class LooksAhead(Protocol):
-    """A handler that is quicker if it knows which tasks come next."""
+    """A handler of this kind is quicker if it knows which tasks come next."""
 
     def expect(self, tasks: Iterable[Task]) -> None: ...
 
 
 @dataclass(frozen=True)
 class Job(Generic[Result]):
-    """Work for a pool. It is pickled, so `handler` is a top-level function or a partial; that may import torch."""
+    """Describes the work of a pool.
+
+    It is pickled, so `handler` is a top-level function or a partial. That function may import torch.
+    """
 
     handler: "Callable[[Device, SetPhase], Handler[Result]]"
     imports: tuple[Import, ...] = ()
 
 
 class StartedJob(Generic[Result]):
-    """A job in the process that does its tasks, with the device open and the user's modules loaded.
+    """Holds a job in the process that does its tasks, with the device open and the user's modules loaded.
 
     Make `loaded` before looking for devices: an import may bring its own kind of device, and is then loaded for that.
     """
@@ -54,7 +57,7 @@ class StartedJob(Generic[Result]):
         self._pid, self._tell_phase, self._loaded = os.getpid(), set_phase, loaded
         self.device = open_device(device_name, job.imports)
         if device_name.partition(":")[0] in ACCELERATORS:
-            self.newly_loaded()  # the device's own libraries, whose versions are in the environment
+            self.newly_loaded()  # This passes over the device's own libraries, whose versions are in the environment.
         load_imports(job.imports)
         self._end_if_forked()
         self._handler = job.handler(self.device, self._set_phase)
@@ -72,7 +75,7 @@ class StartedJob(Generic[Result]):
             self._end_if_forked()
 
     def newly_loaded(self) -> list[Path]:
-        """The modules and libraries that the user's code has loaded since the last call."""
+        """Returns the modules and libraries that the user's code has loaded since the last call."""
         return self._loaded.new() if self._loaded else []
 
     def _set_phase(self, phase: str) -> None:
@@ -80,6 +83,9 @@ class StartedJob(Generic[Result]):
         self._tell_phase(phase)
 
     def _end_if_forked(self) -> None:
-        """A kernel may fork and return in both processes. Only the original goes on, or cases would be done twice."""
+        """Ends this process if it is a fork.
+
+        A kernel may fork and return in both processes. Only the original goes on, or cases would be done twice.
+        """
         if os.getpid() != self._pid:
             os._exit(0)

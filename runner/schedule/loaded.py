@@ -1,4 +1,4 @@
-"""The modules and shared libraries that a user's kernels bring into a process, and those that its programs load."""
+"""Finds the modules and shared libraries that a user's kernels bring into a process, or that its programs load."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.native.program_files import take_noted
 
-# What the runner and torch load for their own work. The versions that matter are in a run's environment.
+# The runner and torch load these for their own work. The versions that matter are in a run's environment.
 _OWN_PACKAGES = frozenset({"runner", "torch", "functorch", "torchgen", "numpy", "sympy", "mpmath", "numba", "llvmlite"})
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/(\w+)")
 _EXECUTABLE_MAPPING = re.compile(rb"^\S+ ..x. \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
@@ -21,10 +21,10 @@ class LoadedFiles:
     def __init__(self) -> None:
         self._state = _state()
         self._known = _files()
-        take_noted()  # by an earlier run in this process
+        take_noted()  # This drops what an earlier run in this process has noted.
 
     def new(self) -> list[Path]:
-        """What has been loaded since the last call."""
+        """Returns what has been loaded since the last call."""
         state, found = _state(), take_noted()
         if state is None or state != self._state:
             found |= _files() - self._known
@@ -34,7 +34,7 @@ class LoadedFiles:
 
 
 def _state() -> tuple[int, bytes] | None:
-    """Changes when a module or a library is loaded. None if the system does not tell."""
+    """Returns a value that changes when a module or a library is loaded, or None if the system does not tell."""
     libraries = _LIBRARY_MEMORY.search(_about_this_process("status"))
     return (len(sys.modules), libraries[0]) if libraries else None
 

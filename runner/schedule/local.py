@@ -20,7 +20,7 @@ from runner.spec.case import Case, Template
 if TYPE_CHECKING:
     from runner.devices.base import Device
 
-_ENOUGH = 3  # of a template's cases that fail alone too, after which no more workers are started for it
+_ENOUGH = 3  # Once this many of a template's cases have failed alone too, no more workers are started for it.
 
 
 def running_cases(options: EngineOptions) -> Job[CaseRecord]:
@@ -34,16 +34,17 @@ def _engine(options: EngineOptions, device: "Device", set_phase: SetPhase) -> Ha
 
 
 class Local:
-    """The executor that keeps a pool of workers, and makes a record of each case that costs one."""
+    """Executes cases on a pool of workers, and makes a record of each case that costs a worker."""
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self._pool = PoolWithRanks(settings)
-        self._doubted: dict[CaseKey, CaseRecord] = {}  # failures that are being run again, alone
-        self._confirmed: defaultdict[Template, set[str]] = defaultdict(set)  # the cases of which one failed alone too
+        self._doubted: dict[CaseKey, CaseRecord] = {}  # These failures are being run again, alone.
+        # A variant of each of these cases has failed alone too.
+        self._confirmed: defaultdict[Template, set[str]] = defaultdict(set)
 
     def start(self, options: EngineOptions) -> Environment:
         self.options = self._pool.options = options
-        if options.time:  # which leaves one worker for each device
+        if options.time:  # This leaves one worker for each device.
             self._pool.settings = replace(self._pool.settings, jobs=1)
         self._pool.environment = self._pool.start(running_cases(options))
         return self._pool.environment
@@ -54,7 +55,7 @@ class Local:
             if isinstance(result, Loss):
                 record = task.lost or _record_of_loss(finished, result, self.options.deny)
                 if self.options.dump and not (task.lost or task.alone) and result.phase != "inputs":
-                    self._pool.run_next(replace(task, lost=record))  # a new worker stores its inputs
+                    self._pool.run_next(replace(task, lost=record))  # A new worker stores the case's inputs.
                     continue
             else:
                 record = result
@@ -74,14 +75,17 @@ class Local:
                 yield record
 
     def _is_doubted(self, task: Task, record: CaseRecord) -> bool:
-        """A plan calls one op many times in a process, so what fails may only be the victim of an earlier call."""
+        """Says whether a failure should be run again alone.
+
+        A plan calls one op many times in a process, so what fails may only be the victim of an earlier call.
+        """
         template, confirmed = task.case.template, self._confirmed.get(task.case.template, set())
         if "plan" not in template.data or task.explained_by or record["status"] not in ("fail", "error", "crash"):
             return False
         return len(confirmed) < _ENOUGH and record.get("base", record["id"]) not in confirmed
 
     def _settled(self, case: Case, alone: CaseRecord) -> CaseRecord:
-        """The first record stands, since the op did go wrong; but it blames no variant that passes alone."""
+        """Returns the first record, since the op did go wrong, but it blames no variant that passes alone."""
         record = self._doubted.pop(case.key)
         if alone["status"] == "pass":
             what = record["message"].removeprefix(f"{record.get('variant')}: ")

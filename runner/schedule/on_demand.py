@@ -34,7 +34,7 @@ class OnDemand:
             self.close = stack.pop_all().close
 
     def record(self, case: Case, unit: Sequence[Case] = ()) -> CaseRecord:
-        """The whole of the case's sequence is run, if it has one, and the other records wait for their turn."""
+        """Returns a case's record. Any sequence of the case is run whole, and its other records wait for their turn."""
         if case.key not in self._waiting:
             records = self._executor.run([[Task(one, None, self._baseline(one)) for one in unit or [case]]])
             self._waiting |= {key_of(record): record for record in records}

@@ -32,17 +32,18 @@ from runner.schedule.wire import pack
 from runner.spec.case import Case, Template
 
 _BATCH_SECONDS, _BATCH_UNITS = 0.1, 64
-_DOZE = 0.8  # of the time that the shortest batch is expected to go on
-_FAILED_STARTS = 3  # in a row, after which a device is given up
-TIMED_PHASES = ("op", "golden", "baseline")  # the others are the runner's own work, and get the default at least
+_DOZE = 0.8  # The supervisor sleeps for this share of the time that the shortest batch is expected to go on.
+_FAILED_STARTS = 3  # A device is given up after this many in a row.
+# The other phases are the runner's own work, and get at least the default timeout.
+TIMED_PHASES = ("op", "golden", "baseline")
 
 
 @dataclass(frozen=True)
 class Loss:
-    """How a task cost its worker."""
+    """Says how a task cost its worker."""
 
     status: Literal["crash", "timeout"]
-    what: str  # the worker did, such as "was killed by SIGSEGV"
+    what: str  # This is what the worker did, such as "was killed by SIGSEGV".
     phase: str
     seconds: float
     signal: str | None = None
@@ -51,27 +52,27 @@ class Loss:
 
 @dataclass(frozen=True)
 class Finished(Generic[Result]):
-    """A task that has ended, one way or the other."""
+    """Holds a task that has ended, with its result or its loss."""
 
     task: Task
     result: Result | Loss
-    log: str  # the end of what it printed
+    log: str  # This is the end of what it printed.
     environment: Environment
-    restarted: bool = False  # it is of a sequence whose process was lost before it
+    restarted: bool = False  # It belongs to a sequence whose process was lost before it.
 
 
 class Worker:
-    """The supervisor's end of one worker."""
+    """This is the supervisor's end of one worker."""
 
     def __init__(self, forkserver: ForkServer, name: int, device: int) -> None:
         self.name, self.device = name, device
         self.pid = 0
-        self.environment: dict[str, Any] = {}  # empty until it is ready
-        self.units: deque[list[Task]] = deque()  # sent to it and not finished
-        self.done = 0  # of the first unit's tasks
+        self.environment: dict[str, Any] = {}  # This is empty until the worker is ready.
+        self.units: deque[list[Task]] = deque()  # These were sent to it and are not finished.
+        self.done = 0  # It has done this many of the first unit's tasks.
         self.used = False
-        self._templates: dict[Template, int] = {}  # those that it holds, numbered as they were sent
-        self.pace = _BATCH_SECONDS  # what its last case took
+        self._templates: dict[Template, int] = {}  # It holds these templates, numbered as they were sent.
+        self.pace = _BATCH_SECONDS  # Its last case took this many seconds.
         self.channel, theirs = Pipe()
         self._news = select.poll()
         self._news.register(self.channel, select.POLLIN)
@@ -86,11 +87,11 @@ class Worker:
         return not self.channel.closed and bool(self._news.poll(0))
 
     def send(self, message: Any) -> None:
-        with contextlib.suppress(OSError):  # its death will be reported
+        with contextlib.suppress(OSError):  # The fork server will report its death.
             self.channel.send(message)
 
     def send_units(self) -> None:
-        """A template may be large, and shared by thousands of cases, so each is sent once."""
+        """Sends the worker its units. A template may be large and shared by thousands of cases, so it is sent once."""
         held = len(self._templates)
 
         def number(item: Any) -> int | None:
@@ -105,11 +106,11 @@ class Worker:
 
 
 class Pool(Generic[Result]):
-    """Workers for one job. Make it early: its fork server imports torch in the background."""
+    """Supervises the workers for one job. Make it early, as its fork server imports torch in the background."""
 
     def __init__(self, settings: ExecutorSettings, forkserver: ForkServer | None = None) -> None:
         self.settings = settings
-        self.loaded: set[Path] = set()  # the modules and libraries that the imports have brought into any worker
+        self.loaded: set[Path] = set()  # The imports have brought these modules and libraries into some worker.
         self._forkserver = forkserver or new_fork_server()
         self._names = itertools.count()
         self._workers: dict[int, Worker] = {}
@@ -117,7 +118,7 @@ class Pool(Generic[Result]):
         self._failed_starts: Counter[int] = Counter()
         self._refusal: RunnerError | None = None
         self._queue: deque[list[Task]] = deque()
-        self._interrupted: set[tuple[str, str]] = set()  # the cases of a sequence that come after a crash in it
+        self._interrupted: set[tuple[str, str]] = set()  # These cases of a sequence come after a crash in it.
 
     def start(self, job: Job[Result]) -> Environment:
         """Finds the devices and loads the imports."""
@@ -170,7 +171,7 @@ class Pool(Generic[Result]):
                 worker.units.append(self._queue.popleft())
                 while len(worker.units) < size and self._queue and not _starts_afresh(self._queue[0]):
                     if template is not self._queue[0][0].case.template and len(worker.units) >= 8:
-                        break  # the pace of one template says little about the next
+                        break  # The pace of one template says little about the next.
                     worker.units.append(self._queue.popleft())
                 worker.used = True
                 worker.heartbeat.set_phase("between cases")
@@ -185,13 +186,13 @@ class Pool(Generic[Result]):
             self._spawn(min(usable, key=load.__getitem__))
 
     def _share_cores(self) -> None:
-        """The cores of idle workers go to the busy ones."""
+        """Gives the cores of idle workers to the busy ones."""
         busy = sum(bool(worker.units or (self._queue and not worker.environment)) for worker in self._workers.values())
         for worker in self._workers.values():
             worker.heartbeat.cores = machine.cores() // max(busy, 1)
 
     def _doze(self) -> None:
-        """Waking for each quick case would take a core from a worker, so their results are left to gather."""
+        """Sleeps while results gather, since waking for each quick case would take a core from a worker."""
         left = [worker.pace * (len(worker.units) - 1) for worker in self._workers.values()]
         if (seconds := min(min(left, default=0) * _DOZE, _BATCH_SECONDS)) > 0:
             time.sleep(seconds)
@@ -224,7 +225,7 @@ class Pool(Generic[Result]):
     def _hear(self, worker: Worker) -> Iterator[Finished[Result]]:
         try:
             kind, *body = worker.channel.recv()
-        except Exception:  # it has died, or a kernel has written into its channel
+        except Exception:  # The worker has died, or a kernel has written into its channel.
             worker.channel.close()
             return
         if kind == "ready":
@@ -257,7 +258,7 @@ class Pool(Generic[Result]):
         if seconds > limit and not worker.has_spoken():
             if worker.pid:
                 with contextlib.suppress(OSError):
-                    os.kill(worker.pid, signal.SIGUSR1)  # it prints where it stands
+                    os.kill(worker.pid, signal.SIGUSR1)  # The worker prints where it stands.
                 time.sleep(0.05)
             yield from self._lose(worker, Loss("timeout", f"did not answer within {limit:g} s", phase, seconds))
 
@@ -283,7 +284,7 @@ class Pool(Generic[Result]):
         self._dismiss(worker)
 
     def _dismiss(self, worker: Worker) -> None:
-        """What it has not started goes back to the queue."""
+        """Ends a worker, and puts what it has not started back in the queue."""
         del self._workers[worker.name]
         self._queue.extendleft(reversed(worker.units))
         if worker.pid:
@@ -292,7 +293,7 @@ class Pool(Generic[Result]):
 
 
 def _starts_afresh(unit: list[Task]) -> bool:
-    """Whether it needs a process with empty caches."""
+    """Says whether a unit needs a process with empty caches."""
     return unit[0].case.template.sequence or unit[0].alone
 
 
@@ -305,7 +306,7 @@ def _crash(code: int, phase: str, seconds: float) -> Loss:
 
 
 def run_each(pool: Pool[Result], cases: Sequence[Case]) -> list[Result | Loss]:
-    """A started pool's result for each case, in the cases' order, with a progress bar on a terminal."""
+    """Returns a started pool's result for each case, in the cases' order, and shows a progress bar on a terminal."""
     from tqdm import tqdm
 
     finished = tqdm(

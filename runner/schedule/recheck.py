@@ -1,4 +1,4 @@
-"""The re-check of a failure on new data: was the ratio of its error to the baseline's only an unlucky draw?"""
+"""Re-checks a failure on new data, to see whether its error's ratio to the baseline's was only an unlucky draw."""
 
 import math
 from collections import Counter
@@ -17,25 +17,26 @@ from runner.schedule.executor import Executor
 from runner.spec.case import Case, Template
 from runner.spec.seeds import seed_for
 
-_ENOUGH = 3  # confirmed failures of a template, after which its others are not re-checked
-_ROUNDING = 1e-9  # a kernel with the baseline's very bits has a ratio of 1, less or more this
+_ENOUGH = 3  # After this many confirmed failures of a template, its others are not re-checked.
+_ROUNDING = 1e-9  # A kernel with the baseline's very bits has a ratio of 1, give or take this much.
 
-Ratio = tuple[str, str]  # an output, and a check of it
+Ratio = tuple[str, str]  # A ratio is named by an output and a check of that output.
 
 
 class Recheck:
-    """`settings` is a plan's `certificate.recheck`.
+    """Re-checks failures as `settings` asks, which is a plan's `certificate.recheck`.
 
     Each of its `checks` reads `figure <= factor * the baseline's`; the factor is the parameter of the check's name.
     """
 
     def __init__(self, settings: Mapping[str, Any], executor: Executor, deny: Collection[str]) -> None:
         self._settings, self._executor, self._deny = settings, executor, deny
-        self.rounding = Catalogue().load(bundled("standards") / f"{DEFAULT}.yaml")  # says what rounding explains
+        # This standard says what rounding explains.
+        self.rounding = Catalogue().load(bundled("standards") / f"{DEFAULT}.yaml")
         self._confirmed: Counter[Template] = Counter()
 
     def applies(self, case: Case, record: CaseRecord) -> bool:
-        """Only to a variant that failed by those checks and nothing else."""
+        """Says whether the case is a variant that failed by those checks and nothing else."""
         failed = _failed_checks(record)
         if not (case.variant and failed) or self._confirmed[case.template] >= _ENOUGH:
             return False
@@ -69,7 +70,7 @@ class Recheck:
         once = replace(case, template=replace(case.template, repeat=1))
         cases = (redrawn(once, number) for number in range(self._settings["seeds"]))
         for record in self._executor.run([[Task(one, explained_by=self.rounding)] for one in cases]):
-            if "dump" in record:  # the case's own dump is enough
+            if "dump" in record:  # The case's own dump is enough.
                 Path(record["dump"]).unlink(missing_ok=True)
             yield record
 
@@ -88,7 +89,7 @@ class Recheck:
 
 
 def _failed_checks(record: CaseRecord) -> set[Ratio] | None:
-    """None if the case went wrong in any other way too, such as by a guard, a NaN or a call that did not repeat.
+    """Returns the failed checks, or None if the case also went wrong by a guard, a NaN or in any other way.
 
     A draw can be unlucky only within what rounding explains, so any greater error is such a way too.
     """
@@ -108,7 +109,7 @@ def _failed_checks(record: CaseRecord) -> set[Ratio] | None:
 
 
 def _ratios(record: CaseRecord) -> dict[Ratio, float]:
-    """Of each check that has a factor: the result's figure over the baseline's."""
+    """Returns the result's figure over the baseline's, for each check that has a factor."""
     ratios = {}
     for output in record.get("outputs") or ():
         factors = {standard["name"]: standard["params"] or {} for standard in output.get("standards", ())}
@@ -122,7 +123,7 @@ def _ratios(record: CaseRecord) -> dict[Ratio, float]:
 
 
 def _low_median(ratios: list[float], settings: Mapping[str, Any], seed: int) -> float:
-    """The lower end of a bootstrap interval for their median. They are sorted first, as they come in any order."""
+    """Returns the lower end of a bootstrap interval for the median. The ratios are sorted, as their order varies."""
     import numpy as np
 
     resamples = np.random.default_rng(seed).choice(sorted(ratios), (settings["resamples"], len(ratios)))

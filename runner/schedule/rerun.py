@@ -1,4 +1,4 @@
-"""The command that repeats a case, however the run was started."""
+"""Builds the command that repeats a case, however the run was started."""
 
 import itertools
 import json
@@ -21,7 +21,7 @@ def rerun_flags(
     seed: int | None = None,
     baseline: Path | None = None,
 ) -> list[str]:
-    """The flags that can change a verdict. A `seed` of None was never given, so the team's default holds."""
+    """Returns the flags that can change a verdict. A `seed` of None was never given, so the team's default holds."""
     words = [] if options.guards else ["--no-guards"]
     words += ["--time"] if options.time else []
     if seed is not None:
@@ -53,16 +53,17 @@ def rerun_flags(
 
 
 def timeout_in(flags: Sequence[str]) -> Sequence[str]:
-    """The value of `--timeout` among a run's flags, in a list that is empty for the default."""
+    """Returns the value of `--timeout` among a run's flags, in a list that is empty for the default."""
     return [value for flag, value in itertools.pairwise(flags) if flag == "--timeout"]
 
 
 def rerun_command(
     case: Case, record: CaseRecord, environment: Environment, flags: Sequence[str], dump: Path | None = None
 ) -> list[str]:
-    """`environment` is the run's, and `dump` is the one whose inputs the case ran on."""
+    """Returns the command for one case. `environment` is the run's, and `dump` holds the inputs that it ran on."""
     path = str(dump or case.template.file)
-    is_misread = path.startswith(("-", "@")) or "." not in path  # as a flag, a bundled set or a command
+    # Such a path would be taken for a flag, a bundled set or a command.
+    is_misread = path.startswith(("-", "@")) or "." not in path
     if is_misread and not aten.is_named(path):
         path = f"./{path}"
     target = ["replay", path] if dump else [path, *_option("--id", case.id)]
@@ -76,7 +77,7 @@ def _option(flag: str, value: str) -> list[str]:
 
 
 def _as_flag(selection: Any) -> str:
-    """A choice of standards from Python, as the command line spells it."""
+    """Spells a choice of standards from Python as the command line does."""
     if isinstance(selection, str | os.PathLike):
         return str(os.fspath(selection))
     return json.dumps(selection, default=os.fspath)

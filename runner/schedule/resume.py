@@ -1,4 +1,4 @@
-"""What an earlier run's results say about what is still to do."""
+"""Works out from an earlier run's results what is still to do."""
 
 import functools
 import hashlib
@@ -17,7 +17,7 @@ from runner.spec.case import Case, Template
 from runner.spec.native import calls_aclnn
 from runner.spec.select import where_any
 
-_AXES = ("matrix", "dtype", "where", "seeds")  # a case's id already tells its share of these
+_AXES = ("matrix", "dtype", "where", "seeds")  # A case's id already tells its share of these.
 _MUST_STAY = ("seed", "soc", "torch_version", "torch_npu_version", "cann_version")
 
 
@@ -26,7 +26,7 @@ def _digest(value: Any) -> str:
 
 
 class Fingerprints:
-    """Called with a case, it gives a digest of whatever could change its verdict, but for the environment."""
+    """Gives for each case a digest of whatever could change its verdict, except for the environment."""
 
     def __init__(self, options: EngineOptions, baseline: Path | None) -> None:
         self.imports = {one.given: one.digest() for one in options.imports}
@@ -46,7 +46,7 @@ class Fingerprints:
         return self._of(case.template)[0]
 
     def definition(self, case: Case) -> str:
-        """The case's own share: its text, definitions and files, but not its standards, nor what the run sets."""
+        """Returns a digest of the case's text, definitions and files, without its standards or what the run sets."""
         return self._of(case.template)[1]
 
     def _of(self, template: Template) -> tuple[str, str]:
@@ -60,13 +60,16 @@ class Fingerprints:
 
 
 def suite_digest(cases: Sequence[Case], fingerprint: Callable[[Case], str]) -> str:
-    """The same for the same cases in any order."""
+    """Returns a digest that is the same for the same cases in any order."""
     parts = (hashlib.blake2b(repr((case.key, fingerprint(case))).encode(), digest_size=8).digest() for case in cases)
     return f"{sum(int.from_bytes(part, 'big') for part in parts) % 2**64:016x}"
 
 
 def not_passed(cases: Sequence[Case], earlier: EarlierRun) -> list[Case]:
-    """Those that went wrong. A case with no record counts if that run was cut short, or if it may be one renamed."""
+    """Returns the cases that went wrong in the earlier run.
+
+    A case with no record counts if that run was cut short, or if it may be a case that was renamed.
+    """
     bad = {key_of(record): record["status"] in BAD for record in earlier}
     cut_short = len(bad) < earlier.header.get("planned", 0)
     gone = {key for key, is_bad in bad.items() if is_bad}.difference(case.key for case in cases)
@@ -91,7 +94,7 @@ def check_continuable(earlier: EarlierRun, environment: Mapping[str, Any], shard
 def still_valid(
     earlier: EarlierRun, suite: Sequence[Case], fingerprint: Callable[[Case], str], stale: bool
 ) -> Iterator[CaseRecord]:
-    """The records of unchanged cases, and those of files that are no part of this run.
+    """Yields the records of unchanged cases, and those of files that are no part of this run.
 
     If the results are `stale`, only the latter are given, and in such a way that no later run takes them as valid.
     """

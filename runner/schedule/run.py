@@ -1,4 +1,4 @@
-"""A whole run: which cases are still to do, who executes them, and their records as they come."""
+"""Drives a whole run: finds the cases that are still to do, has them executed, and stores their records."""
 
 import contextlib
 import datetime
@@ -22,12 +22,12 @@ from runner.spec.case import Case
 from runner.spec.select import shard, units, where_any
 from runner.storage import refuse_foreign, sole_writer
 
-_ROUND = 500  # units, after which their failures are re-checked
+_ROUND = 500  # Failures are re-checked after each round of this many units.
 
 
 @contextlib.contextmanager
 def executing(settings: ExecutorSettings) -> Iterator[Executor]:
-    """Enter this before loading the cases, so that torch is imported meanwhile."""
+    """Opens the executor. Enter this before loading the cases, so that torch is imported meanwhile."""
     executor: Executor
     if settings.cluster and settings.in_process:
         raise BadInput("--cluster and --in-process say different things about where cases run; keep one")
@@ -48,7 +48,7 @@ def executing(settings: ExecutorSettings) -> Iterator[Executor]:
 
 
 def baselines_in(dumps: Path | None) -> Callable[[Case], Path | None]:
-    """Gives the dump that holds a case's baseline, under --baseline."""
+    """Returns a function that finds the dump with a case's baseline, under --baseline."""
     if dumps is None:
         return lambda case: None
     from runner.dumps.lookup import baseline_finder
@@ -58,31 +58,31 @@ def baselines_in(dumps: Path | None) -> Callable[[Case], Path | None]:
 
 @dataclass(frozen=True)
 class RunRequest:
-    """The cases to run, and what to do with earlier and new results."""
+    """Says which cases to run, and what to do with earlier and new results."""
 
-    suite: Sequence[Case]  # all that the paths hold
-    cases: Sequence[Case]  # those that the filters keep
+    suite: Sequence[Case]  # These are all the cases that the paths hold.
+    cases: Sequence[Case]  # These are the cases that the filters keep.
     options: EngineOptions = field(default_factory=EngineOptions)
-    flags: Sequence[str] = ()  # that a case needs in order to run again alone
+    flags: Sequence[str] = ()  # A case needs these flags in order to run again alone.
     shard: tuple[int, int] | None = None
     results: Path | None = None
     resume: bool = False
     failed: Path | None = None
     baseline: Path | None = None
-    inputs: dict[tuple[str, str], Path] = field(default_factory=dict)  # dumps to replay, by case
-    watch: Sequence[Path] = ()  # files and folders whose change makes earlier results stale
-    reports: Sequence[Path] = ()  # that will be written from the results, and so are never watched
-    plan: dict[str, Any] | None = None  # for the header, if the run ends in a certificate
-    recheck: Mapping[str, Any] | None = None  # a plan's settings for running a failure again on new data
+    inputs: dict[tuple[str, str], Path] = field(default_factory=dict)  # These are the dumps to replay, by case.
+    watch: Sequence[Path] = ()  # A change in these files and folders makes earlier results stale.
+    reports: Sequence[Path] = ()  # These will be written from the results, and so are never watched.
+    plan: dict[str, Any] | None = None  # This goes into the header, if the run ends in a certificate.
+    recheck: Mapping[str, Any] | None = None  # These are a plan's settings for running a failure again on new data.
 
 
 class Run:
-    """A run in progress. Iterating gives each record once it is stored, starting with those kept from before."""
+    """Holds a run in progress. Iterating gives each record once it is stored, starting with those kept from before."""
 
     def __init__(self, executor: Executor, request: RunRequest) -> None:
         self.executor, self.request = executor, request
         self.fingerprint = resume.Fingerprints(request.options, request.baseline)
-        self.changed: str | None = None  # a watched file, on account of which no earlier record is kept
+        self.changed: str | None = None  # This watched file has changed, so no earlier record is kept.
         self._baseline = baselines_in(request.baseline)
         self._watched = Watched([request.results, *request.reports] if request.results else [])
         self._imported = {file for module in request.options.imports for file in module.files()}
@@ -166,7 +166,7 @@ class Run:
                 yield record
 
     def _new_records(self) -> Iterator[tuple[Case, CaseRecord]]:
-        """A failure that is due a re-check is held back until then, so that no stored record is provisional."""
+        """Runs the cases. A failure that is due a re-check waits for it, so that no stored record is provisional."""
         request, cases = self.request, {case.key: case for case in self._todo}
         recheck = Recheck(request.recheck, self.executor, request.options.deny) if request.recheck else None
         tasks = [[self._task(case, recheck) for case in unit] for unit in units(self._todo)]
@@ -185,7 +185,7 @@ class Run:
                 yield case, record
 
     def _valid(self, earlier: EarlierRun) -> Iterator[CaseRecord]:
-        """Its records that still hold, with rerun commands that work from the current folder."""
+        """Yields the earlier records that still hold, with rerun commands that work from the current folder."""
         cases = {case.key: case for case in self.request.suite}
         for record in resume.still_valid(earlier, self.request.suite, self.fingerprint, self.changed is not None):
             if key_of(record) in cases and record.get("device"):

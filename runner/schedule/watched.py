@@ -1,4 +1,4 @@
-"""Files whose change makes all earlier results stale: those under --watch, and the code that imports have loaded."""
+"""Watches the files whose change makes earlier results stale: those under --watch, and code that imports load."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from runner.errors import BadInput
 
 
 def content_digest(path: Path, leave_out: Collection[Path] = ()) -> str:
-    """Of a file, or of a folder with its files' names, less hidden ones and Python's caches."""
+    """Returns the digest of a file, or of a folder with its files' names. Hidden files and caches are left out."""
     digest = hashlib.sha256()
     if path.is_file():
         with path.open("rb") as stream:
@@ -28,7 +28,7 @@ def _files_under(top: Path) -> list[Path]:
     files: list[Path] = []
     visited = set()
     for folder, subfolders, names in os.walk(top, followlinks=True):
-        if os.path.realpath(folder) in visited:  # a link that leads back
+        if os.path.realpath(folder) in visited:  # A link has led back to this folder.
             subfolders.clear()
             continue
         visited.add(os.path.realpath(folder))
@@ -38,14 +38,14 @@ def _files_under(top: Path) -> list[Path]:
 
 
 class Watched:
-    """A run's watched files. `digests` names them from the current folder; `outputs` are the run's own files."""
+    """Holds a run's watched files. `digests` names them from the current folder; `outputs` are the run's own files."""
 
     def __init__(self, outputs: Iterable[Path]) -> None:
         self.digests: dict[str, str] = {}
         self._outputs = {path.resolve() for path in outputs}
 
     def add(self, paths: Iterable[Path]) -> dict[str, str]:
-        """Gives the digests of those that were not watched yet."""
+        """Watches these paths, and returns the digests of those that were not watched yet."""
         new = {name: self._digest(name) for name in map(_name, paths) if name not in self.digests}
         self.digests |= new
         return new
@@ -58,7 +58,7 @@ class Watched:
                 return name
         known = set(then.values())
         for name, digest in self.digests.items():
-            if digest not in known:  # such as another build, which a search path now leads to
+            if digest not in known:  # This may be another build, which a search path now leads to.
                 return name
         self.digests |= then
         return None
@@ -71,7 +71,7 @@ class Watched:
 
 
 def _name(path: Path) -> str:
-    """Relative where it may move along with the project, and absolute for the system's files."""
+    """Returns a relative name for a file that may move with the project, and an absolute name for a system file."""
     absolute = os.path.abspath(path)
     if os.path.commonpath([absolute, os.getcwd()]) == Path(absolute).anchor:
         return absolute

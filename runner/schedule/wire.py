@@ -1,4 +1,4 @@
-"""Pickles in which some objects are only named, because the other side holds them already."""
+"""Makes and reads pickles in which some objects are only named, because the other side holds them already."""
 
 import io
 import pickle
@@ -7,9 +7,11 @@ from typing import Any
 
 
 def pack(value: Any, name_of: Callable[[Any], Any]) -> bytes:
-    """`name_of` gives None for an object that is to be pickled as usual."""
+    """Pickles a value. `name_of` gives an object's name, or None if it is to be pickled as usual."""
 
     class Packer(pickle.Pickler):
+        """Writes an object's name in place of the object."""
+
         def persistent_id(self, item: Any) -> Any:
             return name_of(item)
 
@@ -19,6 +21,8 @@ def pack(value: Any, name_of: Callable[[Any], Any]) -> bytes:
 
 def unpack(data: bytes, named: Callable[[Any], Any]) -> Any:
     class Unpacker(pickle.Unpickler):
+        """Reads a name as the object that it stands for."""
+
         def persistent_load(self, name: Any) -> Any:
             return named(name)
 

@@ -1,4 +1,4 @@
-"""What a worker process does. It sends ("ready", ...), ("refused", error) and ("done", ...)."""
+"""Runs a worker process, which sends ("ready", ...), ("refused", error) and ("done", ...) to its parent."""
 
 import contextlib
 import ctypes
@@ -42,7 +42,7 @@ def work(channel: int, log: int, heartbeat: int) -> None:
             stream.reconfigure(line_buffering=True, errors="backslashreplace")
     faulthandler.enable(all_threads=False)
     faulthandler.register(signal.SIGUSR1, all_threads=False)
-    with contextlib.suppress(OSError):  # when memory runs out, this process goes before the one that keeps the results
+    with contextlib.suppress(OSError):  # When memory runs out, this process goes before the one that keeps the results.
         Path("/proc/self/oom_score_adj").write_text("900")
     os.set_inheritable(channel, False)
     parent = Connection(channel)
@@ -63,10 +63,11 @@ def _start(parent: Connection, heartbeat: Heartbeat, libc: ctypes.CDLL) -> Start
     devices = devices or find_devices(settings.devices, job.imports)
     torch.set_num_threads(settings.torch_threads(devices))
     machine.share_cores(lambda: settings.threads or heartbeat.cores)
-    if hasattr(libc, "mallopt"):  # keep freed tensors' pages: faulting them in again costs more than most ops
+    # The pages of freed tensors are kept, as faulting them in again costs more than most ops.
+    if hasattr(libc, "mallopt"):
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, min(machine.memory() // (4 * settings.workers(devices)), 2**31 - 1))
-    if devices[index] == "cpu":  # a result too large for a container is then an error, not a kill
+    if devices[index] == "cpu":  # A result too large for a container is then an error, not a kill.
         with contextlib.suppress(ValueError, OSError):
             soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
             resource.setrlimit(

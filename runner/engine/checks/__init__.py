@@ -1,1 +1,1 @@
-"""What a case asks of its op beside the values of its outputs, and reasons to trust those less."""
+"""Checks what a case asks of its op beyond the values of its outputs, and finds reasons to trust those less."""

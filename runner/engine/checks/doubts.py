@@ -1,4 +1,4 @@
-"""The ways in which a case, as it ran, tested less than it seems to."""
+"""Finds the ways in which a case, as it ran, tested less than it seems to."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _CASTS = re.compile(r"\.(to|type_as|astype|float|double|half|bfloat16)\(|_helper
 
 
 def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
-    if isinstance(call, SeenCall):  # the op did not run in this process, so nothing is known of how it ran
+    if isinstance(call, SeenCall):  # The op did not run in this process, so nothing is known of how it ran.
         return
     if name := shared_code(call, expectations):
         yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so that code is compared with itself"}
@@ -33,14 +33,17 @@ def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     on_device = any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values)
     if call.inputs.case.mode == "eager" and call.device.kind != "cpu" and not on_device:
         said = f"no input and no result of the op is on {call.device.name}"
-        if not call.operator.calls_user_code:  # which may make its own transfers
+        if not call.operator.calls_user_code:  # A user's code may make its own transfers.
             raise CaseStopped(f"{said}, so it was not tested")
         yield {"code": "not-on-device", "message": said}
     yield from _aliases(call, expectations)
 
 
 def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning]]:
-    """Each input that the op was to change, and that is as it was. If that passes, so would an op that skips it."""
+    """Yields a warning for each input that the op was to change, but that came back as it was.
+
+    If such an input passes, so would an op that skips it.
+    """
     inputs, golden = expectations.inputs, expectations.golden
     for one in () if inputs.case.variant else expectations.outputs:
         ref = one.ref
@@ -57,7 +60,7 @@ def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning
 
 
 def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
-    """A stock operator may be held to its float64 form, unless that is the very kernel that ran."""
+    """Warns if the golden is the very kernel that ran. A stock operator may be held to its float64 form."""
     template, constants = call.template, call.inputs.constants
     if KERNEL in constants:
         is_same = constants[KERNEL].function is constants[REFERENCE].function
@@ -80,7 +83,7 @@ def _aliases(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]
             continue
         for label, placed in call.placed.items():
             aliased = label not in call.mutable and shares_memory(call.results[ref.position], placed.value)
-            is_recorded = label.partition("[")[0] not in read  # it is a result that was made elsewhere
+            is_recorded = label.partition("[")[0] not in read  # Such an input is a result that was made elsewhere.
             if aliased and not is_recorded and not expectations.golden.gives_a_view(ref):
                 said = f"{ref.name} lies in the memory of '{label}', where the golden gives a copy"
                 yield {"code": "result-aliases-input", "message": said}

@@ -1,4 +1,4 @@
-"""Whether an op gives the same bits again: in another call, or on a slice of its batch."""
+"""Checks that an op gives the same bits again, in another call or on a slice of its batch."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def identical(first: Array | None, second: Array | None, valid: Array | None) ->
 
 
 def first_variance(expectations: ExpectedOutputs, calls: Calls) -> Iterator[str]:
-    """Says of the first slice that, run alone, it does not give its share of the first call's outputs."""
+    """Yields a message for the first slice that, run alone, does not give its share of the first call's outputs."""
     got = calls.got
     inputs, template = expectations.inputs, expectations.template
     count, masks = inputs.batch_size, {one.ref.name: one.valid for one in expectations.outputs}
@@ -43,7 +43,7 @@ def first_variance(expectations: ExpectedOutputs, calls: Calls) -> Iterator[str]
 
 
 def _slices_to_try(count: int) -> Iterator[tuple[int, int]]:
-    """Single items at both ends, and several sizes between, as a kernel may choose its tiling by the size."""
+    """Yields single items at both ends and slices of several sizes, as a kernel may choose its tiling by the size."""
     middle = count // 3
     bounds = [(0, 1), (count - 1, count), (middle, middle + 3), (middle, middle + count // 8), (count // 2, count)]
     for start, stop in dict.fromkeys([*bounds, (1, count)]):

@@ -1,4 +1,4 @@
-"""The elements of a variant's outputs that have more than one right value, at a tie or after a NaN.
+"""Finds the elements of a variant's outputs that have more than one right value, at a tie or after a NaN.
 
 They are looked for only after a failure, since a result that equals the golden is right in any case.
 """
@@ -20,16 +20,17 @@ from runner.tensors.torch_bridge import tensors_in, torch
 
 _CHOOSES = re.compile(r"topk|(arg)?(sort|max|min)|kthvalue|(nan)?median|mode|cumm(ax|in)|\w*max_pool\w+")
 _TAKES_A_MASK = re.compile(r"(log_)?softmax|logsumexp|cross_entropy|a?max|\w+_attention")
-_WAYS = 4  # to break ties: toward the first, toward the last, and twice at random
-_STAND_INS = (1000.0, -7.0)  # for a NaN or an Inf; no even function gives both the same value
+_WAYS = 4  # Ties are broken toward the first, toward the last, and twice at random.
+_STAND_INS = (1000.0, -7.0)  # These replace a NaN or an Inf. No even function gives both the same value.
 
 
 @dataclass(frozen=True)
 class Open:
-    """Where an output may differ from its golden."""
+    """Marks where an output may differ from its golden."""
 
     mask: Numbers
-    holds: bool | None = None  # whether the result has what all the right ones share there, if they share anything
+    # This says whether the result has what all the right answers share there. It is None if they share nothing.
+    holds: bool | None = None
 
 
 class _TiesBroken(torch.overrides.TorchFunctionMode):
@@ -38,9 +39,10 @@ class _TiesBroken(torch.overrides.TorchFunctionMode):
     def __init__(self, way: int) -> None:
         super().__init__()
         self.way = way
-        self.choices: list[tuple[Numbers, Numbers]] = []  # the values that each call was given, and its indices
-        self.has_sorted = False  # which leaves the place of a NaN open, where a maximum is plainly NaN
-        self.saw_a_mask = False  # a -inf, in a call to which that is an ordinary way to leave an element out
+        # These are the values that each call was given, and the indices that it chose.
+        self.choices: list[tuple[Numbers, Numbers]] = []
+        self.has_sorted = False  # A sort leaves the place of a NaN open, whereas a maximum is plainly NaN.
+        self.saw_a_mask = False  # A call was given a -inf, and takes that as an ordinary way to leave an element out.
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
@@ -69,7 +71,10 @@ def _values(golden: Golden, expected: Expected) -> Numbers:
 
 
 def _lines_through(marked: Numbers, shape: tuple[int, ...]) -> Numbers:
-    """A few ways to break a tie need not show every element that takes part in it, but those lie in a line."""
+    """Extends the marked elements to whole lines along each axis.
+
+    A few ways to break a tie need not show every element that takes part in it, but those lie in a line.
+    """
     mask = np.broadcast_to(marked, shape)
     return np.asarray(sum((mask.any(axis, keepdims=True) for axis in range(mask.ndim)), mask.astype(int)) > 0)
 
@@ -79,7 +84,10 @@ def _differ(first: Numbers, second: Numbers) -> Numbers:
 
 
 def at_ties(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) -> dict[str, Open]:
-    """By output. A comparison or a sign has one answer at a tie; a choice of places has several, as has a gradient."""
+    """Finds, for each output, the elements that depend on how ties are broken.
+
+    A comparison or a sign has one answer at a tie. A choice of places has several, and so has a gradient.
+    """
     inputs, found = expectations.inputs, {}
     modes = [_TiesBroken(way) for way in range(_WAYS)]
     results = [one for one in expectations.outputs if not one.ref.is_gradient]
@@ -95,7 +103,8 @@ def at_ties(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) 
         symbol.startswith("numpy.") for step in expectations.template.expected_values for symbol in step.symbols
     )
     unseen = [one for one in expectations.outputs if one.ref.is_gradient or in_numpy]
-    for sign in (1, -1) if unseen else ():  # the calls that choose cannot be seen there, so the inputs are nudged
+    # The calls that choose cannot be seen in a backward pass or in NumPy, so the inputs are nudged.
+    for sign in (1, -1) if unseen else ():
         golden = nudged_golden(expectations, sign)
         for one in unseen:
             answers[one.ref.name].append(_values(golden, one))
@@ -147,7 +156,7 @@ def _same_choices(modes: list[_TiesBroken], answer: Numbers, actual: Numbers) ->
 
 
 def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) -> dict[str, Open]:
-    """By output, where a NaN or an Inf among the inputs leaves no plain answer.
+    """Finds, for each output, where a NaN or an Inf among the inputs leaves no plain answer.
 
     A NaN must reach each float that depends on it and is NaN in the golden. It must stay out of the others only if
     it spoils whole rows or single elements, since a sound kernel may spread it through a block that it spoils in part.
@@ -179,7 +188,7 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
             reached = [len(np.unique(places)) for places in np.nonzero(np.atleast_1d(depends))]
             is_whole = all(count in (1, length) for count, length in zip(reached, depends.shape, strict=False))
             plain = (depends & spoilt) | (~depends & ~spoilt & (is_whole and depends.any()))
-        else:  # two infinite terms may cancel in another order of the same sum
+        else:  # Two infinite terms may cancel in another order of the same sum.
             excused = np.isinf(golden) & np.isnan(actual.values())
             is_local = any(mask.shape == depends.shape and (mask | ~depends).all() for mask in planted)
             plain = depends & ~excused & (np.isinf(golden) | is_local | (mode.saw_a_mask and is_masked))

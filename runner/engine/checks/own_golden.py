@@ -1,4 +1,4 @@
-"""Whether a golden runs the code under test, so that any formula would pass.
+"""Finds out whether a golden runs the code under test, so that any formula would pass.
 
 The two may share a helper, and one function may hold both a fast path and a plain one. So what counts is the lines
 that did the work. Only where those cannot be seen, as in compiled or native code, do the functions' names decide.
@@ -30,7 +30,7 @@ _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 
 
 def shared_code(call: Call, expectations: ExpectedOutputs) -> str | None:
-    """The name of the function under test that the golden runs too, if there is one."""
+    """Returns the name of the function under test that the golden runs too, if there is one."""
     ours, theirs = call.trail or Trail(), expectations.golden.trail or Trail()
     tested, trusted = (set[Any]().union(*trail.lines.values()) for trail in (ours, theirs))
     for name, lines in ours.lines.items():
@@ -44,7 +44,7 @@ def shared_code(call: Call, expectations: ExpectedOutputs) -> str | None:
         for symbol in step.symbols
         if symbol.startswith(_USERS) and ".aten." not in symbol
     }
-    for spec in template.inputs:  # an input that only the golden reads may be the op's own result
+    for spec in template.inputs:  # An input that only the golden reads may be the op's own result.
         if spec.values and spec.name not in call.operator.arguments and (same := calls & set(spec.values.symbols)):
             return min(same).rpartition(".")[2]
     for function in _named(call.inputs, (step for _, step in template.op)):
@@ -57,11 +57,11 @@ def shared_code(call: Call, expectations: ExpectedOutputs) -> str | None:
 
 
 def _named(inputs: Inputs, steps: Iterable[Expression]) -> Iterator[Any]:
-    """The functions that some steps call, and the compiled or native ones that those name in turn."""
+    """Yields the functions that the steps call, and the compiled or native functions that those name in turn."""
     for step in steps:
         functions = [inputs.constants[name].function for name in step.variables if name in (KERNEL, REFERENCE)]
         for symbol in step.symbols:
-            with contextlib.suppress(BadInput):  # a C function
+            with contextlib.suppress(BadInput):  # A C function cannot be resolved here.
                 functions += [HOST.resolve(symbol)] if symbol.startswith(_USERS) else []
         for function in map(_unbound, functions):
             yield function
@@ -72,7 +72,7 @@ def _named(inputs: Inputs, steps: Iterable[Expression]) -> Iterator[Any]:
 
 
 def _wrapped_by(function: FunctionType, inner: list[Any]) -> list[Any]:
-    """The one function of the user's to which this does no more than hand its arguments, as tensors or arrays."""
+    """Returns the user's function to which `function` only hands its arguments, as tensors or arrays, if it does."""
     code = function.__code__
     own = [one for one in inner if isinstance(one, FunctionType) and is_users(one.__code__.co_filename)]
     names = {name for name in code.co_names if not isinstance(function.__globals__.get(name), ModuleType)}
@@ -91,12 +91,12 @@ def _unbound(function: Any) -> Any:
 
 
 def _names_in(function: FunctionType) -> list[Any]:
-    """What a function with no branch calls, by the names of its globals and of their modules' attributes."""
+    """Finds what a function with no branch calls, by the names of its globals and of their modules' attributes."""
     code = function.__code__
     if any(one in _JUMPS for one in code.co_code[::2]):
         return []
     found = [function.__globals__.get(name) for name in code.co_names]
-    with contextlib.suppress(ValueError):  # a cell that is still empty
+    with contextlib.suppress(ValueError):  # A cell that is still empty raises.
         found += [cell.cell_contents for cell in function.__closure__ or ()]
     found += [
         vars(one).get(name) for one in found if isinstance(one, ModuleType | ctypes.CDLL) for name in code.co_names
@@ -105,7 +105,11 @@ def _names_in(function: FunctionType) -> list[Any]:
 
 
 def _is_under_test(function: Any, on_cpu: bool) -> bool:
-    """Torch's own functions are not: each has a float64 form. Nor is an operator's CPU kernel, beside a device's."""
+    """Says whether a function counts as code under test.
+
+    Torch's own functions do not, since each has a float64 form. Nor does an operator's CPU kernel when a device's
+    kernel is tested.
+    """
     if isinstance(function, OPERATORS):
         return on_cpu and not operator_name(function).startswith(("aten::", "prims::"))
     if code := getattr(function, "__code__", None):

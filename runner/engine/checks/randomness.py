@@ -1,4 +1,4 @@
-"""`follows`: places an op's values in the distribution that they should have."""
+"""Checks a case's `follows`, by placing the op's values in the distribution that they should have."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,11 +18,11 @@ from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import torch
 
 _FEW = 1000
-_NEVER = 1e-9  # the chance, over all the values, of a tail that none may reach
+_NEVER = 1e-9  # No value may lie in a tail that has this chance over all the values.
 
 
 def judge_follows(goldens: Sequence[Golden]) -> Iterator[Finding | CaseWarning]:
-    """`goldens` has one for each call of the op, which holds that call's results."""
+    """Tests each distribution of the case. Each call of the op has a golden, which holds that call's results."""
     template, inputs = goldens[0].template, goldens[0].inputs
     for follows in template.follows:
         subject = f"`{follows.sample.text}`"
@@ -39,7 +39,7 @@ def judge_follows(goldens: Sequence[Golden]) -> Iterator[Finding | CaseWarning]:
 
 
 def _joined(samples: list[Sample]) -> Sample:
-    """The calls along a new first axis."""
+    """Stacks the samples of the calls along a new first axis."""
     samples = [one for one in samples if one.values.shape == samples[0].values.shape]
     arrays = [np.stack([getattr(one, name) for one in samples]) for name in ("values", "low", "high", "impossible")]
     each = [one.chances for one in samples if one.chances is not None]
@@ -71,7 +71,7 @@ def _sample(follows: Follows, golden: Golden) -> Sample:
 
 
 def _rounding(follows: Follows, golden: Golden, values: Numbers) -> tuple[Numbers, float]:
-    """How far rounding may have moved each value, and the precision of the coarsest result behind them."""
+    """Returns how far rounding may have moved each value, and the precision of the coarsest result behind them."""
     renamed = golden.template.renamed
     read = [name[4:] for name in sources(follows.sample, golden.template.golden) if name.startswith("got.")]
     results = {name: golden.got[name] for name in (renamed.get(name, name) for name in read)}
@@ -116,7 +116,10 @@ def _bernoulli(values: Numbers, p: Numbers) -> Sample:
 
 
 def _categorical(values: Numbers, weights: Numbers) -> Sample:
-    """The last axis of the weights counts the categories. Any others are the first axes of the values, or the last."""
+    """Places values in a categorical distribution.
+
+    The last axis of the weights counts the categories. Any others are the first axes of the values, or the last.
+    """
     if not weights.ndim or (weights < 0).any() or not (weights.sum(-1) > 0).all():
         raise BadInput("its probabilities must be from 0 to 1, and not all 0")
     chances, rows = weights / weights.sum(-1, keepdims=True), weights.shape[:-1]

@@ -1,4 +1,4 @@
-"""A call before the one that is judged, on other inputs in the same memory. It finds what an op wrongly keeps."""
+"""Finds what an op wrongly keeps between calls, by calling it first on other inputs in the same memory."""
 
 import contextlib
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from runner.tensors.torch_bridge import torch
 
 @contextlib.contextmanager
 def after_an_earlier_call(calls: Calls) -> Iterator[None]:
-    """Around the call that is judged. It does nothing unless the variant asks for an earlier one."""
+    """Wraps the call that is judged, and makes an earlier call first if the variant asks for that."""
     inputs, variant = calls.inputs, calls.inputs.case.variant
     if variant is None or variant.earlier is None:
         yield
@@ -47,7 +47,10 @@ def after_an_earlier_call(calls: Calls) -> Iterator[None]:
 
 
 def _earlier(inputs: Inputs) -> Inputs:
-    """New draws. Floats that cannot be drawn again are reversed, which keeps their range and any symmetry."""
+    """Draws the inputs of the earlier call.
+
+    Floats that cannot be drawn again are reversed, which keeps their range and any symmetry.
+    """
     case, variant = inputs.case, inputs.case.variant
     assert variant
     case = replace(case, variant=replace(variant, salt=f"{variant.salt} earlier"))
@@ -73,7 +76,7 @@ def _earlier(inputs: Inputs) -> Inputs:
 
 
 def _is_apart(result: Any, memory: list[Memory]) -> bool:
-    """Whether it is a tensor that does not lie in an input, where the next call's values must change it."""
+    """Says whether a result is a tensor outside the inputs' memory, which the next call's values must change."""
     if isinstance(result, np.ndarray):
         return not any(one.holds(result.ctypes.data) for one in memory)
     is_dense = isinstance(result, torch.Tensor) and result.layout == torch.strided

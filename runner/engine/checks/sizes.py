@@ -21,7 +21,7 @@ from runner.tensors.formats import Numbers
 from runner.tensors.host_tensor import HostTensor, InputValues
 from runner.tensors.torch_bridge import torch
 
-_EVERYWHERE = (0, 0.5, 1, 2)  # numbers that every formula has, whatever its sizes
+_EVERYWHERE = (0, 0.5, 1, 2)  # Every formula has these numbers, whatever its sizes.
 
 
 class NoResult(CaseStopped):
@@ -37,10 +37,11 @@ def no_results() -> LazyDict:
 
 
 def resized(case: Case, moves: Sequence[Move], seed: int, given: InputValues | None) -> Inputs:
-    """The inputs at the new sizes, with the case that has those. Raises LeftOut if the golden cannot take them."""
+    """Returns the inputs at the new sizes, with their case. Raises LeftOut if the golden cannot take them."""
     assert case.variant and moves
     before, variant = case, case.variant
-    for move in sorted(moves, key=lambda move: move.size.name not in case.values):  # a name cannot move a number
+    # Named sizes move first, since a name cannot move a number.
+    for move in sorted(moves, key=lambda move: move.size.name not in case.values):
         inputs = _moved(case, move, seed, given)
         case = inputs.case
     old, new = shapes_of(before), shapes_of(case)
@@ -55,7 +56,10 @@ def resized(case: Case, moves: Sequence[Move], seed: int, given: InputValues | N
 
 
 def _moved(case: Case, move: Move, seed: int, given: InputValues | None) -> Inputs:
-    """A length of 1 would broadcast over an axis that should have moved too, so a way must work for 3 or 2 as well."""
+    """Changes one size, in the first way that the golden accepts.
+
+    A length of 1 would broadcast over an axis that should have moved too, so a way must work for 3 or 2 as well.
+    """
     new, reasons = move.to[0], []
     try:
         witness = 2 if value_of(case, move.size) == 3 else 3
@@ -88,7 +92,7 @@ def _tried(case: Case, seed: int, given: InputValues | None) -> Inputs:
 
 
 def _fitted(host: Any, shape: tuple[int, ...]) -> HostTensor | list[HostTensor]:
-    """A caller's own tensor, cut short or repeated."""
+    """Cuts a caller's own tensor short, or repeats it, until it has this shape."""
     codes = host.values.dense()
     if codes.shape == shape:
         return host  # type: ignore[no-any-return]
@@ -107,7 +111,7 @@ class _Numbers(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.seen: set[float] = set()
-        self.beyond: set[int] = set()  # the ends of slices that ran past their tensors
+        self.beyond: set[int] = set()  # These are the ends of slices that ran past their tensors.
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.seen.update(_numbers_in([args, kwargs]))
@@ -135,7 +139,9 @@ def _stands_for(number: float, size: int) -> bool:
 
 
 def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
-    """A golden that divides by 8, where the op takes the root of a width of 64, is wrong at any other width.
+    """Raises LeftOut if a number in the case may rest on a size that the variant has changed.
+
+    A golden that divides by 8, where the op takes the root of a width of 64, is wrong at any other width.
 
     So a failure at a new size counts only if no number is left over that could stand for the old one. A number that
     the op and the golden are both given is no such number, and nor is one that the golden works out anew.
@@ -172,7 +178,7 @@ def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
 
 
 def _as_counts(host: HostTensor) -> Numbers:
-    """Its values in a row, if they could be places or lengths; otherwise none."""
+    """Returns a tensor's values in a row if they could be places or lengths, and otherwise an empty array."""
     if host.dtype.inexact or host.dtype.bits < 32:
         return np.zeros(0, int)
     flat = host.values.values().reshape(-1)
@@ -180,7 +186,7 @@ def _as_counts(host: HostTensor) -> Numbers:
 
 
 def _counted_axes(inputs: Inputs, label: str) -> set[Axis]:
-    """The axes for whose parts a tensor could hold the lengths, or the running sum of those."""
+    """Finds the axes for whose parts a tensor could hold the lengths, or the running sum of the lengths."""
     counts = _as_counts(inputs.tensors[label])
     totals = [counts.sum(), *(counts[-1:] if (np.diff(counts) >= 0).all() else [])] if counts.size else []
     return {
@@ -192,7 +198,7 @@ def _counted_axes(inputs: Inputs, label: str) -> set[Axis]:
 
 
 def _points_past_an_end(inputs: Inputs, label: str) -> bool:
-    """Whether a tensor holds a place that an axis had, and has no longer."""
+    """Says whether a tensor holds an index that an axis had before it was resized, and has no longer."""
     assert inputs.case.variant
     top = _as_counts(inputs.tensors[label]).max(initial=0)
     return any(new < top <= old for old, new in inputs.case.variant.moved)

@@ -1,4 +1,4 @@
-"""Whether a plan's variant is a fair test of the op, which only its golden can tell."""
+"""Decides whether a plan's variant is a fair test of the op, which only its golden can tell."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ _FAR = 1000.0
 
 
 def is_screened(variant: Variant | None) -> bool:
-    """Whether its data may be out of range. Non-finite data is meant to be, and layouts change none."""
+    """Says whether a variant's data may be out of range. Non-finite data is meant to be, and layouts change none."""
     changes = variant.changes.values() if variant else ()
     changes_data = any(not (one.layout or one.unread or one.fill in NONFINITE_FILLS) for one in changes)
     return changes_data or bool(variant and variant.moved)
@@ -45,14 +45,14 @@ def screen(expectations: ExpectedOutputs) -> None:
     ]
     for what, values, dtype in tensors:
         if values.dtype.kind in "fc":
-            meant = ~np.isfinite(values) if special else values == -np.inf  # as a mask has
+            meant = ~np.isfinite(values) if special else values == -np.inf  # A mask holds -inf on purpose.
             top, held_in = np.abs(values[~meant]).max(initial=0), dtype.real if dtype.inexact else FP64
             if not top <= held_in.largest:
                 raise LeftOut(f"{what} reaches {top:.3g}, beyond the range of {held_in}", "range")
 
 
 def _means_nonfinite(inputs: Inputs) -> bool:
-    """Whether the case as it was written has special values, a NaN or a positive Inf among its inputs."""
+    """Says whether the case as it was written has special values, a NaN or a positive Inf among its inputs."""
 
     def has_any(drawn: Inputs) -> bool:
         floats = (host.values.values() for host in drawn.tensors.values() if host.dtype.inexact)
@@ -76,7 +76,7 @@ def leave_out_if_refused(stop: CaseStopped) -> None:
 
 @contextlib.contextmanager
 def unfair_if_it_stops() -> Iterator[None]:
-    """Around work on the inputs or the golden, which the case as it was written does without an error."""
+    """Leaves the variant out if work on its inputs or its golden raises, which the case as written does not."""
     try:
         yield
     except CaseStopped as stop:
@@ -86,7 +86,7 @@ def unfair_if_it_stops() -> Iterator[None]:
 
 
 def drawn(case: Case, seed: int, given: InputValues | None = None) -> Inputs:
-    """A case's inputs, with all that its variant changes."""
+    """Draws a case's inputs, with all that its variant changes."""
     if case.variant is None:
         return Inputs(case, seed, given=given)
     if case.variant.moves:
@@ -108,7 +108,7 @@ def _with_unread_as_nan(inputs: Inputs, names: list[str]) -> list[str]:
     try:
         expectations = expected_without_op(inputs, no_results())
         masks = _unread(expectations, [label for name in names for label, _ in labelled(name, inputs.data[name])])
-    except (CaseStopped, BadInput, RuntimeError):  # the golden needs the op, or has no gradient
+    except (CaseStopped, BadInput, RuntimeError):  # The golden needs the op, or has no gradient.
         masks = {}
     if not masks:
         raise LeftOut("the golden reads every element, or cannot show which it does not", "nothing")
@@ -127,7 +127,7 @@ def _with_nan(array: Array, mask: torch.Tensor) -> Array:
 
 
 def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch.Tensor]:
-    """The elements that have no gradient whatever they hold, if NaN in them then changes no output."""
+    """Finds the elements that have no gradient whatever they hold, and in which a NaN changes no output."""
     hosts = expectations.inputs.tensors
     labels = [one for one in labels if hosts[one].form == "tensor" and hosts[one].dtype.real.bits >= 16]
     labels = [one for one in labels if hosts[one].dtype.inexact and not hosts[one].view]
@@ -153,7 +153,10 @@ def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch
 def _without_gradient(
     expectations: ExpectedOutputs, labels: list[str], filled: Mapping[str, torch.Tensor], value: float
 ) -> dict[str, torch.Tensor]:
-    """Of each input that has any such element, when `value` stands in the `filled` ones."""
+    """Returns a mask of the elements with no gradient, for each input that has any.
+
+    The elements that `filled` marks are first set to `value`.
+    """
     inputs, leaves = expectations.inputs, dict[str, torch.Tensor]()
 
     def convert(label: str, host: HostTensor) -> torch.Tensor:

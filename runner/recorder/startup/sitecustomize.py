@@ -47,7 +47,7 @@ def _take_modules_called_runner() -> dict[str, ModuleType]:
 
 
 def _record() -> None:
-    """The package is loaded by its path and then hidden, since the model may have a `runner` of its own."""
+    """Starts recording. The package is loaded by its path and then hidden, as the model may have its own `runner`."""
     theirs = _take_modules_called_runner()
     try:
         spec = importlib.util.spec_from_file_location("runner", _HERE.parents[1] / "__init__.py")
