@@ -201,8 +201,8 @@ class OtherAccelerator(Accelerator):
     def __init__(self, index: int) -> None:
         super().__init__(index)
         try:
-            one = torch.ones(1, dtype=torch.float64).to(self.name)
-            self.has_float64 = (one + one * 2**-50).cpu().item() == 1 + 2**-50
+            unit = torch.ones(1, dtype=torch.float64).to(self.name)
+            self.has_float64 = (unit + unit * 2**-50).cpu().item() == 1 + 2**-50
         except (RuntimeError, TypeError):
             self.has_float64 = False
 
@@ -246,7 +246,9 @@ def is_installed(dotted: str) -> bool:
     for name in names:
         if isinstance(found, OverloadPacket) and not hasattr(found, name):
             return any(
-                name == one.name for key in found.overloads() for one in schema_of(getattr(found, key)).arguments
+                name == parameter.name
+                for key in found.overloads()
+                for parameter in schema_of(getattr(found, key)).arguments
             )
         if inspect.isfunction(found):  # This is a port, which may take its options in any way.
             return True

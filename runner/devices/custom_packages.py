@@ -23,7 +23,9 @@ _PARTS = (
 def custom_folders(variables: Mapping[str, str] = os.environ) -> list[Path]:
     """Returns the folders by priority: ASCEND_CUSTOM_OPP_PATH, then the vendors'. Raises BadInput if one is wrong."""
     entries = [Path(entry).absolute() for entry in variables.get(_VARIABLE, "").split(":") if entry]
-    entries = [one for one in entries if not one.name.startswith("torchair_custom_op_")]  # torch_npu adds these itself.
+    entries = [
+        entry for entry in entries if not entry.name.startswith("torchair_custom_op_")
+    ]  # torch_npu adds these itself.
     for folder in entries:
         if not _is_package(folder):
             raise _wrong(_VARIABLE, folder)

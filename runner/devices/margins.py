@@ -52,7 +52,9 @@ class Margins(torch.overrides.TorchFunctionMode):
         if not self._is_ordinary(result) or "out" in kwargs or name == "__get__":
             return result
         storage = result.untyped_storage()
-        if not storage.nbytes() or any(self._is_ordinary(one) and one.untyped_storage() is storage for one in args):
+        if not storage.nbytes() or any(
+            self._is_ordinary(argument) and argument.untyped_storage() is storage for argument in args
+        ):
             return result
         if self.device.can_pad and (name in _EMPTY or (name in _FILLED and result.grad_fn is None)):
             return result if kwargs.get("pin_memory") else self._moved(result, name in _EMPTY)

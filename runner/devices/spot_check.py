@@ -78,9 +78,9 @@ def _axes_of(func: Any, name: str, args: Any, kwargs: Any, tensors: list[Tensor]
     """Returns the axes along which each operand can be sampled, by its id, or None if the call must be made whole."""
 
     def but(t: Tensor, *kept: int) -> Axes:
-        return [axis for axis in range(t.dim()) if axis not in {one % t.dim() for one in kept}]
+        return [axis for axis in range(t.dim()) if axis not in {dim % t.dim() for dim in kept}]
 
-    named = dict(zip((one.name for one in schema_of(func).arguments), args, strict=False)) | kwargs
+    named = dict(zip((parameter.name for parameter in schema_of(func).arguments), args, strict=False)) | kwargs
     if torch.Tag.pointwise in func.tags or name in _COPYING:
         return {id(t): but(t) for t in tensors}
     if name in _PRODUCTS and len({id(t) for t in tensors}) == len(tensors):

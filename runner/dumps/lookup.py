@@ -51,7 +51,7 @@ def load_options_for(dump: Dump, given: LoadOptions) -> LoadOptions:
     about = dump.manifest
     return replace(
         given,
-        modules=given.modules | {one["root"] for one in about["imports"]},
+        modules=given.modules | {module["root"] for module in about["imports"]},
         standard=given.standard or tuple(about["standard"]),
         required=(*given.required, *about["require_standard"]),
         seed=about["seed"],

@@ -55,7 +55,7 @@ class Rejudge:
         self._standards |= case.template.standards_by_digest
         to_judge = [_output(case, *pair, dump) for pair in comparisons.items()]
         for output in to_judge:
-            needy = [one.name for one in output.standards if one.reads_noise]
+            needy = [standard.name for standard in output.standards if standard.reads_noise]
             if needy and isinstance(output.comparison, Comparison) and not output.comparison.evidence.arithmetics:
                 raise BadInput(
                     f"{dump.path}: this dump holds no noise, which {needy[0]} needs; `runner replay` works it out"
@@ -123,7 +123,7 @@ def _output(case: Case, label: str, comparison: Comparison | CaseStopped, dump: 
         # This is all that such a dump tells.
         specs, drawn = case.template.inputs, (dump.record.get("inputs") or {}).values()
         states = any(spec.special or spec.file or (spec.values and not spec.draw) for spec in specs)
-        evidence.known["is_meant"] = states or any(0 in one.get("shape", ()) for one in drawn)
+        evidence.known["is_meant"] = states or any(0 in described.get("shape", ()) for described in drawn)
     return OutputComparison(label, standards, _as_stated(comparison, case, name))
 
 

@@ -59,7 +59,7 @@ class Arguments:
             ((parameters[first] if not by_name and first < len(parameters) else first, *rest), tensor, tensor)
             for (by_name, first, *rest), tensor in tensors_by_path(self.call).items()
         ]
-        wants_gradients = torch.is_grad_enabled() and any(_is_trained(one) for _, one, _ in found)
+        wants_gradients = torch.is_grad_enabled() and any(_is_trained(tensor) for _, tensor, _ in found)
         self._substitute: Any = with_variables if wants_gradients else substituted
         for path, tensor, twin in [*found, *self._twins(kernel, reference)]:
             if _is_plain(tensor):
@@ -69,25 +69,25 @@ class Arguments:
                     self.names.append(identifier_for(path, self.names))
                     self.tensors.append(tensor)
                     weights += self.names[-1:] if in_a_module(path) else []
-        self._values = [Array(np.array((array := as_array(one)).dense()), array.dtype) for one in self.tensors]
+        self._values = [Array(np.array((array := as_array(tensor)).dense()), array.dtype) for tensor in self.tensors]
         pairs = zip(self.names, self.tensors, strict=True)
-        wrt = [name for name, one in pairs if torch.is_grad_enabled() and getattr(one, "requires_grad", False)]
+        wrt = [name for name, tensor in pairs if torch.is_grad_enabled() and getattr(tensor, "requires_grad", False)]
         # A module's weights require gradients by default, so that alone does not ask for a backward pass.
         self.wrt = wrt if set(wrt) - set(weights) else []
-        places_used = (str(one.device) for one in self.tensors if torch.is_tensor(one) and not one.is_cpu)
+        places_used = (str(tensor.device) for tensor in self.tensors if torch.is_tensor(tensor) and not tensor.is_cpu)
         self.device = next(places_used, "cpu")
 
     def _twins(self, kernel: Any, reference: Any) -> Iterator[tuple[Path, Any, Any]]:
         """Pairs the two functions' weights: by name and values, or else by values that no other weight has."""
         ours, theirs = self._weights(kernel), self._weights(reference)
-        for name, one in ours.items():
-            twins = [twin for twin in theirs.values() if twin is one]
-            if not twins and name in theirs and _are_equal(one, theirs[name]):
+        for name, weight in ours.items():
+            twins = [twin for twin in theirs.values() if twin is weight]
+            if not twins and name in theirs and _are_equal(weight, theirs[name]):
                 twins = [theirs[name]]
-            elif not twins and _is_trained(one) and sum(_are_equal(one, other) for other in ours.values()) == 1:
-                twins = [twin for twin in theirs.values() if _is_trained(twin) and _are_equal(one, twin)]
+            elif not twins and _is_trained(weight) and sum(_are_equal(weight, other) for other in ours.values()) == 1:
+                twins = [twin for twin in theirs.values() if _is_trained(twin) and _are_equal(weight, twin)]
             if len(twins) == 1:
-                yield (_INNARDS[0], *name), one, twins[0]
+                yield (_INNARDS[0], *name), weight, twins[0]
 
     def _weights(self, function: Any) -> dict[Path, Any]:
         """Finds a module's parameters and buffers or, for gradients, the trained tensors that a function names."""
@@ -157,7 +157,11 @@ def _parameter_names(function: Any) -> list[str]:
     function = function.forward if isinstance(function, torch.nn.Module) else function
     with contextlib.suppress(ValueError, TypeError):  # A built-in function may have no signature.
         parameters = inspect.signature(function).parameters.values()
-        return [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        return [
+            parameter.name
+            for parameter in parameters
+            if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        ]
     return []
 
 
@@ -165,8 +169,8 @@ def _is_trained(tensor: Any) -> bool:
     return bool(getattr(tensor, "requires_grad", False))
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    return one is other or (one.dtype is other.dtype and torch.equal(one.cpu(), other.cpu()))
+def _are_equal(tensor: Any, other: Any) -> bool:
+    return tensor is other or (tensor.dtype is other.dtype and torch.equal(tensor.cpu(), other.cpu()))
 
 
 def _is_plain(tensor: Any) -> bool:

@@ -155,7 +155,7 @@ class Baselines:
         kind, op = self.spec.kind, self.template.op
         if self.place.kind != self.device.kind or self.inputs.case.mode != "eager":
             return False
-        floats = {one.dtype.real for one in self.inputs.tensors.values() if one.dtype.inexact}
+        floats = {host.dtype.real for host in self.inputs.tensors.values() if host.dtype.inexact}
         if kind == "fp32" and not (floats <= {FP32} and actual.dtype.real is FP32):
             return False
         steps = op if kind == "eager" else self.spec.op or self.template.golden

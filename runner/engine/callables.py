@@ -60,26 +60,26 @@ class Reference:
     def _call(self, inputs: Sequence[Any], widening: Widening | None) -> list[Any]:
         function, args, kwargs = self.arguments.rebuilt(self.function, _dressed(inputs, self.arguments))
         before = tensors_by_path((args, kwargs))
-        graphs = {path: getattr(one, "grad_fn", None) for path, one in before.items()}
+        graphs = {path: getattr(tensor, "grad_fn", None) for path, tensor in before.items()}
         with self.settings.for_a_reference(), widening or contextlib.nullcontext():
             result = function(*args, **kwargs)
         found, after = [] if result is None else keyed(result), tensors_by_path((args, kwargs))
         returned = [value for _, value in found]
-        names = {id(one): name for name, one in zip(self.arguments.names, inputs, strict=True)}
+        names = {id(tensor): name for name, tensor in zip(self.arguments.names, inputs, strict=True)}
 
-        def is_a_result(path: Path, one: Any) -> bool:
+        def is_a_result(path: Path, tensor: Any) -> bool:
             """Says whether a tensor is new, or was overwritten in a way that comparing inputs would not fully check."""
-            if one is not before.get(path):
+            if tensor is not before.get(path):
                 return not in_a_module(path)
-            if id(one) not in names:
-                return bool(widening and widening.wrote_into(one))
-            is_returned = any(one is value for value in returned)
-            return getattr(one, "grad_fn", None) is not graphs[path] and not is_returned
+            if id(tensor) not in names:
+                return bool(widening and widening.wrote_into(tensor))
+            is_returned = any(tensor is value for value in returned)
+            return getattr(tensor, "grad_fn", None) is not graphs[path] and not is_returned
 
         if not self._has_run:
-            self.rebound = [path for path, one in after.items() if is_a_result(path, one)]
-            self.labels = {at: one for at, one in enumerate(returned) if isinstance(one, _LABELS)}
-        values = [*(None if at in self.labels else one for at, one in enumerate(returned))]
+            self.rebound = [path for path, tensor in after.items() if is_a_result(path, tensor)]
+            self.labels = {at: value for at, value in enumerate(returned) if isinstance(value, _LABELS)}
+        values = [*(None if at in self.labels else value for at, value in enumerate(returned))]
         values += [after[path] for path in self.rebound]
         results = [_comparable(widening.result(value) if widening else value) for value in values]
         if widening:
@@ -89,9 +89,9 @@ class Reference:
             self.keys = [*(key for key, _ in found), *(("new", *map(str, path[1:])) for path in self.rebound)]
             self.dtypes = [self._dtype_of(value) for value in results]
             gone = [before.get(path) for path in self.rebound if before.get(path) is not after[path]]
-            self.replaced = [names[id(one)] for one in gone if id(one) in names]
+            self.replaced = [names[id(tensor)] for tensor in gone if id(tensor) in names]
             self.stand_ins = [names[id(value)] for value in returned if id(value) in names]
-            self.has_gradient = any(getattr(one, "requires_grad", False) for one in results)
+            self.has_gradient = any(getattr(value, "requires_grad", False) for value in results)
             self.only_read = widening.only_read() if widening else []
         return results
 
@@ -105,9 +105,12 @@ class Reference:
         dtype = find_dtype(dtype_as_written(result) if torch.is_tensor(result) else np.asarray(result).dtype.name)
         if dtype is None or dtype.real is not FP64:
             return dtype
-        given = [find_dtype(one.dtype if torch.is_tensor(one) else one.dtype.name) for one in self.arguments.tensors]
-        floats = [one.real for one in given if one and one.inexact and one.bits >= 16]
-        narrowest = min(floats, key=lambda one: one.bits, default=FP32)
+        given = [
+            find_dtype(tensor.dtype if torch.is_tensor(tensor) else tensor.dtype.name)
+            for tensor in self.arguments.tensors
+        ]
+        floats = [kind.real for kind in given if kind and kind.inexact and kind.bits >= 16]
+        narrowest = min(floats, key=lambda kind: kind.bits, default=FP32)
         return dtype if narrowest is FP64 else find_dtype("complex64") if dtype.is_complex else narrowest
 
 
@@ -160,7 +163,7 @@ class Kernel:
                 said = f"the kernel changed a tensor of shape {list(copied.shape)} that the reference only reads"
                 raise CaseStopped(said, "fail")
         results = self._in_order(result, inputs, [after.get(path) for path in self.reference.rebound])
-        computed = [one for one in results if not any(one is given for given in inputs)]
+        computed = [value for value in results if not any(value is given for given in inputs)]
         if self.wants_gradients and not self.reference.has_gradient and any(map(_has_graph, computed)):
             advice = "make the reference differentiable, or call under torch.no_grad()"
             raise CaseStopped(f"the kernel has a gradient, but the reference has none to judge it by; {advice}")
@@ -176,7 +179,7 @@ class Kernel:
         results = results_of(result, keys)
         if not results and len(reference.stand_ins) == len(keys):
             results = [inputs[self.arguments.names.index(name)] for name in reference.stand_ins]
-        elif not keys and all(any(one is given for given in inputs) for one in results):
+        elif not keys and all(any(value is given for given in inputs) for value in results):
             results = []
         for at, label in reference.labels.items() if len(results) == len(keys) else ():
             # A device is not compared, because the reference ran on the host.

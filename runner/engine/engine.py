@@ -271,7 +271,7 @@ class Engine:
 
     def _kernel(self, case: Case) -> list[str]:
         """Returns what tells one kernel from another: its text, and the contents of any module that it calls."""
-        modules = [one.digest() for one in self.options.imports if one.root in case.template.modules]
+        modules = [module.digest() for module in self.options.imports if module.root in case.template.modules]
         return [case.mode, *(step.code for _, step in case.template.op), *modules]
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:
@@ -293,7 +293,9 @@ class Engine:
             "default_standard": choices.default,
             "goldens": choices.goldens,
             "kernel": self._kernel(case),
-            "imports": [{"given": one.given, "root": one.root, "flag": one.flag} for one in self.options.imports],
+            "imports": [
+                {"given": module.given, "root": module.root, "flag": module.flag} for module in self.options.imports
+            ],
             "findings": run.findings,
         }
         with np.errstate(all="ignore"):

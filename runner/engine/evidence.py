@@ -77,11 +77,11 @@ class Inquiry:
         Gradients add nothing once the forward pass is wrong.
         """
         backward = expected.ref.is_gradient
-        if not any(one is actual for _, one in self._results) or (backward and False in self._blames):
+        if not any(result is actual for _, result in self._results) or (backward and False in self._blames):
             return None
         if backward not in self._blames:
             self._blames[backward] = None
-            others = [one for one in self._results if one[0].ref.is_gradient == backward and one[0] is not expected]
+            others = [pair for pair in self._results if pair[0].ref.is_gradient == backward and pair[0] is not expected]
             with _examining():
                 budget = self.noises.budget([(expected, actual), *others], arithmetic)
                 self._blames[backward] = blame(budget) if budget else None

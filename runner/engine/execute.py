@@ -123,7 +123,9 @@ class Call:
         self.differentiated = True
         self._poisoned &= all(map(self._was_filled, gradients.values()))
         with self._transferring("making a gradient of zeros"):
-            zeros = {label: torch.zeros_like(self.leaves[label]) for label, one in gradients.items() if one is None}
+            zeros = {
+                label: torch.zeros_like(self.leaves[label]) for label, gradient in gradients.items() if gradient is None
+            }
         return {f"grad.{label}": self.to_host(gradient) for label, gradient in (gradients | zeros).items()}
 
     def bare_work(self) -> Callable[[], Any]:
@@ -180,7 +182,7 @@ class Call:
         if not self._poisoned:
             states["unwritten"] = "skipped: a result lies in memory that could not be filled beforehand"
         with self._transferring("reading the guards"):
-            damage = [found for label, one in self.placed.items() for found in one.damage(label in self.mutable)]
+            damage = [found for label, placed in self.placed.items() for found in placed.damage(label in self.mutable)]
             damage += self._poison.margins.damage()
         self.device.needs_restart |= any(guard == "bounds" for guard, _ in damage)
         return states | {guard: "broken" for guard, _ in damage}, [evidence for _, evidence in damage]

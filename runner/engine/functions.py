@@ -75,8 +75,8 @@ class FunctionCase:
             engine = Engine(EngineOptions(golden_device="cpu", chips=chips), device, lambda phase: None)
             given = self.arguments.hosts(device)
             tasks = [
-                Task(one, given=given, golden=None if one.variant else golden)
-                for one in (vary(case) if vary else [case])
+                Task(each_case, given=given, golden=None if each_case.variant else golden)
+                for each_case in (vary(case) if vary else [case])
             ]
             records = [engine.run(task) for task in tasks]
         self.arguments.update(self.kernel.first_tensors)
@@ -100,7 +100,9 @@ class FunctionCase:
         document |= keys | {"outputs": outputs, "mutates": mutates}
         if "grad" not in keys:
             smooth = [
-                name for name, one in zip(outputs, golden.results, strict=False) if getattr(one, "requires_grad", 0)
+                name
+                for name, result in zip(outputs, golden.results, strict=False)
+                if getattr(result, "requires_grad", 0)
             ]
             smooth = [name for name in smooth if not outputs[name].keys() & {"ignore", "actual"}]
             document["grad"] = arguments.wrt and smooth and {"wrt": arguments.wrt, "of": smooth}
@@ -142,13 +144,16 @@ class FunctionCase:
                 case.template,
                 op=((RESULT, _call_of("kernel", names, line)),),
                 golden=((RESULT, _call_of("reference", names, line)),),
-                results=tuple(replace(one, or_wider=one.name in inferred) for one in case.template.results),
+                results=tuple(replace(output, or_wider=output.name in inferred) for output in case.template.results),
             )
             if standards:
                 template = replace(template, standards=replace(template.standards, chosen=standards))
             return replace(case, template=replace(template, file=file, line=line))
 
-        case = kept((document, sorted(inferred), [(one.digest, one.sentences) for one in standards], file, line), load)
+        case = kept(
+            (document, sorted(inferred), [(standard.digest, standard.sentences) for standard in standards], file, line),
+            load,
+        )
         return replace(case, values={**case.values, KERNEL: self.kernel, REFERENCE: self.reference})
 
 

@@ -30,14 +30,14 @@ def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
     for number in range(1, _DRAWS):
         others.append(other := again(number))
         if other.op_raised or "fail" in (
-            *(one.status for one in other.findings),
-            *(o["status"] for o in other.outputs),
+            *(finding.status for finding in other.findings),
+            *(output["status"] for output in other.outputs),
         ):
             said = f"this is draw {number + 1} of the inputs, made since one draw is weak evidence for {weak[0]}"
             other.findings.append(Finding("error" if other.op_raised else "fail", said))
             return other
     for name in weak:
-        first, *rest = (evidence for one in (run, *others) for evidence in _evidence(one, name))
+        first, *rest = (evidence for draw in (run, *others) for evidence in _evidence(draw, name))
         first.pool(name, "steps", rest)
     run.judge()
     return run
@@ -63,7 +63,7 @@ def with_second_call(run: CaseRun, new_run: Callable[[Inputs], CaseRun]) -> Case
 
 def _evidence(run: CaseRun, name: str) -> list[Evidence]:
     return [
-        one.comparison.evidence
-        for one in run.comparisons
-        if one.name == name and isinstance(one.comparison, Comparison)
+        output.comparison.evidence
+        for output in run.comparisons
+        if output.name == name and isinstance(output.comparison, Comparison)
     ]

@@ -41,7 +41,7 @@ def provided_outputs(inputs: Inputs) -> Outputs:
             for problem in expectations.problems:
                 if not isinstance(problem, _ReadsResults):
                     raise problem
-            expected = {one.ref.name: one for one in expectations.outputs}
+            expected = {output.ref.name: output for output in expectations.outputs}
             refs = refs if template.results else result_refs(inputs, max(expectations.count, 1))
     outputs = {}
     for ref in refs:

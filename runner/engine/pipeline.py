@@ -74,7 +74,7 @@ class CaseRun:
                 if variant and variant.order:
                     self._drop_outputs_with_no_valid_element(expectations)
                 inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
-                self.comparisons = [inquiry.of_result(one, self.got) for one in expectations.outputs]
+                self.comparisons = [inquiry.of_result(expected, self.got) for expected in expectations.outputs]
                 for number in range(2, self.template.repeat + 1):
                     self._repeat(number, expectations)
                 if self.template.follows:
@@ -96,7 +96,7 @@ class CaseRun:
             self.op_raised = isinstance(stop, OpRaised)
         self._of_the_run = self.warnings
         self.judge()
-        failed = any(one["status"] != "pass" for one in self.outputs)
+        failed = any(output["status"] != "pass" for output in self.outputs)
         if variant and expectations and failed and (self._screened or variant.plants_nonfinite):
             self._judge_what_is_plain(variant, expectations, stored)
         if variant and variant.moved and ending(self.outputs, self.findings, ())[0].status != "pass":
@@ -117,8 +117,8 @@ class CaseRun:
     def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
         """Judges a variant again, without the elements for which its data leaves more than one answer."""
         self.set_phase("golden")
-        pairs = [(one.name, one.comparison) for one in self.comparisons]
-        actuals = {name: one.actual for name, one in pairs if isinstance(one, Comparison)}
+        pairs = [(output.name, output.comparison) for output in self.comparisons]
+        actuals = {name: comparison.actual for name, comparison in pairs if isinstance(comparison, Comparison)}
         try:
             with np.errstate(all="ignore"):
                 found = (after_nonfinite if variant.plants_nonfinite else at_ties)(expectations, actuals)
@@ -127,36 +127,36 @@ class CaseRun:
         if not found:
             return
         kept = []
-        for one in expectations.outputs:
-            name, unsure = one.ref.name, found.get(one.ref.name)
+        for expected in expectations.outputs:
+            name, unsure = expected.ref.name, found.get(expected.ref.name)
             if unsure and unsure.holds is False:
                 self.findings.append(Finding("fail", f"{name}: no way to break the ties gives this result"))
             elif unsure:
                 self.findings += [Finding("pass")] if unsure.holds else []
-                valid = np.asarray(~unsure.mask & (one.valid.codes if one.valid else True))
+                valid = np.asarray(~unsure.mask & (expected.valid.codes if expected.valid else True))
                 if not valid.any():
                     self.tied += [] if unsure.holds else [name]
                     continue
-                one = replace(one, valid=Array(valid, BOOL))
-            kept.append(one)
+                expected = replace(expected, valid=Array(valid, BOOL))
+            kept.append(expected)
         if not (kept or self.findings):
             kind = "nothing" if variant.plants_nonfinite else "ties"
             raise LeftOut("on this data, more than one result is right", kind)
         expectations.outputs = kept
         inquiry = Inquiry(expectations, self.device, stored, self.calls)
-        self.comparisons = [inquiry.of_result(one, self.got) for one in kept]
+        self.comparisons = [inquiry.of_result(output, self.got) for output in kept]
         self.judge()
 
     def judge(self) -> None:
         """Judges the comparisons. It may be called again, once there is more evidence."""
         self.set_phase("judge")
         self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
-        passed = (one["name"] for one in self.outputs if one["status"] == "pass")
+        passed = (output["name"] for output in self.outputs if output["status"] == "pass")
         self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
 
     def meets(self, standard: Standard) -> bool:
         """Says whether the very results that were judged would pass under another standard."""
-        outputs, warnings = judge_outputs([replace(one, standards=(standard,)) for one in self.comparisons], None)
+        outputs, warnings = judge_outputs([replace(output, standards=(standard,)) for output in self.comparisons], None)
         return ending(outputs, (), warnings)[0].status == "pass"
 
     def _leave_out_if_unfair(self, variant: Variant, stop: CaseStopped) -> None:
@@ -213,9 +213,11 @@ class CaseRun:
 
     def _can_differentiate(self, expectations: ExpectedOutputs) -> bool:
         """Says whether a backward pass can run, which it cannot if a result is already of the wrong kind."""
-        results = (one for one in expectations.outputs if not (one.ref.source or one.ref.output.actual))
-        pairs = [(self.got[one.ref.name], one) for one in results]
-        fits = all(got and (got.shape == one.golden.shape or one.dtype.bits == 4) for got, one in pairs)
+        results = (
+            expected for expected in expectations.outputs if not (expected.ref.source or expected.ref.output.actual)
+        )
+        pairs = [(self.got[expected.ref.name], expected) for expected in results]
+        fits = all(got and (got.shape == expected.golden.shape or expected.dtype.bits == 4) for got, expected in pairs)
         return fits and not expectations.problems
 
     def _backward(self, call: Call, expectations: ExpectedOutputs) -> None:
@@ -249,7 +251,7 @@ class CaseRun:
         again = self.calls.again(backward=expectations)
         masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
         masks |= dict.fromkeys(self.got if self.template.follows and not self.template.golden else ())
-        for name, valid in (masks | {one.ref.name: one.valid for one in expectations.outputs}).items():
+        for name, valid in (masks | {expected.ref.name: expected.valid for expected in expectations.outputs}).items():
             if not identical(self.got.get(name), again.get(name), valid):
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(Finding("fail", said))
@@ -284,10 +286,12 @@ class CaseRun:
             with self.calls.calling() as call:
                 if self.template.grad:
                     floats = {
-                        i: as_array(one) for i, one in enumerate(call.results) if getattr(one, "requires_grad", 0)
+                        i: as_array(result)
+                        for i, result in enumerate(call.results)
+                        if getattr(result, "requires_grad", 0)
                     }
                     call.backward(
-                        {i: self.inputs.upstream(f"out{i}", one.shape, one.dtype) for i, one in floats.items()}
+                        {i: self.inputs.upstream(f"out{i}", array.shape, array.dtype) for i, array in floats.items()}
                     )
         except OpRaised as raised:
             self.findings.append(judge_error(raised.__cause__ or raised, pattern))

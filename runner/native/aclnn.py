@@ -18,7 +18,7 @@ from runner.tensors.torch_bridge import torch
 def bind(name: str, parameters: Sequence[Parameter], values: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
     """Returns a value for each parameter. A pointer whose name ends in Optional may be left out, and is then null."""
     names = [parameter.name for parameter in parameters]
-    takes = f"aclnn{name} takes ({', '.join(f'{one.type} {one.name}' for one in parameters)})"
+    takes = f"aclnn{name} takes ({', '.join(f'{parameter.type} {parameter.name}' for parameter in parameters)})"
     if len(values) > len(names):
         raise BadInput(f"{len(values)} arguments are too many: {takes}")
     given = dict(zip(names, values, strict=False))

@@ -42,8 +42,8 @@ class Context:
     def find(self, tensor: torch.Tensor) -> Named | None:
         """Finds the input or output that a tensor is, or is a view of."""
         start = tensor.untyped_storage().data_ptr()
-        same = [one for one in self.named if one.tensor is tensor]
-        views = [one for one in self.named if start and one.tensor.untyped_storage().data_ptr() == start]
+        same = [named for named in self.named if named.tensor is tensor]
+        views = [named for named in self.named if start and named.tensor.untyped_storage().data_ptr() == start]
         return next(iter(same or views), None)
 
     def stream(self) -> ctypes.c_void_p:

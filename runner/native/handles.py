@@ -94,7 +94,7 @@ class Handles:
             items = [self.argument(f"acl{member}*", item) for item in values]
         handle = self._create(kind, (ctypes.c_void_p * len(items))(*items), ctypes.c_uint64(len(items)))
         members = {item.value for item in items}  # A list destroys its members.
-        self._owned = [(other, one) for other, one in self._owned if one.value not in members]
+        self._owned = [(other, owned) for other, owned in self._owned if owned.value not in members]
         return handle
 
     def _create(self, kind: str, *arguments: Any) -> ctypes.c_void_p:

@@ -34,9 +34,9 @@ Outputs = Mapping[str, tuple[Shape, DType]]  # This has the shape and dtype of e
 
 def c_function_of(symbol: str, imports: Sequence[Import]) -> tuple[Path, str] | None:
     """Returns the library and the function's name, if a symbol is a C function."""
-    for one in imports:
-        if one.is_shared_library and one.path and symbol.startswith(f"module.{one.root}."):
-            return one.path, symbol.split(".", 2)[2]
+    for module in imports:
+        if module.is_shared_library and module.path and symbol.startswith(f"module.{module.root}."):
+            return module.path, symbol.split(".", 2)[2]
     return None
 
 
@@ -61,7 +61,9 @@ class NativeLibrary(Library):
         if space == "aclnn":
             return _blaming_the_case(AclnnOperator(name, self.context))
         if space == "program":
-            named = (one for one in self.imports if isinstance(one, Program) and one.root == f"program:{name}")
+            named = (
+                module for module in self.imports if isinstance(module, Program) and module.root == f"program:{name}"
+            )
             program = next(named, None)
             if program is None:
                 raise BadInput(f"the program '{name}' has no command; pass --program {name}=COMMAND")
@@ -157,7 +159,9 @@ class NativeOperator:
 
         No byte is wrong for a bool as NaN is for a float, so they read as true and may pass.
         """
-        partly_judged = [one.name for one in self.template.results if one.valid or one.actual or one.ignore]
+        partly_judged = [
+            output.name for output in self.template.results if output.valid or output.actual or output.ignore
+        ]
         for name, result in self._results.items():
             if result is None or result.dtype != torch.bool or name in partly_judged:
                 continue

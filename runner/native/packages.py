@@ -27,7 +27,11 @@ class Package:
     custom: bool
 
     def declarations(self) -> dict[str, Declaration]:
-        return {name: one for folder in reversed(self.includes) for name, one in declarations_in(folder).items()}
+        return {
+            name: declaration
+            for folder in reversed(self.includes)
+            for name, declaration in declarations_in(folder).items()
+        }
 
 
 @dataclass(frozen=True)

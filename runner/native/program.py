@@ -67,49 +67,49 @@ class ProgramCall:
             found = [self.context.find(as_tensor(item)) for item in items_of(value)]
         except BadInput as error:
             raise BadInput(f"{path}: {error}; remove the input's `as`") from None
-        return [one for one in found if one]
+        return [named for named in found if named]
 
     def _read_back(self, folder: Path, path: str, tensors: list[Named]) -> None:
         """Reads a file back into its tensors. Inputs are read too, to judge `mutates` and to see any other change."""
-        file, sizes = folder / path, [_stored_size(one) for one in tensors]
-        if not (file.is_file() or any(one.may_change for one in tensors)):
+        file, sizes = folder / path, [_stored_size(tensor) for tensor in tensors]
+        if not (file.is_file() or any(tensor.may_change for tensor in tensors)):
             return
         if not file.is_file():
             raise CaseStopped(f"the program removed {path}", "fail")
         if (found := file.stat().st_size) != sum(sizes):
-            held = " and ".join(f"{one.host.dtype} {list(one.host.values.shape)}" for one in tensors[:3])
+            held = " and ".join(f"{tensor.host.dtype} {list(tensor.host.values.shape)}" for tensor in tensors[:3])
             said = f"the program left {found:,} bytes in {path}, but {held or 'nothing'} takes {sum(sizes):,}"
             raise CaseStopped(said, "fail")
         data = np.fromfile(file, np.uint8)
         if _is_output(tensors) or not same_bytes(data, _as_stored(tensors)):
-            for one, part in zip(tensors, np.split(data, np.cumsum(sizes[:-1], dtype=int)), strict=False):
-                _fill(one, part)
+            for named, part in zip(tensors, np.split(data, np.cumsum(sizes[:-1], dtype=int)), strict=False):
+                _fill(named, part)
 
 
 def _is_output(tensors: list[Named]) -> bool:
-    return any(one.is_output for one in tensors)
+    return any(named.is_output for named in tensors)
 
 
-def _stored_size(one: Named) -> int:
-    return (one.host.values.size * one.host.dtype.bits + 7) // 8
+def _stored_size(named: Named) -> int:
+    return (named.host.values.size * named.host.dtype.bits + 7) // 8
 
 
 def _as_stored(tensors: list[Named]) -> Numbers:
     """Returns the tensors' bytes as a file holds them. 4-bit codes pair up across the ends of rows."""
     parts = []
-    for one in tensors:
-        codes = np.ascontiguousarray(one.host.values.dense()).reshape(-1)
-        parts.append(pack_nibbles(codes) if one.host.dtype.bits == 4 else codes.view(np.uint8))
+    for named in tensors:
+        codes = np.ascontiguousarray(named.host.values.dense()).reshape(-1)
+        parts.append(pack_nibbles(codes) if named.host.dtype.bits == 4 else codes.view(np.uint8))
     return np.concatenate(parts) if parts else np.empty(0, np.uint8)
 
 
-def _fill(one: Named, data: Numbers) -> None:
+def _fill(named: Named, data: Numbers) -> None:
     if not data.size:
         return
-    if one.host.dtype.bits == 4:
-        values = one.host.values
+    if named.host.dtype.bits == 4:
+        values = named.host.values
         data = pack_nibbles(unpack_nibbles(data)[: values.size].reshape(values.shape or (1,)))
-    one.tensor.copy_(torch.from_numpy(np.array(data).reshape(-1)).view(one.tensor.dtype).view(one.tensor.shape))
+    named.tensor.copy_(torch.from_numpy(np.array(data).reshape(-1)).view(named.tensor.dtype).view(named.tensor.shape))
 
 
 def _words(argument: Any) -> list[str]:

@@ -67,8 +67,10 @@ class _Operator:
 
     def documents(self) -> Iterator[Document]:
         supported = [DTYPES[name] for name in self.treatment.dtypes if self.info.supports_dtype(_torch(name), "cpu")]
-        floats = [one for one in supported if one in _FLOATS] or [one for one in supported if one.is_complex]
-        whole = [one for one in supported if not one.inexact][:1]
+        floats = [dtype for dtype in supported if dtype in _FLOATS] or [
+            dtype for dtype in supported if dtype.is_complex
+        ]
+        whole = [dtype for dtype in supported if not dtype.inexact][:1]
         is_empty = True
         for dtypes in () if self.treatment.left_out else filter(None, (floats, whole)):
             most = _MOST_WHOLE if dtypes is whole and floats else aten.MOST_SAMPLES
@@ -131,7 +133,11 @@ class _Operator:
             outputs = _outputs(trials) or {}
 
         keys = dict(treatment.keys)
-        case: Document = {"description": f"OpInfo's sample {index}", "dtype": [one.name for one in trials], "op": op}
+        case: Document = {
+            "description": f"OpInfo's sample {index}",
+            "dtype": [dtype.name for dtype in trials],
+            "op": op,
+        }
         case["inputs"] = {name: self._input(f"{own}.{index}.{name}", tensor, own) for name, tensor in inputs.items()}
         if golden != op or "golden" in keys:
             case["golden"] = {"plain": golden, **keys.pop("golden")} if "golden" in keys else golden
@@ -140,7 +146,7 @@ class _Operator:
         case["outputs"] = outputs if any(outputs.values()) else {}
         case |= {"mutates": wide.changed, **keys}
         case = {key: value for key, value in case.items() if value}
-        smooth = [one.name for one, trial in trials.items() if trial.has_gradients and wide.has_gradients]
+        smooth = [dtype.name for dtype, trial in trials.items() if trial.has_gradients and wide.has_gradients]
         wrt = [name for name, tensor in inputs.items() if tensor.requires_grad]
         return case, {"dtype": smooth, "grad": wrt} if smooth and treatment.backward else None
 
@@ -175,11 +181,11 @@ def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, w
         raise Unusable("it is random")
     target = torch_dtype(dtype)
     leaves = {
-        name: one.detach().to(target if one.dtype is torch_dtype(own) else one.dtype, copy=True)
-        for name, one in inputs.items()
+        name: tensor.detach().to(target if tensor.dtype is torch_dtype(own) else tensor.dtype, copy=True)
+        for name, tensor in inputs.items()
     }
-    wrt = [one.requires_grad_() for name, one in leaves.items() if inputs[name].requires_grad]
-    given = {name: one.clone() for name, one in leaves.items()}
+    wrt = [leaf.requires_grad_() for name, leaf in leaves.items() if inputs[name].requires_grad]
+    given = {name: leaf.clone() for name, leaf in leaves.items()}
     state = torch.get_rng_state()
     with working_in(working):
         results = flatten(HOST.evaluate(expression, given | {"dtype": target}))
@@ -189,15 +195,17 @@ def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, w
         raise Unusable("it has no result")
     changed = [
         name
-        for name, one in given.items()
-        if was_written(one) or not torch.allclose(one, leaves[name], 0, 0, equal_nan=True)
+        for name, tensor in given.items()
+        if was_written(tensor) or not torch.allclose(tensor, leaves[name], 0, 0, equal_nan=True)
     ]
-    smooth, has_gradients = [one for one in results if getattr(one, "requires_grad", False)], False
+    smooth, has_gradients = [result for result in results if getattr(result, "requires_grad", False)], False
     if smooth and wrt:
         with contextlib.suppress(RuntimeError):
             torch.autograd.grad(smooth, wrt, list(map(torch.ones_like, smooth)), allow_unused=True)
             has_gradients = True
-    found = [None if one is None else dtype if type(one) is float else as_array(one).dtype for one in results]
+    found = [
+        None if result is None else dtype if type(result) is float else as_array(result).dtype for result in results
+    ]
     return _Trial(found, changed, has_gradients)
 
 

@@ -30,7 +30,7 @@ def _traits_of(sample: Any) -> set[Hashable]:
 
 
 def _size(sample: Any) -> int:
-    return sum(one.numel() for one in tree_flatten(sample.input)[0] if isinstance(one, torch.Tensor))
+    return sum(leaf.numel() for leaf in tree_flatten(sample.input)[0] if isinstance(leaf, torch.Tensor))
 
 
 def chosen(samples: Sequence[Any], most: int, convert: Callable[[int, Any], T | None]) -> list[T]:

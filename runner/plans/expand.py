@@ -55,9 +55,12 @@ def variants_of(cases: Iterable[Case], plan: Plan, seed: int) -> list[Case]:
     too_many = BadInput(f"--plan {plan.name} makes more than the limit of {MAX_CASES:,} cases; name fewer files")
     groups = itertools.groupby(cases, lambda case: case.template)
     expansions = [_Expansion(plan, template, list(group), seed) for template, group in groups]
-    if any(total > MAX_CASES for total in itertools.accumulate(n for one in expansions for n in one.least_counts())):
+    if any(
+        total > MAX_CASES
+        for total in itertools.accumulate(n for expansion in expansions for n in expansion.least_counts())
+    ):
         raise too_many
-    variants = list(itertools.islice((case for one in expansions for case in one.cases()), MAX_CASES + 1))
+    variants = list(itertools.islice((case for expansion in expansions for case in expansion.cases()), MAX_CASES + 1))
     if len(variants) > MAX_CASES:
         raise too_many
     return variants
@@ -163,7 +166,7 @@ class _Expansion:
                 variants.append(Variant(f"{label}-{group}", group=group, moves=(moved,)))
         for group, rules in second_calls.items():
             moves = tuple(map(move, sizes[-len(rules) :], rules))
-            if rules and len(moves) == len(rules) and all(one.to for one in moves):
+            if rules and len(moves) == len(rules) and all(step.to for step in moves):
                 variants.append(Variant(group, group=group, earlier=moves))
         return variants
 
@@ -265,7 +268,10 @@ def _distinct(cases: list[Case]) -> list[Case]:
 def _drawn_change(entry: dict[str, Any], source: random.Random) -> Change:
     """Draws a change for an entry. A parameter that is written as two numbers lies anywhere between them."""
     drawn = {
-        key: [float(f"{source.uniform(*one):.4g}") if isinstance(one, list) else one for one in entry[key]]
+        key: [
+            float(f"{source.uniform(*parameter):.4g}") if isinstance(parameter, list) else parameter
+            for parameter in entry[key]
+        ]
         for key in ("normal", "uniform")
         if key in entry
     }
@@ -287,8 +293,10 @@ def _resized(cases: list[Case], entry: dict[str, Any], seed: int) -> Iterator[tu
                 for name, row in rows.items()
                 for i in range(len(row))
             ]
-        for one in changed:
-            sizes = {name: row if isinstance(case.values[name], list) else row[0] for name, row in (rows | one).items()}
+        for new_rows in changed:
+            sizes = {
+                name: row if isinstance(case.values[name], list) else row[0] for name, row in (rows | new_rows).items()
+            }
             if resized := with_sizes(case, sizes, seed):
                 yield resized, sizes
 

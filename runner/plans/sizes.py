@@ -137,7 +137,7 @@ def _renumbered_case(case: Case, numbers: dict[int, int]) -> Case:
     """Replaces these numbers wherever the case spells them out, as in `layer_norm(x, [768])`."""
     template = case.template
     parts = {name: _renumbered(getattr(template, name), numbers) for name in _FIELDS}
-    data = {key: _renumbered(one, numbers) if key in _KEYS else one for key, one in template.data.items()}
+    data = {key: _renumbered(value, numbers) if key in _KEYS else value for key, value in template.data.items()}
     return replace(case, template=replace(template, data=data, **parts))
 
 
@@ -146,10 +146,10 @@ def _groups(axis: Axis, equal: list[Axis], shapes: dict[str, list[int]]) -> Iter
 
     Equal axes move together, unless one input has several: a square must become oblong, or it hides a swap.
     """
-    others = [one for one in equal if one[0] != axis[0]]
+    others = [other for other in equal if other[0] != axis[0]]
     if len(others) + 1 < len(equal):
         from_the_end = axis[1] - len(shapes[axis[0]])
-        yield [axis, *(one for one in others if one[1] - len(shapes[one[0]]) == from_the_end)]
+        yield [axis, *(other for other in others if other[1] - len(shapes[other[0]]) == from_the_end)]
         for count in reversed(range(len(others) + 1)):
             yield from ([axis, *some] for some in itertools.combinations(others, count))
 
@@ -190,7 +190,7 @@ def _renumbered(item: Any, numbers: dict[int, int]) -> Any:
         text, code, loop = (_renumbered(part, numbers) for part in (item.text, item.code, item.loop))
         return replace(item, text=text, code=code, loop=loop)
     if isinstance(item, Input | Output | Grad | Follows | Loop):
-        parts = (one.name for one in fields(item) if one.name != "line")
+        parts = (field.name for field in fields(item) if field.name != "line")
         return replace(item, **{name: _renumbered(getattr(item, name), numbers) for name in parts})
     if isinstance(item, dict):
         return {key: _renumbered(value, numbers) for key, value in item.items()}

@@ -92,7 +92,7 @@ class Cluster:
 
     def start(self, options: EngineOptions) -> dict[str, Any]:
         self.options = options
-        places = {path: f"imports/{path.name}" for one in options.imports for path in _travelling(one)}
+        places = {path: f"imports/{path.name}" for module in options.imports for path in _travelling(module)}
         self._numbers: dict[Template, int] = {}
         self._templates: list[Any] = []  # This has a future of each template's parcel, by the template's number.
         setup = _pack((self.settings, options), places, {})
@@ -137,8 +137,8 @@ class Cluster:
             with contextlib.suppress(Exception):  # If this fails, the pools close themselves.
                 if self.client.status == "running" and not self._lost:
                     releases = [
-                        self.client.submit(release, self._run, workers=[one], allow_other_workers=True, pure=False)
-                        for one in self._threads()
+                        self.client.submit(release, self._run, workers=[worker], allow_other_workers=True, pure=False)
+                        for worker in self._threads()
                     ]
                     self.dask.wait(releases, timeout=5)
             with contextlib.suppress(OSError, self.dask.TimeoutError):

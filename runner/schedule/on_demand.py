@@ -36,7 +36,7 @@ class OnDemand:
     def record(self, case: Case, unit: Sequence[Case] = ()) -> CaseRecord:
         """Returns a case's record. Any sequence of the case is run whole, and its other records wait for their turn."""
         if case.key not in self._waiting:
-            records = self._executor.run([[Task(one, None, self._baseline(one)) for one in unit or [case]]])
+            records = self._executor.run([[Task(member, None, self._baseline(member)) for member in unit or [case]]])
             self._waiting |= {key_of(record): record for record in records}
         record = self._waiting.pop(case.key)
         if record["status"] in BAD:

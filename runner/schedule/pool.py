@@ -312,5 +312,5 @@ def run_each(pool: Pool[Result], cases: Sequence[Case]) -> list[Result | Loss]:
     finished = tqdm(
         pool.run([[Task(case)] for case in cases]), total=len(cases), unit="case", leave=False, disable=None, delay=1
     )
-    results = {one.task.case: one.result for one in finished}
+    results = {ended.task.case: ended.result for ended in finished}
     return [results[case] for case in cases]

@@ -69,7 +69,7 @@ class Recheck:
     def _redraws(self, case: Case) -> Iterator[CaseRecord]:
         once = replace(case, template=replace(case.template, repeat=1))
         cases = (redrawn(once, number) for number in range(self._settings["seeds"]))
-        for record in self._executor.run([[Task(one, explained_by=self.rounding)] for one in cases]):
+        for record in self._executor.run([[Task(redraw, explained_by=self.rounding)] for redraw in cases]):
             if "dump" in record:  # The case's own dump is enough.
                 Path(record["dump"]).unlink(missing_ok=True)
             yield record

@@ -29,7 +29,7 @@ class Fingerprints:
     """Gives for each case a digest of whatever could change its verdict, except for the environment."""
 
     def __init__(self, options: EngineOptions, baseline: Path | None) -> None:
-        self.imports = {one.given: one.digest() for one in options.imports}
+        self.imports = {module.given: module.digest() for module in options.imports}
         self.baseline = content_digest(baseline) if baseline else None
         self._run: list[Any] = [options.guards, self.baseline, list(self.imports.values())]
         self._run += [
@@ -37,7 +37,7 @@ class Fingerprints:
             *(["time"] if options.time else []),
             *options.choices.mapped,
             *(chip.digest for chip in options.chips),
-            *(f"allow {one}" for one in sorted(options.choices.allow)),
+            *(f"allow {code}" for code in sorted(options.choices.allow)),
         ]
         self._known: dict[Template, tuple[str, str]] = {}
         self._packages = functools.cache(packages_digest)
@@ -52,7 +52,7 @@ class Fingerprints:
     def _of(self, template: Template) -> tuple[str, str]:
         if template not in self._known:
             text = {key: value for key, value in template.data.items() if template.sequence or key not in _AXES}
-            standards = [one.digest for one in template.all_standards]
+            standards = [standard.digest for standard in template.all_standards]
             files = [content_digest(path) for path in template.files]
             packages = [self._packages()] if calls_aclnn(template.op) else []
             self._known[template] = _digest([self._run, text, standards, files + packages]), _digest([text, files])

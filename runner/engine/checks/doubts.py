@@ -45,15 +45,15 @@ def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning
     If such an input passes, so would an op that skips it.
     """
     inputs, golden = expectations.inputs, expectations.golden
-    for one in () if inputs.case.variant else expectations.outputs:
-        ref = one.ref
+    for expected in () if inputs.case.variant else expectations.outputs:
+        ref = expected.ref
         after = golden.got.get(ref.name) if ref.source and not ref.is_gradient else None
-        if not after or not after.size or one.valid or after.shape != one.golden.shape:
+        if not after or not after.size or expected.valid or after.shape != expected.golden.shape:
             continue
         before = inputs.tensors[ref.label].values
         if after.shape != before.shape or not same_bytes(after.codes, before.codes):
             continue
-        is_idle = np.array_equal(one.golden.values(), before.values(), equal_nan=True)
+        is_idle = np.array_equal(expected.golden.values(), before.values(), equal_nan=True)
         if not is_idle or (inputs.given and len(expectations.outputs) == 1):
             said = f"{ref.name} came back as it was: the change is too small to see, or it held the answer already"
             yield ref.name, {"code": "no-change", "message": said}
@@ -67,10 +67,12 @@ def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseW
     else:
         is_same = [step.code for _, step in template.golden] == [step.code for _, step in template.op]
     has_floats = any(host.dtype.inexact for host in call.inputs.tensors.values())
-    for one in expectations.outputs if is_same else ():
-        is_exact = not (has_floats or one.golden.dtype.inexact)
-        if one.ref.output.expect is None and (is_exact or one.dtype.real in (expectations.working, FP64)):
-            said = f"{one.ref.name}: the golden is this very op in the same precision, so it is compared with itself"
+    for expected in expectations.outputs if is_same else ():
+        is_exact = not (has_floats or expected.golden.dtype.inexact)
+        if expected.ref.output.expect is None and (is_exact or expected.dtype.real in (expectations.working, FP64)):
+            said = (
+                f"{expected.ref.name}: the golden is this very op in the same precision, so it is compared with itself"
+            )
             yield {"code": "golden-is-op", "message": said}
 
 
@@ -78,7 +80,7 @@ def _aliases(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]
     if _CASTS.search(call.operator.code) and not call.operator.calls_user_code:
         return
     read = {name for step in call.template.expected_values for name in step.variables}
-    for ref in (one.ref for one in expectations.outputs):
+    for ref in (expected.ref for expected in expectations.outputs):
         if ref.source or ref.position is None or ref.output.actual:
             continue
         for label, placed in call.placed.items():

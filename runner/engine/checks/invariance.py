@@ -24,7 +24,7 @@ def first_variance(expectations: ExpectedOutputs, calls: Calls) -> Iterator[str]
     """Yields a message for the first slice that, run alone, does not give its share of the first call's outputs."""
     got = calls.got
     inputs, template = expectations.inputs, expectations.template
-    count, masks = inputs.batch_size, {one.ref.name: one.valid for one in expectations.outputs}
+    count, masks = inputs.batch_size, {expected.ref.name: expected.valid for expected in expectations.outputs}
     ignored = {output.name for output in template.outputs if inputs.setting(output.ignore, bool)}
     compared = template.batch.keys() - ignored
     if absent := compared.difference(template.extras, inputs.data, got):
@@ -36,7 +36,9 @@ def first_variance(expectations: ExpectedOutputs, calls: Calls) -> Iterator[str]
         except OpRaised as raised:
             raise CaseStopped(f"on {items} alone, {raised}") from raised.__cause__
         for name in (name for name in alone if name.partition("[")[0] in compared):
-            whole, valid = (one and part_of(inputs, name, one, start, stop) for one in (got[name], masks.get(name)))
+            whole, valid = (
+                array and part_of(inputs, name, array, start, stop) for array in (got[name], masks.get(name))
+            )
             if not identical(whole, alone[name], valid):
                 yield f"{name} is not invariant: run alone, {items} give other bits than in the whole batch"
                 return

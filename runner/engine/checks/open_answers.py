@@ -48,7 +48,9 @@ class _TiesBroken(torch.overrides.TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         result = func(*args, **kwargs)
         if _TAKES_A_MASK.fullmatch(name):
-            self.saw_a_mask |= any(bool((one == -torch.inf).any()) for one in tensors_in([*args, *kwargs.values()]))
+            self.saw_a_mask |= any(
+                bool((tensor == -torch.inf).any()) for tensor in tensors_in([*args, *kwargs.values()])
+            )
         gives_indices = isinstance(result, tuple) or name.startswith("arg")
         if not (_CHOOSES.fullmatch(name) and gives_indices and args and not kwargs.get("stable")):
             return result
@@ -90,31 +92,35 @@ def at_ties(expectations: ExpectedOutputs, actuals: Mapping[str, Array | None]) 
     """
     inputs, found = expectations.inputs, {}
     modes = [_TiesBroken(way) for way in range(_WAYS)]
-    results = [one for one in expectations.outputs if not one.ref.is_gradient]
-    answers: dict[str, list[Numbers]] = {one.ref.name: [] for one in expectations.outputs}
+    results = [output for output in expectations.outputs if not output.ref.is_gradient]
+    answers: dict[str, list[Numbers]] = {output.ref.name: [] for output in expectations.outputs}
     for mode in modes:
         with mode:
             golden = Golden(inputs, expectations.golden.got, torch.float64)
-            for one in results:
-                answers[one.ref.name].append(_values(golden, one))
+            for expected in results:
+                answers[expected.ref.name].append(_values(golden, expected))
         if not mode.choices:
             break
     in_numpy = any(host.form == "numpy" for host in inputs.tensors.values()) or any(
         symbol.startswith("numpy.") for step in expectations.template.expected_values for symbol in step.symbols
     )
-    unseen = [one for one in expectations.outputs if one.ref.is_gradient or in_numpy]
+    unseen = [output for output in expectations.outputs if output.ref.is_gradient or in_numpy]
     # The calls that choose cannot be seen in a backward pass or in NumPy, so the inputs are nudged.
     for sign in (1, -1) if unseen else ():
         golden = nudged_golden(expectations, sign)
-        for one in unseen:
-            answers[one.ref.name].append(_values(golden, one))
-    for one in expectations.outputs:
-        name, shape = one.ref.name, one.golden.shape
+        for expected in unseen:
+            answers[expected.ref.name].append(_values(golden, expected))
+    for expected in expectations.outputs:
+        name, shape = expected.ref.name, expected.golden.shape
         first, *others = answers[name]
         marked = sum((_differ(first, other) for other in others), np.zeros(shape, int)) > 0
         if marked.any():
             actual, tests = actuals.get(name), list[bool]()
-            if actual and not one.ref.is_gradient and all(answer.shape == actual.shape for answer in answers[name]):
+            if (
+                actual
+                and not expected.ref.is_gradient
+                and all(answer.shape == actual.shape for answer in answers[name])
+            ):
                 tests += _same_values(answers[name], actual, marked)
                 tests += () if actual.dtype.inexact else _same_choices(modes, first, actual.values())
             found[name] = Open(_lines_through(marked, shape), all(tests) if tests else None)
@@ -129,7 +135,7 @@ def _close(first: Numbers, second: Numbers, tolerance: float) -> Numbers:
 def _same_values(answers: list[Numbers], actual: Array, marked: Numbers) -> Iterator[bool]:
     """Where ties only move values along an axis, the result must hold those values, in any order."""
     for axis in range(marked.ndim):
-        first, *others, own = (np.sort(one, axis) for one in (*answers, actual.values()))
+        first, *others, own = (np.sort(values, axis) for values in (*answers, actual.values()))
         if all(not _differ(first, other).any() for other in others):
             tolerance = max(8 * actual.dtype.eps, 0.01) if actual.dtype.inexact else 0
             yield bool((_close(own, first, tolerance) | ~marked.any(axis, keepdims=True)).all())
@@ -142,13 +148,13 @@ def _same_choices(modes: list[_TiesBroken], answer: Numbers, actual: Numbers) ->
             continue
         for axis in range(operand.ndim):
             own, *theirs = (
-                np.expand_dims(one, axis) if one.ndim == operand.ndim - 1 else one
-                for one in (actual.reshape(indices.shape).astype(int), indices, *(other for _, other in others))
+                np.expand_dims(chosen, axis) if chosen.ndim == operand.ndim - 1 else chosen
+                for chosen in (actual.reshape(indices.shape).astype(int), indices, *(other for _, other in others))
             )
             fits = own.ndim == operand.ndim and not np.delete(np.subtract(own.shape, operand.shape), axis).any()
-            if not fits or max(one.max() for one in theirs) >= operand.shape[axis]:
+            if not fits or max(chosen.max() for chosen in theirs) >= operand.shape[axis]:
                 continue
-            first, *rest = (np.take_along_axis(operand, one, axis) for one in theirs)
+            first, *rest = (np.take_along_axis(operand, chosen, axis) for chosen in theirs)
             if all(np.array_equal(first, other) for other in rest):
                 inside = ((own >= 0) & (own < operand.shape[axis])).all()
                 once = np.diff(np.sort(own, axis), axis=axis).all()
@@ -164,7 +170,7 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
     """
     variant = expectations.inputs.case.variant
     assert variant
-    is_nan, is_masked = (any(one.fill == fill for one in variant.changes.values()) for fill in ("nan", "-inf"))
+    is_nan, is_masked = (any(change.fill == fill for change in variant.changes.values()) for fill in ("nan", "-inf"))
     planted = [~np.isfinite(host.values.values()) for host in expectations.inputs.tensors.values()]
     with _TiesBroken(0) as mode:
         Golden(expectations.inputs, expectations.golden.got, torch.float64)
@@ -175,13 +181,13 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
 
         return edited_golden(expectations, edit)
 
-    found = {one.ref.name: Open(np.ones(one.golden.shape, bool)) for one in expectations.outputs}
+    found = {output.ref.name: Open(np.ones(output.golden.shape, bool)) for output in expectations.outputs}
     goldens = [] if mode.has_sorted else list(map(with_stand_in, _STAND_INS))
-    for one in expectations.outputs if goldens else ():
-        golden, actual = one.golden.values(), actuals.get(one.ref.name)
-        first, second = (_values(other, one) for other in goldens)
+    for expected in expectations.outputs if goldens else ():
+        golden, actual = expected.golden.values(), actuals.get(expected.ref.name)
+        first, second = (_values(other, expected) for other in goldens)
         fits = actual and actual.shape == golden.shape == first.shape == second.shape
-        if not (actual and fits and one.dtype.inexact and one.dtype.bits >= 16) or one.ref.is_gradient:
+        if not (actual and fits and expected.dtype.inexact and expected.dtype.bits >= 16) or expected.ref.is_gradient:
             continue
         depends, spoilt = first != second, np.isnan(golden)
         if is_nan:
@@ -193,5 +199,5 @@ def after_nonfinite(expectations: ExpectedOutputs, actuals: Mapping[str, Array |
             is_local = any(mask.shape == depends.shape and (mask | ~depends).all() for mask in planted)
             plain = depends & ~excused & (np.isinf(golden) | is_local | (mode.saw_a_mask and is_masked))
             plain &= ~spoilt.any(-1, keepdims=True) if spoilt.ndim else ~spoilt
-        found[one.ref.name] = Open(np.asarray(~plain))
+        found[expected.ref.name] = Open(np.asarray(~plain))
     return found

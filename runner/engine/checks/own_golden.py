@@ -37,7 +37,7 @@ def shared_code(call: Call, expectations: ExpectedOutputs) -> str | None:
         if lines <= trusted or (lines & trusted and trusted <= tested and not theirs.works_itself):
             return name
     template, on_cpu = call.template, call.device.kind == "cpu"
-    goldens = [uncompiled(one) for one in _named(call.inputs, template.expected_values)]
+    goldens = [uncompiled(named) for named in _named(call.inputs, template.expected_values)]
     calls = {
         symbol
         for _, step in template.op
@@ -67,17 +67,21 @@ def _named(inputs: Inputs, steps: Iterable[Expression]) -> Iterator[Any]:
             yield function
             if isinstance(function, FunctionType) and is_users(function.__code__.co_filename):
                 inner = _names_in(function)
-                yield from (one for one in inner if uncompiled(one) is not one or not isinstance(one, FunctionType))
+                yield from (
+                    callee
+                    for callee in inner
+                    if uncompiled(callee) is not callee or not isinstance(callee, FunctionType)
+                )
                 yield from _wrapped_by(function, inner)
 
 
 def _wrapped_by(function: FunctionType, inner: list[Any]) -> list[Any]:
     """Returns the user's function to which `function` only hands its arguments, as tensors or arrays, if it does."""
     code = function.__code__
-    own = [one for one in inner if isinstance(one, FunctionType) and is_users(one.__code__.co_filename)]
+    own = [callee for callee in inner if isinstance(callee, FunctionType) and is_users(callee.__code__.co_filename)]
     names = {name for name in code.co_names if not isinstance(function.__globals__.get(name), ModuleType)}
-    has_operators = any(dis.opname[one].startswith(("BINARY", "UNARY", "COMPARE")) for one in code.co_code[::2])
-    others = names - WRAPPING - {"numpy", "from_numpy", "tensor", "asarray", *(one.__name__ for one in own)}
+    has_operators = any(dis.opname[opcode].startswith(("BINARY", "UNARY", "COMPARE")) for opcode in code.co_code[::2])
+    others = names - WRAPPING - {"numpy", "from_numpy", "tensor", "asarray", *(callee.__name__ for callee in own)}
     is_bare = set(code.co_consts) <= {None, function.__doc__} and not (has_operators or others)
     return own if is_bare and len(own) == 1 else []
 
@@ -93,15 +97,18 @@ def _unbound(function: Any) -> Any:
 def _names_in(function: FunctionType) -> list[Any]:
     """Finds what a function with no branch calls, by the names of its globals and of their modules' attributes."""
     code = function.__code__
-    if any(one in _JUMPS for one in code.co_code[::2]):
+    if any(opcode in _JUMPS for opcode in code.co_code[::2]):
         return []
     found = [function.__globals__.get(name) for name in code.co_names]
     with contextlib.suppress(ValueError):  # A cell that is still empty raises.
         found += [cell.cell_contents for cell in function.__closure__ or ()]
     found += [
-        vars(one).get(name) for one in found if isinstance(one, ModuleType | ctypes.CDLL) for name in code.co_names
+        vars(owner).get(name)
+        for owner in found
+        if isinstance(owner, ModuleType | ctypes.CDLL)
+        for name in code.co_names
     ]
-    return [one for one in found if callable(one) and not isinstance(one, type | torch.nn.Module)]
+    return [value for value in found if callable(value) and not isinstance(value, type | torch.nn.Module)]
 
 
 def _is_under_test(function: Any, on_cpu: bool) -> bool:

@@ -40,9 +40,11 @@ def judge_follows(goldens: Sequence[Golden]) -> Iterator[Finding | CaseWarning]:
 
 def _joined(samples: list[Sample]) -> Sample:
     """Stacks the samples of the calls along a new first axis."""
-    samples = [one for one in samples if one.values.shape == samples[0].values.shape]
-    arrays = [np.stack([getattr(one, name) for one in samples]) for name in ("values", "low", "high", "impossible")]
-    each = [one.chances for one in samples if one.chances is not None]
+    samples = [sample for sample in samples if sample.values.shape == samples[0].values.shape]
+    arrays = [
+        np.stack([getattr(sample, name) for sample in samples]) for name in ("values", "low", "high", "impossible")
+    ]
+    each = [sample.chances for sample in samples if sample.chances is not None]
     chances = np.mean(each, 0) if each else None
     return Sample(arrays[0], arrays[1], arrays[2], arrays[3], chances, samples[0].slack)
 

@@ -36,13 +36,13 @@ def after_an_earlier_call(calls: Calls) -> Iterator[None]:
     earlier.memory, inputs.memory = dict(memory), dict(memory)
     try:
         with calls.calling(earlier) as call:
-            own = [one for one in call.results if _is_apart(one, list(memory.values()))]
-            before = [(array := call.to_host(one)) and Array(np.array(array.codes), array.dtype) for one in own]
+            own = [result for result in call.results if _is_apart(result, list(memory.values()))]
+            before = [(array := call.to_host(result)) and Array(np.array(array.codes), array.dtype) for result in own]
     except OpRaised as raised:
         leave_out_if_refused(raised)
         raise
     yield
-    if not all(identical(then, call.to_host(one), None) for then, one in zip(before, own, strict=True)):
+    if not all(identical(then, call.to_host(result), None) for then, result in zip(before, own, strict=True)):
         calls.findings.append(Finding("fail", "the second call changed a result that the first one had returned"))
 
 
@@ -78,6 +78,6 @@ def _earlier(inputs: Inputs) -> Inputs:
 def _is_apart(result: Any, memory: list[Memory]) -> bool:
     """Says whether a result is a tensor outside the inputs' memory, which the next call's values must change."""
     if isinstance(result, np.ndarray):
-        return not any(one.holds(result.ctypes.data) for one in memory)
+        return not any(block.holds(result.ctypes.data) for block in memory)
     is_dense = isinstance(result, torch.Tensor) and result.layout == torch.strided
-    return is_dense and not any(one.holds(result.data_ptr()) for one in memory)
+    return is_dense and not any(block.holds(result.data_ptr()) for block in memory)

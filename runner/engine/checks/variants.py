@@ -28,7 +28,7 @@ _FAR = 1000.0
 def is_screened(variant: Variant | None) -> bool:
     """Says whether a variant's data may be out of range. Non-finite data is meant to be, and layouts change none."""
     changes = variant.changes.values() if variant else ()
-    changes_data = any(not (one.layout or one.unread or one.fill in NONFINITE_FILLS) for one in changes)
+    changes_data = any(not (change.layout or change.unread or change.fill in NONFINITE_FILLS) for change in changes)
     return changes_data or bool(variant and variant.moved)
 
 
@@ -40,8 +40,8 @@ def screen(expectations: ExpectedOutputs) -> None:
     special = _means_nonfinite(inputs)
     tensors = [(f"the input '{label}'", host.values.values(), host.dtype) for label, host in inputs.tensors.items()]
     tensors += [
-        (f"the golden of '{one.ref.name}'", judged_values(expectations.golden, one), one.dtype)
-        for one in expectations.outputs
+        (f"the golden of '{expected.ref.name}'", judged_values(expectations.golden, expected), expected.dtype)
+        for expected in expectations.outputs
     ]
     for what, values, dtype in tensors:
         if values.dtype.kind in "fc":
@@ -129,8 +129,8 @@ def _with_nan(array: Array, mask: torch.Tensor) -> Array:
 def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch.Tensor]:
     """Finds the elements that have no gradient whatever they hold, and in which a NaN changes no output."""
     hosts = expectations.inputs.tensors
-    labels = [one for one in labels if hosts[one].form == "tensor" and hosts[one].dtype.real.bits >= 16]
-    labels = [one for one in labels if hosts[one].dtype.inexact and not hosts[one].view]
+    labels = [label for label in labels if hosts[label].form == "tensor" and hosts[label].dtype.real.bits >= 16]
+    labels = [label for label in labels if hosts[label].dtype.inexact and not hosts[label].view]
     masks = _without_gradient(expectations, labels, {}, 0)
     for value in (_FAR, -_FAR) if masks else ():
         still = _without_gradient(expectations, list(masks), masks, value)
@@ -140,7 +140,10 @@ def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch
         golden = edited_golden(
             expectations, lambda label, t: t.masked_fill(chosen[label], value) if label in chosen else t
         )
-        pairs = ((judged_values(golden, one), judged_values(expectations.golden, one)) for one in expectations.outputs)
+        pairs = (
+            (judged_values(golden, expected), judged_values(expectations.golden, expected))
+            for expected in expectations.outputs
+        )
         return all(a.shape == b.shape and np.allclose(a, b, 1e-6, 0, equal_nan=True) for a, b in pairs)
 
     found: dict[str, torch.Tensor] = {}
@@ -169,9 +172,9 @@ def _without_gradient(
 
     golden, total = Golden(inputs, {}, torch.float64, convert), torch.zeros((), dtype=torch.float64)
     weights = torch.Generator().manual_seed(0)
-    for one in expectations.outputs:
-        if not one.ref.is_gradient and getattr(result := golden.expected(one.ref), "requires_grad", False):
-            result = result[torch.from_numpy(one.valid.codes)] if one.valid else result
+    for expected in expectations.outputs:
+        if not expected.ref.is_gradient and getattr(result := golden.expected(expected.ref), "requires_grad", False):
+            result = result[torch.from_numpy(expected.valid.codes)] if expected.valid else result
             total = total + (result * torch.randn(result.shape, generator=weights, dtype=result.dtype)).sum().real
     gradients = torch.autograd.grad(total, list(leaves.values()), allow_unused=True) if leaves else ()
     masks = {label: gradient == 0 for label, gradient in zip(leaves, gradients, strict=True) if gradient is not None}
