@@ -13,7 +13,7 @@ from runner.audit.faults import planted
 from runner.audit.reference import Reference, judged_mask
 from runner.audit.types import KernelScore
 from runner.devices.base import CPU
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.engine.operator import TorchOperator
 from runner.judge.judge import MissingBaseline, judge
 from runner.measure.comparison import Comparison
@@ -98,7 +98,7 @@ def _judged(
 
 def _own_op(reference: Reference, expectation: Expected) -> _Result:
     inputs = reference.inputs
-    call = Call(inputs, TorchOperator(inputs, inputs.case.template.op, CPU), CPU, guarded=False)
+    call = OpCall(inputs, TorchOperator(inputs, inputs.case.template.op, CPU), CPU, guarded=False)
     call.forward()
     if upstreams := reference.expected.upstreams_by_position:
         gradients = call.backward(upstreams)

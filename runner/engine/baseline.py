@@ -12,7 +12,7 @@ import numpy as np
 
 from runner.devices.base import CPU, Device
 from runner.dtypes import BF16, FP16, FP32, DType
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.engine.operator import TorchOperator
 from runner.errors import BadInput, CaseStopped
 from runner.expr.evaluate import Steps
@@ -97,7 +97,7 @@ class Baselines:
         return raw
 
     def _call(self, steps: Steps) -> dict[str, Array | None]:
-        call = Call(self.inputs, TorchOperator(self.inputs, steps, self.place), self.place, guarded=False)
+        call = OpCall(self.inputs, TorchOperator(self.inputs, steps, self.place), self.place, guarded=False)
         call.forward()
         refs = result_refs(self.inputs, len(call.results))
         results = {ref.name: call.to_host(value) for ref, value in zip(refs, call.results, strict=False)}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from runner.devices.base import Device
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.engine.native import NativeCalls
 from runner.engine.operator import Compile, TorchOperator
 from runner.engine.seen import Seen, SeenCall
@@ -51,16 +51,16 @@ class Calls:
         self.findings: list[Finding] = []
         self.modules = KeptModules()
 
-    def new(self, inputs: Inputs) -> Call:
+    def new(self, inputs: Inputs) -> OpCall:
         """Prepares a call by placing its inputs on the device, but does not make it."""
         if self.native:
             return self.native.new(inputs, self.guarded, self.set_phase)
-        return Call(
+        return OpCall(
             inputs, TorchOperator(inputs, inputs.case.template.op, self.device, self.compile), self.device, self.guarded
         )
 
     @contextlib.contextmanager
-    def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[Call]:
+    def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[OpCall]:
         """Makes a call of the op, and reads its guards when the block ends, even after an error."""
         self.set_phase("op")
         inputs = inputs or self.inputs
@@ -87,7 +87,7 @@ class Calls:
             upstreams = backward and backward.upstreams_by_position
             return self.results(call) | (call.backward(upstreams) if upstreams else {})
 
-    def results(self, call: Call) -> Results:
+    def results(self, call: OpCall) -> Results:
         """Returns a call's results and mutated inputs, on the host and by name."""
         refs = result_refs(self.inputs, len(call.results))
         if len(refs) != len(call.results):

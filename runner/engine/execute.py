@@ -34,7 +34,7 @@ class OpRaised(CaseStopped):
     """The op raised an error, which is the `__cause__`, and which `raises` may be waiting for."""
 
 
-class Call:
+class OpCall:
     """Makes one call of an operator, on copies of the inputs that this call alone sees."""
 
     def __init__(self, inputs: Inputs, operator: Operator, device: Device, guarded: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from runner.devices.base import Device
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.native.operator import NativeOperator, Outputs
@@ -55,7 +55,7 @@ def provided_outputs(inputs: Inputs) -> Outputs:
     return outputs
 
 
-class _NativeCall(Call):
+class _NativeCall(OpCall):
     """Adds the guards of a native operator to those of an ordinary call."""
 
     operator: NativeOperator
@@ -74,7 +74,7 @@ class NativeCalls:
         self._outputs: Outputs = {}
         self._operator: NativeOperator | None = None
 
-    def new(self, inputs: Inputs, guarded: bool, set_phase: Callable[[str], None]) -> Call:
+    def new(self, inputs: Inputs, guarded: bool, set_phase: Callable[[str], None]) -> OpCall:
         template = inputs.case.template
         if inputs is not self._inputs:
             set_phase("golden")

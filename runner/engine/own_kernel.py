@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from runner.engine.calls import Calls
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.engine.operator import TorchOperator
 from runner.engine.pipeline import CaseRun
 from runner.errors import CaseStopped
@@ -48,7 +48,7 @@ def _stock_only(calls: Calls) -> list[CaseWarning]:
         return []
     calls.set_phase("op")
     operator = TorchOperator(calls.inputs, calls.template.op, calls.device)
-    call = Call(calls.inputs, operator, calls.device, guarded=False)
+    call = OpCall(calls.inputs, operator, calls.device, guarded=False)
     origins = _Origins(tensors_in([placed.value for placed in call.placed.values()]))
     try:
         with origins:

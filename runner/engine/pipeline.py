@@ -15,7 +15,7 @@ from runner.engine.checks.second_call import after_an_earlier_call
 from runner.engine.checks.sizes import leave_out_if_a_size_is_fixed
 from runner.engine.checks.variants import is_screened, leave_out_if_refused, screen, screen_without_op
 from runner.engine.evidence import Inquiry
-from runner.engine.execute import Call, OpRaised
+from runner.engine.execute import OpCall, OpRaised
 from runner.errors import CaseStopped, Lacking, Untested
 from runner.judge.case import judge_outputs
 from runner.judge.judge import ending
@@ -174,7 +174,7 @@ class CaseRun:
             self.set_phase("golden")
             screen_without_op(self.inputs)
 
-    def _expect(self, call: Call) -> ExpectedOutputs:
+    def _expect(self, call: OpCall) -> ExpectedOutputs:
         """Runs the golden, on the host if it cannot on the device."""
         self.set_phase("golden")
         expectations, reason = None, ""
@@ -196,7 +196,7 @@ class CaseRun:
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
         return expectations
 
-    def _run_golden(self, call: Call) -> ExpectedOutputs:
+    def _run_golden(self, call: OpCall) -> ExpectedOutputs:
         """Runs the golden and, for gradients, both backward passes.
 
         The op's backward pass comes before any `expect`, which may read its results.
@@ -220,7 +220,7 @@ class CaseRun:
         fits = all(got and (got.shape == expected.golden.shape or expected.dtype.bits == 4) for got, expected in pairs)
         return fits and not expectations.problems
 
-    def _backward(self, call: Call, expectations: ExpectedOutputs) -> None:
+    def _backward(self, call: OpCall, expectations: ExpectedOutputs) -> None:
         for ref in expectations.upstreams:
             smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
             if smooth and not (self.calls.seen or getattr(call.results[ref.position or 0], "requires_grad", False)):

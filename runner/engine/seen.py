@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.devices.base import Device
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.reference.inputs import Inputs
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
@@ -22,7 +22,7 @@ class Seen:
     gradients: dict[str, Array] = field(default_factory=dict)  # The key is the name of an input.
 
 
-class SeenCall(Call):
+class SeenCall(OpCall):
     """Stands in for a call by handing back what was seen.
 
     Nothing is placed and nothing runs, so the op's code need not be at hand, and there are no guards.

@@ -13,7 +13,7 @@ from runner.recorder.extremes import Covered
 from runner.recorder.operators import Operator
 from runner.recorder.options import NON_FINITE, SUMMARY, UNFINISHED, CaptureOptions, VerifyOptions
 from runner.recorder.origin import Origin
-from runner.recorder.recorder import NO_GOLDEN, Call, Recorder
+from runner.recorder.recorder import NO_GOLDEN, DistinctCall, Recorder
 from runner.recorder.regions import RegionDraft
 from runner.recorder.store import TensorStore
 from runner.storage import write_text
@@ -28,7 +28,7 @@ class Occurrence(NamedTuple):
 
 
 @dataclass(eq=False)
-class Captured(Call):
+class Captured(DistinctCall):
     """Holds a distinct call of a capture, with its first occurrence and its most extreme one."""
 
     covered: Covered = field(kw_only=True)
@@ -48,7 +48,7 @@ class CaptureFolder:
         self._imports: dict[Operator, list[str]] = {}
         self._non_finite = ""
 
-    def add(self, call: Call) -> None:
+    def add(self, call: DistinctCall) -> None:
         if text := self._cases(call, final=False):
             if call.operator not in self._imports:
                 self._imports[call.operator] = call.operator.imports(self._options.start)
@@ -60,7 +60,7 @@ class CaptureFolder:
         if text := "".join(self._cases(call, final) for call in self._recorder.calls[operator]):
             write_text(self._file_of(operator), text)
 
-    def add_non_finite(self, call: Call, body: str, made: str) -> None:
+    def add_non_finite(self, call: DistinctCall, body: str, made: str) -> None:
         self._non_finite = f"The first call that made {made} is {call.operator.name}, from {call.origin}."
         if body:
             description = f"the first call that made {made}, from {call.origin}; with its real inputs"
@@ -68,7 +68,7 @@ class CaptureFolder:
             self._non_finite += f" It is stored whole in {_shown(self.path / NON_FINITE, self._options)}."
         self._write_summary(final=False)
 
-    def start_call(self, call: Call, body: str) -> None:
+    def start_call(self, call: DistinctCall, body: str) -> None:
         """Writes the call's case before it runs, so that it is left behind if the process ends inside the call."""
         description = f"the model ended inside this call, from {call.origin}"
         write_text(self.path / UNFINISHED, _head(call.operator.short_name, description) + body)
@@ -89,7 +89,7 @@ class CaptureFolder:
     def _file_of(self, operator: str) -> Path:
         return self.path / f"{operator}.yaml"
 
-    def _cases(self, call: Call, final: bool) -> str:
+    def _cases(self, call: DistinctCall, final: bool) -> str:
         assert isinstance(call, Captured)
         count = f"{'' if final else 'at least '}{counted(call.count, 'call')}"
         cases = [
@@ -124,7 +124,7 @@ class CaptureFolder:
         write_text(self.path / SUMMARY, printable("\n".join(lines)) + "\n")
 
     def _untested(self, calls: list[Captured]) -> list[str]:
-        groups: dict[tuple[Operator, str], list[Call]] = {}
+        groups: dict[tuple[Operator, str], list[DistinctCall]] = {}
         for call in calls:
             if call.untested:
                 groups.setdefault((call.operator, call.untested), []).append(call)

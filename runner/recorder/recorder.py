@@ -26,7 +26,7 @@ _WRITING_SHARE = 0.02  # At most this share of the time goes to bringing the fil
 
 
 @dataclass(eq=False)
-class Call:
+class DistinctCall:
     """Stands for a call that differs from all others in its operator, shapes, dtypes, layouts or other arguments."""
 
     operator: Operator
@@ -47,7 +47,7 @@ class Started:
     operator: Operator
     given: dict[str, Any]
     device: str
-    call: Call | None = None  # This is None if it is not under test.
+    call: DistinctCall | None = None  # This is None if it is not under test.
     key: tuple[Hashable, str] = (), ""  # The key is all that makes it distinct except its floats, and then the floats.
     notes: Any = None  # A subclass of Recorder keeps its own notes here.
 
@@ -72,11 +72,11 @@ class Recorder(abc.ABC):
 
     def __init__(self, origins: Origins, defined: Collection[str]) -> None:
         self.origins, self.extremes, self._defined = origins, Extremes(), defined
-        self.calls: dict[str, list[Call]] = {}  # The key is the operator's name.
+        self.calls: dict[str, list[DistinctCall]] = {}  # The key is the operator's name.
         self.unseen: dict[str, Unseen] = {}
         self.merged = 0  # This many calls were counted with one that differs in a float argument.
         # The first key is all but the float arguments, and the second key is those.
-        self._seen: dict[Hashable, dict[str, Call]] = {}
+        self._seen: dict[Hashable, dict[str, DistinctCall]] = {}
         self._has_accelerator = False
         self._write_at = time.monotonic() + 1
 
@@ -139,7 +139,7 @@ class Recorder(abc.ABC):
         return operator.is_its_own_golden(device) or self.is_defined(operator)
 
     @abc.abstractmethod
-    def new_call(self, operator: Operator, origin: Origin, untested: str | None) -> Call:
+    def new_call(self, operator: Operator, origin: Origin, untested: str | None) -> DistinctCall:
         """Makes a distinct call, with room for what the subclass keeps of it."""
 
     @abc.abstractmethod

@@ -8,7 +8,7 @@ from typing import Any
 from runner.recorder.case import ITS_OWN_GOLDEN
 from runner.recorder.judge_link import Answer
 from runner.recorder.origin import Origin
-from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, Call, Unseen
+from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, DistinctCall, Unseen
 from runner.recorder.sampling import Plan
 from runner.results.build import case_record
 from runner.results.figures import closest
@@ -59,7 +59,7 @@ def _badness(record: CaseRecord) -> tuple[bool, float]:
     return record["status"] == "fail", closest(record) or 0
 
 
-def findings(calls: Iterable[tuple[Call, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:
+def findings(calls: Iterable[tuple[DistinctCall, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:
     """Returns the records, the wrong calls, the work that could not be judged, and definitions that would mend that."""
     records, wrong = [], []
     gaps = {work.what: Unseen(work.what, work.origin, work.definition, work.count) for work in unseen}
@@ -83,7 +83,7 @@ def findings(calls: Iterable[tuple[Call, Tally, Tally]], unseen: Iterable[Unseen
     }
 
 
-def _record(call: Call, tally: Tally, name: str, reason: str) -> CaseRecord:
+def _record(call: DistinctCall, tally: Tally, name: str, reason: str) -> CaseRecord:
     record, origin = tally.worst or (case_record("", "", 0, "skip", reason, {}), call.origin)
     if tally.is_its_own_golden and record["status"] == "pass":
         record = case_record("", "", 0, "skip", ITS_OWN_GOLDEN, {})

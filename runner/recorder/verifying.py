@@ -23,7 +23,7 @@ from runner.recorder.judging import MOST, Occurrence
 from runner.recorder.operators import Operator
 from runner.recorder.options import FINDINGS, VerifyOptions
 from runner.recorder.origin import Origin, Origins
-from runner.recorder.recorder import Call, Recorder, Started, Unseen
+from runner.recorder.recorder import DistinctCall, Recorder, Started, Unseen
 from runner.recorder.regions import Region, RegionDraft
 from runner.recorder.tally import Tally, findings, gravity
 from runner.storage import to_json, write_text
@@ -40,7 +40,7 @@ _MOST_ITEMS = 4  # If an optimiser's operator takes longer lists than this, only
 
 
 @dataclass(eq=False)
-class Verified(Call):
+class Verified(DistinctCall):
     """Holds a distinct call of a verification, with its verdicts so far."""
 
     forward: Tally = field(default_factory=Tally)

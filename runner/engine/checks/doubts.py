@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.dtypes import FP64
 from runner.engine.checks.own_golden import shared_code
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.engine.seen import SeenCall
 from runner.errors import CaseStopped
 from runner.reference.expected import ExpectedOutputs
@@ -22,7 +22,7 @@ from runner.tensors.torch_functions import shares_memory
 _CASTS = re.compile(r"\.(to|type_as|astype|float|double|half|bfloat16)\(|_helper__wide\(|as_tensor\(|asarray\(")
 
 
-def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+def doubts(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     if isinstance(call, SeenCall):  # The op did not run in this process, so nothing is known of how it ran.
         return
     if name := shared_code(call, expectations):
@@ -59,7 +59,7 @@ def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning
             yield ref.name, {"code": "no-change", "message": said}
 
 
-def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+def _same_precision(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     """Warns if the golden is the very kernel that ran. A stock operator may be held to its float64 form."""
     template, constants = call.template, call.inputs.constants
     if KERNEL in constants:
@@ -76,7 +76,7 @@ def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseW
             yield {"code": "golden-is-op", "message": said}
 
 
-def _aliases(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+def _aliases(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     if _CASTS.search(call.operator.code) and not call.operator.calls_user_code:
         return
     read = {name for step in call.template.expected_values for name in step.variables}

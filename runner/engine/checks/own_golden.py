@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.errors import BadInput
 from runner.expr.types import Expression
 from runner.reference.expected import ExpectedOutputs
@@ -29,7 +29,7 @@ _USERS = "module.", "torch.ops."
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 
 
-def shared_code(call: Call, expectations: ExpectedOutputs) -> str | None:
+def shared_code(call: OpCall, expectations: ExpectedOutputs) -> str | None:
     """Returns the name of the function under test that the golden runs too, if there is one."""
     ours, theirs = call.trail or Trail(), expectations.golden.trail or Trail()
     tested, trusted = (set[Any]().union(*trail.lines.values()) for trail in (ours, theirs))
