@@ -34,7 +34,8 @@ class Margins(torch.overrides.TorchFunctionMode):
         self.filled: list[tuple[int, int]] = []  # Each filled block has its address and its size here.
         # Each margin is kept with its mark, and with words for where it lies.
         self._margins: list[tuple[torch.Tensor, torch.Tensor, str]] = []
-        self._computed: weakref.WeakSet[Any] = weakref.WeakSet()  # Nobody has the address of these storages yet.
+        # Nobody has the address of these storages yet.
+        self._computed: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from runner.devices.base import Device
 from runner.devices.margins import Margins
@@ -19,7 +18,7 @@ _SMALL = 1 << 20  # The caching allocators keep requests up to this size in a po
 
 
 @functools.cache
-def _perturb() -> Callable[[int], Any] | None:
+def _perturb() -> Callable[[int], int] | None:
     """Returns glibc's switch for filling memory, if torch's CPU tensors do come from glibc's malloc."""
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt is None:

@@ -182,7 +182,7 @@ class Dump:
         dtype, judge_as = dtype_named(entry["dtype"]), dtype_named(entry["judge_as"])
         return Comparison(actual, golden, dtype, judge_as, entry["k"], valid, StoredEvidence(self, entry))
 
-    def _bytes(self, key: str) -> Any:
+    def _bytes(self, key: str) -> np.ndarray:
         with zipfile.ZipFile(self.path) as archive, archive.open(f"{key}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 

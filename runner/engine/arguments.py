@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from runner.tensors.torch_bridge import torch
 _INNARDS = ("_parameters", "_buffers", "_modules")  # A module's tensors are reached through these attributes.
 
 
-def identifier_for(path: Iterable[Any], taken: Collection[str]) -> str:
+def identifier_for(path: Iterable[object], taken: Collection[str]) -> str:
     """Turns the path to a tensor into a name that a case's expressions can use."""
     name = re.sub(r"\W", "_", "_".join(str(part) for part in path if part not in _INNARDS), flags=re.ASCII).lstrip("_")
     name = name if name.isidentifier() else f"x{name}"
@@ -53,7 +53,7 @@ class Arguments:
         self.tensors: list[Any] = []
         self._position: dict[int, int] = {}  # The key is the identity of the caller's tensor.
         parameters = _parameter_names(reference) or _parameter_names(kernel)
-        places: dict[Any, int] = {}
+        places: dict[Hashable, int] = {}
         weights: list[str] = []
         found = [
             ((parameters[first] if not by_name and first < len(parameters) else first, *rest), tensor, tensor)
@@ -77,7 +77,7 @@ class Arguments:
         places_used = (str(tensor.device) for tensor in self.tensors if torch.is_tensor(tensor) and not tensor.is_cpu)
         self.device = next(places_used, "cpu")
 
-    def _twins(self, kernel: Any, reference: Any) -> Iterator[tuple[Path, Any, Any]]:
+    def _twins(self, kernel: Callable[..., Any], reference: Callable[..., Any]) -> Iterator[tuple[Path, Any, Any]]:
         """Pairs the two functions' weights: by name and values, or else by values that no other weight has."""
         ours, theirs = self._weights(kernel), self._weights(reference)
         for name, weight in ours.items():
@@ -89,7 +89,7 @@ class Arguments:
             if len(twins) == 1:
                 yield (_INNARDS[0], *name), weight, twins[0]
 
-    def _weights(self, function: Any) -> dict[Path, Any]:
+    def _weights(self, function: Callable[..., Any]) -> dict[Path, Any]:
         """Finds a module's parameters and buffers or, for gradients, the trained tensors that a function names."""
         found: dict[int, tuple[Path, Any]] = {}
         is_module = isinstance(getattr(function, "__self__", function), torch.nn.Module)
@@ -153,7 +153,7 @@ class Arguments:
                     (tensor if tensor.shape == new.shape else tensor.resize_(new.shape)).copy_(new)
 
 
-def _parameter_names(function: Any) -> list[str]:
+def _parameter_names(function: Callable[..., Any]) -> list[str]:
     function = function.forward if isinstance(function, torch.nn.Module) else function
     with contextlib.suppress(ValueError, TypeError):  # A built-in function may have no signature.
         parameters = inspect.signature(function).parameters.values()
@@ -165,15 +165,15 @@ def _parameter_names(function: Any) -> list[str]:
     return []
 
 
-def _is_trained(tensor: Any) -> bool:
+def _is_trained(tensor: object) -> bool:
     return bool(getattr(tensor, "requires_grad", False))
 
 
-def _are_equal(tensor: Any, other: Any) -> bool:
+def _are_equal(tensor: torch.Tensor, other: torch.Tensor) -> bool:
     return tensor is other or (tensor.dtype is other.dtype and torch.equal(tensor.cpu(), other.cpu()))
 
 
-def _is_plain(tensor: Any) -> bool:
+def _is_plain(tensor: torch.Tensor | np.ndarray) -> bool:
     if isinstance(tensor, np.ndarray):
         return tensor.dtype.kind in "biufc" and find_dtype(tensor.dtype.name) is not None
     is_ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
@@ -181,14 +181,14 @@ def _is_plain(tensor: Any) -> bool:
     return bool(dtype and dtype.torch)
 
 
-def _place_of(tensor: Any) -> Any:
+def _place_of(tensor: torch.Tensor | np.ndarray) -> Hashable:
     """Returns a key that is equal for two tensors that consist of the same elements in memory."""
     if isinstance(tensor, np.ndarray) or tensor.requires_grad or not tensor.numel():
         return id(tensor)
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg()
 
 
-def _as_a_draw(values: Any, array: Array) -> dict[str, Any]:
+def _as_a_draw(values: np.ndarray, array: Array) -> dict[str, Any]:
     """Describes a draw that gives values like these.
 
     Floats of one sign stay within their range. Integers and masks may be indices, so only their layout varies.

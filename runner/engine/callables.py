@@ -37,10 +37,10 @@ class Reference:
         self.rebound: list[Path] = []
         self.replaced: list[str] = []  # These inputs stood at those places before.
         # These are its results that are not numbers, such as a layout's name, by position.
-        self.labels: dict[int, Any] = {}
+        self.labels: dict[int, str | torch.dtype | torch.device] = {}
         self.has_gradient = False
         # These are the tensors from outside that it left alone, each with a copy.
-        self.only_read: list[tuple[Any, Any]] = []
+        self.only_read: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._has_run = self._needs_real_dtypes = False
 
     def __call__(self, *inputs: Any) -> list[Any]:
@@ -189,7 +189,7 @@ class Kernel:
         return [*map(_comparable, results), *rebound]
 
 
-def _has_graph(value: Any) -> bool:
+def _has_graph(value: object) -> bool:
     return getattr(value, "grad_fn", None) is not None
 
 

@@ -149,7 +149,7 @@ class OpCall:
         with self._running("while it was timed, the op"):
             return timer.timeit(number)
 
-    def _was_filled(self, result: Any) -> bool:
+    def _was_filled(self, result: object) -> bool:
         """Says whether a result lies in pre-filled memory. Ask before `.numpy()`, which pins the storage."""
         if isinstance(result, np.ndarray):
             return not (result.flags.owndata and result.nbytes < NUMPY_CACHE and self.operator.calls_user_code)

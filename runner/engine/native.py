@@ -1,7 +1,7 @@
 """Calls an op that has no torch binding. It is given its outputs, so the golden runs first to find their shapes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NoReturn
 
 from runner.devices.base import Device
 from runner.engine.execute import OpCall
@@ -20,7 +20,7 @@ class _ReadsResults(CaseStopped):
     """The golden cannot run before the op."""
 
 
-def _no_result(name: str) -> Any:
+def _no_result(name: str) -> NoReturn:
     raise _ReadsResults(f"it reads got.{name}")
 
 

@@ -80,7 +80,7 @@ class _Origins(DispatchMode):
 
     def __init__(self, inputs: Iterable[torch.Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._blocks: WeakKeyDictionary[Any, tuple[_Origin, torch.Tensor]] = WeakKeyDictionary()
+        self._blocks: WeakKeyDictionary[torch.UntypedStorage, tuple[_Origin, torch.Tensor]] = WeakKeyDictionary()
         for tensor in inputs:
             self._note(tensor, _Origin.INPUTS)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from runner.imports import Import
 from runner.load.options import LoadOptions
@@ -15,6 +15,7 @@ from runner.spec.standard import Standard
 if TYPE_CHECKING:
     from runner.engine.seen import Seen
     from runner.judge.ranks import Share
+    from runner.reference.golden import Golden
     from runner.tensors.host_tensor import InputValues
 
 GOLDEN_DEVICES = ("auto", "cpu", "device")
@@ -70,7 +71,7 @@ class Task:
     inputs: Path | None = None  # The inputs of this dump take the place of drawn ones.
     baseline: Path | None = None  # The results of this dump take the place of the case's baseline.
     given: "InputValues | None" = None  # A Python caller's own tensors take the place of drawn ones.
-    golden: Any = None  # This is the golden of the given tensors, if it has run already.
+    golden: "Golden | None" = None  # This is the golden of the given tensors, if it has run already.
     seen: "Seen | None" = None  # A model's own call gave this on the given tensors, so the op need not run.
     explained_by: Standard | None = None  # A failing result is judged under this standard too, for `within_rounding`.
     alone: bool = False  # The case has failed, and is run again by a worker that has run nothing else.

@@ -98,5 +98,5 @@ def _argument(value: Any, address: Callable[[Any], int | None]) -> Any:
     return np.ctypeslib.as_ctypes_type(code.dtype)(code.item())
 
 
-def _is_tensor(value: Any) -> bool:
+def _is_tensor(value: object) -> bool:
     return isinstance(value, torch.Tensor | np.ndarray)

@@ -2,7 +2,6 @@
 
 import ctypes
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -58,7 +57,7 @@ class Context:
         raise BadInput(f"torch does not give the address of a stream on {kind}")
 
 
-def as_tensor(value: Any) -> torch.Tensor:
+def as_tensor(value: object) -> torch.Tensor:
     """Returns the value as a tensor. For a NumPy array, the tensor shares its memory."""
     if isinstance(value, np.ndarray):
         return torch.from_numpy(value)

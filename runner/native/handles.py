@@ -145,7 +145,7 @@ class Handles:
         return _FORMAT_BY_RANK.get(tensor.dim(), "ND")
 
 
-def _extents(numbers: Sequence[int]) -> Any:
+def _extents(numbers: Sequence[int]) -> ctypes.c_void_p:
     return address_of(np.array(numbers, np.int64))
 
 
@@ -155,7 +155,7 @@ def _dtype_code(dtype: DType) -> int:
     return _CODES[dtype.name]
 
 
-def _format_code(name: Any) -> int:
+def _format_code(name: object) -> int:
     if not isinstance(name, str) or name not in FORMATS:
         raise BadInput(f"unknown format {shown(name)}{suggest(str(name), FORMATS)}")
     return FORMATS[name]

@@ -33,7 +33,7 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """Describes a value for a message."""
     if isinstance(value, torch.Tensor | np.ndarray):
         return f"a tensor of shape {list(value.shape)}"
@@ -87,18 +87,18 @@ def as_c_number(value: Any, c_type: Any) -> Any:
     return c_type(one_code(value, dtype).item())
 
 
-def address_of(codes: Numbers) -> Any:
+def address_of(codes: Numbers) -> ctypes.c_void_p:
     """Returns a pointer that keeps the array alive."""
     return codes.ctypes.data_as(ctypes.c_void_p)
 
 
-def as_c_text(value: Any) -> Any:
+def as_c_text(value: object) -> ctypes.Array[ctypes.c_char]:
     if not isinstance(value, str) or "\0" in value:
         raise BadInput(f"text is needed, not {shown(value)}")
     return ctypes.create_string_buffer(value.encode())
 
 
-def _checked(number: Any, dtype: DType) -> Any:
+def _checked(number: object, dtype: DType) -> int | float | complex:
     if not isinstance(number, int | float | complex) or (isinstance(number, complex) and not dtype.is_complex):
         raise BadInput(f"a number of the type {dtype} is needed, not {shown(number)}")
     if dtype.inexact:

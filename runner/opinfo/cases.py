@@ -174,7 +174,9 @@ def _copy(value: Any) -> Any:
     return copy.deepcopy(value.detach()).requires_grad_(value.requires_grad)
 
 
-def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, working: Any = torch.float32) -> _Trial:
+def _try(
+    text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, working: torch.dtype = torch.float32
+) -> _Trial:
     """Runs the call with the inputs of the sample's `own` dtype in another."""
     expression = parse(text, Scope(Place.OP, frozenset({"dtype", *inputs})))
     if is_random(expression.code):

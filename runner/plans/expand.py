@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -100,7 +100,7 @@ class _Expansion:
         self.plan, self.seed, self.own = plan, seed, own
         self.template = replace(template, repeat=repeat, data=data)
         self.is_varied = template.raises is None and not (template.sequence or template.variant)
-        self._known: dict[Any, list[Variant]] = {}  # The key is made of a case's traits.
+        self._known: dict[Hashable, list[Variant]] = {}  # The key is made of a case's traits.
 
     def least_counts(self) -> Iterator[int]:
         """Yields numbers whose sum is no more than the count of its cases, and which are far quicker to find."""
@@ -301,5 +301,5 @@ def _resized(cases: list[Case], entry: dict[str, Any], seed: int) -> Iterator[tu
                 yield resized, sizes
 
 
-def _listed(value: Any) -> list[int]:
+def _listed(value: int | list[int]) -> list[int]:
     return value if isinstance(value, list) else [value]

@@ -63,7 +63,7 @@ def installed(watcher: Watcher, definitions: DefinitionFinder) -> Iterator[Rebin
         _watchers.remove(watcher)
 
 
-def _wrapper(function: Any, instead: Callable[[Watcher, Any, Any, Any], Any]) -> Any:
+def _wrapper(function: Callable[..., Any], instead: Callable[[Watcher, Any, Any, Any], Any]) -> Any:
     """Makes a wrapper that calls `instead` during a recording, and that torch.compile traces straight through."""
 
     @functools.wraps(function, updated=())
@@ -88,21 +88,21 @@ def _defined(definitions: DefinitionFinder, name: str, function: Any) -> Any:
     return _wrapper(function, functools.partial(_call, function_of(defined, name)))
 
 
-def _call(operator: Operator, watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
+def _call(operator: Operator, watcher: Watcher, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return watcher.call(operator, function, args, kwargs)
 
 
-def _launch(does: str, watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
+def _launch(does: str, watcher: Watcher, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     kernel = getattr(getattr(args[0], "fn", None), "__name__", "")
     return watcher.launch(f"{does}, {kernel}" if kernel else does, function, args, kwargs)
 
 
-def _take_address(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
+def _take_address(watcher: Watcher, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     watcher.address_taken(args[0])
     return function(*args, **kwargs)
 
 
-def _start_thread(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
+def _start_thread(watcher: Watcher, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Starts a thread with the recording mode on, since a dispatch mode belongs to one thread."""
     thread, run = args[0], args[0].run
 
@@ -118,7 +118,7 @@ def _start_thread(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> An
     return function(*args, **kwargs)
 
 
-def _compile(watcher: Watcher, function: Any, args: Any, kwargs: Any) -> Any:
+def _compile(watcher: Watcher, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Takes the step in which Dynamo hands a graph to its back end, and wraps the code that comes back."""
     output, graph = args[:2]
     if output.export:

@@ -11,7 +11,7 @@ import os
 import pickle
 import resource
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ class _Elsewhere(Device):
     def switch(self, wanted: Mapping[str, bool]) -> dict[str, Any]:
         return dict(wanted)
 
-    def lacks(self, functions: Any) -> None:
+    def lacks(self, functions: Iterable[str]) -> None:
         return None
 
 
@@ -195,7 +195,7 @@ def _upstreams(case: Case, tensors: dict[str, Any]) -> dict[str, HostTensor]:
     }
 
 
-def _agree(first: Any, second: Any) -> bool:
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape:
         return False
     scale = np.abs(second[np.isfinite(second)] * 1.0).max(initial=0)

@@ -49,7 +49,9 @@ class Occurrence:
         probe = functools.partial(ask, "probe", self._text())
         return sampling.find_plans(self._inputs, self._outputs, optional, budget, probe)
 
-    def judged(self, plan: Plan, budget: int, new: Collection[Any], chance: random.Random, confirms: bool) -> Answer:
+    def judged(
+        self, plan: Plan, budget: int, new: Collection[torch.Tensor], chance: random.Random, confirms: bool
+    ) -> Answer:
         """Judges a sample that holds the extremes of the tensors in `new`. Raises NotACase if it is too large."""
         arrays = self._inputs | self._outputs
         kept = {name: array for name, array in arrays.items() if name not in plan.left_out}

@@ -6,7 +6,7 @@ import importlib.abc
 import importlib.machinery
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import CellType, FrameType, ModuleType
 from typing import Any
@@ -86,7 +86,9 @@ class Rebinding(importlib.abc.MetaPathFinder):
             frame.f_trace = at_a_line
             sys.settrace(lambda *_: None)
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
         names = self._waiting.get(name.partition(".")[0], ())
         if self._searching or not any(wanted.startswith(f"{name}.") for wanted in names):
             return None

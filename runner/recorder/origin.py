@@ -6,7 +6,7 @@ import weakref
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -24,8 +24,8 @@ class _Place(NamedTuple):
 
     file: str
     line: int
-    inner: "weakref.ref[Any] | None"
-    outer: "weakref.ref[Any] | None"
+    inner: "weakref.ref[torch.nn.Module] | None"
+    outer: "weakref.ref[torch.nn.Module] | None"
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Origins:
         self._start = start
         self._places: list[_Place | None] = [None] * _REMEMBERED  # This is a ring, indexed by the number of the node.
         self._known: dict[_Place, _Place] = {}  # Through this, every step shares the places of the first.
-        self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._names: weakref.WeakKeyDictionary[torch.nn.Module, str] = weakref.WeakKeyDictionary()
         self._next_node = next_autograd_number()
 
     def note(self) -> None:

@@ -54,7 +54,7 @@ class Region(Operator):
     def hides_a_gradient(self) -> bool:
         """Says whether autograd through its steps would miss its gradients, as it has a no_grad or a custom part."""
 
-        def has_gradient(node: Any) -> bool:
+        def has_gradient(node: torch.fx.Node) -> bool:
             return bool(getattr(node.meta.get("example_value"), "requires_grad", False))
 
         for node in self.function.graph.nodes:
@@ -123,7 +123,7 @@ class RegionDraft(CaseDraft):
 
     def _steps_of(self, graph: torch.fx.GraphModule) -> dict[str, str]:
         given, steps = iter(self.given.values()), {}
-        self._nodes: dict[Any, str] = {}
+        self._nodes: dict[torch.fx.Node, str] = {}
         for number, node in enumerate(graph.graph.nodes):
             if node.op == "placeholder":
                 self._nodes[node] = self._text(next(given))

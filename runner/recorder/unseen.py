@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import Any
 
 import torch
 
@@ -33,7 +32,7 @@ _Signature = tuple[str, list[inspect.Parameter]]  # A signature is a function's 
 class _Watched:
     """Holds a watched storage with its digest, and what to report if that changes."""
 
-    storage: Any
+    storage: torch.UntypedStorage
     digest: int
     unseen: Unseen
     place: Hashable
@@ -78,7 +77,7 @@ class Memory:
                     self._report(watched.unseen, watched.storage.device.type)
 
 
-def _digest(storage: Any) -> int:
+def _digest(storage: torch.UntypedStorage) -> int:
     size, digest = storage.nbytes(), 0
     ends = [(0, size)] if size <= _MOST_READ else [(0, _MOST_READ // 2), (size - _MOST_READ // 2, size)]
     for start, stop in ends if size else ():
@@ -125,7 +124,7 @@ def _plain_function(frame: FrameType) -> _Signature | None:
     return None
 
 
-def _has_code(function: Any, code: CodeType) -> bool:
+def _has_code(function: object, code: CodeType) -> bool:
     return inspect.isfunction(function) and getattr(inspect.unwrap(function), "__code__", None) is code
 
 

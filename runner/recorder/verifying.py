@@ -174,7 +174,9 @@ class Verifying(Recorder):
         except RuntimeError as error:
             call.untested = f"reading its inputs raised {describe(error)}"
 
-    def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], new: list[Any], device: str) -> None:
+    def _judge(
+        self, call: Verified, draft: CaseDraft, results: list[Any], new: list[torch.Tensor], device: str
+    ) -> None:
         """Judges the forward pass of one occurrence. `new` has the tensors whose values are new."""
         changed = [
             name
@@ -213,7 +215,7 @@ class Verifying(Recorder):
             answer = {"unjudged": str(reason), "is_error": True}
         self._add(call, call.backward, origin, answer, draft, results)
 
-    def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[Any]) -> Answer:
+    def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[torch.Tensor]) -> Answer:
         """Gives the worst verdict on its samples. A call that proves costly is judged more rarely from now on."""
         budget = MOST if self._options.every_call else _SAMPLE * self._effort(call)
         tally.plans = tally.plans or occurrence.plans(budget)

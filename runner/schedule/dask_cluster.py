@@ -17,7 +17,7 @@ from runner.engine.task import EngineOptions, Task
 from runner.errors import RunnerError, Unavailable, describe
 from runner.imports import Import
 from runner.judge.case import conclude
-from runner.results.types import CaseRecord, Finding
+from runner.results.types import CaseRecord, Environment, Finding
 from runner.schedule.dask_worker import Parcel, release, work
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.wire import pack
@@ -32,13 +32,13 @@ _LOGS = ("distributed", "distributed.client")
 _CANCELLED = (asyncio.CancelledError, concurrent.futures.CancelledError)
 
 
-def _pack(value: Any, places: Mapping[Path, str], templates: Mapping[Template, int]) -> Parcel:
+def _pack(value: object, places: Mapping[Path, str], templates: Mapping[Template, int]) -> Parcel:
     """Pickles a value, together with its files.
 
     `places` has each file or folder that travels, with its path on the other side. `templates` travel apart.
     """
 
-    def name_of(item: Any) -> str | int | None:
+    def name_of(item: object) -> str | int | None:
         if isinstance(item, Path):
             return places.get(item)
         return templates.get(item) if type(item) is Template else None
@@ -90,7 +90,7 @@ class Cluster:
                 raise Unavailable(f"--cluster {settings.cluster}: no Dask scheduler answers: {cause}") from None
             self._exit = stack.pop_all()
 
-    def start(self, options: EngineOptions) -> dict[str, Any]:
+    def start(self, options: EngineOptions) -> Environment:
         self.options = options
         places = {path: f"imports/{path.name}" for module in options.imports for path in _travelling(module)}
         self._numbers: dict[Template, int] = {}
@@ -99,7 +99,7 @@ class Cluster:
         with self._talking():
             self._setup = self._send_once(setup)
             (probe,) = self._finished([self._submit([])])
-            self.environment: dict[str, Any] = self._result(probe)[0]
+            self.environment: Environment = self._result(probe)[0]
             workers = sum(self._threads().values())
         return {**self.environment, "workers": workers, "cluster": self.settings.cluster}
 

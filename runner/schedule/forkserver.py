@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from runner.errors import Unavailable
 from runner.schedule.heartbeat import tail_of
@@ -60,7 +59,7 @@ class ForkServer:
         self._forked = True
         self._send(name, descriptors)
 
-    def _send(self, message: Any, descriptors: Sequence[int]) -> None:
+    def _send(self, message: str | int, descriptors: Sequence[int]) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` will report the error.
             socket.send_fds(self.socket, [pickle.dumps(message)], descriptors)
 

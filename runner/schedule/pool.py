@@ -18,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any, Generic, Literal
+from typing import Generic, Literal
 
 from runner import machine
 from runner.engine.task import Task
@@ -67,7 +67,7 @@ class Worker:
     def __init__(self, forkserver: ForkServer, name: int, device: int) -> None:
         self.name, self.device = name, device
         self.pid = 0
-        self.environment: dict[str, Any] = {}  # This is empty until the worker is ready.
+        self.environment: Environment = {}  # This is empty until the worker is ready.
         self.units: deque[list[Task]] = deque()  # These were sent to it and are not finished.
         self.done = 0  # It has done this many of the first unit's tasks.
         self.used = False
@@ -86,7 +86,7 @@ class Worker:
     def has_spoken(self) -> bool:
         return not self.channel.closed and bool(self._news.poll(0))
 
-    def send(self, message: Any) -> None:
+    def send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # The fork server will report its death.
             self.channel.send(message)
 
@@ -94,7 +94,7 @@ class Worker:
         """Sends the worker its units. A template may be large and shared by thousands of cases, so it is sent once."""
         held = len(self._templates)
 
-        def number(item: Any) -> int | None:
+        def number(item: object) -> int | None:
             return self._templates.setdefault(item, len(self._templates)) if type(item) is Template else None
 
         packed = pack(list(self.units), number)

@@ -21,7 +21,7 @@ _AXES = ("matrix", "dtype", "where", "seeds")  # A case's id already tells its s
 _MUST_STAY = ("seed", "soc", "torch_version", "torch_npu_version", "cann_version")
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
 
 
@@ -78,7 +78,7 @@ def not_passed(cases: Sequence[Case], earlier: EarlierRun) -> list[Case]:
 
 
 def check_continuable(earlier: EarlierRun, environment: Mapping[str, Any], shard: Sequence[int] | None) -> None:
-    def facts(place: Mapping[str, Any], part: Any) -> dict[str, Any]:
+    def facts(place: Mapping[str, Any], part: Sequence[int] | None) -> dict[str, Any]:
         kind = str(place.get("device")).partition(":")[0]
         return {"device": kind, **{name: place.get(name) for name in _MUST_STAY}, "shard": part and list(part)}
 

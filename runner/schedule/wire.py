@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 
-def pack(value: Any, name_of: Callable[[Any], Any]) -> bytes:
+def pack(value: object, name_of: Callable[[object], object]) -> bytes:
     """Pickles a value. `name_of` gives an object's name, or None if it is to be pickled as usual."""
 
     class Packer(pickle.Pickler):
         """Writes an object's name in place of the object."""
 
-        def persistent_id(self, item: Any) -> Any:
+        def persistent_id(self, item: object) -> object:
             return name_of(item)
 
     Packer(stream := io.BytesIO()).dump(value)

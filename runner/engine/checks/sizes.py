@@ -4,9 +4,9 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class NoResult(CaseStopped):
     """The golden reads a result, and the op has given none."""
 
 
-def _no_result(name: str) -> Any:
+def _no_result(name: str) -> NoReturn:
     raise NoResult(f"the golden reads got.{name}")
 
 
@@ -123,7 +123,7 @@ class _Numbers(torch.overrides.TorchFunctionMode):
         return result
 
 
-def _numbers_in(value: Any) -> Iterator[float]:
+def _numbers_in(value: object) -> Iterator[float]:
     if isinstance(value, slice):
         value = [value.start, value.stop]
     if isinstance(value, list | tuple | dict):
@@ -138,7 +138,7 @@ def _stands_for(number: float, size: int) -> bool:
     return any(math.isclose(number, other, rel_tol=1e-3 if other % 1 else 0) for other in spellings)
 
 
-def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Any) -> None:
+def leave_out_if_a_size_is_fixed(inputs: Inputs, got: Mapping[str, Array | None]) -> None:
     """Raises LeftOut if a number in the case may rest on a size that the variant has changed.
 
     A golden that divides by 8, where the op takes the root of a width of 64, is wrong at any other width.

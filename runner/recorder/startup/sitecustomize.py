@@ -8,9 +8,9 @@ import importlib.util
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 _HERE = Path(__file__).parent
 
@@ -20,7 +20,9 @@ class _AfterTorch(importlib.abc.MetaPathFinder):
 
     searching = False
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name != "torch" or self.searching:
             return None
         self.searching = True
