@@ -11,9 +11,9 @@ from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression, literal
 from runner.expr.types import Loop
 from runner.load.expand import with_sizes
+from runner.plans.targets import takes_bare_memory
 from runner.spec.case import Case, Follows, Grad, Input, Output
 from runner.spec.dataflow import size_names
-from runner.spec.native import calls_aclnn, is_program, provided_names
 from runner.spec.variant import Size
 
 Axis = tuple[str, int]  # An axis is named by its input and its index.
@@ -59,7 +59,7 @@ def sizes_of(case: Case, seed: int) -> list[Size]:
                 found[size] = grown
     named = {axis for axes in found.values() for axis in axes}
     numbers = [axis for axis in _numbered(case) if axis not in named]
-    if is_program(template.op) or (provided_names(template) and not calls_aclnn(template.op)):
+    if takes_bare_memory(template):
         # Code that is given bare memory knows only the sizes that it is told.
         return [size for size in found if any(size.name in step.variables for _, step in template.op)]
     for value in dict.fromkeys(shapes[name][index] for name, index in numbers):

@@ -8,7 +8,7 @@ from runner.dtypes import DType, dtype_named
 from runner.errors import BadInput
 from runner.expr.evaluate import evaluate_plain, is_plain
 from runner.expr.parse import Expression
-from runner.spec.case import Case, Input
+from runner.spec.case import Case, Input, Template
 from runner.spec.native import calls_aclnn, is_program, provided_names
 from runner.spec.validators import as_layout
 from runner.spec.variant import NONFINITE_FILLS, SENTINEL, UPSTREAM, Change
@@ -57,6 +57,11 @@ def traits(case: Case) -> tuple[Any, ...]:
             (bounds[0] <= 0 <= bounds[1], spec.draw == "integers" and _bits(bounds)) if bounds else None,
         ]
     return tuple(found)
+
+
+def takes_bare_memory(template: Template) -> bool:
+    """Says whether the op is given only bytes, with no shapes or strides, as a program or a C function is."""
+    return is_program(template.op) or bool(provided_names(template) and not calls_aclnn(template.op))
 
 
 def draws_anything(case: Case) -> bool:
@@ -135,7 +140,7 @@ def _changes_draws(case: Case, spec: Input, change: Change) -> bool:
 
 def _takes_layout(case: Case, spec: Input, layout: str, upstream: bool) -> bool:
     template, dtype = case.template, _dtype(case, spec)
-    takes_bytes = is_program(template.op) or (provided_names(template) and not calls_aclnn(template.op))
+    takes_bytes = takes_bare_memory(template)
     if takes_bytes or spec.format or _known(case, spec.form, "tensor") == "list" or (dtype and dtype.bits == 4):
         return False
     if not (upstream or _is_passed(case, spec)) or _known(case, spec.layout, "contiguous") != "contiguous":

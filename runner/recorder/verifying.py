@@ -91,7 +91,7 @@ class Verifying(Recorder):
         )
         is_due = self._options.every_call or not call.count or is_open or self._chance.random() < chance
         if is_due or call.covered.passed_by(notes.reaches):
-            self._draft(call, started, is_after=False)
+            self._draft(call, started)
 
     def end(self, started: Started, results: list[Any]) -> None:
         call, notes = started.call, started.notes
@@ -107,7 +107,7 @@ class Verifying(Recorder):
         if not call.operator.overwritten(started.given):
             notes.reaches += self.extremes.of(tensors_in(results))
             if not notes.draft and call.covered.passed_by(notes.reaches):
-                self._draft(call, started, is_after=True)
+                self._draft(call, started)
         if notes.draft:
             tensors = started.read + tensors_in(results)
             new = [tensors[at] for at in call.covered.passed_by(notes.reaches)]
@@ -147,7 +147,7 @@ class Verifying(Recorder):
     def _effort(self, call: Verified) -> int:
         return 1 if call.operator.is_stock else _OWN
 
-    def _draft(self, call: Verified, started: Started, is_after: bool) -> None:
+    def _draft(self, call: Verified, started: Started) -> None:
         """Prepares an occurrence for judging.
 
         Only one item is taken from an optimiser's long lists. The inputs of a user's own kernel are copied, in case it
