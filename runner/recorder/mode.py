@@ -243,7 +243,7 @@ def _device_of(tensors: list[torch.Tensor], kwargs: dict[str, Any]) -> str:
 
 
 def _has_values(device: str) -> bool:
-    """Says whether tensors may be read, which they may not while torch only traces shapes or records a graph."""
+    """Says whether tensors may be read. They may not while torch traces or records a graph, or in a data loader."""
     if device == "meta" or is_faking() or get_worker_info():
         return False
     if device == "cpu":
