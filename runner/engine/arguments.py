@@ -1,10 +1,10 @@
-"""The arguments of a Python call as a case's inputs: each tensor in them, with a name."""
+"""Turns the tensors in the arguments of a Python call into the named inputs of a case."""
 
 import contextlib
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,11 +20,11 @@ from runner.tensors.host_tensor import HostTensor, InputValues, same_bytes
 from runner.tensors.structure import Path, substituted, tensors_by_path, with_variables
 from runner.tensors.torch_bridge import torch
 
-_INNARDS = ("_parameters", "_buffers", "_modules")  # of a module, through which its tensors are reached
+_INNARDS = ("_parameters", "_buffers", "_modules")  # A module's tensors are reached through these attributes.
 
 
-def identifier_for(path: Iterable[Any], taken: Collection[str]) -> str:
-    """A name that a case's expressions can use."""
+def identifier_for(path: Iterable[object], taken: Collection[str]) -> str:
+    """Turns the path to a tensor into a name that a case's expressions can use."""
     name = re.sub(r"\W", "_", "_".join(str(part) for part in path if part not in _INNARDS), flags=re.ASCII).lstrip("_")
     name = name if name.isidentifier() else f"x{name}"
     while name in taken or name in ("got", "dtype", "upstream") or keyword.iskeyword(name):
@@ -37,7 +37,9 @@ def in_a_module(path: Path) -> bool:
 
 
 class Arguments:
-    """A tensor that is given twice is one input. So is a weight that a kernel's module shares with the reference's.
+    """Holds the tensors of a call as a case's inputs.
+
+    A tensor that is given twice is one input. So is a weight that a kernel's module shares with the reference's.
 
     A quantised, sparse or subclassed tensor is no input, since only its own class knows how to copy it.
     """
@@ -45,18 +47,19 @@ class Arguments:
     def __init__(
         self, kernel: Callable[..., Any], reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
-        self.call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)  # as it is now
+        # The containers are copied, so that the call is kept as it is now.
+        self.call = substituted((tuple(args), dict(kwargs)), lambda path, tensor: tensor)
         self.names: list[str] = []
         self.tensors: list[Any] = []
-        self._position: dict[int, int] = {}  # by the identity of the caller's tensor
+        self._position: dict[int, int] = {}  # The key is the identity of the caller's tensor.
         parameters = _parameter_names(reference) or _parameter_names(kernel)
-        places: dict[Any, int] = {}
+        places: dict[Hashable, int] = {}
         weights: list[str] = []
         found = [
             ((parameters[first] if not by_name and first < len(parameters) else first, *rest), tensor, tensor)
             for (by_name, first, *rest), tensor in tensors_by_path(self.call).items()
         ]
-        wants_gradients = torch.is_grad_enabled() and any(_is_trained(one) for _, one, _ in found)
+        wants_gradients = torch.is_grad_enabled() and any(_is_trained(tensor) for _, tensor, _ in found)
         self._substitute: Any = with_variables if wants_gradients else substituted
         for path, tensor, twin in [*found, *self._twins(kernel, reference)]:
             if _is_plain(tensor):
@@ -66,28 +69,28 @@ class Arguments:
                     self.names.append(identifier_for(path, self.names))
                     self.tensors.append(tensor)
                     weights += self.names[-1:] if in_a_module(path) else []
-        self._values = [Array(np.array((array := as_array(one)).dense()), array.dtype) for one in self.tensors]
+        self._values = [Array(np.array((array := as_array(tensor)).dense()), array.dtype) for tensor in self.tensors]
         pairs = zip(self.names, self.tensors, strict=True)
-        wrt = [name for name, one in pairs if torch.is_grad_enabled() and getattr(one, "requires_grad", False)]
+        wrt = [name for name, tensor in pairs if torch.is_grad_enabled() and getattr(tensor, "requires_grad", False)]
         # A module's weights require gradients by default, so that alone does not ask for a backward pass.
         self.wrt = wrt if set(wrt) - set(weights) else []
-        places_used = (str(one.device) for one in self.tensors if torch.is_tensor(one) and not one.is_cpu)
+        places_used = (str(tensor.device) for tensor in self.tensors if torch.is_tensor(tensor) and not tensor.is_cpu)
         self.device = next(places_used, "cpu")
 
-    def _twins(self, kernel: Any, reference: Any) -> Iterator[tuple[Path, Any, Any]]:
-        """The weights that the two functions have alike: by name and values, or else by values that no other has."""
+    def _twins(self, kernel: Callable[..., Any], reference: Callable[..., Any]) -> Iterator[tuple[Path, Any, Any]]:
+        """Pairs the two functions' weights: by name and values, or else by values that no other weight has."""
         ours, theirs = self._weights(kernel), self._weights(reference)
-        for name, one in ours.items():
-            twins = [twin for twin in theirs.values() if twin is one]
-            if not twins and name in theirs and _are_equal(one, theirs[name]):
+        for name, weight in ours.items():
+            twins = [twin for twin in theirs.values() if twin is weight]
+            if not twins and name in theirs and _are_equal(weight, theirs[name]):
                 twins = [theirs[name]]
-            elif not twins and _is_trained(one) and sum(_are_equal(one, other) for other in ours.values()) == 1:
-                twins = [twin for twin in theirs.values() if _is_trained(twin) and _are_equal(one, twin)]
+            elif not twins and _is_trained(weight) and sum(_are_equal(weight, other) for other in ours.values()) == 1:
+                twins = [twin for twin in theirs.values() if _is_trained(twin) and _are_equal(weight, twin)]
             if len(twins) == 1:
-                yield (_INNARDS[0], *name), one, twins[0]
+                yield (_INNARDS[0], *name), weight, twins[0]
 
-    def _weights(self, function: Any) -> dict[Path, Any]:
-        """A module's parameters and buffers; and for gradients, the trained tensors that a function names."""
+    def _weights(self, function: Callable[..., Any]) -> dict[Path, Any]:
+        """Finds a module's parameters and buffers or, for gradients, the trained tensors that a function names."""
         found: dict[int, tuple[Path, Any]] = {}
         is_module = isinstance(getattr(function, "__self__", function), torch.nn.Module)
 
@@ -105,7 +108,7 @@ class Arguments:
         return weights
 
     def hosts(self, device: Device) -> InputValues:
-        """Their values as they were before anything ran, each with its layout."""
+        """Returns the values that the inputs had before anything ran, each with its layout."""
         hosts: InputValues = {}
         for name, tensor, values in zip(self.names, self.tensors, self._values, strict=True):
             host = HostTensor(values, form="numpy")
@@ -120,7 +123,7 @@ class Arguments:
         return hosts
 
     def described(self, varied: bool) -> dict[str, Any]:
-        """As the `inputs` of a case. Only a plan reads those, to learn how it may vary each."""
+        """Returns the `inputs` of a case. Only a plan reads them, to learn how it may vary each input."""
         inputs: dict[str, Any] = {}
         for name, array in zip(self.names, self._values, strict=True):
             inputs[name] = {"values": 0}
@@ -130,7 +133,7 @@ class Arguments:
         return inputs
 
     def rebuilt(self, function: Any, inputs: Sequence[Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-        """The function and its arguments, with these in place of the caller's tensors."""
+        """Returns the function and its arguments, with `inputs` in place of the caller's tensors."""
 
         def stand_in(path: Path, tensor: Any) -> Any:
             return inputs[self._position[id(tensor)]] if id(tensor) in self._position else tensor
@@ -150,23 +153,27 @@ class Arguments:
                     (tensor if tensor.shape == new.shape else tensor.resize_(new.shape)).copy_(new)
 
 
-def _parameter_names(function: Any) -> list[str]:
+def _parameter_names(function: Callable[..., Any]) -> list[str]:
     function = function.forward if isinstance(function, torch.nn.Module) else function
-    with contextlib.suppress(ValueError, TypeError):  # a built-in function does not tell
+    with contextlib.suppress(ValueError, TypeError):  # A built-in function may have no signature.
         parameters = inspect.signature(function).parameters.values()
-        return [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        return [
+            parameter.name
+            for parameter in parameters
+            if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        ]
     return []
 
 
-def _is_trained(tensor: Any) -> bool:
+def _is_trained(tensor: object) -> bool:
     return bool(getattr(tensor, "requires_grad", False))
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    return one is other or (one.dtype is other.dtype and torch.equal(one.cpu(), other.cpu()))
+def _are_equal(tensor: torch.Tensor, other: torch.Tensor) -> bool:
+    return tensor is other or (tensor.dtype is other.dtype and torch.equal(tensor.cpu(), other.cpu()))
 
 
-def _is_plain(tensor: Any) -> bool:
+def _is_plain(tensor: torch.Tensor | np.ndarray) -> bool:
     if isinstance(tensor, np.ndarray):
         return tensor.dtype.kind in "biufc" and find_dtype(tensor.dtype.name) is not None
     is_ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
@@ -174,18 +181,22 @@ def _is_plain(tensor: Any) -> bool:
     return bool(dtype and dtype.torch)
 
 
-def _place_of(tensor: Any) -> Any:
-    """The same for two tensors that are the same elements."""
+def _place_of(tensor: torch.Tensor | np.ndarray) -> Hashable:
+    """Returns a key that is equal for two tensors that consist of the same elements in memory."""
     if isinstance(tensor, np.ndarray) or tensor.requires_grad or not tensor.numel():
         return id(tensor)
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg()
 
 
-def _as_a_draw(values: Any, array: Array) -> dict[str, Any]:
-    """Floats of one sign stay within their range. Integers and masks may be indices, so only their layout varies."""
+def _as_a_draw(values: np.ndarray, array: Array) -> dict[str, Any]:
+    """Describes a draw that gives values like these.
+
+    Floats of one sign stay within their range. Integers and masks may be indices, so only their layout varies.
+    """
     if not (array.dtype.inexact and values.size and np.isfinite(values).all()):
         return {"values": 0}
     if array.dtype.is_complex or values.min() < 0 < values.max():
         return {"normal": [0, float(values.std())]}
     low, high = float(values.min()), float(values.max())
-    return {"uniform": sorted([low, high] if low < high else [low, low / 2])}  # a kernel could ignore weights of 1
+    # Equal values are spread out, since a kernel could ignore weights of 1.
+    return {"uniform": sorted([low, high] if low < high else [low, low / 2])}

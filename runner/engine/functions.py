@@ -45,7 +45,7 @@ _SHAPING_THE_GOLDEN = ("dtype", "let", "golden_dtype", "grad")
 
 
 class FunctionCase:
-    """One call of `check_op`. Make it in the caller's own settings, under which the kernel is to run."""
+    """Describes and runs one call of `check_op`. Make it in the caller's own settings, which the kernel runs under."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class FunctionCase:
         self.kernel = Kernel(kernel, self.reference, bool(self.arguments.wrt) and "grad" not in keys)
 
     def run(self, vary: Callable[[Case], list[Case]] | None = None, chips: tuple[Chip, ...] = ()) -> list[CaseRecord]:
-        """The record of the case, or of each of its variants. The caller's tensors end as the kernel left them."""
+        """Returns the record of the case, or of each variant. The caller's tensors end as the kernel left them."""
         with _as_in_a_worker(self.arguments.device) as device:
             try:
                 case, golden = self.described(varied=vary is not None)
@@ -75,15 +75,15 @@ class FunctionCase:
             engine = Engine(EngineOptions(golden_device="cpu", chips=chips), device, lambda phase: None)
             given = self.arguments.hosts(device)
             tasks = [
-                Task(one, given=given, golden=None if one.variant else golden)
-                for one in (vary(case) if vary else [case])
+                Task(each_case, given=given, golden=None if each_case.variant else golden)
+                for each_case in (vary(case) if vary else [case])
             ]
             records = [engine.run(task) for task in tasks]
         self.arguments.update(self.kernel.first_tensors)
         return records
 
     def described(self, varied: bool = False) -> tuple[Case, Golden | None]:
-        """The case, and its golden if that has run. Raises CaseStopped if the reference raises."""
+        """Returns the case, and its golden if that has run. Raises CaseStopped if the reference raises."""
         arguments, reference, keys = self.arguments, self.reference, self.keys
         document = {"inputs": arguments.described(varied)} | ({"grad": arguments.wrt} if arguments.wrt else {})
         if "raises" in keys:
@@ -100,7 +100,9 @@ class FunctionCase:
         document |= keys | {"outputs": outputs, "mutates": mutates}
         if "grad" not in keys:
             smooth = [
-                name for name, one in zip(outputs, golden.results, strict=False) if getattr(one, "requires_grad", 0)
+                name
+                for name, result in zip(outputs, golden.results, strict=False)
+                if getattr(result, "requires_grad", 0)
             ]
             smooth = [name for name in smooth if not outputs[name].keys() & {"ignore", "actual"}]
             document["grad"] = arguments.wrt and smooth and {"wrt": arguments.wrt, "of": smooth}
@@ -108,7 +110,7 @@ class FunctionCase:
         return self._case(document, inferred), None if "batch" in keys else golden
 
     def _outputs(self, golden: Golden, mutates: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
-        """The case's `outputs`, and the names of those whose dtype is the reference's."""
+        """Returns the case's `outputs`, and the names of those whose dtype is the reference's."""
         reference, paths = self.reference, self.reference.keys
         names: list[str] = []
         for position, path in enumerate(paths):
@@ -116,7 +118,7 @@ class FunctionCase:
             names.append(identifier_for(path if has_names([path]) else [plain], [*names, *self.arguments.names]))
         written = output_tables(self.keys)
         own = [name for name in written if name not in mutates and not name.startswith("grad.")]
-        if not set(own) <= set(names):  # the caller names them by position, as a case does
+        if not set(own) <= set(names):  # The caller names them by position, as a case does.
             if has_names(paths) or len(own) != len(names):
                 raise BadInput(f"case= names the outputs {', '.join(own)}, but the reference gives {', '.join(names)}")
             names = own
@@ -142,18 +144,21 @@ class FunctionCase:
                 case.template,
                 op=((RESULT, _call_of("kernel", names, line)),),
                 golden=((RESULT, _call_of("reference", names, line)),),
-                results=tuple(replace(one, or_wider=one.name in inferred) for one in case.template.results),
+                results=tuple(replace(output, or_wider=output.name in inferred) for output in case.template.results),
             )
             if standards:
                 template = replace(template, standards=replace(template.standards, chosen=standards))
             return replace(case, template=replace(template, file=file, line=line))
 
-        case = kept((document, sorted(inferred), [(one.digest, one.sentences) for one in standards], file, line), load)
+        case = kept(
+            (document, sorted(inferred), [(standard.digest, standard.sentences) for standard in standards], file, line),
+            load,
+        )
         return replace(case, values={**case.values, KERNEL: self.kernel, REFERENCE: self.reference})
 
 
 def _call_of(role: str, names: Sequence[str], line: int) -> Expression:
-    """The symbol tells the rest of the engine that this is a user's code."""
+    """Builds the expression that calls the kernel or the reference. Its symbol marks it as a user's code."""
     symbol, variables = f"module.runner.engine.callables.{role.title()}.__call__", (f"_{role}", *names)
     code = f"{identifier(symbol)}({', '.join(variables)})"
     return Expression(f"{role}({', '.join(names)})", code, variables, (symbol,), line=line)
@@ -161,7 +166,7 @@ def _call_of(role: str, names: Sequence[str], line: int) -> Expression:
 
 @contextlib.contextmanager
 def _as_in_a_worker(name: str) -> Iterator[Device]:
-    """The device, with torch's defaults. The caller gets back its own settings, switches and random generators."""
+    """Opens the device with torch's defaults. The caller gets back its settings, switches and random generators."""
     device = open_device(name)
     states = random.getstate(), np.random.get_state()
     forked = torch.random.fork_rng([] if device is CPU else [int(name.partition(":")[2])], device_type=device.kind)

@@ -1,10 +1,10 @@
-"""Calls of an op that has no torch binding. It is given its outputs, so the golden runs first, for their shapes."""
+"""Calls an op that has no torch binding. It is given its outputs, so the golden runs first to find their shapes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NoReturn
 
 from runner.devices.base import Device
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.errors import CaseStopped
 from runner.imports import Import
 from runner.native.operator import NativeOperator, Outputs
@@ -20,12 +20,12 @@ class _ReadsResults(CaseStopped):
     """The golden cannot run before the op."""
 
 
-def _no_result(name: str) -> Any:
+def _no_result(name: str) -> NoReturn:
     raise _ReadsResults(f"it reads got.{name}")
 
 
 def provided_outputs(inputs: Inputs) -> Outputs:
-    """The shape and the dtype of each output that the op is given: its own, or else the golden's."""
+    """Returns the shape and dtype of each output that the op is given: those stated, or else the golden's."""
     template = inputs.case.template
     names = set(provided_names(template)) - {STREAM}
     if not names:
@@ -41,7 +41,7 @@ def provided_outputs(inputs: Inputs) -> Outputs:
             for problem in expectations.problems:
                 if not isinstance(problem, _ReadsResults):
                     raise problem
-            expected = {one.ref.name: one for one in expectations.outputs}
+            expected = {output.ref.name: output for output in expectations.outputs}
             refs = refs if template.results else result_refs(inputs, max(expectations.count, 1))
     outputs = {}
     for ref in refs:
@@ -55,7 +55,9 @@ def provided_outputs(inputs: Inputs) -> Outputs:
     return outputs
 
 
-class _NativeCall(Call):
+class _NativeCall(OpCall):
+    """Adds the guards of a native operator to those of an ordinary call."""
+
     operator: NativeOperator
 
     def guards(self) -> tuple[dict[str, str], list[str]]:
@@ -67,11 +69,12 @@ class NativeCalls:
 
     def __init__(self, device: Device, imports: Sequence[Import]) -> None:
         self.device, self.imports = device, imports
-        self._inputs: Inputs | None = None  # of the latest call, which may have been a slice of the batch
+        # These belong to the latest call, which may have been on a slice of the batch.
+        self._inputs: Inputs | None = None
         self._outputs: Outputs = {}
         self._operator: NativeOperator | None = None
 
-    def new(self, inputs: Inputs, guarded: bool, set_phase: Callable[[str], None]) -> Call:
+    def new(self, inputs: Inputs, guarded: bool, set_phase: Callable[[str], None]) -> OpCall:
         template = inputs.case.template
         if inputs is not self._inputs:
             set_phase("golden")

@@ -1,4 +1,4 @@
-"""The course of one case: call the op, run the golden, set the two side by side, and hand them to the judge."""
+"""Runs one case: calls the op, runs the golden, sets the two side by side, and hands them to the judge."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from runner.engine.checks.second_call import after_an_earlier_call
 from runner.engine.checks.sizes import leave_out_if_a_size_is_fixed
 from runner.engine.checks.variants import is_screened, leave_out_if_refused, screen, screen_without_op
 from runner.engine.evidence import Inquiry
-from runner.engine.execute import Call, OpRaised
+from runner.engine.execute import OpCall, OpRaised
 from runner.errors import CaseStopped, Lacking, Untested
 from runner.judge.case import judge_outputs
 from runner.judge.judge import ending
@@ -38,7 +38,7 @@ from runner.text import one_line
 
 
 class CaseRun:
-    """One case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
+    """Runs one case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
 
     def __init__(self, calls: Calls, site: Site = ON_HOST, chip: Chip | None = None) -> None:
         self.calls, self.site, self.chip = calls, site, chip
@@ -47,12 +47,12 @@ class CaseRun:
         self.comparisons: list[OutputComparison] = []
         self.warnings: list[CaseWarning] = []
         self.outputs: list[OutputRecord] = []
-        self.tied: list[str] = []  # the outputs of a variant that go unjudged, as they have more than one right value
+        self.tied: list[str] = []  # These outputs of a variant go unjudged, as they have more than one right value.
         self.op_raised = False
-        self.missing = False  # whether it stopped because the back end lacks something
+        self.missing = False  # This says whether the case stopped because the back end lacks something.
         self._limits: MismatchLimits | None = None
-        self._of_the_run: list[CaseWarning] = []  # the warnings that do not come from the judge
-        self._if_passed: dict[str, CaseWarning] = {}  # by output
+        self._of_the_run: list[CaseWarning] = []  # These warnings do not come from the judge.
+        self._if_passed: dict[str, CaseWarning] = {}  # Each of these is given only if its output passes.
         self._screened = is_screened(self.inputs.case.variant)
 
     def run(self, limits: MismatchLimits | None, stored: Stored | None = None) -> None:
@@ -74,7 +74,7 @@ class CaseRun:
                 if variant and variant.order:
                     self._drop_outputs_with_no_valid_element(expectations)
                 inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
-                self.comparisons = [inquiry.of_result(one, self.got) for one in expectations.outputs]
+                self.comparisons = [inquiry.of_result(expected, self.got) for expected in expectations.outputs]
                 for number in range(2, self.template.repeat + 1):
                     self._repeat(number, expectations)
                 if self.template.follows:
@@ -96,14 +96,17 @@ class CaseRun:
             self.op_raised = isinstance(stop, OpRaised)
         self._of_the_run = self.warnings
         self.judge()
-        failed = any(one["status"] != "pass" for one in self.outputs)
+        failed = any(output["status"] != "pass" for output in self.outputs)
         if variant and expectations and failed and (self._screened or variant.plants_nonfinite):
             self._judge_what_is_plain(variant, expectations, stored)
         if variant and variant.moved and ending(self.outputs, self.findings, ())[0].status != "pass":
             leave_out_if_a_size_is_fixed(self.inputs, self.got)
 
     def _drop_outputs_with_no_valid_element(self, expectations: ExpectedOutputs) -> None:
-        """A plan's data may leave an output no defined value, as zeros do to a quantiser's scale."""
+        """Drops the outputs that have no valid element.
+
+        A plan's data may leave an output no defined value, as zeros do to a quantiser's scale.
+        """
         masked = [(output, output.valid.codes) for output in expectations.outputs if output.valid]
         empty = [output for output, mask in masked if mask.size and not mask.any()]
         if empty and len(empty) == len(expectations.outputs) and not self.findings:
@@ -114,50 +117,53 @@ class CaseRun:
     def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
         """Judges a variant again, without the elements for which its data leaves more than one answer."""
         self.set_phase("golden")
-        pairs = [(one.name, one.comparison) for one in self.comparisons]
-        actuals = {name: one.actual for name, one in pairs if isinstance(one, Comparison)}
+        pairs = [(output.name, output.comparison) for output in self.comparisons]
+        actuals = {name: comparison.actual for name, comparison in pairs if isinstance(comparison, Comparison)}
         try:
             with np.errstate(all="ignore"):
                 found = (after_nonfinite if variant.plants_nonfinite else at_ties)(expectations, actuals)
-        except CaseStopped:  # the golden takes no other data, so its one answer stands
+        except CaseStopped:  # The golden takes no other data, so its one answer stands.
             return
         if not found:
             return
         kept = []
-        for one in expectations.outputs:
-            name, unsure = one.ref.name, found.get(one.ref.name)
+        for expected in expectations.outputs:
+            name, unsure = expected.ref.name, found.get(expected.ref.name)
             if unsure and unsure.holds is False:
                 self.findings.append(Finding("fail", f"{name}: no way to break the ties gives this result"))
             elif unsure:
                 self.findings += [Finding("pass")] if unsure.holds else []
-                valid = np.asarray(~unsure.mask & (one.valid.codes if one.valid else True))
+                valid = np.asarray(~unsure.mask & (expected.valid.codes if expected.valid else True))
                 if not valid.any():
                     self.tied += [] if unsure.holds else [name]
                     continue
-                one = replace(one, valid=Array(valid, BOOL))
-            kept.append(one)
+                expected = replace(expected, valid=Array(valid, BOOL))
+            kept.append(expected)
         if not (kept or self.findings):
             kind = "nothing" if variant.plants_nonfinite else "ties"
             raise LeftOut("on this data, more than one result is right", kind)
         expectations.outputs = kept
         inquiry = Inquiry(expectations, self.device, stored, self.calls)
-        self.comparisons = [inquiry.of_result(one, self.got) for one in kept]
+        self.comparisons = [inquiry.of_result(output, self.got) for output in kept]
         self.judge()
 
     def judge(self) -> None:
-        """It may be called again, once there is more evidence."""
+        """Judges the comparisons. It may be called again, once there is more evidence."""
         self.set_phase("judge")
         self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
-        passed = (one["name"] for one in self.outputs if one["status"] == "pass")
+        passed = (output["name"] for output in self.outputs if output["status"] == "pass")
         self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
 
     def meets(self, standard: Standard) -> bool:
-        """Whether the very results that were judged would pass under another standard."""
-        outputs, warnings = judge_outputs([replace(one, standards=(standard,)) for one in self.comparisons], None)
+        """Says whether the very results that were judged would pass under another standard."""
+        outputs, warnings = judge_outputs([replace(output, standards=(standard,)) for output in self.comparisons], None)
         return ending(outputs, (), warnings)[0].status == "pass"
 
     def _leave_out_if_unfair(self, variant: Variant, stop: CaseStopped) -> None:
-        """An op may refuse a layout, a size or a NaN, and data that its golden cannot take either."""
+        """Raises LeftOut if the variant is to blame for an error.
+
+        An op may refuse a layout, a size or a NaN, and data that its golden cannot take either.
+        """
         if is_lack_of_memory(stop.__cause__):
             raise LeftOut(str(stop), "memory")
         if variant.changes_layout or variant.moved or variant.plants_nonfinite:
@@ -168,7 +174,7 @@ class CaseRun:
             self.set_phase("golden")
             screen_without_op(self.inputs)
 
-    def _expect(self, call: Call) -> ExpectedOutputs:
+    def _expect(self, call: OpCall) -> ExpectedOutputs:
         """Runs the golden, on the host if it cannot on the device."""
         self.set_phase("golden")
         expectations, reason = None, ""
@@ -177,7 +183,7 @@ class CaseRun:
                 expectations = self._run_golden(call)
                 reason = str(expectations.problems[0]) if expectations.problems else ""
             except CaseStopped as stop:
-                if call.differentiated is False:  # the op's own backward pass is what stopped
+                if call.differentiated is False:  # The op's own backward pass is what stopped.
                     raise
                 reason = str(stop)
         if expectations is None or reason:
@@ -190,8 +196,11 @@ class CaseRun:
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
         return expectations
 
-    def _run_golden(self, call: Call) -> ExpectedOutputs:
-        """With both backward passes, for gradients. The op's comes before any `expect`, which may read its results."""
+    def _run_golden(self, call: OpCall) -> ExpectedOutputs:
+        """Runs the golden and, for gradients, both backward passes.
+
+        The op's backward pass comes before any `expect`, which may read its results.
+        """
         expectations = ExpectedOutputs(self.inputs, self.got, len(call.results), self.site)
         if self.template.grad and self._can_differentiate(expectations):
             expectations.differentiate()
@@ -203,13 +212,15 @@ class CaseRun:
         return expectations
 
     def _can_differentiate(self, expectations: ExpectedOutputs) -> bool:
-        """Whether a backward pass can run: not if a result is already of the wrong kind."""
-        results = (one for one in expectations.outputs if not (one.ref.source or one.ref.output.actual))
-        pairs = [(self.got[one.ref.name], one) for one in results]
-        fits = all(got and (got.shape == one.golden.shape or one.dtype.bits == 4) for got, one in pairs)
+        """Says whether a backward pass can run, which it cannot if a result is already of the wrong kind."""
+        results = (
+            expected for expected in expectations.outputs if not (expected.ref.source or expected.ref.output.actual)
+        )
+        pairs = [(self.got[expected.ref.name], expected) for expected in results]
+        fits = all(got and (got.shape == expected.golden.shape or expected.dtype.bits == 4) for got, expected in pairs)
         return fits and not expectations.problems
 
-    def _backward(self, call: Call, expectations: ExpectedOutputs) -> None:
+    def _backward(self, call: OpCall, expectations: ExpectedOutputs) -> None:
         for ref in expectations.upstreams:
             smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
             if smooth and not (self.calls.seen or getattr(call.results[ref.position or 0], "requires_grad", False)):
@@ -221,7 +232,7 @@ class CaseRun:
         variant = self.inputs.case.variant
         for condition in self.template.asserts:
             if variant and variant.plants_nonfinite and reads_results(condition, self.template.golden):
-                continue  # it was written of numbers
+                continue  # The assertion was written with finite numbers in mind.
             try:
                 holds = expectations.holds(condition)
             except CaseStopped as stop:
@@ -232,20 +243,21 @@ class CaseRun:
                 if variant and not reads_results(condition, self.template.golden):
                     raise LeftOut(said, "range")
                 self.findings.append(Finding("fail", said))
-            elif holds and reads_results(condition, self.template.golden):  # else it says nothing of the op
+            elif holds and reads_results(condition, self.template.golden):
+                # An assertion that reads no result says nothing of the op.
                 self.findings.append(Finding("pass"))
 
     def _repeat(self, number: int, expectations: ExpectedOutputs) -> None:
         again = self.calls.again(backward=expectations)
         masks = dict.fromkeys(sorted(name for condition in self.template.asserts for name in condition.got))
         masks |= dict.fromkeys(self.got if self.template.follows and not self.template.golden else ())
-        for name, valid in (masks | {one.ref.name: one.valid for one in expectations.outputs}).items():
+        for name, valid in (masks | {expected.ref.name: expected.valid for expected in expectations.outputs}).items():
             if not identical(self.got.get(name), again.get(name), valid):
                 said = f"{name} is not repeatable: call {number} of {self.template.repeat} differs from the first"
                 self.findings.append(Finding("fail", said))
 
     def _check_distributions(self, expectations: ExpectedOutputs) -> None:
-        """Of the first call's values, and of those of one more for which the generator is not seeded again."""
+        """Tests the values of the first call, and of one more call for which the generator is not seeded again."""
         for output in self.template.results:
             stated, result = self.inputs.setting(output.dtype, as_dtype_or_none), self.got.get(output.name)
             if not self.template.golden and stated and result and reinterpret(result, stated) is None:
@@ -274,10 +286,12 @@ class CaseRun:
             with self.calls.calling() as call:
                 if self.template.grad:
                     floats = {
-                        i: as_array(one) for i, one in enumerate(call.results) if getattr(one, "requires_grad", 0)
+                        i: as_array(result)
+                        for i, result in enumerate(call.results)
+                        if getattr(result, "requires_grad", 0)
                     }
                     call.backward(
-                        {i: self.inputs.upstream(f"out{i}", one.shape, one.dtype) for i, one in floats.items()}
+                        {i: self.inputs.upstream(f"out{i}", array.shape, array.dtype) for i, array in floats.items()}
                     )
         except OpRaised as raised:
             self.findings.append(judge_error(raised.__cause__ or raised, pattern))

@@ -26,15 +26,16 @@ from runner.tensors.torch_bridge import torch
 from runner.text import at_most, command_line, decode
 
 _KEEPER = Path(__file__).with_name("keeper.py")
-_LOGS = ".runner-loaded"  # in the program's folder, so that it is removed with that
-_LAST_WORDS = 1000  # bytes of its output that an error quotes
+_LOGS = ".runner-loaded"  # This lies in the program's folder, so that it is removed with that.
+_LAST_WORDS = 1000  # An error quotes this many bytes of the program's output.
 
 
 class ProgramCall:
-    """A program as a function of its arguments, and of the tensors that its files hold."""
+    """Runs a program as a function of its arguments, and of the tensors that its files hold."""
 
     def __init__(self, program: Program, context: Context) -> None:
-        custom_folders(program.variables())  # refuses a wrong one, past which CANN would go to the stock operator
+        # This refuses a wrong folder, past which CANN would go to the stock operator.
+        custom_folders(program.variables())
         self.program, self.context = program, context
         context.libraries[command_line(program.command)] = None
         context.guards |= dict.fromkeys(("bounds", "unwritten"), "skipped: a program's memory is its own")
@@ -44,7 +45,7 @@ class ProgramCall:
         contents = {path: self._named(path, value) for path, value in files.items()}
         with tempfile.TemporaryDirectory(prefix="runner-", ignore_cleanup_errors=True) as scratch:
             folder = Path(scratch)
-            started = folder.stat().st_mtime_ns  # by the file system's own clock
+            started = folder.stat().st_mtime_ns  # This time is by the file system's own clock.
             try:
                 (folder / _LOGS).mkdir()
                 for path, tensors in contents.items():
@@ -61,58 +62,58 @@ class ProgramCall:
                 self._read_back(folder, path, tensors)
 
     def _named(self, path: str, value: Any) -> list[Named]:
-        """A list of tensors lies in its file one after another."""
+        """Returns the tensors of one file. Those of a list lie in it one after another."""
         try:
             found = [self.context.find(as_tensor(item)) for item in items_of(value)]
         except BadInput as error:
             raise BadInput(f"{path}: {error}; remove the input's `as`") from None
-        return [one for one in found if one]
+        return [named for named in found if named]
 
     def _read_back(self, folder: Path, path: str, tensors: list[Named]) -> None:
-        """Inputs too: that is how one under `mutates` is judged, and how a change in any other is seen."""
-        file, sizes = folder / path, [_stored_size(one) for one in tensors]
-        if not (file.is_file() or any(one.may_change for one in tensors)):
+        """Reads a file back into its tensors. Inputs are read too, to judge `mutates` and to see any other change."""
+        file, sizes = folder / path, [_stored_size(tensor) for tensor in tensors]
+        if not (file.is_file() or any(tensor.may_change for tensor in tensors)):
             return
         if not file.is_file():
             raise CaseStopped(f"the program removed {path}", "fail")
         if (found := file.stat().st_size) != sum(sizes):
-            held = " and ".join(f"{one.host.dtype} {list(one.host.values.shape)}" for one in tensors[:3])
+            held = " and ".join(f"{tensor.host.dtype} {list(tensor.host.values.shape)}" for tensor in tensors[:3])
             said = f"the program left {found:,} bytes in {path}, but {held or 'nothing'} takes {sum(sizes):,}"
             raise CaseStopped(said, "fail")
         data = np.fromfile(file, np.uint8)
         if _is_output(tensors) or not same_bytes(data, _as_stored(tensors)):
-            for one, part in zip(tensors, np.split(data, np.cumsum(sizes[:-1], dtype=int)), strict=False):
-                _fill(one, part)
+            for named, part in zip(tensors, np.split(data, np.cumsum(sizes[:-1], dtype=int)), strict=False):
+                _fill(named, part)
 
 
 def _is_output(tensors: list[Named]) -> bool:
-    return any(one.is_output for one in tensors)
+    return any(named.is_output for named in tensors)
 
 
-def _stored_size(one: Named) -> int:
-    return (one.host.values.size * one.host.dtype.bits + 7) // 8
+def _stored_size(named: Named) -> int:
+    return (named.host.values.size * named.host.dtype.bits + 7) // 8
 
 
 def _as_stored(tensors: list[Named]) -> Numbers:
-    """Their bytes. 4-bit codes pair up across the ends of rows."""
+    """Returns the tensors' bytes as a file holds them. 4-bit codes pair up across the ends of rows."""
     parts = []
-    for one in tensors:
-        codes = np.ascontiguousarray(one.host.values.dense()).reshape(-1)
-        parts.append(pack_nibbles(codes) if one.host.dtype.bits == 4 else codes.view(np.uint8))
+    for named in tensors:
+        codes = np.ascontiguousarray(named.host.values.dense()).reshape(-1)
+        parts.append(pack_nibbles(codes) if named.host.dtype.bits == 4 else codes.view(np.uint8))
     return np.concatenate(parts) if parts else np.empty(0, np.uint8)
 
 
-def _fill(one: Named, data: Numbers) -> None:
+def _fill(named: Named, data: Numbers) -> None:
     if not data.size:
         return
-    if one.host.dtype.bits == 4:
-        values = one.host.values
+    if named.host.dtype.bits == 4:
+        values = named.host.values
         data = pack_nibbles(unpack_nibbles(data)[: values.size].reshape(values.shape or (1,)))
-    one.tensor.copy_(torch.from_numpy(np.array(data).reshape(-1)).view(one.tensor.dtype).view(one.tensor.shape))
+    named.tensor.copy_(torch.from_numpy(np.array(data).reshape(-1)).view(named.tensor.dtype).view(named.tensor.shape))
 
 
 def _words(argument: Any) -> list[str]:
-    """A list gives a word for each item."""
+    """Spells an argument for the command line. A list gives a word for each item."""
     value = plain(argument)
     if isinstance(value, list):
         return [word for item in value for word in _words(item)]
@@ -126,7 +127,7 @@ def _words(argument: Any) -> list[str]:
 
 
 def _run(command: list[str], folder: Path, variables: Mapping[str, str]) -> None:
-    """Its output goes on to the worker's log as it comes, so that it is there after a timeout."""
+    """Runs the program. Its output goes on to the worker's log as it comes, so that it is there after a timeout."""
     pipe, last = subprocess.PIPE, b""
     keeping = [sys.executable, "-I", "-S", str(_KEEPER), str(folder), *command]
     with subprocess.Popen(
@@ -142,7 +143,7 @@ def _run(command: list[str], folder: Path, variables: Mapping[str, str]) -> None
     if not report:
         raise CaseStopped(f"the program could not be run{said}")
     code = int(report)
-    if code < 0:  # no `raises` may take a crash for a refusal
+    if code < 0:  # No `raises` may take a crash for a refusal.
         raise CaseStopped(f"the program was killed by signal {-code} ({signal.strsignal(-code)}){said}")
     if code:
         raise ProgramError(f"the program ended with the exit code {code}{said}")

@@ -1,4 +1,4 @@
-"""One entry of OpInfo as a file of ordinary cases, and a file of their inputs.
+"""Writes one entry of OpInfo as a file of ordinary cases, and a file of their inputs.
 
 Each sample is tried on the CPU as its case spells it. That shows which dtypes it runs in, the dtypes of its results,
 which inputs it overwrites, and whether it has gradients.
@@ -32,22 +32,23 @@ from runner.tensors.torch_functions import HOST, working_in
 from runner.tensors.torch_private import was_written
 from runner.text import one_line
 
-_FLOATS = [DTYPES[name] for name in aten.DTYPES[:3]]  # which share the values of one sample
-_MOST_BACKWARD, _MOST_WHOLE = 4, 2  # samples that have their gradients judged; samples of whole numbers
+_FLOATS = [DTYPES[name] for name in aten.DTYPES[:3]]  # These dtypes share the values of one sample.
+# These limit the samples that have their gradients judged, and the samples of whole numbers.
+_MOST_BACKWARD, _MOST_WHOLE = 4, 2
 _MOST_ELEMENTS = 1 << 16
 Document = dict[str, Any]
 
 
 class _Trial(NamedTuple):
-    """How a sample ran in one dtype."""
+    """Says how a sample ran in one dtype."""
 
-    dtypes: list[DType | None]  # of its results
+    dtypes: list[DType | None]  # These are the dtypes of its results.
     changed: list[str]
     has_gradients: bool
 
 
 def write_cases(info: Any, rules: Sequence[Rule], folder: Path, seed: int = 0) -> None:
-    """The file of cases is written last, as it shows that the operator is done."""
+    """Writes an operator's files. The file of cases is written last, as it shows that the operator is done."""
     operator = _Operator(info, treatment_of(info.full_name, rules), seed)
     documents = list(operator.documents())
     if operator.tensors:
@@ -57,6 +58,8 @@ def write_cases(info: Any, rules: Sequence[Rule], folder: Path, seed: int = 0) -
 
 
 class _Operator:
+    """Turns the samples of one entry of OpInfo into documents, and collects their tensors."""
+
     def __init__(self, info: Any, treatment: Treatment, seed: int) -> None:
         self.info, self.name, self.treatment, self.seed = info, info.full_name, treatment, seed
         self.tensors: dict[str, torch.Tensor] = {}
@@ -64,8 +67,10 @@ class _Operator:
 
     def documents(self) -> Iterator[Document]:
         supported = [DTYPES[name] for name in self.treatment.dtypes if self.info.supports_dtype(_torch(name), "cpu")]
-        floats = [one for one in supported if one in _FLOATS] or [one for one in supported if one.is_complex]
-        whole = [one for one in supported if not one.inexact][:1]
+        floats = [dtype for dtype in supported if dtype in _FLOATS] or [
+            dtype for dtype in supported if dtype.is_complex
+        ]
+        whole = [dtype for dtype in supported if not dtype.inexact][:1]
         is_empty = True
         for dtypes in () if self.treatment.left_out else filter(None, (floats, whole)):
             most = _MOST_WHOLE if dtypes is whole and floats else aten.MOST_SAMPLES
@@ -91,7 +96,8 @@ class _Operator:
             generator(seed)
         wants_gradients = self.info.supports_autograd and dtypes[0].inexact
         samples: list[Any] = []
-        with contextlib.suppress(Exception):  # a maker of samples may need more than a CPU; those before that will do
+        # A maker of samples may need more than a CPU. The samples that came before will do.
+        with contextlib.suppress(Exception):
             samples.extend(self.info.sample_inputs_func(self.info, "cpu", torch_dtype(dtypes[0]), wants_gradients))
 
         def convert(index: int, sample: Any) -> tuple[Document, Document | None] | None:
@@ -105,7 +111,7 @@ class _Operator:
         return chosen(samples, most, convert)
 
     def _case(self, index: int, sample: Any, dtypes: list[DType]) -> tuple[Document, Document | None]:
-        """The keys of the sample's forward case, and those that its backward case changes."""
+        """Returns the keys of the sample's forward case, and those that its backward case changes."""
         treatment, own = self.treatment, dtypes[0]
         spelling = Spelling(self.info, sample.transform(_copy))
         op, golden = (spelling.text.replace(FLOAT, name) for name in ("dtype" if own in _FLOATS else "fp32", "fp64"))
@@ -113,7 +119,7 @@ class _Operator:
             raise Unusable("a rule leaves it out")
         inputs = spelling.inputs
         if golden != op or "golden" in treatment.keys:
-            parse(golden, Scope(Place.GOLDEN, frozenset(inputs)))  # which refuses more than an op's place does
+            parse(golden, Scope(Place.GOLDEN, frozenset(inputs)))  # A golden's place refuses more than an op's does.
         if treatment.distinct:
             inputs["x0"] = with_distinct_values(inputs["x0"])
         wide = _try(golden, inputs, own, DTYPES["fp64"] if own in _FLOATS else own, torch.float64)
@@ -127,7 +133,11 @@ class _Operator:
             outputs = _outputs(trials) or {}
 
         keys = dict(treatment.keys)
-        case: Document = {"description": f"OpInfo's sample {index}", "dtype": [one.name for one in trials], "op": op}
+        case: Document = {
+            "description": f"OpInfo's sample {index}",
+            "dtype": [dtype.name for dtype in trials],
+            "op": op,
+        }
         case["inputs"] = {name: self._input(f"{own}.{index}.{name}", tensor, own) for name, tensor in inputs.items()}
         if golden != op or "golden" in keys:
             case["golden"] = {"plain": golden, **keys.pop("golden")} if "golden" in keys else golden
@@ -136,7 +146,7 @@ class _Operator:
         case["outputs"] = outputs if any(outputs.values()) else {}
         case |= {"mutates": wide.changed, **keys}
         case = {key: value for key, value in case.items() if value}
-        smooth = [one.name for one, trial in trials.items() if trial.has_gradients and wide.has_gradients]
+        smooth = [dtype.name for dtype, trial in trials.items() if trial.has_gradients and wide.has_gradients]
         wrt = [name for name, tensor in inputs.items() if tensor.requires_grad]
         return case, {"dtype": smooth, "grad": wrt} if smooth and treatment.backward else None
 
@@ -154,7 +164,7 @@ def _torch(name: str) -> torch.dtype:
 
 
 def _copy(value: Any) -> Any:
-    """A wrapper runs to be spelt, and may overwrite tensors that other samples share."""
+    """Copies a tensor, since a wrapper is run in order to be spelt, and may overwrite what other samples share."""
     if not isinstance(value, torch.Tensor):
         return value
     if value.layout != torch.strided:
@@ -164,18 +174,20 @@ def _copy(value: Any) -> Any:
     return copy.deepcopy(value.detach()).requires_grad_(value.requires_grad)
 
 
-def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, working: Any = torch.float32) -> _Trial:
+def _try(
+    text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, working: torch.dtype = torch.float32
+) -> _Trial:
     """Runs the call with the inputs of the sample's `own` dtype in another."""
     expression = parse(text, Scope(Place.OP, frozenset({"dtype", *inputs})))
     if is_random(expression.code):
         raise Unusable("it is random")
     target = torch_dtype(dtype)
     leaves = {
-        name: one.detach().to(target if one.dtype is torch_dtype(own) else one.dtype, copy=True)
-        for name, one in inputs.items()
+        name: tensor.detach().to(target if tensor.dtype is torch_dtype(own) else tensor.dtype, copy=True)
+        for name, tensor in inputs.items()
     }
-    wrt = [one.requires_grad_() for name, one in leaves.items() if inputs[name].requires_grad]
-    given = {name: one.clone() for name, one in leaves.items()}
+    wrt = [leaf.requires_grad_() for name, leaf in leaves.items() if inputs[name].requires_grad]
+    given = {name: leaf.clone() for name, leaf in leaves.items()}
     state = torch.get_rng_state()
     with working_in(working):
         results = flatten(HOST.evaluate(expression, given | {"dtype": target}))
@@ -185,20 +197,22 @@ def _try(text: str, inputs: dict[str, torch.Tensor], own: DType, dtype: DType, w
         raise Unusable("it has no result")
     changed = [
         name
-        for name, one in given.items()
-        if was_written(one) or not torch.allclose(one, leaves[name], 0, 0, equal_nan=True)
+        for name, tensor in given.items()
+        if was_written(tensor) or not torch.allclose(tensor, leaves[name], 0, 0, equal_nan=True)
     ]
-    smooth, has_gradients = [one for one in results if getattr(one, "requires_grad", False)], False
+    smooth, has_gradients = [result for result in results if getattr(result, "requires_grad", False)], False
     if smooth and wrt:
         with contextlib.suppress(RuntimeError):
             torch.autograd.grad(smooth, wrt, list(map(torch.ones_like, smooth)), allow_unused=True)
             has_gradients = True
-    found = [None if one is None else dtype if type(one) is float else as_array(one).dtype for one in results]
+    found = [
+        None if result is None else dtype if type(result) is float else as_array(result).dtype for result in results
+    ]
     return _Trial(found, changed, has_gradients)
 
 
 def _outputs(trials: dict[DType, _Trial]) -> dict[str, Document] | None:
-    """The case's `outputs`; None unless each result has either one dtype throughout, or the case's."""
+    """Returns the case's `outputs`, or None unless each result has either one dtype throughout, or the case's."""
     outputs: dict[str, Document] = {}
     columns = list(zip(*(trial.dtypes for trial in trials.values()), strict=True))
     for position, column in enumerate(columns):

@@ -1,4 +1,4 @@
-"""`runner verify`: chooses which calls to judge, has them judged, and keeps each distinct call's worst verdict."""
+"""Chooses which calls `runner verify` judges, has them judged, and keeps each distinct call's worst verdict."""
 
 import dataclasses
 import functools
@@ -23,48 +23,56 @@ from runner.recorder.judging import MOST, Occurrence
 from runner.recorder.operators import Operator
 from runner.recorder.options import FINDINGS, VerifyOptions
 from runner.recorder.origin import Origin, Origins
-from runner.recorder.recorder import Call, Recorder, Started, Unseen
+from runner.recorder.recorder import DistinctCall, Recorder, Started, Unseen
 from runner.recorder.regions import Region, RegionDraft
 from runner.recorder.tally import Tally, findings, gravity
 from runner.storage import to_json, write_text
 from runner.tensors.host_tensor import same_bytes
 
-_SAMPLE = 1 << 16  # elements of a stock operator's inputs and results that are judged at a time
-_OWN = 8  # times the effort goes to a user's own kernels and to compiled regions, which are the likelier to be wrong
-_MORE_EXTREME = 1.5  # times the largest value that a call has been judged on; twice this if judging it is costly
-_CHANCE = 0.5  # the Nth occurrence on ordinary values is judged with this chance over N
-_COSTLY = 4  # samples; such a call is judged no more once it has failed
-_RETRIES = 8  # occurrences, while none has settled anything
-_MOST_ITEMS = 4  # of the lists that an optimiser's operator takes
+_SAMPLE = 1 << 16  # This many elements of a stock operator's inputs and results are judged at a time.
+_OWN = 8  # A user's own kernels and compiled regions get this many times the effort, as they are likelier to be wrong.
+# A value is new at this many times the largest that a call was judged on, or up to twice this for a costly call.
+_MORE_EXTREME = 1.5
+_CHANCE = 0.5  # The Nth occurrence on ordinary values is judged with this chance over N.
+_COSTLY = 4  # A call that costs more samples than this is judged no more once it has failed.
+_RETRIES = 8  # Up to this many occurrences are judged while none has settled anything.
+_MOST_ITEMS = 4  # If an optimiser's operator takes longer lists than this, only one item is judged.
 
 
 @dataclass(eq=False)
-class Verified(Call):
+class Verified(DistinctCall):
+    """Holds a distinct call of a verification, with its verdicts so far."""
+
     forward: Tally = field(default_factory=Tally)
-    backward: Tally = field(default_factory=Tally)  # of a function or a region that has its own
+    # This is for a function or a region that has a backward pass of its own.
+    backward: Tally = field(default_factory=Tally)
     covered: Covered = field(default_factory=lambda: Covered(_MORE_EXTREME))
-    cost: float = 1  # of judging it, in samples
+    cost: float = 1  # This is the cost of judging it, in samples.
 
 
 @dataclass
 class _Notes:
+    """Holds what `Verifying` keeps between the start of a call and its end."""
+
     reaches: list[Reach]
-    draft: CaseDraft | None = None  # if it is to be judged
-    item: slice = field(default_factory=lambda: slice(None))  # of its results
+    draft: CaseDraft | None = None  # There is a draft only if the occurrence is to be judged.
+    item: slice = field(default_factory=lambda: slice(None))  # This selects the results that are judged.
 
 
 class Verifying(Recorder):
+    """Has a model's calls judged as they are made, and writes what it finds to a file."""
+
     def __init__(self, options: VerifyOptions, origins: Origins, defined: Collection[str]) -> None:
         super().__init__(origins, defined)
         self._options, self._suspects, self._chance = options, Suspects(options), random.Random(0)
         self._file = Path(options.folder, FINDINGS.replace("*", str(os.getpid())))
-        self._environment: dict[str, Any] = {}  # with the chip
+        self._environment: dict[str, Any] = {}  # This holds the chip too.
         self._standards: dict[str, Any] = {}
         self._order: list[Verified] = []
         self.write(final=False)
 
     def has_golden(self, operator: Operator, device: str) -> bool:
-        """The judge does not load the model's libraries, so it has no CPU kernel but torch's own."""
+        """Says whether the judge has a golden. It loads none of the model's libraries, so has only torch's kernels."""
         return self.is_defined(operator) or (operator.is_its_own_golden("cpu") and operator.is_its_own_golden(device))
 
     def new_call(self, operator: Operator, origin: Origin, untested: str | None) -> Verified:
@@ -83,7 +91,7 @@ class Verifying(Recorder):
         )
         is_due = self._options.every_call or not call.count or is_open or self._chance.random() < chance
         if is_due or call.covered.passed_by(notes.reaches):
-            self._draft(call, started, is_after=False)
+            self._draft(call, started)
 
     def end(self, started: Started, results: list[Any]) -> None:
         call, notes = started.call, started.notes
@@ -99,7 +107,7 @@ class Verifying(Recorder):
         if not call.operator.overwritten(started.given):
             notes.reaches += self.extremes.of(tensors_in(results))
             if not notes.draft and call.covered.passed_by(notes.reaches):
-                self._draft(call, started, is_after=True)
+                self._draft(call, started)
         if notes.draft:
             tensors = started.read + tensors_in(results)
             new = [tensors[at] for at in call.covered.passed_by(notes.reaches)]
@@ -139,7 +147,7 @@ class Verifying(Recorder):
     def _effort(self, call: Verified) -> int:
         return 1 if call.operator.is_stock else _OWN
 
-    def _draft(self, call: Verified, started: Started, is_after: bool) -> None:
+    def _draft(self, call: Verified, started: Started) -> None:
         """Prepares an occurrence for judging.
 
         Only one item is taken from an optimiser's long lists. The inputs of a user's own kernel are copied, in case it
@@ -166,7 +174,9 @@ class Verifying(Recorder):
         except RuntimeError as error:
             call.untested = f"reading its inputs raised {describe(error)}"
 
-    def _judge(self, call: Verified, draft: CaseDraft, results: list[Any], new: list[Any], device: str) -> None:
+    def _judge(
+        self, call: Verified, draft: CaseDraft, results: list[Any], new: list[torch.Tensor], device: str
+    ) -> None:
         """Judges the forward pass of one occurrence. `new` has the tensors whose values are new."""
         changed = [
             name
@@ -174,7 +184,8 @@ class Verifying(Recorder):
             if tensor is not draft.values[name] and name not in draft.overwritten()
             if not same_bytes(array_of(tensor).codes, array_of(draft.values[name]).codes)
         ]
-        if isinstance(draft, RegionDraft):  # as batch norm does to its statistics, which the golden then shows
+        # A region may overwrite an input, as batch norm does its statistics, and the golden then shows that.
+        if isinstance(draft, RegionDraft):
             draft.also_overwritten, changed = changed, []
         occurrence, operator = Occurrence(draft, results), call.operator
         is_stock_on_cpu = device == "cpu" and operator.is_stock and not self.is_defined(operator)
@@ -204,7 +215,7 @@ class Verifying(Recorder):
             answer = {"unjudged": str(reason), "is_error": True}
         self._add(call, call.backward, origin, answer, draft, results)
 
-    def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[Any]) -> Answer:
+    def _answer(self, call: Verified, tally: Tally, occurrence: Occurrence, new: list[torch.Tensor]) -> Answer:
         """Gives the worst verdict on its samples. A call that proves costly is judged more rarely from now on."""
         budget = MOST if self._options.every_call else _SAMPLE * self._effort(call)
         tally.plans = tally.plans or occurrence.plans(budget)

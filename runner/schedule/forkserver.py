@@ -1,4 +1,4 @@
-"""A process that imports torch once, never touches a device, and forks a worker on request.
+"""The fork server is a process that imports torch once, never touches a device, and forks a worker on request.
 
 It leads a session of its own, so that it outlives a killed parent just long enough to kill the workers.
 """
@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from runner.errors import Unavailable
 from runner.schedule.heartbeat import tail_of
@@ -44,7 +43,7 @@ def environment() -> dict[str, str]:
 
 
 class ForkServer:
-    """The parent's end of the fork server. Its messages are ("born", name, pid) and ("died", name, exit code)."""
+    """This is the parent's end of the fork server, which says ("born", name, pid) and ("died", name, exit code)."""
 
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -60,8 +59,8 @@ class ForkServer:
         self._forked = True
         self._send(name, descriptors)
 
-    def _send(self, message: Any, descriptors: Sequence[int]) -> None:
-        with contextlib.suppress(ConnectionError):  # `receive` will tell
+    def _send(self, message: str | int, descriptors: Sequence[int]) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` will report the error.
             socket.send_fds(self.socket, [pickle.dumps(message)], descriptors)
 
     def receive(self) -> tuple[str, int, int]:
@@ -122,7 +121,7 @@ def serve(descriptor: int) -> None:
                 for pid in list(children):
                     if (ended := os.waitpid(pid, os.WNOHANG))[0]:
                         with contextlib.suppress(OSError):
-                            os.killpg(pid, signal.SIGKILL)  # whatever it started
+                            os.killpg(pid, signal.SIGKILL)  # This ends whatever the worker started.
                         parent.send(pickle.dumps(("died", children.pop(pid), os.waitstatus_to_exitcode(ended[1]))))
                 continue
             data, descriptors, _, _ = socket.recv_fds(parent, _MESSAGE, 8)
@@ -151,7 +150,7 @@ def serve(descriptor: int) -> None:
     finally:
         for pid in children:
             kill_group(pid)
-    signal.alarm(3)  # a worker that is stuck in a driver may never end
+    signal.alarm(3)  # A worker that is stuck in a driver may never end.
     for pid in children:
         os.waitpid(pid, 0)
     os._exit(0)

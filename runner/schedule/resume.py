@@ -1,4 +1,4 @@
-"""What an earlier run's results say about what is still to do."""
+"""Works out from an earlier run's results what is still to do."""
 
 import functools
 import hashlib
@@ -17,19 +17,19 @@ from runner.spec.case import Case, Template
 from runner.spec.native import calls_aclnn
 from runner.spec.select import where_any
 
-_AXES = ("matrix", "dtype", "where", "seeds")  # a case's id already tells its share of these
+_AXES = ("matrix", "dtype", "where", "seeds")  # A case's id already tells its share of these.
 _MUST_STAY = ("seed", "soc", "torch_version", "torch_npu_version", "cann_version")
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
 
 
 class Fingerprints:
-    """Called with a case, it gives a digest of whatever could change its verdict, but for the environment."""
+    """Gives for each case a digest of whatever could change its verdict, except for the environment."""
 
     def __init__(self, options: EngineOptions, baseline: Path | None) -> None:
-        self.imports = {one.given: one.digest() for one in options.imports}
+        self.imports = {module.given: module.digest() for module in options.imports}
         self.baseline = content_digest(baseline) if baseline else None
         self._run: list[Any] = [options.guards, self.baseline, list(self.imports.values())]
         self._run += [
@@ -37,7 +37,7 @@ class Fingerprints:
             *(["time"] if options.time else []),
             *options.choices.mapped,
             *(chip.digest for chip in options.chips),
-            *(f"allow {one}" for one in sorted(options.choices.allow)),
+            *(f"allow {code}" for code in sorted(options.choices.allow)),
         ]
         self._known: dict[Template, tuple[str, str]] = {}
         self._packages = functools.cache(packages_digest)
@@ -46,13 +46,13 @@ class Fingerprints:
         return self._of(case.template)[0]
 
     def definition(self, case: Case) -> str:
-        """The case's own share: its text, definitions and files, but not its standards, nor what the run sets."""
+        """Returns a digest of the case's text, definitions and files, without its standards or what the run sets."""
         return self._of(case.template)[1]
 
     def _of(self, template: Template) -> tuple[str, str]:
         if template not in self._known:
             text = {key: value for key, value in template.data.items() if template.sequence or key not in _AXES}
-            standards = [one.digest for one in template.all_standards]
+            standards = [standard.digest for standard in template.all_standards]
             files = [content_digest(path) for path in template.files]
             packages = [self._packages()] if calls_aclnn(template.op) else []
             self._known[template] = _digest([self._run, text, standards, files + packages]), _digest([text, files])
@@ -60,13 +60,16 @@ class Fingerprints:
 
 
 def suite_digest(cases: Sequence[Case], fingerprint: Callable[[Case], str]) -> str:
-    """The same for the same cases in any order."""
+    """Returns a digest that is the same for the same cases in any order."""
     parts = (hashlib.blake2b(repr((case.key, fingerprint(case))).encode(), digest_size=8).digest() for case in cases)
     return f"{sum(int.from_bytes(part, 'big') for part in parts) % 2**64:016x}"
 
 
 def not_passed(cases: Sequence[Case], earlier: EarlierRun) -> list[Case]:
-    """Those that went wrong. A case with no record counts if that run was cut short, or if it may be one renamed."""
+    """Returns the cases that went wrong in the earlier run.
+
+    A case with no record counts if that run was cut short, or if it may be a case that was renamed.
+    """
     bad = {key_of(record): record["status"] in BAD for record in earlier}
     cut_short = len(bad) < earlier.header.get("planned", 0)
     gone = {key for key, is_bad in bad.items() if is_bad}.difference(case.key for case in cases)
@@ -75,7 +78,7 @@ def not_passed(cases: Sequence[Case], earlier: EarlierRun) -> list[Case]:
 
 
 def check_continuable(earlier: EarlierRun, environment: Mapping[str, Any], shard: Sequence[int] | None) -> None:
-    def facts(place: Mapping[str, Any], part: Any) -> dict[str, Any]:
+    def facts(place: Mapping[str, Any], part: Sequence[int] | None) -> dict[str, Any]:
         kind = str(place.get("device")).partition(":")[0]
         return {"device": kind, **{name: place.get(name) for name in _MUST_STAY}, "shard": part and list(part)}
 
@@ -91,7 +94,7 @@ def check_continuable(earlier: EarlierRun, environment: Mapping[str, Any], shard
 def still_valid(
     earlier: EarlierRun, suite: Sequence[Case], fingerprint: Callable[[Case], str], stale: bool
 ) -> Iterator[CaseRecord]:
-    """The records of unchanged cases, and those of files that are no part of this run.
+    """Yields the records of unchanged cases, and those of files that are no part of this run.
 
     If the results are `stale`, only the latter are given, and in such a way that no later run takes them as valid.
     """

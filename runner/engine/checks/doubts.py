@@ -1,4 +1,4 @@
-"""The ways in which a case, as it ran, tested less than it seems to."""
+"""Finds the ways in which a case, as it ran, tested less than it seems to."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.dtypes import FP64
 from runner.engine.checks.own_golden import shared_code
-from runner.engine.execute import Call
+from runner.engine.execute import OpCall
 from runner.engine.seen import SeenCall
 from runner.errors import CaseStopped
 from runner.reference.expected import ExpectedOutputs
@@ -22,8 +22,8 @@ from runner.tensors.torch_functions import shares_memory
 _CASTS = re.compile(r"\.(to|type_as|astype|float|double|half|bfloat16)\(|_helper__wide\(|as_tensor\(|asarray\(")
 
 
-def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
-    if isinstance(call, SeenCall):  # the op did not run in this process, so nothing is known of how it ran
+def doubts(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+    if isinstance(call, SeenCall):  # The op did not run in this process, so nothing is known of how it ran.
         return
     if name := shared_code(call, expectations):
         yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so that code is compared with itself"}
@@ -33,54 +33,59 @@ def doubts(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     on_device = any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values)
     if call.inputs.case.mode == "eager" and call.device.kind != "cpu" and not on_device:
         said = f"no input and no result of the op is on {call.device.name}"
-        if not call.operator.calls_user_code:  # which may make its own transfers
+        if not call.operator.calls_user_code:  # A user's code may make its own transfers.
             raise CaseStopped(f"{said}, so it was not tested")
         yield {"code": "not-on-device", "message": said}
     yield from _aliases(call, expectations)
 
 
 def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning]]:
-    """Each input that the op was to change, and that is as it was. If that passes, so would an op that skips it."""
+    """Yields a warning for each input that the op was to change, but that came back as it was.
+
+    If such an input passes, so would an op that skips it.
+    """
     inputs, golden = expectations.inputs, expectations.golden
-    for one in () if inputs.case.variant else expectations.outputs:
-        ref = one.ref
+    for expected in () if inputs.case.variant else expectations.outputs:
+        ref = expected.ref
         after = golden.got.get(ref.name) if ref.source and not ref.is_gradient else None
-        if not after or not after.size or one.valid or after.shape != one.golden.shape:
+        if not after or not after.size or expected.valid or after.shape != expected.golden.shape:
             continue
         before = inputs.tensors[ref.label].values
         if after.shape != before.shape or not same_bytes(after.codes, before.codes):
             continue
-        is_idle = np.array_equal(one.golden.values(), before.values(), equal_nan=True)
+        is_idle = np.array_equal(expected.golden.values(), before.values(), equal_nan=True)
         if not is_idle or (inputs.given and len(expectations.outputs) == 1):
             said = f"{ref.name} came back as it was: the change is too small to see, or it held the answer already"
             yield ref.name, {"code": "no-change", "message": said}
 
 
-def _same_precision(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
-    """A stock operator may be held to its float64 form, unless that is the very kernel that ran."""
+def _same_precision(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+    """Warns if the golden is the very kernel that ran. A stock operator may be held to its float64 form."""
     template, constants = call.template, call.inputs.constants
     if KERNEL in constants:
         is_same = constants[KERNEL].function is constants[REFERENCE].function
     else:
         is_same = [step.code for _, step in template.golden] == [step.code for _, step in template.op]
     has_floats = any(host.dtype.inexact for host in call.inputs.tensors.values())
-    for one in expectations.outputs if is_same else ():
-        is_exact = not (has_floats or one.golden.dtype.inexact)
-        if one.ref.output.expect is None and (is_exact or one.dtype.real in (expectations.working, FP64)):
-            said = f"{one.ref.name}: the golden is this very op in the same precision, so it is compared with itself"
+    for expected in expectations.outputs if is_same else ():
+        is_exact = not (has_floats or expected.golden.dtype.inexact)
+        if expected.ref.output.expect is None and (is_exact or expected.dtype.real in (expectations.working, FP64)):
+            said = (
+                f"{expected.ref.name}: the golden is this very op in the same precision, so it is compared with itself"
+            )
             yield {"code": "golden-is-op", "message": said}
 
 
-def _aliases(call: Call, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
+def _aliases(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
     if _CASTS.search(call.operator.code) and not call.operator.calls_user_code:
         return
     read = {name for step in call.template.expected_values for name in step.variables}
-    for ref in (one.ref for one in expectations.outputs):
+    for ref in (expected.ref for expected in expectations.outputs):
         if ref.source or ref.position is None or ref.output.actual:
             continue
         for label, placed in call.placed.items():
             aliased = label not in call.mutable and shares_memory(call.results[ref.position], placed.value)
-            is_recorded = label.partition("[")[0] not in read  # it is a result that was made elsewhere
+            is_recorded = label.partition("[")[0] not in read  # Such an input is a result that was made elsewhere.
             if aliased and not is_recorded and not expectations.golden.gives_a_view(ref):
                 said = f"{ref.name} lies in the memory of '{label}', where the golden gives a copy"
                 yield {"code": "result-aliases-input", "message": said}

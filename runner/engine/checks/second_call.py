@@ -1,4 +1,4 @@
-"""A call before the one that is judged, on other inputs in the same memory. It finds what an op wrongly keeps."""
+"""Finds what an op wrongly keeps between calls, by calling it first on other inputs in the same memory."""
 
 import contextlib
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from runner.tensors.torch_bridge import torch
 
 @contextlib.contextmanager
 def after_an_earlier_call(calls: Calls) -> Iterator[None]:
-    """Around the call that is judged. It does nothing unless the variant asks for an earlier one."""
+    """Wraps the call that is judged, and makes an earlier call first if the variant asks for that."""
     inputs, variant = calls.inputs, calls.inputs.case.variant
     if variant is None or variant.earlier is None:
         yield
@@ -36,18 +36,21 @@ def after_an_earlier_call(calls: Calls) -> Iterator[None]:
     earlier.memory, inputs.memory = dict(memory), dict(memory)
     try:
         with calls.calling(earlier) as call:
-            own = [one for one in call.results if _is_apart(one, list(memory.values()))]
-            before = [(array := call.to_host(one)) and Array(np.array(array.codes), array.dtype) for one in own]
+            own = [result for result in call.results if _is_apart(result, list(memory.values()))]
+            before = [(array := call.to_host(result)) and Array(np.array(array.codes), array.dtype) for result in own]
     except OpRaised as raised:
         leave_out_if_refused(raised)
         raise
     yield
-    if not all(identical(then, call.to_host(one), None) for then, one in zip(before, own, strict=True)):
+    if not all(identical(then, call.to_host(result), None) for then, result in zip(before, own, strict=True)):
         calls.findings.append(Finding("fail", "the second call changed a result that the first one had returned"))
 
 
 def _earlier(inputs: Inputs) -> Inputs:
-    """New draws. Floats that cannot be drawn again are reversed, which keeps their range and any symmetry."""
+    """Draws the inputs of the earlier call.
+
+    Floats that cannot be drawn again are reversed, which keeps their range and any symmetry.
+    """
     case, variant = inputs.case, inputs.case.variant
     assert variant
     case = replace(case, variant=replace(variant, salt=f"{variant.salt} earlier"))
@@ -73,8 +76,8 @@ def _earlier(inputs: Inputs) -> Inputs:
 
 
 def _is_apart(result: Any, memory: list[Memory]) -> bool:
-    """Whether it is a tensor that does not lie in an input, where the next call's values must change it."""
+    """Says whether a result is a tensor outside the inputs' memory, which the next call's values must change."""
     if isinstance(result, np.ndarray):
-        return not any(one.holds(result.ctypes.data) for one in memory)
+        return not any(block.holds(result.ctypes.data) for block in memory)
     is_dense = isinstance(result, torch.Tensor) and result.layout == torch.strided
-    return is_dense and not any(one.holds(result.data_ptr()) for one in memory)
+    return is_dense and not any(block.holds(result.data_ptr()) for block in memory)

@@ -1,4 +1,4 @@
-"""Whether a plan's variant is a fair test of the op, which only its golden can tell."""
+"""Decides whether a plan's variant is a fair test of the op, which only its golden can tell."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -26,9 +26,9 @@ _FAR = 1000.0
 
 
 def is_screened(variant: Variant | None) -> bool:
-    """Whether its data may be out of range. Non-finite data is meant to be, and layouts change none."""
+    """Says whether a variant's data may be out of range. Non-finite data is meant to be, and layouts change none."""
     changes = variant.changes.values() if variant else ()
-    changes_data = any(not (one.layout or one.unread or one.fill in NONFINITE_FILLS) for one in changes)
+    changes_data = any(not (change.layout or change.unread or change.fill in NONFINITE_FILLS) for change in changes)
     return changes_data or bool(variant and variant.moved)
 
 
@@ -40,19 +40,19 @@ def screen(expectations: ExpectedOutputs) -> None:
     special = _means_nonfinite(inputs)
     tensors = [(f"the input '{label}'", host.values.values(), host.dtype) for label, host in inputs.tensors.items()]
     tensors += [
-        (f"the golden of '{one.ref.name}'", judged_values(expectations.golden, one), one.dtype)
-        for one in expectations.outputs
+        (f"the golden of '{expected.ref.name}'", judged_values(expectations.golden, expected), expected.dtype)
+        for expected in expectations.outputs
     ]
     for what, values, dtype in tensors:
         if values.dtype.kind in "fc":
-            meant = ~np.isfinite(values) if special else values == -np.inf  # as a mask has
+            meant = ~np.isfinite(values) if special else values == -np.inf  # A mask holds -inf on purpose.
             top, held_in = np.abs(values[~meant]).max(initial=0), dtype.real if dtype.inexact else FP64
             if not top <= held_in.largest:
                 raise LeftOut(f"{what} reaches {top:.3g}, beyond the range of {held_in}", "range")
 
 
 def _means_nonfinite(inputs: Inputs) -> bool:
-    """Whether the case as it was written has special values, a NaN or a positive Inf among its inputs."""
+    """Says whether the case as it was written has special values, a NaN or a positive Inf among its inputs."""
 
     def has_any(drawn: Inputs) -> bool:
         floats = (host.values.values() for host in drawn.tensors.values() if host.dtype.inexact)
@@ -76,7 +76,7 @@ def leave_out_if_refused(stop: CaseStopped) -> None:
 
 @contextlib.contextmanager
 def unfair_if_it_stops() -> Iterator[None]:
-    """Around work on the inputs or the golden, which the case as it was written does without an error."""
+    """Leaves the variant out if work on its inputs or its golden raises, which the case as written does not."""
     try:
         yield
     except CaseStopped as stop:
@@ -86,7 +86,7 @@ def unfair_if_it_stops() -> Iterator[None]:
 
 
 def drawn(case: Case, seed: int, given: InputValues | None = None) -> Inputs:
-    """A case's inputs, with all that its variant changes."""
+    """Draws a case's inputs, with all that its variant changes."""
     if case.variant is None:
         return Inputs(case, seed, given=given)
     if case.variant.moves:
@@ -108,7 +108,7 @@ def _with_unread_as_nan(inputs: Inputs, names: list[str]) -> list[str]:
     try:
         expectations = expected_without_op(inputs, no_results())
         masks = _unread(expectations, [label for name in names for label, _ in labelled(name, inputs.data[name])])
-    except (CaseStopped, BadInput, RuntimeError):  # the golden needs the op, or has no gradient
+    except (CaseStopped, BadInput, RuntimeError):  # The golden needs the op, or has no gradient.
         masks = {}
     if not masks:
         raise LeftOut("the golden reads every element, or cannot show which it does not", "nothing")
@@ -127,10 +127,10 @@ def _with_nan(array: Array, mask: torch.Tensor) -> Array:
 
 
 def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch.Tensor]:
-    """The elements that have no gradient whatever they hold, if NaN in them then changes no output."""
+    """Finds the elements that have no gradient whatever they hold, and in which a NaN changes no output."""
     hosts = expectations.inputs.tensors
-    labels = [one for one in labels if hosts[one].form == "tensor" and hosts[one].dtype.real.bits >= 16]
-    labels = [one for one in labels if hosts[one].dtype.inexact and not hosts[one].view]
+    labels = [label for label in labels if hosts[label].form == "tensor" and hosts[label].dtype.real.bits >= 16]
+    labels = [label for label in labels if hosts[label].dtype.inexact and not hosts[label].view]
     masks = _without_gradient(expectations, labels, {}, 0)
     for value in (_FAR, -_FAR) if masks else ():
         still = _without_gradient(expectations, list(masks), masks, value)
@@ -140,7 +140,10 @@ def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch
         golden = edited_golden(
             expectations, lambda label, t: t.masked_fill(chosen[label], value) if label in chosen else t
         )
-        pairs = ((judged_values(golden, one), judged_values(expectations.golden, one)) for one in expectations.outputs)
+        pairs = (
+            (judged_values(golden, expected), judged_values(expectations.golden, expected))
+            for expected in expectations.outputs
+        )
         return all(a.shape == b.shape and np.allclose(a, b, 1e-6, 0, equal_nan=True) for a, b in pairs)
 
     found: dict[str, torch.Tensor] = {}
@@ -153,7 +156,10 @@ def _unread(expectations: ExpectedOutputs, labels: list[str]) -> dict[str, torch
 def _without_gradient(
     expectations: ExpectedOutputs, labels: list[str], filled: Mapping[str, torch.Tensor], value: float
 ) -> dict[str, torch.Tensor]:
-    """Of each input that has any such element, when `value` stands in the `filled` ones."""
+    """Returns a mask of the elements with no gradient, for each input that has any.
+
+    The elements that `filled` marks are first set to `value`.
+    """
     inputs, leaves = expectations.inputs, dict[str, torch.Tensor]()
 
     def convert(label: str, host: HostTensor) -> torch.Tensor:
@@ -166,9 +172,9 @@ def _without_gradient(
 
     golden, total = Golden(inputs, {}, torch.float64, convert), torch.zeros((), dtype=torch.float64)
     weights = torch.Generator().manual_seed(0)
-    for one in expectations.outputs:
-        if not one.ref.is_gradient and getattr(result := golden.expected(one.ref), "requires_grad", False):
-            result = result[torch.from_numpy(one.valid.codes)] if one.valid else result
+    for expected in expectations.outputs:
+        if not expected.ref.is_gradient and getattr(result := golden.expected(expected.ref), "requires_grad", False):
+            result = result[torch.from_numpy(expected.valid.codes)] if expected.valid else result
             total = total + (result * torch.randn(result.shape, generator=weights, dtype=result.dtype)).sum().real
     gradients = torch.autograd.grad(total, list(leaves.values()), allow_unused=True) if leaves else ()
     masks = {label: gradient == 0 for label, gradient in zip(leaves, gradients, strict=True) if gradient is not None}

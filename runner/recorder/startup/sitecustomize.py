@@ -8,9 +8,9 @@ import importlib.util
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 _HERE = Path(__file__).parent
 
@@ -20,7 +20,9 @@ class _AfterTorch(importlib.abc.MetaPathFinder):
 
     searching = False
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name != "torch" or self.searching:
             return None
         self.searching = True
@@ -47,7 +49,7 @@ def _take_modules_called_runner() -> dict[str, ModuleType]:
 
 
 def _record() -> None:
-    """The package is loaded by its path and then hidden, since the model may have a `runner` of its own."""
+    """Starts recording. The package is loaded by its path and then hidden, as the model may have its own `runner`."""
     theirs = _take_modules_called_runner()
     try:
         spec = importlib.util.spec_from_file_location("runner", _HERE.parents[1] / "__init__.py")
