@@ -73,8 +73,7 @@ class CaseRun:
                 self._check_assertions(expectations)
                 if variant and variant.order:
                     self._drop_outputs_with_no_valid_element(expectations)
-                inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
-                self.comparisons = [inquiry.of_result(expected, self.got) for expected in expectations.outputs]
+                self._compare(expectations, stored)
                 for number in range(2, self.template.repeat + 1):
                     self._repeat(number, expectations)
                 if self.template.follows:
@@ -143,9 +142,12 @@ class CaseRun:
             kind = "nothing" if variant.plants_nonfinite else "ties"
             raise LeftOut("on this data, more than one result is right", kind)
         expectations.outputs = kept
-        inquiry = Inquiry(expectations, self.device, stored, self.calls)
-        self.comparisons = [inquiry.of_result(output, self.got) for output in kept]
+        self._compare(expectations, stored)
         self.judge()
+
+    def _compare(self, expectations: ExpectedOutputs, stored: Stored | None) -> None:
+        inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
+        self.comparisons = [inquiry.of_result(expected, self.got) for expected in expectations.outputs]
 
     def judge(self) -> None:
         """Judges the comparisons. It may be called again, once there is more evidence."""

@@ -92,3 +92,17 @@ def test_a_golden_that_is_only_read_from_a_file_has_no_noise(cli, write, folder)
     )
     done = cli("case.yaml", "--in-process")
     assert done.code == 0 and "read from the file of 'sums'" in done.out
+
+
+@pytest.mark.parametrize(("chip", "status"), [("generic", "pass"), ("ieee", "fail")])
+def test_a_variant_that_is_judged_again_keeps_the_runs_chip(run_cases, chip, status):
+    case = """
+        op: (a.double() @ b.double() * (1 - 1e-4)).float()
+        dtype: fp16
+        inputs: {a: {shape: [4, 16384], uniform: [0, 1]}, b: {shape: [16384, 8], uniform: [0, 1]}}
+        golden: a @ b
+        outputs: {out: {dtype: fp32}}
+        variant: {name: nan, inputs: {a: {fill: nan, at: one}}}
+    """
+    (record,) = run_cases(case, "--chip", chip)
+    assert record["status"] == status, record["message"]
