@@ -1,6 +1,7 @@
 """Text: from a file's bytes, and made harmless for a terminal, a log or a shell."""
 
 import codecs
+import functools
 import re
 import shlex
 from collections.abc import Iterable
@@ -30,6 +31,8 @@ def decode(raw: bytes, encoding: str | None = None, errors: str = "strict") -> s
 
 def printable(text: str) -> str:
     """With control characters spelt out, but for tabs and line ends. Fit for a terminal and for XML."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -61,6 +64,7 @@ def command_line(words: Iterable[object]) -> str:
     return " ".join(_quoted(str(word)) for word in words)
 
 
+@functools.lru_cache(maxsize=1024)  # the commands of a run share most of their words
 def _quoted(word: str) -> str:
     if word == for_log(word) and "\n" not in word and "\t" not in word:
         return shlex.quote(word)

@@ -151,14 +151,10 @@ def follow(
         finished = True
     finally:
         terminal.finish(interrupted=not finished)
-        if request.results and args.junit:
-            from runner.report.junit import write_junit
+        if request.results and (args.junit or args.html):
+            from runner.report.files import write_reports
 
-            write_junit(args.junit, run.header, Results(request.results))
-        if request.results and args.html:
-            from runner.report.html import write_html
-
-            write_html(args.html, run.header, Results(request.results))
+            write_reports(run.header, Results(request.results), html=args.html, junit=args.junit)
         code = terminal.summary.exit_code
         code = conclude(run.header, code) if conclude else code
     return code

@@ -32,6 +32,17 @@ class Code(str):
     """Text that stands in an expression as it is, without quotes."""
 
 
+class Spelt(str):
+    """A value as the key of a cache. It goes by its spelling, since 0, 0.0, -0.0 and False are equal but not alike."""
+
+    value: Any
+
+    def __new__(cls, value: Any) -> "Spelt":
+        key = super().__new__(cls, repr(value))
+        key.value = value
+        return key
+
+
 @functools.lru_cache(maxsize=4096)
 def read_cell(column: str, text: str) -> Any:
     """A Python or JSON literal. Sequences become tuples, and bare words text. Equal cells share one value."""

@@ -3,10 +3,12 @@
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from runner.convert.call import Binding, bind
 from runner.convert.draft import Draft
 from runner.convert.python_files import read_python
 from runner.convert.refusal import Kind, Unconvertible
@@ -35,6 +37,7 @@ class Choices:
     folder: Path = field(default_factory=Path)  # where the YAML will lie
     options: LoadOptions = field(default_factory=LoadOptions)
     catalogue: Catalogue = field(default_factory=Catalogue)
+    _bindings: dict[tuple[Any, ...], Binding] = field(default_factory=dict, init=False)
 
     def is_defined(self, function: str) -> bool:
         """Whether a definition gives it a golden."""
@@ -57,6 +60,13 @@ class Choices:
     def signatures(self, function: str) -> tuple[Signature, ...]:
         """The overloads of one of torch's functions, or the signature of one in a module given with --import."""
         return signatures_of(function) or _own_signature(function, self.imports)
+
+    def binding(self, function: str, tensors: Sequence[Any], attributes: Mapping[str, Any]) -> Binding:
+        """How a function takes a row's arguments, which is the same for all rows with such arguments."""
+        key = function, tuple(map(type, tensors)), repr(attributes)
+        if key not in self._bindings:
+            self._bindings[key] = bind(function, self.signatures(function), tensors, attributes)
+        return self._bindings[key]
 
 
 @functools.lru_cache(maxsize=256)

@@ -96,7 +96,8 @@ def _column(heading: str) -> str:
 
 
 def is_header(cells: list[str], marks: Collection[str]) -> bool:
-    return sum(_column(cell) in marks for cell in cells if len(cell) < 40) >= 2
+    names = [cell for cell in cells if len(cell) < 40 and "(" not in cell]
+    return sum([_column(name) in marks for name in names]) >= 2
 
 
 def _split(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
@@ -127,7 +128,7 @@ def _row(line: int, columns: list[str], cells: list[str], delimiter: str, bracke
     errors = [
         f"{column} holds {error[0]}"
         for column, text in found.items()
-        if column not in _FREE_TEXT and (error := _ERROR_VALUE.search(text))
+        if ("#" in text or "Err:" in text) and column not in _FREE_TEXT and (error := _ERROR_VALUE.search(text))
     ]
     if errors:
         return Row(line, found, f"a spreadsheet's error in place of a value: {', '.join(errors)}")

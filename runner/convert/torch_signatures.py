@@ -52,7 +52,7 @@ class Signature:
     takes_any_keyword: bool = False
     gives_one: bool = False  # whether its result is known to be a single tensor
 
-    @property
+    @functools.cached_property
     def names(self) -> set[str]:
         return {parameter.name for parameter in self.parameters}
 

@@ -1,60 +1,77 @@
 """A run as CSV: a row for each check, and one for each case or output that has none."""
 
-import csv
-import io
+import codecs
+import functools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from runner.report.summary import Summary
 from runner.results.explain import status_of
-from runner.results.figures import usage
-from runner.results.types import CaseRecord, RunHeader
-from runner.storage import write_text
+from runner.results.nearness import Share, Shares
+from runner.results.types import CaseRecord, OutputRecord
+from runner.storage import write_atomically, writing
 from runner.text import one_line
 
 _OF_CASE = ("file", "line", "id", "op", "dtype", "device", "status", "message", "seconds")
 _OF_OUTPUT = ("output", "output_status", "standard", "digest")
 _OF_CHECK = ("check", "value", "relation", "limit", "passed", "limit_used")
 _COLUMNS = (*_OF_CASE, "warnings", *_OF_OUTPUT, *_OF_CHECK)
+_NO_CHECK, _NO_OUTPUT = "," * (len(_OF_CHECK) - 1), "," * (len(_OF_OUTPUT + _OF_CHECK) - 1)
+_END = "\r\n"
 _FORMULA = re.compile(r"(^|;)(?=[ \"]*[-=+@＝＋－＠])")  # in some locales a spreadsheet starts a cell at each ';'
 
 
-def write_csv(path: Path, header: RunHeader, records: Iterable[CaseRecord]) -> None:
-    stream, summary = io.StringIO(), Summary(header)
-    writer = csv.DictWriter(stream, _COLUMNS)
-    writer.writeheader()
-    for record in records:
-        summary.add(record)
-        writer.writerows({name: _cell(value) for name, value in row.items()} for row in _rows(record))
-    writer.writerows({"status": "incomplete", "message": _cell(gap)} for gap in summary.gaps)
-    text = stream.getvalue()
-    write_text(path, text if text.isascii() else "\ufeff" + text)  # Excel reads UTF-8 only after this mark
+class CsvReport:
+    """A run as CSV. The cells that a case's rows share are written once and repeated."""
+
+    def __init__(self) -> None:
+        self._lines = [_cells(*_COLUMNS) + _END]
+
+    def add(self, record: CaseRecord, shares: Shares) -> None:
+        warnings = " ".join(str(warning.get("code")) for warning in record.get("warnings") or ())
+        case = _cells(*map(record.get, _OF_CASE), warnings)
+        rows = [row for pair in zip(record.get("outputs") or (), shares, strict=True) for row in _rows(*pair)]
+        self._lines.append("".join([f"{case},{row}{_END}" for row in rows or [_NO_OUTPUT]]))
+
+    def write(self, path: Path, summary: Summary) -> None:
+        gaps = [_cells(*map({"status": "incomplete", "message": gap}.get, _COLUMNS)) + _END for gap in summary.gaps]
+        lines = self._lines + gaps
+        with writing(path), write_atomically(path) as stream:
+            if not all(map(str.isascii, lines)):
+                stream.write(codecs.BOM_UTF8)  # Excel reads UTF-8 only after this mark
+            stream.writelines(map(str.encode, lines))
 
 
-def _rows(record: CaseRecord) -> Iterator[dict[str, Any]]:
-    case = {name: record.get(name) for name in _OF_CASE}
-    case["warnings"] = " ".join(str(warning.get("code")) for warning in record.get("warnings") or ())
-    if not record.get("outputs"):
-        yield case
-    for output in record.get("outputs") or ():
-        row = case | {"output": output.get("name"), "output_status": status_of(output)}
-        row |= {name: output.get(name) for name in ("standard", "digest")}
-        if not output.get("checks"):
-            yield row
-        for check in output.get("checks") or ():
-            yield row | {
-                **{name: check.get(name) for name in ("value", "limit", "passed")},
-                "standard": check.get("standard") or row["standard"],
-                "check": check.get("name"),
-                "relation": "equals" if check.get("relation") == "==" else check.get("relation"),
-                "limit_used": usage(check),
-            }
+def _rows(output: OutputRecord, shares: list[Share]) -> Iterator[str]:
+    """The cells from `output` on, for each of an output's checks."""
+    name, status, digest = output.get("name"), status_of(output), output.get("digest")
+    if not shares:
+        yield f"{_cells(name, status, output.get('standard'), digest)},{_NO_CHECK}"
+    for check, share in zip(output.get("checks") or (), shares, strict=True):
+        standard, relation = check.get("standard") or output.get("standard"), check.get("relation")
+        before = _repeated(name, status, standard, digest, check.get("name"))
+        relation, passed = _repeated("equals" if relation == "==" else relation), _repeated(check.get("passed"))
+        yield f"{before},{_cell(check.get('value'))},{relation},{_cell(check.get('limit'))},{passed},{share.used!r}"
 
 
-def _cell(value: Any) -> Any:
-    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return _FORMULA.sub(r"\1'", one_line(value, 4000))
+def _cells(*values: Any) -> str:
+    return ",".join(map(_cell, values))
+
+
+_repeated = functools.lru_cache(maxsize=4096)(_cells)  # for cells that are the same in many rows
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, (float, int)) and -math.inf < value < math.inf:
+        return repr(value)
+    return "" if value is None else _text(str(value))
+
+
+@functools.lru_cache(maxsize=4096)
+def _text(text: str) -> str:
+    """One line that no spreadsheet takes for a formula, in quotes if it needs them."""
+    line = _FORMULA.sub(r"\1'", one_line(text, 4000))
+    return '"' + line.replace('"', '""') + '"' if "," in line or '"' in line else line

@@ -1,5 +1,6 @@
 """What differs between two runs of the same cases."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,8 +11,9 @@ from runner.report.rescaling import SAME, Factors, rescaling
 from runner.report.setup_diff import changed_flags, edited_files, names_code, shared_files
 from runner.report.slower import Timing, slowdown, timing_of
 from runner.results.environment import flattened, settings
-from runner.results.figures import checks_of, extent, nearest_element, percent, told_apart, usage
+from runner.results.figures import checks_of, extent, nearest_element, percent, told_apart
 from runner.results.merge import Merged
+from runner.results.nearness import shares_of
 from runner.results.types import ARITHMETIC, BAD, CaseKey, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
 from runner.text import at_most, counted, one_line
 
@@ -31,6 +33,19 @@ _SETUP = "Differences of imports and flags"
 _ENVIRONMENT = "Differences of environment"
 _WORSE = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW, _SLOWER)
 _ORDER = (*_WORSE, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _SETUP, _ENVIRONMENT)
+
+# The word with which the page marks a case that is listed under each heading.
+MARKS = {
+    _NEW_FAILURES: "new failure",
+    _UNJUDGED: "no longer judged",
+    _SLIPPED: "worse arithmetic",
+    _GREW: "error grew",
+    _FIXED: "fixed",
+    _OTHER: "other status",
+    _EDITED: "edited",
+    _GONE: "gone",
+    _NEW: "new",
+}
 
 _Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
 _CheckKey = tuple[str, str, str]  # the output, the standard and the check
@@ -175,7 +190,7 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
             found[_kind(old.status, now.status)].append(Change(f"{old.status} -> {now.status}{caution}{said}", key))
         elif now.status == "pass" and (slips := _slips(old, now)):
             found[_SLIPPED].append(Change(slips, key))
-        elif now.status == "pass" and (worst := max(_grown(old, record, growth, rescaled), default=None)):
+        elif now.status == "pass" and (worst := max(_grown(old, record, after.header, growth, rescaled), default=None)):
             grown.append((worst[0], Change(worst[1], key)))
         if slower := slowdown(old.timing, now.timing):
             slowed.append((slower[0], Change(slower[1], key)))
@@ -230,9 +245,14 @@ def _kind(old: str, new: str) -> str:
     return _UNJUDGED if new == "skip" else _NEW_FAILURES if old == "pass" else _OTHER
 
 
-def _grown(old: _Outcome, record: CaseRecord, growth: float, rescaled: _Rescaled) -> Iterator[tuple[float, str]]:
+def _grown(
+    old: _Outcome, record: CaseRecord, header: RunHeader, growth: float, rescaled: _Rescaled
+) -> Iterator[tuple[float, str]]:
     """By the error itself. What an edit of the standard can explain is no growth, and a loosened limit hides none."""
-    for output, check in checks_of(record):
+    shares = itertools.chain(*shares_of(record, header))
+    for (output, check), share in zip(checks_of(record), shares, strict=True):
+        if output.get("arithmetic") == "rounded" and not share.used:  # it is still as good as a result can be
+            continue
         if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):  # counted in another noise
             continue
         for key, (value, size, allowed) in _sizes(output, check):
@@ -246,7 +266,8 @@ def _grown(old: _Outcome, record: CaseRecord, growth: float, rescaled: _Rescaled
                 old_value, was, was_allowed = was * factors[1], was * factors[1], allowed
             if size > was and size >= growth * was and size - was >= _LEAST_RISE * min(allowed, was_allowed):
                 values = " -> ".join(told_apart(old_value, value)) + " in today's terms" * (factors != SAME)
-                yield usage(check), one_line(f"{key[0]} {key[2]} {values}, now {percent(usage(check))} of its limit")
+                used = "at most " * share.is_bound + percent(share.used)
+                yield share.used, one_line(f"{key[0]} {key[2]} {values}, now {used} of its limit")
 
 
 def _swap(before: RunHeader, after: RunHeader, old: _Applied, new: _Applied, count: int) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from runner.results.build import case_record
 from runner.results.environment import settings
 from runner.results.explain import explain_case, facts
 from runner.results.figures import as_float
+from runner.results.nearness import Shares
 from runner.results.types import CaseRecord, RunHeader
 from runner.storage import write_atomically, writing
 from runner.text import one_line, printable
@@ -36,16 +37,20 @@ class _Suite:
         self.seconds += seconds
 
 
-def write_junit(path: Path, header: RunHeader, records: Iterable[CaseRecord]) -> None:
-    suites: dict[str, _Suite] = defaultdict(_Suite)
-    summary = Summary(header)
-    for record in records:
-        summary.add(record)
-        suites[record["file"]].add(record)
-    if summary.gaps:  # or else a run that was cut short would be green
-        suites["runner"].add(case_record("complete", "runner", 0, "error", "; ".join(summary.gaps), {}))
-    with writing(path), write_atomically(path) as stream:
-        stream.writelines(_document(header, suites))
+class JunitReport:
+    """A run as JUnit XML."""
+
+    def __init__(self) -> None:
+        self._suites: dict[str, _Suite] = defaultdict(_Suite)
+
+    def add(self, record: CaseRecord, shares: Shares) -> None:
+        self._suites[record["file"]].add(record)
+
+    def write(self, path: Path, summary: Summary) -> None:
+        if summary.gaps:  # or else a run that was cut short would be green
+            self.add(case_record("complete", "runner", 0, "error", "; ".join(summary.gaps), {}), [])
+        with writing(path), write_atomically(path) as stream:
+            stream.writelines(_document(summary.header, self._suites))
 
 
 def _document(header: RunHeader, suites: dict[str, _Suite]) -> Iterator[bytes]:
@@ -75,7 +80,7 @@ def _case(record: CaseRecord, seconds: float) -> str:
         message = _attributes(type=status, message=one_line(record.get("message") or status, 1000))
         text = escape("\n".join(explain_case(record)), quote=False)
         return f"<testcase{about}><{element}{message}>{text}</{element}></testcase>\n"
-    if warnings := [text for label, text in facts(record) if label == "warning"]:
+    if record.get("warnings") and (warnings := [text for label, text in facts(record) if label == "warning"]):
         text = escape(printable("\n".join(warnings)), quote=False)
         return f"<testcase{about}><system-out>{text}</system-out></testcase>\n"
     return f"<testcase{about}/>\n"

@@ -1,22 +1,42 @@
 """The data that the HTML page's script reads: a short row for each case, and its details in compressed blocks."""
 
 import base64
+import functools
+import math
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from runner.report.axes import axes_of, wrong_slice
-from runner.report.diff import RunDiff
+from runner.report.diff import MARKS, RunDiff
+from runner.report.page_standards import PageStandards
 from runner.results.explain import about_output, check_table, element_table, facts, notes_on_noise, status_of
-from runner.results.figures import arithmetic_of, as_float, closest, exact_figure, nearest_element, percent, usage
-from runner.results.types import BAD, STATUSES, CaseKey, CaseRecord, InputRecord, OutputRecord, RunHeader, key_of
+from runner.results.figures import arithmetic_of, as_float, nearest_element, percent
+from runner.results.nearness import Share, Shares, nearest, shares_of
+from runner.results.types import (
+    ARITHMETIC,
+    BAD,
+    STATUSES,
+    CaseKey,
+    CaseRecord,
+    InputRecord,
+    OutputRecord,
+    RunHeader,
+    key_of,
+)
 from runner.results.verdict import ULP_BINS
 from runner.storage import to_json
 from runner.text import command_line, one_line, printable
 
 _BLOCK = 256  # results whose details are packed, and later unpacked, together
+_SEARCHED = ("call", "description", "message", "signal", "left_out", "group", "sample_of", "origin")
+_MOST_SEARCHED = 1000  # characters of each text
+_CAUTIONS = {  # what it means if a record has each of these fields set
+    "weak_data": "On this variant's data a plainly wrong kernel would have passed too, so the pass shows little.",
+    "needs_earlier_call": "It went wrong after other cases and passed in a fresh worker, so a rerun alone may pass.",
+    "missing": "The back end lacks this operator, so there was no result to judge.",
+}
 _BINS = [*(f"{edge:g}" for edge in ULP_BINS[:-1]), "more"]
 
 
@@ -24,7 +44,8 @@ class PageData:
     """Takes a run's records one by one. With a `diff`, it also holds the earlier result of each changed case."""
 
     def __init__(self, header: RunHeader, diff: RunDiff | None) -> None:
-        self._standards = standard_texts(header)
+        self._marks = {heading: MARKS[heading] for heading in diff.changes if heading in MARKS} if diff else None
+        self._standards = PageStandards(header, diff.earlier.header) if diff else PageStandards(header)
         self._columns: dict[str, list[Any]] = defaultdict(list)  # which compress better than rows
         self._blocks: list[str] = []
         self._unpacked: list[dict[str, Any]] = []
@@ -33,15 +54,16 @@ class PageData:
         if diff:
             self._add_earlier(diff)
 
-    def add(self, record: CaseRecord) -> None:
-        self._add_row(record, {"details": self._store(record)})
+    def add(self, record: CaseRecord, shares: Shares) -> None:
+        self._add_row(record, shares, {"details": self._store(record, shares)})
 
     def as_json(self) -> str:
         return to_json(
             {
                 "columns": _packed(self._columns),
                 "blocks": [*self._blocks, _packed(self._unpacked)],
-                "standards": _packed(self._standards),
+                "standards": _packed({"texts": self._standards.texts, "held": self._standards.held}),
+                "marks": self._marks,
                 "block": _BLOCK,
                 "bins": _BINS,
                 "statuses": STATUSES,
@@ -50,7 +72,6 @@ class PageData:
         )
 
     def _add_earlier(self, diff: RunDiff) -> None:
-        self._standards |= standard_texts(diff.earlier.header)
         for heading, changes in diff.changes.items():
             for change in changes:
                 if change.case:
@@ -59,42 +80,39 @@ class PageData:
         for record in diff.earlier if self._changes else ():
             key = key_of(record)
             if key in self._changes:
-                self._earlier[key] = self._store(record)
+                self._earlier[key] = self._store(record, shares_of(record, diff.earlier.header))
             if key in gone:
-                self._add_row(record, {"details": None, "status": "gone", "usage": -1, "seconds": None})
+                self._add_row(record, [], {"details": None, "status": "gone", "seconds": None})
 
-    def _add_row(self, record: CaseRecord, own: dict[str, Any]) -> None:
+    def _add_row(self, record: CaseRecord, shares: Shares, own: dict[str, Any]) -> None:
         key = key_of(record)
-        row = _row(record) | {"changes": self._changes.get(key), "earlier": self._earlier.get(key)} | own
+        row = _row(record, shares) | {"changes": self._changes.get(key), "earlier": self._earlier.get(key)} | own
         for name, value in row.items():
             self._columns[name].append(value)
 
-    def _store(self, record: CaseRecord) -> int:
+    def _store(self, record: CaseRecord, shares: Shares) -> int:
         """Gives the place of its details."""
         if len(self._unpacked) == _BLOCK:
             self._blocks.append(_packed(self._unpacked))
             self._unpacked = []
-        self._unpacked.append(_details(record))
+        self._unpacked.append(_details(record, shares, self._standards))
         return len(self._blocks) * _BLOCK + len(self._unpacked) - 1
 
 
-def standard_texts(header: RunHeader) -> dict[str, str]:
-    """Each standard's numbers and formulas, by its digest."""
-    texts = {}
-    for digest, standard in (header.get("standards") or {}).items():
-        lines = [f"{dtype}: {_numbers(entry)}" for dtype, entry in (standard.get("params") or {}).items()]
-        lines += [f"{part} {k}: {v}" for part in ("let", "checks") for k, v in (standard.get(part) or {}).items()]
-        lines += [f"{name}: {value}" for name, value in standard.items() if name != "name" and isinstance(value, str)]
-        texts[digest] = printable("\n".join(lines))
-    return texts
+def _used(share: Share | None) -> str:
+    if share is None:
+        return ""
+    return f"≤ {max(share.used, 0.01):.0%}" if share.is_bound and share.used else percent(share.used)
 
 
-def _numbers(params: dict[str, Any] | None) -> str:
-    return ", ".join(f"{name} {exact_figure(value)}" for name, value in (params or {}).items())
+@functools.lru_cache(maxsize=16)  # most checks of a pass use nothing
+def _meter(share: Share) -> tuple[int, str, bool]:
+    """The percentage of its bar that a share fills, its text, and whether it is only a bound."""
+    return math.ceil(100 * min(share.used, 1)), _used(share), share.is_bound
 
 
 def _packed(value: Any) -> str:
-    return base64.b64encode(zlib.compress(to_json(value).encode(), 5)).decode()
+    return base64.b64encode(zlib.compress(to_json(value).encode(), 3)).decode()
 
 
 def _text(value: Any) -> str:
@@ -110,12 +128,11 @@ def _stated(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _row(record: CaseRecord) -> dict[str, Any]:
+def _row(record: CaseRecord, shares: Shares) -> dict[str, Any]:
     """What the list shows, filters and sorts by."""
-    share, seconds = closest(record), as_float(record.get("seconds"))
+    share, seconds = nearest(shares), as_float(record.get("seconds"))
     outputs = record.get("outputs") or [{}]
-    diagnoses = (finding.get("text") for output in outputs for finding in output.get("diagnosis") or ())
-    words = [*(record.get("tags") or ()), record.get("call"), record.get("description")]
+    diagnoses = [finding.get("text") for output in outputs for finding in output.get("diagnosis") or ()]
     return {
         "id": printable(record["id"]),
         "file": printable(record["file"]),
@@ -123,21 +140,33 @@ def _row(record: CaseRecord) -> dict[str, Any]:
         "status": record["status"],
         "op": one_line(record.get("op") or Path(record["file"]).stem, 80),
         "dtype": one_line(record.get("dtype") or outputs[0].get("dtype") or "-"),
-        "usage": -1 if share is None else min(share, 1e300),
-        "used": percent(share),
+        "usage": -1 if share is None else min(share.used, 1e300),
+        "known": min(max([0, *(share.used for own in shares for share in own if not share.is_bound)]), 1e300),
+        "bound": bool(share and share.is_bound),
+        "used": _used(share),
         "seconds": round(seconds, 4) if seconds < 1e300 else None,
         "message": one_line(_message(record)),
-        "diagnosis": one_line(next(diagnoses, None) or ""),
-        "words": one_line(" ".join(str(word) for word in words if word), 300),
+        "diagnosis": one_line((diagnoses and diagnoses[0]) or ""),
+        "words": _words(record),
         "warnings": list(dict.fromkeys(_text(warning.get("code")) for warning in record.get("warnings") or ())),
         "arithmetic": arithmetic_of(record) if record["status"] == "pass" else "",
+        "order": record.get("order") or 0,
         "base": _text(record.get("base")),
         "variant": one_line(record.get("variant") or ""),
     }
 
 
-def _details(record: CaseRecord) -> dict[str, Any]:
-    outputs = sorted(record.get("outputs") or (), key=lambda output: status_of(output) == "pass")
+def _words(record: CaseRecord) -> str:
+    """What the filter finds a case by, beside the text of its row."""
+    words: list[Any] = [*(record.get("tags") or ()), *map(record.get, _SEARCHED)]
+    for output in record.get("outputs") or ():
+        words += output.get("name"), output.get("standard"), output.get("arithmetic")
+        words += (finding.get(part) for finding in output.get("diagnosis") or () for part in ("kind", "text"))
+    return one_line(" ".join(dict.fromkeys(str(word)[:_MOST_SEARCHED] for word in words if word)), 4 * _MOST_SEARCHED)
+
+
+def _details(record: CaseRecord, shares: Shares, standards: PageStandards) -> dict[str, Any]:
+    outputs = [_output(*pair, standards) for pair in zip(record.get("outputs") or (), shares, strict=True)]
     return _stated(
         {
             **{name: _text(record.get(name)) for name in ("status", "description", "call", "log")},
@@ -145,17 +174,26 @@ def _details(record: CaseRecord) -> dict[str, Any]:
             "inputs": [(_text(name), _input(one)) for name, one in (record.get("inputs") or {}).items()],
             "values": _text(", ".join(f"{name} = {value}" for name, value in (record.get("values") or {}).items())),
             "warnings": [(_text(one.get("code")), _text(one.get("message"))) for one in record.get("warnings") or ()],
+            "cautions": [text for name, text in _CAUTIONS.items() if record.get(name)],
             "facts": _facts(record),
             "rerun": command_line(record.get("rerun") or ()),
-            "outputs": [_output(output) for output in outputs],
+            "outputs": sorted(outputs, key=_gravity),
         }
     )
+
+
+def _gravity(shown: dict[str, Any]) -> tuple[bool, int]:
+    """Puts first the outputs that did not pass, and then those that need the worst arithmetic."""
+    kind = shown.get("arithmetic")
+    return shown["status"] == "pass", -ARITHMETIC.index(kind) if kind in ARITHMETIC else 0
 
 
 def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What has no other place in a case's view, each with its label."""
     found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] != "warning"]
-    found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "graphs", "repeat")]
+    found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "chip", "graphs")]
+    found.append(("calls that had to agree", record.get("repeat") if record.get("repeat") != 1 else None))
+    found.append(("re-check", (record.get("recheck") or {}).get("message")))
     for name in ("mapped", "guards", "switches"):
         if isinstance(table := record.get(name), dict):
             found.append((name, ", ".join(f"{key}: {value}" for key, value in table.items())))
@@ -173,21 +211,16 @@ def _input(tensor: InputRecord) -> str:
     return printable(" ".join(str(part) for part in parts if part is not None))
 
 
-def _output(output: OutputRecord) -> dict[str, Any]:
-    applied: Sequence[Mapping[str, Any]] = output.get("standards") or [
-        {"name": output.get("standard"), "digest": output.get("digest")}
-    ]
+def _output(output: OutputRecord, shares: list[Share], standards: PageStandards) -> dict[str, Any]:
     shown = {
         "name": _text(output.get("name")) or "output",
         "status": status_of(output),
         "about": _text(about_output(output)),
         "message": _text(output.get("message")),
-        "checks": _checks(output),
-        "standards": [
-            (_text(one["name"]), _text(one.get("digest")), _text(_numbers(one.get("params"))))
-            for one in applied
-            if one.get("name")
-        ],
+        "checks": _checks(output, shares),
+        "arithmetic": _text(output.get("arithmetic")),
+        "resolution": output.get("resolution"),
+        "standards": standards.places_of(output),
         "notes": list(map(_text, notes_on_noise(output))),
         "diagnosis": [_text(finding.get("text")) for finding in output.get("diagnosis") or ()],
         **{name: element_table(output[name]) for name in ("worst", "matches") if output.get(name)},
@@ -201,9 +234,9 @@ def _output(output: OutputRecord) -> dict[str, Any]:
     return _stated(shown)
 
 
-def _checks(output: OutputRecord) -> list[list[Any]]:
+def _checks(output: OutputRecord, shares: list[Share]) -> list[list[Any]]:
     rows = []
-    for row, check in zip(check_table(output), output.get("checks") or (), strict=True):
-        share = usage(check)
-        rows.append([*row, min(round(share, 3), 2), percent(share), share == nearest_element(check)])
+    for row, check, share in zip(check_table(output), output.get("checks") or (), shares, strict=True):
+        by_element = "closest" in check and share.used == nearest_element(check)
+        rows.append([*row, *_meter(share), by_element])
     return rows

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runner.report.operators import Operators
-from runner.results.figures import arithmetic_of, as_float, closest, percent
+from runner.results.figures import arithmetic_of, as_float, percent
 from runner.results.left_out import mostly_left_out, was_fair
+from runner.results.nearness import Shares, closest, shares_of
 from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseKey, CaseRecord, RunHeader, exit_code
 from runner.text import at_most, counted, one_line
 
@@ -79,6 +80,7 @@ class Summary:
         self.no_golden = 0
         self._findings: dict[CaseKey, _Finding] = {}  # by case, with its variants
         self._plans: dict[CaseKey, Counter[bool | None]] = {}  # by case, whether each of its variants was a fair test
+        self.with_matches: list[CaseRecord] = []  # the first sound cases that list some of their elements
         self.files: dict[str, Group] = {}
         self.operators = Operators()
         self.missing = 0  # samples of operators that the back end lacks
@@ -89,7 +91,8 @@ class Summary:
         for record in records:
             self.add(record)
 
-    def add(self, record: CaseRecord) -> None:
+    def add(self, record: CaseRecord, shares: Shares | None = None) -> None:
+        """A caller that already has the record's `shares` may give them."""
         status = record["status"]
         self.counts[status] += 1
         self.no_golden += bool(record.get("no_golden"))
@@ -101,7 +104,7 @@ class Summary:
         file = "@aten" if record["file"].startswith("@aten/") else record["file"]
         file = file if file in self.files or len(self.files) < _MOST_GROUPS else "(other files)"
         group = self.files.get(file) or self.files.setdefault(file, Group())
-        group.add(status, closest(record) if status == "pass" else None)
+        group.add(status, closest(shares or shares_of(record, self.header)) if status == "pass" else None)
         key = record["file"], record.get("base") or record["id"]
         if record.get("order"):
             self._plans.setdefault(key, Counter())[was_fair(record)] += 1
@@ -119,6 +122,9 @@ class Summary:
         elif status != "pass":
             text = f"{status}: {one_line(record.get('message') or 'no reason given', 300)}"
             _note(self.reasons, text, text, record)
+        has_room = status not in BAD and len(self.with_matches) < _MOST_FAILURES
+        if has_room and any(output.get("matches") for output in record.get("outputs") or ()):
+            self.with_matches.append(record)
         for code, warning in {str(item.get("code")): item for item in record.get("warnings") or ()}.items():
             _note(self.warnings, code, f"[{code}] {warning.get('message', '')}", record)
         for name, state in (record.get("guards") or {}).items():

@@ -12,7 +12,8 @@ from runner.report.slower import timing_of
 from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line
 from runner.results.explain import explain_case, title
-from runner.results.figures import call_time, closest, duration, percent
+from runner.results.figures import call_time, duration, percent
+from runner.results.nearness import closest, shares_of
 from runner.results.types import BAD, CaseRecord, RunHeader
 from runner.text import at_most, counted, for_log, one_line
 
@@ -21,13 +22,14 @@ _MOST_LISTED = 20
 
 
 class Terminal:
-    """`live` is false for stored results, which have no progress to show."""
+    """Stored results have no progress to show, and are given as their summary, `stored`."""
 
-    def __init__(self, header: RunHeader, color: str = "auto", verbose: bool = False, live: bool = True) -> None:
-        self.summary = Summary(header)
+    def __init__(
+        self, header: RunHeader, color: str = "auto", verbose: bool = False, stored: Summary | None = None
+    ) -> None:
+        self.summary, live = stored or Summary(header), stored is None
         self._paint, self._verbose, self._live = painter(color), verbose, live
         self._started = self._last_heard = time.monotonic()
-        self._listed: list[CaseRecord] = []
         self._bar: Any = None
         print(self._paint(for_log(device_line(header)), "bold"), *filter(None, [caveat(header)]), sep="\n", flush=True)
         if live and not verbose and sys.stderr.isatty():
@@ -38,12 +40,13 @@ class Terminal:
 
     def add(self, record: CaseRecord) -> None:
         self.summary.add(record)
+        self.show(record)
+
+    def show(self, record: CaseRecord) -> None:
+        """Gives the case its line with -v, and otherwise shows the progress."""
         status = record["status"]
-        unlisted = status not in BAD and len(self._listed) < _MOST_LISTED
-        if unlisted and any(output.get("matches") for output in record.get("outputs") or ()):
-            self._listed.append(record)
         if self._verbose:
-            note = one_line(record.get("message") or percent(closest(record)))
+            note = one_line(record.get("message") or percent(closest(shares_of(record, self.summary.header))))
             if timing := timing_of(record):
                 note += f"  {call_time(timing.median)}"
             print(self._paint(f"{status:<7}", status), for_log(f"{title(record)}  {note}".rstrip()), flush=self._live)
@@ -63,7 +66,7 @@ class Terminal:
         if interrupted:
             summary.header = {**summary.header, "gaps": [*summary.header.get("gaps", ()), "the run was interrupted"]}
         shown = summary.shown_failures()
-        for record in (*self._listed, *shown):
+        for record in (*summary.with_matches, *shown):
             print_case(record, paint)
         if summary.not_shown > 0:
             more = counted(summary.not_shown, "more case")

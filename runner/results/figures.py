@@ -37,9 +37,8 @@ def exact_figure(value: Any) -> str:
 
 def told_apart(first: Any, second: Any, digits: int = 4) -> tuple[str, str]:
     """Both numbers, with as many digits as it takes to see that they differ."""
-    while digits < 17 and first != second and figure(first, digits) == figure(second, digits):
-        digits += 1
-    return figure(first, digits), figure(second, digits)
+    texts = figure(first, digits), figure(second, digits)
+    return told_apart(first, second, digits + 1) if texts[0] == texts[1] and first != second and digits < 17 else texts
 
 
 def checks_of(record: CaseRecord) -> Iterator[tuple[OutputRecord, CheckRecord]]:
@@ -72,11 +71,6 @@ def usage(check: CheckRecord) -> float:
     if check.get("passed"):
         return max(min(share, 1.0) if share >= 0 else 0.0, nearest_element(check) or 0.0)
     return max(share, math.nextafter(1, 2)) if share >= 1 else math.inf
-
-
-def closest(record: CaseRecord) -> float | None:
-    """The largest usage among a case's checks, or None if it has no check."""
-    return max((usage(check) for _, check in checks_of(record)), default=None)
 
 
 def percent(share: float | None) -> str:

@@ -10,15 +10,27 @@ from runner.errors import BadInput
 from runner.text import JSON_TYPES, one_line
 
 _MOST_SHARDS = 10**6
+_IN_EVERY_CASE = ("input", "output", "check")
 
 
 @functools.cache
-def _validator() -> Callable[[Any], Any]:
+def _validator(kind: str) -> Callable[[Any], Any]:
     """Compiled to Python, because a run may have 100,000 lines and jsonschema takes over a millisecond for each."""
     import fastjsonschema
 
-    schema = json.loads((bundled("schemas") / "results.schema.json").read_bytes())
-    validator: Callable[[Any], Any] = fastjsonschema.compile(schema)
+    definitions = json.loads((bundled("schemas") / "results.schema.json").read_bytes())["definitions"]
+
+    def spelt_out(part: Any) -> Any:
+        """Each reference would be compiled to a call that builds the name of its place, even where nothing is wrong."""
+        if not isinstance(part, dict):
+            return part
+        if (name := part.get("$ref", "").removeprefix("#/definitions/")) in _IN_EVERY_CASE:
+            return spelt_out(definitions[name])
+        return {key: spelt_out(value) for key, value in part.items()}
+
+    validator: Callable[[Any], Any] = fastjsonschema.compile(
+        spelt_out(definitions[kind]) | {"definitions": definitions}
+    )
     return validator
 
 
@@ -33,7 +45,7 @@ def _flaw(line: dict[str, Any]) -> str | None:
     from fastjsonschema import JsonSchemaValueException
 
     try:
-        _validator()(line)
+        _validator(line["type"])(line)
     except JsonSchemaValueException as error:
         if error.rule != "type":
             return str(error.message).removeprefix("data.")

@@ -51,7 +51,7 @@ class Standard:
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.definition, sort_keys=True).encode()).hexdigest()[:16]
+        return digest_of(self.definition)
 
     @functools.cached_property
     def parameter_names(self) -> frozenset[str]:
@@ -86,6 +86,11 @@ class Standard:
             return None
         merged = self.params.get("all", {}) | (entry or {})
         return None if (self.reads & self.parameter_names) - merged.keys() else merged
+
+
+def digest_of(definition: dict[str, Any]) -> str:
+    """The short name by which results refer to a standard's definition."""
+    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @functools.cache

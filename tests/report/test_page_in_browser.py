@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 import shutil
@@ -9,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from stored_runs import awkward, case, counting, header, store, wrong_tail
 
 import runner
-from runner.report.html import write_html
+from runner.cli import main
+from runner.report.files import write_reports
 from runner.results.jsonl import Results
 from runner.storage import to_json
 
@@ -42,10 +44,35 @@ def page(tab):
 @pytest.fixture
 def visit(page, tmp_path):
     def visit(records, head=None, address=""):
-        write_html(tmp_path / "report.html", head or header(), records)
+        write_reports(head or header(), records, html=tmp_path / "report.html")
         page.goto((tmp_path / "report.html").as_uri() + address)
 
     return visit
+
+
+@pytest.fixture(scope="module")
+def real_run(tmp_path_factory):
+    """The header and the records, by id, of a run of page_cases.yaml."""
+    path = tmp_path_factory.mktemp("page") / "run.jsonl"
+    cases = Path(__file__).with_name("page_cases.yaml")
+    assert main([str(cases), "--device", "cpu", "--in-process", "--results", str(path)]) == 1
+    results = Results(path)
+    return results.header, {record["id"]: record for record in results}
+
+
+@pytest.fixture
+def visit_real(visit, real_run):
+    return lambda address="": visit(real_run[1].values(), real_run[0], address)
+
+
+def open_case(page, name):
+    page.locator("#list").get_by_role("link", name=name, exact=True).click()
+    expect(page.locator("#detail h2")).to_contain_text(name)
+    return page.locator("#detail")
+
+
+def overflows(page, selector):
+    return page.locator(selector).evaluate_all("nodes => nodes.map(node => node.scrollWidth - node.clientWidth)")
 
 
 def expect_chosen(page, text):
@@ -207,8 +234,7 @@ def test_a_phone_needs_no_sideways_scrolling(page, visit):
     visit([wrong_head() | {"op": "a_very_long_name_" * 4}, *(case(f"c{i}") for i in range(30))])
     page.locator("#list a", has_text="attention").click()
     expect(page.locator("#detail h2")).to_be_in_viewport()
-    overflow = "nodes => nodes.map(node => node.scrollWidth - node.clientWidth)"
-    assert page.locator("html, #rows, #detail").evaluate_all(overflow) == [0, 0, 0]
+    assert overflows(page, "html, #rows, #detail") == [0, 0, 0]
     page.get_by_role("button", name="Back to the list").click()
     expect(page.locator("#list [aria-selected]")).to_be_in_viewport()
 
@@ -262,3 +288,129 @@ def test_a_run_of_no_cases(page, visit):
     visit([])
     expect(page.locator("#verdict")).to_have_text("NOTHING JUDGED")
     expect(page.locator("#count")).to_have_text("No case matches")
+
+
+def test_a_pass_says_what_it_shows(page, visit_real, real_run):
+    visit_real()
+    expect_text(page.locator("#arithmetic"), "1 steps (steps stored in 16 bits)")
+    page.get_by_role("link", name="1 steps").click()
+    expect_listed(page, ["stepwise"])
+    resolution = real_run[1]["stepwise"]["outputs"][0]["resolution"]
+    expect(page.locator(".shows")).to_be_visible()
+    expect_text(page.locator(".shows"), "does not show that the kernel works in float32", f"is {100 * resolution:.2g}%")
+    expect_text(page.locator("#legend"), "may store its intermediate steps")
+
+
+def test_passes_are_sorted_by_their_nearness_to_failing(page, visit, real_run):
+    head, records = real_run[0], copy.deepcopy([real_run[1][name] for name in ("rounded", "wide", "stepwise")])
+    for record, largest in zip(records, (6.9, 6.3, 4.2), strict=True):  # of 7, each in the noise of its own arithmetic
+        record["outputs"][0]["checks"][0]["value"] = largest
+    visit(records, head, "#sort=limit")
+    expect_listed(page, ["stepwise", "wide", "rounded"])
+    expect(page.locator("#list .meter")).to_have_text(["60%", "≤ 90%", "0%"])
+    expect_text(page.locator("#legend"), "could still pass at steps")
+
+    strict = {digest: standard | {"arithmetic": ["rounded", "wide"]} for digest, standard in head["standards"].items()}
+    page.goto("about:blank")
+    visit(records[:2], head | {"standards": strict})
+    expect(page.locator("#list .meter")).to_have_text(["90%", "0%"])
+
+
+def test_the_filter_finds_what_a_case_was_judged_by(page, visit_real):
+    visit_real()
+    found = {"pass steps": "stepwise", "small-value": "whole", "calibrated": "untraced", "tf32 switch": "narrow"}
+    for words, name in found.items():
+        page.locator("#search").fill(words)
+        expect_listed(page, [name])
+
+
+def test_each_output_shows_the_standard_that_was_applied(page, visit_real):
+    visit_real()
+    detail = open_case(page, "whole")
+    expect_text(detail, "Compared exactly", "small-value")
+    assert "rtol" not in detail.text_content()
+    expect_text(open_case(page, "tied"), "Compared exactly")
+    open_case(page, "untraced").get_by_text("Held to").click()
+    expect_text(page.locator(".standard"), "calibrated", "checks one_sided: ", "max_ulps 1.5")
+
+
+def test_diagnoses_and_the_chip_are_shown(page, visit_real, real_run):
+    visit_real()
+    for name, kind in {"scaled": "step", "narrow": "switch", "flushed": "chip", "tied": "tie"}.items():
+        [text] = [found["text"] for found in real_run[1][name]["outputs"][0]["diagnosis"] if found["kind"] == kind]
+        expect(open_case(page, name).locator(".diagnosis", has_text=text.replace("`", ""))).to_be_visible()
+    expect(open_case(page, "scaled").locator(".diagnosis code").first).to_have_text("scores")
+    expect_text(page.locator("header"), "chip generic")
+    expect_text(page.locator("#chip"), real_run[0]["chip"]["digest"], "operands: fp16, bf16; block: 8")
+
+
+def test_a_pasted_link_brings_its_case_into_view(page, visit):
+    visit([case(f"c{n}", "fail", op=f"op{n}") for n in range(150)])
+    expect_chosen(page, "fail c0")
+    for size, name in ((DESKTOP, "c140"), (PHONE, "c70")):
+        page.set_viewport_size(size)
+        page.evaluate("scrollTo(0, 0)")
+        expect(page.locator("#detail h2")).not_to_be_in_viewport()
+        page.goto(f"{page.url.partition('#')[0]}#file=cases/a.yaml&case={name}")
+        expect_chosen(page, f"fail {name}")
+        expect(page.locator("#detail h2")).to_be_in_viewport()
+
+
+def test_new_failures_are_marked_and_no_column_is_cut_off(page, folder, cli, real_run):
+    head, real = real_run[0] | {"planned": 2}, real_run[1]
+    old = wrong_tail()
+    store(folder / "old.jsonl", head, [old, real["stepwise"]])
+    store(folder / "new.jsonl", head, [old, real["stepwise"] | {"status": "fail", "outputs": wrong_head()["outputs"]}])
+    cli("report", "new.jsonl", "--against", "old.jsonl", "--html", "report.html")
+    page.goto((folder / "report.html").as_uri())
+    expect_listed(page, ["stepwise", old["id"]])
+    expect(page.locator("#list .mark")).to_have_text(["new failure", "failed before"])
+    expect(page.locator("#failing .mark")).to_have_text(["1 new"])
+    expect(page.locator(".side table")).to_have_count(3)
+    assert not any(overflows(page, "#rows, #detail, .side .scroll"))
+
+
+def test_the_variants_of_a_real_plan(page, run_cases, folder):
+    text = """
+        name: variance
+        op: (x * x).mean(-1) - x.mean(-1) ** 2
+        inputs: {x: [8, 64]}
+        golden: x.var(-1, correction=0)
+    """
+    records = run_cases(text, "--plan", "stress", "--html", "report.html")
+    [base, *variants] = sorted(records, key=lambda record: record.get("order", 0))
+    failing = [record["variant"] for record in variants if record["status"] == "fail"]
+    page.goto((folder / "report.html").as_uri())
+    expect_text(page.locator(".family"), f"{len(variants)} variants, {len(failing)} failing")
+    assert failing
+    assert sorted(page.locator("#list tbody a").all_text_contents()) == sorted([base["id"], *failing])
+    page.locator(".family").click()
+    weak = next(record for record in variants if record.get("weak_data"))
+    page.get_by_role("link", name=weak["variant"], exact=True).click()
+    expect_text(page.locator("#detail"), "a plainly wrong kernel would have passed too", "Variant of variance")
+
+
+def test_a_crash_in_a_run_that_was_cut_short(page, visit):
+    crash = {"message": "the worker was killed", "signal": "SIGSEGV", "phase": "op", "log": "writing past the end"}
+    variants = [case(f"dies[{n}]", "crash", base="dies", variant=f"v{n}", order=n, **crash) for n in (2, 1)]
+    visit([*variants, case("dies", "crash", **crash), case("slow", "timeout")], header(planned=9))
+    expect_text(page.locator("header"), "3 crashed, 1 timed out, 5 not run", "5 of 9 planned cases did not run")
+    expect_listed(page, ["dies", "slow"])
+    expect_text(page.locator("#detail"), *crash.values())
+    page.locator(".family").click()
+    expect_listed(page, ["dies", "v1", "v2", "slow"])
+
+    visit([case("sound")], header(planned=9))
+    expect(page.locator("#verdict.bad")).to_have_text("INCOMPLETE")
+
+
+def test_the_operators_of_a_back_end_list_their_samples(page, visit):
+    def sample(name, status, **fields):
+        return case(name, status, file=f"@aten/{name}", op=name, sample_of=name, dtype="fp16", **fields)
+
+    visit([sample("add", "pass"), sample("erf", "fail"), sample("qr", "error", missing=True, phase="op")])
+    expect_text(page.locator("#back-end"), "3 operators: 1 right, 1 wrong, 1 missing")
+    page.get_by_text("Missing (1)").click()
+    page.locator("#back-end").get_by_role("link", name="qr").click()
+    expect_listed(page, ["qr"])
+    expect_text(page.locator("#detail"), "The back end lacks this operator")

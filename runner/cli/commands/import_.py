@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from runner.cli import arguments
+from runner.cli.collector import rare_collections
 from runner.convert.choices import Choices
 from runner.convert.conversion import Converted
 from runner.convert.csv_reader import NoTable
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_imports(parser)
 
 
+@rare_collections()
 def run(args: argparse.Namespace) -> int:
     from_folder = args.file.is_dir()
     files = files_in(args.file) if from_folder else [args.file]

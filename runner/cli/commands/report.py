@@ -6,14 +6,12 @@ import math
 from pathlib import Path
 
 from runner.cli import arguments, certifying
+from runner.cli.collector import rare_collections
 from runner.errors import BadInput
 from runner.load.suite import find_files
 from runner.report import markdown
-from runner.report.csv import write_csv
 from runner.report.diff import diff_runs
-from runner.report.html import write_html
-from runner.report.junit import write_junit
-from runner.report.summary import Summary
+from runner.report.files import write_reports
 from runner.report.terminal import Terminal
 from runner.results.jsonl import ResultsWriter
 from runner.results.merge import Merged
@@ -44,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     certifying.add_certificate(parser)
 
 
+@rare_collections()
 def run(args: argparse.Namespace) -> int:
     _claim_outputs(args)
     paths, earlier_paths = _found(args.paths), _found(args.against)
@@ -59,17 +58,12 @@ def run(args: argparse.Namespace) -> int:
     # The files come first, so that a pipe that closes early, as into `head`, loses none.
     if args.results:
         ResultsWriter(args.results, merged.header, merged).close()
-    if args.html:
-        write_html(args.html, header, merged, diff)
-    if args.junit:
-        write_junit(args.junit, header, merged)
-    if args.csv:
-        write_csv(args.csv, header, merged)
+    summary = write_reports(header, merged, html=args.html, junit=args.junit, csv=args.csv, diff=diff)
     if args.markdown:
-        write_text(args.markdown, markdown.render(Summary(header, merged), changes))
-    terminal = Terminal(header, args.color, args.verbose, live=False)
-    for record in merged:
-        terminal.add(record)
+        write_text(args.markdown, markdown.render(summary, changes))
+    terminal = Terminal(header, args.color, args.verbose, stored=summary)
+    for record in merged if args.verbose else ():
+        terminal.show(record)
     terminal.finish(changes=changes)
     code = terminal.summary.exit_code
     return certifier.conclude(merged.header, merged, code) if certifier else code

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runner.convert.call import bind, call_text, names_in
+from runner.convert.call import call_text, names_in
 from runner.convert.cells import Code, as_tuple, checked, depth_of
 from runner.convert.choices import Choices, given_call, is_aclnn, lacking, require_golden
 from runner.convert.draft import Draft, is_name
@@ -53,7 +53,7 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
         raise Unconvertible(f"op_name must be a name such as add, not '{operator[:80]}'")
     if not {_INPUTS.shapes, _INPUTS.dtypes} <= row.cells.keys():
         raise Unconvertible("a kernel or GE row needs input_shapes and input_dtypes; write () for no tensor")
-    for column in _OLDER_ATTRIBUTES:
+    for column in filter(row.cells.__contains__, _OLDER_ATTRIBUTES):
         row.attributes |= row.mapping(column)
     reference = None if choices.golden else plugin.function_for("kernel", operator)
     names = kernel_inputs(path, operator)
@@ -76,9 +76,8 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
     def called(function: str) -> str:
         if is_aclnn(function):
             raise lacking(draft, Kind.NO_OP, f"{function} orders its arguments its own way", "write out its call")
-        signatures = choices.signatures(function)
-        binding = bind(function, signatures, tensors, row.attributes)
-        if signatures and not binding.signature:
+        binding = choices.binding(function, tensors, row.attributes)
+        if not binding.signature and choices.signatures(function):
             raise lacking(draft, Kind.NO_OP, f"{function} does not take these arguments", "write out its call")
         return binding.call(draft, codes)
 

@@ -2,11 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, cast
 
-from runner.convert.cells import as_number, checked, depth_of, is_real
+from runner.convert.cells import Spelt, as_number, checked, depth_of, is_real
 from runner.convert.refusal import Unconvertible
 from runner.convert.tensors import Formula, Note, Tensor, TensorArgument, drawn_between, given_values, held_by
 from runner.dtypes import DType, dtype_named
@@ -17,6 +17,7 @@ from runner.spec.validators import as_format, as_layout, as_shape, whole
 Range = tuple[tuple[float, float], list[float]]  # its ends, and other values that must appear
 
 _DEFAULT_ENDS = (-2, 2)
+_ROOM_FOR_ENDS = 8  # elements; a smaller tensor would hold little but the ends of its range
 _NO_RANGE: Range = (_DEFAULT_ENDS, [])
 # Row-major formats, which only say what the dimensions mean. torch's operators take the first kind for granted.
 _CHANNELS_FIRST = ("ND", "NC", "NCL", "NCW", "NCHW", "NCDHW")
@@ -25,7 +26,7 @@ _OTHER_ORDERS = ("NLC", "NWC", "NHWC", "NDHWC", "HWCN", "DHWCN", "CHWN")
 _DEPTHS = {"dtypes": 0, "formats": 0, "offsets": 0, "strides": 1, "storage": 1, "ranges": 1, "logical": 1}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Columns:
     """What one kind of table calls the columns that describe tensors."""
 
@@ -40,7 +41,12 @@ class Columns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(name for name in vars(self).values() if name)
+        return tuple(name for name in (self.shapes, *self.by_role.values()) if name)
+
+    @functools.cached_property
+    def by_role(self) -> dict[str, str]:
+        """All the columns but that of the shapes."""
+        return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "shapes"}
 
 
 VIEWS = Columns(
@@ -59,26 +65,35 @@ def read_tensors(
 ) -> list[TensorArgument]:
     """With `keep_order`, a format such as NHWC stays, for an operator that reads it."""
     shapes = entries_of(cells[columns.shapes], 1)
-    sizes = [len(shape) if depth_of(shape) > 1 else None for shape in shapes]
-    spare = {index for index, shape in enumerate(shapes) if shape is None or index in outputs}
-    spread: dict[str, list[list[Any]]] = {}
-
-    def entry(index: int, item: int, role: str) -> Any:
-        column = getattr(columns, role)
-        if cells.get(column) is None:
-            return None
-        if role not in spread:
-            spread[role] = _spread(column, _DEPTHS[role], cells[column], sizes, spare)
-        return spread[role][index][item]
-
+    sizes = tuple([len(shape) if depth_of(shape) > 1 else None for shape in shapes])
+    spare = frozenset([index for index, shape in enumerate(shapes) if shape is None or index in outputs])
+    recipes = _recipes(columns, Spelt(tuple(map(cells.get, columns.by_role.values()))), sizes, spare)
     arguments: list[TensorArgument] = []
-    for index, (shape, size) in enumerate(zip(shapes, sizes, strict=True)):
-        items = []
-        for item, one in enumerate([shape] if size is None else shape):
-            entries = functools.partial(entry, index, item)
-            items.append(None if one is None else _tensor(one, entries, columns, note, keep_order))
+    for shape, size, own in zip(shapes, sizes, recipes, strict=True):
+        pairs = zip([shape] if size is None else shape, own, strict=True)
+        items = [None if given is None else recipe.tensor(given, note, keep_order) for given, recipe in pairs]
         arguments.append(items[0] if size is None else items)
     return arguments
+
+
+@functools.lru_cache(maxsize=4096)
+def _recipes(
+    columns: Columns, cells: Spelt, sizes: tuple[int | None, ...], spare: frozenset[int]
+) -> list[list["_Recipe"]]:
+    """For each argument, the recipe of each of its tensors. Rows that differ only in their shapes share these."""
+    given = dict(zip(columns.by_role, cells.value, strict=True))
+
+    @functools.cache
+    def spread(role: str) -> list[list[Any]]:
+        return _spread(columns.by_role[role], _DEPTHS[role], given[role], sizes, spare)
+
+    def entry(index: int, item: int, role: str) -> Any:
+        return None if given[role] is None else spread(role)[index][item]
+
+    return [
+        [_Recipe(columns, functools.partial(entry, index, item)) for item in range(1 if size is None else size)]
+        for index, size in enumerate(sizes)
+    ]
 
 
 def with_values(argument: TensorArgument, values: Any, name: str) -> TensorArgument:
@@ -99,7 +114,7 @@ def entries_of(value: Any, depth: int) -> tuple[Any, ...]:
     return value if depth_of(value) > depth or value == () else (value,)
 
 
-def _spread(column: str, depth: int, value: Any, sizes: list[int | None], spare: set[int]) -> list[list[Any]]:
+def _spread(column: str, depth: int, value: Any, sizes: Sequence[int | None], spare: frozenset[int]) -> list[list[Any]]:
     """For each argument, the entries of its tensors. One entry serves for all; `spare` arguments need none."""
     counts = [1 if size is None else size for size in sizes]
     entries = list(entries_of(value, depth)) or [None]
@@ -123,26 +138,59 @@ def _spread(column: str, depth: int, value: Any, sizes: list[int | None], spare:
     return spread
 
 
-def _tensor(shape: Any, entry: Callable[[str], Any], columns: Columns, note: Note, keep_order: bool) -> Tensor:
-    def read(role: str, convert: Callable[[Any], Any], default: Any = None) -> Any:
-        given = entry(role)
-        return default if given in (None, "") else checked(getattr(columns, role), given, convert)
+class _Recipe:
+    """All that a row says of one tensor but its shape. `entry` gives the tensor's part of the column for a role."""
 
-    shape, dtype = checked(columns.shapes, shape, as_shape), read("dtypes", dtype_named)
-    if dtype is None:
-        raise Unconvertible(f"a tensor needs both a shape in {columns.shapes} and a dtype in {columns.dtypes}")
-    placement: dict[str, Any] = {}
-    if any(entry(role) for role in ("strides", "offsets", "storage")):
-        strides = read("strides", lambda given: as_layout([given or None, 0], shape)[0], contiguous_strides(shape))
-        offset = read("offsets", lambda given: whole(given, "an offset"), 0)
-        placement = _layout(shape, strides, offset, read("storage", as_shape))
-    form = read("formats", _format_name, "ND")
-    if form in _OTHER_ORDERS and not keep_order:
-        note(f"{columns.formats}: {form} is row-major and only names the dimensions, so the op is not told of it")
-    elif form not in _CHANNELS_FIRST:
-        placement["format"] = form
-        shape = read("logical", as_shape, shape)
-    return Tensor(shape, dtype, _data(read("ranges", read_range, _NO_RANGE), shape, dtype, note), placement)
+    def __init__(self, columns: Columns, entry: Callable[[str], Any]) -> None:
+        self._columns, self._entry = columns, entry
+        self._drawn: dict[int, tuple[dict[str, Any], list[str]]] = {}  # the keys for its values, and their notes
+
+    def tensor(self, given: Any, note: Note, keep_order: bool) -> Tensor:
+        columns, read = self._columns, self._read
+        shape, dtype = checked(columns.shapes, given, as_shape), self._dtype
+        placement: dict[str, Any] = {}
+        if self._is_view:
+            strides = read("strides", lambda given: as_layout([given or None, 0], shape)[0], contiguous_strides(shape))
+            offset = read("offsets", lambda given: whole(given, "an offset"), 0)
+            placement = _layout(shape, strides, offset, read("storage", as_shape))
+        form = self._format
+        if form in _OTHER_ORDERS and not keep_order:
+            note(f"{columns.formats}: {form} is row-major and only names the dimensions, so the op is not told of it")
+        elif form not in _CHANNELS_FIRST:
+            placement["format"] = form
+            shape = read("logical", as_shape, shape)
+        size = min(math.prod(shape), len(self._range[1]) + _ROOM_FOR_ENDS)  # a larger tensor is drawn no differently
+        if size not in self._drawn:
+            notes: list[str] = []
+            self._drawn[size] = _data(self._range, size, dtype, notes.append), notes
+        data, notes = self._drawn[size]
+        for text in notes:
+            note(text)
+        return Tensor(shape, dtype, data, placement)
+
+    def _read(self, role: str, convert: Callable[[Any], Any], default: Any = None) -> Any:
+        given = self._entry(role)
+        return default if given in (None, "") else checked(self._columns.by_role[role], given, convert)
+
+    @functools.cached_property
+    def _dtype(self) -> DType:
+        dtype: DType | None = self._read("dtypes", dtype_named)
+        if dtype is None:
+            shapes, dtypes = self._columns.shapes, self._columns.dtypes
+            raise Unconvertible(f"a tensor needs both a shape in {shapes} and a dtype in {dtypes}")
+        return dtype
+
+    @functools.cached_property
+    def _is_view(self) -> bool:
+        return any(self._entry(role) for role in ("strides", "offsets", "storage"))
+
+    @functools.cached_property
+    def _format(self) -> str:
+        return str(self._read("formats", _format_name, "ND"))
+
+    @functools.cached_property
+    def _range(self) -> Range:
+        return cast(Range, self._read("ranges", read_range, _NO_RANGE))
 
 
 def _format_name(given: Any) -> str:
@@ -173,7 +221,7 @@ def read_range(given: Any) -> Range:
     return ends, [value for value in extras if value is not None]
 
 
-def _data(span: Range, shape: Shape, dtype: DType, note: Note) -> dict[str, Any]:
+def _data(span: Range, size: int, dtype: DType, note: Note) -> dict[str, Any]:
     (ends, extras), is_stated = span, span is not _NO_RANGE
     low, high = held_by(dtype, ends, "input_data_ranges", note if is_stated else lambda _: None)
     if not dtype.inexact:
@@ -188,11 +236,9 @@ def _data(span: Range, shape: Shape, dtype: DType, note: Note) -> dict[str, Any]
         data, bounds = {"values": ends[0]}, []
     else:
         data, bounds = _draw(dtype, low, high), list(ends) if is_stated else []
-    size = math.prod(shape)
     if 0 < size < len(extras):
         note("input_data_ranges: a tensor is too small for all the values that must appear, and takes the first")
-    # A tensor of a few elements would hold nothing but the ends of its range.
-    special = list({repr(value): value for value in extras + bounds * (size >= 8)}.values())[:size]
+    special = list({repr(value): value for value in extras + bounds * (size >= _ROOM_FOR_ENDS)}.values())[:size]
     return data | {"special": special}
 
 

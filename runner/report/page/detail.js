@@ -1,5 +1,6 @@
 // One case: its result, or both of its results if it changed since the earlier run.
-let standards = {};  // each one's numbers and formulas, by digest
+let standards = {};  // `texts` has each one's formulas by digest, and `held` each way in which one was applied
+const FEW_NUMBERS = 6;  // more of a standard's numbers than these are shown only with its formulas
 
 const terms = (pairs, kind) => el("dl", { class: kind }, pairs.map(([label, text]) => [el("dt", {}, label), el("dd", {}, text)]));
 
@@ -17,29 +18,43 @@ function copyButton(label, text, otherwise) {
   return el("button", { onclick }, label);
 }
 
+function checkOf([verdict, name, value, relation, limit, filled, used, bound, byElement]) {
+  return { passed: verdict === "ok", name, value, limit: `${relation}\u00a0${limit}`, usage: filled / 100, used, bound, byElement };
+}
+
 function checksView(checks) {
-  const rows = checks.map(([verdict, name, value, relation, limit, usage, used, byElement]) => [
-    badge(verdict === "ok" ? "pass" : "fail"), name, value, `${relation} ${limit}`,
-    meter(usage, [used, byElement && el("small", {}, "nearest element")], verdict === "ok"),
+  const rows = checks.map((check) => [
+    badge(check.passed ? "pass" : "fail"), wrappable(check.name), check.value, check.limit,
+    meter(check, [check.used, check.byElement && el("small", {}, "nearest element")], check.passed),
   ]);
   return table([["", "check", "value", "limit", "limit used"], ...rows]);
 }
 
-function standardView([name, digest, params]) {
-  const said = ["Held to ", el("b", {}, name), " ", el("small", { class: "mono" }, digest), params && [": ", el("span", { class: "mono" }, params)]];
-  if (!Object.hasOwn(standards, digest)) return el("p", { class: "standard" }, said);
-  return el("details", { class: "standard" }, el("summary", {}, said), el("pre", {}, standards[digest]));
+function standardView(place) {
+  const [name, digest, numbers, exactly] = standards.held[place];
+  if (exactly) {
+    return el("p", { class: "standard" }, "Compared exactly: each element must equal the golden. The tolerances of ", el("b", {}, name), " do not apply to these whole numbers.");
+  }
+  const listed = numbers.join(", ");
+  const folded = Object.hasOwn(standards.texts, digest) && numbers.length > FEW_NUMBERS;
+  const said = ["Held to ", el("b", {}, name), " ", el("small", { class: "mono" }, digest), listed && !folded && [": ", el("span", { class: "mono" }, listed)]];
+  if (!Object.hasOwn(standards.texts, digest)) return el("p", { class: "standard" }, said);
+  return el("details", { class: "standard" }, el("summary", {}, said),
+    folded && el("p", {}, "For this output: ", el("span", { class: "mono" }, listed)), el("pre", {}, standards.texts[digest]));
 }
 
-function outputView(output, said) {
+function outputView(output, { status, outputs, message: said = "" }) {
   const wrong = output.mismatches ? ` of ${number(output.mismatches)} mismatch(es)` : " elements";
+  const first = output === outputs.find((other) => other.arithmetic === output.arithmetic);
+  const checks = output.checks?.map(checkOf);
   return [
     el("h3", {}, badge(output.status), ` ${output.name} `, el("small", {}, output.about)),
-    output.message && !said.includes(output.message) && el("p", {}, output.message),
-    output.checks && checksView(output.checks),
+    output.message && !said.includes(output.message) && el("p", {}, withCode(output.message)),
+    output.status === "pass" && status !== "error" && passView({ ...output, checks }, first),
+    output.diagnosis?.map((text) => el("p", { class: "notice diagnosis" }, el("b", {}, "Diagnosis: "), withCode(text))),
+    checks && checksView(checks),
     output.standards?.map(standardView),
     output.notes?.map((text) => el("p", { class: "notice skip" }, text)),
-    output.diagnosis?.map((text) => el("p", { class: "notice" }, el("b", {}, "Diagnosis: "), text)),
     output.axes && axesView(output),
     el("div", { class: "charts" }, output.heat_map?.percent && heatMap(output.heat_map), output.histogram && histogram(output.histogram)),
     output.worst && [el("h4", {}, `The worst${wrong}`), table(output.worst)],
@@ -65,11 +80,12 @@ function rerunView(command, id) {
 function resultParts(result, rerunId) {
   const { status, message = "" } = result;
   const said = [
-    message && el("p", { class: `notice ${tone(status)}` }, message),
-    result.warnings?.map(([code, text]) => el("p", { class: "notice skip" }, el("b", {}, `Warning, ${code}: `), text)),
+    message && el("p", { class: `notice ${tone(status)}` }, withCode(message)),
+    result.cautions?.map((text) => el("p", { class: "notice skip" }, text)),
+    result.warnings?.map(([code, text]) => el("p", { class: "notice skip" }, el("b", {}, `Warning, ${code}: `), withCode(text))),
   ];
   const called = [callView(result), result.rerun && rerunView(result.rerun, rerunId)];
-  const judged = result.outputs?.map((output) => outputView(output, message));
+  const judged = result.outputs?.map((output) => outputView(output, result));
   const rest = [result.log && [el("h4", {}, "The end of its output"), el("pre", {}, result.log)], result.facts && terms(result.facts, "facts")];
   return [said, called, judged, rest].map((part) => el("div", {}, part));
 }
@@ -109,7 +125,7 @@ async function drawDetail(item) {
       copyButton("Copy link", new URL(linkTo(item), location.href).href, showLink)),
     el("p", { class: "muted" }, el("span", { class: "mono" }, place(item)), (now ?? earlier).description && ` · ${(now ?? earlier).description}`),
     item.base && variantLine(item),
-    item.changes && el("p", {}, Object.keys(item.changes).map((heading) => [el("span", { class: "badge" }, heading), " "])),
+    el("p", {}, marksOf(item), Object.values(item.changes ?? {}).filter((text) => item.status === "pass" && text).join("; ")),
     both || resultParts(now, "rerun"));
   $("#detail").scrollTop = 0;
 }

@@ -27,7 +27,9 @@ const number = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const badge = (status) => el("span", { class: `badge ${tone(status)}` }, status);
 const place = (item) => item.file + (item.line ? `:${item.line}` : "");
-const wrappable = (id) => id.split(/(?<=[[,])/).map((part) => [part, el("wbr", {})]);
+const wrappable = (id) => id.split(/(?<=[[,_])/).map((part) => [part, el("wbr", {})]);
+// Sets the names that a sentence has between backticks as code.
+const withCode = (text) => text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part));
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 function tone(status) {
@@ -51,9 +53,11 @@ function grouped(items, key) {
   return groups;
 }
 
-function meter(usage, text, passed) {
+// A `bound` is drawn in grey, since the true share may be smaller.
+function meter({ usage, bound }, text, passed) {
   let kind = "bad";
   if (passed) kind = usage > 0.8 ? "skip" : "pass";
+  if (bound) kind = "bound";
   const bar = el("i", { style: `width: ${Math.min(usage, 1) * 100}%` });
   return el("div", { class: `meter ${kind}` }, el("span", {}, bar), text);
 }

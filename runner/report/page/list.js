@@ -1,12 +1,15 @@
 // The list of cases: filtered, sorted, with a plan's variants under their case, and a page at a time.
 const PAGE_SIZE = 100;
 const RANKS = { bad: 0, pass: 1, skip: 2 };
+// A share that is only a bound decides among cases whose known shares are equal.
+const byNearness = (a, b) => b.known - a.known || b.usage - a.usage;
 const ORDERS = new Map([
-  ["", { title: "Status", compare: (a, b) => RANKS[a.tone] - RANKS[b.tone] || b.usage - a.usage }],
+  ["", { title: "Status", compare: (a, b) => RANKS[a.tone] - RANKS[b.tone] || a.failedBefore - b.failedBefore || byNearness(a, b) || a.order - b.order }],
   ["case", { title: "Case", compare: (a, b) => (a.file === b.file ? a.line - b.line || byText(a.id, b.id) : byText(a.file, b.file)) }],
-  ["limit", { title: "Limit used", compare: (a, b) => b.usage - a.usage }],
+  ["limit", { title: "Limit used", compare: byNearness }],
   ["time", { title: "Time", compare: (a, b) => b.seconds - a.seconds }],
 ]);
+const NEW_FAILURE = "new failure";
 const keyOf = (file, id) => `${file}\n${id}`;
 let cases = [];
 let files = new Map();  // the cases of each file
@@ -41,7 +44,7 @@ function passesFilters(item, words) {
   if (state.arithmetic && item.arithmetic !== state.arithmetic) return false;
   if (state.warning && !item.warnings.includes(state.warning)) return false;
   if (!words.length) return true;
-  item.text ??= [item.id, item.file, item.op, item.dtype, item.message, item.diagnosis, item.words, item.variant, ...item.warnings].join(" ").toLowerCase();
+  item.text ??= [item.id, item.file, item.op, item.dtype, item.status, item.words, item.variant, ...item.warnings, ...markWords(item)].join(" ").toLowerCase();
   return words.every((word) => item.text.includes(word));
 }
 
@@ -74,6 +77,7 @@ function familiesOf(items) {
 }
 
 // A family that is not open shows only the variants that fail, the one that gave it its place, and the chosen one.
+// Where the case itself fails, its failing variants are no news, and are folded too unless they are new failures.
 // A filter that looks into families opens them all.
 function rowsOf(families, chosen) {
   const allOpen = Boolean(state.q || state.status.length || state.arithmetic || state.warning || state.change);
@@ -85,10 +89,11 @@ function rowsOf(families, chosen) {
     }
     const { key, variants, first } = family;
     const open = allOpen || state.open.includes(key);
-    const foldable = !allOpen && !variants.every(isBad);
+    const isNews = (item) => isBad(item) && (!family.item || !isBad(family.item) || item.failedBefore < family.item.failedBefore);
+    const foldable = !allOpen && !variants.every(isNews);
     rows.push({ item: family.item, family: { key, variants, open, foldable } });
     for (const item of variants) {
-      if (open || isBad(item) || item === chosen || item === first) rows.push({ item, nested: true });
+      if (open || isNews(item) || item === chosen || item === first) rows.push({ item, nested: true });
     }
   }
   return rows;
@@ -110,10 +115,18 @@ function duration(seconds) {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
 
+// How a case differs from the earlier run, if there is one.
+function markWords(item) {
+  const words = Object.keys(item.changes ?? {}).map((heading) => data.marks[heading]);
+  return item.failedBefore ? ["failed before", ...words] : words;
+}
+
+const marksOf = (item) => markWords(item).map((word) => [el("span", { class: `badge mark ${word === NEW_FAILURE ? "new" : ""}` }, word), " "]);
+
 function noteOn(item, nested) {
   const said = Object.values(item.changes ?? {}).find(Boolean) ?? (item.diagnosis || item.message);
   const parts = [!nested && place(item), item.arithmetic, said].filter(Boolean);
-  return el("div", { class: "muted line" }, el("small", {}, item.warnings.map((code) => [el("span", { class: "badge skip" }, code), " "]), parts.join(" · ")));
+  return el("div", { class: "muted line" }, el("small", {}, marksOf(item), item.warnings.map((code) => [el("span", { class: "badge skip" }, code), " "]), withCode(parts.join(" · "))));
 }
 
 function listRow({ item, family, nested }, at, rows) {
@@ -132,7 +145,7 @@ function listRow({ item, family, nested }, at, rows) {
   return el("tr", { tabindex: -1, class: nested ? "variant" : "", "data-key": keyOf(item.file, item.id), onclick, onkeydown },
     el("td", {}, badge(item.status)),
     el("td", { title: item.id }, el("div", {}, name), noteOn(item, nested), family && familyLine(family)),
-    el("td", {}, item.usage >= 0 && meter(item.usage, item.used, item.usage <= 1)),
+    el("td", {}, item.usage >= 0 && meter(item, item.used, item.usage <= 1)),
     el("td", {}, el("small", {}, duration(item.seconds))));
 }
 

@@ -28,7 +28,9 @@ function failingCells(op, items, dtypes) {
   return dtypes.filter((dtype) => cells.get(dtype)?.some(isBad)).map((dtype) => {
     const some = cells.get(dtype);
     const share = `${number(some.filter(isBad).length)}/${number(some.length)}`;
-    return cellButton(op, dtype, some, { class: "chip bad" }, `${dtype} `, el("b", {}, share));
+    const fresh = data.marks && some.filter((item) => isBad(item) && !item.failedBefore).length;
+    const mark = fresh && [" ", el("span", { class: "badge mark new" }, `${number(fresh)} new`)];
+    return cellButton(op, dtype, some, { class: "chip bad" }, `${dtype} `, el("b", {}, share), mark);
   });
 }
 
@@ -47,7 +49,7 @@ function drawFailing(cases) {
 
 function gridCell(op, dtype, items) {
   const passed = items.filter((item) => item.status === "pass");
-  const closest = passed.reduce((most, item) => (item.usage > most.usage ? item : most), passed[0]);
+  const closest = passed.reduce((most, item) => (byNearness(item, most) < 0 ? item : most), passed[0]);
   let kind = passed.length ? "pass" : "skip";
   if (items.some(isBad)) kind = "bad";
   const counts = el("b", {}, `${kind === "bad" ? "✕ " : ""}${number(passed.length)} / ${number(items.length)}`);

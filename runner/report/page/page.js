@@ -21,6 +21,7 @@ function draw() {
   Object.assign(view, { items, page, chosen });
   markChosenCell();
   drawChips(statuses);
+  drawLegend(items);
   drawHeadings();
   drawRows(rows, page, items.length, chosen);
   if (moved || turned) scrollToChosen();
@@ -60,10 +61,11 @@ function onKey(event) {
 function casesIn(all) {
   return (all.id ?? []).map((id, at) => ({
     id, file: all.file[at], line: all.line[at], status: all.status[at], tone: tone(all.status[at]),
-    op: all.op[at], dtype: all.dtype[at], usage: all.usage[at], used: all.used[at], seconds: all.seconds[at],
+    op: all.op[at], dtype: all.dtype[at], usage: all.usage[at], known: all.known[at], bound: all.bound[at], used: all.used[at], seconds: all.seconds[at],
     message: all.message[at], diagnosis: all.diagnosis[at], words: all.words[at], warnings: all.warnings[at],
-    arithmetic: all.arithmetic[at], base: all.base[at], variant: all.variant[at],
+    arithmetic: all.arithmetic[at], base: all.base[at], order: all.order[at], variant: all.variant[at],
     changes: all.changes[at], details: all.details[at], earlier: all.earlier[at],
+    failedBefore: false,
     text: null,  // all that a search looks at
   }));
 }
@@ -71,6 +73,7 @@ function casesIn(all) {
 async function start() {
   standards = await unpack(data.standards);
   cases = casesIn(await unpack(data.columns));
+  for (const item of data.marks ? cases.filter(isBad) : []) item.failedBefore = !markWords(item).includes(NEW_FAILURE);
   files = grouped(cases, "file");
   const run = cases.filter((item) => item.status !== "gone");
   drawFailing(run);
@@ -86,7 +89,7 @@ async function start() {
   $("#skip").onclick = focusList;
   document.onclick = followLink;
   document.onkeydown = onKey;
-  window.onpopstate = followAddress;
+  window.onpopstate = () => followAddress().then(() => state.case && reveal());
   await followAddress();
   if (location.hash) reveal();
 }

@@ -1,0 +1,114 @@
+"""The CPU time of `runner report` and `runner import`, beside that of a release in this repository's history.
+
+python benchmarks/reporting.py [--rows 20000] [--against 0736b55]
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+REPEATS = 3
+
+# A tenth of these cases fail. Their real records are the patterns for those of the large run.
+CASES = """
+name: matmul
+op: (a.float() @ b.float()).to(a.dtype) * (1.1 if N == 67 else 1)
+matrix: {dtype: [fp16, bf16, fp32], N: [16, 32, 48, 64, 67]}
+inputs: {a: [48, 128], b: [128, N]}
+golden: a @ b
+---
+name: swiglu
+op: silu(a) * b
+matrix: {dtype: [fp16, bf16, fp32], N: [16, 32, 64, 100, 1000]}
+inputs: {a: [32, N], b: [32, N]}
+golden: a * sigmoid(a) * b
+"""
+COMMANDS = {
+    "report": "report large.jsonl --html run.html --junit run.xml --csv run.csv",
+    "import": "import table.csv --op torch.{name} --golden torch.{name} -o imported.yaml --force",
+}
+EXIT_CODES = {"report": 1, "import": 0}
+
+
+def measure(source: Path, folder: Path, command: str, exit_code: int) -> tuple[float, float]:
+    """Runs the runner whose code is in `source`, and gives its seconds of CPU time and its peak memory in MiB."""
+    words = [sys.executable, "-m", "runner", *command.split()]
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(
+            words, cwd=folder, env=os.environ | {"PYTHONPATH": str(source)}, stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) != exit_code:
+        sys.exit(f"runner {command} ended unexpectedly:\n{(folder / 'log').read_text()}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def write_results(folder: Path, count: int) -> None:
+    """Repeats the records of a real run, each with an id, a shape, a time and figures of its own."""
+    (folder / "cases.yaml").write_text(CASES)
+    measure(ROOT, folder, "cases.yaml --device cpu --in-process --results small.jsonl", 1)
+    header, *patterns = (folder / "small.jsonl").read_text().splitlines()
+    chance = random.Random(0)
+    with (folder / "large.jsonl").open("w") as stream:
+        print(json.dumps(json.loads(header) | {"planned": count, "total": count}), file=stream)
+        for number in range(count):
+            record = json.loads(patterns[number % len(patterns)])
+            record["id"] = record["rerun"][3] = f"{record['id'][:-1]},seed={number}]"
+            record["file"], record["seconds"] = f"cases/{number // 200}.yaml", round(chance.random(), 6)
+            record["inputs"]["a"]["shape"][0] = chance.randint(1, 4096)
+            for check in record["outputs"][0]["checks"]:
+                check["value"] *= chance.uniform(0.9, 1)
+            print(json.dumps(record), file=stream)
+
+
+def write_table(folder: Path, count: int) -> None:
+    """Writes one of TTK's kernel tables, in which nearly every row has shapes of its own."""
+    chance = random.Random(0)
+    operators = {"abs": 1, "exp": 1, "softmax": 1, "cumsum": 1, "add": 2, "mul": 2, "maximum": 2, "addcmul": 3}
+    with (folder / "table.csv").open("w", newline="") as stream:
+        writer = csv.writer(stream)
+        columns = "input_shapes input_dtypes output_shapes output_dtypes attributes input_data_ranges"
+        writer.writerow(["testcase_name", "op_name", *columns.split(), "precision_tolerances", "absolute_precision"])
+        for number in range(count):
+            name, inputs = chance.choice(list(operators.items()))
+            shape = tuple(chance.randint(1, 256) for _ in range(chance.randint(1, 4)))
+            dtype = chance.choice(["float16", "bfloat16", "float32"])
+            attributes = {"dim": chance.randrange(len(shape))} if name in ("softmax", "cumsum") else {}
+            ranges = tuple(chance.choice([(-1, 1), (-10, 10), (0, 100), (-0.01, 0.01)]) for _ in range(inputs))
+            tensors = [(shape,) * inputs, (dtype,) * inputs, (shape,), (dtype,)]
+            writer.writerow([f"{name}_{number}", name, *tensors, attributes, ranges, ((0.001, 0.001),), 1e-8])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=20_000, help="how many records, and how many rows")
+    parser.add_argument("--against", default="0736b55", metavar="COMMIT")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, release = Path(scratch, "work"), Path(scratch, "release")
+        folder.mkdir()
+        release.mkdir()
+        archive = subprocess.run(["git", "archive", args.against], cwd=ROOT, check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "x"], cwd=release, input=archive.stdout, check=True)
+        write_results(folder, args.rows)
+        write_table(folder, args.rows)
+        print(f"| {args.rows:,} of each | {args.against} | Now | Times as fast |\n|---|---:|---:|---:|")
+        for name, command in COMMANDS.items():
+            rounds = [
+                [measure(source, folder, command, EXIT_CODES[name]) for source in (release, ROOT)]
+                for _ in range(REPEATS)
+            ]
+            then, now = map(min, zip(*rounds, strict=True))
+            cells = " | ".join(f"{seconds:.1f} s, {memory:.0f} MiB" for seconds, memory in (then, now))
+            print(f"| `runner {name}` | {cells} | {then[0] / now[0]:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
