@@ -40,6 +40,7 @@ MARKS = {
     _UNJUDGED: "no longer judged",
     _SLIPPED: "worse arithmetic",
     _GREW: "error grew",
+    _SLOWER: "slower",
     _FIXED: "fixed",
     _OTHER: "other status",
     _EDITED: "edited",

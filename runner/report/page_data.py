@@ -11,6 +11,7 @@ from typing import Any
 from runner.report.axes import axes_of, wrong_slice
 from runner.report.diff import MARKS, RunDiff
 from runner.report.page_standards import PageStandards
+from runner.report.slower import timing_of
 from runner.results.explain import about_output, check_table, element_table, facts, notes_on_noise, status_of
 from runner.results.figures import arithmetic_of, as_float, nearest_element, percent
 from runner.results.nearness import Share, Shares, nearest, shares_of
@@ -82,7 +83,7 @@ class PageData:
             if key in self._changes:
                 self._earlier[key] = self._store(record, shares_of(record, diff.earlier.header))
             if key in gone:
-                self._add_row(record, [], {"details": None, "status": "gone", "seconds": None})
+                self._add_row(record, [], {"details": None, "status": "gone", "seconds": None, "call": None})
 
     def _add_row(self, record: CaseRecord, shares: Shares, own: dict[str, Any]) -> None:
         key = key_of(record)
@@ -131,7 +132,7 @@ def _stated(fields: dict[str, Any]) -> dict[str, Any]:
 def _row(record: CaseRecord, shares: Shares) -> dict[str, Any]:
     """What the list shows, filters and sorts by."""
     share, seconds = nearest(shares), as_float(record.get("seconds"))
-    outputs = record.get("outputs") or [{}]
+    outputs, timing = record.get("outputs") or [{}], timing_of(record)
     diagnoses = [finding.get("text") for output in outputs for finding in output.get("diagnosis") or ()]
     return {
         "id": printable(record["id"]),
@@ -145,6 +146,7 @@ def _row(record: CaseRecord, shares: Shares) -> dict[str, Any]:
         "bound": bool(share and share.is_bound),
         "used": _used(share),
         "seconds": round(seconds, 4) if seconds < 1e300 else None,
+        "call": timing.median if timing and math.isfinite(timing.median) else None,
         "message": one_line(_message(record)),
         "diagnosis": one_line((diagnoses and diagnoses[0]) or ""),
         "words": _words(record),
@@ -191,7 +193,7 @@ def _gravity(shown: dict[str, Any]) -> tuple[bool, int]:
 def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What has no other place in a case's view, each with its label."""
     found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] != "warning"]
-    found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "chip", "graphs")]
+    found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "ranks", "chip", "graphs")]
     found.append(("calls that had to agree", record.get("repeat") if record.get("repeat") != 1 else None))
     found.append(("re-check", (record.get("recheck") or {}).get("message")))
     for name in ("mapped", "guards", "switches"):

@@ -13,6 +13,7 @@ import runner
 from runner.cli import main
 from runner.report.files import write_reports
 from runner.results.jsonl import Results
+from runner.spec.ranks import on_rank
 from runner.storage import to_json
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -52,12 +53,13 @@ def visit(page, tmp_path):
 
 @pytest.fixture(scope="module")
 def real_run(tmp_path_factory):
-    """The header and the records, by id, of a run of page_cases.yaml."""
+    """The header and the records, by name, of a run of page_cases.yaml."""
     path = tmp_path_factory.mktemp("page") / "run.jsonl"
     cases = Path(__file__).with_name("page_cases.yaml")
     assert main([str(cases), "--device", "cpu", "--in-process", "--results", str(path)]) == 1
     results = Results(path)
-    return results.header, {record["id"]: record for record in results}
+    named = [record | {"id": record["id"].partition("[")[0]} for record in results]
+    return results.header, {record["id"]: record for record in named}
 
 
 @pytest.fixture
@@ -414,3 +416,26 @@ def test_the_operators_of_a_back_end_list_their_samples(page, visit):
     page.locator("#back-end").get_by_role("link", name="qr").click()
     expect_listed(page, ["qr"])
     expect_text(page.locator("#detail"), "The back end lacks this operator")
+
+
+def test_timed_cases_are_listed_by_the_time_of_one_call(page, folder, cli):
+    def timed(name, median, seconds):
+        return case(name, seconds=seconds, op_seconds={"median": median, "spread": 0.0, "count": 9, "yardstick": 1.0})
+
+    store(folder / "old.jsonl", header(), [timed("quick", 12e-6, 2), timed("slowed", 1e-3, 1)])
+    store(folder / "new.jsonl", header(), [timed("quick", 12e-6, 2), timed("slowed", 4.2e-3, 1)])
+    cli("report", "new.jsonl", "--against", "old.jsonl", "--html", "report.html")
+    page.goto((folder / "report.html").as_uri())
+    page.get_by_role("button", name="One call").click()
+    expect(page.locator("#list td:last-child")).to_have_text(["4.2 ms", "12 µs"])
+    expect(page.locator("#list td:last-child").first).to_be_visible()
+    expect_text(page.locator("#detail"), "slower", "4.2 times as long", "over 9 calls")
+
+
+def test_the_wrong_rank_comes_first(page, visit):
+    outputs = [case("sound")["outputs"][0], wrong_tail()["outputs"][0]]
+    outputs = [output | {"name": on_rank("out", rank), "rank": rank} for rank, output in enumerate(outputs)]
+    visit([case("all_reduce", "fail", ranks=2, outputs=outputs)])
+    names = [f"{status} {re.escape(on_rank('out', rank))}" for status, rank in (("fail", 1), ("pass", 0))]
+    expect(page.locator("#detail h3")).to_have_text(list(map(re.compile, names)))
+    expect_text(page.locator(".facts"), "ranks2")

@@ -112,7 +112,8 @@ function familyLine({ key, variants, open, foldable }) {
 
 function duration(seconds) {
   if (seconds === null) return "";
-  return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
+  if (seconds > 0 && seconds < 0.001) return `${Number((seconds * 1e6).toPrecision(3))} µs`;
+  return seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(1)} s`;
 }
 
 // How a case differs from the earlier run, if there is one.

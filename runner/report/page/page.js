@@ -58,10 +58,13 @@ function onKey(event) {
 }
 
 // Each field is spelt out because objects that are filled in a loop are several times slower to sort.
+// In a run that was timed, the list shows one call of each op in place of the whole case's time.
 function casesIn(all) {
+  const timed = all.call?.some((seconds) => seconds !== null);
+  if (timed) ORDERS.get("time").title = "One call";
   return (all.id ?? []).map((id, at) => ({
     id, file: all.file[at], line: all.line[at], status: all.status[at], tone: tone(all.status[at]),
-    op: all.op[at], dtype: all.dtype[at], usage: all.usage[at], known: all.known[at], bound: all.bound[at], used: all.used[at], seconds: all.seconds[at],
+    op: all.op[at], dtype: all.dtype[at], usage: all.usage[at], known: all.known[at], bound: all.bound[at], used: all.used[at], seconds: (timed ? all.call : all.seconds)[at],
     message: all.message[at], diagnosis: all.diagnosis[at], words: all.words[at], warnings: all.warnings[at],
     arithmetic: all.arithmetic[at], base: all.base[at], order: all.order[at], variant: all.variant[at],
     changes: all.changes[at], details: all.details[at], earlier: all.earlier[at],
