@@ -36,6 +36,7 @@ _MOST_SEARCHED = 1000  # characters of each text
 _CAUTIONS = {  # what it means if a record has each of these fields set
     "weak_data": "On this variant's data a plainly wrong kernel would have passed too, so the pass shows little.",
     "needs_earlier_call": "It went wrong after other cases and passed in a fresh worker, so a rerun alone may pass.",
+    "no_golden": "No definition says what this should give, so it was not judged and the run is incomplete.",
     "missing": "The back end lacks this operator, so there was no result to judge.",
 }
 _BINS = [*(f"{edge:g}" for edge in ULP_BINS[:-1]), "more"]
@@ -152,6 +153,7 @@ def _row(record: CaseRecord, shares: Shares) -> dict[str, Any]:
         "words": _words(record),
         "warnings": list(dict.fromkeys(_text(warning.get("code")) for warning in record.get("warnings") or ())),
         "arithmetic": arithmetic_of(record) if record["status"] == "pass" else "",
+        "origin": one_line(record.get("origin") or ""),
         "order": record.get("order") or 0,
         "base": _text(record.get("base")),
         "variant": one_line(record.get("variant") or ""),
@@ -195,6 +197,8 @@ def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] != "warning"]
     found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "ranks", "chip", "graphs")]
     found.append(("calls that had to agree", record.get("repeat") if record.get("repeat") != 1 else None))
+    if record.get("calls"):
+        found.append(("calls judged", f"{record.get('calls_judged')} of {record.get('calls')}"))
     found.append(("re-check", (record.get("recheck") or {}).get("message")))
     for name in ("mapped", "guards", "switches"):
         if isinstance(table := record.get(name), dict):

@@ -439,3 +439,18 @@ def test_the_wrong_rank_comes_first(page, visit):
     names = [f"{status} {re.escape(on_rank('out', rank))}" for status, rank in (("fail", 1), ("pass", 0))]
     expect(page.locator("#detail h3")).to_have_text(list(map(re.compile, names)))
     expect_text(page.locator(".facts"), "ranks2")
+
+
+def test_a_verified_model_opens_at_its_first_wrong_call(page, visit):
+    def call(name, status, value, origin):
+        return case(name, status, value, origin=origin, calls=12, calls_judged=3)
+
+    calls = [call("gelu", "fail", 2, "layers.0.mlp (model.py:7)"), call("mm", "fail", 900, "head (model.py:9)")]
+    visit([*calls, case("custom", "skip", no_golden=True)], address="#q=custom")
+    expect_text(page.locator("#detail"), "No definition says what this should give")
+    expect_text(page.locator("header"), "The first wrong call: gelu, from layers.0.mlp (model.py:7)", "Incomplete")
+    page.locator("#first-wrong a").click()
+    expect_listed(page, ["gelu", "mm", "custom"])
+    expect_text(page.locator(".facts"), "called fromlayers.0.mlp", "calls judged3 of 12")
+    page.locator("#search").fill("head")
+    expect_listed(page, ["mm"])

@@ -4,7 +4,7 @@ const RANKS = { bad: 0, pass: 1, skip: 2 };
 // A share that is only a bound decides among cases whose known shares are equal.
 const byNearness = (a, b) => b.known - a.known || b.usage - a.usage;
 const ORDERS = new Map([
-  ["", { title: "Status", compare: (a, b) => RANKS[a.tone] - RANKS[b.tone] || a.failedBefore - b.failedBefore || byNearness(a, b) || a.order - b.order }],
+  ["", { title: "Status", compare: (a, b) => RANKS[a.tone] - RANKS[b.tone] || a.failedBefore - b.failedBefore || a.turn - b.turn || byNearness(a, b) || a.order - b.order }],
   ["case", { title: "Case", compare: (a, b) => (a.file === b.file ? a.line - b.line || byText(a.id, b.id) : byText(a.file, b.file)) }],
   ["limit", { title: "Limit used", compare: byNearness }],
   ["time", { title: "Time", compare: (a, b) => b.seconds - a.seconds }],
@@ -126,7 +126,7 @@ const marksOf = (item) => markWords(item).map((word) => [el("span", { class: `ba
 
 function noteOn(item, nested) {
   const said = Object.values(item.changes ?? {}).find(Boolean) ?? (item.diagnosis || item.message);
-  const parts = [!nested && place(item), item.arithmetic, said].filter(Boolean);
+  const parts = [!nested && (item.origin || place(item)), item.arithmetic, said].filter(Boolean);
   return el("div", { class: "muted line" }, el("small", {}, marksOf(item), item.warnings.map((code) => [el("span", { class: "badge skip" }, code), " "]), withCode(parts.join(" · "))));
 }
 

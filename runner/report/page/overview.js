@@ -34,6 +34,12 @@ function failingCells(op, items, dtypes) {
   });
 }
 
+function drawFirstWrongCall(cases) {
+  const first = cases.find((item) => item.origin && item.status === "fail");
+  fill("#first-wrong", first && el("p", { class: "notice bad" },
+    el("b", {}, "The first wrong call: "), el("a", { href: linkTo(first), class: "mono" }, first.id), `, from ${first.origin}`));
+}
+
 function drawFailing(cases) {
   const ops = [...grouped(cases, "op")];
   const failing = ops.filter(([, items]) => items.some(isBad)).sort((a, b) => byText(a[0], b[0]));

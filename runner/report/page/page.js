@@ -66,7 +66,9 @@ function casesIn(all) {
     id, file: all.file[at], line: all.line[at], status: all.status[at], tone: tone(all.status[at]),
     op: all.op[at], dtype: all.dtype[at], usage: all.usage[at], known: all.known[at], bound: all.bound[at], used: all.used[at], seconds: (timed ? all.call : all.seconds)[at],
     message: all.message[at], diagnosis: all.diagnosis[at], words: all.words[at], warnings: all.warnings[at],
-    arithmetic: all.arithmetic[at], base: all.base[at], order: all.order[at], variant: all.variant[at],
+    arithmetic: all.arithmetic[at], base: all.base[at], order: all.order[at], origin: all.origin[at],
+    turn: all.origin[at] && all.status[at] === "fail" ? at : all.id.length,  // a model's wrong calls are stored as they came
+    variant: all.variant[at],
     changes: all.changes[at], details: all.details[at], earlier: all.earlier[at],
     failedBefore: false,
     text: null,  // all that a search looks at
@@ -79,6 +81,7 @@ async function start() {
   for (const item of data.marks ? cases.filter(isBad) : []) item.failedBefore = !markWords(item).includes(NEW_FAILURE);
   files = grouped(cases, "file");
   const run = cases.filter((item) => item.status !== "gone");
+  drawFirstWrongCall(run);
   drawFailing(run);
   $("#operators").ontoggle = () => {
     if (!$("#operators").open || $("#grid").firstChild) return;
