@@ -61,7 +61,7 @@ def at_most(lines: list[str], most: int) -> list[str]:
 
 def command_line(words: Iterable[object]) -> str:
     """One line that a shell splits into exactly these words."""
-    return " ".join(_quoted(str(word)) for word in words)
+    return " ".join(map(_quoted, map(str, words)))
 
 
 @functools.lru_cache(maxsize=1024)  # the commands of a run share most of their words

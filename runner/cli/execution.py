@@ -152,9 +152,9 @@ def follow(
     finally:
         terminal.finish(interrupted=not finished)
         if request.results and (args.junit or args.html):
-            from runner.report.files import write_reports
+            from runner.report.files import Reports
 
-            write_reports(run.header, Results(request.results), html=args.html, junit=args.junit)
+            Reports(run.header, html=args.html, junit=args.junit).read(Results(request.results)).write(run.header)
         code = terminal.summary.exit_code
         code = conclude(run.header, code) if conclude else code
     return code

@@ -11,8 +11,8 @@ from runner.recorder.origin import Origin
 from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, DistinctCall, Unseen
 from runner.recorder.sampling import Plan
 from runner.results.build import case_record
-from runner.results.figures import closest
-from runner.results.types import CaseRecord
+from runner.results.figures import arithmetic_of, checks_of, usage
+from runner.results.types import ARITHMETIC, CaseRecord
 from runner.text import counted, one_line
 
 _ONLY_LISTED = (COLLECTIVE, RANDOM)
@@ -49,14 +49,16 @@ class Tally:
             self.first_wrong = time.time(), origin
 
 
-def gravity(answer: Answer) -> tuple[bool, bool, bool, float]:
+def gravity(answer: Answer) -> tuple[bool, bool, bool, tuple[int, float]]:
     """Orders the answers on the samples of one occurrence, so that the gravest can stand for it."""
-    fails, share = _badness(answer["record"]) if "record" in answer else (False, 0)
+    fails, share = _badness(answer["record"]) if "record" in answer else (False, (0, 0))
     return fails, answer["is_error"], bool(answer["unjudged"]), share
 
 
-def _badness(record: CaseRecord) -> tuple[bool, float]:
-    return record["status"] == "fail", closest(record) or 0
+def _badness(record: CaseRecord) -> tuple[bool, tuple[int, float]]:
+    """Each arithmetic has its own limits, so a worse one counts before any share of a limit."""
+    failed, share = record["status"] == "fail", max((usage(check) for _, check in checks_of(record)), default=0)
+    return failed, (0 if failed else ("", *ARITHMETIC).index(arithmetic_of(record)), share)
 
 
 def findings(calls: Iterable[tuple[DistinctCall, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:

@@ -21,27 +21,38 @@ class Report(Protocol):
     def write(self, path: Path, summary: Summary) -> None: ...
 
 
-def write_reports(
-    header: RunHeader,
-    records: Iterable[CaseRecord],
-    *,
-    html: Path | None = None,
-    junit: Path | None = None,
-    csv: Path | None = None,
-    diff: RunDiff | None = None,
-) -> Summary:
-    """Writes each report that is given a path. `diff` sets the page against an earlier run."""
-    kinds: list[tuple[Path | None, Report]] = [
-        (junit, JunitReport()),
-        (html, HtmlReport(header, diff)),
-        (csv, CsvReport()),
-    ]
-    wanted, summary = [(path, report) for path, report in kinds if path], Summary(header)
-    for record in records:
-        shares = shares_of(record, header)
-        summary.add(record, shares)
-        for _, report in wanted:
-            report.add(record, shares)
-    for path, report in wanted:
-        report.write(path, summary)
-    return summary
+class Reports:
+    """The reports that are given a path, and the run's summary. `diff` sets the page against an earlier run."""
+
+    def __init__(
+        self,
+        header: RunHeader,
+        *,
+        html: Path | None = None,
+        junit: Path | None = None,
+        csv: Path | None = None,
+        diff: RunDiff | None = None,
+    ) -> None:
+        self._summary = Summary(header)
+        self._files: list[tuple[Path, Report]] = []
+        if junit:
+            self._files.append((junit, JunitReport()))
+        if html:
+            self._files.append((html, HtmlReport(header, diff)))
+        if csv:
+            self._files.append((csv, CsvReport()))
+
+    def read(self, records: Iterable[CaseRecord]) -> "Reports":
+        for record in records:
+            shares = shares_of(record, self._summary.header)
+            self._summary.add(record, shares)
+            for _, report in self._files:
+                report.add(record, shares)
+        return self
+
+    def write(self, header: RunHeader) -> Summary:
+        """The header is given again, because a merged run's gaps are known only once it has been read."""
+        self._summary.header = header
+        for path, report in self._files:
+            report.write(path, self._summary)
+        return self._summary

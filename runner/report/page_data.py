@@ -197,8 +197,6 @@ def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] != "warning"]
     found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "ranks", "chip", "graphs")]
     found.append(("calls that had to agree", record.get("repeat") if record.get("repeat") != 1 else None))
-    if record.get("calls"):
-        found.append(("calls judged", f"{record.get('calls_judged')} of {record.get('calls')}"))
     found.append(("re-check", (record.get("recheck") or {}).get("message")))
     for name in ("mapped", "guards", "switches"):
         if isinstance(table := record.get(name), dict):

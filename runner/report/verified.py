@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.recorder.findings import Findings
-from runner.report.html import write_html
-from runner.report.junit import write_junit
+from runner.report.files import Reports
 from runner.report.terminal import Terminal
 from runner.results.jsonl import ResultsWriter
 from runner.results.types import BAD, CaseRecord
@@ -42,18 +41,14 @@ def report(
     header, records = found.header, found.records
     if results:
         ResultsWriter(results, header, records).close()
-    if junit:
-        write_junit(junit, header, records)
-    if html:
-        write_html(html, header, records)
-    terminal = Terminal(header, color, verbose, live=False)
+    summary = Reports(header, html=html, junit=junit).read(records).write(header)
+    terminal = Terminal(header, color, verbose, stored=summary)
     for record in records:
-        terminal.add(record)
+        terminal.show(record)
     sections = {
         "The first wrong call": found.wrong[:1],
         "Later wrong calls": found.wrong[1:],
         "Definitions to complete, in goldens/kernels.yaml": found.definitions,
     }
     terminal.finish(changes=[(heading, lines) for heading, lines in sections.items() if lines])
-    summary = terminal.summary
     return Verification(records, summary.gaps, "".join(found.wrong[:1]), summary.verdict, summary.exit_code)

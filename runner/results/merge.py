@@ -1,14 +1,17 @@
 """Several results files as one run, with whatever keeps them from being a whole one."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import functools
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from runner.results.environment import settings
 from runner.results.jsonl import Results
 from runner.results.types import BAD, CaseRecord, Environment, RunHeader, key_of
 from runner.text import at_most, counted
+
+T = TypeVar("T")
 
 # What the shards of one run have in common. Chips and threads may differ from one machine to the next.
 _SHARED = ("seed", "torch_version", "torch_npu_version", "cann_version")
@@ -22,32 +25,48 @@ class Merged:
         self._chosen: dict[tuple[str, str], tuple[int, int, bool]] = {}  # the part, the place in it, and if it is bad
         self._gaps: list[str] = []
         self._repeats: Counter[tuple[int, int]] = Counter()
-        missing = sum(self._read(index, part) for index, part in enumerate(self._parts))
-        self._gaps += [self._repetition(*pair, count) for pair, count in self._repeats.items()]
-        shards = [part for part in self._parts if part.header.get("shard")]
-        planned = len(self._chosen) + missing
-        if shards:
-            planned = max(planned, self._check_shards(shards))
+        self._missing = 0
+        self._unread = (record for index, part in enumerate(self._parts) for record in self._read(index, part))
         headers = [part.header for part in self._parts]
-        self.header: RunHeader = {
+        self.opening: RunHeader = {  # as much of the header as the first lines give
             **headers[0],
             "environment": _united([header["environment"] for header in headers]),
             "standards": {key: one for header in headers for key, one in (header.get("standards") or {}).items()},
-            "planned": planned,
-            "total": planned,
             "shard": None,
             "suite": headers[0].get("suite") if len({header.get("suite") for header in headers}) == 1 else None,
-            "gaps": list(dict.fromkeys([gap for header in headers for gap in header.get("gaps") or ()] + self._gaps)),
         }
 
+    def read_into(self, reader: Callable[[Iterable[CaseRecord]], T]) -> T:
+        """What `reader` makes of the records. Given them before `header` is asked for, it spares a second reading.
+
+        It is called again if the first reading shows that a case is repeated.
+        """
+        if not self._chosen:
+            made = reader(self._unread)
+            if not self._repeats:
+                return made
+        return reader(self)
+
+    @functools.cached_property
+    def header(self) -> RunHeader:
+        """It takes a reading of all the records to know what is amiss."""
+        deque(self._unread, maxlen=0)
+        self._gaps += [self._repetition(*pair, count) for pair, count in self._repeats.items()]
+        planned = len(self._chosen) + self._missing
+        if shards := [part for part in self._parts if part.header.get("shard")]:
+            planned = max(planned, self._check_shards(shards))
+        gaps = [gap for part in self._parts for gap in part.header.get("gaps") or ()] + self._gaps
+        return {**self.opening, "planned": planned, "total": planned, "gaps": list(dict.fromkeys(gaps))}
+
     def __iter__(self) -> Iterator[CaseRecord]:
+        deque(self._unread, maxlen=0)
         for index, part in enumerate(self._parts):
             for place, record in enumerate(part):
                 if self._chosen.get(key_of(record), ())[:2] == (index, place):
                     yield record
 
-    def _read(self, index: int, part: Results) -> int:
-        """Notes the part's cases, and gives the number that it lacks."""
+    def _read(self, index: int, part: Results) -> Iterator[CaseRecord]:
+        """Gives all the part's records, and notes its cases and the number that it lacks."""
         keys = set()
         for place, record in enumerate(part):
             key, bad = key_of(record), record["status"] in BAD
@@ -56,11 +75,12 @@ class Merged:
                 self._repeats[earlier[0], index] += 1
             if not earlier or (bad and not earlier[2]):
                 self._chosen[key] = index, place, bad
+            yield record
         planned = part.header.get("planned")
         if planned is not None and len(keys) != planned and not part.header.get("gaps"):
             state = "is unfinished" if len(keys) < planned else "has cases of another run"
             self._gaps.append(f"{part.path} {state}: it holds {counted(len(keys), 'case')} of {planned:,} planned")
-        return max(int(planned or 0) - len(keys), 0)
+        self._missing += max(int(planned or 0) - len(keys), 0)
 
     def _repetition(self, first: int, second: int, count: int) -> str:
         paths = self._parts[first].path, self._parts[second].path

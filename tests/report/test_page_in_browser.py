@@ -11,7 +11,7 @@ from stored_runs import awkward, case, counting, header, store, wrong_tail
 
 import runner
 from runner.cli import main
-from runner.report.files import write_reports
+from runner.report.files import Reports
 from runner.results.jsonl import Results
 from runner.spec.ranks import on_rank
 from runner.storage import to_json
@@ -45,7 +45,8 @@ def page(tab):
 @pytest.fixture
 def visit(page, tmp_path):
     def visit(records, head=None, address=""):
-        write_reports(head or header(), records, html=tmp_path / "report.html")
+        head = head or header()
+        Reports(head, html=tmp_path / "report.html").read(records).write(head)
         page.goto((tmp_path / "report.html").as_uri() + address)
 
     return visit
@@ -443,7 +444,7 @@ def test_the_wrong_rank_comes_first(page, visit):
 
 def test_a_verified_model_opens_at_its_first_wrong_call(page, visit):
     def call(name, status, value, origin):
-        return case(name, status, value, origin=origin, calls=12, calls_judged=3)
+        return case(name, status, value, origin=origin)
 
     calls = [call("gelu", "fail", 2, "layers.0.mlp (model.py:7)"), call("mm", "fail", 900, "head (model.py:9)")]
     visit([*calls, case("custom", "skip", no_golden=True)], address="#q=custom")
@@ -451,6 +452,6 @@ def test_a_verified_model_opens_at_its_first_wrong_call(page, visit):
     expect_text(page.locator("header"), "The first wrong call: gelu, from layers.0.mlp (model.py:7)", "Incomplete")
     page.locator("#first-wrong a").click()
     expect_listed(page, ["gelu", "mm", "custom"])
-    expect_text(page.locator(".facts"), "called fromlayers.0.mlp", "calls judged3 of 12")
+    expect_text(page.locator(".facts"), "called fromlayers.0.mlp")
     page.locator("#search").fill("head")
     expect_listed(page, ["mm"])

@@ -11,7 +11,7 @@ from runner.errors import BadInput
 from runner.load.suite import find_files
 from runner.report import markdown
 from runner.report.diff import diff_runs
-from runner.report.files import write_reports
+from runner.report.files import Reports
 from runner.report.terminal import Terminal
 from runner.results.jsonl import ResultsWriter
 from runner.results.merge import Merged
@@ -46,19 +46,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _claim_outputs(args)
     paths, earlier_paths = _found(args.paths), _found(args.against)
-    merged, diff = Merged(paths), None
+    merged = Merged(paths)
+    certifier = certifying.certifier_for(args, merged.opening.get("plan"))
+    diff = diff_runs(Merged(earlier_paths), merged, args.growth) if earlier_paths else None
+    files = {"html": args.html, "junit": args.junit, "csv": args.csv}
+    reports = merged.read_into(lambda records: Reports(merged.opening, **files, diff=diff).read(records))
     header = merged.header
-    certifier = certifying.certifier_for(args, header.get("plan"))
-    if earlier_paths:
-        earlier = Merged(earlier_paths)
-        diff = diff_runs(earlier, merged, args.growth)
-        header = header | {"gaps": header["gaps"] + [f"in the earlier run, {gap}" for gap in earlier.header["gaps"]]}
+    if diff:
+        earlier_gaps = [f"in the earlier run, {gap}" for gap in diff.earlier.header["gaps"]]
+        header = header | {"gaps": header["gaps"] + earlier_gaps}
     changes = diff.lines() if diff else []
 
     # The files come first, so that a pipe that closes early, as into `head`, loses none.
     if args.results:
         ResultsWriter(args.results, merged.header, merged).close()
-    summary = write_reports(header, merged, html=args.html, junit=args.junit, csv=args.csv, diff=diff)
+    summary = reports.write(header)
     if args.markdown:
         write_text(args.markdown, markdown.render(summary, changes))
     terminal = Terminal(header, args.color, args.verbose, stored=summary)
