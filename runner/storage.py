@@ -126,6 +126,6 @@ def _finite(value: Any) -> Any:
 def to_json(value: Any) -> str:
     """Strict JSON on one line, in which NaN and Inf are the strings "nan", "inf" and "-inf"."""
     try:
-        return json.dumps(value, allow_nan=False)
+        return json.dumps(value, allow_nan=False, check_circular=False)
     except ValueError:
         return json.dumps(_finite(value), allow_nan=False)

@@ -65,7 +65,7 @@ _repeated = functools.lru_cache(maxsize=4096)(_cells)  # for cells that are the 
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, (float, int)) and -math.inf < value < math.inf:
+    if (isinstance(value, float) and math.isfinite(value)) or isinstance(value, int):
         return repr(value)
     return "" if value is None else _text(str(value))
 

@@ -33,6 +33,12 @@ from runner.text import command_line, one_line, printable
 _BLOCK = 256  # results whose details are packed, and later unpacked, together
 _SEARCHED = ("call", "description", "message", "signal", "left_out", "group", "sample_of", "origin")
 _MOST_SEARCHED = 1000  # characters of each text
+_FACTS = {  # the fields that are shown as they are, with their labels
+    **{name: name for name in ("excused", "op", "library", "device", "ranks", "chip", "graphs")},
+    "repeat": "calls that had to agree",
+    **{name: name for name in ("mapped", "guards", "switches", "tags")},
+    "taken_over": "taken over",
+}
 _CAUTIONS = {  # what it means if a record has each of these fields set
     "weak_data": "On this variant's data a plainly wrong kernel would have passed too, so the pass shows little.",
     "needs_earlier_call": "It went wrong after other cases and passed in a fresh worker, so a rerun alone may pass.",
@@ -194,16 +200,17 @@ def _gravity(shown: dict[str, Any]) -> tuple[bool, int]:
 
 def _facts(record: CaseRecord) -> list[tuple[str, str]]:
     """What has no other place in a case's view, each with its label."""
-    found: list[tuple[str, Any]] = [fact for fact in facts(record) if fact[0] != "warning"]
-    found += [(name, record.get(name)) for name in ("excused", "op", "library", "device", "ranks", "chip", "graphs")]
-    found.append(("calls that had to agree", record.get("repeat") if record.get("repeat") != 1 else None))
-    found.append(("re-check", (record.get("recheck") or {}).get("message")))
-    for name in ("mapped", "guards", "switches"):
-        if isinstance(table := record.get(name), dict):
-            found.append((name, ", ".join(f"{key}: {value}" for key, value in table.items())))
-    found.append(("taken over", ", ".join(map(str, record.get("taken_over") or ()))))
-    found.append(("tags", ", ".join(map(str, record.get("tags") or ()))))
-    return [(label, printable(str(value))) for label, value in found if value not in (None, "")]
+    found = [fact for fact in facts(record) if fact[0] != "warning"]
+    for name, label in _FACTS.items():
+        if not (value := record.get(name)) and value != 0:
+            continue
+        if isinstance(value, dict):
+            found.append((label, ", ".join([f"{key}: {item}" for key, item in value.items()])))
+        elif (name, value) != ("repeat", 1):
+            found.append((label, ", ".join(map(str, value)) if isinstance(value, list) else str(value)))
+    if recheck := record.get("recheck"):
+        found.append(("re-check", str(recheck.get("message"))))
+    return [(label, printable(text)) for label, text in found]
 
 
 def _input(tensor: InputRecord) -> str:
