@@ -1,6 +1,7 @@
 import ast
 import csv
 import io
+import re
 from pathlib import Path
 
 import pytest
@@ -262,3 +263,10 @@ def test_a_cell_of_numbers_reads_as_in_python(text):
 @pytest.mark.parametrize(("cell", "atol"), [("0,5", 0.5), ("0,001", 0.001), ("1,50E-05", 1.5e-5)])
 def test_a_decimal_comma_is_one_number(case_of, cell, atol):
     assert case_of(tensor_dtypes="fp32", absolute_precision=cell)["standard"] == {"isclose": {"atol": atol}}
+
+
+def test_rows_that_are_nearly_alike_keep_their_own_values(convert):
+    rows = [("((64,),)", "((0.0, 1, nan),)"), ("((2,),)", "((0.0, 1, nan),)"), ("((64,),)", "((-0.0, 1, nan),)")]
+    columns = ("api_name", "tensor_dtypes", "tensor_view_shapes", "input_data_ranges")
+    done = convert(saved([columns, *(("torch.abs", "('float16',)", *row) for row in rows)]))
+    assert re.findall(r"special: (\[.*?\])", done.out) == ["[nan, 0.0, 1]", "[nan]", "[nan, -0.0, 1]"]

@@ -201,3 +201,17 @@ def test_cases_that_became_slower(compare, folder):
     assert (code, found["Cases that became slower (2)"]) == (0, listed)
     page = (folder / "page.html").read_text()
     assert "Cases that became slower (2)" in page and "50.0 times as long" in page
+
+
+def test_a_result_that_is_still_correctly_rounded_has_not_grown(compare, cli, folder):
+    def rounded(value):
+        record = case("sound", value=value, limit=7.0)
+        [output] = record["outputs"]
+        output |= {"arithmetic": "rounded", "standards": [{"name": "team", "digest": "d1"}]}
+        output["checks"][0]["standard"] = "team"
+        return record
+
+    head = header(standards={"d1": {"name": "team", "arithmetic": ["rounded", "wide"]}})
+    assert "No change" in compare([rounded(0.1)], [rounded(6.9)], old_head=head, new_head=head)[1]
+    assert re.search(r"cases/a.yaml +1 +0%", cli("report", "new.jsonl", "--csv", "r.csv").out)
+    assert (folder / "r.csv").read_text().endswith("6.9,<=,7.0,True,0.0\n")

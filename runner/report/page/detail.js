@@ -44,7 +44,7 @@ function standardView(place) {
 }
 
 function outputView(output, { status, outputs, message: said = "" }) {
-  const wrong = output.mismatches ? ` of ${number(output.mismatches)} mismatch(es)` : " elements";
+  const wrong = output.mismatches ? ` of ${counted(output.mismatches, "wrong element")}` : " elements";
   const first = output === outputs.find((other) => other.arithmetic === output.arithmetic);
   const checks = output.checks?.map(checkOf);
   return [
