@@ -24,6 +24,7 @@ benchmark: .venv/installed-for-tests
 	$(BIN)/python benchmarks/asserting.py
 	$(BIN)/python benchmarks/running.py
 	$(BIN)/python benchmarks/model_sizes.py
+	$(BIN)/python benchmarks/reporting.py
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
