@@ -1,7 +1,7 @@
 // What a pass shows and what it does not, in words.
 const ARITHMETIC_SHOWS = new Map([
   ["rounded", "Every element is the golden, rounded once to the output's dtype. No kernel can do better on these inputs, so it uses none of the allowance for rounding."],
-  ["wide", "The error is no more than a kernel has that works in float32 (or in float64, for such an output), sums in any order and rounds at the end."],
+  ["wide", "The result is as good as that of a kernel which works in float32, sums in any order and rounds at the end. A float64 output is held to float64."],
   ["steps", "This passes only because the kernel may store its intermediate steps in 16 bits, as flash attention and eager code do. " +
     "It does not show that the kernel works in float32, and a fault as small as those roundings can hide among them. " +
     "The standard `derived-strict` allows only the steps that a case names."],
