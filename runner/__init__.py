@@ -1,4 +1,4 @@
-"""A precision test runner for accelerator operators. Importing this package imports neither torch nor NumPy."""
+"""This is a precision test runner for accelerator operators. Importing it imports neither torch nor NumPy."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The Python interface: judge tensors, or run cases."""
+"""This is the Python interface, with which a program judges tensors or runs cases."""
 
 import contextlib
 import os
@@ -114,7 +114,10 @@ def assert_close(
     msg: str | None = None,
     **options: Any,
 ) -> None:
-    """As `compare`, but anything short of a pass raises an AssertionError that explains it, after `msg`."""
+    """Judge as `compare` does, but raise an AssertionError for anything short of a pass.
+
+    The error gives `msg`, and then explains the verdict.
+    """
     __tracebackhide__ = True
     verdict = compare(actual, golden, standard, baseline, reduction, **options)
     if not verdict.passed:
@@ -148,10 +151,10 @@ def assert_op(
     case: Mapping[str, Any] | None = None,
     **kwargs: Any,
 ) -> None:
-    """As `check_op`, but anything short of a pass or an `xfail` raises an AssertionError that explains it."""
+    """Judge as `check_op` does, but raise an AssertionError that explains anything short of a pass or an `xfail`."""
     __tracebackhide__ = True
     verdict, error = _check_op(kernel, reference, args, kwargs, standard, case)
-    if verdict.status == "skip" and not verdict.standard:  # by the case's own `skip` or `requires`
+    if verdict.status == "skip" and not verdict.standard:  # The case's own `skip` or `requires` skipped it.
         raise unittest.SkipTest(verdict.message)
     if verdict.status not in ("pass", "xfail"):
         raise AssertionError(str(verdict)) from error
@@ -167,7 +170,7 @@ def _check_op(
     standard: Any,
     case: Mapping[str, Any] | None,
 ) -> tuple[Verdict, BaseException | None]:
-    """The verdict, and what either function raised."""
+    """Returns the verdict, and what either function raised if the verdict is an error."""
     from runner.engine.functions import FunctionCase
 
     keys = dict(case or {})
@@ -214,7 +217,10 @@ def run(
     dump: str | os.PathLike[str] | None = None,
     time: bool = False,
 ) -> list[CaseRecord]:
-    """Run files, folders or globs, and give a record for each case, in the files' order. The rest is as the flags."""
+    """Run files, folders or globs, and give a record for each case, in the files' order.
+
+    The other arguments mean what the flags of `runner run` do.
+    """
     if golden_device not in GOLDEN_DEVICES:
         raise BadInput(f"golden_device must be one of {', '.join(GOLDEN_DEVICES)}, not {golden_device!r}")
     if mode not in (None, "eager", "compile"):
@@ -266,7 +272,9 @@ def verify(
     every_call: bool = False,
     max_size: float = DEFAULT_CAP_MIB,
 ) -> Iterator[Verification]:
-    """Judge the calls of the block on their real inputs, and then print the report. The arguments are as the flags.
+    """Judge the calls of the block on their real inputs, and then print the report.
+
+    The arguments mean what the flags of `runner verify` do.
 
     A wrong call raises nothing: after the block, read `passed`, `failures` and `gaps`.
     """
@@ -296,7 +304,7 @@ def _codes(allow: Iterable[str] | str) -> tuple[str, ...]:
 
 
 def _is_same(first: Any, second: Any, mine: Array, theirs: Array | None) -> bool:
-    """Whether two values are the same elements in memory. `mine` and `theirs` are those values on the host."""
+    """Says whether two values are the same elements in memory. `mine` and `theirs` are those values on the host."""
     if theirs is None or mine.dtype is not theirs.dtype:
         return False
     if not getattr(first, "is_cpu", True) and not getattr(second, "is_cpu", True):
@@ -321,7 +329,10 @@ def _array(name: str, value: Any, dtype: Any = None, shape: Shape | None = None)
 
 
 def _carried(array: Array, dtype: DType, shape: Shape | None) -> Array:
-    """Only 4-bit codes take the golden's shape, which says whether a row ends in padding."""
+    """Reads an array as the codes of `dtype`, if it can carry them.
+
+    Only 4-bit codes take the golden's shape, which says whether a row ends in padding.
+    """
     return as_dtype(array, dtype, Layout(shape if dtype.bits == 4 else None)) if carries(array, dtype, shape) else array
 
 

@@ -1,4 +1,4 @@
-"""Where the bundled schemas, standards and cases are: inside an installed package, or beside it in a checkout."""
+"""The bundled schemas, standards and cases lie inside an installed package, or beside it in a checkout."""
 
 import os
 from pathlib import Path
@@ -11,6 +11,6 @@ def bundled(folder: str) -> Path:
 
 
 def cache() -> Path:
-    """The folder for what is slow to make, and can be made again."""
+    """Returns the folder for what is slow to make, and can be made again."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("RUNNER_CACHE") or Path(home, "op-precision-runner")).absolute()

@@ -1,4 +1,4 @@
-"""The number formats, as data. Nothing here imports torch or NumPy."""
+"""This module describes the number formats as data. Nothing here imports torch or NumPy."""
 
 import math
 from dataclasses import dataclass
@@ -9,22 +9,22 @@ from runner.errors import BadInput, suggest
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """One format. There is a single instance of each, whatever its spelling."""
+    """This is one number format. There is a single instance of each, whatever its spelling."""
 
     name: str
     kind: Literal["float", "integer", "bool", "complex"]
     bits: int
-    carrier: str  # the NumPy dtype that holds its bits
-    torch: str | None  # its name in torch, where torch can compute with it
+    carrier: str  # This NumPy dtype holds its bits.
+    torch: str | None  # This is its name in torch, if torch can compute with it.
     largest: float
     lowest: float
-    mantissa: int = 0  # stored bits
-    min_exponent: int = 0  # of the smallest normal number
+    mantissa: int = 0  # This counts the stored bits.
+    min_exponent: int = 0  # This is the exponent of the smallest normal number.
     has_inf: bool = False
     has_nan: bool = False
     signed_zero: bool = False
     ties: str = "even"
-    part: str | None = None  # a complex format's real counterpart
+    part: str | None = None  # This names a complex format's real counterpart.
 
     def __repr__(self) -> str:
         return self.name
@@ -42,15 +42,15 @@ class DType:
 
     @property
     def eps(self) -> float:
-        """The gap between 1 and the next value."""
+        """This is the gap between 1 and the next value."""
         return 2.0**-self.real.mantissa
 
     @property
     def tiny(self) -> float:
-        """The smallest normal value."""
+        """This is the smallest normal value."""
         return 2.0**self.real.min_exponent
 
-    # What torch's dtypes offer, so that an expression means the same when a file is loaded and when it runs.
+    # Torch's dtypes offer these too, so an expression means the same when a file is loaded and when it runs.
     @property
     def itemsize(self) -> int:
         return math.ceil(self.bits / 8)
@@ -140,7 +140,7 @@ SPELLINGS = DTYPES | {alias: DTYPES[name] for name, aliases in _ALIASES.items() 
 
 
 def find_dtype(spelling: object) -> DType | None:
-    """The format that a name, a torch dtype or a NumPy dtype stands for."""
+    """Returns the format that a name, a torch dtype or a NumPy dtype stands for, if there is one."""
     if isinstance(spelling, DType):
         return spelling
     return SPELLINGS.get(str(spelling).lower().removeprefix("torch."))

@@ -1,4 +1,4 @@
-"""The errors that stop a command, each with its exit code, and the one that stops a case."""
+"""This module has the errors that stop a command, each with its exit code, and those that stop a case."""
 
 import difflib
 import traceback
@@ -9,7 +9,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Problem:
-    """One mistake in a user's file."""
+    """A problem is one mistake in a user's file."""
 
     file: str
     line: int
@@ -20,21 +20,23 @@ class Problem:
 
 
 class RunnerError(Exception):
+    """This error stops a command, which prints its message and exits with `exit_code`."""
+
     exit_code = 3
 
 
 class Unavailable(RunnerError):
-    """The environment cannot do what was asked: no such device, a full disk, no cluster."""
+    """The environment cannot do what was asked, as when a device or a cluster is missing or a disk is full."""
 
 
 class BadInput(RunnerError, ValueError):
-    """Bad usage, or a file that cannot be read as asked."""
+    """The usage is wrong, or a file cannot be read as asked."""
 
     exit_code = 2
 
 
 class InvalidFiles(BadInput):
-    """Every mistake found in some cases or standards."""
+    """This error holds every mistake that was found in some cases or standards."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line))
@@ -49,7 +51,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The tail of an 'unknown name' message: the likely fix, or else the choices if they are few."""
+    """Returns the tail of an 'unknown name' message: the likely fix, or else the choices if they are few."""
     names = sorted(known)
     if match := nearest(word, names):
         return f"; did you mean '{match}'?"
@@ -62,7 +64,7 @@ def describe(error: BaseException, limit: int = 2000) -> str:
 
 
 def origin(error: BaseException) -> str:
-    """The innermost place in Python code through which an error passed, other than in torch itself."""
+    """Returns the innermost place in Python code through which an error passed, other than in torch itself."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -72,7 +74,7 @@ def origin(error: BaseException) -> str:
 
 
 class CaseStopped(Exception):
-    """Ends one case early, with its status. `place` is where in the case's file the cause lies."""
+    """This ends one case early, with its status. `place` is where in the case's file the cause lies."""
 
     def __init__(
         self, message: str, status: Literal["fail", "error", "skip"] = "error", place: Problem | None = None

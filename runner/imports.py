@@ -1,4 +1,4 @@
-"""A user's own modules, named with --import. Finding them runs none of their code."""
+"""This module finds and loads a user's own modules, named with --import. Finding them runs none of their code."""
 
 import hashlib
 import importlib
@@ -16,14 +16,14 @@ from runner.errors import BadInput, describe, origin
 
 @dataclass(frozen=True)
 class Import:
-    """Code of the user's that cases may call."""
+    """An import is code of the user's that cases may call."""
 
-    flag: ClassVar[str] = "--import"  # with which the command line names it
+    flag: ClassVar[str] = "--import"  # The command line names it with this flag.
 
     given: str
-    module: str  # dotted
-    path: Path | None  # of its file or package, where that is known
-    local: bool = False  # found by its path or in the current folder, not among the installed packages
+    module: str  # This is the module's dotted name.
+    path: Path | None  # This is its file or package, where that is known.
+    local: bool = False  # It was found by its path or in the current folder, not among the installed packages.
 
     @property
     def root(self) -> str:
@@ -31,7 +31,7 @@ class Import:
 
     @property
     def is_shared_library(self) -> bool:
-        """Whether it is a .so file that is no Python module. It may be a link to one with a version, libadd.so.1."""
+        """This is true of a .so file that is no Python module, or a link to one with a version such as libadd.so.1."""
         if not (self.local and self.path and ".so" in self.path.suffixes):
             return False
         return not self.path.name.endswith(importlib.machinery.EXTENSION_SUFFIXES[0])
@@ -61,7 +61,7 @@ class Import:
             sys.modules["torch"].ops.load_library(str(path))
             return
         if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # for its neighbours, and last so that they hide nothing
+            sys.path.append(str(path.parent))  # Its neighbours need this. It goes last, so that they hide nothing.
         source = path / "__init__.py" if path.is_dir() else path
         loaded = sys.modules.get(self.root)
         if loaded and source.exists() and not source.samefile(getattr(loaded, "__file__", None) or os.devnull):
@@ -74,7 +74,7 @@ class Import:
 
 
 def _with_neighbours(path: Path) -> list[Path]:
-    """A file, and those beside it that it imports."""
+    """Returns a file, and the files beside it that it imports."""
     files = [path]
     for file in files:
         lines = (
@@ -86,7 +86,7 @@ def _with_neighbours(path: Path) -> list[Path]:
 
 
 def module_name(path: Path) -> str:
-    """The name by which a case calls a file. That of 19_ReLU.py is file_19_ReLU."""
+    """Returns the name by which a case calls a file. That of 19_ReLU.py is file_19_ReLU."""
     stem = path.name.partition(".")[0]
     if stem.isidentifier() or ".so" in path.suffixes:
         return stem

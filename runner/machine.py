@@ -1,4 +1,4 @@
-"""What this machine can give a process: cores and memory, within a container's limits."""
+"""This module says how many cores and how much memory a process can have, within a container's limits."""
 
 import contextlib
 import functools
@@ -13,12 +13,12 @@ _shares: list[Callable[[], int]] = []
 
 
 def share_cores(count: Callable[[], int]) -> None:
-    """In a worker: `count` tells how many cores the other workers leave it at the moment."""
+    """Limits a worker to its share. `count` tells how many cores the other workers leave it at the moment."""
     _shares[:] = [count]
 
 
 def threads() -> int:
-    """For the runner's own work on a large tensor."""
+    """Returns how many threads the runner may use for its own work on a large tensor."""
     free = _shares[0]() if _shares else cores()
     return max(int(os.environ.get(THREADS_VARIABLE) or min(free, _MOST_THREADS)), 1)
 
@@ -34,7 +34,7 @@ def cores() -> int:
 
 @functools.cache
 def memory() -> int:
-    """In bytes."""
+    """Returns the memory that a process may use, in bytes."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Makes each case a pytest test. The rest of the package is imported only when a case file turns up."""
+"""This plugin makes each case a pytest test. The rest of the package is imported only when a case file turns up."""
 
 import argparse
 import contextlib
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _FLAGS = ("device", "import", "standard", "standards", "seed", "deny", "allow")
 _CASE_KEY = re.compile(r"(?:^|[{,] *)[\"']?(?:op|inputs|golden)[\"']? *:", re.MULTILINE)
 _IN_PYTEST = ("junit", "jobs", "verbose", "color", "failed")
-_WARNING, _CASE = "runner warning", "runner case"  # among the properties of a test
+_WARNING, _CASE = "runner warning", "runner case"  # These are names among the properties of a test.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,6 +42,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class _Cases:
+    """This holds the plugin's state for one run of pytest: its flags, its worker and what has been judged."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self._exit = contextlib.ExitStack()
@@ -49,12 +51,12 @@ class _Cases:
         self._configured: set[Path] | None = None
         self._service: OnDemand | None = None
         self._warnings: list[str] = []
-        self._judged: set[bool] = set()  # whether each case that ended was judged
-        self.loaded: list[Case] = []  # before any filter
+        self._judged: set[bool] = set()  # This says of each case that ended whether it was judged.
+        self.loaded: list[Case] = []  # These are the cases before any filter.
         words = [f"--{flag}={value}" for flag in _FLAGS for value in config.getoption(f"runner_{flag}")]
         with _as_usage_error():
             words += [word for text in config.getoption("runner_flags") for word in shlex.split(text)]
-        if words:  # a mistake shows at once, and under xdist before the workers start
+        if words:  # A mistake then shows at once, and under xdist before the workers start.
             self._args = _parsed(words)
 
     @property
@@ -122,7 +124,7 @@ class _Cases:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._judged == {False} and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED  # 5, as on the command line
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED  # This is 5, as on the command line.
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._judged == {False}:
@@ -158,7 +160,7 @@ def _as_usage_error() -> Iterator[None]:
         yield
     except (RunnerError, ValueError) as error:
         raise pytest.UsageError(f"runner: {error}") from None
-    except SystemExit:  # argparse has said why
+    except SystemExit:  # argparse has already said why.
         raise pytest.UsageError("runner's flags were not accepted") from None
 
 
@@ -169,6 +171,8 @@ def _cases(config: pytest.Config) -> _Cases:
 
 
 class CaseFile(pytest.File):
+    """This collects a test for each case of one YAML file."""
+
     def collect(self) -> Iterator["CaseItem"]:
         from runner.cli import arguments
         from runner.errors import RunnerError
@@ -188,6 +192,8 @@ class CaseFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
+    """This is the test that runs one case."""
+
     def __init__(self, *, case: "Case", unit: "list[Case]", **rest: Any) -> None:
         super().__init__(**rest)
         self.case, self.unit = case, unit

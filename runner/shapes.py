@@ -1,9 +1,9 @@
-"""Shapes and strides."""
+"""This module has the type of a shape, and works out strides."""
 
 import math
 
 Shape = tuple[int, ...]
-FAR = 2**31  # the first offset that a 32-bit integer cannot hold
+FAR = 2**31  # This is the first offset that a 32-bit integer cannot hold.
 
 
 def contiguous_strides(shape: Shape) -> Shape:

@@ -1,4 +1,4 @@
-"""Makes a failing case's sizes smaller for as long as it fails in the same way."""
+"""This module makes a failing case's sizes smaller for as long as it fails in the same way."""
 
 import copy
 import os
@@ -23,7 +23,7 @@ Data = dict[str, Any]
 
 
 def symptom(record: CaseRecord) -> tuple[Any, ...]:
-    """What must stay the same, so that shrinking does not slide into another failure, such as a wrong shape."""
+    """Returns what must stay the same, so that shrinking does not slide into another failure, such as a wrong shape."""
     if record["status"] != "fail":
         return record["status"], record.get("signal"), record.get("phase"), _without_numbers(record["message"])
     failed = [output for output in record["outputs"] if output["status"] == "fail"][:1]
@@ -38,7 +38,10 @@ def _without_numbers(message: str) -> str:
 
 
 class Shrinker:
-    """`run` gives a case's record. Each try is run from the very text that would be written to `path`."""
+    """A shrinker looks for the smallest sizes at which a case still fails.
+
+    `run` gives a case's record. Each try is run from the very text that would be written to `path`.
+    """
 
     def __init__(
         self, case: Case, path: Path, choices: LoadOptions, run: Callable[[Case], CaseRecord], most_tries: int
@@ -59,7 +62,8 @@ class Shrinker:
             for keys, _ in _sizes(self.data, self.names):
                 self._drop_items(keys)
             for value in sorted({value for _, value in self._numbers()}, reverse=True):
-                self._lower([keys for keys, other in self._numbers() if other == value])  # they may have to agree
+                # Equal sizes may have to agree, so they are first lowered together.
+                self._lower([keys for keys, other in self._numbers() if other == value])
             for keys, _ in self._numbers():
                 self._lower([keys])
             if self.data is before:
@@ -69,7 +73,11 @@ class Shrinker:
         return [found for keys, value in _sizes(self.data, self.names) for found in _whole_numbers(keys, value)]
 
     def _lower(self, places: list[Keys]) -> None:
-        """A fault may show only at some sizes, so small sizes around the powers of two go first; then bisection."""
+        """Lowers the number at these places.
+
+        A fault may show only at some sizes, so small sizes around the powers of two are tried first, and bisection
+        follows.
+        """
         if not places:
             return
         size, good = _at(self.data, places[0]), 0
@@ -85,7 +93,7 @@ class Shrinker:
             size, good = (middle, good) if self._try(dict.fromkeys(places, middle)) else (size, middle)
 
     def _drop_items(self, keys: Keys) -> None:
-        """Of a named list, such as the lengths of sequences."""
+        """Tries to drop each item of a named list, such as the lengths of sequences."""
         items = _at(self.data, keys)
         for index in reversed(range(len(items))) if isinstance(items, list) and keys[0] in ("matrix", "let") else ():
             items = _at(self.data, keys)
@@ -117,14 +125,15 @@ class Shrinker:
         return cases_of(documents, self.catalogue, self.choices)[0]
 
     def _portable(self, case: Case) -> Data:
-        """With its standards written out, but for those that it will find by name where it is going."""
+        """Returns the case's document with its standards written out, but for those that it finds by name at `path`."""
         template, folder = case.template, self.path.absolute().parent
         names = self.catalogue.names(folder)
         found = [self.catalogue.load(names[one.name][0]) for one in template.all_standards if one.name in names]
         data = with_standards(case, standalone(case), {one.digest: one.name for one in found if one})
         data |= {"where": template.data["where"]} if "where" in template.data else {}
         data = {key: value for key, value in data.items() if key not in ("xfail", "skip", "sequence")}
-        data = parse_documents(write_document(data), self.path, "", [])[0].data  # a copy that shares nothing
+        # This makes a copy that shares nothing.
+        data = parse_documents(write_document(data), self.path, "", [])[0].data
         if "compile" in data:
             data["compile"].pop("graphs", None)
         for spec in template.inputs:

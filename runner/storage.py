@@ -1,4 +1,7 @@
-"""Writing files so that a reader never sees half of one, no two writers meet and nothing is lost; and strict JSON."""
+"""This module writes files so that a reader never sees half of one, no two writers meet and nothing is lost.
+
+It also writes strict JSON.
+"""
 
 import contextlib
 import hashlib
@@ -14,10 +17,10 @@ from typing import IO, Any
 
 from runner.errors import BadInput, Unavailable
 
-# What the start of each kind of file holds, by the flag that writes it.
+# These patterns match the start of each kind of file, by the flag that writes it.
 _PAGE = rb"""content="default-src 'none'; style-src 'unsafe-inline'"""
 _MARKS = {
-    "results": rb'\A(\{[^\n]*"type": ?"run"|\{["type: run]*\Z)',  # or a first line that was cut short
+    "results": rb'\A(\{[^\n]*"type": ?"run"|\{["type: run]*\Z)',  # The first line may have been cut short.
     "junit": rb'<testsuites name="runner"',
     "html": _PAGE + rb"; img-src data:; script-src 'sha256-",
     "csv": rb"\A(\xef\xbb\xbf)?file,line,id,op,",
@@ -27,7 +30,7 @@ _MARKS = {
 
 
 def is_own(flag: str, path: Path) -> bool:
-    """Whether the file is there, and is of the kind that this flag writes."""
+    """Says whether the file is there, and is of the kind that this flag writes."""
     if not os.path.isfile(path):
         return False
     with writing(path), path.open("rb") as stream:
@@ -50,7 +53,7 @@ def remove_own(flag: str, path: Path | None) -> None:
 
 @contextlib.contextmanager
 def write_atomically(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+    if path.exists() and not path.is_file():  # A device such as /dev/stdout must not be replaced.
         with path.open("wb") as stream:
             yield stream
         return
@@ -94,8 +97,8 @@ def sole_writer(path: Path) -> Iterator[None]:
             except BlockingIOError:
                 raise BadInput(f"{path}: another run is writing this file; wait for it, or give another file") from None
             except OSError:
-                pass  # this file system has no locks, which is no reason to refuse a run
-            if os.fstat(stream.fileno()).st_nlink == 0:  # its last holder removed it just now
+                pass  # This file system has no locks, which is no reason to refuse a run.
+            if os.fstat(stream.fileno()).st_nlink == 0:  # Its last holder removed it just now.
                 continue
             try:
                 yield
@@ -110,7 +113,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def file_name(readable: str, identity: object) -> str:
-    """A name that is safe on any file system, and as distinct as `identity` is."""
+    """Returns a name that is safe on any file system, and as distinct as `identity` is."""
     stem = re.sub(r"[^\w=.-]+", "_", readable).strip("._-").encode()[:120].decode(errors="ignore")
     return f"{stem}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:10]}".lstrip("-")
 
@@ -124,7 +127,7 @@ def _finite(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
-    """Strict JSON on one line, in which NaN and Inf are the strings "nan", "inf" and "-inf"."""
+    """Returns strict JSON on one line, in which NaN and Inf are the strings "nan", "inf" and "-inf"."""
     try:
         return json.dumps(value, allow_nan=False, check_circular=False)
     except ValueError:

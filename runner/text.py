@@ -1,4 +1,4 @@
-"""Text: from a file's bytes, and made harmless for a terminal, a log or a shell."""
+"""This module reads text from a file's bytes, and makes text harmless for a terminal, a log or a shell."""
 
 import codecs
 import functools
@@ -16,28 +16,32 @@ JSON_TYPES = {
     "null": "nothing",
 }
 
-BETWEEN_LINES = ";\n"  # of a message, which then still reads well where a report puts it on one line
+# This joins the lines of a message, which then still reads well where a report puts it on one line.
+BETWEEN_LINES = ";\n"
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 
 
 def decode(raw: bytes, encoding: str | None = None, errors: str = "strict") -> str:
-    """A file's text, less any byte order mark. Unless told, it is UTF-8, or UTF-16 after that format's mark."""
+    """Returns a file's text, less any byte order mark. By default it is UTF-8, or UTF-16 after that format's mark."""
     if encoding is None:
         encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     return raw.decode(encoding, errors).lstrip("\ufeff")
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, but for tabs and line ends. Fit for a terminal and for XML."""
+    """Spells out control characters other than tabs and line ends, so that the text is fit for a terminal or XML."""
     if text.isprintable():
         return text
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def for_log(text: str) -> str:
-    """Printable, and never read by GitHub Actions as a command: `::` starts one on a line, and `##[` anywhere."""
+    """Makes text printable, and never a command to GitHub Actions.
+
+    `::` would start a command at the beginning of a line, and `##[` would anywhere.
+    """
     return _WORKFLOW_COMMAND.sub(r"\1\\:", printable(text)).replace("##[", "##\\[")
 
 
@@ -51,7 +55,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(parts: Iterable[str]) -> str:
-    """One message, with a line for each different part."""
+    """Returns one message, with a line for each different part."""
     return BETWEEN_LINES.join(dict.fromkeys(parts))
 
 
@@ -60,11 +64,11 @@ def at_most(lines: list[str], most: int) -> list[str]:
 
 
 def command_line(words: Iterable[object]) -> str:
-    """One line that a shell splits into exactly these words."""
+    """Returns one line that a shell splits into exactly these words."""
     return " ".join(map(_quoted, map(str, words)))
 
 
-@functools.lru_cache(maxsize=1024)  # the commands of a run share most of their words
+@functools.lru_cache(maxsize=1024)  # The commands of a run share most of their words.
 def _quoted(word: str) -> str:
     if word == for_log(word) and "\n" not in word and "\t" not in word:
         return shlex.quote(word)

@@ -1,1 +1,3 @@
+"""This is the package's version."""
+
 __version__ = "0.1.0"

@@ -1,1 +1,1 @@
-"""runner audit: scores standards and users' cases against planted faults."""
+"""This package is `runner audit`, which scores standards and users' cases against planted faults."""

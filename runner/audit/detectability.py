@@ -1,4 +1,7 @@
-"""Whether a planted fault shows in a result at all. No standard has a say in this: only the sound kernels do."""
+"""This module decides whether a planted fault shows in a result at all.
+
+Only the sound kernels have a say in that, and no standard does.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,7 @@ from runner.tensors.formats import Numbers, ulp
 
 
 class SoundRange:
-    """How far from the golden the sound results of one case are, the correctly rounded one among them."""
+    """This records how far the sound results of one case, and the correctly rounded one, are from the golden."""
 
     def __init__(self, golden: Array, sound: Sequence[Array]) -> None:
         self.golden = golden.values().reshape(-1)
@@ -20,7 +23,7 @@ class SoundRange:
         self.ulps, self.excess, self.misrounded = np.max([self._measures(one) for one in self.sound], axis=0)
 
     def role_of(self, result: Array) -> str:
-        """`identical` to a sound result, `within` reach of them by every measure, or `faulty`."""
+        """Says whether a result is `identical` to a sound one, `within` their reach by every measure, or `faulty`."""
         values = result.values().reshape(-1)
         if any(np.array_equal(values, one) for one in self.sound):
             return "identical"
@@ -30,6 +33,6 @@ class SoundRange:
         return "within" if near.all() and misrounded <= 16 + 1.5 * self.misrounded else "faulty"
 
     def _measures(self, values: Numbers) -> tuple[float, float, float]:
-        """The largest error beyond correct rounding, in ulps and as it is; and how many values are misrounded."""
+        """Returns the largest error beyond correct rounding, in ulps and absolute, and how many are misrounded."""
         excess = np.abs(values - self.golden) - np.abs(self.rounded - self.golden)
         return np.max(excess / self.ulp), excess.max(), int(np.count_nonzero(excess[self.distinct] > 0))

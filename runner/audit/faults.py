@@ -1,4 +1,4 @@
-"""Faults that can be planted in any result, knowing nothing of the operator."""
+"""These faults can be planted in any result, with no knowledge of the operator."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,19 +12,19 @@ from runner.tensors.formats import Numbers, round_to
 
 @dataclass(frozen=True)
 class Site:
-    """A right result before its last rounding, or one part of a complex one."""
+    """A site is where a fault is planted: a right result before its last rounding, or one part of a complex one."""
 
     values: Numbers
-    judged: Numbers  # a mask of the elements that are valid and finite
-    dtype: DType  # whose precision sets the size of a fault
+    judged: Numbers  # This masks the elements that are valid and finite.
+    dtype: DType  # Its precision sets the size of a fault.
 
     @property
     def slip(self) -> float:
-        """A small relative error, yet several times what rounding explains."""
+        """This is a relative error that is small, yet several times what rounding explains."""
         return min(0.75, max(8 * self.dtype.eps, 2.0**-12))
 
     def spoilt(self, where: Numbers) -> Numbers:
-        """Integers move by one, toward zero so as to stay in range."""
+        """Makes the values under a mask slightly wrong. Integers move by one, toward zero so as to stay in range."""
         values = self.values
         wrong = values * (1 - self.slip) if self.dtype.inexact else np.where(values > 0, values - 1, values + 1)
         return np.where(where, wrong, values)
@@ -34,7 +34,7 @@ class Site:
         return np.arange(shape[axis]).reshape(-1, *[1] * (-1 - axis))
 
     def typical_element(self) -> Numbers:
-        """A mask of the element of median size, among those that do not round to zero."""
+        """Returns a mask of the element of median size, among those that do not round to zero."""
         sizes = np.abs(self.values).reshape(-1)
         visible = sizes >= self.dtype.tiny if self.dtype.inexact else True
         places = np.flatnonzero(self.judged.reshape(-1) & visible)
@@ -60,7 +60,7 @@ def _tile_edge(site: Site) -> Numbers | None:
 
 
 def _truncated(site: Site) -> Numbers | None:
-    """A float32 kernel's own roundings hide a truncation at its end."""
+    """Rounds toward zero, but only below 32 bits: a float32 kernel's own roundings hide a truncation at its end."""
     return round_to(site.values, site.dtype, "zero") if site.dtype.bits < 32 else None
 
 
@@ -75,10 +75,12 @@ def _one_nan(site: Site) -> Numbers | None:
 
 @dataclass(frozen=True)
 class Fault:
+    """A fault is one way to spoil a right result."""
+
     name: str
-    plant: Callable[[Site], Numbers | None]  # None where it does not apply
-    kind: str = ""  # the diagnosis that it should get
-    also: tuple[str, ...] = ()  # others that may be true of it
+    plant: Callable[[Site], Numbers | None]  # It returns None where the fault does not apply.
+    kind: str = ""  # This is the diagnosis that the fault should get.
+    also: tuple[str, ...] = ()  # These diagnoses may be true of it too.
     floats_only: bool = True
 
 
@@ -97,7 +99,7 @@ GENERIC = (
 
 
 def planted(values: Numbers, judged: Numbers, dtype: DType, judge_as: DType) -> Iterator[tuple[Fault, Array]]:
-    """Each fault that applies, as the result that it makes of `values`."""
+    """Yields each fault that applies, with the result that it makes of `values`."""
     for fault in GENERIC:
         if fault.floats_only and not dtype.inexact:
             continue

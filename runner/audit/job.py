@@ -1,4 +1,4 @@
-"""Audits as jobs for workers, so that a golden that crashes or hangs costs one case."""
+"""Audits run as jobs on workers, so that a golden that crashes or hangs costs only one case."""
 
 import contextlib
 import functools
@@ -56,7 +56,7 @@ def _score(standards: Mapping[str, Sequence[Standard]], seed: int, as_compare: s
 
 
 class _Auditor(Generic[Result]):
-    """A worker's side of either job."""
+    """This is the worker's side of both jobs: auditing a user's case, and scoring a case of the corpus."""
 
     def __init__(self, audit: Callable[[Case], Result], device: "Device", set_phase: SetPhase) -> None:
         self.audit, self.set_phase, self.environment = audit, set_phase, device.environment()

@@ -1,4 +1,4 @@
-"""Mutants of a golden: the mistakes that kernels make inside a formula, and which only some data brings out.
+"""This module makes mutants of a golden: mistakes inside a formula, which only some data brings out.
 
 A mutant changes every call of one torch function in one way.
 """
@@ -11,9 +11,9 @@ from runner.dtypes import FP16, DType
 from runner.tensors.torch_bridge import torch
 
 Call = Callable[..., Any]
-Mutation = Callable[[Call, tuple[Any, ...], dict[str, Any]], Any]  # makes the call, wrongly
+Mutation = Callable[[Call, tuple[Any, ...], dict[str, Any]], Any]  # A mutation makes the call, but wrongly.
 
-_EPSILON = 1e-3  # a constant below this is taken for one
+_EPSILON = 1e-3  # A constant below this is taken to be an epsilon.
 _SUMS = "sum|mean|var|std|norm|vector_norm|cumsum|logsumexp|matmul|mm|bmm|addmm|linear|einsum|conv[123]d"
 _ROWS = "softmax|log_softmax|cross_entropy|amax|argmax|topk|\\w+_norm|normalize|scaled_dot_product_attention"
 _EXPONENTIALS = "exp|tanh|sigmoid|silu|gelu|softplus|logsigmoid|softmax|log_softmax|logsumexp|cross_entropy"
@@ -21,7 +21,7 @@ _OTHER_COMPARISON = {"ge": torch.gt, "gt": torch.ge, "le": torch.lt, "lt": torch
 
 
 class Mutating(torch.overrides.TorchFunctionMode):
-    """Makes the mutant of one name. With none, it changes nothing and lists them."""
+    """This mode makes the mutant of the given name. With no name, it changes nothing and lists the mutants."""
 
     def __init__(self, dtype: DType, name: str = "") -> None:
         super().__init__()
@@ -47,7 +47,10 @@ def _with(place: int | str, change: Callable[[Any], Any]) -> Mutation:
 
 
 def _where(wrong: Callable[[Any], Any], value: float) -> Mutation:
-    """The result is `value` wherever a test of the first argument holds; or everywhere, if their shapes differ."""
+    """Sets the result to `value` wherever a test of the first argument holds.
+
+    If their shapes differ, one element for which it holds sets the whole result.
+    """
 
     def mutation(func: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result, mask = func(*args, **kwargs), wrong(args[0])
@@ -57,7 +60,7 @@ def _where(wrong: Callable[[Any], Any], value: float) -> Mutation:
 
 
 def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> Iterator[tuple[str, Mutation]]:
-    """Each that applies to one call, with its description."""
+    """Yields each mutation that applies to one call, after its description."""
     arguments: dict[Any, Any] = dict(enumerate(args)) | kwargs
     for place, value in arguments.items():
         if type(value) is float and 0 < abs(value) < _EPSILON:
@@ -114,6 +117,6 @@ def _all_below(x: Any, bound: float) -> Any:
 
 
 def _finite_sum(args: tuple[Any, ...]) -> Any:
-    """Of the float tensors, with no Inf: only a NaN that the mask should have hidden comes through."""
+    """Sums the float tensors without their Infs, so only a NaN that the mask should have hidden comes through."""
     floats = [one for one in args if torch.is_tensor(one) and one.is_floating_point()]
     return sum(one.nan_to_num(torch.nan, 0, 0) for one in floats)

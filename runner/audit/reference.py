@@ -1,4 +1,4 @@
-"""A case's golden, baseline and sensitivity, made once by the engine, against which many results are judged."""
+"""The engine makes a case's golden, baseline and sensitivity once here, and many results are judged against them."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from runner.tensors.formats import Numbers
 
 
 class Reference:
-    """A case's golden and baseline, computed once to judge many results. Raises CaseStopped if they need the op."""
+    """This holds a case's golden and baseline. Making one raises CaseStopped if they need the op's results."""
 
     def __init__(self, case: Case, seed: int) -> None:
         self.inputs = drawn(case, seed)
@@ -29,21 +29,21 @@ class Reference:
         self._on_a_device.baselines.may_be_the_op = False
 
     def comparison(self, expectation: Expected, actual: Array) -> Comparison:
-        """As a run on the CPU has it. A result that equals the float32 baseline is taken for the baseline's kernel."""
+        """Compares as a run on the CPU does: a result equal to the float32 baseline is taken for that kernel's."""
         return self._inquiry.comparison(expectation, actual, actual.dtype)
 
     def on_a_device(self, expectation: Expected, actual: Array) -> Comparison:
-        """As if a kernel other than the baseline's had given this result."""
+        """Compares as if a kernel other than the baseline's had given this result."""
         return self._on_a_device.comparison(expectation, actual, actual.dtype)
 
     def verdict_on_a_device(self, expectation: Expected, actual: Array) -> Verdict:
-        """Raises MissingBaseline."""
+        """Judges the result as `on_a_device` compares it. Raises MissingBaseline if a standard lacks its baseline."""
         comparison = self.on_a_device(expectation, actual)
         return verdict_on(OutputComparison(expectation.ref.name, expectation.standards, comparison), None)
 
 
 def judged_mask(expectation: Expected, dtype: DType) -> Numbers:
-    """The elements that are valid, and finite in the output's dtype."""
+    """Returns a mask of the elements that are valid, and finite in the output's dtype."""
     values = expectation.golden.values()
     finite = np.abs(values) <= dtype.largest if dtype.inexact else np.isfinite(values)
     return np.asarray(finite & expectation.valid.codes if expectation.valid else finite)

@@ -1,4 +1,4 @@
-"""Runs the corpus's kernels, and has standards judge each result."""
+"""This module runs the corpus's kernels, and has standards judge each result."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,11 +29,13 @@ from runner.tensors.torch_bridge import torch, torch_dtype
 from runner.tensors.torch_functions import widened
 
 _KERNELS = {TUNING: tuning, HELD_OUT: held_out}
-_SHOWS_A_KIND = 64  # distinct values; a pattern in fewer is no evidence
+_SHOWS_A_KIND = 64  # A pattern in fewer distinct values than this is no evidence.
 
 
 @dataclass(frozen=True)
 class _Result:
+    """This is what one kernel gave. If the kernel is faulty, `kind` and `also` are the diagnoses that fit it."""
+
     kernel: str
     values: Array
     faulty: bool = False
@@ -44,13 +46,17 @@ class _Result:
 def score(
     case: Case, standards: Mapping[str, Sequence[Standard]], seed: int, as_compare: str = ""
 ) -> list[KernelScore]:
-    """`as_compare` hides the golden's formula, and gives PyTorch's result as the `baseline` or leaves it `alone`."""
+    """Judges every kernel of one case under each standard.
+
+    If `as_compare` is set, the golden's formula is hidden. With `baseline`, PyTorch's result serves as the baseline,
+    and with `alone` there is none.
+    """
     reference, part = Reference(case, seed), case.template.path.stem
-    expectation = reference.expected.outputs[-1]  # the gradient, where there is one
+    expectation = reference.expected.outputs[-1]  # This is the gradient, where there is one.
     with np.errstate(all="ignore"):
         results = [_own_op(reference, expectation), *_results(reference, expectation, part)]
         wide = [result.values for result in results if not result.faulty and result.kernel != STEPS]
-        sound = SoundRange(expectation.golden, wide)  # with 16-bit steps it would excuse far more faults
+        sound = SoundRange(expectation.golden, wide)  # The kernel with 16-bit steps would excuse far more faults.
         roles = [sound.role_of(result.values) if result.faulty else "sound" for result in results]
     varied = len(np.unique(of_values(expectation.golden.values(), expectation.dtype).codes)) >= _SHOWS_A_KIND
     runs = []
@@ -81,7 +87,7 @@ def score(
 def _judged(
     comparison: Comparison, standards: Mapping[str, Sequence[Standard]], diagnosed: bool
 ) -> tuple[dict[str, str], tuple[str, ...] | None]:
-    """The status under each standard, and the kinds that a failure under the first is given."""
+    """Returns the status under each standard, and the diagnoses that a failure under the first one is given."""
     statuses: dict[str, str] = {}
     named = None
     for name, chosen in standards.items():

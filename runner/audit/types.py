@@ -1,22 +1,24 @@
-"""What an audit finds. Importing this does not import torch."""
+"""These types hold what an audit finds. Importing them does not import torch."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class KernelScore:
-    """How the standards judged one kernel of the corpus on one case."""
+    """This says how the standards judged one kernel of the corpus on one case."""
 
-    part: str  # TUNING or HELD_OUT
+    part: str  # This is TUNING or HELD_OUT.
     operator: str
     case_id: str
     dtype: str
     kernel: str
-    role: str  # sound or faulty; or a fault that is left out, being `identical` to a sound result or `within` them
-    statuses: dict[str, str]  # by standard
-    kind: str = ""  # the diagnosis that it should get, if its output is large enough to show one
+    # The role is `sound` or `faulty`. A fault is left out if it is `identical` to a sound result or `within` their
+    # reach.
+    role: str
+    statuses: dict[str, str]  # The keys are the standards' names.
+    kind: str = ""  # This is the diagnosis that it should get, if its output is large enough to show one.
     true_kinds: tuple[str, ...] = ()
-    named: tuple[str, ...] | None = None  # the diagnoses under the first standard, if that failed it
+    named: tuple[str, ...] | None = None  # These are the diagnoses under the first standard, if that failed it.
 
     @property
     def misnamed(self) -> bool:
@@ -25,11 +27,14 @@ class KernelScore:
 
 @dataclass
 class CaseAudit:
-    """The faults that were planted in one of the user's cases."""
+    """This says what became of the faults that were planted in one of the user's cases."""
 
     caught: int = 0
-    missed: list[tuple[str, str, str]] = field(default_factory=list)  # the output, its standard and the fault
-    unaudited: list[str] = field(default_factory=list)  # why some or all of the outputs were not audited
-    refused: list[str] = field(default_factory=list)  # why a run would end in an error, even on a right result
-    mutants: dict[str, bool] = field(default_factory=dict)  # of its golden, each with whether the case exposes it
-    no_values: str = ""  # why there is nothing to plant a fault in
+    # Each holds an output, its standard and the fault.
+    missed: list[tuple[str, str, str]] = field(default_factory=list)
+    unaudited: list[str] = field(default_factory=list)  # These say why some or all of the outputs were not audited.
+    # These say why a run would end in an error, even on a right result.
+    refused: list[str] = field(default_factory=list)
+    # This says of each mutant of the golden whether the case exposes it.
+    mutants: dict[str, bool] = field(default_factory=dict)
+    no_values: str = ""  # This says why there is nothing to plant a fault in.

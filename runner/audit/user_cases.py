@@ -1,4 +1,4 @@
-"""Plants faults in the expected values of a user's case, and in its golden, to see which it lets through."""
+"""This module plants faults in a user's case's expected values and golden, to see which ones the case lets through."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -22,11 +22,14 @@ from runner.tensors.coerce import as_array
 from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import torch
 
-_SHOWS_A_BIAS = 32  # misrounded values; fewer cannot tell truncation from a second rounding
+_SHOWS_A_BIAS = 32  # Fewer misrounded values than this cannot tell truncation from a second rounding.
 
 
 def audit_case(case: Case, seed: int) -> CaseAudit:
-    """Under a plan, a variant's data may be plain on purpose, so it is only asked which mutants it exposes."""
+    """Audits one case.
+
+    A plan's variant may have plain data on purpose, so it is only asked which mutants it exposes.
+    """
     audit, is_variant = CaseAudit(), bool(case.variant and case.variant.group and not case.variant.salt)
     if is_variant and case.variant and (case.variant.changes_layout or case.variant.earlier is not None):
         return audit
@@ -54,7 +57,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
 
 
 def exposed_mutants(reference: Reference, known: Collection[str] = ()) -> dict[str, bool]:
-    """Each mutant of the golden but those that are `known`, and whether its rounded results would fail the case."""
+    """Says of each mutant of the golden that is not yet `known` whether its rounded results would fail the case."""
     inputs, expectations = reference.inputs, reference.expected
 
     def results(mode: Mutating) -> list[Numbers]:
@@ -73,17 +76,18 @@ def exposed_mutants(reference: Reference, known: Collection[str] = ()) -> dict[s
     listing, exposed = Mutating(inputs.float_dtype.real), {}
     results(listing)
     for name in (name for name in listing.names if name not in known):
-        with contextlib.suppress(CaseStopped, BadInput, MissingBaseline), np.errstate(all="ignore"):  # no such mutant
+        with contextlib.suppress(CaseStopped, BadInput, MissingBaseline), np.errstate(all="ignore"):
+            # A mutant that cannot be computed or judged is left out.
             exposed[name] = any(map(fails, expectations.outputs, results(Mutating(listing.dtype, name))))
     return exposed
 
 
 def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit) -> None:
     dtype = expectation.dtype
-    if expectation.ref.output.actual:  # faults are planted in what that expression would give
+    if expectation.ref.output.actual:  # Faults are planted in what that expression would give.
         dtype = dtype_of_actual(reference.expected, expectation, expectation.golden)
     golden = expectation.golden.values()
-    if expectation.valid:  # what is undefined need not fit the dtype
+    if expectation.valid:  # An undefined element need not fit the dtype.
         golden = np.where(expectation.valid.codes, golden, 0)
     right = of_values(golden, dtype)
     control = reference.verdict_on_a_device(expectation, right)
@@ -102,7 +106,10 @@ def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit)
 
 
 def _faults(expectation: Expected, golden: Numbers, right: Array) -> Iterator[tuple[str, Array]]:
-    """Those that change the result. Zeros always count: a case that expects nothing else cannot tell them apart."""
+    """Yields the faults that change the result.
+
+    Zeros always count, because a case that expects nothing else cannot tell them from a right result.
+    """
     judged, rounded = judged_mask(expectation, right.dtype), right.values()
     for fault, result in planted(golden, judged, right.dtype, expectation.judge_as or right.dtype):
         changed = judged & (result.values() != rounded)

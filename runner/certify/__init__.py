@@ -1,1 +1,1 @@
-"""Sets the results of an acceptance run against what its plan requires. Needs neither a device nor torch."""
+"""This package sets an acceptance run's results against what its plan requires. It needs no device and no torch."""

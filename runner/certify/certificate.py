@@ -1,4 +1,4 @@
-"""From a run's header and records to its certificate."""
+"""This module makes a run's certificate from its header and records."""
 
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -15,13 +15,16 @@ from runner.text import counted
 
 
 def waivers_for(intent: Mapping[str, Any], path: Path | None) -> list[Waiver]:
-    """`intent` is a header's `plan`."""
+    """Reads the waivers, if a file is given, and checks them against `intent`, which is a header's `plan`."""
     names = [template["name"] for template in intent["templates"]]
     return read_waivers(path, requirement_names(intent["requires"]), names) if path else []
 
 
 def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[Waiver] = ()) -> Certificate:
-    """The header must have a `plan`. Records of other files, which `--resume` may have kept, count for nothing."""
+    """Makes the certificate of a run, whose header must have a `plan`.
+
+    Records of other files, which `--resume` may have kept, count for nothing.
+    """
     intent, waivers = header["plan"], copy.deepcopy(list(waivers))
     requires, templates = intent["requires"], intent["templates"]
     tallies = {(one["file"], one["line"]): Tally(frozenset(requires["mix"])) for one in templates}
@@ -73,9 +76,10 @@ def _subject(
     everything: Sequence[tuple[Mapping[str, Any], Tally]],
     waivers: Sequence[Waiver],
 ) -> Subject:
-    """A template that was not varied goes with the subjects of its file, or with all if that file has none.
+    """Sets one varied template against the requirements.
 
-    Its passes stand for the subject only if it calls the same operator.
+    A template that was not varied goes with the subjects of its file, or with all subjects if that file has none. Its
+    passes stand for the subject only if it calls the same operator.
     """
     files_with_subjects = {other["file"] for other, _ in everything if other["role"] == "subject"}
     companions = [

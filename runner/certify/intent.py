@@ -1,4 +1,7 @@
-"""What a run under a plan sets out to do. Its header keeps this, so that its results alone decide a certificate."""
+"""The intent is what a run under a plan sets out to do.
+
+The run's header keeps it, so that the results alone decide a certificate.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,12 +12,15 @@ from runner.load.standards import Catalogue
 from runner.plans.plan import Plan, read_plan
 from runner.spec.case import Case, Template
 
-_COUNTS = ("cases", "per_dtype", "repeat")  # which a team may raise
-_FREE = ("description", "source", "spare")  # which it may change at will
+_COUNTS = ("cases", "per_dtype", "repeat")  # A team may raise these.
+_FREE = ("description", "source", "spare")  # A team may change these at will.
 
 
 def intent_of(plan: Plan, suite: Sequence[Case]) -> dict[str, Any] | None:
-    """None if the plan ends in no certificate. A plan that takes a bundled level's name is held to that level."""
+    """Returns the run's intent, or None if the plan ends in no certificate.
+
+    A plan that takes a bundled level's name is held to that level.
+    """
     if not plan.data.get("certificate"):
         return None
     counts = Counter(case.template for case in suite)

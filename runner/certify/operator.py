@@ -1,4 +1,7 @@
-"""Tells whether two templates test one operator. It reads their records, so stored results need nothing more."""
+"""This module tells whether two templates test one operator.
+
+It reads only their records, so stored results need nothing more.
+"""
 
 import ast
 import re
@@ -9,26 +12,27 @@ from runner.expr.checker import dotted_name
 from runner.expr.parse import parse_tree
 from runner.results.types import CaseRecord
 
-# What an op may do to its tensors, from the most telling to the least.
+# These rank what an op may do to its tensors, from the most telling to the least.
 _OWN, _FUNCTION, _SIGN, _METHOD, _NO_TENSOR = range(5)
 _SIZES = frozenset({"shape", "ndim", "dim", "size", "numel", "dtype", "device"})
 _ALIKE = {"mult": "mul", "matmult": "matmul", "mm": "matmul", "bmm": "matmul", "usub": "neg", "lte": "le", "gte": "ge"}
 
 
 def operator_in(record: CaseRecord) -> Hashable:
-    """The most telling calls of the op, whatever its arguments are named and whichever way torch's are spelt."""
+    """Identifies the op by its most telling calls, whatever its arguments are named and however torch's are spelt."""
     text = record.get("call") or ""
     tensors, calls = set(record.get("inputs") or ()), list[tuple[int, str]]()
     parts = re.split(r"(?m)^(\w+): ", text)
     try:
         for step, code in zip(["", *parts[1::2]], parts[::2], strict=True):
             tree = parse_tree(code.strip() or "None")
-            if (bare := dotted_name(tree)) and bare.partition(".")[0] not in tensors:  # which is given every input
+            if (bare := dotted_name(tree)) and bare.partition(".")[0] not in tensors:
+                # A bare function is given every input.
                 calls.append(_function(bare))
                 tensors.add(step)
             elif _follow(tree, tensors, calls):
                 tensors.add(step)
-    except Refused:  # as for a loop
+    except Refused:  # A loop, for example, is no expression.
         return text
     rank = min(calls, default=(0, text))[0]
     return frozenset(name for its, name in calls if its == rank) or text, str(record.get("mapped") or "")

@@ -1,4 +1,4 @@
-"""Each requirement of a plan, beside what was really run."""
+"""This module sets each requirement of a plan beside what was really run."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,14 +15,17 @@ _NAMES = (
 
 
 def requirement_names(requires: Mapping[str, Any]) -> list[str]:
-    """Those by which waivers may name them."""
+    """Returns the names by which waivers may refer to the requirements."""
     return [*_NAMES, *requires["scenarios"]]
 
 
 def requirements(
     requires: Mapping[str, Any], own: Tally, companions: Sequence[tuple[str, Tally]]
 ) -> Iterator[Requirement]:
-    """`companions` are the templates that the plan did not vary and that go with this one, each with its role."""
+    """Yields a row for each requirement of one template.
+
+    `companions` are the templates that the plan did not vary and that go with this one, each with its role.
+    """
     everything = [own, *(tally for _, tally in companions)]
     wrong = [item for tally in everything for item in tally.wrong]
     ran = f"{sum(tally.passed for tally in everything):,} of {sum(tally.ran for tally in everything):,} passed"
@@ -50,7 +53,10 @@ def requirements(
 
 
 def _counts(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requirement]:
-    """Another seed is the same case: only other shapes, dtypes, attributes or distributions count."""
+    """Yields the requirements on how much was run.
+
+    Another seed gives the same case: only other shapes, dtypes, attributes or distributions count.
+    """
     cases, per_dtype = requires["cases"], requires["per_dtype"]
     by_dtype = {dtype: len(distinct) for dtype, distinct in tally.dtypes.items()}
     distinct, ran = sum(by_dtype.values()), sum(tally.groups[group] for group in tally.mix)
@@ -61,7 +67,7 @@ def _counts(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requirement]:
         run = ", ".join(f"{dtype} {count:,}" for dtype, count in by_dtype.items()) or "none"
         yield _row("cases-per-dtype", f"{per_dtype:,} distinct", run, min(by_dtype.values(), default=0) >= per_dtype)
     if shares := requires["mix"]:
-        slack = len(by_dtype)  # each dtype's share is rounded to whole cases
+        slack = len(by_dtype)  # Each dtype's share is rounded to whole cases.
         met = all(tally.groups[group] >= max(share * cases - slack, 1) for group, share in shares.items())
         wanted = ", ".join(f"{group} {round(share * cases):,}" for group, share in shares.items())
         yield _row("mix", wanted, ", ".join(f"{group} {tally.groups[group]:,}" for group in shares), met)

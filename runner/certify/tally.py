@@ -1,4 +1,4 @@
-"""What the records of one template add up to. They are read once, since a run may have a million."""
+"""This module adds up the records of one template. Each is read only once, since a run may have a million."""
 
 import math
 from collections import Counter
@@ -15,22 +15,26 @@ _NO_EVIDENCE = "baseline-unusable"
 
 @dataclass
 class Tally:
-    """`mix` names the groups of variants that count as cases; the others are special scenarios."""
+    """A tally adds up the records of one template.
+
+    `mix` names the groups of variants that count as cases, and the other groups are special scenarios.
+    """
 
     mix: frozenset[str]
     call: str = ""
     records: int = 0
     ran: int = 0
     passed: int = 0
-    weak: int = 0  # the passes in the mix on whose data a plainly wrong kernel would have passed too
+    weak: int = 0  # This counts the passes in the mix on whose data a plainly wrong kernel would have passed too.
     elements: int = 0
     fewest_repeats: float = math.inf
-    dtypes: dict[str, set[int]] = field(default_factory=dict)  # with a hash of each distinct case that ran
+    dtypes: dict[str, set[int]] = field(default_factory=dict)  # Each dtype has a hash of each distinct case that ran.
     ranks: set[int] = field(default_factory=set)
-    groups: Counter[str] = field(default_factory=Counter)  # the variants that ran
-    covered: set[tuple[str, str]] = field(default_factory=set)  # each group and dtype that ran, or needs no run
+    groups: Counter[str] = field(default_factory=Counter)  # This counts the variants that ran.
+    # Each of these groups ran in that dtype, or needs no run.
+    covered: set[tuple[str, str]] = field(default_factory=set)
     out_of_range: int = 0
-    not_run: dict[str, list[Item]] = field(default_factory=dict)  # by scenario, and under "" for all else
+    not_run: dict[str, list[Item]] = field(default_factory=dict)  # The key is a scenario, or "" for all else.
     wrong: list[Item] = field(default_factory=list)
     rechecked: list[Item] = field(default_factory=list)
     unguarded: list[Item] = field(default_factory=list)
@@ -64,7 +68,7 @@ class Tally:
         why = record.get("left_out")
         if why == "nothing":
             self.covered.add((group, dtype))
-        elif why in ("range", "ties") and group in self.mix:  # such a draw is no valid case, and so leaves no gap
+        elif why in ("range", "ties") and group in self.mix:  # Such a draw is no valid case, so it leaves no gap.
             self.out_of_range += 1
         else:
             shapes = " ".join(str(one["shape"]) for one in (record.get("inputs") or {}).values() if "shape" in one)

@@ -1,4 +1,4 @@
-"""A certificate, in the shape of its JSON. docs/certificate.md explains it."""
+"""These types give a certificate the shape of its JSON, which docs/certificate.md explains."""
 
 from typing import Any, Literal, TypedDict
 
@@ -8,14 +8,14 @@ VERSION = 1
 
 
 class Item(TypedDict):
-    """A case that a certificate names."""
+    """An item is a case that a certificate names."""
 
     id: str
     note: str
 
 
 class Requirement(TypedDict):
-    """What is required, beside what was run. `cases` are those that fall short of it."""
+    """This sets what is required beside what was run. `cases` are the cases that fall short of it."""
 
     name: str
     required: str
@@ -25,19 +25,22 @@ class Requirement(TypedDict):
 
 
 class Subject(TypedDict):
-    """One template, which stands for one operator."""
+    """A subject is one template, which stands for one operator."""
 
     name: str
     file: str
     call: str
     dtypes: list[str]
     requirements: list[Requirement]
-    rechecked: list[Item]  # failures that the re-check cleared
-    warnings: dict[str, int]  # how many passes have each code
+    rechecked: list[Item]  # These are the failures that the re-check cleared.
+    warnings: dict[str, int]  # This counts the passes that have each code.
 
 
 class Waiver(TypedDict):
-    """A reason to accept a gap. Without `template` it holds for all, and without `ids` for the whole requirement."""
+    """A waiver is a reason to accept a gap.
+
+    Without `template` it holds for all templates, and without `ids` it holds for the whole requirement.
+    """
 
     requirement: str
     reason: str
@@ -47,12 +50,14 @@ class Waiver(TypedDict):
 
 
 class Certificate(TypedDict):
+    """A certificate says whether a run meets a plan's level, and gives the grounds."""
+
     type: Literal["certificate"]
     version: int
     level: str
     certified: bool
-    verdict: str  # in a sentence
-    void: list[str]  # why this run can certify nothing, whatever its verdicts and waivers
+    verdict: str  # This gives the outcome in a sentence.
+    void: list[str]  # These say why this run can certify nothing, whatever its verdicts and waivers.
     plan: dict[str, Any]
     standards: list[dict[str, str]]
     started: str
@@ -62,4 +67,4 @@ class Certificate(TypedDict):
     suite: str
     subjects: list[Subject]
     waivers: list[Waiver]
-    unchecked: list[str]  # what the procedure also asks, and no run can show
+    unchecked: list[str]  # The procedure asks for these too, but no run can show them.

@@ -1,4 +1,4 @@
-"""Waivers: a team's reasons for accepting particular gaps."""
+"""This module reads and applies waivers, which are a team's reasons for accepting particular gaps."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,7 +10,10 @@ from runner.load.yaml_io import plain, read_documents
 
 
 def read_waivers(path: Path, requirements: Collection[str] = (), templates: Collection[str] = ()) -> list[Waiver]:
-    """Raises InvalidFiles with every mistake. With no run in view, any requirement and any template may be named."""
+    """Reads a file of waivers, or raises InvalidFiles with every mistake in it.
+
+    With no run in view, any requirement and any template may be named.
+    """
     problems: list[Problem] = []
     waivers: list[Waiver] = []
     for document in read_documents(path, problems):
@@ -36,7 +39,7 @@ def read_waivers(path: Path, requirements: Collection[str] = (), templates: Coll
 
 
 def apply_waivers(requirement: Requirement, template: str, waivers: Sequence[Waiver]) -> None:
-    """Marks it as waived if they cover the whole gap, and marks those that cover any of it as used."""
+    """Marks the requirement as waived if the waivers cover its whole gap, and marks each that covers any as used."""
     if requirement["status"] == "met":
         return
     short = {item["id"] for item in requirement["cases"]}

@@ -1,1 +1,1 @@
-"""runner check --deep: what can be learnt about a case with no device."""
+"""This package is `runner check --deep`, which finds what can be learnt about a case with no device."""

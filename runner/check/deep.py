@@ -1,4 +1,4 @@
-"""All that can be learnt about a case with no device."""
+"""This module checks all that can be learnt about a case with no device."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -37,7 +37,7 @@ class _NoResult(CaseStopped):
 
 
 class Checker:
-    """A worker's side of `check --deep`."""
+    """This is the worker's side of `check --deep`."""
 
     def __init__(
         self, seed: int, needs_wheel: bool, imports: Sequence[Import], set_phase: Callable[[str], None]
@@ -62,7 +62,7 @@ class Checker:
 
 
 class Inspector:
-    """Checks one case."""
+    """An inspector checks one case."""
 
     def __init__(self, case: Case, seed: int, wheel: Wheel | None, imports: Sequence[Import] = ()) -> None:
         self.case, self.seed, self.wheel, self.imports = case, seed, wheel, imports
@@ -101,13 +101,13 @@ class Inspector:
             self.inspection.findings.append(finding)
 
     def _anywhere(self, excuses: tuple[SkipOrXfail, ...]) -> list[SkipOrXfail]:
-        """Those that apply on every device."""
+        """Returns the skips or xfails that apply on every device."""
         unknown = set(ENVIRONMENT_NAMES) - {"torch_version"}
         decidable = [one for one in excuses if one.when is None or unknown.isdisjoint(one.when.variables)]
         return applicable(decidable, self.case, {"device": "", "torch_version": str(torch.__version__)})
 
     def _names_are_sound(self) -> bool:
-        """Whether every function that the op names is there, and each NPU call is written as its schema asks."""
+        """Says whether every function that the op names exists, and each NPU call is written as its schema asks."""
         for _, step in (*self.template.op, *self.template.baseline.op):
             for symbol in step.symbols:
                 try:
@@ -118,14 +118,14 @@ class Inspector:
                         custom_folders()
                     else:
                         HOST.resolve(symbol)
-                except BadInput as error:  # a device's own package may yet register an operator
+                except BadInput as error:  # A device's own package may yet register an operator.
                     self._note("unchecked" if symbol.startswith("torch.ops.") else "invalid", step.line, str(error))
             for problem in written_mistakes(step, self.wheel, self.template.raises is not None) if self.wheel else ():
                 self._note("invalid" if isinstance(problem, Mismatch) else "unchecked", step.line, str(problem))
         return all(finding.kind == "unchecked" for finding in self.inspection.findings)
 
     def _dry_runs(self, inputs: Inputs) -> DryRun | None:
-        """That of the op, if there is a reason to make it and it gets to the end."""
+        """Makes the dry runs that there is a reason to make, and returns the op's if it gets to the end."""
         op, baseline = (DryRun(inputs, steps, self.wheel) for steps in (self.template.op, self.template.baseline.op))
         checked = [run for run in (op, baseline) if self.wheel and calls_npu(run.steps)]
         for run in [*checked, *([op] if self.result_lines and not self.on_npu else [])]:

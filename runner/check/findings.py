@@ -1,4 +1,4 @@
-"""What `check --deep` learns about one case. Importing this does not import torch."""
+"""These types hold what `check --deep` learns about one case. Importing them does not import torch."""
 
 from dataclasses import dataclass, field
 
@@ -8,19 +8,21 @@ from runner.expr.evaluate import Steps
 
 @dataclass(frozen=True)
 class Remark:
-    """One thing that is wrong with a case, or that could not be checked."""
+    """A remark names one thing that is wrong with a case, or that could not be checked."""
 
-    kind: str  # invalid: the file is wrong; error: the case cannot be judged; warning; unchecked
+    # The kind is `invalid` if the file is wrong, `error` if the case cannot be judged, or else `warning` or
+    # `unchecked`.
+    kind: str
     line: int
     message: str
 
 
 @dataclass
 class Inspection:
-    """What was learnt about one case."""
+    """An inspection holds what was learnt about one case."""
 
     findings: list[Remark] = field(default_factory=list)
-    passed: set[str] = field(default_factory=set)  # of golden, schemas and metas
+    passed: set[str] = field(default_factory=set)  # This holds any of `golden`, `schemas` and `metas`.
 
 
 def calls_npu(steps: Steps) -> bool:

@@ -1,4 +1,4 @@
-"""Deep checks as a job for workers, where the wheel's schemas may take over torch and a golden may crash."""
+"""Deep checks run as a job on workers, where the wheel's schemas may take over torch and a golden may crash."""
 
 import contextlib
 import functools
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DeepCheck:
-    """What was learnt about some cases."""
+    """This holds what was learnt about some cases."""
 
-    inspections: list[Inspection]  # one for each case, in order
-    wheel: str  # the name and version of the torch_npu in use
-    no_wheel: str  # why there is none, if a case needs it
+    inspections: list[Inspection]  # There is one for each case, in order.
+    wheel: str  # This is the name and version of the torch_npu in use.
+    no_wheel: str  # This says why there is no wheel, if a case needs one.
 
 
 def check_deeply(cases: Sequence[Case], seed: int, imports: Sequence[Import], timeout: float) -> DeepCheck:

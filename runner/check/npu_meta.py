@@ -1,4 +1,4 @@
-"""Evaluates an op on the CPU. Each NPU operator in it gives zeros, shaped by its meta kernel."""
+"""This module evaluates an op on the CPU. Each NPU operator in it gives zeros, shaped by its meta kernel."""
 
 import contextlib
 import functools
@@ -25,14 +25,16 @@ from runner.tensors.torch_private import schema_of
 
 
 class MetaRefused(Exception):
-    """A meta kernel raised. They are stricter than the real kernels in places, and laxer in others."""
+    """A meta kernel raised an error. Meta kernels are stricter than the real ones in places, and laxer in others."""
 
 
 class DryRun(Library):
+    """A dry run evaluates an op's steps on the CPU, with meta kernels in place of the NPU's operators."""
+
     def __init__(self, inputs: Inputs, steps: Steps, wheel: Wheel | None) -> None:
         super().__init__()
         self.inputs, self.steps, self.wheel = inputs, steps, wheel
-        self.line = 0  # of the step being evaluated
+        self.line = 0  # This is the line of the step that is being evaluated.
         self.given = LazyDict(inputs.constants, lambda name: each(inputs.data[name], _on_cpu))
         self.results: list[Any] = []
         self.finished = False
@@ -43,7 +45,7 @@ class DryRun(Library):
         return self.finished or all(map(is_constant, self._unseen))
 
     def evaluate_all(self) -> None:
-        """Raises Mismatch, Unchecked or MetaRefused."""
+        """Evaluates every step into `results`, or raises Mismatch, Unchecked or MetaRefused."""
         with working_in(torch.float32):
             result = Interpreter(self.evaluate, self._errors_at).run(self.steps, ChainMap({}, self.given))
         self.results = [] if result is None and self.inputs.case.template.mutates else flatten(result)
@@ -73,7 +75,7 @@ class DryRun(Library):
         self._unseen.add(symbol)
         overload = accepting(overloads_of(symbol, self.wheel), args, keywords, self.wheel)
         self._unseen.remove(symbol)
-        if not schema_of(overload).returns:  # it only overwrites its arguments
+        if not schema_of(overload).returns:  # The operator only overwrites its arguments.
             return None
         socs = self.inputs.case.template.socs
         chips = [number for name, number in CHIPS.items() if any(soc.startswith(name) for soc in socs)]
@@ -81,13 +83,14 @@ class DryRun(Library):
         for chip in chips or CHIPS.values():
             self.wheel.chip = chip
             try:
-                with contextlib.redirect_stdout(None):  # some meta kernels print
+                with contextlib.redirect_stdout(None):  # Some meta kernels print.
                     return _mapped(overload(*args, **keywords), lambda meta: torch.zeros(meta.shape, dtype=meta.dtype))
             except NotImplementedError:
                 why = f": {self.wheel.flaw}" if self.wheel.flaw else ""
                 raise Unchecked(f"torch_npu has no meta kernel for {name_in(symbol)}{why}") from None
             except Exception as error:
-                if isinstance(error, TypeError) and "required positional" in str(error):  # torch omits defaults
+                if isinstance(error, TypeError) and "required positional" in str(error):
+                    # The call from torch omits defaults.
                     raise Unchecked(f"the meta kernel of {name_in(symbol)} lacks a default of its schema") from None
                 errors.append(error)
         raise MetaRefused(f"the meta kernel of {name_in(symbol)} raised {describe(errors[0], 500)}")

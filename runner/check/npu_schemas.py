@@ -1,4 +1,4 @@
-"""The schemas and meta kernels of an installed torch_npu, read from its files so that no CANN is needed.
+"""This module reads the schemas and meta kernels of an installed torch_npu from its files, so no CANN is needed.
 
 Loading them takes the name `torch_npu` and the `npu` operators for good: the process can run no real case afterwards.
 """
@@ -25,9 +25,10 @@ from runner.tensors.torch_bridge import torch
 
 _SCHEMAS = "csrc/aten/npu_native_functions_by_codegen.yaml"
 _METAS = "op_plugin/meta/_meta_registrations.py"
-_ATB = "op_plugin/atb/_atb_ops.py"  # names the operators of the ATB library, whose schemas only a binary holds
+_ATB = "op_plugin/atb/_atb_ops.py"  # This file names the ATB library's operators, whose schemas only a binary holds.
 
-_DTYPES = {name: 256 + code for name, code in DTYPE_CODES.items()}  # torch_npu's own, which live in its binary
+# These are torch_npu's own dtypes, which live in its binary.
+_DTYPES = {name: 256 + code for name, code in DTYPE_CODES.items()}
 CONSTANTS = _DTYPES | {f"Format.{name}": code for name, code in FORMATS.items()}
 CHIPS = {"Ascend910B": 220, "Ascend910_93": 250, "Ascend950": 260}
 
@@ -39,12 +40,14 @@ _EXPORTED = re.compile(r"^(?:__all__ \+?= |from \S+ import |def )(\[[^\]]*|\([^)
 
 
 class _Anything:
+    """This stands in for an enum of torch_npu, and has every attribute."""
+
     def __getattr__(self, name: str) -> str:
         return name
 
 
 class Wheel:
-    """Raises Unavailable, with the reason, if there are no schemas to read."""
+    """This is the installed torch_npu. Making one raises Unavailable, with the reason, if it has no schemas to read."""
 
     def __init__(self) -> None:
         spec = importlib.util.find_spec("torch_npu")
@@ -57,9 +60,9 @@ class Wheel:
         schemas = listed_schemas(self.folder)
         self.signatures = {schema.partition("(")[0]: schema for schema in schemas}
         self.names = frozenset(name.partition(".")[0] for name in self.signatures)
-        self.chip = CHIPS["Ascend910B"]  # as the meta kernels see it
-        self.flaw = ""  # why some meta kernels are missing
-        if "torch_npu" not in sys.modules:  # else a module given with --import has loaded the real ones
+        self.chip = CHIPS["Ascend910B"]  # The meta kernels take this for the chip that they run on.
+        self.flaw = ""  # This says why some meta kernels are missing.
+        if "torch_npu" not in sys.modules:  # Otherwise a module given with --import has loaded the real ones.
             self._define(schemas)
             self._load_metas()
 
@@ -70,7 +73,7 @@ class Wheel:
 
     @functools.cached_property
     def python_names(self) -> frozenset[str]:
-        """What torch_npu defines in Python, with no entry in the list of schemas."""
+        """These are the names that torch_npu defines in Python, with no entry in the list of schemas."""
         names = set(re.findall(r"\w+", " ".join(_EXPORTED.findall(_text(self.folder / "__init__.py")))))
         for text in map(_text, self.folder.rglob("*.py")):
             names.update(_ASSIGNED.findall(text), _DEFINED.findall(text) if 'Library("npu"' in text else ())
@@ -81,7 +84,7 @@ class Wheel:
         return frozenset(_LISTED.findall(_text(self.folder / _ATB)))
 
     def lacks(self, functions: Iterable[str]) -> str | None:
-        """The reason why a run would skip a case that needs these functions, if there is one."""
+        """Returns the reason why a run would skip a case that needs these functions, if there is one."""
         for symbol in filter(needs_npu, functions):
             name = name_in(symbol)
             if not is_installed(f"torch.ops.npu.{name}") and name not in self.atb_names | self.python_names:
@@ -91,7 +94,8 @@ class Wheel:
     def _define(self, schemas: list[str]) -> None:
         self._library = torch.library.Library("npu", "FRAGMENT")
         for schema in schemas:
-            with contextlib.suppress(RuntimeError):  # beyond this torch; a call to it is reported as not checked
+            with contextlib.suppress(RuntimeError):
+                # If this torch cannot read a schema, a call to it is reported as not checked.
                 self._library.define(schema)
 
     def _load_metas(self) -> None:
@@ -110,18 +114,18 @@ class Wheel:
             if parent:
                 setattr(sys.modules[parent], child, module)
         try:
-            self._metas = runpy.run_path(str(self.folder / _METAS))  # its libraries last only while they are held
+            self._metas = runpy.run_path(str(self.folder / _METAS))  # Its libraries last only while they are held.
         except Exception as error:
             self.flaw = f"its meta kernels did not load: {describe(error, 300)}"
 
 
 def name_in(symbol: str) -> str:
-    """What follows either spelling of the namespace."""
+    """Returns the operator's name, without either spelling of the namespace."""
     return symbol.removeprefix("torch_npu.").removeprefix("torch.ops.npu.")
 
 
 def listed_schemas(package: Path) -> list[str]:
-    """Those of the torch_npu package in a folder. Raises Unavailable if it has no list of them."""
+    """Returns the schemas of the torch_npu package in a folder, or raises Unavailable if it has no list of them."""
     try:
         table = yaml.load((package / _SCHEMAS).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         return [_as_registered(entry["func"]) for entry in table["custom"]]
@@ -130,10 +134,10 @@ def listed_schemas(package: Path) -> list[str]:
 
 
 def _as_registered(schema: str) -> str:
-    """The schema that the wheel's binary has for one in its list: `self` is `input`, and several outs are one list."""
+    """Rewrites a listed schema as the wheel's binary has it: `self` is `input`, and several outs are one list."""
     schema = re.sub(r"\bself(?=[,)])", "input", schema)
     found = _SEVERAL_OUTS.search(schema)
-    if found and "*" in schema:  # an out goes by keyword only
+    if found and "*" in schema:  # An out goes by keyword only.
         results = ", ".join(["Tensor"] * found["outs"].count("!"))
         return f"{schema[: found.start()]}, Tensor[] out) -> ({results})"
     return schema

@@ -1,4 +1,4 @@
-"""Holds a case's calls of NPU operators against the schemas in the torch_npu wheel."""
+"""This module holds a case's calls of NPU operators against the schemas in the torch_npu wheel."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from runner.tensors.torch_private import check_arguments, schema_of
 
 
 class Mismatch(Exception):
-    """A call that torch_npu would refuse before any kernel ran."""
+    """This is a call that torch_npu would refuse before any kernel ran."""
 
 
 class Unchecked(Exception):
@@ -45,7 +45,10 @@ def overloads_of(symbol: str, wheel: Wheel) -> list[Any]:
 
 
 def written_mistakes(expression: Expression, wheel: Wheel, names_only: bool) -> Iterator[Mismatch | Unchecked]:
-    """What the text alone shows, in every branch: the operator's name, the keywords and the count of arguments."""
+    """Yields the mistakes that the text alone shows, in every branch.
+
+    Those are in the operator's name, in the keywords and in the count of arguments.
+    """
     calls = [node for node in ast.walk(ast.parse(f"({expression.code})")) if isinstance(node, ast.Call)]
     for symbol in expression.symbols:
         if not needs_npu(symbol) or is_constant(symbol):
@@ -66,7 +69,7 @@ def written_mistakes(expression: Expression, wheel: Wheel, names_only: bool) -> 
 
 
 def accepting(overloads: Sequence[Any], args: Sequence[Any], keywords: dict[str, Any], wheel: Wheel) -> Any:
-    """The overload that takes these values. The cause of a Mismatch is torch's own error."""
+    """Returns the overload that takes these values, or raises a Mismatch whose cause is torch's own error."""
     refusals = []
     for overload in overloads:
         try:

@@ -1,4 +1,7 @@
-"""The command line. Each command is a thin module with `add_arguments(parser)` and `run(args) -> exit code`."""
+"""This package is the command line.
+
+Each command is a thin module with `add_arguments(parser)`, and a `run(args)` that returns the exit code.
+"""
 
 import argparse
 import contextlib
@@ -12,7 +15,7 @@ from types import ModuleType
 from runner.errors import RunnerError
 from runner.version import __version__
 
-# The command, its module and its job.
+# This gives each command's module and its job.
 COMMANDS = {
     "run": ("run", "Run cases and judge the results. The word `run` may be left out"),
     "check": ("check", "Validate cases and standards; with --deep, run the goldens and check NPU signatures too"),
@@ -51,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # as with `runner list | head`
+    except BrokenPipeError:  # This happens with `runner list | head`, for example.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except Exception:
@@ -70,8 +73,8 @@ def _head_start(words: list[str]) -> contextlib.AbstractContextManager[None]:
 
 
 def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
-    """The command, and its arguments with the team's defaults filled in."""
-    from runner.cli.config import read_config  # after the head start, as it is slow to import
+    """Returns the command's module, and its arguments with the team's defaults filled in."""
+    from runner.cli.config import read_config  # This is slow to import, so it comes after the head start.
 
     named = bool(words) and words[0] in COMMANDS
     name = words.pop(0) if named else "run"
@@ -88,7 +91,8 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     command = importlib.import_module(f"runner.cli.commands.{module}")
     command.add_arguments(parser)
     program: list[str] = []
-    if getattr(command, "TAKES_A_COMMAND", False) and "--" in words:  # whose own flags argparse would read
+    if getattr(command, "TAKES_A_COMMAND", False) and "--" in words:
+        # Otherwise argparse would read the program's flags.
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     given = parser.parse_intermixed_args(words)
 
@@ -98,7 +102,7 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     args = parser.parse_intermixed_args(words)
     for key, value in lists.items():
         setattr(args, key, [*getattr(given, key), *value] if key in _ADDITIVE else getattr(given, key) or value)
-    args.given = given  # without the team's defaults
+    args.given = given  # These are the arguments without the team's defaults.
     if program:
         args.command += program
     return command, args

@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""This module defines the flags that several commands share."""
 
 import argparse
 import math
@@ -20,7 +20,7 @@ from runner.spec.case import Case
 from runner.spec.select import select
 from runner.storage import refuse_foreign
 
-# The keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
+# These are the keys of [tool.runner] that each group of flags takes. A command lists its own in CONFIGURED.
 STANDARD_KEYS = ("standard", "standards", "require_standard", "default_standard")
 IMPORT_KEYS = ("imports", "goldens", "map")
 SUITE_KEYS = (*STANDARD_KEYS, *IMPORT_KEYS, "paths", "plan", "mode", "seed", "tag")
@@ -83,7 +83,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 
 def add_suite(parser: argparse.ArgumentParser) -> None:
-    """All that `load_suite` and `chosen_cases` read."""
+    """Adds all the flags that `load_suite` and `chosen_cases` read."""
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="case files, folders or globs; @matmul is a bundled set"
     )
@@ -109,7 +109,7 @@ def add_color(parser: argparse.ArgumentParser) -> None:
 
 
 def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable[Path] = ()) -> None:
-    """A flag that names a file to write may not name a source, a file that has another use, or a stranger's."""
+    """Refuses a flag that would overwrite a source, a file that has another use, or a file that we did not write."""
     taken = dict.fromkeys(map(os.path.realpath, read), "holds results that are being read")
     for flag in flags:
         if path := getattr(args, flag):
@@ -122,7 +122,10 @@ def protect_files(args: argparse.Namespace, flags: Iterable[str], read: Iterable
 
 
 def load_options(args: argparse.Namespace, is_part: bool = False) -> LoadOptions:
-    """A --map need not be used if it is the team's, or if the cases are a part of those for which it was given."""
+    """Turns the flags into options for loading.
+
+    A --map need not be used if it is the team's, or if the cases are only a part of those for which it was given.
+    """
     modules = frozenset(find_import(given).root for given in getattr(args, "imports", ()))
     mapped = _maps(args)
     is_rerun = getattr(args, "ids", None) or getattr(args, "failed", None)
@@ -145,7 +148,7 @@ def load_options(args: argparse.Namespace, is_part: bool = False) -> LoadOptions
 
 
 def _maps(args: argparse.Namespace) -> dict[str, str]:
-    """The first of a name holds, as flags come before the team's settings."""
+    """Reads each --map. The first one for a name holds, because flags come before the team's settings."""
     pairs: dict[str, str] = {}
     for text in getattr(args, "map", ()):
         name, _, value = (part.strip() for part in text.partition("="))

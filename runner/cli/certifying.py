@@ -1,4 +1,4 @@
-"""What `run` and `report` share: ending in a certificate."""
+"""This module ends a command in a certificate, which both `run` and `report` can do."""
 
 import argparse
 import os
@@ -28,7 +28,10 @@ def remove_certificate(name: Path | None) -> None:
 
 
 class Certifier:
-    """Make it before any case runs, so that a mistake in its flags costs nothing. `intent` is a header's `plan`."""
+    """A certifier ends a run with its certificate. `intent` is a header's `plan`.
+
+    Make it before any case runs, so that a mistake in its flags costs nothing.
+    """
 
     def __init__(self, args: argparse.Namespace, intent: Mapping[str, Any], default: Path | None) -> None:
         self._args, self._intent, self._default = args, intent, default

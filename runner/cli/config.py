@@ -1,4 +1,4 @@
-"""A team's defaults: `[tool.runner]` in the nearest pyproject.toml that has it."""
+"""This module reads a team's defaults from `[tool.runner]`, in the nearest pyproject.toml that has that table."""
 
 import os
 import re
@@ -18,7 +18,7 @@ else:
     import tomli as tomllib
 
 # Each key is a flag's long name, and holds what that flag takes.
-_WORDS = ("tag", "map", "program")  # lists whose items are not paths
+_WORDS = ("tag", "map", "program")  # The items of these lists are not paths.
 _LISTS = ("paths", "imports", "standards", "standard", "require-standard", "deny", "allow", "watch", "goldens", *_WORDS)
 _FILES = ("results", "junit", "html", "dump", "baseline", "certificate", "waivers")
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
@@ -36,7 +36,7 @@ _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
 
 
 def read_config(start: Path | None = None) -> dict[str, Any]:
-    """The settings by their names in Python, with paths made relative to the current folder."""
+    """Returns the settings by their names in Python, with paths made relative to the current folder."""
     start = Path(os.path.abspath(start or Path.cwd()))
     for path in (folder / "pyproject.toml" for folder in (start, *start.parents)):
         try:
@@ -51,7 +51,7 @@ def read_config(start: Path | None = None) -> dict[str, Any]:
             continue
         if isinstance(table, dict):
             settings = dict(_setting(path, text, key, value) for key, value in table.items())
-            if programs := settings.pop("program", None):  # which travel with the imports
+            if programs := settings.pop("program", None):  # Programs travel with the imports.
                 settings["imports"] = [*settings.get("imports", []), *programs]
             return settings
     return {}

@@ -1,4 +1,4 @@
-"""The flags `--deny` and `--allow`, which every command that gives a verdict takes."""
+"""This module defines `--deny` and `--allow`, which every command that gives a verdict takes."""
 
 import argparse
 import functools

@@ -1,4 +1,4 @@
-"""What the commands that execute cases share: their flags, and following a run to its reports."""
+"""The commands that execute cases share these flags, and this way of following a run to its reports."""
 
 import argparse
 import contextlib
@@ -103,7 +103,7 @@ def options_of(args: argparse.Namespace) -> EngineOptions:
 
 
 def flags_of(args: argparse.Namespace) -> list[str]:
-    """Those that can change a verdict."""
+    """Returns the flags that can change a verdict."""
     seed, baseline = getattr(args, "seed", None), getattr(args, "baseline", None)
     return rerun_flags(settings_of(args), options_of(args), args.standards, seed, baseline)
 
@@ -120,7 +120,7 @@ def claim_outputs(args: argparse.Namespace) -> None:
 
 @contextlib.contextmanager
 def results_file(args: argparse.Namespace) -> Iterator[Path | None]:
-    """Where the records go: a scratch file, if only the reports at the end need them."""
+    """Gives the file to which the records go. It is a scratch file if only the reports at the end need them."""
     if args.results or not (args.junit or args.html or getattr(args, "plan", None)):
         yield args.results
     else:
@@ -134,7 +134,10 @@ def follow(
     request: RunRequest,
     conclude: Callable[[RunHeader, int], int] | None = None,
 ) -> int:
-    """`conclude` has the last word on the exit code. It is called for a run that is cut short too."""
+    """Runs the cases, shows their progress, writes the reports and returns the exit code.
+
+    `conclude` has the last word on that code, and is called even for a run that is cut short.
+    """
     if getattr(args, "resume", False) and not args.results:
         raise BadInput("--resume continues from a results file; name it with --results")
     run = Run(executor, request)

@@ -1,4 +1,4 @@
-"""Plans, chips and waivers that lie among the paths. They are checked as what they are, and give no case."""
+"""Plans, chips and waivers may lie among the paths. This module checks them as what they are, and they give no case."""
 
 from runner.bundled import bundled
 from runner.certify.requirements import requirement_names
@@ -14,7 +14,7 @@ _OF_OTHER_FILES = frozenset({"op", "program", "inputs", "golden", "define", "che
 
 
 def check_other_kinds(document: Document, catalogue: Catalogue) -> str | None:
-    """The kind of the document's file, if it is one of these. Its mistakes go to the catalogue's."""
+    """Checks a chip, a plan or a file of waivers, and returns which it is. Mistakes go to the catalogue's list."""
     if not isinstance(document.data, dict) or not _OF_OTHER_FILES.isdisjoint(document.data):
         return None
     kinds = (("chip", _is_chip), ("plan", _is_plan), ("waiver file", _is_waivers))
@@ -40,7 +40,7 @@ def _is_chip(document: Document) -> bool:
 
 def _is_plan(document: Document) -> bool:
     data, own = document.data, keys_of("plan") - keys_of("standard")
-    if "extends" not in data:  # a waiver may be named `cases` or `mix`, and a case has `standard` and `repeat`
+    if "extends" not in data:  # A waiver may be named `cases` or `mix`, and a case has `standard` and `repeat`.
         own -= {"cases", "mix", *keys_of("case")}
     return document.path.parent.name == "plans" or not own.isdisjoint(data) or isinstance(data.get("cases"), int)
 

@@ -1,1 +1,1 @@
-"""YAML files to validated cases and standards. Nothing here imports torch."""
+"""This package turns YAML files into validated cases and standards. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""`@aten`: the case files that are made from the installed torch's OpInfo samples, once, and kept in the cache.
+"""The case files of `@aten` are made once from the installed torch's OpInfo samples, and kept in the cache.
 
 Another process writes them, since OpInfo is slow to import, changes torch's settings, and must not meet a back end.
 """
@@ -19,17 +19,17 @@ from runner.spec.select import matcher
 NAME = "@aten"
 INDEX = "operators.txt"
 DTYPES = ("fp32", "fp16", "bf16", "int32", "int64", "complex64")
-MOST_SAMPLES = 6  # of one operator in one dtype
+MOST_SAMPLES = 6  # This limit is for one operator in one dtype.
 _WRITER = Path(__file__).parents[1] / "opinfo"
 
 
 def is_named(path: str) -> bool:
-    """Whether the path is the whole suite, or `@aten/PATTERN` for some of its operators."""
+    """Says whether the path is the whole suite, or `@aten/PATTERN` for some of its operators."""
     return path.partition("/")[0] == NAME and not os.path.exists(path)
 
 
 def case_files(paths: Sequence[str]) -> dict[str, list[Path]]:
-    """The files for each of the paths that name this suite. Those that are not there yet are all written at once."""
+    """Returns the files for each path that names this suite. Those that are not there yet are all written at once."""
     patterns = {path: path.partition("/")[2] or "*" for path in paths if is_named(path)}
     if not patterns:
         return {}
@@ -45,7 +45,7 @@ def case_files(paths: Sequence[str]) -> dict[str, list[Path]]:
 
 
 def narrowed(paths: Sequence[str], keywords: Sequence[str], ids: Sequence[str]) -> list[str]:
-    """The paths, with only those operators of the whole suite that the filters could keep. The rest need not load."""
+    """Narrows `@aten` among the paths to the operators that the filters could keep, so the rest need not load."""
     if not (NAME in paths and is_named(NAME) and (keywords or ids)):
         return list(paths)
     tests = list(map(matcher, keywords))
@@ -64,13 +64,13 @@ def narrowed(paths: Sequence[str], keywords: Sequence[str], ids: Sequence[str]) 
 
 
 def _folder() -> Path:
-    """Each torch has its own, and so has each version of what writes the cases."""
+    """Returns the cache's folder. Each torch has its own, and so has each version of what writes the cases."""
     sources = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(_WRITER.glob("*.*"))])
     return cache() / "aten" / f"torch-{importlib.metadata.version('torch')}-{hashlib.sha256(sources).hexdigest()[:8]}"
 
 
 def _operators(folder: Path, wanted: Sequence[str]) -> list[str]:
-    """The names of them all. If OpInfo must be imported for that, the cases that are `wanted` are written too."""
+    """Returns every operator's name. If OpInfo must be imported for that, the `wanted` cases are written too."""
     if not (folder / INDEX).exists():
         _write(folder, wanted)
     return (folder / INDEX).read_text().split()

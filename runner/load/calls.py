@@ -1,4 +1,4 @@
-"""Reads what a case calls, its op and its golden, and from these what it judges."""
+"""This module reads what a case calls, which is its op and its golden, and works out from these what it judges."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +20,7 @@ from runner.spec.variant import UPSTREAM
 
 @dataclass(frozen=True)
 class Judged:
-    """These fields of a template."""
+    """This holds the fields of a template that say what is judged. Each has the name that it has in `Template`."""
 
     results: tuple[Output, ...]
     extras: dict[str, Output]
@@ -32,7 +32,10 @@ class Judged:
 
 
 class Calls:
-    """A case's op and golden. `scope` holds its constants and its `inputs`. The golden is final after `judged`."""
+    """This reads a case's op and golden.
+
+    `scope` holds the case's constants and its `inputs`. The golden is final only after `judged` has been called.
+    """
 
     def __init__(
         self,
@@ -70,12 +73,12 @@ class Calls:
     def _defined_outputs(self, function: str) -> list[str]:
         try:
             operator = self.definitions.operator(spellings(function))
-        except InvalidFiles:  # which is reported if the golden calls it
+        except InvalidFiles:  # The mistakes are reported if the golden calls the definition.
             return []
         return list(operator.values) if operator else []
 
     def _take_the_op(self) -> None:
-        """The default golden: the op, with each defined call replaced by its definition."""
+        """Sets the default golden, which is the op with each defined call replaced by its definition."""
         if "raises" in self.data or self.golden:
             return
         self.golden, self.golden_from_op = self.op, True
@@ -108,7 +111,7 @@ class Calls:
             and states_all
             and not DefinedCall.ending(self.golden, self.definitions)
         ):
-            self.golden, self.golden_from_op = (), False  # the op cannot run as its own golden, and need not
+            self.golden, self.golden_from_op = (), False  # The op cannot run as its own golden, and need not.
         if self.golden_from_op and "follows" in data and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
             if grad:
@@ -154,7 +157,7 @@ class Calls:
         )
 
     def functions(self) -> tuple[str, ...]:
-        """Those whose absence is no mistake in the case: it asks for them, or a definition vouches for the name."""
+        """Returns the functions whose absence is no mistake: the case asks for them or a definition names them."""
         asked = list(map(str, listed(self.data.get("requires", {}).get("functions"))))
         for name in asked:
             root = name.partition(".")[0]
@@ -173,7 +176,7 @@ class Calls:
         return tuple(dict.fromkeys(names))
 
     def with_definitions(self) -> dict[str, Any]:
-        """The case's document with the definitions that it calls, so that it needs no `goldens/` folder."""
+        """Returns the case's document with the definitions that it calls, so that it needs no `goldens/` folder."""
         by_name = {spellings(one.name)[0]: one for one in self.fields.called}
         for one in self.fields.called:
             if (other := by_name[spellings(one.name)[0]]) is not one:

@@ -1,4 +1,4 @@
-"""Finds chips as standards are found: under --standards, in the nearest `standards/`, and in the bundled set."""
+"""Chips are found as standards are: under --standards, in the nearest `standards/`, and in the bundled set."""
 
 import functools
 import hashlib
@@ -22,7 +22,7 @@ _FACTS = ("matrix_unit", "flushes", "functions", "casts", "known_limits")
 
 
 def candidate_chips(reference: str | None, folders: Sequence[Path | str] = ()) -> tuple[Chip, ...]:
-    """The one that is named; or else those that may match a device, and `generic` last. Raises on any mistake."""
+    """Returns the named chip, or else those that may match a device with `generic` last. Any mistake is raised."""
     if reference:
         return (find_chip(reference, folders),)
     chips = visible_chips(folders)
@@ -30,7 +30,7 @@ def candidate_chips(reference: str | None, folders: Sequence[Path | str] = ()) -
 
 
 def visible_chips(folders: Sequence[Path | str] = ()) -> dict[str, Chip]:
-    """Each by its name, a team's own first."""
+    """Returns every chip by its name, with a team's own first."""
     files: dict[str, Path] = {}
     for path in _files(folders):
         files.setdefault(path.stem, path)
@@ -71,7 +71,7 @@ def _bundled_files() -> list[Path]:
 
 
 def _located(reference: str, near: Path, folders: Sequence[Path | str], opened: tuple[Path, ...]) -> Path:
-    """A chip may extend its neighbour, or the one of its own name that it hides."""
+    """Finds a chip's file. A chip may extend its neighbour, or the chip of its own name that it hides."""
     known = [*(yaml_in(near) if opened else ()), *_files(folders)]
     files = [near / reference] if is_path(reference) else [path for path in known if path.stem == reference]
     found = [path.resolve() for path in files if os.path.isfile(path)]
@@ -102,7 +102,10 @@ def _read(path: Path, folders: Sequence[Path | str], opened: tuple[Path, ...]) -
 
 
 def chip_of(name: str, own: dict[str, Any], base: Chip | None) -> Chip:
-    """Of two entries for one kind of operands or one cast, its own holds. The other facts add to those of its base."""
+    """Makes a chip from its own data and its base.
+
+    Of two entries for one kind of operands or one cast, its own holds. Its other facts add to those of its base.
+    """
     inherited = base.definition if base else {}
     data = own | {key: [*own.get(key, ()), *inherited[key]] for key in _FACTS if key in inherited}
     units = {

@@ -1,4 +1,4 @@
-"""Reads `skip`, `xfail` and `requires`."""
+"""This module reads a case's `skip`, `xfail` and `requires`."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from runner.spec.conditions import is_comparison, misreadings, not_a_device
 
 
 def read_excuses(fields: Fields, data: dict[str, Any], key: str, constants: Scope) -> tuple[SkipOrXfail, ...]:
-    """The entries of `skip` or of `xfail`."""
+    """Reads the entries of `skip` or of `xfail`."""
     scope = constants.plus([*ENVIRONMENT_NAMES, "mode", "defined", "variant", "taken_over"])
     excuses = []
     for index, entry in enumerate(listed(data.get(key))):
@@ -33,7 +33,7 @@ def read_excuses(fields: Fields, data: dict[str, Any], key: str, constants: Scop
 
 
 def read_devices(fields: Fields, requires: dict[str, Any], needs_npu: bool) -> tuple[str, ...]:
-    """The kinds of device on which the case can run; empty for any."""
+    """Returns the kinds of device on which the case can run, or none if any device will do."""
     kinds = tuple(map(str, listed(requires.get("device"))))
     for mistake in filter(None, map(not_a_device, kinds)):
         fields.add_error(("requires", "device"), mistake)

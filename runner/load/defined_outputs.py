@@ -1,4 +1,4 @@
-"""What a case takes from the definitions that its golden calls: outputs, overwritten inputs and assertions."""
+"""A case takes outputs, overwritten inputs and assertions from the definitions that its golden calls."""
 
 import ast
 import hashlib
@@ -17,7 +17,7 @@ from runner.load.standards import Catalogue
 from runner.spec.case import Output
 from runner.spec.dataflow import needed_steps
 
-_SETTINGS = ("dtype", "judge_as", "ignore", "reduction")  # which are evaluated apart from the golden's steps
+_SETTINGS = ("dtype", "judge_as", "ignore", "reduction")  # These are evaluated apart from the golden's steps.
 
 
 def _calls(step: Expression) -> Iterator[tuple[ast.Call, Definition]]:
@@ -28,14 +28,14 @@ def _calls(step: Expression) -> Iterator[tuple[ast.Call, Definition]]:
 
 
 def _arguments(call: ast.Call, definition: Definition) -> dict[str, Any]:
-    """By parameter, as far as that can be told from the text."""
+    """Returns the call's argument for each parameter, as far as that can be told from the text."""
     if any(isinstance(one, ast.Starred) for one in call.args):
         return {}
     return definition.signature.bind(*call.args, **{str(one.arg): one.value for one in call.keywords}).arguments
 
 
 def overwritten_inputs(golden: Steps, inputs: Collection[str]) -> Iterator[str]:
-    """Those that the golden hands, whole or as a view, to a definition that overwrites them."""
+    """Yields the inputs that the golden hands, whole or as a view, to a definition that overwrites them."""
     for _, step in golden:
         for call, definition in _calls(step):
             given = _arguments(call, definition)
@@ -48,12 +48,12 @@ def overwritten_inputs(golden: Steps, inputs: Collection[str]) -> Iterator[str]:
 
 
 def sentinels(golden: Steps, constants: Mapping[str, Any]) -> dict[str, Any]:
-    """The sentinel of each name that the golden hands whole to a definition that declares one for that parameter."""
+    """Returns the sentinel of each name that the golden hands whole to a parameter for which one is declared."""
     found = {}
     for call, definition in (pair for _, step in golden for pair in _calls(step)):
         given = _arguments(call, definition)
         for parameter, value in definition.written.get("sentinels", {}).items():
-            if isinstance(value, str):  # another parameter holds it
+            if isinstance(value, str):  # Another parameter holds the sentinel.
                 default = definition.signature.parameters[value].default
                 code = ast.unparse(given[value]) if value in given else getattr(default, "code", "None")
                 value = int(code) if re.fullmatch(r"-?\d+", code) else constants.get(code)
@@ -64,11 +64,11 @@ def sentinels(golden: Steps, constants: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class DefinedCall:
-    """A golden that ends in one call of a definition, or in one result of that call."""
+    """This describes a golden that ends in one call of a definition, or in one result of that call."""
 
     operator: DefinedOperator
     call: ast.Call
-    picked: str | None  # the result that a subscript takes
+    picked: str | None  # This is the result that a subscript takes.
     golden: Steps
 
     @staticmethod
@@ -84,7 +84,7 @@ class DefinedCall:
         return None
 
     def results(self, own: tuple[Output, ...], is_the_op: bool) -> tuple[tuple[Output, ...], dict[str, str]]:
-        """The case's results, and the name that it has for each of the definition's."""
+        """Returns the case's results, and the name that the case has for each of the definition's results."""
         names = [self.picked] if self.picked else list(self.operator.values)
         stated = {output.name: output for output in own}
         if not own and self.picked:
@@ -96,17 +96,17 @@ class DefinedCall:
         return own, dict(zip(names, stated, strict=False))
 
     def overwritten(self) -> dict[str, str]:
-        """The case's input for each parameter that the definition overwrites."""
+        """Returns the case's input for each parameter that the definition overwrites."""
         given = _arguments(self.call, self.operator.definition)
         mutated = {name: given.get(name) for name in self.operator.definition.mutates}
         return {name: node.id for name, node in mutated.items() if isinstance(node, ast.Name)}
 
     def completed(self, output: Output, name: str, position: int | None, catalogue: Catalogue) -> Output:
-        """The case's output, with each key that it leaves out taken from the definition's output `name`."""
+        """Returns the case's output, with each key that it leaves out taken from the definition's output `name`."""
         operator = self.operator
         parts = dict(operator.outputs.get(name, {}))
         if name in operator.values and parts.get("expect") is operator.values[name]:
-            del parts["expect"]  # which the call itself gives
+            del parts["expect"]  # The call itself gives this value.
         if name in operator.values and not self.picked and position != list(operator.values).index(name):
             parts.setdefault("expect", operator.values[name])
         output = self.with_parts(output, parts)
@@ -117,14 +117,14 @@ class DefinedCall:
         return output
 
     def with_parts(self, output: Output, parts: dict[str, Expression]) -> Output:
-        """The case's output, with those of a definition's keys that it leaves out."""
+        """Returns the case's output, with each key that it leaves out taken from a definition's `parts`."""
         missing: dict[str, Any] = {
             key: self.outside(part, key in _SETTINGS) for key, part in parts.items() if getattr(output, key) is None
         }
         return replace(output, **missing)
 
     def outside(self, part: Expression, with_steps: bool = False) -> Expression:
-        """An expression of the definition as one of the case: a call, with the same arguments, that gives its value."""
+        """Turns an expression of the definition into one of the case: a call with the same arguments that gives it."""
         last, whole = self.golden[-1][1], self.operator.definition
         if not (part.variables or part.definitions):
             return replace(part, line=last.line)
@@ -148,7 +148,7 @@ class DefinedCall:
 
 
 def check_whole_calls(fields: Fields, golden: Steps, ending: DefinedCall | None) -> None:
-    """A definition that reads its operator's results has a meaning only if those are the op's results."""
+    """Refuses a definition that reads its operator's results, unless those are the op's results."""
     for name, step in golden:
         for call, definition in _calls(step):
             whole = ending and step is golden[-1][1] and ast.unparse(call) == ast.unparse(ending.call)

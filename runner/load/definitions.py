@@ -1,4 +1,4 @@
-"""Finds definitions in `goldens/` folders, and reads each when a case first calls it."""
+"""This module finds definitions in `goldens/` folders, and reads each when a case first calls it."""
 
 import ast
 import functools
@@ -33,15 +33,19 @@ _BAD_PARAMETERS = (SyntaxError, ValueError, AssertionError, RecursionError, Memo
 
 @dataclass(frozen=True)
 class DefinedOperator:
-    """A definition, with what it tells a case about the outputs. The expressions see its parameters and steps."""
+    """This is a definition, with what it tells a case about the outputs.
+
+    Its expressions see the definition's parameters and steps.
+    """
 
     definition: Definition
     document: Document
-    outputs: dict[str, dict[str, Expression]]  # of the results in order, and of the parameters that it overwrites
-    values: dict[str, Expression]  # of the results
+    # This describes the results in order, and the parameters that the operator overwrites.
+    outputs: dict[str, dict[str, Expression]]
+    values: dict[str, Expression]  # These give the results.
     asserts: tuple[Expression, ...]
     follows: tuple[Follows, ...]
-    each_output: dict[str, Expression]  # of every tensor, where the call gives a list of any length
+    each_output: dict[str, Expression]  # These keys hold for every tensor, where the call gives a list of any length.
 
 
 def is_definition(data: Any) -> bool:
@@ -53,7 +57,7 @@ def name_of(document: Document) -> str:
 
 
 class Shelf:
-    """The definitions of one folder, or some given ones. A file is parsed when a name in it is asked for."""
+    """A shelf holds the definitions of one folder, or given ones. A file is parsed when a name in it is asked for."""
 
     def __init__(self, folder: Path | None = None, documents: Iterable[Document] = ()) -> None:
         self.folder = folder
@@ -68,13 +72,13 @@ class Shelf:
         return self._files
 
     def get(self, name: str) -> Document | None:
-        """Raises InvalidFiles if its file cannot be read, or if there are two."""
+        """Returns the definition of this name, if any. Raises InvalidFiles if it is unreadable, or if there are two."""
         if name not in self._files:
             return None
         for path in self._files[name]:
             if path not in self._problems:
                 documents = read_documents(path, self._problems.setdefault(path, []))
-                if self.folder == bundled("goldens"):  # which is kept, whatever the current folder becomes
+                if self.folder == bundled("goldens"):  # This shelf is kept, whatever the current folder becomes.
                     documents = [replace(one, file=str(path)) for one in documents]
                 self._documents += [one for one in documents if is_definition(one.data)]
             if self._problems[path]:
@@ -95,7 +99,7 @@ def _names_in(path: Path) -> list[str]:
 
 
 class DefinitionFinder:
-    """Looks on its shelves in order, and then asks `behind`, whose own definitions do not see these shelves."""
+    """A finder looks on its shelves in order, and then asks `behind`, whose definitions do not see these shelves."""
 
     def __init__(self, shelves: Sequence[Shelf], modules: frozenset[str], behind: "DefinitionFinder | None") -> None:
         self.shelves, self.modules, self.behind = shelves, modules, behind
@@ -117,7 +121,7 @@ class DefinitionFinder:
         return self.behind.operator(names) if self.behind else None
 
     def read(self, document: Document) -> DefinedOperator:
-        """Raises InvalidFiles with its mistakes."""
+        """Reads a definition once, or raises InvalidFiles with its mistakes."""
         if id(document) not in self._read:
             if any(one is document for one in self._open) or len(self._open) > _MOST_NESTED:
                 said = f"{name_of(document)} calls itself, in a cycle or past the limit of {_MOST_NESTED} definitions"
@@ -134,7 +138,7 @@ class DefinitionFinder:
 
 @dataclass(frozen=True, eq=False)
 class _Inside:
-    """What a definition sees. Its own name means the function that it defines."""
+    """This finds definitions as seen from inside one, where its own name means the function that it defines."""
 
     finder: DefinitionFinder
     document: Document
@@ -154,7 +158,7 @@ def bundled_definitions() -> DefinitionFinder:
 def definitions_near(
     folder: Path, catalogue: Catalogue, choices: LoadOptions, own: Sequence[Sequence[Document]] = ()
 ) -> DefinitionFinder:
-    """In order: a case's `own`, --goldens, the nearest `goldens/`, and the bundled set."""
+    """Returns a finder that looks in a case's `own`, --goldens, the nearest `goldens/` and then the bundled set."""
     known, key = catalogue.definitions, (folder, choices.goldens, choices.modules)
     if key not in known:
         for given in choices.goldens:
@@ -176,6 +180,8 @@ def _cause(error: BaseException) -> str:
 
 
 class _Reader:
+    """This reads the document of one definition."""
+
     def __init__(self, document: Document, scope: Scope) -> None:
         self.document, self.data, self.scope = document, document.data, scope
         self.fields = Fields(document)
@@ -238,7 +244,7 @@ class _Reader:
             return None
 
     def whole_signature(self, modelled: inspect.Signature) -> inspect.Signature | None:
-        """With the parameters under `only_default`, which follow the others of their kind."""
+        """Returns the signature with the parameters of `only_default`, which follow the others of their kind."""
         try:
             more = list(self.parameters("only_default", f"({self.data.get('only_default', '')})"))
             assert all(one.default is not one.empty for one in more)

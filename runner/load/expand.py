@@ -1,4 +1,7 @@
-"""A template to its cases. Whatever can be evaluated without torch is evaluated and checked here."""
+"""This module expands a template to its cases.
+
+Whatever can be evaluated without torch is evaluated and checked here.
+"""
 
 import functools
 import itertools
@@ -26,6 +29,8 @@ T = TypeVar("T")
 
 
 class _Mistake(Exception):
+    """A case's values have shown a mistake on this line of its template."""
+
     def __init__(self, line: int, message: str) -> None:
         self.line, self.message = line, message
 
@@ -39,7 +44,7 @@ def expand(template: Template, seed: int, problems: list[Problem]) -> list[Case]
     labelled = [[(row, [f"{name}={label(value)}" for name, value in row.items()]) for row in axis] for axis in axes]
     mode_axis = isinstance(template.data.get("mode"), list)
     cases: list[Case] = []
-    mistakes: dict[int, str] = {}  # the first on each line
+    mistakes: dict[int, str] = {}  # Only the first mistake on each line is kept.
     for combination in itertools.product(*labelled):
         values: dict[str, Any] = {"dtype": FP32}
         labels: list[str] = []
@@ -64,7 +69,7 @@ def expand(template: Template, seed: int, problems: list[Problem]) -> list[Case]
 
 
 def with_sizes(case: Case, sizes: dict[str, Any], seed: int) -> Case | None:
-    """The case with other values for some of its names; None if its filters or its other keys do not allow them."""
+    """Returns the case with other values for some of its names, or None if its filters or other keys forbid them."""
     template = case.template
     values = {name: value for name, value in case.values.items() if name not in dict(template.lets)}
     lets = tuple((name, literal(sizes[name]) if name in sizes else let) for name, let in template.lets)
@@ -89,7 +94,7 @@ def _value(expression: Expression, scope: dict[str, Any], convert: Callable[[Any
 
 
 def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -> bool:
-    """Add the lets to `values`; False if `where` drops them. A filter applies early, to guard later lets."""
+    """Adds the lets to `values`, and says whether `where` keeps them. A filter applies early, to guard later lets."""
     waiting = list(template.where)
 
     def kept() -> bool:
@@ -191,7 +196,10 @@ def _check(template: Template, values: dict[str, Any]) -> list[_Mistake]:
 
 
 def _long_loops(steps: Steps, values: dict[str, Any], repeats: int = 1) -> Iterator[_Mistake]:
-    """Those whose length is known without tensors. The loops around these steps turn `repeats` times."""
+    """Yields a mistake for each loop that is too long, where its length is known without tensors.
+
+    The loops around these steps turn `repeats` times.
+    """
     for name, step in steps:
         if step.loop:
             first = step.loop.items[0][1]

@@ -1,4 +1,4 @@
-"""One case as a document that needs neither its template's other cases nor a team's standards."""
+"""This module writes one case as a document that needs neither its template's other cases nor a team's standards."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from runner.spec.standard import Standard
 
 
 def standalone(case: Case) -> dict[str, Any]:
-    """A document with one case, which has the same id, less any mode, and so the same random data."""
+    """Returns a document with just this case, which has the same id, less any mode, and so the same random data."""
     template = case.template
     data: dict[str, Any] = {"name": template.name} | {
         key: value for key, value in template.data.items() if key not in ("where", "seeds", "plan")
@@ -36,7 +36,7 @@ def standalone(case: Case) -> dict[str, Any]:
 
 
 def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) -> dict[str, Any]:
-    """The document with its resolved standards written in place, but for those whose digest is in `by_name`."""
+    """Writes the resolved standards into the document. One whose digest is in `by_name` is written as that name."""
 
     def written(standards: tuple[Standard, ...]) -> Any:
         items = [by_name.get(standard.digest, standard.written) for standard in standards]
@@ -48,7 +48,8 @@ def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) ->
         data["require_standard"] = written(template.standards.required)
     for output in template.outputs:
         if output.standards:
-            tables: dict[str, Any] = {one.name: {} for one in template.results}  # a definition may have named them
+            # A definition may have named the results.
+            tables: dict[str, Any] = {one.name: {} for one in template.results}
             tables |= output_tables(data)
             table = tables.get(output.name, {}) | {"standard": written(output.standards)}
             data["outputs"] = tables | {output.name: table}

@@ -1,4 +1,4 @@
-"""Reads the values of a case's keys as expressions, and complains where they stand."""
+"""This module reads the values of a case's keys as expressions, and reports each mistake where it stands."""
 
 import keyword
 import re
@@ -17,7 +17,7 @@ from runner.expr.types import Definition
 from runner.load.yaml_io import Document, Keys
 from runner.spec.case import RESULT
 
-# Stands for an expression with a mistake. Its variable is never bound, so nothing tries to evaluate it.
+# This stands for an expression with a mistake. Its variable is never bound, so nothing tries to evaluate it.
 BROKEN = Expression("", "None", ("_broken",))
 
 
@@ -26,10 +26,15 @@ def listed(value: Any) -> list[Any]:
 
 
 class Fields:
+    """This reads the values of one document.
+
+    It adds each mistake to the document and goes on, so that all are found.
+    """
+
     def __init__(self, document: Document) -> None:
         self.document = document
         self.add_error = document.add_error
-        self.called: dict[Definition, None] = {}  # by all that has been read
+        self.called: dict[Definition, None] = {}  # The expressions that have been read call these definitions.
 
     def expression(self, keys: Keys, value: Any, scope: Scope, call_with: Iterable[str] | None = None) -> Expression:
         try:
@@ -47,7 +52,7 @@ class Fields:
         return replace(result, line=self.document.line_of(keys))
 
     def each(self, data: dict[str, Any], key: str, scope: Scope) -> tuple[Expression, ...]:
-        """A key of the document that holds an expression or a list of them."""
+        """Reads a key of the document that holds an expression or a list of them."""
         return tuple(self.expression((key, i), text, scope) for i, text in enumerate(listed(data.get(key))))
 
     def optional(self, keys: Keys, table: dict[str, Any], key: str, scope: Scope) -> Expression | None:
@@ -56,7 +61,7 @@ class Fields:
     def word(
         self, keys: Keys, table: dict[str, Any], key: str, scope: Scope, words: Collection[str]
     ) -> Expression | None:
-        """One of a few words, or an expression that gives one."""
+        """Reads one of a few words, or an expression that gives one."""
         value = table.get(key)
         if not isinstance(value, str) or not value.isidentifier() or value in scope.variables:
             return self.optional(keys, table, key, scope)
@@ -74,7 +79,7 @@ class Fields:
     def steps(
         self, keys: Keys, value: Any, scope: Scope, arguments: Iterable[str] | None = None, items: Collection[str] = ()
     ) -> Steps:
-        """`items` are the names that the loops around these steps go through."""
+        """Reads one expression, or named steps. `items` are the names that the loops around these steps go through."""
         if not isinstance(value, dict):
             return ((RESULT, self.expression(keys, value, scope, arguments)),)
         steps = []
@@ -113,7 +118,7 @@ class Fields:
         return str(text)
 
     def members(self, keys: Keys, names: Any, known: Collection[str], what: str) -> tuple[str, ...]:
-        """The names that are known, after complaining of the others."""
+        """Returns the names that are known, and reports the others."""
         for name in names:
             if name not in known:
                 self.add_error((*keys, name), f"'{name}' is not {what}{suggest(name, known)}")

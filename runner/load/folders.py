@@ -1,4 +1,4 @@
-"""Finds the files of a kind in a folder. A suffix counts in any letter case."""
+"""This module finds the files of one kind in a folder. A suffix counts in any letter case."""
 
 import os
 from pathlib import Path
@@ -13,12 +13,12 @@ def has_suffix(path: Path | str, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
 
 
 def yaml_in(folder: Path) -> list[Path]:
-    """Not those of its subfolders."""
+    """Returns the YAML files of a folder, but not those of its subfolders."""
     return sorted(filter(has_suffix, folder.iterdir())) if folder.is_dir() else []
 
 
 def files_under(top: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
-    """At any depth, less the hidden ones. Links are followed last, so that a folder keeps its own name."""
+    """Returns the files at any depth that are not hidden. Links are followed last, so a folder keeps its own name."""
 
     def refuse(error: OSError) -> None:
         raise BadInput(f"{error.filename}: cannot read the folder: {error.strerror}")

@@ -1,4 +1,4 @@
-"""Reads the description of an input."""
+"""This module reads the description of an input."""
 
 import os
 from dataclasses import replace
@@ -70,8 +70,8 @@ def _is_raw(path: Path) -> bool:
 
 
 def _file(fields: Fields, keys: Keys, written: str) -> tuple[Path, str | None]:
-    """The file, and the name of the tensor in it, if one is given."""
-    from runner.tensors.files import split_name  # which imports NumPy, and most suites load without it
+    """Returns the file, and the name of the tensor in it if one is given."""
+    from runner.tensors.files import split_name  # This imports NumPy, which most suites load without.
 
     reference, tensor = split_name(written)
     path = fields.document.path.parent / reference

@@ -1,4 +1,4 @@
-"""Refuses a --map that redirects nothing, since the stock operator would then run and pass in the port's name."""
+"""A --map that redirects nothing is refused here, since the stock operator would run and pass in the port's name."""
 
 import difflib
 from collections.abc import Collection
@@ -12,7 +12,7 @@ _STOCK = (*NAMESPACES, "torch_npu", "aclnn", "torch.ops.aten", "torch.ops.npu")
 
 
 def check_maps(templates: Collection[Template], choices: LoadOptions) -> None:
-    """A namespace among `spare_maps` may go unused, but it may not be misspelt."""
+    """Refuses a --map that no op uses. A namespace among `spare_maps` may go unused, but it may not be misspelt."""
     used = {namespace for template in templates for namespace in template.mapped}
     symbols = {symbol for template in templates for _, step in template.op for symbol in step.symbols}
     called = {
@@ -36,7 +36,7 @@ def check_maps(templates: Collection[Template], choices: LoadOptions) -> None:
 
 
 def _meant(namespace: str, known: Collection[str]) -> str | None:
-    """The namespace of which this is an alias, such as F, or a near miss."""
+    """Returns the namespace of which this is an alias, such as F, or a near miss."""
 
     def own_part(name: str) -> str:
         return name.lower().removeprefix("torch.ops.")

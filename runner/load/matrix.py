@@ -1,4 +1,4 @@
-"""Reads a case's axes. Their values are data, in which a dtype is one value under all its spellings."""
+"""This module reads a case's axes. Their values are data, in which a dtype is one value under all its spellings."""
 
 import math
 from typing import Any
@@ -42,7 +42,10 @@ def read_axes(fields: Fields, data: dict[str, Any]) -> tuple[Axis, ...]:
 
 
 def _column(values: list[Any], dtypes: bool = False) -> list[Any]:
-    """`half` is a dtype among dtypes, but text in quotes or beside other text: [half, interleave]."""
+    """Reads a list of values.
+
+    `half` is a dtype among dtypes, but it is text in quotes or beside other text, as in [half, interleave].
+    """
     all_dtypes = all(find_dtype(value) for value in values if isinstance(value, str) and value not in _BARE_WORDS)
     return [_datum(value, dtypes or (all_dtypes and not isinstance(value, Quoted))) for value in values]
 
@@ -61,7 +64,7 @@ def _datum(value: Any, words_are_dtypes: bool) -> Any:
 
 
 def label(value: Any) -> str:
-    """A value as it stands in a case's id."""
+    """Writes a value as it stands in a case's id."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(label, value))}]"
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Reads the ops whose caller provides the outputs: aclnn operators, C functions and programs."""
+"""This module reads the ops whose caller provides the outputs: aclnn operators, C functions and programs."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from runner.load.outputs import always_ignored
 from runner.spec.case import Template
 from runner.spec.native import PROGRAM_NAME, STREAM, calls_aclnn, is_program, program_root, provided_names
 
-_OPTION = re.compile(r"--[A-Za-z][^\s\0]*")  # as an expression, this would be a name negated twice
+_OPTION = re.compile(r"--[A-Za-z][^\s\0]*")  # As an expression, such an option would be a name negated twice.
 
 
 def op_scope(
@@ -25,24 +25,24 @@ def op_scope(
     inputs: Sequence[str],
     defined_outputs: Callable[[str], Iterable[str]],
 ) -> Scope:
-    """The op's scope, with the outputs and the stream in it if the op asks for them.
+    """Returns the op's scope, with the outputs and the stream in it if the op asks for them.
 
     `defined_outputs` gives the names that a function's definition has for its outputs.
     """
     roots = "|".join(map(re.escape, ["aclnn", *scope.modules]))
     called = re.findall(rf"\b(?:{roots})\.[\w.]+", str(data.get("op", "")))
-    if not called:  # no other code can be given somewhere to write
+    if not called:  # No other code can be given somewhere to write.
         return scope
     trial = Fields(replace(fields.document, problems=[]))
     trial.steps(("op",), data["op"], scope, inputs)
-    if not trial.document.problems:  # so that the new names never hide a function or a step
+    if not trial.document.problems:  # The op needs no new names, and so they never hide a function or a step.
         return scope
     defined = [name for function in called for name in defined_outputs(function)]
     return scope.plus([*_output_names(data, scope), *defined, STREAM])
 
 
 def read_op(fields: Fields, data: dict[str, Any], scope: Scope, inputs: Sequence[str]) -> Steps:
-    """A case's `op` or its `program`."""
+    """Reads a case's `op` or its `program`."""
     if "program" not in data:
         return fields.steps(("op",), data["op"], scope, inputs)
     if "op" in data:
@@ -60,7 +60,7 @@ def _output_names(data: dict[str, Any], scope: Scope) -> list[str]:
 def _program(
     fields: Fields, table: dict[str, Any], scope: Scope, inputs: Sequence[str], outputs: Sequence[str]
 ) -> Expression:
-    """The program as a call of a function, which takes a list of arguments and the tensor for each file."""
+    """Reads the program as a call of a function, which takes a list of arguments and the tensor for each file."""
     name, before = str(table["name"]), len(fields.document.problems)
     if not re.fullmatch(PROGRAM_NAME, name):
         said = f"'{name}' cannot be a program's name; choose a word, and give the command with --program WORD=COMMAND"
@@ -91,7 +91,7 @@ def _program(
 
 
 def _files(fields: Fields, table: dict[str, Any], tensors: Sequence[str]) -> dict[str, str]:
-    """The tensor that each file holds, by the file's path."""
+    """Returns the name of the tensor that each file holds, by the file's path."""
     files: dict[PurePosixPath, str] = {}
     for name in fields.members(("program", "files"), table, tensors, "an input or an output"):
         keys, path = ("program", "files", name), PurePosixPath(table[name])
@@ -124,7 +124,8 @@ def check_native(fields: Fields, template: Template) -> None:
     if calls_aclnn(template.golden) or [step.code for _, step in template.golden] == [step.code for _, step in steps]:
         fields.add_error((key,), "this op cannot be its own golden; add `golden`")
     results = [output.name for output in template.results] or ["out"]
-    if strangers := [name for name in outputs if name not in results]:  # as where a definition names the results
+    if strangers := [name for name in outputs if name not in results]:
+        # This happens where a definition names the results.
         said = f"the op is given '{strangers[0]}', but its results are named {', '.join(results)}"
         fields.add_error((key,), f"{said}; pass those, or name yours under `outputs`")
         return

@@ -1,4 +1,4 @@
-"""Reads what a case judges, and refuses a comparison that could not fail."""
+"""This module reads what a case judges, and refuses a comparison that could not fail."""
 
 import re
 from dataclasses import replace
@@ -14,7 +14,7 @@ from runner.spec.dataflow import reads_results, sources
 
 
 def output_tables(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The `outputs` of a case or a definition, each in its long form."""
+    """Returns the `outputs` of a case or a definition, each in its long form."""
     written = data.get("outputs", {})
     tables = written if isinstance(written, dict) else dict.fromkeys(written)
     return {name: {"ignore": True} if table == "ignore" else table or {} for name, table in tables.items()}
@@ -23,7 +23,10 @@ def output_tables(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
 def read_outputs(
     fields: Fields, data: dict[str, Any], catalogue: Catalogue, extras: tuple[str, ...], scope: Scope, plain: Scope
 ) -> tuple[tuple[Output, ...], dict[str, Output]]:
-    """The results by position, and the `extras`: gradients and mutated inputs. `scope` sees the golden's steps."""
+    """Reads the results by position, and the `extras`, which are the gradients and the mutated inputs.
+
+    `scope` sees the golden's steps, and `plain` does not.
+    """
     named = {name: Output(name) for name in extras}
     results = []
     for name, table in output_tables(data).items():

@@ -1,4 +1,4 @@
-"""Reads what a case says of its op beside the values: `follows`, `batch` and `invariant`; and its `variant`."""
+"""This module reads the keys of a case that go beyond its values: `follows`, `batch`, `invariant` and `variant`."""
 
 import ast
 import inspect
@@ -13,7 +13,7 @@ from runner.load.fields import Fields
 from runner.spec.case import Follows, Output
 from runner.spec.variant import SENTINEL, UPSTREAM, Change, Move, Variant
 
-# Each gives its arguments in order.
+# Each function returns its distribution's arguments in order.
 _DISTRIBUTIONS: dict[str, Any] = {
     "normal": lambda mean="0", std="1": (mean, std),
     "uniform": lambda lo="0", hi="1": (lo, hi),
@@ -53,7 +53,7 @@ def _distribution(text: str) -> tuple[str, tuple[str, ...]]:
 def read_batch(
     fields: Fields, data: dict[str, Any], inputs: Collection[str], outputs: Collection[Output]
 ) -> dict[str, int]:
-    """`outputs` are the results, if the case names them, the mutated inputs and the gradients."""
+    """Reads `batch`. `outputs` are the results, if the case names them, the mutated inputs and the gradients."""
     batch = dict(data.get("batch", {}))
     names = [output.name for output in outputs]
     if all(name.removeprefix("grad.") in inputs for name in names):

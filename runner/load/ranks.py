@@ -1,4 +1,4 @@
-"""Reads `ranks`, and refuses what a case can do only with ranks, or only without them."""
+"""This module reads `ranks`, and refuses what a case can do only with ranks, or only without them."""
 
 from dataclasses import replace
 from typing import Any
@@ -30,7 +30,7 @@ def with_axis_of_ranks(document: Document) -> Document:
 
 
 def with_names_of_ranks(fields: Fields, data: dict[str, Any], scope: Scope) -> Scope:
-    """The scope of a case's constants, with those that its ranks add."""
+    """Returns the scope of a case's constants, with those that its ranks add."""
     if "ranks" not in data:
         return scope
     taken = {*scope.variables, *data.get("let", {}), *data.get("inputs", {})}
@@ -43,7 +43,7 @@ def check_ranks(fields: Fields, template: Template) -> None:
     symbols = [symbol for _, step in template.op for symbol in step.symbols]
     replicated = [spec for spec in template.inputs if spec.replicated]
     if template.ranks is None:
-        if "ranks" in fields.document.data:  # it has a mistake, which has been reported
+        if "ranks" in fields.document.data:  # The key has a mistake, which has been reported.
             return
         advice = "say how many there are, as in `ranks: 2`"
         if any(map(is_collective, symbols)) or any(GATHER in one.symbols for one in template.expected_values):

@@ -1,4 +1,4 @@
-"""Validates a document against a bundled JSON Schema, and says each mistake in plain words."""
+"""This module validates a document against a bundled JSON Schema, and says each mistake in plain words."""
 
 import functools
 import json
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _validator(name: str) -> Any:
-    import jsonschema  # only now, as it is slow to import and a worker validates nothing
+    import jsonschema  # This is slow to import, and a worker validates nothing.
 
     # JSON Schema would let 3.0 pass as an integer.
     types = jsonschema.Draft7Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
@@ -36,7 +36,7 @@ def keys_of(name: str) -> frozenset[str]:
 
 
 def _inlined(part: Any, file: str) -> Any:
-    """The schema without references, which take most of the validator's time."""
+    """Returns the schema without references, which take most of the validator's time."""
     if isinstance(part, list):
         return [_inlined(item, file) for item in part]
     if not isinstance(part, dict):
@@ -48,7 +48,7 @@ def _inlined(part: Any, file: str) -> Any:
 
 
 def validate(name: str, document: Document, at: Keys, data: Any) -> list[Keys]:
-    """Complain of each mistake in `data`, which lies at `at`, and return where they are."""
+    """Reports each mistake in `data`, which lies at `at` in the document, and returns where the mistakes are."""
     mistakes = [mistake for error in _validator(name).iter_errors(data) for mistake in _explain(error)]
     if name == "case" and isinstance(data, dict):
         timeout = data.get("timeout")

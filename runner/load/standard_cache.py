@@ -1,4 +1,4 @@
-"""Standards for callers that choose again and again: each choice is kept until a file behind it changes."""
+"""Some callers choose standards again and again. Each choice is kept here until a file behind it changes."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ def _contents(path: str) -> bytes | list[str] | None:
 
 
 class _Watched(Catalogue):
-    """Notes each file and folder that a choice depends on."""
+    """This catalogue notes each file and folder that a choice depends on."""
 
     def __init__(self, folders: Sequence[Path | str]) -> None:
         super().__init__(folders)
@@ -52,7 +52,7 @@ _choices: dict[tuple[str, str], tuple[_Watched, Any]] = {}
 
 
 def kept(key: Any, make: Callable[[Catalogue], T], folders: Sequence[Path | str] = ()) -> T:
-    """What `make` gives for a new catalogue; or what it gave for this key before, if no standard has changed since."""
+    """Returns what `make` gives for a new catalogue, or its earlier answer for this key if no standard has changed."""
     place = os.getcwd(), repr((key, folders))
     if place not in _choices or not _choices[place][0].is_current():
         catalogue = _Watched(folders)
@@ -64,5 +64,5 @@ def kept(key: Any, make: Callable[[Catalogue], T], folders: Sequence[Path | str]
 
 
 def choose_standards(selection: Any, folders: Sequence[Path | str] = ()) -> tuple[Standard, ...]:
-    """As `Catalogue.choose`, from the current folder."""
+    """Chooses as `Catalogue.choose` does, from the current folder."""
     return kept(selection, lambda catalogue: catalogue.choose(selection, origin="standard"), folders)

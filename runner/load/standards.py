@@ -1,4 +1,4 @@
-"""Finds standards by name or path, and resolves `extends` and overrides."""
+"""This module finds standards by name or path, and resolves `extends` and overrides."""
 
 import math
 import os
@@ -24,7 +24,8 @@ from runner.spec.sentences import check_sentence
 from runner.spec.standard import OPTIONS, Parameters, Standard, StandardSet
 
 DEFAULT = "derived"
-DEFAULT_WITHOUT_NOISE = "calibrated"  # where there is no formula, or a case asks to be measured against a baseline
+# This applies where there is no formula, or where a case asks to be measured against a baseline.
+DEFAULT_WITHOUT_NOISE = "calibrated"
 _RESERVED = (*SOURCES, *COUNTS, "k")
 
 
@@ -37,13 +38,13 @@ def is_path(reference: str) -> bool:
 
 
 def nearest_folder(near: Path, name: str) -> list[Path]:
-    """The first folder of this name in `near` or above it, if there is one."""
+    """Returns a list with the first folder of this name in `near` or above it, if there is one."""
     above = Path(os.path.abspath(near))
     return [folder / name for folder in (above, *above.parents) if (folder / name).is_dir()][:1]
 
 
 def _requiring_project(near: Path) -> Path | None:
-    """The folder of the nearest pyproject.toml with settings for runner, if those require a standard."""
+    """Returns the folder of the nearest pyproject.toml with settings for runner, if those require a standard."""
     for path in (folder / "pyproject.toml" for folder in (near, *near.parents)):
         if os.access(path, os.R_OK) and b"tool.runner" in (text := path.read_bytes()):
             return path.parent if re.search(rb"^[ \t\"']*require[-_]standard", text, re.MULTILINE) else None
@@ -51,22 +52,26 @@ def _requiring_project(near: Path) -> Path | None:
 
 
 class Catalogue:
-    """The standards as they are on disk now. Each file is read once, and its mistakes go to `problems`."""
+    """A catalogue holds the standards as they are on disk now.
+
+    Each file is read once, and its mistakes go to `problems`.
+    """
 
     def __init__(self, folders: Sequence[Path | str] = ()) -> None:
         self.folders = [Path(folder).absolute() for folder in folders]
         self.problems: list[Problem] = []
         self._loaded: dict[Path, Standard | None] = {}
         self._names: dict[Path, dict[str, list[Path]]] = {}
-        self.definitions: dict[Any, Any] = {}  # what has been learnt of `goldens/` folders, which lasts as long
+        # What has been learnt of `goldens/` folders lasts as long as the catalogue.
+        self.definitions: dict[Any, Any] = {}
         self._open: list[Path] = []
-        self._places: list[Path] = []  # while a required name is looked up: from where, in order
+        self._places: list[Path] = []  # A required name is looked up from these folders, in order.
         for folder in folders:
             if not Path(folder).is_dir():
                 raise BadInput(f"--standards {folder}: no such folder")
 
     def names(self, near: Path) -> dict[str, list[Path]]:
-        """Each name that can be seen from a folder, with its files in order of precedence."""
+        """Returns each name that can be seen from a folder, with its files in order of precedence."""
         if near not in self._names:
             found = self._names[near] = {}
             for folder in (*self.folders, *nearest_folder(near, "standards"), bundled("standards")):
@@ -75,7 +80,7 @@ class Catalogue:
         return self._names[near]
 
     def resolve(self, options: LoadOptions, own: StandardSet | None = None, near: Path | None = None) -> StandardSet:
-        """The standards that apply, from a case's `own` and the command line. Every command asks here."""
+        """Returns the standards that apply, from a case's `own` and the command line. Every command asks here."""
         if own is None:
             own = StandardSet(() if options.standard else self.choose(DEFAULT_WITHOUT_NOISE, near))
         chosen = self.choose(options.standard, near) or own.chosen
@@ -83,7 +88,10 @@ class Catalogue:
         return StandardSet(chosen, (*own.required, *required))
 
     def _required(self, selection: Any, near: Path | None) -> tuple[Standard, ...]:
-        """The folder of a case is looked at last, so that a case cannot bring a looser standard of the same name."""
+        """Resolves a required standard.
+
+        The folder of a case is looked at last, so that a case cannot bring a looser standard of the same name.
+        """
         if isinstance(selection, list | tuple):
             return tuple(one for item in selection for one in self._required(item, near))
         home, before = Path.cwd(), self._places
@@ -94,7 +102,7 @@ class Catalogue:
             self._places = before
 
     def choose(self, selection: Any, near: Path | None = None, origin: str = "--standard") -> tuple[Standard, ...]:
-        """Resolve a selection that comes from a flag or from Python. Raises on any mistake."""
+        """Resolves a selection that comes from a flag or from Python. Any mistake in it is raised."""
         here = Path.cwd() / origin
         if isinstance(selection, list | tuple):
             return tuple(standard for item in selection for standard in self.choose(item, near, origin))
@@ -112,9 +120,9 @@ class Catalogue:
         return standards
 
     def select(self, document: Document, keys: Keys, selection: Any) -> tuple[Standard, ...]:
-        """The standards that a `standard:` key asks for, less any with mistakes."""
+        """Returns the standards that a `standard:` key asks for, less any with mistakes."""
         found: list[Standard | None]
-        if isinstance(selection, tuple):  # resolved already
+        if isinstance(selection, tuple):  # It has been resolved already.
             return selection
         if isinstance(selection, list):
             found = [one for i, item in enumerate(selection) for one in self.select(document, (*keys, i), item)]
@@ -146,10 +154,10 @@ class Catalogue:
             missing = f"there is no standard's file at '{reference}', which is relative to {os.path.relpath(folder)}/"
         else:
             candidates = self._files_named(reference, folder)
-            if self._open and not candidates:  # a standard may extend its neighbour
+            if self._open and not candidates:  # A standard may extend its neighbour.
                 candidates = [path for path in yaml_in(folder) if path.stem == reference]
             missing = "" if candidates else f"unknown standard '{reference}'{suggest(reference, self.names(folder))}"
-        if self._open and self._open[-1] in candidates:  # a team's file may extend the standard that it hides
+        if self._open and self._open[-1] in candidates:  # A team's file may extend the standard that it hides.
             candidates = [path for path in candidates if path not in self._open] or candidates
         if not candidates:
             document.add_error(keys, missing)
@@ -160,7 +168,7 @@ class Catalogue:
         return None
 
     def _files_named(self, name: str, folder: Path) -> list[Path]:
-        """In order of precedence."""
+        """Returns the files of the standards with this name, in order of precedence."""
         if self._open or not self._places:
             return self.names(folder).get(name, [])
         *trusted, last = self._places
@@ -238,7 +246,7 @@ def _formulas_hold(standard: Standard, document: Document, keys: Keys) -> bool:
     if not standard.checks:
         document.add_error((*keys, "checks"), "no check is left, so this standard would pass anything")
     formulas = Formulas(standard.parameter_names, standard.lets)
-    said: set[str] = set()  # a mistake in a let comes back in each formula that uses it
+    said: set[str] = set()  # A mistake in a let comes back in each formula that uses it, but is reported once.
     for section, texts in (("let", standard.lets), ("checks", standard.checks)):
         for name, text in texts.items():
             try:
@@ -261,7 +269,7 @@ def _check_sentences(standard: Standard, document: Document, keys: Keys, written
 
 
 def _complete(standard: Standard, document: Document, keys: Keys) -> Standard | None:
-    """The standard, if each dtype that it lists has all the numbers that its formulas read."""
+    """Returns the standard if each dtype that it lists has all the numbers that its formulas read."""
     needed = (standard.reads & standard.parameter_names) - standard.params.get("all", {}).keys()
     gaps = {name: needed - entry.keys() for name, entry in standard.params.items() if name != "all"}
     for name, missing in gaps.items():

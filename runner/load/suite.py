@@ -1,4 +1,4 @@
-"""Files, folders and globs to the cases of a run."""
+"""This module turns files, folders and globs into the cases of a run."""
 
 import glob
 import os
@@ -30,9 +30,11 @@ OtherKinds = Callable[[Document, Catalogue], str | None]
 
 @dataclass(frozen=True)
 class Suite:
+    """A suite is all that was found under the paths of a command."""
+
     cases: list[Case]
-    checked: Counter[str]  # the files among the paths that hold no case, by their kind
-    definitions: tuple[Document, ...]  # among the paths; each is read only when a case calls it
+    checked: Counter[str]  # This counts the files among the paths that hold no case, by their kind.
+    definitions: tuple[Document, ...]  # These lie among the paths. Each is read only when a case calls it.
 
 
 def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
@@ -60,7 +62,7 @@ def find_files(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES
 
 
 def _in_any_case(pattern: str) -> str:
-    """The glob, with a suffix that matches in any letter case."""
+    """Returns the glob with a suffix that matches in any letter case."""
     suffix = re.search(r"\.\w+$", pattern)
     if not (suffix and glob.has_magic(pattern)):
         return pattern
@@ -70,7 +72,10 @@ def _in_any_case(pattern: str) -> str:
 def load(
     paths: Iterable[str | Path], catalogue: Catalogue, choices: LoadOptions, other_kinds: OtherKinds | None = None
 ) -> Suite:
-    """Raises InvalidFiles with every mistake. A standard's file among the paths is checked, and gives no case."""
+    """Loads the cases under the paths, or raises InvalidFiles with every mistake.
+
+    A standard's file among the paths is checked, and gives no case.
+    """
     documents: list[Document] = []
     checked: Counter[str] = Counter()
     for path in find_files(paths):
@@ -92,7 +97,7 @@ def load(
 
 
 def _in_mode(template: Template, mode: str) -> Template:
-    """The template under --mode. Its cases keep their ids and their data."""
+    """Returns the template as it is under --mode. Its cases keep their ids and their data."""
     if mode == "compile" and (provided_names(template) or calls_aclnn(template.op) or is_program(template.op)):
         return replace(template, skips=(SkipOrXfail("torch.compile cannot take a native op"), *template.skips))
     written = [mode] if isinstance(template.data.get("mode"), list) else mode

@@ -1,4 +1,4 @@
-"""A YAML document to a template, with every mistake reported in one go."""
+"""This module turns a YAML document into a template, and reports every mistake in one go."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ from runner.spec.case import BaselineSpec, Compile, Grad, Template
 from runner.spec.standard import StandardSet
 from runner.spec.variant import UPSTREAM
 
-# What stands in for a faulty entry, so that its name stays defined while the rest is checked.
+# These stand in for a faulty entry, so that its name stays defined while the rest is checked.
 _STAND_INS = {"inputs": [], "let": 1, "matrix": [1], "outputs": None, "golden": 1, "op": 1}
 _DEFINING = ("op", "program", "inputs", "matrix", "let", "golden", "outputs", "grad", "mutates", "seeds", "ranks")
 _GIVING_VALUES = ("dtype", "matrix", "let", "where")
@@ -40,7 +40,7 @@ _MOST_TRIED = 10_000
 def read_template(
     document: Document, catalogue: Catalogue, choices: LoadOptions, beside: Sequence[Document] = ()
 ) -> Template | None:
-    """The template, or None after complaining. `beside` are the definitions in its own file."""
+    """Returns the template, or reports its mistakes and returns None. `beside` are the definitions in its file."""
     before = len(document.problems)
     document = _respelt(document)
     mistakes = validate("case", document, (), document.data)
@@ -61,13 +61,13 @@ def read_template(
     if len(document.problems) == before:
         return template
     sound = reader.has_values and not any(keys[0] in _GIVING_VALUES for keys in mistakes)
-    if sound and count_combinations(template) <= _MOST_TRIED:  # for the mistakes that only show in a case's values
+    if sound and count_combinations(template) <= _MOST_TRIED:  # Some mistakes show only in a case's values.
         expand(replace(template, skips=(), xfails=()), choices.seed, document.problems)
     return None
 
 
 def _respelt(document: Document) -> Document:
-    """The document with misspelt keys put right, after complaining, so that what they hold is checked too."""
+    """Reports misspelt keys and returns the document with them put right, so that what they hold is checked too."""
     if not isinstance(document.data, Table):
         return document
     table = Table()
@@ -83,7 +83,7 @@ def _respelt(document: Document) -> Document:
 
 
 def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
-    """What is left of a document without its faulty parts, unless the rest would only give false complaints."""
+    """Returns a document's data without its faulty parts, or None if the rest would only give false complaints."""
     if () in mistakes:
         return None
     data: dict[str, Any] = dict(written)
@@ -99,6 +99,8 @@ def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
 
 
 class _Reader:
+    """This reads the document of one template."""
+
     def __init__(
         self,
         document: Document,
@@ -110,7 +112,7 @@ class _Reader:
         self.definitions = definitions
         self.document, self.data, self.catalogue, self.choices = document, data, catalogue, choices
         self.fields = Fields(document)
-        self.has_values = False  # whether its axes, lets and filters were read with no mistake
+        self.has_values = False  # This says whether the axes, lets and filters were read with no mistake.
 
     def template(self) -> Template:
         data, fields, document = self.data, self.fields, self.document
@@ -138,7 +140,7 @@ class _Reader:
         if grad and judged.results:
             fields.members(("grad", "of"), grad.of, [output.name for output in judged.results], "an output")
         requires = data.get("requires", {})
-        if "torch_npu" in calls.mapped:  # which was written of the NPU's own kernels
+        if "torch_npu" in calls.mapped:  # The requirements were written for the NPU's own kernels.
             requires = {}
 
         standards = StandardSet(

@@ -1,4 +1,7 @@
-"""Reads YAML by the 1.2 rules into values that remember their lines, within the limits on size; and writes it."""
+"""This module reads and writes YAML.
+
+It reads by the 1.2 rules, within the limits on size, into values that remember their lines.
+"""
 
 import math
 import os
@@ -44,27 +47,31 @@ _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "b
 
 
 class Quoted(str):
-    """Text that was written in quotes."""
+    """This is text that was written in quotes."""
 
 
 class Table(dict[str, Any]):
+    """This is a mapping that remembers the line of each key."""
+
     lines: dict[str, int]
 
 
 class Items(list[Any]):
+    """This is a list that remembers the line of each item."""
+
     lines: list[int]
 
 
 @dataclass
 class Document:
-    """One YAML document, and the list that collects the mistakes found in it."""
+    """This is one YAML document, with the list that collects the mistakes found in it."""
 
     path: Path
-    file: str  # as shown to the user
+    file: str  # This is the path as it is shown to the user.
     line: int
     data: Any
     problems: list[Problem] = field(default_factory=list)
-    detached: bool = False  # read from a dump, which holds the data of the files that it names
+    detached: bool = False  # A detached document was read from a dump, which holds the data of the files that it names.
 
     def line_of(self, keys: Keys) -> int:
         line, value = self.line, self.data
@@ -80,12 +87,12 @@ class Document:
 
 
 def shown(path: Path) -> str:
-    """The files of `@aten` lie in a cache, whose place differs from one machine to the next."""
+    """Returns the path to show. Files of `@aten` go by name, since their cache's place differs between machines."""
     return f"@aten/{path.stem}" if path.parent.parent == cache() / "aten" else os.path.relpath(path)
 
 
 def read_documents(path: Path, problems: list[Problem]) -> list[Document]:
-    """The file's documents, less the empty ones. What cannot be read is added to `problems`."""
+    """Returns the file's documents, less the empty ones. What cannot be read is added to `problems`."""
     file = shown(path)
     try:
         with path.open("rb") as stream:
@@ -128,10 +135,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     unclosed = re.search("flow|quoted|simple key", error.context or "")
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     line = mark.line + 1 if mark else 1
-    if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may meet its own limit first
+    if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may meet its own limit first.
         return Problem(file, line, _TOO_DEEP)
     lines = text.split("\n")
-    for number in (line, line - 1):  # a key that is not read as one is noticed on the line after it
+    for number in (line, line - 1):  # A key that is not read as one is noticed on the line after it.
         for pattern, fix in _SLIPS.items():
             if 0 < number <= len(lines) and re.search(pattern, lines[number - 1]):
                 return Problem(file, number, f"not valid YAML: {error.problem}; {fix}")
@@ -153,10 +160,13 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 
 class _Reader:
+    """This builds values from the parser's events, and holds them to the limits on size and depth."""
+
     def __init__(self, text: str, file: str, problems: list[Problem]) -> None:
         self.events: Iterator[Any] = yaml.parse(text, _LOADER)
         self.file, self.problems = file, problems
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its nodes and its height
+        # Each anchor has its value, its count of nodes and its height.
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = 0
         self.deepest = 0
 
@@ -166,7 +176,7 @@ class _Reader:
                 self.anchors.clear()
                 first = next(self.events)
                 data = self.value(first, 0)
-                next(self.events)  # its end, or the sign that it was not read as meant
+                next(self.events)  # This is the document's end, or the sign that it was not read as meant.
                 yield first.start_mark.line + 1, data
 
     def refusal(self, event: Any, message: str) -> InvalidFiles:
@@ -242,7 +252,7 @@ class _Reader:
 
 
 def plain(value: Any) -> Any:
-    """The same data in Python's own types."""
+    """Returns the same data in Python's own types."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -251,6 +261,8 @@ def plain(value: Any) -> Any:
 
 
 class _Writer(yaml.SafeDumper):
+    """This writes YAML with no aliases, and quotes any text that would be read back as something else."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -270,5 +282,5 @@ _Writer.add_representer(Quoted, _Writer.text)
 
 
 def write_document(data: dict[str, Any]) -> str:
-    """YAML that `parse_documents` reads back as the same data."""
+    """Returns YAML that `parse_documents` reads back as the same data."""
     return yaml.dump(data, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=120)

@@ -1,1 +1,1 @@
-"""Evaluates a standard's formulas over a result and its golden."""
+"""This package evaluates a standard's formulas over a result and its golden."""

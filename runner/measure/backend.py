@@ -1,4 +1,4 @@
-"""What a faster back end gives the planner. The chunked NumPy evaluator is the reference, and does what they leave."""
+"""The faster back ends share this module. The chunked NumPy evaluator is the reference, and does what they leave."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +11,15 @@ from runner.tensors.array import Array
 
 @dataclass
 class Partials:
-    """The part of a pass that a back end has made."""
+    """This is the part of a pass that a back end has made."""
 
-    shares: list[list[tuple[Any, int]]]  # for each reduction: partial results, each with its count of elements
-    count: int  # of the elements that they cover
-    left: list[tuple[int, int]]  # the ranges of elements that they do not
+    shares: list[list[tuple[Any, int]]]  # Each reduction has partial results, each with its count of elements.
+    count: int  # The shares cover this many elements.
+    left: list[tuple[int, int]]  # The shares do not cover these ranges of elements.
 
 
 def arrays_of(program: Program, comparison: Comparison) -> dict[str, Array]:
-    """The stored arrays that a program reads, by their names in it."""
+    """Returns the stored arrays that a program reads, by their names in it."""
     arrays = {"actual": comparison.actual, "golden": comparison.golden}
     if "baseline" in program.sources and (baseline := comparison.baseline()):
         arrays["baseline"] = baseline.values

@@ -1,17 +1,17 @@
-"""Drops the branches of a formula that a single number rules out, so that their arrays are never read."""
+"""This module drops the branches of a formula that a single number rules out, so their arrays are never read."""
 
 import functools
 
 from runner.expr.formula import BUILTINS, Node, apply, node
 
-Decisions = frozenset[tuple[Node, bool | None]]  # the outcome of each condition known so far; None for NaN
+Decisions = frozenset[tuple[Node, bool | None]]  # This holds each condition's outcome so far, with None for NaN.
 
 _UNDEFINED = apply("neg", BUILTINS["nan"])
 
 
 @functools.lru_cache(maxsize=8192)
 def choose(item: Node, decided: Decisions) -> tuple[Node, tuple[Node, ...]]:
-    """The array or reduction as it is if every open condition proves true, and the outermost of those conditions."""
+    """Returns the array or reduction as it is if every open condition proves true, and the outermost of those."""
     if item.op == "where" and item.args[0].scalar:
         condition, yes, no = item.args
         if (condition, None) in decided:

@@ -1,4 +1,4 @@
-"""A run of elements in float64, with masks, NaN and Inf settled before any formula sees them."""
+"""This module reads a run of elements in float64, and settles masks, NaN and Inf before any formula sees them."""
 
 from typing import Any
 
@@ -16,21 +16,24 @@ _NOWHERE = np.zeros(0, np.intp)
 
 
 def parts_of(comparison: Comparison, standard: Standard) -> int:
-    """How many elements the formulas see for each of the tensor's."""
+    """Returns how many elements the formulas see for each element of the tensor."""
     return 2 if comparison.dtype.is_complex and standard.complex == "parts" else 1
 
 
 class Chunk:
-    """A run of a comparison's elements. Places are counted from its start, in the elements that the formulas see."""
+    """A chunk is a run of a comparison's elements.
+
+    Places are counted from its start, in the elements that the formulas see.
+    """
 
     def __init__(self, comparison: Comparison, standard: Standard, start: int, stop: int) -> None:
         self.comparison, self.policy, self.start, self.stop = comparison, standard.nonfinite, start, stop
         self.parts = parts_of(comparison, standard)
         self.all_actual, self.all_golden = actual, golden = self.read(comparison.actual), self.read(comparison.golden)
-        self.kept: Numbers | None = None  # None for all
-        self.matched: Numbers = _NOWHERE  # NaN and Inf, rightly paired
+        self.kept: Numbers | None = None  # None means that all the elements are kept.
+        self.matched: Numbers = _NOWHERE  # At these places NaN and Inf are rightly paired.
         self.unmatched: Numbers = _NOWHERE
-        self.replaced: Numbers | None = None  # where the policy put finite values in place of NaN and Inf
+        self.replaced: Numbers | None = None  # This masks where the policy put finite values in place of NaN and Inf.
         self.computed: dict[Node, Any] = {}
         valid = None if comparison.valid is None else comparison.valid.read_codes(start, stop).repeat(self.parts)
         if not _ordinary(actual, golden, comparison.dtype):
@@ -59,12 +62,12 @@ class Chunk:
         return values if self.kept is None else values[self.kept]
 
     def _baseline(self) -> Any:
-        """In the judged precision, so that it is never closer to the golden than a correct rounding."""
+        """Reads the baseline in the judged precision, so it is never closer to the golden than a correct rounding."""
         baseline, judge_as = self.comparison.baseline(), self.comparison.judge_as
         if baseline is None:
             return round_precision(self.arrays["golden"], judge_as)
         values = self.read(baseline.values)
-        if self.replaced is not None:  # the baseline must not seem wrong for differing from a stand-in
+        if self.replaced is not None:  # The baseline must not seem wrong for differing from a stand-in.
             largest = self.comparison.dtype.largest
             values = np.where(self.replaced, values.clip(-largest, largest) if self.policy == "clamp" else 0, values)
         values = self._keep(values)
@@ -82,7 +85,7 @@ class Chunk:
         return self._per_element(sensitivity)
 
     def _per_element(self, array: Array) -> Numbers:
-        """Of an array with one real value for each element, which both parts of a complex one share."""
+        """Reads an array with one real value for each element, which both parts of a complex element share."""
         return self._keep(array.read(self.start, self.stop).repeat(self.parts))
 
     def _settle(self, valid: Numbers) -> tuple[Numbers, Numbers]:
@@ -110,7 +113,7 @@ class Chunk:
             special &= ~clamped
             self.replaced = clamped & (np.abs(self.all_golden) > dtype.largest)
         unmatched = special & ~matched
-        if self.policy == "count":  # the formulas see each as an element with the largest possible error
+        if self.policy == "count":  # The formulas see each as an element with the largest possible error.
             actual, golden = np.where(unmatched, FP64.largest, actual), np.where(unmatched, 0, golden)
             special &= matched
             self.replaced = unmatched
@@ -126,7 +129,10 @@ def _ordinary(actual: Numbers, golden: Numbers, dtype: DType) -> bool:
 
 
 def _pair(actual: Numbers, golden: Numbers, dtype: DType, policy: str) -> tuple[Numbers, Numbers]:
-    """Where either side is NaN or Inf, counting a golden that rounds to Inf; and where that pairing is right."""
+    """Returns masks of where either side is NaN or Inf, and of where that pairing is right.
+
+    A golden that rounds to Inf counts as Inf.
+    """
     rounded = round_precision(golden, dtype)
     overflow = np.abs(rounded) > (dtype.largest if dtype.inexact else FP64.largest)
     undefined = np.isnan(rounded)
@@ -145,7 +151,7 @@ def _pair(actual: Numbers, golden: Numbers, dtype: DType, policy: str) -> tuple[
 
 
 def _pair_complex(actual: Numbers, golden: Numbers, dtype: DType, policy: str) -> tuple[Numbers, Numbers]:
-    """As torch does: a NaN in either part makes a NaN, and beside an Inf the other part must be equal."""
+    """Pairs as torch does: a NaN in either part makes a NaN, and beside an Inf the other part must be equal."""
     parts, golden_parts = actual.view(np.float64), golden.view(np.float64)
     special, matched = _pair(parts, golden_parts, dtype, policy)
     matched |= ~special & (parts == round_precision(golden_parts, dtype))

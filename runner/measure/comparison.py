@@ -1,4 +1,4 @@
-"""What is put before the judge."""
+"""These types are what is put before the judge."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,39 +12,39 @@ from runner.tensors.array import Array, Mask
 
 @dataclass(frozen=True)
 class Comparison:
-    """A result and its golden, with the evidence that a standard's formulas may read."""
+    """A comparison is a result and its golden, with the evidence that a standard's formulas may read."""
 
     actual: Array
     golden: Array
-    dtype: DType  # the format of the output, which decides `rounded` and overflow
-    judge_as: DType  # the format whose tolerances and ulp apply
+    dtype: DType  # This is the output's format, which decides `rounded` and overflow.
+    judge_as: DType  # This format's tolerances and ulp apply.
     k: int = 1
     valid: Mask | None = None
     evidence: Evidence = field(default_factory=Evidence)
 
-    # How the judge reads the evidence in this attempt.
-    arithmetic: str = "wide"  # whose noise the formulas see
-    all_shared: bool = False  # take all the noise for shared, which is the most generous and spares a trace
-    confirmed: bool = False  # use the noise that the record of the golden confirms
-    no_baseline: bool = False  # the baseline has been set aside
+    # The fields below say how the judge reads the evidence in this attempt.
+    arithmetic: str = "wide"  # The formulas see the noise of this arithmetic.
+    all_shared: bool = False  # This takes all the noise for shared, which is the most generous and spares a trace.
+    confirmed: bool = False  # This uses the noise that the record of the golden confirms.
+    no_baseline: bool = False  # The baseline has been set aside.
 
     def baseline(self) -> Baseline | None:
         return None if self.no_baseline else self.evidence.baseline()
 
     @property
     def known_baseline(self) -> Baseline | None:
-        """The baseline, if a formula has already read it."""
+        """This is the baseline, if a formula has already read it."""
         return None if self.no_baseline else self.evidence.known.get("baseline")
 
     def without(self, mask: Array) -> "Comparison":
-        """With these elements left unjudged too."""
+        """Returns the comparison with these elements left unjudged too."""
         rest = ~mask.codes
         if self.valid:
             rest &= self.valid.read_codes(0, rest.size).reshape(rest.shape)
         return replace(self, valid=Array(rest, BOOL))
 
     def deviations(self, source: str) -> Array:
-        """The array that a formula reads as `noise` or `shared_noise`. Raises NoNoise."""
+        """Returns the array that a formula reads as `noise` or `shared_noise`, or raises NoNoise."""
         if self.confirmed and (noise := self.evidence.confirmed_noise(self.arithmetic)):
             return noise
         if source == SHARED_NOISE and not self.all_shared:
@@ -54,8 +54,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class OutputComparison:
-    """A comparison with its output's name and standards."""
+    """This is a comparison with its output's name and standards."""
 
     name: str
     standards: tuple[Standard, ...]
-    comparison: Comparison | CaseStopped  # or why its values cannot be compared
+    comparison: Comparison | CaseStopped  # A CaseStopped says why the values cannot be compared.

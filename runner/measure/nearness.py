@@ -1,4 +1,4 @@
-"""How near its own limit the nearest element came, under a check that only counts the elements beyond theirs."""
+"""Some checks only count the elements beyond their limits. This module finds how near its limit any element came."""
 
 import functools
 
@@ -7,7 +7,7 @@ from runner.expr.formula import COMPARISONS, Node, apply, node
 
 @functools.cache
 def nearest_share(test: Node) -> Node | None:
-    """The largest share of its limit that an element used, if the test holds a count of such elements to a limit."""
+    """Returns the largest share of its limit that an element used, if the test limits a count of such elements."""
     if test.op not in COMPARISONS or test.args[0].op != "count":
         return None
     members, where = test.args[0].args
@@ -16,7 +16,7 @@ def nearest_share(test: Node) -> Node | None:
 
 
 def _share(members: Node, counts_bad: bool) -> Node | None:
-    """A number for each element that passes 1 where the element turns bad."""
+    """Returns a formula that gives each element a number, which passes 1 where the element turns bad."""
     if members.op in (("gt", "ge") if counts_bad else ("lt", "le")):
         return None if members.args[0].scalar else apply("ratio", *members.args)
     if members.op == "not":

@@ -1,4 +1,7 @@
-"""One compiled, threaded pass over a large tensor. Blocks with a mask, NaN or Inf go to the reference evaluator."""
+"""This back end makes one compiled, threaded pass over a large tensor.
+
+Blocks with a mask, NaN or Inf go to the reference evaluator.
+"""
 
 import ctypes
 import functools
@@ -20,14 +23,14 @@ from runner.measure.program import Program, fold, format_of
 from runner.tensors import formats
 from runner.tensors.array import Array
 
-MIN_ELEMENTS = 1 << 23  # below this, the seconds that compiling takes are seldom won back
+MIN_ELEMENTS = 1 << 23  # Below this, the seconds that compiling takes are seldom won back.
 
 
 @functools.cache
 def _load(source: str) -> Any:
-    """The kernel, or None with a warning if it cannot be had; NumPy then does the work."""
+    """Returns the compiled kernel. If it cannot be built, this warns and returns None, and NumPy does the work."""
     try:
-        from runner.measure.numba_compile import compile_kernel  # only now, as importing Numba takes a while
+        from runner.measure.numba_compile import compile_kernel  # Importing Numba takes a while, so it waits until now.
 
         return compile_kernel(source)
     except Exception as error:
@@ -50,7 +53,7 @@ def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) ->
 
 
 def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparison: Comparison) -> Partials | None:
-    """None if it does not apply."""
+    """Makes the pass, or returns None if the tensor is small, Numba is missing or the kernel cannot take it."""
     size = comparison.actual.size
     if size < MIN_ELEMENTS or importlib.util.find_spec("numba") is None:
         return None
@@ -77,7 +80,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     left = rows[:, 0] != 0
     for index, kind in enumerate(kinds):
         squares = rows[:, 1 + 2 * index]
-        if kind == "rms":  # squares that may have left float64's range
+        if kind == "rms":  # The squares may have left float64's range.
             left |= (squares > 1e290) | ((squares < 1e-290) & (comparison.dtype is FP64))
     sizes = valid = np.diff(spans)
     if comparison.valid is not None:

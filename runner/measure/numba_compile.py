@@ -1,4 +1,4 @@
-"""Compiles a kernel's source with Numba, which keeps the machine code on disk. Importing this imports Numba."""
+"""This module compiles a kernel's source with Numba, which keeps the machine code on disk. It imports Numba."""
 
 import contextlib
 import hashlib
@@ -21,7 +21,7 @@ _DOUBLE, _I32, _I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
 def _primitive(result: Any, argument: Any, emit: Callable[..., Any]) -> Any:
-    """A function of one or two values of a type, which `emit` writes as LLVM instructions."""
+    """Makes a function of one or two values of a type, which `emit` writes as LLVM instructions."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *values)
@@ -56,7 +56,7 @@ def _from_bf16(builder: Any, code: Any) -> Any:
 
 
 def _from_fp16(builder: Any, code: Any) -> Any:
-    """With integer arithmetic, since not every processor can convert it."""
+    """Widens a float16 code with integer arithmetic, since not every processor can convert it."""
     single, wide = ir.FloatType(), builder.zext(code, _I32)
     size = builder.and_(wide, _I32(0x7FFF))
     bias = builder.select(builder.icmp_signed(">=", size, _I32(0x7C00)), _I32(224 << 23), _I32(112 << 23))
@@ -98,20 +98,20 @@ _NAMES = {
 
 
 def compile_kernel(source: str) -> Any:
-    """Numba caches only a function that has a file, so the source is written to one, under RUNNER_CACHE."""
+    """Compiles the source. It is written to a file under RUNNER_CACHE, since Numba caches only what has a file."""
     identity = source, Path(__file__).read_text(), llvm.get_host_cpu_features().flatten()
     name = f"kernel_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
     path = cache() / f"{name}.py"
     space = {**_NAMES, "__name__": __name__}
     exec(compile(source, path, "exec"), space)
     function = space["kernel"]
-    function.__qualname__ = name  # which names the machine code, so two kernels must not share it
+    function.__qualname__ = name  # This names the machine code, so two kernels must not share it.
     signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
     try:
         if not path.exists():
             write_text(path, source)
         return numba.cfunc(signature, error_model="numpy", cache=True)(function)
-    except Exception:  # the cache cannot be written, or is damaged; the next process then makes it anew
+    except Exception:  # The cache cannot be written, or is damaged. The next process then makes it anew.
         with contextlib.suppress(OSError):
             for stored in path.parent.glob(f"__pycache__/{name}.*"):
                 stored.unlink()

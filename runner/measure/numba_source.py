@@ -1,4 +1,4 @@
-"""A program as the source of one loop for Numba. Tolerances are arguments, so editing one compiles nothing."""
+"""This module writes a program as one loop for Numba. Tolerances are arguments, so editing one compiles nothing."""
 
 import math
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def _binade(value: str, dtype: DType) -> str:
 
 
 def _in_format(op: str, value: str, dtype: DType) -> str:
-    """The twins of round_precision, ulp and rank in tensors/formats.py."""
+    """Writes the source for what round_precision, ulp and rank do in tensors/formats.py."""
     if not dtype.inexact:
         return {"round_to": f"np.rint({value}) + 0.0", "ulp_of": "1.0", "rank": value}[op]
     binade = _binade(value, dtype)
@@ -50,12 +50,12 @@ def _in_format(op: str, value: str, dtype: DType) -> str:
         return value
     if dtype.ties == "away":
         return f"math.copysign(np.floor(abs({value}) / {gap} + 0.5) * {gap}, {value})"
-    magic = f"({binade} * {dtype.eps * 2**52!r})"  # adding it leaves no room for the bits that are rounded off
+    magic = f"({binade} * {dtype.eps * 2**52!r})"  # Adding this leaves no room for the bits that are rounded off.
     return f"math.copysign((abs({value}) + {magic}) - {magic}, {value})" + ("" if dtype.signed_zero else " + 0.0")
 
 
 def _load(name: str, dtype: DType) -> tuple[str, str]:
-    """The type of a source's codes, and the expression for the value of one."""
+    """Returns the type of a source's codes, and the expression for the value of one code."""
     code = f"{name}_codes[i]"
     if dtype in (BF16, FP16):
         return "uint16", f"from_{dtype}({code})"
@@ -69,7 +69,7 @@ def _load(name: str, dtype: DType) -> tuple[str, str]:
 
 
 def _sources(stored: dict[str, DType], output: DType, judged: DType) -> tuple[list[str], list[str], list[str]]:
-    """The lines before the loops, the lines that read one element, and the truths that mark it as unusual."""
+    """Returns the lines before the loops, the lines that read one element, and the tests that mark it as unusual."""
     head, body, unusual = [], [], []
     for index, (name, dtype) in enumerate(stored.items()):
         carrier, value = _load(name, dtype)

@@ -1,4 +1,4 @@
-"""Evaluates one standard's checks. It makes as few passes as it can, and computes only what decides a check."""
+"""This module evaluates one standard's checks, in as few passes as it can, and computes only what decides a check."""
 
 import functools
 import itertools
@@ -20,14 +20,14 @@ from runner.measure.program import Program, combine, function_of, partial, progr
 from runner.results.verdict import Check
 from runner.spec.standard import Standard
 
-CHUNK = 1 << 14  # elements; a pass's temporaries then stay in the cache
+CHUNK = 1 << 14  # With this many elements, a pass's temporaries stay in the cache.
 
 _COSTLY = frozenset({"baseline", "has_baseline", "baseline_eps", "sensitivity", "fan_in", "drift", *EXAMINED, *NOISES})
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
 def _times(left: float, right: float) -> float:
-    """A share of a count is exact where it should be whole: 0.01 * 700 is 7, not 7.000000000000001."""
+    """Multiplies so that a share of a count is exact where it is whole: 0.01 * 700 is 7, not 7.000000000000001."""
     product = left * right
     if 1 <= product < 2**53:
         whole = float(round(product))
@@ -47,12 +47,12 @@ _PLAIN: dict[str, Any] = {
 
 @functools.lru_cache(maxsize=1024)
 def _fixed_values(parameters: tuple[tuple[str, float], ...], output: DType, judged: DType) -> dict[Node, float]:
-    """The fixed nodes that have been evaluated with these numbers so far."""
+    """Returns the shared store of the fixed nodes that have been evaluated with these numbers so far."""
     return {}
 
 
 class Measurement:
-    """The values of one standard's checks on one comparison.
+    """A measurement holds the values of one standard's checks on one comparison.
 
     Evaluating a check stops at each reduction whose value is not known yet. Those are then computed together,
     in one pass over the elements, and evaluation starts again. So a branch that is not taken costs nothing.
@@ -62,7 +62,7 @@ class Measurement:
     def __init__(self, comparison: Comparison, standard: Standard, parameters: dict[str, float]) -> None:
         self.comparison, self.standard, self.parameters = comparison, standard, parameters
         self.counts: dict[str, int] = {}
-        self.read: set[str] = set()  # the sources that have been read, such as `baseline`
+        self.read: set[str] = set()  # These sources, such as `baseline`, have been read.
         self._fixed = _fixed_values(tuple(parameters.items()), comparison.dtype, comparison.judge_as)
         self._values = self._fixed.copy()
         self._decided: Decisions = frozenset()
@@ -91,14 +91,14 @@ class Measurement:
         return (self.chunk(first, min(first + CHUNK, stop)) for first in range(start, stop, CHUNK))
 
     def program(self, wanted: tuple[Node, ...]) -> tuple[Program, list[Any]]:
-        """A program for some arrays whose scalars are all known, and the values of those."""
+        """Returns a program for some arrays whose scalars are all known, and the values of those scalars."""
         chosen = tuple([self._choose(item)[0] if item.branches else item for item in wanted])
         program = program_for(chosen, self.comparison.dtype, self.comparison.judge_as)
         values = map(self._scalar, program.scalars)
         return program, [np.bool_(v) if item.boolean else v for item, v in zip(program.scalars, values, strict=True)]
 
     def deciding(self, item: Node) -> tuple[Node, bool]:
-        """The comparison that decided a truth, and whether it stands under a `not`."""
+        """Returns the comparison that decided a truth, and whether it stands under a `not`."""
         if item.op in ("and", "or", "where"):
             first = self._values[item.args[0]]
             if math.isnan(first) or (item.op != "where" and bool(first) == (item.op == "or")):
@@ -124,7 +124,7 @@ class Measurement:
         return Check(name, value, limit, passed, relation, self.standard.name, closest)
 
     def _scalar(self, item: Node) -> float | None:
-        """None means that a pass is needed first; the reductions that it can compute are then in `_wanted`."""
+        """Returns a scalar's value, or None if a pass is needed first. The reductions for it are then in `_wanted`."""
         value = self._values.get(item)
         if value is None and item not in self._waiting:
             value = self._evaluate(item)
@@ -165,7 +165,7 @@ class Measurement:
             self.read.add("baseline")
             baseline = comparison.baseline()
             return 0.0 if baseline is None else 1.0 if name == "has_baseline" else baseline.eps
-        if name == "n_distinct":  # a large golden is sampled; if the sample seldom repeats, nor does the rest
+        if name == "n_distinct":  # A large golden is sampled. If the sample seldom repeats, nor does the rest.
             sample = comparison.golden.every(comparison.golden.size >> 16 | 1).codes
             found = len(np.unique(sample))
             return found * comparison.golden.size / len(sample) if 2 * found > len(sample) else float(found)
@@ -199,7 +199,7 @@ class Measurement:
         return None
 
     def _choose(self, item: Node) -> tuple[Node, bool]:
-        """The item without the branches that scalars rule out, and whether all those scalars are known."""
+        """Returns the item without the branches that scalars rule out, and whether all those scalars are known."""
         while True:
             chosen, conditions = choose(item, self._decided)
             known = [(one, value) for one in conditions if (value := self._scalar(one)) is not None]
@@ -208,10 +208,10 @@ class Measurement:
             self._decided |= {(one, None if math.isnan(value) else bool(value)) for one, value in known}
 
     def _by_a_backend(self, program: Program, kinds: list[str], scalars: list[Any]) -> Partials | None:
-        if "quantile" in kinds:  # which keeps every value
+        if "quantile" in kinds:  # A quantile needs every value to be kept.
             return None
         if self.comparison.golden.is_resident:
-            from runner.measure import torch_backend  # only now, as judging stored arrays needs no torch
+            from runner.measure import torch_backend  # This waits until now, as judging stored arrays needs no torch.
 
             if done := torch_backend.run(program, kinds, scalars, self.comparison):
                 return done

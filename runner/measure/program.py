@@ -1,4 +1,7 @@
-"""Formulas over elements as a straight list of steps, and the reference way to run one: NumPy, a chunk at a time."""
+"""This module turns formulas over elements into a straight list of steps.
+
+It also holds the reference way to run one, which is NumPy on a chunk at a time.
+"""
 
 import functools
 import math
@@ -40,7 +43,7 @@ _BY_FORMAT: dict[str, Callable[..., Any]] = {
 
 
 def format_of(node: Node, output: DType, judged: DType) -> DType:
-    """The format in which a round_to, ulp_of or rank works."""
+    """Returns the format in which a round_to, ulp_of or rank works."""
     return output if node.value == "output" else DTYPES.get(node.value, judged)
 
 
@@ -52,12 +55,12 @@ def function_of(node: Node, output: DType, judged: DType) -> Callable[..., Any]:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Values are numbered in this order: the scalars, the sources, then the result of each step."""
+    """A program is a list of steps. Its values are numbered in order: the scalars, the sources, then each step's."""
 
     scalars: tuple[Node, ...]
     sources: tuple[str, ...]
     steps: tuple[tuple[Node, Callable[..., Any], tuple[int, ...]], ...]
-    results: tuple[int | None, ...]  # None stands for a mask that is always true
+    results: tuple[int | None, ...]  # None stands for a mask that is always true.
 
     def run(self, chunk: Chunk, scalars: Sequence[Any]) -> list[Any]:
         values = [*scalars, *map(chunk.source, self.sources)]
@@ -94,7 +97,7 @@ def program_for(wanted: tuple[Node, ...], output: DType, judged: DType) -> Progr
 
 
 def partial(kind: str, values: Numbers, where: Numbers | None) -> tuple[Any, int]:
-    """One chunk's share of a reduction, and the number of elements in it."""
+    """Returns one chunk's share of a reduction, and the number of elements in it."""
     if kind == "count":
         return np.count_nonzero(values if where is None else values & where), 1
     values = values if where is None else values[where]
@@ -106,7 +109,7 @@ def partial(kind: str, values: Numbers, where: Numbers | None) -> tuple[Any, int
         return {"max": -np.inf, "min": np.inf}.get(kind, 0.0), 0
     if kind == "rms":
         total = np.add.reduce(values * values)
-        if not 1e-290 < total < 1e290 and values.any():  # the squares left float64's range
+        if not 1e-290 < total < 1e290 and values.any():  # The squares left float64's range.
             total = np.square(values.astype(np.longdouble)).sum()
         return total, values.size
     return _FOLDS.get(kind, np.add).reduce(values), values.size
@@ -120,7 +123,7 @@ def fold(kind: str, shares: Any) -> Any:
 
 
 def combine(kind: str, partials: Sequence[tuple[Any, int]]) -> float:
-    """A reduction over no elements is 0."""
+    """Combines the chunks' shares of a reduction. A reduction over no elements is 0."""
     if len(partials) == 1:
         total, count = partials[0]
     else:
@@ -131,7 +134,7 @@ def combine(kind: str, partials: Sequence[tuple[Any, int]]) -> float:
 
 
 def quantile(partials: Sequence[tuple[Any, int]], share: float) -> float:
-    """Between the two nearest values, as NumPy's is; but an infinite one spreads no NaN."""
+    """Interpolates between the two nearest values, as NumPy does, except that an infinite one spreads no NaN."""
     if not 0 <= share <= 1:
         raise ValueError(f"quantile() takes a share from 0 to 1, not {share:g}")
     values = np.concatenate([np.zeros(0), *(values for values, _ in partials)])

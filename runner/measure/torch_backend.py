@@ -1,4 +1,4 @@
-"""A pass over tensors that lie on a device. Blocks with a mask, NaN or Inf go to the reference evaluator."""
+"""This back end makes a pass over tensors on a device. Blocks with a mask, NaN or Inf go to the reference evaluator."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from runner.tensors.torch_bridge import torch
 
 Tensor = torch.Tensor
 
-BLOCK = 1 << 14  # elements that go to the reference evaluator together
+BLOCK = 1 << 14  # This many elements go to the reference evaluator together.
 _AT_ONCE = 1 << 24
 
 
@@ -40,7 +40,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 
 
 def _in_format(op: str, value: Tensor, dtype: DType) -> Tensor:
-    """The twins of round_precision, ulp and rank in tensors/formats.py."""
+    """Does in torch what round_precision, ulp and rank do in tensors/formats.py."""
     if not dtype.inexact:
         return {"round_to": value.round() + 0.0, "ulp_of": torch.ones_like(value), "rank": value}[op]
     if op == "round_to" and dtype is FP64:
@@ -64,14 +64,15 @@ def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) ->
         return False
     if comparison.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
         return False
-    wide = ("uint16", "uint32", "uint64", "int64")  # which torch cannot compute with, or float64 cannot hold
+    # Either torch cannot compute with these, or float64 cannot hold them.
+    wide = ("uint16", "uint32", "uint64", "int64")
     return all(
         array.dtype.torch and not array.dtype.is_complex and array.dtype.name not in wide for array in arrays.values()
     )
 
 
 def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparison: Comparison) -> Partials | None:
-    """None if it does not apply, or if the device runs out of memory."""
+    """Makes the pass, or returns None if torch cannot do it exactly or the device runs out of memory."""
     assert isinstance(comparison.golden, ResidentArray)
     arrays, device = arrays_of(program, comparison), str(comparison.golden.tensor.device)
     if not _fits(program, comparison, arrays) or not isinstance(comparison.valid, Array | None):
@@ -103,7 +104,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
 def _ordinary(
     sources: dict[str, Tensor], valid: Tensor | None, comparison: Comparison, start: int, found: Partials
 ) -> dict[str, Tensor]:
-    """The valid elements of the blocks that are finite and in range. The other blocks are noted in `found`."""
+    """Returns the valid elements of the blocks that are finite and in range, and notes the other blocks in `found`."""
     largest = comparison.dtype.largest if comparison.dtype.inexact else 2.0**53 - 1
     usual = sources["golden"].abs() <= largest
     for name, values in sources.items():
@@ -129,7 +130,10 @@ def _add(
     comparison: Comparison,
     found: Partials,
 ) -> bool:
-    """Adds each reduction's share to `found`. False if float64 cannot hold one, which the reference evaluator can."""
+    """Adds each reduction's share to `found`.
+
+    Returns False if one overflows or underflows float64, so that the reference evaluator takes over.
+    """
     golden, judged = sources["golden"], comparison.judge_as
     if "baseline" in program.sources:
         stored = comparison.known_baseline

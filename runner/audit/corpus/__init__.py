@@ -1,1 +1,4 @@
-"""Operators with sound and faulty kernels. The labels are model-labelled: each follows from how its kernel is built."""
+"""The corpus holds operators with sound and faulty kernels.
+
+They are model-labelled: each label follows from how its kernel is built.
+"""

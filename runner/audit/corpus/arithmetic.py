@@ -1,4 +1,4 @@
-"""The float32 arithmetic in which the corpus's kernels are written. One trait at a time makes it differ."""
+"""The corpus's kernels are written in this float32 arithmetic, which can be made to differ in one trait at a time."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ Tensor = torch.Tensor
 STEPS = "16-bit steps"
 SOUND = ("sequential", "blocked", "pairwise", "loose functions", "other formula", "rounded twice", "matrix unit", STEPS)
 
-# Each fault, the diagnosis that it should get if it has one, and the others that may be true of it.
+# This gives each fault the diagnosis that it should get, if it has one, and the others that may be true of it.
 FAULTS: dict[str, tuple[str, tuple[str, ...]]] = {
     "dropped term": ("", ("factor",)),
     "dropped tail": ("", ("factor",)),
@@ -25,7 +25,10 @@ FAULTS: dict[str, tuple[str, tuple[str, ...]]] = {
 
 
 class Arithmetic:
-    """A run with no trait notes in `asked` the traits that would have made a difference to that kernel."""
+    """A kernel computes through this object, which has at most one trait.
+
+    A run with no trait notes in `asked` the traits that would have made a difference to that kernel.
+    """
 
     def __init__(self, dtype: torch.dtype, trait: str = "") -> None:
         self.dtype, self.trait = dtype, trait
@@ -36,7 +39,7 @@ class Arithmetic:
         return trait == self.trait
 
     def sum(self, terms: Tensor) -> Tensor:
-        """Along the last dimension, which is kept."""
+        """Sums along the last dimension, and keeps that dimension."""
         count = terms.shape[-1]
         if self.has("dropped term"):
             terms = terms[..., :-1]
@@ -69,7 +72,7 @@ class Arithmetic:
         return self.stored(self.sum(terms)[..., 0])
 
     def call(self, function: Callable[[Tensor], Tensor], argument: Tensor) -> Tensor:
-        """A transcendental function, whose error is a fixed but erratic function of its argument."""
+        """Calls a transcendental function, whose error is a fixed but erratic function of its argument."""
         result = function(argument)
         wobble = torch.sin(argument.double() * 12345.678)
         if self.has("loose functions"):
@@ -85,11 +88,11 @@ class Arithmetic:
         return 10 * value if self.has("wrong eps") else value
 
     def held(self, value: Tensor) -> Tensor:
-        """A factor of the result, which a kernel may store in the output's dtype before it multiplies."""
+        """Passes on a factor of the result, which a kernel may store in the output's dtype before it multiplies."""
         return value.to(self.dtype).float() if self.dtype.itemsize < 4 and self.has("rounded twice") else value
 
     def stored(self, value: Tensor) -> Tensor:
-        """Any step, as eager code stores each one."""
+        """Passes on the value of any step, which eager code would store in the output's dtype."""
         return value.to(self.dtype).float() if self.dtype.itemsize < 4 and self.has(STEPS) else value
 
     def narrow(self, value: Tensor) -> Tensor:
@@ -97,12 +100,12 @@ class Arithmetic:
 
 
 def running(terms: Tensor) -> Tensor:
-    """Every partial sum, in float32. torch's own cumsum works in float64 on a CPU."""
+    """Returns every partial sum, computed in float32. The cumsum of torch itself works in float64 on a CPU."""
     return torch.from_numpy(np.cumsum(terms.numpy(), -1, dtype=np.float32))
 
 
 def _cut_sum(terms: Tensor) -> Tensor:
-    """As a matrix unit adds: 16 terms at a time, and each running sum is cut toward zero."""
+    """Sums as a matrix unit does: it adds 16 terms at a time, and cuts each running sum toward zero."""
     total = torch.zeros(terms.shape[:-1], dtype=torch.float64)
     for block in _padded(terms, 16).double().unflatten(-1, (-1, 16)).sum(-1).unbind(-1):
         total = ((total + block).view(torch.int64) & -(1 << 29)).view(torch.float64)

@@ -1,4 +1,4 @@
-"""The corpus's cases. Importing this does not import torch."""
+"""This module loads the corpus's cases. Importing it does not import torch."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The kernels of held_out.yaml, which take no part in tuning. Each is named after its template."""
+"""These are the kernels of held_out.yaml, which take no part in tuning. Each is named after its template."""
 
 from runner.audit.corpus.arithmetic import Arithmetic, Tensor
 from runner.tensors.torch_bridge import torch
@@ -10,7 +10,7 @@ def rotary(m: Arithmetic, x: Tensor, angle: Tensor) -> Tensor:
     if m.has("other formula"):
         turned = torch.complex(first, second) * torch.polar(torch.ones_like(angle), angle)
         return torch.cat([turned.real, turned.imag], -1)
-    if m.has("wrong formula"):  # angles stored in 8 bits of precision
+    if m.has("wrong formula"):  # The angles are stored with 8 bits of precision.
         cos, sin = (function(angle.bfloat16().float()) for function in (torch.cos, torch.sin))
     return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
 
@@ -18,7 +18,7 @@ def rotary(m: Arithmetic, x: Tensor, angle: Tensor) -> Tensor:
 def adam_step(m: Arithmetic, gradient: Tensor, first: Tensor, second: Tensor) -> Tensor:
     first = torch.lerp(first, gradient, 0.1) if m.has("other formula") else 0.9 * first + 0.1 * gradient
     second = m.constant(0.999) * second + 0.001 * gradient * gradient
-    if m.has("wrong formula"):  # eps under the root
+    if m.has("wrong formula"):  # The eps is put under the root.
         return first / (second + 1e-8).sqrt()
     return first / (m.call(torch.sqrt, second) + m.eps(1e-8))
 
@@ -52,6 +52,6 @@ def average_pool(m: Arithmetic, x: Tensor) -> Tensor:
 def log_sigmoid_gradient(m: Arithmetic, x: Tensor, upstream: Tensor) -> Tensor:
     if m.has("other formula"):
         return upstream * (1 - torch.sigmoid(x))
-    if m.has("wrong formula"):  # taken for saturated too early
+    if m.has("wrong formula"):  # The sigmoid is taken to be saturated too early.
         return upstream * torch.where(x > 6, 0, torch.sigmoid(-x))
     return upstream * m.held(1 / (1 + m.call(torch.exp, x)))

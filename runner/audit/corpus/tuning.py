@@ -1,4 +1,7 @@
-"""The kernels of tuning.yaml, on which `calibrated` and the diagnoses were tuned. Each is named after its template."""
+"""These are the kernels of tuning.yaml, on which `calibrated` and the diagnoses were tuned.
+
+Each is named after its template.
+"""
 
 import math
 
@@ -17,7 +20,7 @@ def row_sum(m: Arithmetic, x: Tensor) -> Tensor:
 def cumsum(m: Arithmetic, x: Tensor) -> Tensor:
     if m.has("sequential"):
         return running(x)
-    if m.has("wrong formula"):  # an exclusive scan
+    if m.has("wrong formula"):  # This is an exclusive scan.
         return x.cumsum(-1) - x
     narrow = m.has("narrow accumulator")
     if not (m.has("blocked") or narrow):
@@ -30,7 +33,7 @@ def cumsum(m: Arithmetic, x: Tensor) -> Tensor:
 
 
 def variance(m: Arithmetic, x: Tensor) -> Tensor:
-    if m.has("wrong formula"):  # in one pass, which cancels where the mean is large
+    if m.has("wrong formula"):  # A single pass cancels where the mean is large.
         return (m.mean(x * x) - m.mean(x) ** 2)[..., 0]
     return m.mean((x - m.mean(x)) ** 2)[..., 0]
 
@@ -45,7 +48,7 @@ def softmax(m: Arithmetic, x: Tensor) -> Tensor:
 
 def softmax_gradient(m: Arithmetic, x: Tensor, upstream: Tensor) -> Tensor:
     y = x.softmax(-1)
-    if m.has("other formula"):  # from the stored result
+    if m.has("other formula"):  # The gradient is computed from the stored result.
         y = y.to(m.dtype).float()
     return y * (upstream - m.sum(upstream * y))
 
@@ -94,7 +97,7 @@ def gelu(m: Arithmetic, x: Tensor) -> Tensor:
 def silu(m: Arithmetic, x: Tensor) -> Tensor:
     if m.has("other formula"):
         return x / 2 * (1 + torch.tanh(x / 2))
-    if m.has("wrong formula"):  # an argument clamped against overflow, too tightly
+    if m.has("wrong formula"):  # The argument is clamped against overflow, but too tightly.
         return x * torch.sigmoid(x.clamp(-8, 8))
     return x * m.held(1 / (1 + m.call(torch.exp, -x)))
 
@@ -106,7 +109,7 @@ def exp(m: Arithmetic, x: Tensor) -> Tensor:
 
 
 def multiply_add(m: Arithmetic, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    if m.has("other formula"):  # fused
+    if m.has("other formula"):  # The two operations are fused.
         return (a.double() * b + c).float()
     return (m.narrow(a * b) if m.has("narrow accumulator") else a * b) + c
 

@@ -1,1 +1,1 @@
-"""One module for each command, with `add_arguments(parser)` and `run(args) -> exit code`."""
+"""Each command has one module here, with `add_arguments(parser)` and a `run(args)` that returns the exit code."""

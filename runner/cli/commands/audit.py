@@ -1,4 +1,4 @@
-"""runner audit"""
+"""`runner audit` scores standards, or a user's own cases, against planted faults."""
 
 import argparse
 import sys
@@ -16,7 +16,7 @@ from runner.report.audit import print_case_audits, print_scores
 from runner.spec.select import select
 from runner.spec.standard import Standard
 
-# Not `paths` or `tag`: with no path on the command line, it is the corpus that is meant.
+# This leaves out `paths` and `tag`, because with no path on the command line it is the corpus that is meant.
 CONFIGURED = (*arguments.STANDARD_KEYS, "imports", "seed")
 
 
@@ -62,7 +62,7 @@ def _score_standards(args: argparse.Namespace) -> int:
 
 
 def _named_standards(args: argparse.Namespace) -> dict[str, tuple[Standard, ...]]:
-    """Each is scored by itself, together with any that are required."""
+    """Returns the standards to score, by name. Each is scored by itself, together with any that are required."""
     catalogue = Catalogue(args.standards)
     everything = sorted(bundled("standards").glob("*.yaml"), key=lambda path: (path.stem != DEFAULT, path.stem))
     selections: dict[str, str | Path] = {given: given for given in args.standard}

@@ -1,4 +1,4 @@
-"""runner capture"""
+"""`runner capture` runs a model, and writes its distinct operator calls as cases."""
 
 import argparse
 import signal
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_recording(parser: argparse.ArgumentParser) -> None:
-    """The arguments that `verify` has too."""
+    """Adds the arguments that `verify` has too."""
     add = parser.add_argument
     add("command", nargs="*", metavar="-- COMMAND", help="what runs the model, such as `python model.py`")
     text = f"the cap on the tensors that each process stores (default: {DEFAULT_CAP_MIB})"
@@ -32,7 +32,7 @@ def add_recording(parser: argparse.ArgumentParser) -> None:
 
 
 def how_it_ended(code: int) -> str:
-    """Nothing, if the model ended well."""
+    """Says how the model's process went wrong, or returns an empty text if it ended well."""
     if code < 0:
         return f"the model was killed by signal {-code} ({signal.strsignal(-code)})"
     return f"the model exited with code {code}" if code else ""

@@ -1,4 +1,4 @@
-"""runner check"""
+"""`runner check` validates cases and standards, and with --deep also runs the goldens and checks NPU calls."""
 
 import argparse
 import itertools
@@ -55,14 +55,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_definitions(args: argparse.Namespace, documents: Sequence[Document]) -> None:
-    """Those among the paths, whether a case calls them or not."""
+    """Checks the definitions among the paths, whether a case calls them or not."""
     catalogue, choices = Catalogue(args.standards), arguments.load_options(args)
     for path, group in itertools.groupby(documents, lambda document: document.path):
         own = list(group)
         finder = definitions_near(path.parent, catalogue, choices, [own])
         for document in own:
             try:
-                for shelf in finder.shelves:  # which refuses a name that it holds twice
+                for shelf in finder.shelves:  # A shelf refuses a name that it holds twice.
                     shelf.get(spellings(name_of(document))[0])
                 finder.read(document)
                 for name, table in output_tables(document.data).items():
@@ -95,7 +95,7 @@ def _check_deeply(args: argparse.Namespace, cases: list[Case], found: str) -> in
 
 
 def _print_findings(cases: Sequence[Case], inspections: Sequence[Inspection]) -> Counter[str]:
-    """Those that differ only in their numbers are shown once. Gives the count of each kind."""
+    """Prints the findings, and returns the count of each kind. Those that differ only in numbers are shown once."""
     alike: dict[tuple[str, int, str, str], list[tuple[Case, Remark]]] = {}
     for case, inspection in zip(cases, inspections, strict=True):
         for finding in inspection.findings:

@@ -1,4 +1,4 @@
-"""runner compare"""
+"""`runner compare` judges a result against a golden, from files that any harness wrote."""
 
 import argparse
 import contextlib
@@ -25,7 +25,7 @@ CONFIGURED = (*arguments.STANDARD_KEYS, *arguments.LISTING_KEYS, "deny", "allow"
 
 
 class _Source(NamedTuple):
-    """A tensor on disk: its file, and its name there if the file holds several."""
+    """A source is a tensor on disk: its file, and its name there if the file holds several."""
 
     path: Path
     name: str | None
@@ -45,7 +45,10 @@ class _Source(NamedTuple):
         return read_array(self.path, dtype, shape, *place, name=self.name)
 
     def is_also(self, other: "_Source") -> bool:
-        """Call it once both have been read: a file that then needed no name holds only one tensor."""
+        """Says whether two sources are one tensor.
+
+        Call it once both have been read, because a file that then needed no name holds only one tensor.
+        """
         return self.path.samefile(other.path) and (self.name == other.name or None in (self.name, other.name))
 
 
@@ -124,7 +127,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _doubts_about_the_files(args: argparse.Namespace, actual: Array) -> list[CaseWarning]:
-    """Two views of one storage are two tensors, unless they lie in the same place."""
+    """Warns if the files are empty, or if the result is also the golden or the baseline.
+
+    Two views of one storage are two tensors, unless they lie in the same place.
+    """
     if not actual.size and args.shape is None and args.actual.is_raw and args.golden.is_raw:
         return [{"code": "empty", "message": "the files are empty, so no value was compared"}]
     dense = contiguous_strides(actual.shape)
@@ -163,7 +169,10 @@ def _read(args: argparse.Namespace) -> tuple[Array, Array, Array | None]:
 def _read_other(
     source: _Source, role: str, stated: DType | None, like: DType, shape: Shape | None, *place: Any
 ) -> Array:
-    """With no dtype stated, the file is taken to hold the result's codes, unless it says otherwise itself."""
+    """Reads the golden or the baseline.
+
+    With no dtype stated, the file is taken to hold the result's codes, unless it says otherwise itself.
+    """
     if not stated and like.kind == "integer" and not source.is_raw:
         with contextlib.suppress(BadInput):
             if (own := source.read(None, shape, *place)).dtype.name != "uint8":

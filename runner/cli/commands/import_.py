@@ -1,4 +1,4 @@
-"""runner import"""
+"""`runner import` converts the cases of other tools to YAML."""
 
 import argparse
 import io
@@ -83,7 +83,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _choices(args: argparse.Namespace) -> Choices:
-    """`--import golden.py` names the file of that name beside each source, if there is none in this folder."""
+    """Gathers the choices that the flags make.
+
+    `--import golden.py` names the file of that name beside each source, if there is none in this folder.
+    """
     beside = _GOLDEN in args.imports and not os.path.exists(_GOLDEN)
     args.imports = [given for given in args.imports if not (beside and given == _GOLDEN)]
     imports = tuple(map(find_import, args.imports))
@@ -104,7 +107,7 @@ def _target(file: Path, given: Path, output: Path | None, taken: dict[Path, Conv
 
 
 def _write(results: list[Converted], to_terminal: bool, sources: list[Path], args: argparse.Namespace) -> list[Path]:
-    """Writes nothing unless all can be written."""
+    """Writes the cases and returns their files. Every file is checked first, so a refusal leaves nothing written."""
     texts: dict[Path, str] = {}
     for converted in results:
         parts, target = converted.parts(), converted.target
@@ -135,7 +138,7 @@ def _write(results: list[Converted], to_terminal: bool, sources: list[Path], arg
 
 
 def _notes(results: list[Converted]) -> list[str]:
-    """Each note once, at the first row that it is about."""
+    """Gives each note once, at the first row that it is about."""
     notes: dict[str, list[tuple[Source, int]]] = defaultdict(list)
     for converted in results:
         for note, rows in converted.notes.items():

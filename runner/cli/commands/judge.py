@@ -1,4 +1,4 @@
-"""runner judge"""
+"""`runner judge` judges dumped outputs under today's standards, and lists the verdicts that change."""
 
 import argparse
 import sys

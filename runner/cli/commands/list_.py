@@ -1,4 +1,4 @@
-"""runner list"""
+"""`runner list` shows the cases that templates expand to, or the definitions that they can call."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""runner probe"""
+"""`runner probe` measures a device's arithmetic, and writes it as a chip's file."""
 
 import argparse
 import hashlib
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _seal(text: str) -> str:
-    """The last line of a file, which shows whether it has been edited."""
+    """Returns the last line for a file, which shows whether the file has been edited."""
     return f"# Written by runner probe ({hashlib.sha256(text.encode()).hexdigest()[:16]})\n"
 
 

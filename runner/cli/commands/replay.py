@@ -1,4 +1,4 @@
-"""runner replay"""
+"""`runner replay` runs dumped inputs again."""
 
 import argparse
 import sys
@@ -49,11 +49,12 @@ def run(args: argparse.Namespace) -> int:
                 notes.append(
                     f"{dump.path}: this case is one of a sequence, and a fault that needs the others will not show"
                 )
-            for module in dump.manifest["imports"]:  # a dump never chooses which code runs
+            for module in dump.manifest["imports"]:  # A dump never chooses which code runs.
                 if module["root"] not in given.choices.modules and module["root"] in case.template.modules:
                     flag = command_line([module.get("flag", "--import"), module["given"]])
                     raise BadInput(f"{dump.path}: this case calls {module['root']}; add {flag}")
-        is_rerun = list(map(Path, args.dumps)) == [dumps[0].path]  # which carries the flags of a whole run
+        # The rerun of one dump carries the flags of a whole run.
+        is_rerun = list(map(Path, args.dumps)) == [dumps[0].path]
         check_maps({case.template for case in cases}, arguments.load_options(args, is_rerun))
         print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
         given = replace(given, choices=replace(given.choices, seed=dumps[0].manifest["seed"]))

@@ -1,4 +1,4 @@
-"""runner report"""
+"""`runner report` merges, renders and compares stored results."""
 
 import argparse
 import contextlib

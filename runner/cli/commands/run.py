@@ -1,4 +1,4 @@
-"""runner run"""
+"""`runner run` runs cases and judges their results."""
 
 import argparse
 import glob
@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _plan_and_certificate(args: argparse.Namespace) -> tuple[Plan | None, Path | None]:
-    """The plan, and its certificate's default name. An earlier certificate goes if this run is to take its place."""
+    """Returns the plan and its certificate's default name, and removes a certificate that this run is to replace."""
     if not args.plan:
         return None, None
     plan, name = None, Path(f"{args.results.with_suffix('') if args.results else Path(args.plan).stem}-certificate")
@@ -97,7 +97,7 @@ def _plan_and_certificate(args: argparse.Namespace) -> tuple[Plan | None, Path |
 
 
 def _take_settings(args: argparse.Namespace, earlier: EarlierRun) -> None:
-    """Runs as that run was made, where this command does not say otherwise."""
+    """Takes over the earlier run's settings, wherever this command does not say otherwise."""
 
     def standard_from_here(choice: str) -> str:
         return os.path.abspath(earlier.here(choice)) if is_path(choice) and choice[0] not in "{[" else choice

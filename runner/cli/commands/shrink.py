@@ -1,4 +1,4 @@
-"""runner shrink"""
+"""`runner shrink` finds the smallest case that still fails."""
 
 import argparse
 import contextlib
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     settings = replace(execution.settings_of(args), jobs=1)
     without_standards = replace(
         chosen, choices=replace(chosen.choices, standard=(), required=(), goldens=(), plan=None)
-    )  # the shrunk case will hold them
+    )  # The shrunk case will hold them.
     flags = rerun_flags(settings, without_standards, seed=args.seed)
     with contextlib.closing(OnDemand(settings, chosen, flags)) as service:
         alone = (replace(case, template=replace(case.template, xfails=(), sequence=False)) for case in cases)

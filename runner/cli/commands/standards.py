@@ -1,4 +1,4 @@
-"""runner standards"""
+"""`runner standards` shows the standards and their numbers."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""runner verify"""
+"""`runner verify` runs a model, and judges its calls on their real inputs."""
 
 import argparse
 import sys
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     execution.claim_outputs(args)
     if not args.command:
         raise BadInput("name the program to verify, as in `runner verify -- python model.py`")
-    imports = [given for given in args.imports if isinstance(given, str)]  # a team's programs are of no use here
+    imports = [given for given in args.imports if isinstance(given, str)]  # A team's programs are of no use here.
     choices = arguments.load_options(args)
     with verifying(args.output, choices, imports, args.standards, args.deny, args.every_call, args.max_size) as session:
         code = run_recorded(args.command, session.options)
