@@ -228,7 +228,7 @@ def run(
     modules, folders = tuple(map(find_import, _texts(imports))), _texts(standards)
     chosen, required = (() if selection is None else (selection,) for selection in (standard, require_standard))
     choices = LoadOptions(
-        frozenset(one.root for one in modules),
+        frozenset(module.root for module in modules),
         chosen,
         required,
         seed,

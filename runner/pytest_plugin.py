@@ -85,7 +85,7 @@ class _Cases:
         if self._configured is None:
             self._configured = set()
             for entry in (
-                *(self.config.rootpath / one for one in self.config.getini("runner_paths")),
+                *(self.config.rootpath / written for written in self.config.getini("runner_paths")),
                 *self.args.paths,
             ):
                 with _as_usage_error():
@@ -210,7 +210,7 @@ class CaseItem(pytest.Item):
             self.session.shouldfail = "the cases cannot run here"
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         self.user_properties += [
-            (_WARNING, printable(f"{one['message']} [{one['code']}]")) for one in record["warnings"]
+            (_WARNING, printable(f"{warning['message']} [{warning['code']}]")) for warning in record["warnings"]
         ]
         if record["status"] == "skip":
             raise pytest.skip.Exception(printable(record["message"]), _use_item_location=True)

@@ -128,8 +128,14 @@ class Shrinker:
         """Returns the case's document with its standards written out, but for those that it finds by name at `path`."""
         template, folder = case.template, self.path.absolute().parent
         names = self.catalogue.names(folder)
-        found = [self.catalogue.load(names[one.name][0]) for one in template.all_standards if one.name in names]
-        data = with_standards(case, standalone(case), {one.digest: one.name for one in found if one})
+        found = [
+            self.catalogue.load(names[standard.name][0])
+            for standard in template.all_standards
+            if standard.name in names
+        ]
+        data = with_standards(
+            case, standalone(case), {standard.digest: standard.name for standard in found if standard}
+        )
         data |= {"where": template.data["where"]} if "where" in template.data else {}
         data = {key: value for key, value in data.items() if key not in ("xfail", "skip", "sequence")}
         # This makes a copy that shares nothing.

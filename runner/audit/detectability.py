@@ -20,12 +20,12 @@ class SoundRange:
         self.rounded = of_values(self.golden, sound[0].dtype).values()
         self.distinct = np.unique(self.golden, return_index=True)[1]
         self.sound = [self.rounded, *(result.values().reshape(-1) for result in sound)]
-        self.ulps, self.excess, self.misrounded = np.max([self._measures(one) for one in self.sound], axis=0)
+        self.ulps, self.excess, self.misrounded = np.max([self._measures(other) for other in self.sound], axis=0)
 
     def role_of(self, result: Array) -> str:
         """Says whether a result is `identical` to a sound one, `within` their reach by every measure, or `faulty`."""
         values = result.values().reshape(-1)
-        if any(np.array_equal(values, one) for one in self.sound):
+        if any(np.array_equal(values, known) for known in self.sound):
             return "identical"
         _, _, misrounded = self._measures(values)
         error = np.abs(values - self.golden)

@@ -77,7 +77,7 @@ def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> It
             yield f"a mask: `{name}` multiplies by it", lambda func, args, _: func(*args) + 0 * _finite_sum(args)
     if name == "masked_fill" and args[2:] == (-torch.inf,):
         yield "a mask: -10000 stands for -inf", _with(2, lambda _: -1e4)
-    first = next((place for place, one in enumerate(args) if torch.is_tensor(one)), None)
+    first = next((place for place, argument in enumerate(args) if torch.is_tensor(argument)), None)
     if first is None or not args[first].is_floating_point() or not args[first].ndim:
         return
     if re.fullmatch(f"{_SUMS}|{_ROWS}", name):
@@ -118,5 +118,5 @@ def _all_below(x: Any, bound: float) -> Any:
 
 def _finite_sum(args: tuple[Any, ...]) -> Any:
     """Sums the float tensors without their Infs, so only a NaN that the mask should have hidden comes through."""
-    floats = [one for one in args if torch.is_tensor(one) and one.is_floating_point()]
-    return sum(one.nan_to_num(torch.nan, 0, 0) for one in floats)
+    floats = [argument for argument in args if torch.is_tensor(argument) and argument.is_floating_point()]
+    return sum(tensor.nan_to_num(torch.nan, 0, 0) for tensor in floats)

@@ -38,7 +38,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
         return audit
     try:
         reference = Reference(case, seed)
-        expected = [one for one in reference.expected.outputs if one.golden.size]
+        expected = [output for output in reference.expected.outputs if output.golden.size]
         audit.no_values = "" if expected else "its outputs are all empty or ignored"
         for expectation in [] if is_variant else expected:
             try:
@@ -65,13 +65,20 @@ def exposed_mutants(reference: Reference, known: Collection[str] = ()) -> dict[s
             golden = Golden(inputs, {}, torch.float64)
         if expectations.upstreams:
             golden.backward(expectations.upstreams)
-        return [as_array(golden.expected(one.ref)).values() for one in expectations.outputs]
+        return [as_array(golden.expected(output.ref)).values() for output in expectations.outputs]
 
-    def fails(one: Expected, values: Numbers) -> bool:
-        dtype = dtype_of_actual(expectations, one, one.golden) if one.ref.output.actual else one.dtype
-        result = of_values(np.where(one.valid.codes, values, 0) if one.valid else values, dtype)
-        is_right = np.array_equal(values, one.golden.values(), equal_nan=True)
-        return not is_right and judge(reference.on_a_device(one, result), one.standards, None).status == "fail"
+    def fails(expectation: Expected, values: Numbers) -> bool:
+        dtype = (
+            dtype_of_actual(expectations, expectation, expectation.golden)
+            if expectation.ref.output.actual
+            else expectation.dtype
+        )
+        result = of_values(np.where(expectation.valid.codes, values, 0) if expectation.valid else values, dtype)
+        is_right = np.array_equal(values, expectation.golden.values(), equal_nan=True)
+        return (
+            not is_right
+            and judge(reference.on_a_device(expectation, result), expectation.standards, None).status == "fail"
+        )
 
     listing, exposed = Mutating(inputs.float_dtype.real), {}
     results(listing)

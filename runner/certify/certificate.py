@@ -27,7 +27,7 @@ def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[
     """
     intent, waivers = header["plan"], copy.deepcopy(list(waivers))
     requires, templates = intent["requires"], intent["templates"]
-    tallies = {(one["file"], one["line"]): Tally(frozenset(requires["mix"])) for one in templates}
+    tallies = {(template["file"], template["line"]): Tally(frozenset(requires["mix"])) for template in templates}
     standards: dict[str, str] = {}
     operators: dict[tuple[str, int], Hashable] = {}
     for record in records:
@@ -37,10 +37,11 @@ def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[
             if place not in operators and record.get("call"):
                 operators[place] = operator_in(record)
             for output in record.get("outputs") or ():
-                standards |= {one["digest"]: one["name"] for one in output.get("standards") or ()}
-    places = [(one["file"], one["line"]) for one in templates]
+                standards |= {standard["digest"]: standard["name"] for standard in output.get("standards") or ()}
+    places = [(template["file"], template["line"]) for template in templates]
     counted_templates = [
-        (one | {"operator": operators.get(at)}, tallies[at]) for one, at in zip(templates, places, strict=True)
+        (template | {"operator": operators.get(at)}, tallies[at])
+        for template, at in zip(templates, places, strict=True)
     ]
     subjects = [
         _subject(requires, template, tally, counted_templates, waivers)
@@ -103,14 +104,19 @@ def _subject(
 
 def _reasons_for_nothing(header: RunHeader, templates: Sequence[tuple[Mapping[str, Any], Tally]]) -> list[str]:
     reasons = [*header["plan"]["departures"], *(header.get("gaps") or ())]
-    planned, recorded = sum(one["cases"] for one, _ in templates), sum(tally.records for _, tally in templates)
-    if any(tally.records != one["cases"] for one, tally in templates):
+    planned, recorded = (
+        sum(template["cases"] for template, _ in templates),
+        sum(tally.records for _, tally in templates),
+    )
+    if any(tally.records != template["cases"] for template, tally in templates):
         why = "was filtered" if (header.get("total") or 0) < planned else "was cut short"
         why = f"is only shard {shard[0]}/{shard[1]}" if (shard := header.get("shard")) else why
         reasons.append(f"the run {why}: it has {recorded:,} of the plan's {counted(planned, 'case')}")
-    elif idle := [one["name"] for one, tally in templates if one["role"] == "subject" and not tally.passed]:
+    elif idle := [
+        template["name"] for template, tally in templates if template["role"] == "subject" and not tally.passed
+    ]:
         reasons.append(f"no case of {idle[0]} passed")
-    if not any(one["role"] == "subject" for one, _ in templates):
+    if not any(template["role"] == "subject" for template, _ in templates):
         reasons.append("the plan varied none of these templates")
     return reasons
 

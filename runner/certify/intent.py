@@ -33,8 +33,14 @@ def intent_of(plan: Plan, suite: Sequence[Case]) -> dict[str, Any] | None:
         "requires": _requirements(level or plan),
         "departures": list(_departures(plan, level, varied)) if level else [],
         "templates": [
-            {"file": one.file, "line": one.line, "name": one.name, "cases": count, "role": _role(one, one in varied)}
-            for one, count in counts.items()
+            {
+                "file": template.file,
+                "line": template.line,
+                "name": template.name,
+                "cases": count,
+                "role": _role(template, template in varied),
+            }
+            for template, count in counts.items()
         ],
     }
 
@@ -68,7 +74,7 @@ def _departures(plan: Plan, level: Plan, varied: set[Template]) -> Iterator[str]
     name = level.data["standard"]
     standard = Catalogue().load(bundled("standards") / f"{name}.yaml")
     for template in varied:
-        if standard and standard.digest not in [one.digest for one in template.standards.required]:
+        if standard and standard.digest not in [required.digest for required in template.standards.required]:
             yield f"the standard {name} that applied is not the bundled one"
             break
 

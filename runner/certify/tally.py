@@ -61,7 +61,7 @@ class Tally:
             attributes = {name: value for name, value in (record.get("values") or {}).items() if name != "seed"}
             axes = [axis for axis in _axes(record.get("base") or "") if not axis.startswith("seed=")]
             distinct.add(hash(repr((group, inputs, attributes, axes))))
-            self.ranks.add(max((len(one.get("shape") or ()) for one in inputs.values()), default=0))
+            self.ranks.add(max((len(tensor.get("shape") or ()) for tensor in inputs.values()), default=0))
             self.elements += sum(math.prod(output.get("shape") or ()) for output in record.get("outputs") or ())
 
     def _add_skip(self, record: CaseRecord, group: str, dtype: str) -> None:
@@ -71,7 +71,9 @@ class Tally:
         elif why in ("range", "ties") and group in self.mix:  # Such a draw is no valid case, so it leaves no gap.
             self.out_of_range += 1
         else:
-            shapes = " ".join(str(one["shape"]) for one in (record.get("inputs") or {}).values() if "shape" in one)
+            shapes = " ".join(
+                str(tensor["shape"]) for tensor in (record.get("inputs") or {}).values() if "shape" in tensor
+            )
             item = _item(record, f"not run{f' at {shapes}' * bool(shapes)}: {record.get('message')}")
             self.not_run.setdefault("" if group in self.mix else group, []).append(item)
 
@@ -86,8 +88,10 @@ class Tally:
             self.unguarded.append(_item(record, state))
         self.weak += bool(record.get("weak_data") and record.get("group") in self.mix)
         warnings = record.get("warnings") or []
-        self.warnings.update({one["code"] for one in warnings})
-        if doubts := [one["message"] for one in warnings if one["code"] == _NO_EVIDENCE or refusal([one])]:
+        self.warnings.update({warning["code"] for warning in warnings})
+        if doubts := [
+            warning["message"] for warning in warnings if warning["code"] == _NO_EVIDENCE or refusal([warning])
+        ]:
             self.no_evidence.append(_item(record, doubts[0]))
 
 

@@ -72,10 +72,12 @@ class Inspector:
         self.op_line = template.op[-1][1].line
         expressions = [*(step for _, step in template.golden), *template.asserts]
         expressions += [part for output in template.outputs for part in (output.expect, output.actual) if part]
-        self.result_lines = {one.line for one in expressions if reads_results(one, template.golden)}
+        self.result_lines = {
+            expression.line for expression in expressions if reads_results(expression, template.golden)
+        }
 
     def inspect(self) -> Inspection:
-        skips = [one.reason for one in self._anywhere(self.template.skips)]
+        skips = [skip.reason for skip in self._anywhere(self.template.skips)]
         if self.wheel and (lack := self.wheel.lacks(self.template.functions)):
             skips.append(lack)
         if skips:
@@ -94,7 +96,7 @@ class Inspector:
 
     def _note(self, kind: str, line: int, message: str) -> None:
         if kind in ("invalid", "error") and any(
-            "error" in one.statuses for one in self._anywhere(self.template.xfails)
+            "error" in xfail.statuses for xfail in self._anywhere(self.template.xfails)
         ):
             kind, message = "warning", f"{message} (an xfail excuses this)"
         if (finding := Remark(kind, line, message)) not in self.inspection.findings:
@@ -103,7 +105,7 @@ class Inspector:
     def _anywhere(self, excuses: tuple[SkipOrXfail, ...]) -> list[SkipOrXfail]:
         """Returns the skips or xfails that apply on every device."""
         unknown = set(ENVIRONMENT_NAMES) - {"torch_version"}
-        decidable = [one for one in excuses if one.when is None or unknown.isdisjoint(one.when.variables)]
+        decidable = [excuse for excuse in excuses if excuse.when is None or unknown.isdisjoint(excuse.when.variables)]
         return applicable(decidable, self.case, {"device": "", "torch_version": str(torch.__version__)})
 
     def _names_are_sound(self) -> bool:
@@ -160,7 +162,7 @@ class Inspector:
         if run and not named and expected.count != len(run.results):
             self._disagrees(f"there are {len(run.results)} result(s), but the golden gives {expected.count}")
         elif run:
-            agreed = [self._agrees(expected, one, got) for one in expected.outputs if not one.ref.source]
+            agreed = [self._agrees(expected, output, got) for output in expected.outputs if not output.ref.source]
             if self.on_npu and all(agreed):
                 self.inspection.passed.add("metas")
         for condition in self.template.asserts:

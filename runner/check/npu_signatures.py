@@ -41,7 +41,7 @@ def overloads_of(symbol: str, wheel: Wheel) -> list[Any]:
     names = packet.overloads()
     if overload and overload not in names:
         raise Mismatch(f"{name} has no overload '{overload}'{suggest(overload, names)}")
-    return [getattr(packet, one) for one in ([overload] if overload else names)]
+    return [getattr(packet, variant) for variant in ([overload] if overload else names)]
 
 
 def written_mistakes(expression: Expression, wheel: Wheel, names_only: bool) -> Iterator[Mismatch | Unchecked]:
@@ -62,7 +62,7 @@ def written_mistakes(expression: Expression, wheel: Wheel, names_only: bool) -> 
             spread = any(isinstance(argument, ast.Starred) for argument in call.args)
             if getattr(call.func, "id", None) == identifier(symbol) and not spread:
                 keywords = [str(keyword.arg) for keyword in call.keywords]
-                faults = [_faults(schema_of(one), len(call.args), keywords) for one in overloads]
+                faults = [_faults(schema_of(overload), len(call.args), keywords) for overload in overloads]
                 if all(faults):
                     fewest = min(faults, key=len)
                     yield _mismatch("; ".join(fewest), overloads, wheel)
@@ -106,5 +106,7 @@ def _faults(schema: Any, count: int, keywords: list[str]) -> list[str]:
 
 
 def _mismatch(cause: str, overloads: Sequence[Any], wheel: Wheel) -> Mismatch:
-    lines = [wheel.signatures.get(one.name().removeprefix("npu::"), str(schema_of(one))) for one in overloads]
+    lines = [
+        wheel.signatures.get(overload.name().removeprefix("npu::"), str(schema_of(overload))) for overload in overloads
+    ]
     return Mismatch("\n    ".join([f"{schema_of(overloads[0]).name.removeprefix('npu::')}: {cause}", *lines]))

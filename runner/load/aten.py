@@ -60,7 +60,7 @@ def narrowed(paths: Sequence[str], keywords: Sequence[str], ids: Sequence[str]) 
         return (not ids or case in ids) and all(test(case) for test in tests)
 
     names = [name for name in _operators(_folder(), []) if any(is_kept(name + end) for end in axes)]
-    return [one for path in paths for one in ([f"{NAME}/{name}" for name in names] if path == NAME else [path])]
+    return [kept for path in paths for kept in ([f"{NAME}/{name}" for name in names] if path == NAME else [path])]
 
 
 def _folder() -> Path:

@@ -100,7 +100,9 @@ class Calls:
             read_follows(fields, data, self._golden_scope),
         )
         judged = Judged(results, extras, mutates, asserts, follows, {}, Output("out"))
-        if not results or any(one.expect is None and not always_ignored(one) for one in (*results, *extras.values())):
+        if not results or any(
+            output.expect is None and not always_ignored(output) for output in (*results, *extras.values())
+        ):
             self._take_the_op()
         elif self.golden_from_op and not DefinedCall.ending(self.golden, self.definitions):
             self.golden, self.golden_from_op = (), False
@@ -134,22 +136,24 @@ class Calls:
         theirs = {mine: name for name, mine in renamed.items()}
         each = ending.operator.each_output
         results = tuple(
-            ending.completed(one, theirs[one.name], position, self.catalogue)
-            if one.name in theirs
-            else ending.with_parts(one, each)
-            for position, one in enumerate(results)
+            ending.completed(output, theirs[output.name], position, self.catalogue)
+            if output.name in theirs
+            else ending.with_parts(output, each)
+            for position, output in enumerate(results)
         )
         overwritten = {name: mine for name, mine in ending.overwritten().items() if mine in own.extras}
         extras = {
             mine: ending.completed(own.extras[mine], name, None, self.catalogue) for name, mine in overwritten.items()
         }
         renamed |= overwritten
-        readable = [one for one in ending.operator.asserts if one.got <= renamed.keys() or not results]
+        readable = [
+            condition for condition in ending.operator.asserts if condition.got <= renamed.keys() or not results
+        ]
         asserts = (*own.asserts, *map(ending.outside, readable))
         follows = [
-            replace(one, sample=ending.outside(one.sample), arguments=tuple(map(ending.outside, one.arguments)))
-            for one in ending.operator.follows
-            if one.sample.got <= renamed.keys() or not results
+            replace(claim, sample=ending.outside(claim.sample), arguments=tuple(map(ending.outside, claim.arguments)))
+            for claim in ending.operator.follows
+            if claim.sample.got <= renamed.keys() or not results
         ]
         unnamed = ending.with_parts(own.unnamed, each)
         return Judged(
@@ -177,11 +181,15 @@ class Calls:
 
     def with_definitions(self) -> dict[str, Any]:
         """Returns the case's document with the definitions that it calls, so that it needs no `goldens/` folder."""
-        by_name = {spellings(one.name)[0]: one for one in self.fields.called}
-        for one in self.fields.called:
-            if (other := by_name[spellings(one.name)[0]]) is not one:
-                places = f"{one.file}:{one.line} and {other.file}:{other.line}"
+        by_name = {spellings(definition.name)[0]: definition for definition in self.fields.called}
+        for called in self.fields.called:
+            if (other := by_name[spellings(called.name)[0]]) is not called:
+                places = f"{called.file}:{called.line} and {other.file}:{other.line}"
                 self.fields.add_error(
-                    ("op",), f"this case needs two definitions of {one.name}, at {places}; rename yours"
+                    ("op",), f"this case needs two definitions of {called.name}, at {places}; rename yours"
                 )
-        return self.data | {"definitions": [one.written for one in by_name.values()]} if by_name else self.data
+        return (
+            self.data | {"definitions": [definition.written for definition in by_name.values()]}
+            if by_name
+            else self.data
+        )

@@ -61,7 +61,7 @@ def _bundled_chip(path: Path) -> Chip:
 
 
 def _files(folders: Sequence[Path | str]) -> list[Path]:
-    places = [(Path(one) / "chips").resolve() for one in (*folders, *nearest_folder(Path.cwd(), "standards"))]
+    places = [(Path(folder) / "chips").resolve() for folder in (*folders, *nearest_folder(Path.cwd(), "standards"))]
     return [*(path for place in places if place != _BUNDLED for path in yaml_in(place)), *_bundled_files()]
 
 
@@ -109,24 +109,24 @@ def chip_of(name: str, own: dict[str, Any], base: Chip | None) -> Chip:
     inherited = base.definition if base else {}
     data = own | {key: [*own.get(key, ()), *inherited[key]] for key in _FACTS if key in inherited}
     units = {
-        operands: MatrixUnit(**{key: value for key, value in one.items() if key not in ("operands", "source")})
-        for one in reversed(data["matrix_unit"])
-        for operands in one["operands"]
+        operands: MatrixUnit(**{key: value for key, value in unit.items() if key not in ("operands", "source")})
+        for unit in reversed(data["matrix_unit"])
+        for operands in unit["operands"]
     }
-    flushes = {(one["in"], dtype_named(dtype)) for one in data.get("flushes", ()) for dtype in one["dtypes"]}
+    flushes = {(flush["in"], dtype_named(dtype)) for flush in data.get("flushes", ()) for dtype in flush["dtypes"]}
     casts = {
-        dtype_named(to): dtype_named(one["through"]) for one in reversed(data.get("casts", ())) for to in one["to"]
+        dtype_named(to): dtype_named(cast["through"]) for cast in reversed(data.get("casts", ())) for to in cast["to"]
     }
     limits = tuple(
         KnownLimit(
-            frozenset(one["calls"]),
-            frozenset(map(dtype_named, one["dtypes"])),
-            one.get("relative", 0),
-            one.get("absolute", 0),
-            one["text"],
+            frozenset(limit["calls"]),
+            frozenset(map(dtype_named, limit["dtypes"])),
+            limit.get("relative", 0),
+            limit.get("absolute", 0),
+            limit["text"],
         )
-        for one in data.get("known_limits", ())
+        for limit in data.get("known_limits", ())
     )
     digest = hashlib.sha256(json.dumps([data.get(key) for key in _FACTS]).encode()).hexdigest()[:16]
-    ulps = max(one["ulps"] for one in data["functions"])
+    ulps = max(function["ulps"] for function in data["functions"])
     return Chip(name, digest, data, units, frozenset(flushes), ulps, casts, limits)

@@ -21,7 +21,7 @@ _SETTINGS = ("dtype", "judge_as", "ignore", "reduction")  # These are evaluated 
 
 
 def _calls(step: Expression) -> Iterator[tuple[ast.Call, Definition]]:
-    known = {identifier(one.symbol): one for one in step.definitions}
+    known = {identifier(definition.symbol): definition for definition in step.definitions}
     for node in ast.walk(ast.parse(step.code, mode="eval")) if known else ():
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in known:
             yield node, known[node.func.id]
@@ -29,9 +29,11 @@ def _calls(step: Expression) -> Iterator[tuple[ast.Call, Definition]]:
 
 def _arguments(call: ast.Call, definition: Definition) -> dict[str, Any]:
     """Returns the call's argument for each parameter, as far as that can be told from the text."""
-    if any(isinstance(one, ast.Starred) for one in call.args):
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
         return {}
-    return definition.signature.bind(*call.args, **{str(one.arg): one.value for one in call.keywords}).arguments
+    return definition.signature.bind(
+        *call.args, **{str(keyword.arg): keyword.value for keyword in call.keywords}
+    ).arguments
 
 
 def overwritten_inputs(golden: Steps, inputs: Collection[str]) -> Iterator[str]:

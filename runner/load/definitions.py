@@ -62,7 +62,7 @@ class Shelf:
     def __init__(self, folder: Path | None = None, documents: Iterable[Document] = ()) -> None:
         self.folder = folder
         self._documents = list(documents)
-        self._files: dict[str, list[Path]] = {spellings(name_of(one))[0]: [] for one in self._documents}
+        self._files: dict[str, list[Path]] = {spellings(name_of(document))[0]: [] for document in self._documents}
         self._problems: dict[Path, list[Problem]] = {}
         for path in files_under(folder) if folder else ():
             for name in _names_in(path):
@@ -79,11 +79,11 @@ class Shelf:
             if path not in self._problems:
                 documents = read_documents(path, self._problems.setdefault(path, []))
                 if self.folder == bundled("goldens"):  # This shelf is kept, whatever the current folder becomes.
-                    documents = [replace(one, file=str(path)) for one in documents]
-                self._documents += [one for one in documents if is_definition(one.data)]
+                    documents = [replace(document, file=str(path)) for document in documents]
+                self._documents += [document for document in documents if is_definition(document.data)]
             if self._problems[path]:
                 raise InvalidFiles(self._problems[path])
-        found = [one for one in self._documents if spellings(name_of(one))[0] == name]
+        found = [document for document in self._documents if spellings(name_of(document))[0] == name]
         if len(found) > 1:
             said = f"{name} is already defined at {found[0].file}:{found[0].line}; keep one"
             raise InvalidFiles([Problem(found[1].file, found[1].line, said)])
@@ -123,7 +123,7 @@ class DefinitionFinder:
     def read(self, document: Document) -> DefinedOperator:
         """Reads a definition once, or raises InvalidFiles with its mistakes."""
         if id(document) not in self._read:
-            if any(one is document for one in self._open) or len(self._open) > _MOST_NESTED:
+            if any(opened is document for opened in self._open) or len(self._open) > _MOST_NESTED:
                 said = f"{name_of(document)} calls itself, in a cycle or past the limit of {_MOST_NESTED} definitions"
                 raise InvalidFiles([Problem(document.file, document.line, said)])
             self._open.append(document)
@@ -223,7 +223,9 @@ class _Reader:
         unknown = [name for name in values if "actual" in outputs[name] and name not in dict(steps)]
         got = frozenset(unknown).union(*(step.got for _, step in steps))
         needs = tuple(fields.called)
-        digest = hashlib.sha256(repr((data, document.file, document.line, [one.symbol for one in needs])).encode())
+        digest = hashlib.sha256(
+            repr((data, document.file, document.line, [needed.symbol for needed in needs])).encode()
+        )
         symbol = f"defined.{name_of(document)}.{digest.hexdigest()[:12]}"
         definition = Definition(
             name_of(document), symbol, document.file, document.line, signature, steps, covers, mutates, got, needs, data
@@ -247,8 +249,10 @@ class _Reader:
         """Returns the signature with the parameters of `only_default`, which follow the others of their kind."""
         try:
             more = list(self.parameters("only_default", f"({self.data.get('only_default', '')})"))
-            assert all(one.default is not one.empty for one in more)
-            return inspect.Signature(sorted([*modelled.parameters.values(), *more], key=lambda one: one.kind))
+            assert all(parameter.default is not parameter.empty for parameter in more)
+            return inspect.Signature(
+                sorted([*modelled.parameters.values(), *more], key=lambda parameter: parameter.kind)
+            )
         except _BAD_PARAMETERS as error:
             said = "`only_default` takes further parameters, each with its default, as in bias=None, *, mode=0"
             self.fields.add_error(("only_default",), said + _cause(error))
@@ -261,18 +265,18 @@ class _Reader:
         positional = [*written.posonlyargs, *written.args]
         defaults: list[ast.expr | None] = [None] * (len(positional) - len(written.defaults))
         rows: list[tuple[ast.arg, Any, ast.expr | None]] = [
-            (one, kinds.POSITIONAL_OR_KEYWORD, default)
-            for one, default in zip(positional, [*defaults, *written.defaults], strict=True)
+            (argument, kinds.POSITIONAL_OR_KEYWORD, default)
+            for argument, default in zip(positional, [*defaults, *written.defaults], strict=True)
         ]
         rows += [(written.vararg, kinds.VAR_POSITIONAL, None)] if written.vararg else []
         rows += [
-            (one, kinds.KEYWORD_ONLY, default)
-            for one, default in zip(written.kwonlyargs, written.kw_defaults, strict=True)
+            (argument, kinds.KEYWORD_ONLY, default)
+            for argument, default in zip(written.kwonlyargs, written.kw_defaults, strict=True)
         ]
-        for one, kind, default in rows:
-            self.fields.name((key,), one.arg, ())
+        for declared, kind, default in rows:
+            self.fields.name((key,), declared.arg, ())
             value = default and self.fields.expression((key,), ast.unparse(default), Scope(Place.DATA, frozenset()))
-            yield inspect.Parameter(one.arg, kind, default=value or kinds.empty)
+            yield inspect.Parameter(declared.arg, kind, default=value or kinds.empty)
 
     def outputs(self, scope: Scope) -> Iterator[tuple[str, dict[str, Expression]]]:
         for name, table in output_tables(self.data).items():

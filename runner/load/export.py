@@ -49,7 +49,7 @@ def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) ->
     for output in template.outputs:
         if output.standards:
             # A definition may have named the results.
-            tables: dict[str, Any] = {one.name: {} for one in template.results}
+            tables: dict[str, Any] = {result.name: {} for result in template.results}
             tables |= output_tables(data)
             table = tables.get(output.name, {}) | {"standard": written(output.standards)}
             data["outputs"] = tables | {output.name: table}

@@ -67,10 +67,10 @@ def check_outputs(template: Template, problems: list[Problem]) -> None:
     names = [output.name for output in template.outputs]
     readers = [step for _, step in steps] + list(template.asserts)
     readers += [part for output in template.outputs for part in (output.expect, output.actual) if part]
-    readers += [part for one in template.follows for part in (one.sample, *one.arguments)]
-    for one in template.follows:
-        if one.sample.text and not reads_results(one.sample, steps):
-            add_error(one.sample, "`follows` tests the op's values, so this must read one, such as got.out")
+    readers += [part for claim in template.follows for part in (claim.sample, *claim.arguments)]
+    for follows in template.follows:
+        if follows.sample.text and not reads_results(follows.sample, steps):
+            add_error(follows.sample, "`follows` tests the op's values, so this must read one, such as got.out")
     for expression in readers:
         for name in sorted(expression.got.difference(names, template.renamed)):
             if template.results or not re.fullmatch(r"out\d*", name):

@@ -46,7 +46,9 @@ def check_ranks(fields: Fields, template: Template) -> None:
         if "ranks" in fields.document.data:  # The key has a mistake, which has been reported.
             return
         advice = "say how many there are, as in `ranks: 2`"
-        if any(map(is_collective, symbols)) or any(GATHER in one.symbols for one in template.expected_values):
+        if any(map(is_collective, symbols)) or any(
+            GATHER in expression.symbols for expression in template.expected_values
+        ):
             fields.add_error(("op",), f"this op works across ranks; {advice}")
         for spec in replicated:
             fields.add_error(("inputs", spec.name, "replicated"), f"`replicated` is for a case with ranks; {advice}")

@@ -84,7 +84,7 @@ class Catalogue:
         if own is None:
             own = StandardSet(() if options.standard else self.choose(DEFAULT_WITHOUT_NOISE, near))
         chosen = self.choose(options.standard, near) or own.chosen
-        required = [one for selection in options.required for one in self._required(selection, near)]
+        required = [standard for selection in options.required for standard in self._required(selection, near)]
         return StandardSet(chosen, (*own.required, *required))
 
     def _required(self, selection: Any, near: Path | None) -> tuple[Standard, ...]:
@@ -93,7 +93,7 @@ class Catalogue:
         The folder of a case is looked at last, so that a case cannot bring a looser standard of the same name.
         """
         if isinstance(selection, list | tuple):
-            return tuple(one for item in selection for one in self._required(item, near))
+            return tuple(standard for item in selection for standard in self._required(item, near))
         home, before = Path.cwd(), self._places
         self._places = [_requiring_project(home) or home, home, near or home]
         try:
@@ -125,7 +125,9 @@ class Catalogue:
         if isinstance(selection, tuple):  # It has been resolved already.
             return selection
         if isinstance(selection, list):
-            found = [one for i, item in enumerate(selection) for one in self.select(document, (*keys, i), item)]
+            found = [
+                standard for i, item in enumerate(selection) for standard in self.select(document, (*keys, i), item)
+            ]
         elif is_standard(selection):
             found = [self._define(document, keys, selection, "inline")]
         elif isinstance(selection, dict):

@@ -238,7 +238,7 @@ class _Reader:
         if isinstance(written, str):
             return BaselineSpec(str(written), on_device=written in ("device", "eager"))
         if "op" not in written:
-            defined = [step for _, caller in golden for one in caller.definitions for step in one.steps]
+            defined = [step for _, caller in golden for definition in caller.definitions for step in definition.steps]
             steps = [name for name, _ in all_steps((*golden, *defined)) if not name.startswith("_")]
             return BaselineSpec(
                 "fp32", self.fields.members(("baseline", "round"), written["round"], steps, "a golden step")

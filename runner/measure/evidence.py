@@ -117,7 +117,7 @@ class Evidence:
 
     def directions(self, arithmetic: str) -> list[Direction]:
         """Returns the likeliest directions of a mistake. The first is a factor's, so it is in shares of the result."""
-        return [Direction(*map(float, one)) for one in self._ask("directions", arithmetic) or ()]
+        return [Direction(*map(float, numbers)) for numbers in self._ask("directions", arithmetic) or ()]
 
     def harm(self, arithmetic: str) -> float:
         """Returns what one step that the kernel stores costs, as a multiple of rounding the inputs and the result."""
@@ -176,10 +176,10 @@ class Evidence:
 
     def pool(self, name: str, arithmetic: str, others: Sequence["Evidence"]) -> None:
         """Takes in how far the output `name` is off by a factor on other draws. Only chance averages out over those."""
-        draws = [found[0] for one in (self, *others) if (found := one.directions(arithmetic))]
-        draws = [one for one in draws if 0 < one.deviation < math.inf]
+        draws = [found[0] for evidence in (self, *others) if (found := evidence.directions(arithmetic))]
+        draws = [draw for draw in draws if 0 < draw.deviation < math.inf]
         if draws:
-            weights = [one.deviation**-2 for one in draws]
+            weights = [draw.deviation**-2 for draw in draws]
             error, _, steady, of_functions = map(float, np.average(draws, 0, weights))
             pooled = Direction(error, sum(weights) ** -0.5, steady, of_functions)
             way = f"{100 * abs(error):.2g} % too {'large' if error > 0 else 'small'}"

@@ -171,7 +171,9 @@ class Measurement:
             return found * comparison.golden.size / len(sample) if 2 * found > len(sample) else float(found)
         if name == "directed":
             likeliest = comparison.evidence.directions(comparison.arithmetic)
-            return max((one.deviations(self.parameters.get("common_error", 0)) for one in likeliest), default=0.0)
+            return max(
+                (direction.deviations(self.parameters.get("common_error", 0)) for direction in likeliest), default=0.0
+            )
         if name in EXAMINED:
             return float(getattr(comparison.evidence, name)(comparison.arithmetic))
         if name == "drift":
@@ -202,10 +204,10 @@ class Measurement:
         """Returns the item without the branches that scalars rule out, and whether all those scalars are known."""
         while True:
             chosen, conditions = choose(item, self._decided)
-            known = [(one, value) for one in conditions if (value := self._scalar(one)) is not None]
+            known = [(condition, value) for condition in conditions if (value := self._scalar(condition)) is not None]
             if not known:
                 return chosen, not conditions
-            self._decided |= {(one, None if math.isnan(value) else bool(value)) for one, value in known}
+            self._decided |= {(condition, None if math.isnan(value) else bool(value)) for condition, value in known}
 
     def _by_a_backend(self, program: Program, kinds: list[str], scalars: list[Any]) -> Partials | None:
         if "quantile" in kinds:  # A quantile needs every value to be kept.

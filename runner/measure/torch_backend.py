@@ -60,7 +60,9 @@ def _in_format(op: str, value: Tensor, dtype: DType) -> Tensor:
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
     formats = [format_of(node, comparison.dtype, comparison.judge_as) for node, _, _ in program.steps if node.value]
-    if any(one in (HIFLOAT8, E8M0) or one.is_complex for one in (comparison.dtype, comparison.judge_as, *formats)):
+    if any(
+        dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (comparison.dtype, comparison.judge_as, *formats)
+    ):
         return False
     if comparison.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
         return False

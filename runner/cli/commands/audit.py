@@ -70,5 +70,7 @@ def _named_standards(args: argparse.Namespace) -> dict[str, tuple[Standard, ...]
     named = {}
     for name, selection in selections.items():
         standards = catalogue.resolve(LoadOptions(standard=(selection,), required=tuple(args.require_standard)))
-        named[" + ".join([name, *(one.name for one in standards.required)])] = standards.of_output(inexact=True)
+        named[" + ".join([name, *(standard.name for standard in standards.required)])] = standards.of_output(
+            inexact=True
+        )
     return named

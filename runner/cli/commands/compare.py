@@ -147,7 +147,7 @@ def _doubts_about_the_files(args: argparse.Namespace, actual: Array) -> list[Cas
 
 
 def _read(args: argparse.Namespace) -> tuple[Array, Array, Array | None]:
-    inputs = [one.path for one in (args.actual, args.golden, args.baseline) if one and one.path.exists()]
+    inputs = [source.path for source in (args.actual, args.golden, args.baseline) if source and source.path.exists()]
     if args.results and args.results.exists() and any(map(args.results.samefile, inputs)):
         raise BadInput(f"--results {args.results} would overwrite a file that is being compared")
     if args.actual.is_raw and not args.dtype:

@@ -46,11 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.output:
         _refuse_to_lose(args.output)
-    imports, mapped = [find_import(one) for one in args.imports], dict(arguments.load_options(args).mapped)
+    imports, mapped = [find_import(given) for given in args.imports], dict(arguments.load_options(args).mapped)
     name = mapped.pop("torch", "torch")
     if mapped:
         raise BadInput(f"--map {min(mapped)}: the probe calls only torch's functions, so give --map torch=MODULE")
-    if name != "torch" and name.partition(".")[0] not in {one.root for one in imports}:
+    if name != "torch" and name.partition(".")[0] not in {module.root for module in imports}:
         raise BadInput(f"--map torch={name}: no such module is imported; add --import with its file or its name")
     candidates = candidate_chips(None, args.standards)
 
@@ -60,16 +60,16 @@ def run(args: argparse.Namespace) -> int:
 
     wanted = parse_devices(args.given.device or ("cpu" if name != "torch" else args.device))
     device = open_device(find_devices(wanted, imports)[0], imports)
-    for one in imports:
-        one.load()
+    for imported in imports:
+        imported.load()
     environment = device.environment()
     base = chip_for(environment["soc"] if name == "torch" else "", candidates)
     survey = Survey(Library(importlib.import_module(name), device), base)
 
     subject = device_line(run_header(environment, {})).removeprefix("device: ") if name == "torch" else name
     data = {"description": f"Measured on {subject}", "extends": base.name}
-    notes = [f"FAULT, and no fact of the hardware: {one}" for one in survey.faults]
-    notes += [f"Not measured, and so taken from {base.name}: {one}" for one in survey.unmeasured]
+    notes = [f"FAULT, and no fact of the hardware: {fault}" for fault in survey.faults]
+    notes += [f"Not measured, and so taken from {base.name}: {fact}" for fact in survey.unmeasured]
     text = write_document(data | {key: facts for key, facts in survey.facts.items() if facts})
     text += "".join(f"# {printable(one_line(note, 400))}\n" for note in notes)
     print(text, end="")
