@@ -163,8 +163,8 @@ def assert_op(
 
 
 def _check_op(
-    kernel: Any,
-    reference: Any,
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     standard: Any,

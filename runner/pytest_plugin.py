@@ -126,7 +126,7 @@ class _Cases:
         if self._judged == {False} and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED  # This is 5, as on the command line.
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._judged == {False}:
             terminalreporter.write_line("NOTHING JUDGED: every runner case was skipped; -rs says why", red=True)
         if self._warnings:

@@ -22,7 +22,7 @@ from runner.spec.dataflow import names_behind_shapes
 Data = dict[str, Any]
 
 
-def symptom(record: CaseRecord) -> tuple[Any, ...]:
+def symptom(record: CaseRecord) -> tuple[object, ...]:
     """Returns what must stay the same, so that shrinking does not slide into another failure, such as a wrong shape."""
     if record["status"] != "fail":
         return record["status"], record.get("signal"), record.get("phase"), _without_numbers(record["message"])
@@ -164,7 +164,7 @@ def _sizes(data: Data, names: set[str]) -> Iterator[tuple[Keys, Any]]:
             yield ("outputs", name, "shape"), table["shape"]
 
 
-def _whole_numbers(keys: Keys, value: Any) -> Iterator[tuple[Keys, int]]:
+def _whole_numbers(keys: Keys, value: object) -> Iterator[tuple[Keys, int]]:
     if type(value) is int and value > 1:
         yield keys, value
     for index, item in enumerate(value) if isinstance(value, list) else ():

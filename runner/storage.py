@@ -13,7 +13,7 @@ import secrets
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from runner.errors import BadInput, Unavailable
 
@@ -118,7 +118,7 @@ def file_name(readable: str, identity: object) -> str:
     return f"{stem}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:10]}".lstrip("-")
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -126,7 +126,7 @@ def _finite(value: Any) -> Any:
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def to_json(value: Any) -> str:
+def to_json(value: object) -> str:
     """Returns strict JSON on one line, in which NaN and Inf are the strings "nan", "inf" and "-inf"."""
     try:
         return json.dumps(value, allow_nan=False, check_circular=False)

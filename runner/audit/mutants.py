@@ -10,6 +10,7 @@ from typing import Any
 from runner.dtypes import FP16, DType
 from runner.tensors.torch_bridge import torch
 
+Tensor = torch.Tensor
 Call = Callable[..., Any]
 Mutation = Callable[[Call, tuple[Any, ...], dict[str, Any]], Any]  # A mutation makes the call, but wrongly.
 
@@ -46,7 +47,7 @@ def _with(place: int | str, change: Callable[[Any], Any]) -> Mutation:
     return mutation
 
 
-def _where(wrong: Callable[[Any], Any], value: float) -> Mutation:
+def _where(wrong: Callable[[Tensor], Tensor], value: float) -> Mutation:
     """Sets the result to `value` wherever a test of the first argument holds.
 
     If their shapes differ, one element for which it holds sets the whole result.
@@ -59,7 +60,9 @@ def _where(wrong: Callable[[Any], Any], value: float) -> Mutation:
     return mutation
 
 
-def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> Iterator[tuple[str, Mutation]]:
+def _mutations(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: DType
+) -> Iterator[tuple[str, Mutation]]:
     """Yields each mutation that applies to one call, after its description."""
     arguments: dict[Any, Any] = dict(enumerate(args)) | kwargs
     for place, value in arguments.items():
@@ -104,15 +107,15 @@ def _mutations(name: str, args: Any, kwargs: dict[str, Any], dtype: DType) -> It
         yield "a function: a divisor has 1e-12 added", _with(len(args) - 1, lambda x: x + 1e-12)
 
 
-def _late(mask: Any) -> Any:
+def _late(mask: Tensor) -> Tensor:
     return torch.cat([mask[..., :1], mask[..., :-1]], -1)
 
 
-def _without_last(x: Any) -> Any:
+def _without_last(x: Tensor) -> Tensor:
     return torch.cat([x[..., :-1], torch.zeros_like(x[..., -1:])], -1)
 
 
-def _all_below(x: Any, bound: float) -> Any:
+def _all_below(x: Tensor, bound: float) -> Tensor:
     return (x < bound).all(-1, keepdim=True).expand_as(x)
 
 

@@ -1,6 +1,6 @@
 """The engine makes a case's golden, baseline and sensitivity once here, and many results are judged against them."""
 
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
@@ -49,5 +49,5 @@ def judged_mask(expectation: Expected, dtype: DType) -> Numbers:
     return np.asarray(finite & expectation.valid.codes if expectation.valid else finite)
 
 
-def _no_result(name: str) -> Any:
+def _no_result(name: str) -> NoReturn:
     raise CaseStopped(f"the golden reads got.{name}, which takes the op")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
@@ -202,7 +202,7 @@ class Inspector:
             self._note("error", line, message)
 
 
-def _no_result(name: str) -> Any:
+def _no_result(name: str) -> NoReturn:
     raise _NoResult(f"ran only as far as got.{name}, which takes the op")
 
 

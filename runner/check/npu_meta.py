@@ -5,7 +5,7 @@ import functools
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from runner.check.npu_schemas import CHIPS, CONSTANTS, Wheel, name_in
 from runner.check.npu_signatures import Mismatch, Unchecked, accepting, is_constant, overloads_of
@@ -100,7 +100,7 @@ def _on_cpu(host: HostTensor) -> Any:
     return Placed("", replace(host, format=None), CPU, False).value
 
 
-def _decline(symbol: str, /, *args: Any, **keywords: Any) -> Any:
+def _decline(symbol: str, /, *args: Any, **keywords: Any) -> NoReturn:
     raise Unchecked(f"the op calls {symbol.removeprefix('module.')}, which may need a device")
 
 

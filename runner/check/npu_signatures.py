@@ -83,7 +83,7 @@ def accepting(overloads: Sequence[Any], args: Sequence[Any], keywords: dict[str,
     raise _mismatch(said[:1].lower() + said[1:], overloads, wheel) from closest
 
 
-def _faults(schema: Any, count: int, keywords: list[str]) -> list[str]:
+def _faults(schema: torch.FunctionSchema, count: int, keywords: list[str]) -> list[str]:
     names = [argument.name for argument in schema.arguments]
     positional = [argument.name for argument in schema.arguments if not argument.kwarg_only]
     given, faults = positional[:count], []

@@ -49,7 +49,7 @@ def overwritten_inputs(golden: Steps, inputs: Collection[str]) -> Iterator[str]:
                         yield node.id
 
 
-def sentinels(golden: Steps, constants: Mapping[str, Any]) -> dict[str, Any]:
+def sentinels(golden: Steps, constants: Mapping[str, Any]) -> dict[str, float]:
     """Returns the sentinel of each name that the golden hands whole to a parameter for which one is declared."""
     found = {}
     for call, definition in (pair for _, step in golden for pair in _calls(step)):

@@ -48,7 +48,7 @@ class DefinedOperator:
     each_output: dict[str, Expression]  # These keys hold for every tensor, where the call gives a list of any length.
 
 
-def is_definition(data: Any) -> bool:
+def is_definition(data: object) -> bool:
     return isinstance(data, dict) and "define" in data and "op" not in data
 
 

@@ -131,7 +131,7 @@ def _bind(template: Template, values: dict[str, Any], seed: int, data_id: str) -
     return True
 
 
-def _chances(source: random.Random) -> dict[str, Any]:
+def _chances(source: random.Random) -> dict[str, Callable[..., Any]]:
     def choice(values: Sequence[Any], weights: Sequence[float] | None = None) -> Any:
         return source.choices(values, weights)[0]
 

@@ -56,7 +56,7 @@ def with_standards(case: Case, data: dict[str, Any], by_name: dict[str, str]) ->
     return data
 
 
-def _datum(value: Any) -> Any:
+def _datum(value: object) -> object:
     if isinstance(value, list):
         return [_datum(item) for item in value]
     if isinstance(value, dict):
@@ -64,7 +64,7 @@ def _datum(value: Any) -> Any:
     return value.name if isinstance(value, DType) else Quoted(value) if isinstance(value, str) else value
 
 
-def _literal(value: Any) -> Any:
+def _literal(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_literal(item) for item in value]
     return repr(value) if isinstance(value, str) else label(value) if isinstance(value, DType) else value

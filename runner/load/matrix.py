@@ -63,7 +63,7 @@ def _datum(value: Any, words_are_dtypes: bool) -> Any:
     return dtype if dtype and (words_are_dtypes or value.lower() not in _ALSO_WORDS) else str(value)
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """Writes a value as it stands in a case's id."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(label, value))}]"

@@ -3,7 +3,7 @@
 import ast
 import inspect
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from runner.errors import suggest
@@ -14,7 +14,7 @@ from runner.spec.case import Follows, Output
 from runner.spec.variant import SENTINEL, UPSTREAM, Change, Move, Variant
 
 # Each function returns its distribution's arguments in order.
-_DISTRIBUTIONS: dict[str, Any] = {
+_DISTRIBUTIONS: dict[str, Callable[..., tuple[str, ...]]] = {
     "normal": lambda mean="0", std="1": (mean, std),
     "uniform": lambda lo="0", hi="1": (lo, hi),
     "exponential": lambda rate="1": (rate,),

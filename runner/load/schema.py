@@ -103,7 +103,7 @@ def _explain(error: "jsonschema.ValidationError") -> Iterator[tuple[Keys, str]]:
         yield keys, f"{subject}: {error.message[:300]}"
 
 
-def _type_hint(kinds: list[str], value: Any, keys: Keys) -> str:
+def _type_hint(kinds: list[str], value: object, keys: Keys) -> str:
     if isinstance(value, list) and "object" in kinds:
         return "; remove the '- ' before each entry" if keys else "; separate templates with a line of '---'"
     if isinstance(value, dict) and "string" in kinds:
@@ -113,7 +113,7 @@ def _type_hint(kinds: list[str], value: Any, keys: Keys) -> str:
     return ""
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(value)[:80]
 
 
@@ -123,7 +123,7 @@ def _split(key: str) -> str | None:
     return None
 
 
-def _unknown_key(key: str, value: Any, known: dict[str, Any]) -> str:
+def _unknown_key(key: str, value: object, known: dict[str, Any]) -> str:
     if value is None and ":" in key:
         return f"unknown key '{key}'; put a space after the colon"
     return _split(key) or f"unknown key '{key}'{suggest(key, known)}"

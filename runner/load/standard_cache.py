@@ -51,7 +51,7 @@ class _Watched(Catalogue):
 _choices: dict[tuple[str, str], tuple[_Watched, Any]] = {}
 
 
-def kept(key: Any, make: Callable[[Catalogue], T], folders: Sequence[Path | str] = ()) -> T:
+def kept(key: object, make: Callable[[Catalogue], T], folders: Sequence[Path | str] = ()) -> T:
     """Returns what `make` gives for a new catalogue, or its earlier answer for this key if no standard has changed."""
     place = os.getcwd(), repr((key, folders))
     if place not in _choices or not _choices[place][0].is_current():

@@ -29,7 +29,7 @@ DEFAULT_WITHOUT_NOISE = "calibrated"
 _RESERVED = (*SOURCES, *COUNTS, "k")
 
 
-def is_standard(data: Any) -> bool:
+def is_standard(data: object) -> bool:
     return isinstance(data, dict) and "op" not in data and ("checks" in data or "extends" in data)
 
 
@@ -178,7 +178,7 @@ class Catalogue:
         files.sort(key=lambda path: path.parent == bundled("standards").resolve())
         return files or self.names(last).get(name, [])
 
-    def _overridden(self, document: Document, keys: Keys, reference: str, overrides: Any) -> Standard | None:
+    def _overridden(self, document: Document, keys: Keys, reference: str, overrides: object) -> Standard | None:
         base = self._find(document, keys, reference)
         if base is None or overrides is None:
             return base
@@ -327,7 +327,7 @@ def _numbers(document: Document, keys: Keys, entry: dict[str, Any], known: froze
     return numbers
 
 
-def _constant(written: Any) -> float:
+def _constant(written: object) -> float:
     if isinstance(written, str):
         expression = parse(written, Scope(Place.DATA, frozenset()))
         written = evaluate_plain(expression, {}) if is_plain(expression, {}) else None

@@ -27,7 +27,7 @@ from runner.load.standards import DEFAULT, DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.yaml_io import Document, Keys, Table
 from runner.results.warning_codes import UNCHECKED
 from runner.spec.case import BaselineSpec, Compile, Grad, Template
-from runner.spec.standard import StandardSet
+from runner.spec.standard import Standard, StandardSet
 from runner.spec.variant import UPSTREAM
 
 # These stand in for a faulty entry, so that its name stays defined while the rest is checked.
@@ -199,7 +199,7 @@ class _Reader:
             ranks=fields.optional((), data, "ranks", constants),
         )
 
-    def default_standard(self) -> Any:
+    def default_standard(self) -> str | tuple[Standard, ...]:
         if self.choices.default:
             return self.catalogue.choose(self.choices.default, self.document.path.parent, "--default-standard")
         baseline = self.data.get("baseline", "fp32")

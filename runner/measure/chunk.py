@@ -78,7 +78,7 @@ class Chunk:
             values = np.where(np.isfinite(values), values, self.arrays["golden"])
         return values if baseline.values.dtype is judge_as else round_precision(values, judge_as)
 
-    def _sensitivity(self) -> Any:
+    def _sensitivity(self) -> Numbers:
         sensitivity = self.comparison.evidence.sensitivity()
         if sensitivity is None:
             return np.abs(self.arrays["golden"])

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def _times(left: float, right: float) -> float:
     return product
 
 
-_PLAIN: dict[str, Any] = {
+_PLAIN: dict[str, Callable[..., Any]] = {
     "add": float.__add__, "sub": float.__sub__, "abs": abs, "neg": float.__neg__, "number": float,
     **{name: getattr(float, f"__{name}__") for name in COMPARISONS},
     "mul": _times, "sqrt": lambda value: math.sqrt(value) if value >= 0 else math.nan,
