@@ -1,1 +1,1 @@
-"""Other tools' cases to YAML. Never imports torch."""
+"""This package converts other tools' cases to YAML. It imports torch only to try a call or to run a task."""

@@ -1,4 +1,4 @@
-"""A row's arguments put together as a call, by the function's signature where that is known."""
+"""This module puts a row's arguments together as a call, by the function's signature where that is known."""
 
 import functools
 import re
@@ -21,7 +21,7 @@ def call_text(function: str, positional: Iterable[Any], keywords: Mapping[str, A
 
 
 def names_in(code: Any) -> list[str]:
-    """The inputs in what `Draft.add_input` gave."""
+    """Returns the names of the inputs in what `Draft.add_input` gave."""
     return [str(name) for name in (code if isinstance(code, list) else [code]) if isinstance(name, Code)]
 
 
@@ -30,7 +30,7 @@ def writes_in_place(function: str) -> bool:
 
 
 def widened(value: Any) -> Any:
-    """An argument for the golden. One that cast as the op does would be no more precise than the op."""
+    """Widens a dtype argument for the golden, since a golden that cast as the op does would be no more precise."""
     if isinstance(value, DType) and value.inexact:
         return DTYPES["complex128"] if value.is_complex else FP64
     return value
@@ -38,7 +38,7 @@ def widened(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Binding:
-    """Which parameter takes each of some tensors without names. With no signature they go before the attributes."""
+    """A binding says which parameter takes each unnamed tensor. With no signature, they go before the attributes."""
 
     function: str
     signature: Signature | None
@@ -69,7 +69,10 @@ class Binding:
 def bind(
     function: str, signatures: Iterable[Signature], tensors: Sequence[Any], attributes: Mapping[str, Any]
 ) -> Binding:
-    """`tensors` has a list for each list of tensors, and None for each absent one."""
+    """Binds by the first signature that fits.
+
+    `tensors` has a list for each list of tensors, and None for each absent one.
+    """
     for signature in signatures:
         if (takers := _takers(signature, tensors, attributes)) is not None:
             kinds = {parameter.name: parameter.kind for parameter in signature.parameters}
@@ -83,7 +86,7 @@ def bind(
 def bind_fewer(
     function: str, signatures: Sequence[Signature], tensors: Sequence[Any], attributes: Mapping[str, Any]
 ) -> Binding:
-    """As `bind`, for a function that may lack some of the attributes. The overload that takes most of them wins."""
+    """Binds to a function that may lack some of the attributes. The overload that takes most of them wins."""
     for signature in sorted(signatures, key=lambda one: len(attributes.keys() - one.names)):
         known = attributes.keys() if signature.takes_any_keyword else signature.names
         kept = {name: value for name, value in attributes.items() if name in known}
@@ -93,14 +96,17 @@ def bind_fewer(
 
 
 def _needs_none(parameter: Parameter) -> bool:
-    """Whether it must be passed, but None will do."""
+    """Says whether the parameter must be passed, but None will do."""
     return not parameter.optional and parameter.takes_none
 
 
 def _takers(
     signature: Signature, tensors: Sequence[Any], attributes: Mapping[str, Any]
 ) -> tuple[Parameter, ...] | None:
-    """A parameter with no type takes a tensor, unless an attribute names it and the others are enough."""
+    """Returns the parameters that take the tensors, or None if the signature does not fit.
+
+    A parameter with no type takes a tensor, unless an attribute names it and the others are enough.
+    """
     possible = [one for one in signature.parameters if one.is_tensor or not (one.kind or one.keyword_only)]
     unnamed = [one for one in possible if one.is_tensor or one.name not in attributes]
     takers = tuple(unnamed if len(unnamed) >= len(tensors) else possible)[: len(tensors)]
@@ -114,7 +120,7 @@ def _takers(
 
 
 def _coerced(name: str, value: Any, kind: str) -> Any:
-    """TTK lets text stand for a number, a dtype or one of torch's constants."""
+    """Converts an attribute's text, which TTK lets stand for a number, a dtype or one of torch's constants."""
     if isinstance(value, tuple):
         return tuple(_coerced(name, item, kind) for item in value)
     if not isinstance(value, str):
@@ -132,10 +138,10 @@ def _coerced(name: str, value: Any, kind: str) -> Any:
 
 @dataclass(frozen=True)
 class Argument:
-    """One of a call's arguments, from a source that lists them in order."""
+    """This is one of a call's arguments, from a source that lists them in order."""
 
-    name: str  # may be empty
-    value: Any  # a Tensor, a list that holds tensors, or a plain value with tuples for its sequences
+    name: str  # The name may be empty.
+    value: Any  # This is a Tensor, a list that holds tensors, or a plain value with tuples for its sequences.
     by_keyword: bool = False
     has_gradient: bool = False
 
@@ -145,7 +151,7 @@ class Argument:
 
 
 class OrderedCall:
-    """Arguments in order, entered in a draft. Those with no name take it from the first signature that fits."""
+    """This enters ordered arguments in a draft. Those with no name take one from the first signature that fits."""
 
     def __init__(self, draft: Draft, arguments: Sequence[Argument], signatures: Iterable[Signature]) -> None:
         self.arguments = arguments
@@ -165,12 +171,12 @@ class OrderedCall:
         return [argument.value for argument in self.arguments]
 
     def input_names(self, index: int) -> list[str]:
-        """Of the inputs that stand for one argument."""
+        """Returns the names of the inputs that stand for one argument."""
         return names_in(self.codes[index]) if self.arguments[index].is_tensor else []
 
     @property
     def mutated(self) -> list[str]:
-        """The inputs that its schema marks as written, those given as `out`, and its first if it says `inplace`."""
+        """These inputs are marked as written in the schema or given as `out`. With `inplace`, it is the first."""
         if "inplace" in self.names and self.values[self.names.index("inplace")]:
             return self.input_names(0)
         marked = ["!" in one.kind if one else False for one in self.parameters]
@@ -179,7 +185,7 @@ class OrderedCall:
 
     @property
     def differentiated(self) -> list[str]:
-        """The inputs whose gradients the source asks for, as far as they can have one."""
+        """These are the inputs whose gradients the source asks for, as far as they can have one."""
         wanted = [
             index
             for index, argument in enumerate(self.arguments)
@@ -189,11 +195,11 @@ class OrderedCall:
 
     @property
     def casts(self) -> bool:
-        """Whether an argument asks for a float dtype."""
+        """This is true if an argument asks for a float dtype that the golden would widen."""
         return any(widened(value) is not value for value in self.values)
 
     def as_listed(self, function: str, golden: bool = False) -> str:
-        """The call that the source makes. A keyword that stands at its own position is left out, for a tensor."""
+        """Writes the call that the source makes. A tensor that stands at its own position goes without its keyword."""
         positional, keywords = [], {}
         in_place = [one.name for one in self.signature.parameters if not one.keyword_only] if self.signature else []
         leading = all(argument.by_keyword for argument in self.arguments)
@@ -206,7 +212,10 @@ class OrderedCall:
         return call_text(function, positional, keywords)
 
     def by_position(self, function: str, signatures: Iterable[Signature], golden: bool = False) -> str:
-        """A call of another function, whose parameters have other names. Those that need a keyword get their own."""
+        """Writes a call of another function, whose parameters have other names.
+
+        Those that need a keyword get theirs.
+        """
         _, parameters = _fitted([replace(one, by_keyword=False) for one in self.arguments], signatures, True)
         positional, keywords = [], {}
         for parameter, code in zip(parameters, self._codes(golden), strict=True):
@@ -217,7 +226,10 @@ class OrderedCall:
         return call_text(function, positional, keywords)
 
     def by_name(self, function: str, signatures: Sequence[Signature], golden: bool = False) -> tuple[str, list[str]]:
-        """A call with every tensor, and the other arguments whose names the function has. Also those left out."""
+        """Writes a call with every tensor, and with the other arguments whose names the function has.
+
+        It also returns the names that are left out.
+        """
         known = {name for signature in signatures for name in signature.names}
         positional: list[Any] = []
         keywords: dict[str, Any] = {}
@@ -243,7 +255,7 @@ class OrderedCall:
 def _fitted(
     arguments: Sequence[Argument], signatures: Iterable[Signature], keywords_in_order: bool = False
 ) -> tuple[Signature | None, Sequence[Parameter | None]]:
-    """The first signature that takes the arguments, and the parameter of each."""
+    """Returns the first signature that takes the arguments, and the parameter of each argument."""
     for signature in signatures:
         by_name = {parameter.name: parameter for parameter in signature.parameters}
         in_order = (one for one in signature.parameters if keywords_in_order or not one.keyword_only)

@@ -1,4 +1,7 @@
-"""Sources to YAML. Every row either becomes a case that the loader accepts, or is listed with the reason."""
+"""This module turns sources into YAML.
+
+Every row either becomes a case that the loader accepts, or is listed with the reason.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,20 +20,20 @@ from runner.load.suite import cases_of
 from runner.load.yaml_io import MAX_BYTES, MAX_NODES, Document
 from runner.text import command_line, counted, one_line
 
-_MOST_BYTES = MAX_BYTES // 2  # of the cases in one file, which leaves room for the comments after them
-_LONGEST_DRAFTS = 20_000  # characters of refused cases that are kept as comments, for each reason
+_MOST_BYTES = MAX_BYTES // 2  # This limit on the cases in one file leaves room for the comments after them.
+_LONGEST_DRAFTS = 20_000  # For each reason, this many characters of refused cases are kept as comments.
 
 
 @dataclass
 class Refusal:
-    """The rows of one source that are not converted, for one reason."""
+    """A refusal holds the rows of one source that are not converted, for one reason."""
 
     source: Source
     kind: Kind
     reason: str
     first_name: str
     numbers: list[int] = field(default_factory=list)
-    drafts: str = ""  # as much of their cases as there is
+    drafts: str = ""  # This holds as much of their cases as could be written.
 
     def __str__(self) -> str:
         first, *others = sorted(self.numbers)
@@ -41,23 +44,24 @@ class Refusal:
 
 
 class Converted:
-    """The cases of one or more sources that go to one YAML file, `target`, which decides the standards they see."""
+    """This gathers the cases that go to one YAML file, `target`, which decides the standards they see."""
 
     def __init__(self, target: Path, choices: Choices) -> None:
         self.target, self.choices = target, replace(choices, folder=target.parent)
         self.documents: list[str] = []
-        self.files: dict[Path, str] = {}  # of Python, which its cases need beside them
-        self.rows = 0  # that have become cases
+        self.files: dict[Path, str] = {}  # The cases need these Python files beside them.
+        self.rows = 0  # This counts the rows that have become cases.
         self.refusals: list[Refusal] = []
-        self.notes: dict[str, list[tuple[Source, int]]] = defaultdict(list)  # the rows that each is about
+        self.notes: dict[str, list[tuple[Source, int]]] = defaultdict(list)  # Each note has the rows that it is about.
         self._names: set[str] = set()
 
     def parts(self) -> list[str]:
-        """The YAML, in as few files as the limits on a file allow. The refusals follow as comments."""
+        """Returns the YAML, in as few files as the limits on a file allow. The refusals follow as comments."""
         parts: list[list[str]] = [[]]
         filled = 0.0
         for document in self.documents:
-            values = sum(map(document.count, ":,[{\n\n"))  # or more: each value comes with one of these
+            # This is an upper bound, as each value comes with one of these characters.
+            values = sum(map(document.count, ":,[{\n\n"))
             share = max(values / MAX_NODES, len(document.encode()) / _MOST_BYTES)
             if parts[-1] and filled + share > 1:
                 parts.append([])
@@ -70,7 +74,8 @@ class Converted:
         return ["".join(part).removeprefix("---\n") for part in parts]
 
     def add(self, source: Source) -> None:
-        rows, source = _named(source), replace(source, entries=[])  # which notes then keep, without the file's data
+        # The notes keep the source, so it must not hold on to the file's data.
+        rows, source = _named(source), replace(source, entries=[])
         refusals: dict[str, Refusal] = {}
 
         def refuse(draft: Draft, error: Unconvertible) -> Refusal:
@@ -144,7 +149,7 @@ class Converted:
 
 
 def _named(source: Source) -> Iterator[tuple[Entry, Draft]]:
-    """An empty draft for each row, under a name that no other row has."""
+    """Yields an empty draft for each row, under a name that no other row has."""
     names: set[str | int] = set()
     for entry in source.entries:
         given = entry.name if type(entry.name) is int else " ".join(str(entry.name or "").split())

@@ -1,4 +1,4 @@
-"""One row as a case whose values are kept apart from its form, so that rows of one form can share a template."""
+"""A draft keeps a row's values apart from its form, so that rows of one form can share a template."""
 
 import functools
 import keyword
@@ -12,10 +12,11 @@ from runner.convert.tensors import Formula, Tensor
 from runner.dtypes import DType, find_dtype
 from runner.imports import Import
 
-# Where a value stands in a draft's text. Users' own text gets there only through repr(), which spells out a NUL.
+# This marks where a value stands in a draft's text. Users' own text gets there only through repr(), which spells out a
+# NUL.
 SLOT = re.compile("\0(\\w+)\0")
 
-# Names that the loader, a template's table or the expressions written here have a use for.
+# The loader, a template's table or the expressions written here have a use for these names.
 _RESERVED = frozenset(
     {"dtype", "seed", "case", "tags", "got", "out", "result", "golden", "aclnn", "torch", "numpy", "np", "F"}
     | {"inf", "nan", "true", "false", "null", "uniform", "integers", "normal", "bernoulli", "wide", "where", "slice"}
@@ -41,23 +42,26 @@ def _slot(name: str) -> Code:
 
 
 class Draft:
-    """`case` is the document less its labels, with a slot for each of `values`. `notes` say where it departs."""
+    """A draft is one row on its way to being a case.
+
+    `case` is the document less its labels, with a slot for each of `values`. `notes` say where it departs from the row.
+    """
 
     def __init__(self, name: str | int, number: int) -> None:
-        self.name = name  # the row's own: a name, or a number within its file
-        self.number = number  # of its line or item
-        self.operator = ""  # which names a template of several rows
-        self.fewest_in_table = 2  # rows of its form, from which on they share a template
+        self.name = name  # This is the row's own name, or its number within its file.
+        self.number = number  # This is the number of its line or item.
+        self.operator = ""  # This names a template of several rows.
+        self.fewest_in_table = 2  # This many rows of its form, or more, share a template.
         self.description = ""
         self.tags: list[str] = []
         self.case: dict[str, Any] = {}
         self.values: dict[str, Any] = {}
         self.notes: list[str] = []
-        self.modules: list[Import] = []  # that its run needs, beside those on the command line
-        self.files: dict[Path, str] = {}  # the text of those among them that the import is to write
-        self.attributes: dict[str, Code] = {}  # by the name that a user's expression calls it
-        self.tensors: dict[str, Any] = {}  # the Tensor of each input, or a list of them
-        self.trials: dict[Any, Any] = {}  # what each call that was tried showed
+        self.modules: list[Import] = []  # Its run needs these, beside those on the command line.
+        self.files: dict[Path, str] = {}  # The import is to write these modules, with this text.
+        self.attributes: dict[str, Code] = {}  # The key is the name by which a user's expression calls the attribute.
+        self.tensors: dict[str, Any] = {}  # Each input has its Tensor, or a list of them.
+        self.trials: dict[Any, Any] = {}  # This holds what each call that was tried showed.
         self._taken: set[str] = set()
 
     @property
@@ -69,7 +73,7 @@ class Draft:
         self.notes.append(text)
 
     def new_name(self, wanted: str, otherwise: str | None = None) -> str:
-        """The wanted name if an expression can use it; else the other, or the same with an underscore."""
+        """Takes the wanted name if an expression can use it, or else the other, or the same with an underscore."""
         name = _usable(wanted, otherwise)
         while name in self._taken:
             name += "_"
@@ -82,7 +86,7 @@ class Draft:
         return _slot(name)
 
     def attribute(self, wanted: str, value: Any) -> Code:
-        """The slot of an argument that is no tensor. Asking again for the same one gives the same slot."""
+        """Returns the slot of an argument that is no tensor. Asking again for the same one gives the same slot."""
         spelt = as_code(value)
         for name in (wanted, f"{wanted}_"):
             if name in self.attributes and as_code(self.values[name]) == spelt:
@@ -92,7 +96,7 @@ class Draft:
         return slot
 
     def drop_unused_attributes(self) -> None:
-        """So that a template has no column for an argument that is never passed."""
+        """Drops each attribute that is never passed, so that a template has no column for it."""
         used = repr(self.case)
         for name, slot in self.attributes.items():
             if repr(str(slot))[1:-1] not in used:
@@ -115,7 +119,8 @@ class Draft:
 
         With `as_one`, a list of tensors that are drawn alike is one input, so that its length is only a value.
         """
-        if not isinstance(argument, Tensor | list):  # an absent tensor, or a plain value among the tensors of a list
+        if not isinstance(argument, Tensor | list):
+            # This is an absent tensor, or a plain value among the tensors of a list.
             return argument
         if isinstance(argument, Tensor):
             self.inputs[name] = _described(argument, lambda part, value: self.slot(f"{name}_{part}", value))
@@ -143,7 +148,7 @@ class Draft:
 
 
 def _described(tensor: Tensor, place: Callable[[str, Any], Any]) -> dict[str, Any]:
-    """An input's keys. `place` is given each value, with a word for it, and says what to write there."""
+    """Returns an input's keys. `place` is given each value, with a word for it, and says what to write there."""
     keys = {"shape": place("shape", tensor.shape), "dtype": place("dtype", tensor.dtype)}
     for key, value in tensor.data.items():
         if isinstance(value, Formula):

@@ -1,4 +1,4 @@
-"""flashinfer-bench's definitions, each with the lines of its file of workloads."""
+"""This module reads flashinfer-bench's definitions, each with the lines of its file of workloads."""
 
 import ast
 import contextlib
@@ -31,7 +31,7 @@ def is_definition(data: Any) -> bool:
 
 
 def read(path: Path, definition: dict[str, Any]) -> Source:
-    """The workloads are NAME.jsonl, beside the definition or anywhere under the data set's `workloads`."""
+    """Reads the workloads from NAME.jsonl, beside the definition or anywhere under the data set's `workloads`."""
     root = next((folder.parent for folder in path.absolute().parents if folder.name == "definitions"), path.parent)
     name = f"{path.stem}.jsonl"
     found = [path.with_name(name), *sorted((root / "workloads").rglob(glob.escape(name)))]
@@ -91,7 +91,7 @@ def _fill(path: Path, definition: dict[str, Any], root: Path, line: str | None, 
     draft.case["op"] = given_call(draft, op, "", called)
     signatures = replace(choices, imports=tuple(draft.modules)).signatures(op) if is_function(op) else ()
     required = [parameter for parameter in signatures[0].parameters if not parameter.optional] if signatures else []
-    if draft.modules and len(required) == len(inputs) + len(outputs):  # it is given its outputs to write into
+    if draft.modules and len(required) == len(inputs) + len(outputs):  # The kernel is given its outputs to write into.
         buffers = {draft.new_name(f"{name}_buffer"): spec for name, spec in results.items()}
         steps = {
             name: f"torch.empty([{', '.join(names[axis] for axis in _axes_of(spec, axes))}], dtype={_dtype(spec)})"
@@ -144,7 +144,7 @@ def _dtype(spec: Any) -> DType:
 
 
 def _free_axes(definition: Mapping[str, Any], axes: Mapping[str, int], kinds: Mapping[str, str]) -> list[str]:
-    """Those that may be scaled down. With a stored input none may, as it could hold places along any axis."""
+    """Returns the axes that may be scaled down. With a stored input none may, as it could index any axis."""
     bound = {*_constant_axes(definition), *re.findall(r"\w+", str(definition.get("constraints")))}
     return [] if "safetensors" in kinds.values() else [name for name in axes if name not in bound]
 

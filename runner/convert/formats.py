@@ -1,4 +1,4 @@
-"""Finds the files of cases, and tells their formats apart by what they hold."""
+"""This module finds the files of cases, and tells their formats apart by what they hold."""
 
 import functools
 import json
@@ -23,17 +23,18 @@ from runner.errors import BadInput, InvalidFiles, Problem
 from runner.load.yaml_io import parse_documents, plain
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".py")
-_TASK_CASES = ("cases.yaml", "cases.csv")  # the same cases twice; cann-bench itself reads the first
+_TASK_CASES = ("cases.yaml", "cases.csv")  # These hold the same cases, and cann-bench itself reads the first.
 _TTK_MARKS = ("testcase_name", "api_name", "tensor_view_shapes", "tensor_dtypes", "op_name", "input_shapes")
 _MARKS = (*_TTK_MARKS, *cann_bench.MARKS)
 _BRACKETED = frozenset(
     (*end_to_end.LITERALS, *aclnn.LITERALS, *kernel.LITERALS, *kernel.UNUSED, *cann_bench.LITERALS, *BATCH_COLUMNS)
 )
-_JSON_MARKS = ('"range_values"', '"input_args"', '"op_type"')  # by which a broken file is still known to be meant
+# These show that even a broken file was meant to hold cases.
+_JSON_MARKS = ('"range_values"', '"input_args"', '"op_type"')
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Those that may hold cases, in any folder below that is not hidden."""
+    """Returns the files that may hold cases, in any folder below that is not hidden."""
     found = []
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
@@ -48,7 +49,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def read_sources(path: Path, encoding: str | None, choices: Choices) -> list[Source]:
-    """Raises NoTable for a file in none of the formats, and BadInput for one that cannot be read."""
+    """Reads a file's sources. Raises NoTable if it is in none of the formats, and BadInput if it cannot be read."""
     try:
         raw = path.read_bytes()
     except OSError as error:
@@ -71,11 +72,12 @@ def read_sources(path: Path, encoding: str | None, choices: Choices) -> list[Sou
 
 
 def _python(path: Path, raw: bytes) -> Source:
-    """Only a file that defines all the names of a task is ever run."""
+    """Reads a task of KernelBench. Only a file that defines all the names of a task is ever run."""
     for name in ("class Model", "def get_inputs", "def get_init_inputs"):
         if not re.search(rf"^\ufeff?{name}\b", raw.decode(errors="replace"), re.MULTILINE):
             raise NoTable(f"{path}: of Python files, only KernelBench's tasks are read, and this has no `{name}`")
-    from runner.convert.kernelbench import cases as kernelbench  # other formats are imported sooner without torch
+    # This imports torch, which the other formats start sooner without.
+    from runner.convert.kernelbench import cases as kernelbench
 
     return Source(path, [Entry(1, path.stem, functools.partial(kernelbench.fill, path))])
 

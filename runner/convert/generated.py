@@ -1,4 +1,4 @@
-"""What the cases for generated kernels have in common, whichever benchmark they come from."""
+"""The cases for generated kernels have these things in common, whichever benchmark they come from."""
 
 from pathlib import Path
 
@@ -6,11 +6,11 @@ from runner.convert.choices import Choices
 from runner.convert.draft import Draft
 from runner.imports import Import
 
-_LARGE = 1 << 24  # elements
+_LARGE = 1 << 24  # This is a count of elements.
 
 
 def add_candidate(draft: Draft, choices: Choices, op: str) -> None:
-    """The candidate's module need not exist yet, since only the run loads it."""
+    """Adds the kernel under test to the draft. Its module need not exist yet, since only the run loads it."""
     draft.case["own_kernel"] = True
     root, dot, _ = op.partition(".")
     if dot and root.isidentifier() and root not in ("torch", "torch_npu", "aclnn", "F"):

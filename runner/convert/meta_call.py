@@ -1,4 +1,4 @@
-"""One of torch's calls, made on tensors that have shapes and dtypes but no values. That is quick at any size."""
+"""This module makes one of torch's calls on tensors that have no values, which is quick at any size."""
 
 import re
 import warnings
@@ -26,18 +26,19 @@ _PRODUCT = re.compile(r"(mm|mv|dot|convolution)$")
 
 @dataclass
 class MetaCall:
-    """What the call showed. With neither a problem nor results, it needs values to go on."""
+    """This holds what the call showed. If it has neither a problem nor results, the call needs values to go on."""
 
-    problem: str = ""  # why it cannot be made
-    results: list[Tensor | None] = field(default_factory=list)  # None for one that is no tensor
-    written: list[str] = field(default_factory=list)  # the inputs that it writes into
-    returned: str = ""  # the input that it gives back, if it does nothing else
+    problem: str = ""  # This says why the call cannot be made.
+    results: list[Tensor | None] = field(default_factory=list)  # None stands for a result that is no tensor.
+    written: list[str] = field(default_factory=list)  # The call writes into these inputs.
+    returned: str = ""  # The call gives this input back, and does nothing else.
     is_random: bool = False
-    steps: list[str] = field(default_factory=list)  # the operators that it comes to, with their arguments
+    # These are the operators that the call comes to, with their arguments.
+    steps: list[str] = field(default_factory=list)
 
 
 def call_on_meta(text: str, inputs: Mapping[str, Any], place: Place) -> MetaCall:
-    """`inputs` has a Tensor or a list of them for each name."""
+    """Makes the call in `text`, and says what it showed. `inputs` has a Tensor or a list of them for each name."""
     found = MetaCall()
     try:
         expression = parse(text, Scope(place, frozenset(inputs)))
@@ -49,7 +50,7 @@ def call_on_meta(text: str, inputs: Mapping[str, Any], place: Place) -> MetaCall
             found.returned = next((name for name, one in scope.items() if one is results[0]), "")
     except Refused as error:
         found.problem = str(error)
-    except Exception as error:  # torch refuses arguments with errors of every class
+    except Exception as error:  # Torch refuses arguments with errors of every class.
         if not (isinstance(error, NotImplementedError) or _NEEDS_VALUES.search(str(error))):
             found.problem = describe(error, 200)
     return found
@@ -65,6 +66,8 @@ def _dtype(result: Any) -> Any:
 
 
 class _Watch(DispatchMode):
+    """This mode notes the operators that a call comes to, what they overwrite and whether they are random."""
+
     def __init__(self, found: MetaCall, scope: Mapping[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.found = found
@@ -80,6 +83,7 @@ class _Watch(DispatchMode):
         plain = {one.name: operator.value_of(one.name, given) for one in operator.parameters}
         found.steps.append(f"{operator.name}{[value for value in leaves([*plain.values()]) if not _dtype(value)]}")
         if _PRODUCT.search(operator.name) and len({one.dtype for one in tensors_in(args)}) > 1:
-            raise TypeError("the dtypes of a product's operands differ")  # which only real kernels check
-        on_meta = {"device": torch.device("meta")} if (kwargs or {}).get("device") else {}  # whatever a row asks for
+            raise TypeError("the dtypes of a product's operands differ")  # Only real kernels would check this.
+        # This overrides whatever device a row asks for.
+        on_meta = {"device": torch.device("meta")} if (kwargs or {}).get("device") else {}
         return func(*args, **(kwargs or {}) | on_meta)

@@ -1,4 +1,4 @@
-"""msprobe's `dump.json`, which records each operator call of a model's step."""
+"""This module reads msprobe's `dump.json`, which records each operator call of a model's step."""
 
 import functools
 import json
@@ -38,7 +38,7 @@ _BITWISE = {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
 _SIGNS |= _BITWISE | {"matmul": "@", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _IN_PLACE = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}
 _IN_PLACE |= {name: f"bitwise_{name.replace('lsh', 'left_sh').replace('rsh', 'right_sh')}" for name in _BITWISE}
-# Python's operators, which msprobe records by the names of their methods.
+# These are Python's operators, which msprobe records by the names of their methods.
 _OPERATORS = {
     **{f"__{name}__": f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()},
     **{f"__r{name}__": f"({{1}}) {sign} {{0}}" for name, sign in _SIGNS.items()},
@@ -53,7 +53,7 @@ _OPERATORS = {
 _SPREAD = ("torch.distributed.tensor.DTensor", "torch.distributed._functional_collectives.AsyncCollectiveTensor")
 _TENSORS = ("torch.Tensor", "torch.nn.Parameter", "Parameter", *_SPREAD)
 _OWN_FRAME = re.compile(r"/msprobe/(core|pytorch)/")
-_IGNORED_TARGET = -100  # which marks a label that a loss is to pass over; no label lies between it and 0
+_IGNORED_TARGET = -100  # This marks a label that a loss is to pass over. No label lies between it and 0.
 _ITS_OWN_GOLDEN = {
     "reason": "it has no narrow float, so on a CPU its golden is the very kernel under test",
     "when": "device == 'cpu' and not defined",
@@ -67,7 +67,7 @@ def is_dump(data: Any) -> bool:
 
 def read(path: Path, dump: dict[str, Any]) -> Source:
     stated = Path(str(dump.get("dump_data_dir") or "dump_tensor_data"))
-    folders = (path.parent / stated.name, path.parent / stated)  # a dump that was moved has its data beside it
+    folders = (path.parent / stated.name, path.parent / stated)  # A dump that was moved has its data beside it.
     folder = next((folder for folder in folders if folder.is_dir()), folders[0])
     calls, entries = dump["data"], []
     for number, key in enumerate(calls, 1):
@@ -78,7 +78,7 @@ def read(path: Path, dump: dict[str, Any]) -> Source:
 
 
 def _functions(dump: Mapping[str, Any], key: str, choices: Choices) -> list[str]:
-    """Those that the key may stand for. msprobe drops the `linalg.` or `atb.` from a name."""
+    """Returns the functions that the key may stand for. msprobe drops the `linalg.` or `atb.` from a name."""
     if dump.get("framework") not in (None, "pytorch"):
         raise Unconvertible(f"this dump is from {dump['framework']}; only torch calls are converted", Kind.UNSUPPORTED)
     parts = _KEY.fullmatch(key)
@@ -121,7 +121,7 @@ def _fill(dump: Mapping[str, Any], key: str, folder: Path, stack: Path, draft: D
     add_mutated(draft, trial.written if trial and (trial.results or trial.written) else in_place + call.mutated)
     if choices.golden:
         draft.case["golden"] = given_call(draft, choices.golden, api, functools.partial(called, golden=True))
-    elif trial and trial.returned:  # a dropout that is turned off could not be its own golden
+    elif trial and trial.returned:  # A dropout that is turned off could not be its own golden.
         draft.case["golden"] = trial.returned
     elif (choices.op or call.casts) and trial and "mutates" not in draft.case:
         draft.case["golden"] = called(api, golden=True)
@@ -152,7 +152,7 @@ def _fill(dump: Mapping[str, Any], key: str, folder: Path, stack: Path, draft: D
 def _as_it_ran(
     functions: list[str], arguments: list[Argument], results: list[Tensor | None], key: tuple[Path, str], note: Note
 ) -> tuple[str, list[Argument], "MetaCall | None"]:
-    """The function that gives the recorded results, and its arguments after autocast, which a dump does not show."""
+    """Finds the function that gives the recorded results, and its arguments after autocast, which a dump hides."""
     if not is_torch(functions[0]):
         return functions[0], arguments, None
     trials = {function: _tried(function, arguments) for function in functions}
@@ -196,7 +196,7 @@ def _cast(value: Any, dtype: DType) -> Any:
 
 
 def _source_line(stack: Path, key: str) -> str:
-    """The model's line that made a call, which some versions list after a frame of msprobe's own.
+    """Returns the model's line that made a call, which some versions list after a frame of msprobe's own.
 
     stack.json has the frames under the call's key, or else in a pair with the keys of all the calls that share them.
     """
@@ -214,7 +214,7 @@ def _parsed(path: Path, changed_at: int) -> Any:
 
 
 def _needs_outputs(call: OrderedCall, results: list[DType | None], dtype: DType | None) -> bool:
-    """Whether the case's dtype does not say enough: the float results differ, or come from a cast."""
+    """Says whether the case's dtype does not say enough, because the float results differ or come from a cast."""
     floats = {one for one in results if one and one.inexact}
     if None in results or not floats:
         return False
@@ -229,7 +229,7 @@ def _text(function: str, call: OrderedCall, golden: bool = False) -> str:
     if len(call.codes) != text.count("{"):
         raise Unconvertible(f"{method} takes {text.count('{')} arguments, and the dump has {len(call.codes)}")
     operands = [as_code(code) for code in call.codes]
-    if method.endswith("item__") and isinstance(call.values[1], tuple | list):  # the dump writes both as a list
+    if method.endswith("item__") and isinstance(call.values[1], tuple | list):  # The dump writes both as a list.
         operands[1] = f"tuple({operands[1]})"
     return text.format(*operands)
 
@@ -241,7 +241,7 @@ def _requires_grad(item: Any) -> bool:
 
 
 class _Values:
-    """Reads recorded arguments."""
+    """This reads the arguments and results that a dump has recorded."""
 
     def __init__(self, folder: Path, choices: Choices, note: Note) -> None:
         self.folder, self.choices, self.note = folder, choices, note
@@ -253,12 +253,12 @@ class _Values:
         for name, item in field_of(record, "input_kwargs", dict, {}).items():
             if not is_name(name):
                 raise Unconvertible(f"'{name[:40]}' cannot be the name of an argument")
-            if name not in ("device", "_stacklevel"):  # a case runs on the device of the run
+            if name not in ("device", "_stacklevel"):  # A case runs on the device of the run.
                 given.append((name, item))
         return [Argument(name, self.value(item), bool(name), _requires_grad(item)) for name, item in given]
 
     def results(self, item: Any) -> list[Tensor | None]:
-        """None for a result that is no tensor."""
+        """Reads the recorded results, with None for a result that is no tensor."""
         if isinstance(item, list):
             return [result for member in item for result in self.results(member)]
         if isinstance(item, dict) and item.get("type") in _TENSORS:
@@ -276,7 +276,8 @@ class _Values:
         kind, value = field_of(item, "type", str), with_tuples(item.get("value"))
         if kind in _TENSORS:
             return self._tensor(item)
-        if kind == "torch.dtype" and re.fullmatch(r"None|\d{1,9}", str(value)):  # for any argument called dtype
+        if kind == "torch.dtype" and re.fullmatch(r"None|\d{1,9}", str(value)):
+            # msprobe gives this type to any argument called dtype.
             return None if str(value) == "None" else int(value)
         if kind == "torch.dtype":
             return checked("dtype", value, dtype_named)
@@ -295,14 +296,14 @@ class _Values:
     def _tensor(self, item: Mapping[str, Any]) -> Tensor:
         shape = shape_of(item)
         dtype = checked("dtype", item.get("dtype"), dtype_named)
-        if name := field_of(item, "data_name", str, "").removeprefix("-1"):  # which stands for no file
+        if name := field_of(item, "data_name", str, "").removeprefix("-1"):  # The name -1 stands for no file.
             if (path := self.folder / Path(name).name).is_file():
                 return Tensor(shape, dtype, {"file": self.choices.relative(path)})
             self.note(f"a tensor's file is not in {self.folder.name}/, so its values are drawn")
         return Tensor(shape, dtype, self._drawn(item, math.prod(shape), dtype))
 
     def _drawn(self, item: Mapping[str, Any], size: int, dtype: DType) -> dict[str, Any]:
-        """Values with the recorded range, mean and norm."""
+        """Returns the keys that draw values with the recorded range, mean and norm."""
         ends = [as_number(item.get(key)) for key in ("Min", "Max")]
         if not size or not all(map(is_real, ends)):
             if size:
@@ -318,7 +319,7 @@ class _Values:
                 finite += [-1, 1]
             ends = [min(finite), max(finite)]
         low, high = held_by(dtype, ends, "Min and Max", self.note)
-        if dtype.is_complex:  # whose statistics are of magnitudes
+        if dtype.is_complex:  # A complex tensor's statistics are those of its magnitudes.
             low = -abs(high)
         if low == _IGNORED_TARGET and dtype.name == "int64" and high >= 0:
             return drawn_between(dtype, 0, high) | {"special": [low]}
@@ -328,7 +329,7 @@ class _Values:
         if dtype.kind != "float" or not all(is_real(number) and abs(number) < 1e150 for number in (mean, norm)):
             return drawn_between(dtype, low, high) | {"special": special}
         std = float(f"{math.sqrt(max(norm * norm / size - mean * mean, 0)):.4g}")
-        if std == 0 and low < high:  # lost in the rounding of the norm
+        if std == 0 and low < high:  # The spread was lost in the rounding of the norm.
             return drawn_between(dtype, low, high) | {"special": special}
         numbers = {"mean": mean, "std": std, "low": low, "high": high}
         return {"values": Formula(_CUT_NORMAL, numbers), "special": special}

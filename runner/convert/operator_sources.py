@@ -1,4 +1,4 @@
-"""What the sources of a CANN operator, in the folder above its tests, say of its parameters.
+"""This module reads what a CANN operator's sources, in the folder above its tests, say of its parameters.
 
 Answers are kept by the path of the file of cases, which must be absolute.
 """
@@ -14,7 +14,7 @@ from runner.text import decode
 
 TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
 
-_LEVELS = 5  # as far up as OPERATOR/tests/st/NAME/FILE needs, and one more
+_LEVELS = 5  # This goes as far up as OPERATOR/tests/st/NAME/FILE needs, and one level more.
 _INPUT = re.compile(r'\bInput\(\s*"(\w+)"')
 
 
@@ -24,7 +24,7 @@ def _above(cases: Path, folder: str) -> list[Path]:
 
 @functools.lru_cache(maxsize=256)
 def aclnn_parameters(cases: Path, api: str) -> list[Parameter] | None:
-    """Those that the operator's header declares, if it is there."""
+    """Returns the parameters that the operator's header declares, if the header is there."""
     for folder in (*_above(cases, "op_api"), *_above(cases, "op_host")):
         if declaration := declarations_in(folder).get(api):
             try:
@@ -36,7 +36,7 @@ def aclnn_parameters(cases: Path, api: str) -> list[Parameter] | None:
 
 @functools.lru_cache(maxsize=256)
 def kernel_inputs(cases: Path, operator: str) -> list[str]:
-    """The names that the operator's definition gives its inputs, if it is there."""
+    """Returns the names that the operator's definition gives its inputs, if the definition is there."""
     for folder in _above(cases, "op_host"):
         if (path := folder / f"{operator}_def.cpp").is_file():
             return list(dict.fromkeys(_INPUT.findall(decode(path.read_bytes(), errors="replace"))))

@@ -1,4 +1,4 @@
-"""What a user's Python file defines, read from its text. None of it is run."""
+"""This module reads what a user's Python file defines from its text. None of it is run."""
 
 import ast
 import functools
@@ -12,6 +12,8 @@ from runner.errors import describe
 
 
 class PythonFile:
+    """This holds the top-level functions and constants of one parsed file."""
+
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
         self.functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
@@ -21,12 +23,12 @@ class PythonFile:
 
     @functools.cached_property
     def texts(self) -> set[str]:
-        """Every string constant in it."""
+        """These are all the string constants in the file."""
         constants = (node.value for node in ast.walk(self._tree) if isinstance(node, ast.Constant))
         return {value for value in constants if isinstance(value, str)}
 
     def constant(self, name: str) -> Any:
-        """The literal that the module assigns to a name, or None."""
+        """Returns the literal that the module assigns to a name, or None."""
         for node in self._tree.body:
             match node:
                 case ast.Assign(targets=[ast.Name(id=target)], value=value) if target == name:
@@ -37,7 +39,7 @@ class PythonFile:
         return None
 
     def returned_unchanged(self, function: str, position: int, parameter: str) -> bool:
-        """Whether the function surely gives this parameter back, as it came, at this position of its results."""
+        """Says whether the function surely gives this parameter back, as it came, at this position of its results."""
         for node in ast.walk(self.functions[function]):
             match node:
                 case ast.Return(value=ast.List(elts=items) | ast.Tuple(elts=items)):

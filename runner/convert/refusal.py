@@ -1,10 +1,10 @@
-"""Why a row does not become a case."""
+"""These types say why a row does not become a case."""
 
 import enum
 
 
 class Kind(enum.Enum):
-    """The kinds by which refusals are counted."""
+    """Refusals are counted by these kinds."""
 
     FAULTY = "faulty row"
     NO_OP = "no op"
@@ -14,7 +14,7 @@ class Kind(enum.Enum):
 
 
 class Unconvertible(ValueError):
-    """Why a row cannot become a case."""
+    """A row cannot become a case, for the reason given."""
 
     def __init__(self, reason: str, kind: Kind = Kind.FAULTY) -> None:
         super().__init__(reason)

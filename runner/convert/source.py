@@ -1,4 +1,4 @@
-"""What every format's reader gives: the rows of a file, each ready to be drafted."""
+"""Every format's reader gives these types: the rows of a file, each ready to be drafted."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ from runner.convert.draft import Draft
 
 @dataclass(frozen=True)
 class Entry:
-    """A row of a table, or an item of a JSON file."""
+    """An entry is a row of a table, or an item of a JSON file."""
 
-    number: int  # of its line, or of the item from 1
+    number: int  # This is the number of its line, or of the item counted from 1.
     name: str | int | None
-    fill: Callable[[Draft, Choices], None]  # raises Unconvertible
+    fill: Callable[[Draft, Choices], None]  # It may raise Unconvertible.
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file of cases, or one sheet of it."""
+    """A source is a file of cases, or one sheet of it."""
 
     path: Path
     entries: list[Entry]
@@ -34,7 +34,7 @@ class Source:
         return f"{self.title}:{number}" if self.unit == "line" else f"{self.title}: {self.unit} {number}"
 
     def listed(self, numbers: Iterable[int]) -> str:
-        """Such as `lines 2-9, 12`."""
+        """Puts the numbers of some rows into words, such as `lines 2-9, 12`."""
         runs: list[list[int]] = []
         for number in sorted(numbers):
             if runs and number <= runs[-1][-1] + 1:

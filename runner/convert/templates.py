@@ -1,4 +1,7 @@
-"""Drafts to YAML. Rows that differ only in values become one template, with a line of its matrix for each."""
+"""This module writes drafts as YAML.
+
+Rows that differ only in values become one template, with a line of its matrix for each.
+"""
 
 import json
 import math
@@ -13,13 +16,13 @@ from runner.load.yaml_io import MAX_NODES, Quoted, write_document
 from runner.text import one_line, printable
 
 _ORDER = ("op", "dtype", "or_wider", "let", "where", "inputs", "golden", "golden_dtype", "mutates", "outputs")
-_LONGEST_TABLE = MAX_NODES // 2  # characters, so that any template fits in a file
+_LONGEST_TABLE = MAX_NODES // 2  # With no more characters than this, any template fits in a file.
 _PLAIN_TYPES = frozenset({int, float, bool, DType, type(None)})
 _PLAIN_WORD = re.compile(r"(?!(?:null|true|false|inf|nan|none)$)[a-z][\w.+-]*", re.IGNORECASE | re.ASCII)
 
 
 def grouped(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
-    """The drafts of each template, in the order of their first rows."""
+    """Yields the drafts of each template, in the order of their first rows."""
     forms: dict[str, list[Draft]] = {}
     for draft in drafts:
         fixed = {name: value for name, value in draft.values.items() if not _is_data(value)}
@@ -34,7 +37,7 @@ def grouped(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
 
 
 def _is_data(value: Any) -> bool:
-    """Whether a matrix gives the value back as it is. It would take the text 'float16' for a dtype."""
+    """Says whether a matrix gives the value back as it is. It would take the text 'float16' for a dtype."""
     if type(value) in _PLAIN_TYPES:
         return True
     if isinstance(value, list | tuple):
@@ -45,7 +48,7 @@ def _is_data(value: Any) -> bool:
 
 
 def document_of(drafts: Sequence[Draft], name: str) -> dict[str, Any]:
-    """The template of drafts that have one form. A value that all of them share is written in place."""
+    """Makes the template of drafts that have one form. A value that all of them share is written in place."""
     first = drafts[0]
     columns = _columns(drafts)
     filled = _filled(first.case, columns, first.values)
@@ -84,13 +87,16 @@ def _share_description(drafts: Sequence[Draft]) -> bool:
 
 
 def _columns(drafts: Sequence[Draft]) -> dict[str, str]:
-    """The column of each value that differs between the rows. Two shapes that are always equal share one, and so on."""
+    """Returns the column of each value that differs between the rows.
+
+    Two values of a kind that are always equal, such as two shapes, share a column.
+    """
     columns: dict[str, str] = {}
     by_content: dict[tuple[str, ...], str] = {}
     for name in drafts[0].values if len(drafts) > 1 else ():
         content = [repr(draft.values[name]) for draft in drafts]
         if len(set(content)) > 1:
-            is_attribute = name in drafts[0].attributes  # keeps its own name, which says what it is
+            is_attribute = name in drafts[0].attributes  # An attribute keeps its own name, which says what it is.
             columns[name] = name if is_attribute else by_content.setdefault((name.rpartition("_")[2], *content), name)
     return columns
 
@@ -108,7 +114,7 @@ def _filled(part: Any, columns: dict[str, str], values: dict[str, Any]) -> Any:
 
 
 def _literal(value: Any) -> Any:
-    """A value as it is written under a key that takes an expression."""
+    """Returns a value as it is written under a key that takes an expression."""
     if isinstance(value, list | tuple):
         return [_literal(item) for item in value]
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
@@ -117,7 +123,7 @@ def _literal(value: Any) -> Any:
 
 
 def _datum(value: Any) -> Any:
-    """A value as the YAML reader gives it from a matrix."""
+    """Returns a value as the YAML reader gives it from a matrix."""
     if isinstance(value, list | tuple):
         return [_datum(item) for item in value]
     if isinstance(value, str):
@@ -126,7 +132,7 @@ def _datum(value: Any) -> Any:
 
 
 def text_of(document: dict[str, Any], drafts: Sequence[Draft]) -> str:
-    """The YAML, with one line for each row. A remark that the rows do not share follows as a comment."""
+    """Returns the YAML, with one line for each row. A remark that the rows do not share follows as a comment."""
     text = write_document({key: value for key, value in document.items() if key != "matrix"})
     if "matrix" not in document:
         return text

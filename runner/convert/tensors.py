@@ -1,4 +1,4 @@
-"""A tensor as another tool describes it, and what an input says to draw the same values."""
+"""This module holds a tensor as another tool describes it, and what an input must say to draw the same values."""
 
 import functools
 import math
@@ -17,7 +17,7 @@ Note = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Formula:
-    """An expression for `values`. Each `{name}` in the text stands for one of `numbers`."""
+    """A formula is an expression for `values`. Each `{name}` in the text stands for one of `numbers`."""
 
     text: str
     numbers: dict[str, Any] = field(default_factory=dict)
@@ -25,10 +25,12 @@ class Formula:
 
 @dataclass(frozen=True)
 class Tensor:
+    """This describes a tensor of another tool's case."""
+
     shape: Shape
     dtype: DType
-    data: dict[str, Any] = field(default_factory=dict)  # an input's keys that give its values
-    placement: dict[str, Any] = field(default_factory=dict)  # its `layout` and `format`
+    data: dict[str, Any] = field(default_factory=dict)  # These are the keys of an input that give its values.
+    placement: dict[str, Any] = field(default_factory=dict)  # These are its `layout` and `format`.
 
 
 TensorArgument = Tensor | list[Tensor | None] | None
@@ -43,7 +45,7 @@ def tensors_in(arguments: Iterable[Any]) -> Iterator[Tensor]:
 
 
 def held_by(dtype: DType, ends: Sequence[float], column: str, note: Note) -> tuple[float, float]:
-    """The two ends of a range, cut to what the dtype holds."""
+    """Returns the two ends of a range, cut to what the dtype holds."""
     real = dtype.real
     low, high = (0 if math.isnan(end) else min(max(end, real.lowest), real.largest) for end in ends)
     if low > high:
@@ -60,7 +62,7 @@ def drawn_between(dtype: DType, low: float, high: float) -> dict[str, Any]:
 
 
 def drawn_number(dtype: DType, ends: Sequence[float], chance: random.Random, column: str, note: Note) -> float:
-    """A scalar from a range. A case holds it as a plain value, so it is drawn here."""
+    """Draws a scalar from a range. A case holds it as a plain value, so it must be drawn here."""
     low, high = held_by(dtype, ends, column, note)
     if not dtype.inexact:
         number = chance.randint(int(low), int(high))
@@ -70,7 +72,7 @@ def drawn_number(dtype: DType, ends: Sequence[float], chance: random.Random, col
 
 
 def shortened(number: float) -> float:
-    """Cut to 8 bits, so that it reads well and is the same in every 16-bit float."""
+    """Cuts a number to 8 bits, so that it reads well and is the same in every 16-bit float."""
     if not math.isfinite(number):
         return number
     mantissa, exponent = math.frexp(number)
@@ -78,7 +80,7 @@ def shortened(number: float) -> float:
 
 
 def given_values(values: Any, shape: Shape) -> dict[str, Any]:
-    """One value for all elements, or the elements in rows or in one flat list."""
+    """Reads a tensor's given values: one for all its elements, or the elements in rows or in one flat list."""
     numbers = _numbers(values)
     if depth_of(values) == 1 and len(shape) != 1 and len(numbers) == math.prod(shape):
         numbers = _in_rows(numbers, shape)
@@ -102,7 +104,7 @@ def _numbers(value: Any) -> Any:
 
 
 def result_dtype(inputs: Iterable[Any], stated: Iterable[Any], promotes: bool, note: Note) -> DType | None:
-    """The dtype of a call's float results: the first float among `stated`, else that of the float inputs."""
+    """Returns the dtype of a call's float results: the first float among `stated`, or else that of the inputs."""
     for dtype in stated:
         if isinstance(dtype, DType) and dtype.inexact:
             return dtype
@@ -117,7 +119,7 @@ def result_dtype(inputs: Iterable[Any], stated: Iterable[Any], promotes: bool, n
 
 
 def _promoted(first: DType, second: DType) -> DType:
-    """As torch promotes two float or complex dtypes."""
+    """Promotes two float or complex dtypes as torch does."""
     a, b = first.real, second.real
     real = a if a is b or a.bits > b.bits else b if b.bits > a.bits else FP32
     return (find_dtype(f"complex{2 * real.bits}") or real) if first.is_complex or second.is_complex else real

@@ -1,4 +1,7 @@
-"""What no source says of a call, learnt by trying it. Only torch's own functions are tried, and never a user's code."""
+"""This module tries a call to learn what no source says of it.
+
+Only torch's own functions are tried, and never a user's code.
+"""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -20,7 +23,7 @@ def is_torch(function: str) -> bool:
 
 
 def tried(draft: Draft, call: str, place: Place = Place.OP) -> "MetaCall":
-    from runner.convert.meta_call import call_on_meta  # other tables are imported sooner without torch
+    from runner.convert.meta_call import call_on_meta  # This imports torch, which other tables start sooner without.
 
     if (call, place) not in draft.trials:
         text = SLOT.sub(lambda slot: as_code(draft.values[slot[1]]), call)
@@ -35,13 +38,13 @@ def add_mutated(draft: Draft, names: list[str]) -> None:
 
 
 def add_unstated(draft: Draft) -> None:
-    """For a source that says neither all that its op overwrites, nor the dtype of each result."""
+    """Adds what the op overwrites and whether a result may be wider, for a source that does not state these."""
     op, dtype = draft.case["op"], draft.values.get("dtype")
-    may_be_wider = not op.startswith("aclnn.")  # whose caller makes its outputs
+    may_be_wider = not op.startswith("aclnn.")  # The caller of an aclnn operator makes its outputs.
     if is_torch(op) and "let" not in draft.case:
         signatures = signatures_of(op.partition("(")[0])
         if len(draft.tensors) < 3 and signatures and all(one.gives_one for one in signatures):
-            return  # no side results or running statistics are likely, and torch takes seconds to load
+            return  # No side results or running statistics are likely, and torch takes seconds to load.
         trial = tried(draft, op)
         add_mutated(draft, trial.written)
         may_be_wider = has_wider(dtype, [one.dtype for one in tensors_in(trial.results)])

@@ -1,4 +1,4 @@
-"""Reads the tables of an xlsx workbook as `csv_reader` reads one in text."""
+"""This module reads the tables of an xlsx workbook, as `csv_reader` reads one in text."""
 
 import bisect
 import io
@@ -10,19 +10,19 @@ from typing import Any
 from runner.convert.csv_reader import Row, is_header, no_header, rows_of
 from runner.errors import BadInput, describe
 
-_Grid = dict[int, dict[int, str]]  # the text of the cells that have any, by row and column
+_Grid = dict[int, dict[int, str]]  # This holds the text of the cells that have any, by row and column.
 
 
 def read_sheets(raw: bytes, file: str, marks: Collection[str]) -> dict[str, list[Row]]:
-    """The rows of each sheet that has a header, by the sheet's name."""
+    """Returns the rows of each sheet that has a header, by the sheet's name."""
     import openpyxl
 
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which are not read
+            warnings.simplefilter("ignore")  # The warnings are about styles and extensions, which are not read.
             book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, keep_links=False)
             sheets = {sheet.title: _read(sheet) for sheet in book.worksheets}
-    except Exception as error:  # a damaged archive fails in many ways
+    except Exception as error:  # A damaged archive fails in many ways.
         raise BadInput(f"{file}: cannot read this workbook ({describe(error, 100)}); save the sheet as CSV") from None
     tables = {}
     for title, (grid, flaws) in sheets.items():
@@ -35,7 +35,7 @@ def read_sheets(raw: bytes, file: str, marks: Collection[str]) -> dict[str, list
 
 
 def _read(sheet: Any) -> tuple[_Grid, dict[int, str]]:
-    """Its cells, and what is wrong with some rows."""
+    """Returns a sheet's cells, and what is wrong with some of its rows."""
     from openpyxl.utils import get_column_letter
 
     cells, merged = _parse(sheet, stored_results=False)
@@ -49,7 +49,7 @@ def _read(sheet: Any) -> tuple[_Grid, dict[int, str]]:
         elif (row, column) in formulas and cell["data_type"] != "str":
             flaws[row] = f"the formula in {get_column_letter(column)}{row} has no stored result; recalculate and save"
     lines = sorted(grid)
-    for area in merged:  # a cell that is merged down several rows gives its value to each, and hides the others
+    for area in merged:  # A cell that is merged down several rows gives its value to each, and hides the others.
         value = grid.get(area.min_row, {}).get(area.min_col)
         for line in lines[bisect.bisect_left(lines, area.min_row) : bisect.bisect_right(lines, area.max_row)]:
             shown = {column: text for column, text in grid[line].items() if not area.min_col <= column <= area.max_col}
@@ -58,7 +58,7 @@ def _read(sheet: Any) -> tuple[_Grid, dict[int, str]]:
 
 
 def _parse(sheet: Any, stored_results: bool) -> tuple[list[dict[str, Any]], list[Any]]:
-    """The cells that the file holds, and its merged ranges.
+    """Returns the cells that the file holds, and its merged ranges.
 
     openpyxl's worksheets would make up every cell between them, or in a range, which may be billions.
     """
@@ -74,7 +74,7 @@ def _parse(sheet: Any, stored_results: bool) -> tuple[list[dict[str, Any]], list
 
 
 def _records(grid: _Grid, marks: Collection[str]) -> list[tuple[int, list[str]]]:
-    """The rows from the first header on. A header spans the sheet, so that no cell lies beyond its last column."""
+    """Returns the rows from the first header on. A header spans the sheet, so no cell lies beyond its last column."""
     width = max((column for row in grid.values() for column in row), default=0)
     records: list[tuple[int, list[str]]] = []
     for line, row in sorted(grid.items()):

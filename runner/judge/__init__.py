@@ -1,1 +1,1 @@
-"""Comparisons to verdicts, and verdicts to a case's record. It knows nothing of devices or torch."""
+"""This package turns comparisons into verdicts, and those into a case's record. It knows no devices and no torch."""

@@ -1,4 +1,4 @@
-"""Whether the noise that let a result pass is so large that the pass says little."""
+"""This module asks whether the noise that let a result pass is so large that the pass says little."""
 
 import numpy as np
 
@@ -6,12 +6,12 @@ from runner.measure.comparison import Comparison
 from runner.tensors.formats import ulp
 
 _SAMPLE = 2039
-_DEVIATIONS = 3  # an error of this many passes in any element
-_MOST_ELEMENTS = 0.1  # the share that may have a wide allowance, as those near zero do
+_DEVIATIONS = 3  # An error of this many deviations passes in any element.
+_MOST_ELEMENTS = 0.1  # This share of the elements may have a wide allowance, as those near zero do.
 
 
 def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
-    """In words, with the step that causes it, if the noise of this arithmetic is a large share of the result."""
+    """If this arithmetic's noise is a large share of the result, says so in words and names the step that causes it."""
     deviations = comparison.evidence.known.get(f"noise {arithmetic}")
     if deviations is None:
         return None
@@ -22,7 +22,7 @@ def wide_allowance(comparison: Comparison, arithmetic: str) -> str | None:
         judged &= comparison.valid.read_codes(0, comparison.golden.size)[::step]
     if not judged.any():
         return None
-    filled = golden[judged & (golden > 0)]  # a sparse result is as large as its other values
+    filled = golden[judged & (golden > 0)]  # A sparse result is as large as its other values.
     sizes = np.maximum(golden[judged], np.median(filled) if filled.size else 0)
     allowed = _DEVIATIONS * noise[judged]
     large = float(np.clip(32 * dtype.eps, 0.005, 0.125))

@@ -1,4 +1,4 @@
-"""Judges arrays that come with no case: from Python, or from another harness's files."""
+"""This module judges arrays that come with no case, from Python or from another harness's files."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from runner.tensors.array import Array, Mask
 
 @dataclass(frozen=True)
 class Arrays:
-    """All the facts that there are."""
+    """These are all the facts that there are about a comparison with no case."""
 
     actual: Array
     golden: Array
@@ -38,7 +38,7 @@ def judge_arrays(
     allow: Collection[str] = (),
     deny: Collection[str] = (),
 ) -> CaseRecord:
-    """The record of a case with one output and no name. `baseline_option` is how the user would give a baseline."""
+    """Returns the record of an unnamed case with one output. `baseline_option` is how the user gives a baseline."""
     if needy := [one.name for one in standards if one.reads_noise]:
         raise BadInput(
             f"the standard {needy[0]} works out the noise from the golden's formula, and here there is none; "
@@ -77,6 +77,9 @@ def _comparison(given: Arrays) -> Comparison | CaseStopped:
 
 
 def _holds_fractions(golden: Array) -> bool:
-    """No case states the dtype here. Whole numbers may stand for a quantised golden, but not for one within 1 of 0."""
+    """Says whether an integer result cannot stand for this golden, where no case states the dtype.
+
+    Whole numbers may stand for a quantised golden, but not for one that lies within 1 of 0.
+    """
     values = golden.every(golden.size >> 12 | 1).values().real
     return bool(values.size > 1 and (np.abs(values) <= 1).all() and (values != np.rint(values)).mean() > 0.25)

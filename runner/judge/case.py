@@ -1,4 +1,4 @@
-"""A case's record, from its outputs' verdicts and its other findings."""
+"""This module makes a case's record from its outputs' verdicts and its other findings."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -19,7 +19,7 @@ from runner.tensors.host_tensor import HostTensor
 def judge_outputs(
     outputs: Iterable[OutputComparison], limits: MismatchLimits | None
 ) -> tuple[list[OutputRecord], list[CaseWarning]]:
-    """Each output's entry in the record, and the warnings of them all."""
+    """Returns each output's entry in the record, and the warnings of them all."""
     verdicts = {}
     for output in outputs:
         try:
@@ -38,19 +38,20 @@ def conclude(
     tensors: Mapping[str, HostTensor] | None = None,
     deny: Collection[str] = (),
 ) -> CaseRecord:
-    """The record of a case that has ended. `tensors` are its inputs, if they were drawn."""
+    """Returns the record of a case that has ended. `tensors` are its inputs, if they were drawn."""
     template = case.template
     details = {**describe_case(case, tensors), "device": environment["device"], **details}
     if case.variant:
         _excuse_weak_data(case, details)
     xfails: Sequence[SkipOrXfail] = ()
-    if details.get("phase", "op") == "op" and not any(one.status == "skip" for one in findings):  # about the op alone
+    if details.get("phase", "op") == "op" and not any(one.status == "skip" for one in findings):
+        # An xfail is about the op alone.
         try:
             xfails = applicable(template.xfails, case, environment | {"taken_over": details.get("taken_over")})
         except Exception as error:
             findings = [*findings, Finding("error", f"the `when` of an xfail raised {describe(error)}")]
     outputs, warnings = details.get("outputs", ()), details.get("warnings", ())
-    may_pass = bool(case.variant or template.sample_of)  # a known fault need not show on such data
+    may_pass = bool(case.variant or template.sample_of)  # A known fault need not show on such data.
     end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass)
     if template.sample_of and end == Finding("error", refusal(warnings, template.allow)):
         said = next(one["message"] for one in warnings if refusal([one], template.allow))
@@ -70,7 +71,10 @@ def conclude(
 
 
 def _excuse_weak_data(case: Case, details: CaseDetails) -> None:
-    """A plan asks for its odd data, on which float32 may be a poor baseline too. The record notes what that cost."""
+    """Drops the warnings about a variant's weak data, and notes in the record what that data cost.
+
+    A plan asks for its odd data, on which float32 may be a poor baseline too.
+    """
     codes = OF_WEAK_DATA | {"baseline-poor"} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
     codes |= {"little-valid", *(["few-samples"] if case.variant and case.variant.moved else [])}
     warnings = details.get("warnings", [])

@@ -1,4 +1,4 @@
-"""What only more evidence can tell about a failure: the step at fault, or something that would explain it away."""
+"""More evidence can show the step at fault in a failure, or something that would explain the failure away."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -16,17 +16,17 @@ from runner.text import counted
 
 Passes = Callable[[Comparison, Sequence[Standard]], bool]
 
-_SWITCHES = {  # by the name of the supposition: what it is called, and the switch that allows it
+_SWITCHES = {  # Each supposition has the words for it, and the switch that allows it.
     "tf32": ("TF32", "tf32"),
     "reduced_accumulation": ("a sum whose parts are kept in 16 bits", "reduced_accumulation"),
     "unpromoted": ("an unpromoted fp8 sum, which is never moved into float32,", "reduced_accumulation"),
 }
-_SCATTERING = frozenset({"tf32", "reduced_accumulation"})  # these cannot give an error of one plain shape
-_DEVIATIONS = 7  # of rounding, which come on top of a known limit
+_SCATTERING = frozenset({"tf32", "reduced_accumulation"})  # These cannot give an error of one plain shape.
+_DEVIATIONS = 7  # This many deviations of rounding come on top of a known limit.
 
 
 def with_causes(verdict: Verdict, comparison: Comparison, standards: Sequence[Standard], passes: Passes) -> Verdict:
-    """A failed verdict with these causes among its diagnoses. A step comes first, and the message points to it."""
+    """Adds these causes to a failed verdict's diagnoses. A step comes first, and the message points to it."""
     evidence = comparison.evidence
     if count := evidence.unwritten():
         text = f"the op left {counted(count, 'element')} unwritten: the memory still holds what the runner put there"
@@ -64,7 +64,7 @@ def _further_causes(
 
 
 def _widest(comparison: Comparison, standards: Sequence[Standard]) -> str | None:
-    """The last arithmetic that the standards allow."""
+    """Returns the last arithmetic that the standards allow."""
     evidence = comparison.evidence
     may_store = evidence.names_steps or all("steps" in one.arithmetic for one in standards)
     return next((kind for kind in reversed(evidence.arithmetics) if may_store or kind == "wide"), None)

@@ -1,4 +1,4 @@
-"""What a case's record says about the case itself: its op, its lets and its inputs."""
+"""This module writes what a case's record says about the case itself: its op, its lets and its inputs."""
 
 import ast
 import contextlib
@@ -17,11 +17,11 @@ from runner.spec.validators import as_layout
 from runner.tensors.host_tensor import HostTensor
 from runner.text import one_line
 
-_MOST_ITEMS = 64  # a longer list is cut short, as text
+_MOST_ITEMS = 64  # A longer list is cut short, as text.
 
 
 def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseDetails:
-    """`tensors` are the inputs, if they were drawn."""
+    """Returns the record's fields that describe the case. `tensors` are its inputs, if they were drawn."""
     template = case.template
     if tensors is None:
         inputs = {spec.name: _declared(spec, case) for spec in template.inputs}
@@ -47,7 +47,7 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
 
 
 def _dtype_used(case: Case, inputs: Mapping[str, InputRecord]) -> str:
-    """The case's own if an input has it; else that of the first float input, or of the first of all."""
+    """Returns the case's dtype if it is stated or an input has it, or else the first float input's, or the first's."""
     own, used = str(case.values["dtype"]), [one["dtype"] for one in inputs.values() if "dtype" in one]
     if own in used or "dtype" in case.template.data:
         return own
@@ -56,7 +56,7 @@ def _dtype_used(case: Case, inputs: Mapping[str, InputRecord]) -> str:
 
 @functools.lru_cache(maxsize=64)
 def operator_of(template: Template) -> str:
-    """A short name by which reports group cases: the one function that the op is about, else the template's name."""
+    """Returns a short name by which reports group cases: the one function that the op is about, or the template's."""
     trees = [ast.parse(step.code, mode="eval").body for _, step in template.op]
     symbols = {identifier(symbol): symbol for _, step in template.op for symbol in step.symbols}
     names = [
@@ -102,7 +102,7 @@ def _layout(host: HostTensor) -> str | dict[str, Any]:
 
 
 def _declared(spec: Input, case: Case) -> InputRecord:
-    """As much as the case's file says without torch."""
+    """Describes an input as far as the case's file does without torch."""
 
     def known(expression: Expression | None) -> Any:
         return evaluate_plain(expression, case.values) if expression and is_plain(expression, case.values) else None

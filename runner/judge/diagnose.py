@@ -1,4 +1,4 @@
-"""Names the kind of a failure where the evidence supports it, and says nothing where it does not."""
+"""This module names the kind of a failure where the evidence supports it, and says nothing where it does not."""
 
 import math
 from collections.abc import Iterator
@@ -12,10 +12,10 @@ from runner.measure.comparison import Comparison
 from runner.results.types import Diagnosis
 from runner.tensors.formats import Numbers, round_precision, ulp
 
-Pattern = tuple[str, str]  # the kind, and a sentence
+Pattern = tuple[str, str]  # A pattern is a kind and a sentence.
 
 _PERIODS = (2, 3, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 2048, 4096)
-_CHANCE = 1e-5  # a pattern counts only if scattered errors would show it less often than this
+_CHANCE = 1e-5  # A pattern counts only if scattered errors would show it less often than this.
 
 
 def diagnose(comparison: Comparison, found: Mismatches) -> tuple[Diagnosis, ...]:
@@ -38,14 +38,17 @@ def _sides(rows: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _lines(shape: tuple[int, ...], places: Numbers) -> list[tuple[Numbers, int, str]]:
-    """The errors' indices along each dimension, and along the flat tensor; each with its length and a noun."""
+    """Returns the errors' indices along each dimension and along the flat tensor, each with a length and a noun."""
     nouns = [f"indices of dimension {axis}" for axis in range(len(shape) - 2)] + ["rows", "columns"][-len(shape) :]
     lines = [*zip(np.unravel_index(places, shape), shape, nouns, strict=True)] if len(shape) > 1 else []
     return [*lines, (places, math.prod(shape), "elements")]
 
 
 def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
-    """The errors must start at once. Those that grow along a dimension also end up at its far end."""
+    """Finds errors that keep to a tail.
+
+    They must start abruptly, because errors that grow along a dimension also end up at its far end.
+    """
     places, share = found.wrong["place"], found.mismatches / math.prod(shape)
     tails = []
     for indices, length, noun in _lines(shape, places):
@@ -56,10 +59,10 @@ def _tail(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
         sharp = np.mean(indices < first + lead) * count >= 0.4 * lead and indices.max() >= length - lead
         dense = share >= 0.4 * region and region <= 0.5 and region ** len(places) < _CHANCE * 100
         sparse = region <= 0.125 and count <= 64 and region ** len(places) < _CHANCE
-        left_over = count == 1 and length > 64 and length % 16 == 1  # all that a tail block holds
+        left_over = count == 1 and length > 64 and length % 16 == 1  # The tail block holds just this one.
         if sharp and (dense or sparse if len(places) > 1 else left_over and noun == "elements"):
             what = f"{count} {noun}" if count > 1 else noun.replace("indices", "index").removesuffix("s")
-            advice = "" if noun.startswith("indices") else ": look at the tail block"  # a batch is not cut into blocks
+            advice = "" if noun.startswith("indices") else ": look at the tail block"  # A batch is not cut into blocks.
             tails.append((region, f"the errors are confined to the last {what} (of {length}){advice}"))
     return [("tail", min(tails, key=lambda tail: tail[0])[1])] if tails else []
 
@@ -91,14 +94,14 @@ def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
 
 
 def _keeps_to_columns(places: Numbers, residues: Numbers, period: int, width: int) -> bool:
-    """A bad column repeats along the flat tensor too, but a real period there would reach more of the columns."""
+    """Says whether a period along the flat tensor is only a bad column. A real one would reach more of the columns."""
     step = math.gcd(period, width)
     reached = len(np.unique(residues % step)) * width // step
     return 4 * len(np.unique(places % width)) < min(reached, len(places))
 
 
 def _unlikely(count: int, residues: int, period: int, chance: float) -> bool:
-    """Whether this many scattered errors would so seldom keep to any set of that many residues."""
+    """Says whether this many scattered errors would keep to any set of that many residues less often than `chance`."""
     sets = math.lgamma(period + 1) - math.lgamma(residues + 1) - math.lgamma(period - residues + 1)
     return sets + count * math.log(residues / period) < math.log(chance)
 
@@ -117,12 +120,15 @@ def _zeroed(dtype: DType, found: Mismatches) -> Iterator[Pattern]:
 
 
 def _by_value(dtype: DType, found: Mismatches) -> Iterator[Pattern]:
-    """Kinds that show throughout the tensor. Elements that are tiny beside the rest may hold noise of their own."""
+    """Yields the kinds that show throughout the tensor.
+
+    Tiny elements are left out, as they may hold their own noise.
+    """
     actual, golden = _sides(found.finite)
     if len(actual) < 3 or not np.isfinite(np.subtract(*_sides(found.wrong))).all() or not golden.any():
         return
     clear = np.abs(golden) >= _rms(golden) / 1024
-    golden, first = np.unique(golden[clear], return_index=True)  # equal inputs err alike, so they count once
+    golden, first = np.unique(golden[clear], return_index=True)  # Equal inputs err alike, so they count once.
     actual, places = actual[clear][first], found.finite["place"][clear][first]
     error, rounded = actual - golden, round_precision(golden, dtype)
     bits = _bits_kept(actual, rounded, error, dtype)
@@ -138,7 +144,7 @@ def _by_value(dtype: DType, found: Mismatches) -> Iterator[Pattern]:
 
 
 def _bits_kept(actual: Numbers, rounded: Numbers, error: Numbers, dtype: DType) -> int | None:
-    """The mantissa width, if the result was stored in a narrower format."""
+    """Returns the mantissa's width, if the result was stored in a narrower format."""
     fractions = np.bitwise_or.reduce(actual.view(np.int64) & (2**52 - 1)) | 2**52
     bits = 53 - int(fractions & -fractions).bit_length()
     if not 1 <= bits < dtype.mantissa or len(np.unique(actual)) < 8:
@@ -150,7 +156,7 @@ def _bits_kept(actual: Numbers, rounded: Numbers, error: Numbers, dtype: DType) 
 
 
 def _factor(actual: Numbers, golden: Numbers, dtype: DType) -> list[Pattern]:
-    """A factor must leave little but rounding, and must explain the errors better than an offset does."""
+    """Finds a constant factor. It must leave little but rounding, and explain the errors better than an offset."""
     scale, error = np.abs(golden).max(), actual - golden
     factor = float(np.dot(actual / scale, golden / scale) / np.dot(golden / scale, golden / scale))
     rest = actual - factor * golden
@@ -165,7 +171,10 @@ def _factor(actual: Numbers, golden: Numbers, dtype: DType) -> list[Pattern]:
 
 
 def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> list[Pattern]:
-    """Rounding noise is unrelated between neighbours, in value or in place; the error of a wrong formula is not."""
+    """Finds errors that look like the rounding of a narrower format.
+
+    Rounding noise is unrelated between neighbours, in value or in place, and the error of a wrong formula is not.
+    """
     if len(golden) < 24 or dtype.mantissa < 23:
         return []
     bits = round(-math.log2(_rms(error) / _rms(golden)) - 1.75)
@@ -180,7 +189,10 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
 
 
 def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Pattern]:
-    """Its errors must be as large as the result's in most of the wrong elements, on the whole, and at the worst."""
+    """Says if the baseline is just as wrong.
+
+    Its errors must be as large as the result's in most of the wrong elements, on the whole, and at the worst.
+    """
     baseline = comparison.known_baseline
     if baseline is None:
         return
@@ -193,5 +205,5 @@ def _baseline(comparison: Comparison, wrong: Numbers) -> Iterator[Pattern]:
         return
     if baseline.same_kernel:
         yield "baseline", "the baseline is just as wrong, because it is the very kernel under test"
-    elif _rms(other) <= 4 * _rms(error):  # one that is far worse says nothing about the formula
+    elif _rms(other) <= 4 * _rms(error):  # A baseline that is far worse says nothing about the formula.
         yield "baseline", "the baseline is just as wrong: the formula may be too hard for this precision"

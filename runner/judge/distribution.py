@@ -1,4 +1,4 @@
-"""Whether values can be independent draws from a distribution.
+"""This module tests whether values can be independent draws from a distribution.
 
 Each test rests on a Chernoff, Hoeffding or likelihood bound rather than on an approximation, so that a sound
 generator fails no more often than `risk`, whatever the count of values.
@@ -12,29 +12,33 @@ import numpy as np
 
 from runner.tensors.formats import Numbers
 
-FALSE_ALARMS = 1e-6  # for one case
+FALSE_ALARMS = 1e-6  # This is the chance of a false alarm in one case.
 
-_TESTS = 8  # that share the risk
+_TESTS = 8  # This many tests share the risk.
 _TAILS = 2.0 ** -np.arange(7, 24)
 _LEVELS = np.array(sorted({*_TAILS, *np.arange(1, 64) / 64, *(1 - _TAILS)}))
-_MOST_SURPRISE = 4.0  # in nats, for one value: a generator may have fewer bits than its format
+# One value counts for at most this many nats, since a generator may have fewer bits than its format.
+_MOST_SURPRISE = 4.0
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Values, each with the stretch of cumulative probability that it stands for. The first axis counts the calls."""
+    """A sample holds values, each with the stretch of cumulative probability that it stands for.
+
+    The first axis counts the calls.
+    """
 
     values: Numbers
     low: Numbers
     high: Numbers
     impossible: Numbers
-    chances: Numbers | None = None  # of each category, on average; None if the distribution is continuous
-    slack: float = 0.0  # by which the generator's own format may move a probability
+    chances: Numbers | None = None  # This is each category's mean chance, or None if the distribution is continuous.
+    slack: float = 0.0  # The generator's own format may move a probability by this much.
 
 
 def departure(sample: Sample, risk: float = FALSE_ALARMS) -> str | None:
-    """The first way in which the values are not such draws."""
+    """Describes the first way in which the values are not such draws, if there is one."""
     evidence = math.log(_TESTS / risk)
     tests = (_impossible, _frozen, _categories, _levels, _repeats, _correlations, _uneven_parts)
     with np.errstate(all="ignore"):
@@ -63,7 +67,10 @@ def _frozen(sample: Sample, evidence: float) -> Iterator[str]:
 
 
 def _divergence(share: Numbers, chance: Numbers) -> Numbers:
-    """Of the share of trials that succeeded from their chance. Times their count, it bounds the log of its odds."""
+    """Returns the divergence of the share of trials that succeeded from their chance.
+
+    Multiplied by the count of trials, it bounds the log of the odds against that share.
+    """
     sides = ((share, chance), (1 - share, 1 - chance))
     return np.asarray(sum(np.where(seen > 0, seen * np.log(seen / np.maximum(due, 0)), 0) for seen, due in sides))
 
@@ -79,9 +86,9 @@ def _categories(sample: Sample, evidence: float) -> Iterator[str]:
 
 
 def _levels(sample: Sample, evidence: float) -> Iterator[str]:
-    """The share of the values below each of some quantiles."""
+    """Tests the share of the values that lie below each of some quantiles."""
     low, high, count = sample.low, sample.high, sample.values.size
-    if sample.chances is not None:  # a random point of each stretch is exactly uniform
+    if sample.chances is not None:  # A random point of each stretch is exactly uniform.
         low = high = low + np.random.default_rng(0).random(low.shape) * (high - low)
     surely, perhaps = (np.searchsorted(np.sort(side, axis=None), _LEVELS) / count for side in (high, low))
     most, least = np.minimum(_LEVELS + sample.slack, 1), np.maximum(_LEVELS - sample.slack, 0)
@@ -94,7 +101,7 @@ def _levels(sample: Sample, evidence: float) -> Iterator[str]:
 
 
 def _repeats(sample: Sample, evidence: float) -> Iterator[str]:
-    """A run of values, along any axis, that comes twice though it is too unlikely to."""
+    """Looks along each axis for a run of values that comes twice, though it is too unlikely to."""
     shape, count = sample.values.shape, sample.values.size
     axes = [axis for axis in range(1, len(shape)) if shape[axis] > 1] or [0]
     needed = evidence + math.log(len(axes) * count**2 * count.bit_length())
@@ -132,7 +139,7 @@ def _first_repeat(hashes: Numbers, unlikely: Numbers) -> tuple[int, int] | None:
 
 
 def _scores(sample: Sample) -> tuple[Numbers, float, float]:
-    """Independent numbers about 0; the width of the range of each; and how far from 0 their mean may be."""
+    """Returns independent numbers about 0, the width of each one's range, and how far from 0 their mean may be."""
     scores = sample.low + sample.high - 1
     if sample.chances is None:
         return scores, 2, 4 * sample.slack + 2 * float((sample.high - sample.low).mean())
@@ -140,7 +147,7 @@ def _scores(sample: Sample) -> tuple[Numbers, float, float]:
 
 
 def _correlations(sample: Sample, evidence: float) -> Iterator[str]:
-    """Between values at each distance in memory, and so between rows and between the calls."""
+    """Tests the correlation of values at each distance in memory, and so between rows and between the calls."""
     scores, width, bias = _scores(sample)
     flat, count = scores.reshape(-1), scores.size
     size = 1 << (2 * count - 1).bit_length()
@@ -155,7 +162,7 @@ def _correlations(sample: Sample, evidence: float) -> Iterator[str]:
 
 
 def _uneven_parts(sample: Sample, evidence: float) -> Iterator[str]:
-    """A line along an axis, or a slice across one, whose values are too high or too low."""
+    """Looks for a line along an axis, or a slice across one, whose values are too high or too low."""
     scores, width, bias = _scores(sample)
     axes = range(scores.ndim)
     for summed in [*((axis,) for axis in axes), *(tuple(set(axes) - {axis}) for axis in axes)]:

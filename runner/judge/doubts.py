@@ -1,4 +1,4 @@
-"""Asks of a pass whether a plainly wrong result would have passed too.
+"""This module asks of a pass whether a plainly wrong result would have passed too.
 
 A small sample clears most outputs, and only a suspect is read whole. The wrong results are judged on the evidence
 that the pass itself needed, so a correctly rounded result is never doubted for an allowance that it did not use.
@@ -19,16 +19,16 @@ from runner.spec.standard import Standard
 from runner.tensors.array import Array, of_values
 from runner.tensors.formats import Numbers, ulp
 
-# The warnings that the values alone decide, which `runner judge` therefore works out again.
+# The values alone decide these warnings, so `runner judge` works them out again.
 OF_WEAK_DATA = frozenset({"golden-constant", "golden-nan", "all-overflow", "vacuous", "wide-allowance"})
 CODES = OF_WEAK_DATA | {"little-valid", "baseline-poor", "baseline-unusable", "no-noise"}
 
 _SAMPLE = 509
-_SMALL = 1 << 12  # elements, which take less time to read than to sample
+_SMALL = 1 << 12  # This many elements take less time to read than to sample.
 _NEARLY_ALL = 0.95
 PLAIN_ERROR = 0.1
-_FAR_OFF = 0.01  # of a baseline; ten times what TF32 costs
-_ACCURATE = 0.005  # or four times the dtype's epsilon: a result this close is not plainly wrong
+_FAR_OFF = 0.01  # A baseline is far off at this share, which is ten times what TF32 costs.
+_ACCURATE = 0.005  # A result within this, or within four times the dtype's epsilon, is not plainly wrong.
 
 Passes = Callable[[Comparison], bool]
 
@@ -36,7 +36,7 @@ Passes = Callable[[Comparison], bool]
 def doubts_about(
     comparison: Comparison, standards: Sequence[Standard], verdict: Verdict, passes: Passes
 ) -> Iterator[CaseWarning]:
-    """The reasons to doubt a pass. `passes` judges another result by the same standards."""
+    """Yields the reasons to doubt a pass. `passes` judges another result by the same standards."""
     size = comparison.actual.size
     if not size:
         return
@@ -69,7 +69,7 @@ def _warning(code: str, message: str, advisory: bool = False) -> CaseWarning:
 
 
 class _Probe:
-    """Every `step`th element of a comparison, in which wrong results are planted."""
+    """A probe takes every `step`th element of a comparison, and plants wrong results in them."""
 
     def __init__(self, comparison: Comparison, step: int, arithmetic: str, passes: Passes) -> None:
         self._whole, self._step, self._arithmetic, self._passes = comparison, step, arithmetic, passes
@@ -90,17 +90,17 @@ class _Probe:
 
     @functools.cached_property
     def _judged(self) -> Numbers:
-        """A mask of the elements whose digits are checked."""
+        """This masks the elements whose digits are checked."""
         finite = np.abs(self._golden) <= (self._whole.dtype.largest if self._dtype.inexact else np.finfo(float).max)
         return np.asarray(finite if self._valid is None else finite & self._valid)
 
     @functools.cached_property
     def plainness(self) -> tuple[str, str] | None:
-        """How the golden is too plain to tell a wrong result from a right one, as a code and a sentence."""
+        """This says, as a code and a sentence, how the golden is too plain to tell a wrong result from a right one."""
         golden = self._golden if self._valid is None else self._golden[self._valid]
         judged, dtype = self._golden[self._judged], self._whole.dtype
         lost = len(golden) - len(judged)
-        if lost and len(judged):  # an exact -inf beside other values is a mask's, and is meant
+        if lost and len(judged):  # An exact -inf beside other values is a mask's, and is meant.
             lost -= int(np.count_nonzero(golden == -np.inf))
         if lost >= _NEARLY_ALL * len(golden):
             share = f"in {lost / max(len(golden), 1):.0%} of its elements"
@@ -126,12 +126,15 @@ class _Probe:
 
     @property
     def _shows_a_tenth(self) -> bool:
-        """In a narrower format, a tenth may be less than one step."""
+        """This is true if the format can show an error of a tenth.
+
+        In a narrower one, that may be less than one step.
+        """
         return self._dtype.inexact and self._dtype.bits >= 16
 
     @functools.cached_property
     def _sizes(self) -> Numbers:
-        """An element that is small beside the rest is measured by their RMS."""
+        """These are the golden's sizes. An element that is small beside the rest is measured by their RMS."""
         sizes = np.where(self._judged, np.abs(self._golden), 0)
         largest = sizes.max()
         return np.asarray(
@@ -140,7 +143,7 @@ class _Probe:
 
     @functools.cached_property
     def _least_checked(self) -> Numbers:
-        """A mask of the quarter of the elements that have the most noise for their size; with no noise, of them all."""
+        """This masks the quarter of the elements with the most noise for their size, or all if there is no noise."""
         noise = self._whole.evidence.known.get(f"noise {self._arithmetic}")
         places = self._judged & (self._golden != 0)
         if noise is None or not places.any():
@@ -156,13 +159,13 @@ class _Probe:
 
     @property
     def hides_a_plain_error(self) -> bool:
-        """Whether an error of a tenth would pass, and the result is not itself measured to be far closer than that."""
+        """This is true if an error of a tenth would pass, and the result is not measured to be far closer than that."""
         has_allowance = self._arithmetic != "rounded" and self._shows_a_tenth
         return has_allowance and self._lets_a_tenth_pass and not self._is_accurate
 
     @property
     def hides_a_factor(self) -> bool:
-        """The same for a tenth of each element's own size, in all of them."""
+        """This asks as `hides_a_plain_error` does, but of a tenth of each element's own size, in all of them."""
         is_checked = self._arithmetic == "rounded" or self._is_accurate
         return not is_checked and self._would_pass(self._golden * (1 - PLAIN_ERROR), self._judged)
 
@@ -186,7 +189,7 @@ class _Probe:
 
     @property
     def baseline_error(self) -> float:
-        """The baseline's RMS error over the golden's RMS, if that is far beyond rounding; else 0."""
+        """This is the baseline's RMS error over the golden's RMS if that is far beyond rounding, and otherwise 0."""
         baseline = self._whole.known_baseline
         if baseline is None or not self._dtype.inexact:
             return 0

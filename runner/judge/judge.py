@@ -1,4 +1,4 @@
-"""The order of the decisions that lead from a result to a verdict. Every way in comes through here.
+"""This module orders the decisions that lead from a result to a verdict. Every way in comes through here.
 
 For each output, `verdict_on` asks in turn:
 
@@ -41,7 +41,7 @@ from runner.text import BETWEEN_LINES, counted, listed, one_line
 _USUAL_LIMITS = MismatchLimits()
 _SAMPLE = 4096
 _NEAR = 16
-_MOST_OUTPUTS = 3  # that a case's message describes; it only names the others
+_MOST_OUTPUTS = 3  # A case's message describes this many outputs, and only names the others.
 _BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
 
 
@@ -58,7 +58,10 @@ def ending(
     xfails: Sequence[SkipOrXfail] = (),
     may_pass: bool = False,
 ) -> tuple[Finding, Finding | None]:
-    """How a case ends; and how it would have ended, if an xfail excuses it. With `may_pass` there is no `xpass`."""
+    """Returns how a case ends, and how it would have ended if an xfail excuses it.
+
+    With `may_pass` there is no `xpass`.
+    """
     outputs = sorted(outputs, key=lambda output: SEVERITY.index(output["status"]))
     if not (outputs or findings):
         findings = [Finding("error", "nothing was judged: the op gave no result that is not ignored")]
@@ -82,7 +85,7 @@ def ending(
         reason = excuse(end.status, end.message, in_full.message, in_figures.message)
     unjudged = [finding.message for finding in findings if finding.status == "error"]
     if end.status == "fail" and unjudged and outputs and reason is not None:
-        end = Finding("error", listed(unjudged))  # a known fault excuses no other error
+        end = Finding("error", listed(unjudged))  # A known fault excuses no other error.
         reason = excuse(*end)
     if reason is not None:
         return Finding("xfail", reason), end
@@ -90,14 +93,14 @@ def ending(
 
 
 def _joined(findings: Iterable[Finding], outputs: Iterable[OutputRecord]) -> Finding:
-    """The gravest status among a case's parts, and a line for each part that did not pass."""
+    """Returns the gravest status among a case's parts, and a line for each part that did not pass."""
     parts = [*findings, *(Finding(out["status"], f"{out['name']}: {out.get('message', '')}") for out in outputs)]
     parts.sort(key=lambda part: SEVERITY.index(part.status))
     return Finding(parts[0].status, listed(part.message for part in parts if part.status != "pass"))
 
 
 def _in_figures(output: OutputRecord) -> OutputRecord:
-    """The output with a message that names its failed checks, so that an xfail can hold whatever their sentences."""
+    """Gives the output a message that names its failed checks, so that an xfail can hold whatever their sentences."""
     failed = [Check(**check) for check in output.get("checks", ()) if not check["passed"]]
     if output["status"] != "fail" or not failed:
         return output
@@ -105,7 +108,7 @@ def _in_figures(output: OutputRecord) -> OutputRecord:
 
 
 def with_denial(end: Finding, warnings: Iterable[CaseWarning], deny: Collection[str]) -> Finding:
-    """An error in place of a pass that has a denied warning. `deny` holds codes, or `all`."""
+    """Puts an error in place of a pass that has a denied warning. `deny` holds codes, or `all`."""
     denied = [f"{one['message']} ({one['code']})" for one in warnings if one["code"] in deny or "all" in deny]
     if end.status == "pass" and denied:
         return Finding("error", f"--deny refuses this pass: {listed(denied)}")
@@ -113,7 +116,10 @@ def with_denial(end: Finding, warnings: Iterable[CaseWarning], deny: Collection[
 
 
 def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verdict:
-    """One output's verdict, with any reasons to doubt a pass among its warnings. Raises MissingBaseline."""
+    """Returns one output's verdict, with any reasons to doubt a pass among its warnings.
+
+    Raises MissingBaseline if a standard requires a baseline and there is none.
+    """
     comparison, standards = output.comparison, output.standards
     if isinstance(comparison, CaseStopped):
         return Verdict(comparison.status, str(comparison), " + ".join(standard.name for standard in standards))
@@ -135,7 +141,7 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
 def judge(
     comparison: Comparison, standards: Sequence[Standard], listing: MismatchLimits | None = _USUAL_LIMITS
 ) -> Verdict:
-    """Whether all the standards hold. Without a listing there is no second pass, and so no count of mismatches.
+    """Judges whether all the standards hold. Without a listing there is no second pass, and so no count of mismatches.
 
     Raises MissingBaseline if a standard requires one and there is none.
     """
@@ -160,7 +166,7 @@ def _fallback(standard: Standard) -> Standard:
 def _passes(comparison: Comparison, standards: Sequence[Standard]) -> bool:
     try:
         return _judge(comparison, standards, None).passed
-    except (MissingBaseline, NoNoise):  # it has failed all that needs no more evidence
+    except (MissingBaseline, NoNoise):  # The result has failed all that needs no more evidence.
         return False
 
 
@@ -203,7 +209,7 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
 
 
 def _apply(comparison: Comparison, standard: Standard) -> Outcome:
-    """Raises MissingBaseline, and NoNoise if the standard has a fallback."""
+    """Applies one standard. It may raise MissingBaseline, and also NoNoise if the standard has a fallback."""
     numbers = standard.parameters(comparison.judge_as)
     if numbers is None and comparison.judge_as.inexact:
         covered = ", ".join(name for name in standard.params if name != "all")
@@ -228,18 +234,18 @@ def _apply(comparison: Comparison, standard: Standard) -> Outcome:
 
 
 def _apply_exactly(comparison: Comparison, standard: Standard) -> Outcome:
-    """For whole numbers that the standard does not cover, or that no rounding went into."""
+    """Demands equality, of whole numbers that the standard does not cover or that no rounding went into."""
     return measured(
         comparison, equality(standard.name, "saturate" if standard.nonfinite == "saturate" else "match"), {}
     )
 
 
 def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome:
-    """The first arithmetic that explains the result; else how the last one fails to."""
+    """Returns the outcome under the first arithmetic that explains the result, or else how the last one fails to."""
     evidence, allowed = comparison.evidence, set(standard.arithmetic)
     if evidence.names_steps and "wide" in allowed:
         allowed.add("steps")
-    if "steps" in allowed and "steps" not in evidence.arithmetics:  # there is no narrower dtype to store steps in
+    if "steps" in allowed and "steps" not in evidence.arithmetics:  # There is no narrower dtype to store steps in.
         allowed.add("wide")
     kinds = [kind for kind in evidence.arithmetics if kind in allowed]
     outcome = Outcome("fail", "no arithmetic explains the result")
@@ -256,7 +262,7 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
             continue
         if not (comparison.judge_as.inexact or comparison.golden.dtype.inexact or evidence.noise(kind).codes.any()):
             outcome = _apply_exactly(under, standard)
-        else:  # a result that fails even if all its noise is shared is spared the work of finding how much of it is
+        else:  # A result that fails even if all its noise is shared is spared the work of finding how much of it is.
             outcome = _apply_with_baseline(replace(under, all_shared=True), standard, numbers)
             if outcome.status == "pass" and outcome.read(SHARED_NOISE):
                 outcome = _apply_with_baseline(under, standard, numbers)
@@ -269,13 +275,13 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
 
 
 def _is_near(outcome: Outcome) -> bool:
-    """Whether it failed by no more than the noise of errors that are taken as independent may fall short."""
+    """Says whether it failed by no more than the noise may fall short, when errors are taken as independent."""
     missed = [check for check in outcome.checks if not check.passed]
     return bool(missed) and all(0 < check.value <= _NEAR * check.limit for check in missed)
 
 
 def _may_be_rounded(comparison: Comparison) -> bool:
-    """False if a sample of a large result already shows that it is not the golden rounded once."""
+    """Returns False if a sample of a large result already shows that it is not the golden rounded once."""
     step = comparison.actual.size // _SAMPLE | 1
     if step == 1 or comparison.valid is not None or comparison.dtype.is_complex:
         return True
@@ -285,7 +291,7 @@ def _may_be_rounded(comparison: Comparison) -> bool:
 
 
 def _first_elements_fail(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> bool:
-    """Whether a large result's first elements already rule out its arithmetic, which spares the rest of the trace."""
+    """Says whether a large result's first elements rule out its arithmetic, which spares the rest of the trace."""
     reads_more = standard.reads & {*_BASELINE_NAMES, "sensitivity"}
     if reads_more or comparison.valid is not None or not comparison.judge_as.inexact:
         return False
@@ -335,7 +341,7 @@ def _apply_with_baseline(comparison: Comparison, standard: Standard, numbers: di
 
 
 def _follows_baseline(comparison: Comparison, equal: Standard) -> bool:
-    """Whether the result is NaN or Inf just as the baseline is, which the `baseline` policy does not call wrong."""
+    """Says whether the result is NaN or Inf just as the baseline is, which the `baseline` policy allows."""
     try:
         measured(comparison, equal, {})
     except UnusableBaseline:

@@ -1,4 +1,4 @@
-"""The second pass, made only after a failure or on request: which elements are wrong, and where they lie."""
+"""This second pass finds which elements are wrong and where they lie. It is made only after a failure or on request."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from runner.results.verdict import ULP_BINS, MismatchLimits
 from runner.tensors.formats import Numbers
 
 _SAMPLE = 1 << 16
-_GRID = 24, 48  # the heat map's most rows and columns
+_GRID = 24, 48  # The heat map has at most this many rows and columns.
 _ULPS = apply("div", BUILTINS["error"], BUILTINS["ulp"])
 _ROW = np.dtype(
     [("place", "i8"), ("score", "f8"), ("actual", "G"), ("golden", "G"), ("baseline", "c16"), ("ulps", "f8")]
@@ -22,7 +22,10 @@ _ROW = np.dtype(
 
 
 class Sample:
-    """At most _SAMPLE rows, thinned by a hash of their place, so that the choice does not depend on the chunks."""
+    """A sample keeps at most _SAMPLE rows.
+
+    It thins them by a hash of their place, so that the choice does not depend on the chunks.
+    """
 
     def __init__(self, expected: int = 0) -> None:
         self.level = max(0, math.ceil(math.log2(max(expected, 1) / _SAMPLE)))
@@ -48,23 +51,25 @@ class Sample:
 
 @dataclass(frozen=True)
 class Mismatches:
-    """The elements at fault: how many, the worst, and samples from which to diagnose them."""
+    """This counts the elements at fault, lists the worst, and holds samples from which to diagnose them."""
 
     mismatches: int
-    is_exact: bool  # a check found each of them wrong; if not, it judged the result as a whole, and these stand out
-    finite_results: int  # among those that are wrongly paired with a NaN or an Inf
-    finite_goldens: int  # among the same
+    # If this is true, a check found each of them wrong. If not, it judged the result as a whole, and these stand out.
+    is_exact: bool
+    # This counts the finite results among the elements that are wrongly paired with a NaN or an Inf.
+    finite_results: int
+    finite_goldens: int  # This counts the finite goldens among those elements.
     worst: tuple[Element, ...]
     matches: tuple[Element, ...]
     histogram: tuple[int, ...]
     heat_map: HeatMap
     axes: tuple[list[int], ...]
-    wrong: Numbers  # a sample of the mismatches, whose places are the tensor's flat indices
-    finite: Numbers  # a sample of all the elements that the formulas saw
+    wrong: Numbers  # This is a sample of the mismatches, whose places are the tensor's flat indices.
+    finite: Numbers  # This is a sample of all the elements that the formulas saw.
 
 
 def _mismatch_mask(measurement: Measurement, failed: bool) -> tuple[Node, Node, bool]:
-    """Which elements are at fault, how badly, and whether that is exact, as it is for a count or a maximum.
+    """Says which elements are at fault, how badly, and whether that is exact, as it is for a count or a maximum.
 
     After a pass they are the bad elements that a check tolerated, which must not be listed as good.
     """
@@ -151,6 +156,8 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
 
 
 class _Rows:
+    """This gathers a chunk's elements at given places into rows of a sample."""
+
     def __init__(self, chunk: Chunk, scores: Numbers, ulps: Numbers) -> None:
         baseline = chunk.comparison.known_baseline
         self.first = chunk.start * chunk.parts
@@ -187,7 +194,7 @@ def _element(row: Any, measurement: Measurement, parts: int) -> Element:
 
 
 def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> HeatMap:
-    """The percentage of wrong elements, rounded up, in each cell of a grid over the last axis and all the others."""
+    """Returns the percentage that is wrong, rounded up, in each cell of a grid over the last axis and the others."""
     if not len(places):
         return {}
     columns = shape[-1] if shape else 1
@@ -200,7 +207,7 @@ def _heat_map(places: Numbers, total: float, shape: tuple[int, ...]) -> HeatMap:
 
 
 def _along_axes(places: Numbers, total: float, shape: tuple[int, ...]) -> tuple[list[int], ...]:
-    """The same in stretches of each axis, where the grid alone does not show which slice is wrong."""
+    """Returns the percentage that is wrong in stretches of each axis, where the grid alone does not show the slice."""
     if len(shape) < 3 or not len(places):
         return ()
     axes = []

@@ -1,4 +1,4 @@
-"""What one standard's checks say of one comparison, taken as it is."""
+"""This module finds what one standard's checks say of one comparison, taken as it is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,13 +16,14 @@ _EQUAL = Standard(
     checks={"mismatches": "count(actual != rounded) == 0"},
     sentences={"mismatches": "integers and bools must equal the golden, but the worst is off by {max(error)}"},
 )
-ROUNDED_ONCE = "rounded_once"  # the name of the check that `with_no_noise` adds
-_NOISELESS: dict[tuple[object, ...], Standard] = {}  # by the name, digest and sentences of the standard behind each
+ROUNDED_ONCE = "rounded_once"  # This names the check that `with_no_noise` adds.
+# The key is the name, digest and sentences of the standard behind each.
+_NOISELESS: dict[tuple[object, ...], Standard] = {}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one standard says."""
+    """An outcome is what one standard says."""
 
     status: Status
     message: str = ""
@@ -31,12 +32,12 @@ class Outcome:
     arithmetic: str = ""
 
     def read(self, source: str) -> bool:
-        """Whether a formula read this source, such as `baseline`."""
+        """Says whether a formula read this source, such as `baseline`."""
         return self.measurement is not None and source in self.measurement.read
 
 
 def measured(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome:
-    """Raises NotJudged, if no element is valid or some evidence cannot be had."""
+    """Evaluates the standard's checks. Raises NotJudged if no element is valid or some evidence cannot be had."""
     measurement = Measurement(comparison, standard, numbers)
     if comparison.actual.size and not any(measurement.counts.values()):
         raise NotJudged("no element is valid, so nothing was compared")
@@ -48,12 +49,12 @@ def measured(comparison: Comparison, standard: Standard, numbers: dict[str, floa
 
 
 def equality(name: str, nonfinite: str) -> Standard:
-    """The standard that only the correctly rounded golden meets."""
+    """Returns the standard that only the correctly rounded golden meets."""
     return replace(_EQUAL, name=name, nonfinite=nonfinite)
 
 
 def with_no_noise(standard: Standard) -> Standard:
-    """The standard for a result that is the golden rounded once, directly or by way of float32."""
+    """Returns the standard for a result that is the golden rounded once, directly or by way of float32."""
     key = standard.name, standard.digest, *standard.sentences.items()
     if key not in _NOISELESS:
         lets = {"noise": "ulp * 0", "shared_noise": "noise", **dict.fromkeys(EXAMINED, "0"), **standard.lets}
@@ -67,12 +68,12 @@ def with_no_noise(standard: Standard) -> Standard:
 
 
 def failures(checks: Sequence[Check]) -> str:
-    """The checks that failed, by their names and figures. No sentence alters this, so an xfail can rely on it."""
+    """Lists the checks that failed, by their names and figures. No sentence alters this, so an xfail can rely on it."""
     return "; ".join(_missed(check) for check in checks if not check.passed)
 
 
 def _missed(check: Check) -> str:
-    """With the digits that it takes to tell the value from the limit."""
+    """Describes a failed check, with the digits that it takes to tell the value from the limit."""
     if check.name == "nonfinite":
         return f"{check.value:.0f} element(s) disagree with the golden on NaN or Inf"
     apart = (digits for digits in range(4, 18) if f"{check.value:.{digits}g}" != f"{check.limit:.{digits}g}")

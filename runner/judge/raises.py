@@ -1,4 +1,4 @@
-"""Whether the error that an op raised is the one that `raises` waits for."""
+"""This module decides whether the error that an op raised is the one that `raises` waits for."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ import re
 from runner.errors import describe
 from runner.results.types import Finding
 
-# Errors that say nothing of the op's own checks, by what their types' names and their text hold.
+# These errors say nothing of the op's own checks. They are known by what their types' names and their text hold.
 _ACCIDENTS = {
     "the call is written wrongly": (
         r"unexpected keyword|missing \d+ required|takes (from )?\d+( to \d+)? positional argument|multiple values for"
@@ -30,11 +30,13 @@ _ACCIDENTS = {
         r"|version `[^']+' not found|invalid ELF header|wrong ELF class|file too short"
     ),
 }
-# Those of a program, by its exit code and its last words. A launcher or a script passes on what befell its child.
+# A program's accidents are known by its exit code and its last words. A launcher or a script passes on what befell its
+# child.
 _PROGRAM_ACCIDENTS = {
     "the program could not be started": r"(?<=the exit code )12[5-7]\b",
     "the program crashed or was killed": (
-        r"(?<=the exit code )(124|129|1[345]\d|245|250)\b"  # from `timeout`; 128 + N from a shell; -N from Python
+        # `timeout` gives 124, a shell gives 128 + N, and Python gives -N.
+        r"(?<=the exit code )(124|129|1[345]\d|245|250)\b"
         r"|Segmentation fault|Illegal instruction|Bus error|Floating point exception|core dumped|died with <Signals"
         r"|(?m:(^|(?<=\d )|(?<=\d: ))(Aborted|Killed)(?=  |$))|exited on signal|AddressSanitizer"
     ),
@@ -46,13 +48,13 @@ _PROGRAM_ACCIDENTS = {
     "the program is called wrongly": r"unrecognized (argument|option)|invalid option|following arguments are required",
     "there is no device": r"acl(Init|rtSetDevice) failed|no CUDA-capable device|driver version is insufficient",
 }
-# What an accelerator reports when a kernel has gone wrong on it, as opposed to having been refused.
+# An accelerator reports these when a kernel has gone wrong on it, as opposed to having been refused.
 _DEVICE_FAULT = (
     r"(?i)ai ?(core|vector|cpu)\w* (exception|error|timeout|trap)|vector core exception|\b5070[1-5]\d\b|\bMTE\b"
     r"|synchronize\w* failed|(CUDA|HIP) error|Error \[(CUDA|HIP)\]|illegal (memory|address|instruction)"
     r"|misaligned address|device-side assert|launch failure|memory access fault|DEVICE_LOST"
 )
-# How torch and its back ends say that they have no kernel for a call, in the error's type or its text.
+# This is how torch and its back ends say that they have no kernel for a call, in the error's type or its text.
 _MISSING = re.compile(
     r"(?i)not ?implemented|unimplemented|not (yet |currently )?supported|unsupported|does(n't| not) support|no lowering"
     r"|OperatorNotFound|Could not run '[^']+' with arguments from|no kernel|not in libopapi"
@@ -64,7 +66,7 @@ class ProgramError(Exception):
 
 
 def judge_error(error: BaseException, pattern: str) -> Finding:
-    """An accident meets the pattern only if the pattern spells out that very accident."""
+    """Holds an error against the pattern. An accident meets it only if the pattern spells out that very accident."""
     named = f"{type(error).__name__}: {error}"
     matches = re.search(pattern, str(error)) or re.search(pattern, named)
     is_program = isinstance(error, ProgramError)
@@ -82,19 +84,19 @@ def judge_error(error: BaseException, pattern: str) -> Finding:
 
 
 def _spells_out(pattern: str, sign: str) -> bool:
-    """Whether the pattern holds the sign, or two of its words in a row."""
+    """Says whether the pattern holds the sign, or two of its words in a row."""
     return sign in pattern or any(" ".join(pair) in pattern for pair in itertools.pairwise(sign.split()))
 
 
 def is_clean_refusal(error: BaseException) -> bool:
-    """Whether an op turned its arguments down, and did not fault the device, crash or meet a hole in its own code."""
+    """Says whether an op turned its arguments down, and did not fault the device, crash or meet a hole in its code."""
     signs = [_DEVICE_FAULT, _ACCIDENTS["the op's code is broken or absent"]]
     signs += [_PROGRAM_ACCIDENTS["the program crashed or was killed"]] * isinstance(error, ProgramError)
     return not any(re.search(sign, f"{type(error).__name__}: {error}") for sign in signs)
 
 
 def is_missing(error: BaseException | None) -> bool:
-    """Whether the error says that the back end lacks the operator, at least for these arguments."""
+    """Says whether the error means that the back end lacks the operator, at least for these arguments."""
     return isinstance(error, NotImplementedError) or (error is not None and bool(_MISSING.search(describe(error))))
 
 

@@ -1,4 +1,4 @@
-"""One record for a case with ranks, from what each rank has found."""
+"""This module makes one record for a case with ranks, from what each rank has found."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +11,7 @@ from runner.spec.ranks import on_rank, ranks_in_words
 
 
 class Share(NamedTuple):
-    """What one rank has found."""
+    """A share is what one rank has found."""
 
     findings: Sequence[Finding]
     details: CaseDetails
@@ -23,7 +23,7 @@ class Share(NamedTuple):
 
 
 def findings_of(shares: Mapping[int, Share]) -> list[Finding]:
-    """Each finding once, with the ranks that made it. A reason to skip is one of the whole case."""
+    """Returns each finding once, with the ranks that made it. A reason to skip is one of the whole case."""
     ranks: dict[Finding, list[int]] = defaultdict(list)
     for rank, share in sorted(shares.items()):
         for finding in dict.fromkeys(share.findings):
@@ -37,7 +37,10 @@ def findings_of(shares: Mapping[int, Share]) -> list[Finding]:
 def conclude_ranks(
     case: Case, environment: Environment, shares: Mapping[int, Share], deny: Collection[str]
 ) -> CaseRecord:
-    """`shares` are by rank. They lack the ranks that had to be stopped, and the lowest one describes the inputs."""
+    """Makes the case's record from the `shares`, which are by rank.
+
+    They lack the ranks that had to be stopped, and the lowest one describes the inputs.
+    """
     details: dict[str, Any] = {}
     outputs: list[OutputRecord] = []
     warnings: dict[tuple[str, str], tuple[CaseWarning, list[int]]] = {}

@@ -1,4 +1,4 @@
-"""How fine a pass is: the smallest relative error of the whole result that would have failed."""
+"""A pass's resolution is the smallest relative error of the whole result that would have failed."""
 
 import math
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from runner.spec.standard import Standard
 from runner.tensors.formats import ulp
 
 _SAMPLE = 509
-_UNKNOWN_STEPS = 4  # roundings that a result is taken to carry, where its noise has not been worked out
+_UNKNOWN_STEPS = 4  # A result whose noise has not been worked out is taken to carry this many roundings.
 
 
 def resolution(comparison: Comparison, standards: Sequence[Standard], arithmetic: str) -> float:
-    """0 if no standard tests the error's shape, or if the result is not of ordinary floats.
+    """Returns the resolution, or 0 if no standard tests the error's shape or the result is not of ordinary floats.
 
     A pass that needed no such test gets a bound, so that it stays quick.
     """

@@ -1,4 +1,4 @@
-"""The words with which a failure opens: how many elements are wrong, and what the failed check means."""
+"""A failure opens with the words that this module writes: how many elements are wrong, and what the check means."""
 
 import contextlib
 import math
@@ -20,11 +20,11 @@ _RELATIONS = {
     "==": "exactly",
     "!=": "other than",
 }
-_LONG = 1e9  # a number of this size has too many digits to write out
+_LONG = 1e9  # A number of this size has too many digits to write out.
 
 
 def opening(measurement: Measurement, checks: Sequence[Check], found: Mismatches) -> str:
-    """It speaks of the first check that failed. The figures of all the checks are shown below it."""
+    """Writes a failure's opening, which speaks of the first check that failed. All the figures are shown below it."""
     total = sum(found.histogram)
     noun = "element" if parts_of(measurement.comparison, measurement.standard) == 1 else "real and imaginary part"
     failed = [check for check in checks if not check.passed]
@@ -33,14 +33,14 @@ def opening(measurement: Measurement, checks: Sequence[Check], found: Mismatches
         return f"{said}; among the rest, {_meaning(failed[1], measurement)}" if failed[1:] else said
     if total == 1 or (found.is_exact and found.mismatches):
         said = f"{_so_many(found.mismatches or 1, total, noun)} wrong"
-        if unpaired := measurement.counts["n_unmatched"]:  # which this standard counts among the wrong ones
+        if unpaired := measurement.counts["n_unmatched"]:  # This standard counts those among the wrong ones.
             said += f", {unpaired:,} of them by a NaN or an Inf"
         return f"{said}: {_meaning(failed[0], measurement)}"
     return f"the {total:,} {noun}s fail as a whole: {_meaning(failed[0], measurement)}"
 
 
 def _so_many(count: int, total: int, noun: str) -> str:
-    """The subject of a sentence and its verb, such as `3 of 100 elements are`."""
+    """Returns the subject of a sentence and its verb, such as `3 of 100 elements are`."""
     if count >= total:
         return f"the only {noun} is" if total == 1 else f"all {total:,} {noun}s are"
     return f"{count:,} of {total:,} {noun}s {'is' if count == 1 else 'are'}"
@@ -57,7 +57,10 @@ def _not_finite(count: int, measurement: Measurement, found: Mismatches) -> str:
 
 
 def _meaning(check: Check, measurement: Measurement) -> str:
-    """The standard's sentence for a check. If it has none, or a figure of it is not finite, the check's own figures."""
+    """Returns the standard's sentence for a check.
+
+    If there is none, or a figure in it is not finite, the check's own figures are given instead.
+    """
     standard = measurement.standard
     if sentence := standard.sentences.get(check.name):
         # The verdict stands already, so a formula that cannot be worked out must cost nothing but its sentence.
@@ -71,7 +74,7 @@ def _meaning(check: Check, measurement: Measurement) -> str:
 
 
 def _figure(text: str, check: Check, measurement: Measurement) -> str:
-    """Raises ArithmeticError for a figure that is not finite."""
+    """Works out one figure of a sentence, or raises ArithmeticError if it is not finite."""
     if text in ("value", "limit"):
         number, unlike = (check.value, check.limit) if text == "value" else (check.limit, check.value)
     elif text == "times":
@@ -85,7 +88,7 @@ def _figure(text: str, check: Check, measurement: Measurement) -> str:
 
 
 def _amount(number: float, unlike: float) -> str:
-    """A whole number in full, and any other to three digits, or to as many as tell it from `unlike`."""
+    """Writes a whole number in full, and any other to three digits, or to as many as tell it from `unlike`."""
     if number % 1 == 0 and abs(number) < _LONG:
         return f"{int(number):,}"
     digits = next((digits for digits in range(3, 18) if f"{number:.{digits}g}" != f"{unlike:.{digits}g}"), 3)

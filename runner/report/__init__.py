@@ -1,1 +1,1 @@
-"""Results to text: the only code that prints or writes them. Never imports torch."""
+"""This package turns results into text, and is the only code that prints or writes them. It never imports torch."""

@@ -1,4 +1,4 @@
-"""An audit's findings, as text."""
+"""This module prints an audit's findings."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from runner.spec.case import Case
 from runner.text import at_most, counted, for_log, one_line
 
 _PARTS = {TUNING: "tuning", HELD_OUT: "held out"}
-_LISTED = 3  # cases named for each finding, unless all are asked for
+_LISTED = 3  # This many cases are named for each finding, unless all are asked for.
 
 
 def print_scores(runs: Sequence[KernelScore], standards: Sequence[str], detailed: bool, verbose: bool) -> None:
@@ -139,7 +139,7 @@ def print_case_audits(cases: Sequence[Case], audits: Sequence[CaseAudit], verbos
 
 
 def _print_mutants(cases: Sequence[Case], audits: Sequence[CaseAudit]) -> None:
-    """A template misses a mutant if none of its cases, or of their variants, exposes it."""
+    """Prints the mutants that each template misses, which none of its cases or their variants exposes."""
     exposed: dict[str, dict[str, bool]] = {}
     for case, audit in zip(cases, audits, strict=True):
         mutants = exposed.setdefault(f"{case.template.file}:{case.template.line}", {})

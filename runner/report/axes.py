@@ -1,4 +1,4 @@
-"""Which slices of a failing output are wrong, from the share of wrong elements along each of its axes."""
+"""This module tells which slices of a failing output are wrong, from the share of wrong elements along each axis."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 from runner.results.types import OutputRecord
 
-_MOST_SPANS = 4  # more than these are not listed
-_STANDS_OUT = 4  # times the usual share
+_MOST_SPANS = 4  # More spans than this are not listed.
+_STANDS_OUT = 4  # A stretch stands out at this many times the usual share.
 
 
 @dataclass(frozen=True)
 class Axis:
-    """The percentage of wrong elements in each of the equal bins along one axis."""
+    """This holds the percentage of wrong elements in each of the equal bins along one axis."""
 
     size: int
     percent: Sequence[float]
 
     @property
     def wrong(self) -> list[range]:
-        """The runs of indices that hold wrong elements."""
+        """These are the runs of indices that hold wrong elements."""
         return self._spans(0)
 
     @property
@@ -36,7 +36,7 @@ class Axis:
         return "throughout" if all(self.percent) else "scattered"
 
     def as_slice(self) -> str:
-        """The narrowest subscript that holds all the wrong elements, if they are confined."""
+        """Returns the narrowest subscript that holds all the wrong elements, if they are confined."""
         if not self.is_confined:
             return ":"
         start, stop = self.wrong[0].start, self.wrong[-1].stop
@@ -58,7 +58,7 @@ class Axis:
 
 
 def axes_of(output: OutputRecord) -> list[Axis]:
-    """Empty if the record does not say."""
+    """Returns the output's axes, or none if the record does not say where its errors lie."""
     shape, shares = output.get("shape") or (), output.get("axes") or ()
     if len(shape) != len(shares) or not all(shares):
         return []
@@ -66,7 +66,7 @@ def axes_of(output: OutputRecord) -> list[Axis]:
 
 
 def wrong_slice(axes: Sequence[Axis]) -> str:
-    """Such as `[:, 5, :, 32:35]`. Empty if no axis narrows it down."""
+    """Returns a subscript such as `[:, 5, :, 32:35]`, or an empty text if no axis narrows the errors down."""
     parts = [axis.as_slice() for axis in axes]
     return f"[{', '.join(parts)}]" if set(parts) - {":"} else ""
 

@@ -1,4 +1,4 @@
-"""A certificate on the terminal, as a page that can be printed, and as JSON."""
+"""This module shows a certificate on the terminal, as a page that can be printed, and as JSON."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from runner.results.build import run_header
 from runner.storage import write_text
 from runner.text import at_most, command_line, for_log
 
-_ON_THE_PAGE, _ON_THE_TERMINAL = 200, 3  # the most cases that are listed for a requirement; the JSON has them all
+_ON_THE_PAGE, _ON_THE_TERMINAL = 200, 3  # At most this many cases are listed for a requirement. The JSON has them all.
 
 
 def write_certificate(page: Path, data: Path, certificate: Certificate) -> None:
@@ -20,7 +20,7 @@ def write_certificate(page: Path, data: Path, certificate: Certificate) -> None:
 
 
 def print_certificate(certificate: Certificate, color: str, brief: bool, files: list[Path]) -> None:
-    """`brief` leaves out the requirements, for a run that was never meant to meet them."""
+    """Prints a certificate. `brief` leaves out the requirements, for a run that was never meant to meet them."""
     paint, lines = painter(color), [""]
     if not brief:
         for subject in certificate["subjects"]:

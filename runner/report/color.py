@@ -1,4 +1,4 @@
-"""Colour on a terminal."""
+"""This module colours text on a terminal."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from runner.results.types import BAD
 
-Paint = Callable[[str, str], str]  # text and a tone, which is a status or one of those below
+Paint = Callable[[str, str], str]  # It takes text and a tone, which is a status or one of those below.
 
 _CODES = {"pass": "32", "bold": "1", "warning": "33", "skip": "33", "xfail": "33", **dict.fromkeys(BAD, "1;31")}
 

@@ -1,4 +1,4 @@
-"""The result of `runner compare`, as a run of one case."""
+"""This module shows and stores the result of `runner compare`, as a run of one case."""
 
 import math
 import platform

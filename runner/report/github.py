@@ -1,4 +1,4 @@
-"""Annotations and the step summary, for GitHub Actions."""
+"""This module writes the annotations and the step summary for GitHub Actions."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from runner.results.explain import explain_case
 from runner.storage import writing
 from runner.text import for_log
 
-_MOST_ANNOTATIONS = 10  # GitHub shows no more errors than this for a step
+_MOST_ANNOTATIONS = 10  # GitHub shows no more errors than this for a step.
 
 
 def publish(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
@@ -31,7 +31,7 @@ def publish(summary: Summary, changes: Sequence[tuple[str, list[str]]] = ()) -> 
 
 
 def _in_workspace(file: str) -> str:
-    """Annotations name files from the repository's root, wherever the step ran."""
+    """Returns the path from the repository's root, which is how annotations name files wherever the step ran."""
     root, path = os.environ.get("GITHUB_WORKSPACE"), Path(os.path.abspath(file))
     return path.relative_to(root).as_posix() if root and path.is_relative_to(root) else file
 

@@ -1,4 +1,4 @@
-"""A run as Markdown, short enough for a pull request's comment or a CI summary."""
+"""This module writes a run as Markdown, short enough for a pull request's comment or a CI summary."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,11 +8,11 @@ from runner.results.environment import caveat, device_line
 from runner.results.explain import explain_case
 from runner.text import at_most, counted, one_line
 
-_LONGEST_FAILURE = 2000  # so that twenty fit in the 65,536 characters of a comment on GitHub
+_LONGEST_FAILURE = 2000  # Twenty of these fit in the 65,536 characters of a comment on GitHub.
 
 
 def literal(text: str) -> str:
-    """As a code span, in which nothing is markup, a link or a mention."""
+    """Writes text as a code span, in which nothing is markup, a link or a mention."""
     line = one_line(text, 1000)
     fence = _fence(line, 1)
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`" if line else ""

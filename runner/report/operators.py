@@ -1,4 +1,4 @@
-"""Which operators of a back end are right, wrong or missing, from the cases that are samples of them."""
+"""This module tells which operators of a back end are right, wrong or missing, from the cases that sample them."""
 
 from collections import Counter, defaultdict
 
@@ -12,7 +12,7 @@ _ALL = ("all", "")
 
 
 def _verdict(record: CaseRecord) -> str:
-    """An operator that raises on a valid sample is wrong, and so is one whose fault is known."""
+    """Returns what one sample shows. An operator that raises on it is wrong, and so is one whose fault is known."""
     if record.get("missing"):
         return "missing"
     if record["status"] in ("error", "crash", "timeout"):
@@ -21,10 +21,11 @@ def _verdict(record: CaseRecord) -> str:
 
 
 class Operators:
-    """It is true once it has been given a sample."""
+    """This gathers a verdict for each operator. It is true once it has been given a sample."""
 
     def __init__(self) -> None:
-        self._verdicts: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # by dtype and direction, then name
+        # The keys are a dtype and a direction, and then an operator's name.
+        self._verdicts: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         self._unexcused: set[str] = set()
         self._taken_over: set[str] = set()
 
@@ -48,7 +49,7 @@ class Operators:
         return sorted(name for name, own in self._verdicts[_ALL].items() if own == verdict)
 
     def lists(self) -> list[tuple[str, list[str]]]:
-        """The operators that need work, under their headings."""
+        """Returns the operators that need work, under their headings."""
         wrong = self.named("wrong")
         lists = {
             "Wrong": [name for name in wrong if name in self._unexcused],
@@ -58,7 +59,7 @@ class Operators:
         return [(heading, names) for heading, names in lists.items() if names]
 
     def table(self) -> list[list[str]]:
-        """Headings, a row for each dtype and direction, and one for them all."""
+        """Returns the headings, a row for each dtype and direction, and one for them all."""
         rows = sorted(self._verdicts, key=lambda row: (row == _ALL, row[0], row[1] == "backward"))
         counts = {" ".join(row).strip(): Counter(self._verdicts[row].values()) for row in rows}
         return [["operators", *_COLUMNS]] + [

@@ -1,4 +1,4 @@
-"""The verdicts that change when dumps are judged again."""
+"""This module prints the verdicts that change when dumps are judged again."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from runner.text import printable
 
 
 def print_changes(pairs: Sequence[tuple[CaseRecord, CaseRecord]]) -> None:
-    """Each pair is a case's stored record and today's."""
+    """Prints the changes. Each pair is a case's stored record and today's."""
     changed = [(then, now) for then, now in pairs if then["status"] != now["status"]]
     for _, now in changed:
         if now["status"] in BAD:

@@ -1,4 +1,4 @@
-"""How far an edit of a standard can move a check's value, if the results stay the same."""
+"""This module works out how far an edit of a standard can move a check's value, if the results stay the same."""
 
 import ast
 import math
@@ -8,14 +8,16 @@ from typing import Any
 from runner.expr.allowlist import Refused
 from runner.expr.parse import parse_tree
 
-Factors = tuple[float, float]  # the least and the most by which a value is multiplied
+Factors = tuple[float, float]  # These are the least and the most by which a value is multiplied.
 SAME, UNKNOWN = (1.0, 1.0), (0.0, math.inf)
 
 _IN_PROPORTION = frozenset({"abs", "max", "min", "maximum", "minimum", "sum", "mean", "rms"})
 
 
 def rescaling(old: Mapping[str, Any], new: Mapping[str, Any], check: str, of_nearest: bool) -> Factors:
-    """`old` and `new` are definitions, with the numbers of one dtype as `params`.
+    """Bounds the factor by which an edit moves a check's value.
+
+    `old` and `new` are definitions, with the numbers of one dtype as `params`.
 
     `of_nearest` asks about the share of its own limit that the nearest element used, in a check that counts.
     """
@@ -27,12 +29,12 @@ def rescaling(old: Mapping[str, Any], new: Mapping[str, Any], check: str, of_nea
         if list(map(ast.dump, was)) != list(map(ast.dump, now)):
             return UNKNOWN
         return _either(*(_Edit(old, new).factors(node) for node in now))
-    except (KeyError, Refused, RecursionError):  # the results do not hold both formulas
+    except (KeyError, Refused, RecursionError):  # The results do not hold both formulas.
         return UNKNOWN
 
 
 def _measured(formula: str, of_nearest: bool) -> list[ast.expr]:
-    """What a check may report: the left of a comparison, or of one that it counts, the left over the right."""
+    """Returns what a check may report: a comparison's left side, or left over right for one that it counts."""
 
     def lefts(node: ast.expr) -> list[ast.expr]:
         if isinstance(node, ast.BoolOp):
@@ -49,6 +51,8 @@ def _measured(formula: str, of_nearest: bool) -> list[ast.expr]:
 
 
 class _Edit:
+    """This follows the edit of a standard's numbers through its formulas."""
+
     def __init__(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
         self.lets = [one.get("let") or {} for one in (old, new)]
         self.params = [one["params"] for one in (old, new)]

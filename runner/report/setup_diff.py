@@ -1,4 +1,4 @@
-"""What differs between two runs in the files and flags that all their cases share."""
+"""This module finds what differs between two runs in the files and flags that all their cases share."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ _NAME_CODE = ("--import", "--program", "--baseline")
 
 
 def shared_files(header: RunHeader) -> dict[str, str]:
-    """The digest of each import, each watched file and the baseline."""
+    """Returns the digest of each import, each watched file and the baseline."""
     files = {**(header.get("watched") or {}), **(header.get("imports") or {})}
     if header.get("baseline"):
         files["the baseline"] = header["baseline"]
@@ -17,12 +17,12 @@ def shared_files(header: RunHeader) -> dict[str, str]:
 
 
 def names_code(header: RunHeader) -> bool:
-    """Whether the run was given a file whose edit changes the fingerprint of every case."""
+    """Says whether the run was given a file whose edit changes the fingerprint of every case."""
     return any(word.startswith(_NAME_CODE) for word in header.get("flags") or ())
 
 
 def edited_files(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """One line, or none."""
+    """Returns one line that names the files that changed, or no line if none did."""
     names = [name for name, digest in old.items() if new.get(name, digest) != digest]
     return [one_line(f"{', '.join(at_most(names, 8))} changed", 2000)] if names else []
 
@@ -39,7 +39,7 @@ def changed_flags(before: RunHeader, after: RunHeader) -> list[str]:
 
 
 def _options(words: Sequence[str]) -> list[str]:
-    """Each flag with its value, less the seed, which the environment tells."""
+    """Returns each flag with its value, less the seed, which the environment tells."""
     options: list[list[str]] = []
     for word in words:
         if word.startswith("--") or not options:

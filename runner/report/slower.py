@@ -1,4 +1,4 @@
-"""Whether an op became slower between two runs, by more than the noise of its timing explains."""
+"""This module tells whether an op became slower between two runs, by more than the noise of its timing explains."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ _MARGIN = 1.25
 
 
 class Timing(NamedTuple):
-    """These fields of a record's `op_seconds`."""
+    """A timing holds these fields of a record's `op_seconds`."""
 
     median: float
     spread: float
@@ -18,13 +18,16 @@ class Timing(NamedTuple):
 
 
 def timing_of(record: CaseRecord) -> Timing | None:
-    """A record that was judged again may have the time of a result that no longer passes, which does not count."""
+    """Returns a passing case's timing.
+
+    A record that was judged again may have the time of a result that no longer passes, which does not count.
+    """
     timed = record.get("op_seconds") if record["status"] == "pass" else None
     return Timing(*(as_float(timed.get(name)) for name in Timing._fields)) if isinstance(timed, dict) else None
 
 
 def slowdown(old: Timing | None, new: Timing | None) -> tuple[float, str] | None:
-    """The factor and the words for it, or None if the op is no slower. A slower host excuses as much in the op."""
+    """Returns the factor and its words, or None if the op is no slower. A slower host excuses as much in the op."""
     if not (old and new and old.median > 0):
         return None
     of_host = new.yardstick / old.yardstick if new.yardstick > old.yardstick > 0 else 1

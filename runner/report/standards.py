@@ -1,4 +1,4 @@
-"""Standards and their numbers, as text."""
+"""This module prints standards and their numbers."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The only constructors of headers and case records."""
+"""These are the only constructors of headers and case records."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Where a run took place, in words."""
+"""This module puts into words where a run took place."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ _CPU_NOTE = "No accelerator is under test: these cases test PyTorch's own CPU ke
 
 
 def settings(header: RunHeader) -> dict[str, str]:
-    """The environment as text, with each switch under its own name."""
+    """Returns the environment as text, with each switch under its own name."""
     flat = flattened(header.get("environment") or {})
     return {one_line(name): one_line(value) for name, value in flat.items() if value is not None}
 

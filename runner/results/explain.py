@@ -1,4 +1,4 @@
-"""Why a case or an output has its verdict, as lines of plain text."""
+"""This module explains why a case or an output has its verdict, in lines of plain text."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,13 +10,13 @@ _LOG_LINES = 20
 
 
 def explain_output(output: OutputRecord) -> list[str]:
-    """What is wrong comes first, as it does for a case."""
+    """Explains one output. What is wrong comes first, as it does for a case."""
     said = str(output.get("message") or "")
     return _lines([*filter(None, [said]), *_output(output, said)])
 
 
 def explain_case(record: CaseRecord) -> list[str]:
-    """The first line names the case, and the rest are indented."""
+    """Explains one case. The first line names it, and the rest are indented."""
     return _lines([f"{record['status'].upper()} {title(record)}", *_indented(_case(record))])
 
 
@@ -33,7 +33,7 @@ def status_of(output: OutputRecord) -> str:
 
 
 def element_table(elements: Sequence[Element]) -> list[list[str]]:
-    """A row of headings, then a row for each element."""
+    """Returns a row of headings, and then a row for each element."""
     names = [name for name in ("baseline", "error", "ulps") if any(name in element for element in elements)]
     rows = [["index", "actual", "golden", *names]]
     for element in elements:
@@ -44,7 +44,7 @@ def element_table(elements: Sequence[Element]) -> list[list[str]]:
 
 
 def check_table(output: OutputRecord) -> list[list[str]]:
-    """For each check: its verdict, name, value, relation and limit."""
+    """Returns a row for each check, with its verdict, name, value, relation and limit."""
     checks = output.get("checks") or ()
     several = len({check.get("standard") for check in checks}) > 1
     rows = []
@@ -56,7 +56,7 @@ def check_table(output: OutputRecord) -> list[list[str]]:
 
 
 def about_output(output: OutputRecord) -> str:
-    """Such as `fp16 [4, 8], under torch`."""
+    """Describes an output in a few words, such as `fp16 [4, 8], under torch`."""
     shape = f" {list(output['shape'])}" if output.get("shape") is not None else ""
     kind = output.get("dtype") and f"{output['dtype']}{shape}"
     under = output.get("standard") and f"under {output['standard']}"
@@ -74,7 +74,7 @@ def notes_on_noise(output: OutputRecord) -> list[str]:
 
 
 def facts(record: CaseRecord) -> list[tuple[str, str]]:
-    """What else a case's record says about how it ended, each with its label."""
+    """Returns what else a case's record says about how it ended, each with its label."""
     guards = record.get("guards") or {}
     warnings = [f"{item.get('message', '')} [{item.get('code')}]" for item in record.get("warnings") or ()]
     found = [

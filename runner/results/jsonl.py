@@ -1,4 +1,4 @@
-"""The results file: JSON Lines, with the run first and then one line for each case."""
+"""This module reads and writes a results file, which is JSON Lines: the run first, and then a line for each case."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from runner.storage import sole_writer, to_json, write_atomically, writing
 
 
 class Results:
-    """A stored run. Iterating reads its cases from disk, less a last line that was cut short."""
+    """This is a stored run. Iterating reads its cases from disk, less a last line that was cut short."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -24,7 +24,7 @@ class Results:
             raise BadInput(f"{path}:1: format version {header.get('version')} is unknown here; upgrade runner")
         check_line(header, f"{path}:1")
         self.header = cast(RunHeader, header)
-        self._checked = 0  # lines
+        self._checked = 0  # This many lines have been validated.
 
     def __iter__(self) -> Iterator[CaseRecord]:
         for number, record in self._lines():
@@ -57,7 +57,7 @@ class Results:
 
 
 class ResultsWriter:
-    """Starts the file with the header and any records kept from before, in one step; then adds a line at a time.
+    """A writer starts the file in one step, with the header and any kept records, and then adds a line at a time.
 
     It is the file's sole writer until it is closed. `claimed` says that the caller has seen to that.
     """

@@ -1,4 +1,4 @@
-"""The lines of a results file, as types. schemas/results.schema.json says the same for stored files.
+"""These types are the lines of a results file. schemas/results.schema.json says the same for stored files.
 
 Records are plain dicts, because that is what `runner.run` gives its callers. A field outside the required few may be
 absent or None in a file that another release or another tool wrote, so readers use `.get`.
@@ -16,36 +16,40 @@ BAD = frozenset({"fail", "error", "crash", "timeout", "xpass"})
 # The first of these that any part has is the status of the whole.
 SEVERITY: tuple[Status, ...] = ("crash", "timeout", "fail", "error", "skip", "pass")
 
-ARITHMETIC = ("rounded", "wide", "steps")  # that may explain a result, from the best to the worst
+ARITHMETIC = ("rounded", "wide", "steps")  # These may explain a result, and go from the best to the worst.
 
-Environment = dict[str, Any]  # the device, the versions and the switches; each device adds its own
-CaseKey = tuple[str, str]  # a case's file and its id
+Environment = dict[str, Any]  # This holds the device, the versions and the switches. Each device adds its own.
+CaseKey = tuple[str, str]  # This is a case's file and its id.
 
 
 class Finding(NamedTuple):
-    """Something learnt about a case apart from its outputs' values: by a guard, an assertion or an error."""
+    """A finding is what a guard, an assertion or an error shows about a case, apart from its outputs' values."""
 
     status: Status
     message: str = ""
 
 
 class _Advisory(TypedDict, total=False):
-    advisory: bool  # too mild to make the pass an error, though its code otherwise does
+    """This holds the optional field of a warning."""
+
+    advisory: bool  # The warning is too mild to make the pass an error, though its code otherwise does.
 
 
 class CaseWarning(_Advisory):
-    """A reason to trust a verdict less."""
+    """A warning is a reason to trust a verdict less."""
 
     code: str
     message: str
 
 
 class _Nearness(TypedDict, total=False):
+    """This holds the optional field of a check."""
+
     closest: float
 
 
 class CheckRecord(_Nearness):
-    """One check of a standard: `value relation limit` should hold."""
+    """This records one check of a standard, in which `value relation limit` should hold."""
 
     name: str
     value: float
@@ -56,13 +60,15 @@ class CheckRecord(_Nearness):
 
 
 class AppliedStandard(TypedDict):
+    """This names a standard that judged an output, with the numbers that it used."""
+
     name: str
     digest: str
-    params: dict[str, float] | None  # None if it has no entry for the dtype
+    params: dict[str, float] | None  # This is None if the standard has no entry for the dtype.
 
 
 class Element(TypedDict, total=False):
-    """One listed element. A complex value is text, unless its parts are judged one by one."""
+    """This is one listed element. A complex value is text, unless its parts are judged one by one."""
 
     index: list[int]
     part: str
@@ -74,16 +80,20 @@ class Element(TypedDict, total=False):
 
 
 class _AtAStep(TypedDict, total=False):
-    step: str  # the name of the golden's step, or its file and line
+    """This holds the optional field of a diagnosis."""
+
+    step: str  # This is the name of the golden's step, or its file and line.
 
 
 class Diagnosis(_AtAStep):
+    """A diagnosis names a kind of failure, and says in a sentence what was seen."""
+
     kind: str
     text: str
 
 
 class HeatMap(TypedDict, total=False):
-    """The share of wrong elements in each cell of a grid over the last axis and all the others."""
+    """A heat map has the share of wrong elements in each cell of a grid over the last axis and all the others."""
 
     rows: int
     columns: int
@@ -91,7 +101,7 @@ class HeatMap(TypedDict, total=False):
 
 
 class OutputRecord(TypedDict, total=False):
-    """The verdict on one result, mutated input or gradient."""
+    """This records the verdict on one result, mutated input or gradient."""
 
     name: str
     rank: int
@@ -101,10 +111,10 @@ class OutputRecord(TypedDict, total=False):
     standard: str
     standards: tuple[AppliedStandard, ...]
     digest: str
-    arithmetic: str  # the first that explains it: rounded, wide or steps
+    arithmetic: str  # This is the first that explains the result: `rounded`, `wide` or `steps`.
     resolution: float
-    no_rule: tuple[str, ...]  # the golden's calls whose noise was sampled
-    no_noise: str  # why another standard had to judge it
+    no_rule: tuple[str, ...]  # The noise of these calls of the golden was sampled.
+    no_noise: str  # This says why another standard had to judge the output.
     checks: list[CheckRecord]
     dtype: str
     shape: tuple[int, ...]
@@ -119,52 +129,53 @@ class OutputRecord(TypedDict, total=False):
 
 
 class InputRecord(TypedDict, total=False):
-    """One input tensor. Of a case that drew no inputs, only what its file says is known."""
+    """This describes one input tensor. If a case drew no inputs, only what its file says is known."""
 
     shape: list[int]
     dtype: str
-    layout: str | dict[str, Any]  # a name, or its strides and offset
+    layout: str | dict[str, Any]  # This is a name, or the strides and the offset.
 
 
 class OpSeconds(TypedDict):
-    """The time of one warm call."""
+    """This is the time of one warm call."""
 
     median: float
-    spread: float  # between the quartiles
-    count: int  # of the calls that were timed
-    yardstick: float  # the seconds that the host took meanwhile for a fixed piece of work
+    spread: float  # This is the distance between the quartiles.
+    count: int  # This many calls were timed.
+    yardstick: float  # The host took this many seconds meanwhile for a fixed piece of work.
 
 
 class CaseDetails(TypedDict, total=False):
-    """The fields of a case's record that it need not have."""
+    """These are the optional fields of a case's record."""
 
     description: str
-    op: str  # a short name, by which reports group cases
-    call: str  # the text of the op
-    library: str  # the file that supplied a native op's code
-    sample_of: str  # the operator that the case counts towards, as right, wrong or missing
-    missing: bool  # the error is that the back end lacks the operator
-    taken_over: list[str]  # what an imported library put in torch's place, as far as the op ran it
-    mapped: dict[str, str]  # each namespace whose calls ran on an imported module instead
-    variant: str  # under a plan, how it differs from the case that it varies
-    group: str  # the plan's entry from which it comes
-    base: str  # the id of that case
-    order: int  # its place among that case's variants, the simplest first
-    needs_earlier_call: bool  # it went wrong after other cases, and passed in a fresh worker
-    repeat: int  # the calls of a variant that had to agree
-    weak_data: bool  # on this variant's data, a plainly wrong kernel would have passed too
-    left_out: str  # why a variant or a sample was skipped: range, ties, memory, size, refused, nothing or unchecked
-    no_golden: bool  # it was skipped for want of a definition, which leaves the run incomplete
-    origin: str  # under `verify`: the module and the line of the model that made the call
+    op: str  # Reports group cases by this short name.
+    call: str  # This is the text of the op.
+    library: str  # This file supplied a native op's code.
+    sample_of: str  # The case counts towards this operator, as right, wrong or missing.
+    missing: bool  # The error is that the back end lacks the operator.
+    taken_over: list[str]  # An imported library put these in torch's place, and the op ran them.
+    mapped: dict[str, str]  # The calls of each of these namespaces ran on an imported module instead.
+    variant: str  # Under a plan, this says how the case differs from the one that it varies.
+    group: str  # The variant comes from this entry of the plan.
+    base: str  # This is the id of the case that it varies.
+    order: int  # This is its place among that case's variants, with the simplest first.
+    needs_earlier_call: bool  # The case went wrong after other cases, and passed in a fresh worker.
+    repeat: int  # This many calls of a variant had to agree.
+    weak_data: bool  # On this variant's data, a plainly wrong kernel would have passed too.
+    # This says why a variant or a sample was skipped: range, ties, memory, size, refused, nothing or unchecked.
+    left_out: str
+    no_golden: bool  # The case was skipped for want of a definition, which leaves the run incomplete.
+    origin: str  # Under `verify`, this is the module and the line of the model that made the call.
     module: str
-    calls: int  # how often the model made it
+    calls: int  # The model made the call this often.
     calls_judged: int
     dtype: str
     tags: list[str]
-    values: dict[str, Any]  # of the lets
+    values: dict[str, Any]  # These are the values of the lets.
     inputs: dict[str, InputRecord]
     device: str
-    chip: str  # whose arithmetic was allowed
+    chip: str  # This chip's arithmetic was allowed.
     warnings: list[CaseWarning]
     outputs: list[OutputRecord]
     switches: dict[str, Any]
@@ -172,7 +183,7 @@ class CaseDetails(TypedDict, total=False):
     golden_device: str
     ranks: int
     graphs: int
-    excused: str  # how an xfail really ended
+    excused: str  # This says how an xfail really ended.
     phase: str
     signal: str
     log: str
@@ -180,15 +191,15 @@ class CaseDetails(TypedDict, total=False):
     op_seconds: OpSeconds
     dump: str
     fingerprint: str
-    definition: str  # a digest of the case's own text, definitions and files
-    within_rounding: bool  # whether rounding explains a failure, under a plan that may re-check it
-    recheck: dict[str, Any]  # how a failure fared on new data
+    definition: str  # This is a digest of the case's own text, definitions and files.
+    within_rounding: bool  # Under a plan that may re-check a failure, this says whether rounding explains it.
+    recheck: dict[str, Any]  # This says how a failure fared on new data.
     rerun: list[str]
-    watched: dict[str, str]  # as in the header: the files that were first loaded while it ran
+    watched: dict[str, str]  # These files were first loaded while the case ran. They are listed as in the header.
 
 
 class CaseRecord(CaseDetails):
-    """How one case ended."""
+    """A record says how one case ended."""
 
     type: Literal["case"]
     id: str
@@ -199,26 +210,26 @@ class CaseRecord(CaseDetails):
 
 
 class RunDetails(TypedDict, total=False):
-    """The fields of a run's header that it need not have."""
+    """These are the optional fields of a run's header."""
 
     started: str
-    imports: dict[str, str]  # each one's digest, by the name that it was given
-    chip: dict[str, Any]  # its name, its digest and its facts
-    baseline: str  # a digest of the --baseline dumps
-    plan: dict[str, Any]  # the plan, and the cases that it made of each template; a certificate rests on it
-    folder: str  # where the run started, relative to the results file's folder
-    watched: dict[str, str]  # files whose change makes --resume start again, each with its digest
-    flags: list[str]  # those that a case needs in order to run again alone
-    planned: int  # the cases that this file should hold
-    total: int  # the cases of all the shards
+    imports: dict[str, str]  # This holds each import's digest, by the name that it was given.
+    chip: dict[str, Any]  # This holds the chip's name, its digest and its facts.
+    baseline: str  # This is a digest of the --baseline dumps.
+    plan: dict[str, Any]  # A certificate rests on this: the plan, and the cases that it made of each template.
+    folder: str  # The run started in this folder, which is relative to the results file's folder.
+    watched: dict[str, str]  # A change of one of these files makes --resume start again. Each has its digest.
+    flags: list[str]  # A case needs these in order to run again alone.
+    planned: int  # This file should hold this many cases.
+    total: int  # All the shards together hold this many cases.
     shard: list[int] | None
-    suite: str | None  # a digest of the cases, imports and standards
-    standards: dict[str, dict[str, Any]]  # their definitions, by digest
-    gaps: list[str]  # why the results are not a whole run
+    suite: str | None  # This is a digest of the cases, imports and standards.
+    standards: dict[str, dict[str, Any]]  # This holds the standards' definitions, by digest.
+    gaps: list[str]  # These say why the results are not a whole run.
 
 
 class RunHeader(RunDetails):
-    """The first line of a results file."""
+    """A header is the first line of a results file."""
 
     type: Literal["run"]
     version: int

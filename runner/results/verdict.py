@@ -1,4 +1,4 @@
-"""The judge's answer about one output."""
+"""A verdict is the judge's answer about one output."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -21,7 +21,7 @@ from runner.results.types import (
 
 @dataclass(frozen=True)
 class Check:
-    """One check of a standard: `value relation limit` should hold."""
+    """This is one check of a standard, in which `value relation limit` should hold."""
 
     name: str
     value: float
@@ -29,12 +29,13 @@ class Check:
     passed: bool
     relation: str = "<="
     standard: str = ""
-    closest: float | None = None  # if it counts elements: the largest share of its own limit that one of them used
+    # If the check counts elements, this is the largest share of its own limit that one of them used.
+    closest: float | None = None
 
 
 @dataclass(frozen=True)
 class MismatchLimits:
-    """How many elements to list. It never changes a verdict or a count."""
+    """This says how many elements to list. It never changes a verdict or a count."""
 
     limit: int = 5
     matches: bool = False
@@ -42,32 +43,37 @@ class MismatchLimits:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether a result meets its standards, and the evidence. It is true if it passed, and `str()` explains it."""
+    """A verdict says whether a result meets its standards, and holds the evidence.
 
-    status: Status  # pass or fail; error or skip if it could not be judged
+    It is true if the result passed, and `str()` explains it.
+    """
+
+    status: Status  # This is `pass` or `fail`, or else `error` or `skip` if the result could not be judged.
     message: str = ""
     standard: str = ""
     standards: tuple[AppliedStandard, ...] = ()
     checks: tuple[Check, ...] = ()
     dtype: str = ""
     shape: tuple[int, ...] = ()
-    n: int = 0  # the elements that the formulas saw
+    n: int = 0  # The formulas saw this many elements.
     mismatches: int = 0
     worst: tuple[Element, ...] = ()
     matches: tuple[Element, ...] = ()
     diagnosis: tuple[Diagnosis, ...] = ()
     heat_map: HeatMap = field(default_factory=HeatMap, repr=False)
-    axes: tuple[list[int], ...] = field(default=(), repr=False)  # the percentage that is wrong, along each axis
+    # This holds the percentage that is wrong along each axis.
+    axes: tuple[list[int], ...] = field(default=(), repr=False)
     histogram: tuple[int, ...] = ()
-    arithmetic: str = ""  # rounded, wide or steps: the first that explains the result, under a standard that asks
-    resolution: float = 0  # of a pass: the smallest relative error of the whole result that would have failed
-    no_rule: tuple[str, ...] = ()  # the golden's calls whose noise was sampled
-    no_noise: str = ""  # why the noise could not be followed, so that a fallback judged
-    warnings: tuple[CaseWarning, ...] = ()  # which a record keeps beside its outputs
+    # Under a standard that asks, this is the first of `rounded`, `wide` and `steps` that explains the result.
+    arithmetic: str = ""
+    resolution: float = 0  # For a pass, this is the smallest relative error of the whole result that would have failed.
+    no_rule: tuple[str, ...] = ()  # The noise of these calls of the golden was sampled.
+    no_noise: str = ""  # This says why the noise could not be followed, so that a fallback judged.
+    warnings: tuple[CaseWarning, ...] = ()  # A record keeps these beside its outputs.
 
     @staticmethod
     def of(record: CaseRecord) -> "Verdict":
-        """A case's status, message and warnings, with the evidence of its worst output."""
+        """Returns a case's status, message and warnings, with the evidence of its worst output."""
 
         def rank(output: OutputRecord) -> tuple[int, int]:
             return SEVERITY.index(output["status"]), -("", *ARITHMETIC).index(output.get("arithmetic", ""))
@@ -93,7 +99,7 @@ class Verdict:
         return "\n".join([*explain_output(self.as_record()), *warnings])
 
     def as_record(self, name: str | None = None) -> OutputRecord:
-        """The verdict as an entry of a record's `outputs`."""
+        """Returns the verdict as an entry of a record's `outputs`."""
         record: dict[str, Any] = {} if name is None else {"name": name}
         record |= {key: value for key in _FIELDS if (value := getattr(self, key)) or key in _ALWAYS}
         record["passed"] = self.passed
@@ -105,7 +111,8 @@ class Verdict:
 
 
 _FIELDS = [item.name for item in fields(Verdict) if item.name != "warnings"]
-_ALWAYS = frozenset({"status", "standard", "standards", "checks", "dtype", "shape", "n", "mismatches"})  # even if empty
+# A record has these fields even if they are empty.
+_ALWAYS = frozenset({"status", "standard", "standards", "checks", "dtype", "shape", "n", "mismatches"})
 
-# The upper ends of the histogram's bins, in ulps. NaN and Inf fall in the last.
+# These are the upper ends of the histogram's bins, in ulps. NaN and Inf fall in the last.
 ULP_BINS = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, 4096, math.inf)

@@ -1,4 +1,4 @@
-"""The codes of warnings, and those among them that make a pass an error. docs/running.md says what each means."""
+"""These are the codes of warnings, some of which make a pass an error. docs/running.md says what each means."""
 
 from collections.abc import Collection, Iterable
 
@@ -33,7 +33,7 @@ WARNING_CODES = (
 
 
 def refusal(warnings: Iterable[CaseWarning], allow: Collection[str] = ()) -> str:
-    """Why a pass with these warnings is an error; empty if it is not."""
+    """Says why a pass with these warnings is an error, or returns an empty text if it is not."""
     grave = [
         one for one in warnings if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")
     ]
@@ -47,17 +47,17 @@ def refusal(warnings: Iterable[CaseWarning], allow: Collection[str] = ()) -> str
 
 
 def denied_codes(text: str) -> list[str]:
-    """The codes in one value of `--deny`."""
+    """Returns the codes in one value of `--deny`."""
     return _codes(text, (*WARNING_CODES, "all", "xfail", "skip", "left-out"), "no warning has the code")
 
 
 def allowed_codes(text: str) -> list[str]:
-    """The codes in one value of `--allow`."""
+    """Returns the codes in one value of `--allow`."""
     return _codes(text, UNCHECKED, "no pass is refused with the code")
 
 
 def _codes(text: str, known: Collection[str], complaint: str) -> list[str]:
-    """An unknown code is refused, since it would do nothing."""
+    """Splits a list of codes. An unknown code is refused, since it would do nothing."""
     codes = [code.strip() for code in text.split(",")]
     for code in codes:
         if code not in known:

@@ -1,1 +1,1 @@
-"""ATK's case files."""
+"""This package reads ATK's case files."""

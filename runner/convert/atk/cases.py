@@ -1,4 +1,4 @@
-"""ATK's case files: a JSON list with one object for each case."""
+"""This module reads ATK's case files, each of which is a JSON list with one object for each case."""
 
 import functools
 import math
@@ -22,7 +22,7 @@ from runner.convert.trial import add_mutated, add_unstated, is_torch, tried
 from runner.expr.allowlist import Place
 from runner.native.header import Parameter
 
-# The comparisons whose names say all there is to know of them.
+# The names of these comparisons say all there is to know of them.
 _STANDARDS = {"md5": "bitwise", "equal": "exact"}
 _RATIOS = {"max_re_ratio": "mare", "avg_re_ratio": "mere", "root_mean_squared_ratio": "rmse"}
 _GRADIENT = re.compile("Backward|Grad|_backward")
@@ -83,7 +83,8 @@ def _fill(path: Path, case: Any, draft: Draft, choices: Choices) -> None:
         draft.case["golden"] = called(name, golden=True)
     add_mutated(draft, call.input_names(0) if arguments and writes_in_place(function) else call.mutated)
     add_unstated(draft)
-    is_gradient = bool(_GRADIENT.search(api) and not _GRADIENT.search(name))  # of the function that it is named after
+    # Such an operator is the gradient of the function that its row is named after.
+    is_gradient = bool(_GRADIENT.search(api) and not _GRADIENT.search(name))
     if "golden" not in draft.case and is_aclnn(function):
         cause = f"its golden is the Python executor '{executor}', which may do other than call {name or 'one function'}"
         require_golden(draft, choices, cause, _advice(draft, call, name, is_gradient))
@@ -94,7 +95,7 @@ def _fill(path: Path, case: Any, draft: Draft, choices: Choices) -> None:
 
 
 def _advice(draft: Draft, call: OrderedCall, name: str, is_gradient: bool) -> str:
-    """The flag that converts a row with an executor. `{name}` is advised only where torch accepts that call."""
+    """Names the flag that converts a row with an executor. It advises `{name}` only if torch accepts that call."""
     if is_torch(name) and is_function(name):
         if not (is_gradient or _torch_call(draft, call, name, True, True)[2]):
             return "give --golden '{name}' if it does not"
@@ -106,7 +107,7 @@ def _advice(draft: Draft, call: OrderedCall, name: str, is_gradient: bool) -> st
 def _torch_call(
     draft: Draft, call: OrderedCall, function: str, golden: bool, needs_all: bool
 ) -> tuple[str, list[str], str]:
-    """The first way to pass the arguments that torch accepts, and those that it leaves out; else also the problem."""
+    """Returns the first call that torch accepts and the arguments that it leaves out, or else the problem too."""
     signatures = signatures_of(function)
     by_name, left_out = call.by_name(function, signatures, golden)
     ways = [(by_name, left_out), (call.by_position(function, signatures, golden), [])]
@@ -119,7 +120,7 @@ def _torch_call(
 def _only_torch_can_be_called(
     draft: Draft, call: OrderedCall, choices: Choices, path: Path, api: str, name: str
 ) -> bool:
-    """Whether the row mixes the function's arguments with the operator's, which an executor sorts and fills in."""
+    """Says whether the row mixes the function's arguments with the operator's, which an executor sorts and fills in."""
     if not (is_torch(name) and is_function(name) and is_name(api)):
         return False
     declared = aclnn_parameters(path, api)
@@ -130,7 +131,7 @@ def _only_torch_can_be_called(
 
 
 def _aclnn_call(draft: Draft, call: OrderedCall, path: Path, api: str) -> str:
-    """ATK lists the operator's arguments in order, less its outputs."""
+    """Writes the call of the aclnn operator. ATK lists that operator's arguments in order, less its outputs."""
     if not is_name(api):
         raise Unconvertible("`aclnn_name` names no operator; give --op", Kind.NO_OP)
     if declared := aclnn_parameters(path, api):
@@ -140,7 +141,7 @@ def _aclnn_call(draft: Draft, call: OrderedCall, path: Path, api: str) -> str:
 
 
 def _placed(call: OrderedCall, declared: list[Parameter]) -> list[str] | None:
-    """The parameter of each argument and then of each output, if the row fits the header.
+    """Returns the parameter of each argument and then of each output, if the row fits the header.
 
     The last tensors of the header are the outputs. The arguments fill the rest, by name if they have its names.
     """

@@ -1,4 +1,4 @@
-"""One of an ATK case's inputs as a tensor or a plain value."""
+"""This module reads one of an ATK case's inputs as a tensor or a plain value."""
 
 import math
 import random
@@ -10,7 +10,7 @@ from runner.convert.refusal import Kind, Unconvertible
 from runner.convert.tensors import Formula, Note, Tensor, drawn_between, drawn_number, held_by, shortened
 from runner.dtypes import BOOL, DTYPES, FP64, DType, dtype_named
 
-LEFT_OUT = object()  # an argument that keeps its default
+LEFT_OUT = object()  # This stands for an argument that keeps its default.
 
 _COLUMN = "range_values"
 _TENSORS = ("tensor", "tensors", "tensor_tuple")
@@ -22,7 +22,7 @@ _INFINITIES = (-math.inf, math.inf)
 
 
 def read_value(item: Any, chance: random.Random, note: Note) -> Any:
-    """What ATK would draw for each run, such as a scalar from a range, is drawn once from `chance`."""
+    """Reads one input. What ATK would draw for each run, such as a scalar from a range, is drawn once from `chance`."""
     kind, spelling = (field_of(item, key, str).strip().lower() for key in ("type", "dtype"))
     if kind not in (*_TENSORS, *_NUMBERS):
         raise Unconvertible(f"an input of the type '{kind[:40]}' is not known", Kind.UNSUPPORTED)
@@ -57,7 +57,7 @@ def _one_of(given: Any, chance: random.Random, note: Note) -> Any:
 
 
 def _ends(given: Any) -> tuple[float, float]:
-    """A range's ends, which are equal for a single value."""
+    """Returns a range's ends, which are equal for a single value."""
     ends = tuple(map(as_number, given)) if isinstance(given, tuple) else (as_number(given),)
     if len(ends) not in (1, 2) or not all(map(is_real, ends)):
         raise Unconvertible(f"{_COLUMN} is a number or [lo, hi], not {str(given)[:60]}")

@@ -1,1 +1,1 @@
-"""cann-bench's tasks."""
+"""This package reads cann-bench's tasks."""

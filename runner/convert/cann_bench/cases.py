@@ -1,4 +1,4 @@
-"""cann-bench's tasks: `cases.yaml` or `cases.csv`, with `proto.yaml` and `golden.py` beside it."""
+"""This module reads a task of cann-bench: `cases.yaml` or `cases.csv`, with `proto.yaml` and `golden.py` beside it."""
 
 import math
 import re
@@ -19,7 +19,7 @@ from runner.spec.validators import as_shape
 MARKS = ("operator", "case_id", "input_shape", "value_range")
 LITERALS = ("input_shape", "dtype", "attrs", "value_range")
 
-_SUBMISSION = "cann_bench"  # the module in which cann-bench looks for a submitted operator
+_SUBMISSION = "cann_bench"  # In this module cann-bench looks for a submitted operator.
 _HALF_NAN = Formula("where(bernoulli(), nan, uniform(-1, 1))")
 
 
@@ -73,7 +73,10 @@ def fill(task: Task, case: Any, draft: Draft, choices: Choices) -> None:
 
 
 def _attributes(case: Mapping[str, Any], task: Task, draft: Draft) -> dict[str, Any]:
-    """As in cann-bench, text that spells a number is that number, and what the function does not take is dropped."""
+    """Reads the attributes as cann-bench does.
+
+    Text that spells a number is that number, and what the function does not take is dropped.
+    """
     attributes = {}
     for name, value in field_of(case, "attrs", dict, {}).items():
         if not is_name(str(name)):
@@ -96,7 +99,7 @@ def _tensors(case: Mapping[str, Any], shapes: tuple[Any, ...], names: list[str],
 
 
 def _at(entries: tuple[Any, ...], position: int) -> Any:
-    """The last entry serves for the rest."""
+    """Returns the entry at a position. The last entry serves for all later positions."""
     return entries[min(position, len(entries) - 1)] if entries else None
 
 
@@ -128,7 +131,10 @@ def _data(dtype: DType, span: Any, note: Note) -> dict[str, Any]:
 def _add_inputs(
     task: Task, names: list[str], tensors: list[TensorArgument], attributes: dict[str, Any], draft: Draft
 ) -> list[Any]:
-    """A tensor that the task's hook may replace is drawn under another name, and the hook gives the input itself."""
+    """Adds the inputs to the draft.
+
+    A tensor that the task's hook may replace is drawn under another name, and the hook gives the input itself.
+    """
     replaced = task.replaced_by_hook(names)
     if task.has_python and not task.module:
         draft.note(f"golden.py is not named with --import, so any {HOOK} in it does not shape the inputs")

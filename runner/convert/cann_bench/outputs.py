@@ -1,4 +1,4 @@
-"""How a cann-bench task's results are judged: their dtypes, and which of them are compared and how."""
+"""This module says how a cann-bench task's results are judged: their dtypes, and which are compared and how."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,10 @@ _NAMES_A_DTYPE = re.compile("dtype|(dst|out)_?type", re.IGNORECASE)
 
 
 def add_expectations(task: Task, draft: Draft, inputs: Mapping[str, Any], attributes: Mapping[str, Any]) -> None:
-    """`inputs` holds what stands for each tensor in a call, by the task's name for it."""
+    """Adds the outputs to the draft.
+
+    `inputs` holds what stands for each tensor in a call, by the task's name for it.
+    """
     if task.has_output_hook:
         draft.note("golden.py's get_output is not applied: the results are compared as they are")
     if task.outputs and task.has_fixed_results:
@@ -41,7 +44,7 @@ def _compared(
 ) -> dict[str, Any] | None:
     allowed = _allowed(declared)
     floats = [dtype for dtype in allowed if dtype.inexact]
-    if not floats:  # an integer's threshold is how far off it may be
+    if not floats:  # An integer's threshold is how far off it may be.
         steps = [task.thresholds.get(dtype) for dtype in allowed]
         return {"standard": {"one-step": {"max_steps": steps[0]}}} if len(set(steps)) == 1 and steps[0] else None
     asked = [find_dtype(value) for key, value in attributes.items() if _NAMES_A_DTYPE.search(key)]
@@ -49,7 +52,7 @@ def _compared(
         return {"dtype": draft.slot(f"{name}_dtype", chosen[0])}
     if len(floats) < len(allowed):
         return None
-    if draft.values.get("dtype") in floats:  # stated, since a reference may end with a cast to it
+    if draft.values.get("dtype") in floats:  # The dtype is stated, since a reference may end with a cast to it.
         return {"dtype": "dtype"}
     if floats[1:]:
         draft.note(f"the output {declared['name']} is expected in the first dtype that proto.yaml allows it")
@@ -59,7 +62,7 @@ def _compared(
 def _by_what_it_selects(
     draft: Draft, name: str, declared: Mapping[str, Any], inputs: Mapping[str, Any], attributes: Mapping[str, Any]
 ) -> dict[str, Any] | None:
-    """Indices under `index_gather`. Tied values may come in any order, so the values at them are compared."""
+    """Judges indices under `index_gather` by the values that they select, since tied values may come in any order."""
     rule, allowed = declared.get("index_gather"), _allowed(declared)
     if not isinstance(rule, dict) or not allowed or "golden" not in draft.case:
         return None

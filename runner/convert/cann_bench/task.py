@@ -1,4 +1,4 @@
-"""What a cann-bench task's `proto.yaml` and `golden.py` say about all its cases."""
+"""This module reads what a cann-bench task's `proto.yaml` and `golden.py` say about all its cases."""
 
 import functools
 import re
@@ -14,13 +14,16 @@ from runner.dtypes import DType, find_dtype
 from runner.errors import Problem
 from runner.load.yaml_io import plain, read_documents
 
-HOOK = "get_input"  # a function of golden.py that makes drawn inputs valid
+HOOK = "get_input"  # This function of golden.py makes drawn inputs valid.
 
 _SCHEMA = re.compile(r"\s*(\w+)\s*\((.*?)\)\s*(?:->(.*))?", re.DOTALL)
 
 
 class Task:
-    """Both files may be missing. golden.py is read only if --import names it, and is never run."""
+    """A task's proto.yaml and golden.py may both be missing.
+
+    The latter is read only if --import names it, and is never run.
+    """
 
     def __init__(self, folder: Path, choices: Choices) -> None:
         self._folder = folder
@@ -50,7 +53,7 @@ class Task:
 
     @functools.cached_property
     def reference(self) -> str | None:
-        """The function of golden.py that computes the operator, as a case calls it."""
+        """This is the function of golden.py that computes the operator, as a case calls it."""
         if not (self.module and self._python):
             return None
         if self.function not in self._python.signatures:
@@ -59,7 +62,7 @@ class Task:
 
     @property
     def oracle(self) -> str | None:
-        """The reference, or its twin that keeps float64."""
+        """This is the reference's twin that keeps float64, or the reference itself if it has no twin."""
         if self._python and f"{self.function}_oracle" in self._python.signatures:
             return f"{self.reference}_oracle"
         return self.reference
@@ -79,7 +82,7 @@ class Task:
         return tuple(one for one in field_of(self._proto, "outputs", tuple, ()) if field_of(one, "name", str))
 
     def takers(self, count: int) -> tuple[Parameter, ...]:
-        """The parameters that take a case's tensors, in order."""
+        """Returns the parameters that take a case's tensors, in order."""
         assert self.signature
         parameters = self.signature.parameters
         takers = [one for one in parameters if one.is_tensor or one.name in self.declared_inputs]
@@ -101,7 +104,7 @@ class Task:
 
     @property
     def hook_takes_tensors_in_order(self) -> bool:
-        """Whether it gathers them as `*args`, where keywords would not reach it."""
+        """This is true if the hook gathers its tensors as `*args`, where keywords would not reach it."""
         return bool(self._python and self._python.functions[HOOK].args.vararg)
 
     def hook_takes(self, attribute: str) -> bool:
@@ -118,7 +121,7 @@ class Task:
 
     @property
     def has_fixed_results(self) -> bool:
-        """Whether each of `outputs` is one tensor that is always there."""
+        """This is true if each of `outputs` is one tensor that is always there."""
         returned = self._schema[3] if self._schema else None
         return "[]" not in (returned or "") and not any(one.get("optional") for one in self.outputs)
 

@@ -1,4 +1,4 @@
-"""Turns a task into a case that draws its inputs and its parameters."""
+"""This module turns a task into a case that draws its inputs and its parameters."""
 
 import contextlib
 import functools
@@ -20,7 +20,7 @@ from runner.imports import find_import
 from runner.tensors.parameters import constructed, is_constant
 from runner.tensors.torch_bridge import tensors_in, torch
 
-_TRIAL = 1 << 14  # elements, to which a task is scaled down to try its reference
+_TRIAL = 1 << 14  # A task is scaled down to this many elements to try its reference.
 _LARGEST_TRIAL = 1 << 24
 
 
@@ -58,7 +58,7 @@ def fill(path: Path, draft: Draft, choices: Choices) -> None:
 
 def _sizes(task: Task, elements: int | None, draft: Draft) -> tuple[dict[str, int], dict[str, int] | None]:
     """Gives the sizes of the case, and those at which the reference is small enough to be tried, if there are any."""
-    forward = task.footprint(task.sizes) is not None  # a model that reads a value cannot run without any
+    forward = task.footprint(task.sizes) is not None  # A model that reads a value cannot run without any.
     measure = functools.partial(task.footprint, forward=forward)
     if measure(task.sizes) is None:
         return task.sizes, None
@@ -94,7 +94,7 @@ def _written(numbers: list[Any]) -> list[Any]:
 
 def _add_inputs(values: list[Any], names: list[str], drawing: Drawing, draft: Draft) -> list[str]:
     """Adds an input for each draw and for each tensor that is made from them. Gives the arguments of `forward`."""
-    named: dict[str, tuple[str, torch.Tensor]] = {}  # by the expression
+    named: dict[str, tuple[str, torch.Tensor]] = {}  # The key is the tensor's expression.
 
     def passed(wanted: str, value: Any) -> str:
         if isinstance(value, list | tuple) and any(True for _ in tensors_in(value)):
@@ -120,7 +120,10 @@ def _add_inputs(values: list[Any], names: list[str], drawing: Drawing, draft: Dr
 
 
 def _add_parameters(task: Task, arguments: list[Any], draft: Draft) -> list[str]:
-    """Each is drawn with the spread that the model gives it. One that starts as a constant is spread around that."""
+    """Adds an input for each of the model's parameters, and returns their names.
+
+    Each is drawn with the spread that the model gives it. One that starts as a constant is spread around that.
+    """
     with running("Model"), Shapes() as shapes:
         model = constructed(task.model, arguments)
     names: list[str] = []
@@ -129,7 +132,7 @@ def _add_parameters(task: Task, arguments: list[Any], draft: Draft) -> list[str]
             raise Unconvertible(f"the parameter {path} is {parameter.dtype}, not a float", Kind.UNSUPPORTED)
         values = parameter.detach().float()
         mean, spread = float(values.mean()), 0.0 if is_constant(values) else float(values.std())
-        if not math.isfinite(mean + spread):  # it was left empty
+        if not math.isfinite(mean + spread):  # The parameter was left empty.
             mean, spread = 0, 1
         normal = (0 if abs(mean) < spread else mean), spread or abs(mean) / 2 or 0.5
         names.append(draft.new_name(re.sub(r"\W", "_", path), f"parameter{len(names)}"))

@@ -1,4 +1,4 @@
-"""A task's sizes: whole numbers that remember their names, and the search for smaller ones."""
+"""This module has a task's sizes, as whole numbers that remember their names, and searches for smaller ones."""
 
 import math
 import operator
@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_SMALLEST = 4  # no size is halved to less, so that kernel sizes, strides and axes stay as they are
+_SMALLEST = 4  # No size is halved to less, so that kernel sizes, strides and axes stay as they are.
 
 
 class Size(int):
-    """A whole number, with the expression that gives it from the task's named sizes."""
+    """A size is a whole number, with the expression that gives it from the task's named sizes."""
 
     text: str
 
@@ -46,13 +46,13 @@ for _name, _sign in {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod"
 
 @dataclass(frozen=True)
 class Footprint:
-    """What a task's tensors are like at some sizes."""
+    """A footprint says what a task's tensors are like at some sizes."""
 
-    largest: int  # elements
-    flat_axes: int  # of length 1. A new one would make a softmax or a norm trivial
+    largest: int  # This counts the elements of the largest tensor.
+    flat_axes: int  # This counts the axes of length 1. A new one would make a softmax or a norm trivial.
 
 
-Measure = Callable[[Mapping[str, int]], Footprint | None]  # gives None for sizes that the task does not take
+Measure = Callable[[Mapping[str, int]], Footprint | None]  # It gives None for sizes that the task does not take.
 
 
 def scaled_down(sizes: Mapping[str, int], elements: int, measure: Measure) -> tuple[dict[str, int], int]:

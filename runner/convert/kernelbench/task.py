@@ -1,4 +1,4 @@
-"""Runs a task's own functions, at its own sizes or at others."""
+"""This module runs a task's own functions, at its own sizes or at others."""
 
 import ast
 import contextlib
@@ -22,17 +22,17 @@ from runner.tensors.torch_private import tree_flatten, was_written
 
 @dataclass(frozen=True)
 class Trial:
-    """What one real call of the reference showed."""
+    """A trial holds what one real call of the reference showed."""
 
     is_finite: bool
     is_random: bool
-    written: list[int]  # the positions of the arguments that it changed
-    dtypes: list[torch.dtype]  # of its results
+    written: list[int]  # These are the positions of the arguments that it changed.
+    dtypes: list[torch.dtype]  # These are the dtypes of its results.
 
 
 @contextlib.contextmanager
 def running(what: str, seed: int = 0) -> Iterator[None]:
-    """Around a task's code, whose prints must not get among the cases on standard output."""
+    """Wraps a task's code, whose prints must not get among the cases on standard output."""
     try:
         with contextlib.redirect_stdout(sys.stderr), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
@@ -44,11 +44,14 @@ def running(what: str, seed: int = 0) -> Iterator[None]:
 
 
 class Task:
-    """`sizes` are the whole numbers that the file assigns at its top level, under the names that `rename` gives."""
+    """A task is one file of KernelBench, which has been run.
+
+    `sizes` are the whole numbers that the file assigns at its top level, under the names that `rename` gives.
+    """
 
     def __init__(self, path: Path, rename: Callable[[str], str]) -> None:
         if (folder := str(path.resolve().parent)) not in sys.path:
-            sys.path.append(folder)  # for its neighbours, as --import does
+            sys.path.append(folder)  # Its neighbours can then be imported, as with --import.
         with running(path.name):
             self._globals = runpy.run_path(str(path))
             self.model = self._globals["Model"]

@@ -1,4 +1,4 @@
-"""Watches a task make its tensors, to say the same in a case's expressions."""
+"""This module watches a task make its tensors, so that a case's expressions can say the same."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from runner.convert.refusal import Kind, Unconvertible
 from runner.dtypes import dtype_named
 from runner.tensors.torch_bridge import tensors_in, torch
 
-DRAW = re.compile("\1(\\d+)\1")  # stands for a draw in an expression, until the draws have names
+DRAW = re.compile("\1(\\d+)\1")  # This stands for a draw in an expression, until the draws have names.
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/", "floordiv": "//", "pow": "**", "mod": "%"}
 _SIGNS |= {"matmul": "@", "gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "and": "&", "or": "|"}
@@ -38,7 +38,7 @@ def code_of(value: Any) -> str:
 
 @dataclass(frozen=True)
 class _Text:
-    """Stands for a tensor among the arguments of a call."""
+    """This stands for a tensor among the arguments of a call."""
 
     text: str
 
@@ -47,14 +47,14 @@ class _Text:
 
 
 class Shapes(torch.overrides.TorchFunctionMode):
-    """Notes the named sizes with which each tensor is made."""
+    """This mode notes the named sizes with which each tensor is made."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._asked: dict[Any, Sequence[int]] = {}  # by the address and the shape, and by the shape alone
+        self._asked: dict[Any, Sequence[int]] = {}  # The key is an address and a shape, or a shape alone.
 
     def of(self, tensor: torch.Tensor) -> list[int]:
-        """A tensor that was computed gets the sizes of the last one that was made in its shape."""
+        """Returns a tensor's named sizes. A computed tensor gets those of the last one that was made in its shape."""
         return list(self._asked.get((tensor.data_ptr(), tensor.shape), self._asked.get(tensor.shape, tensor.shape)))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -68,23 +68,24 @@ class Shapes(torch.overrides.TorchFunctionMode):
 
 @dataclass
 class Draw:
-    """One call of a random function."""
+    """A draw is one call of a random function."""
 
     tensor: torch.Tensor
     shape: list[int]
-    key: str  # of an input: normal, uniform, integers or values
+    key: str  # This is the input's key: `normal`, `uniform`, `integers` or `values`.
     value: Any
-    is_plain: bool = False  # it comes from `rand`, and the task does nothing to give it a range
+    is_plain: bool = False  # A plain draw comes from `rand`, and the task does nothing to give it a range.
 
 
 class Drawing(Shapes):
-    """Around `get_inputs`, which it runs on `device`. The draws at the positions in `signed` come out normal."""
+    """This mode wraps `get_inputs`, and runs it on `device`. Draws at the positions in `signed` come out normal."""
 
     def __init__(self, device: str, signed: Collection[int] = ()) -> None:
         super().__init__()
         self.draws: list[Draw] = []
         self._device, self._signed = device, signed
-        self._made: dict[int, tuple[str, torch.Tensor]] = {}  # each tensor's expression, by its identity
+        # This holds each tensor's expression, by the tensor's identity.
+        self._made: dict[int, tuple[str, torch.Tensor]] = {}
 
     def expression(self, tensor: torch.Tensor) -> str:
         if id(tensor) not in self._made:
@@ -152,7 +153,7 @@ def _distribution(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[str, An
 
 
 class Elements(torch.overrides.TorchFunctionMode):
-    """Notes the shape of every result."""
+    """This mode notes the shape of every result."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""TTK's tables of cases."""
+"""This package reads TTK's tables of cases."""

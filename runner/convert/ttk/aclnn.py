@@ -1,4 +1,4 @@
-"""A row of TTK's aclnn table, whose tensors include the operator's outputs."""
+"""This module converts a row of TTK's aclnn table, whose tensors include the operator's outputs."""
 
 import functools
 import random
@@ -79,7 +79,7 @@ def _is_self(api: str, index: int) -> bool:
 
 
 def _written(api: str, names: list[str], draft: Draft) -> list[int]:
-    """The tensors that TTK takes for outputs where a row does not mark them."""
+    """Returns the tensors that TTK takes for outputs where a row does not mark them."""
     if named := [index for index, name in enumerate(names) if _WRITTEN.fullmatch(name) or _is_self(api, index)]:
         return named
     draft.note("output_tensor_indexes is empty, so the last tensor is the output")
@@ -93,7 +93,7 @@ def _buffers(output: TensorArgument, names: Any) -> Any:
 
 
 def _assumed_order(row: TableRow, tensors: list[TensorArgument], outputs: list[int]) -> list[tuple[int, Argument]]:
-    """Each argument, after its position among the row's tensors; -1 for an attribute."""
+    """Guesses the arguments' order. Each follows its position among the row's tensors, or -1 for an attribute."""
     if len(as_tuple(row.cells.get("scalar_dtypes"))) > len(row.attributes):
         cause = "a scalar has no value in attributes, and the operator's header is not in op_api/ above the table"
         raise Unconvertible(cause, Kind.UNSUPPORTED)
@@ -107,7 +107,7 @@ def _assumed_order(row: TableRow, tensors: list[TensorArgument], outputs: list[i
 def _declared_order(
     row: TableRow, declared: list[Parameter], tensors: list[TensorArgument]
 ) -> list[tuple[int, Argument]]:
-    """As `_assumed_order`, by the header."""
+    """Lists the arguments as `_assumed_order` does, but in the order that the header declares."""
     if unknown := row.attributes.keys() - {parameter.name for parameter in declared}:
         row.draft.note(f"attributes: the operator has no parameter {' or '.join(sorted(unknown))}, which is left out")
     scalars = [parameter.name for parameter in declared if parameter.type == "aclScalar*"]
@@ -140,7 +140,7 @@ def _drawn_scalar(row: TableRow, position: int) -> Any:
 
 
 def _entry(entries: tuple[Any, ...], position: int) -> Any:
-    """One entry serves for all."""
+    """Returns the entry at a position, if there is one. A single entry serves for all positions."""
     if len(entries) == 1:
         return entries[0]
     return entries[position] if position < len(entries) else None

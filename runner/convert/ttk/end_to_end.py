@@ -1,4 +1,4 @@
-"""A row of TTK's end-to-end table, which is a call of a torch function or of a wrapper."""
+"""This module converts a row of TTK's end-to-end table, which is a call of a torch function or of a wrapper."""
 
 import re
 from collections.abc import Mapping
@@ -17,8 +17,8 @@ from runner.dtypes import DType
 LITERALS = (*VIEWS.names, *SHARED_LITERALS, "output_tensor_indexes", "inplace_input_indexes")
 
 _DOTTED = re.compile(r"[A-Za-z]\w*(\.\w+)+", re.ASCII)
-_CONTENTS = "_values"  # ends the name of an attribute that holds a tensor's contents
-_FEWEST_IN_TABLE = 5  # these tables are short and written by hand, and a row's name is worth keeping as its id
+_CONTENTS = "_values"  # This ends the name of an attribute that holds a tensor's contents.
+_FEWEST_IN_TABLE = 5  # These tables are short and written by hand, and a row's name is worth keeping as its id.
 
 
 def fill(cells: Mapping[str, str], draft: Draft, choices: Choices) -> None:
@@ -35,6 +35,8 @@ def _function(cells: Mapping[str, str]) -> str:
 
 
 class _Conversion:
+    """This fills a draft from one row."""
+
     def __init__(self, cells: Mapping[str, str], draft: Draft, choices: Choices) -> None:
         self.draft, self.choices = draft, choices
         self.api = self.function = _function(cells)
@@ -53,7 +55,7 @@ class _Conversion:
         self.written = sorted({*row.indexes("inplace_input_indexes", count), *listed, *first})
         self.returns_written = in_place or bool(self.outs)
         self.codes: dict[int, Any] = {}
-        self.contents: dict[str, Any] = {}  # of tensors, by the parameter that takes them
+        self.contents: dict[str, Any] = {}  # This holds tensors' contents, by the parameter that takes each.
 
     def fill(self) -> None:
         draft, case = self.draft, self.draft.case
@@ -75,7 +77,10 @@ class _Conversion:
         self.row.add_conditions()
 
     def _bind_op(self) -> Binding:
-        """An attribute NAME_values that is no parameter of the op holds the contents of the tensor NAME."""
+        """Binds the op's arguments.
+
+        An attribute NAME_values that is no parameter of the op holds the contents of the tensor NAME.
+        """
         signatures = self.choices.signatures(self.function)
         tensors, attributes = [self.arguments[index] for index in self.ins], self.row.attributes
         contents = [
@@ -109,7 +114,7 @@ class _Conversion:
             )
 
     def _dtype(self, binding: Binding) -> DType | None:
-        """That of the float results, which TTK never states."""
+        """Returns the dtype of the float results, which TTK never states."""
         written = tensors_in(self.arguments[index] for index in self.written if self.returns_written)
         stated = [*(tensor.dtype for tensor in written), *binding.attributes.values()]
         return result_dtype([self.arguments[index] for index in self.ins], stated, binding.promotes, self.draft.note)
@@ -125,7 +130,7 @@ class _Conversion:
             self.codes[index] = self.draft.add_input(name, argument, as_one=False)
 
     def _names(self, indexes: list[int]) -> list[str]:
-        """Of the inputs that stand for these arguments."""
+        """Returns the names of the inputs that stand for these arguments."""
         return [name for index in indexes for name in names_in(self.codes[index])]
 
     def _call(self, binding: Binding, **more: Any) -> str:
@@ -150,7 +155,7 @@ class _Conversion:
             )
 
     def _golden_call(self, binding: Binding) -> str | None:
-        """None where the op is its own golden."""
+        """Returns the golden's call, or None where the op is its own golden."""
         if self.choices.golden:
             return given_call(self.draft, self.choices.golden, self.api, lambda named: self._reference(named, binding))
         golden = self.row.text.get("golden_api", self.api)
@@ -164,7 +169,7 @@ class _Conversion:
         return self._reference(golden, binding)
 
     def _reference(self, function: str, op: Binding) -> str:
-        """A call of another function with the op's tensors, and with those of its attributes that it takes."""
+        """Writes a call of another function with the op's tensors, and with those of its attributes that it takes."""
         taken = {taker.name for taker in op.takers} | {"inplace"}
         attributes = {name: value for name, value in self.row.attributes.items() if name not in taken}
         tensors = [self.arguments[index] for index in self.ins]

@@ -1,4 +1,4 @@
-"""What the rows of all TTK's tables have in common: literal cells, attributes, labels and conditions."""
+"""The rows of all TTK's tables have literal cells, attributes, labels and conditions, which this module reads."""
 
 import functools
 import re
@@ -22,16 +22,16 @@ TEXT_COLUMNS = ("testcase_name", "api_name", "op_name", "golden_api", "network_n
 BATCH_COLUMNS = ("batch_seed", "batch_axis", "batch_slice_info")
 
 _EMPTY = ("None", "()", "{}", "[]")
-_DECIMAL_COMMA = re.compile(r"\d+,\d+([eE][-+]?\d+)?")  # one number as much of Europe saves it, not a pair
+_DECIMAL_COMMA = re.compile(r"\d+,\d+([eE][-+]?\d+)?")  # This is one number as much of Europe saves it, and not a pair.
 _PLUGIN = Path("assets", "golden.py")
 
 
 class MisspeltColumn(BadInput):
-    """Stops the whole table, every row of which would lose that column."""
+    """This error stops the whole table, every row of which would lose that column."""
 
 
 class TableRow:
-    """`text` holds the cells as they are written, and `cells` the values of those in `literals`."""
+    """This is one row. `text` holds its cells as they are written, and `cells` the values of those in `literals`."""
 
     def __init__(
         self, draft: Draft, text: Mapping[str, str], literals: tuple[str, ...], unused: Collection[str] = ()
@@ -72,7 +72,7 @@ class TableRow:
         return read_cell(column, self.text[column])
 
     def indexes(self, column: str, count: int) -> list[int]:
-        """Positions among `count` tensors. A negative one counts from the end."""
+        """Reads positions among `count` tensors. A negative one counts from the end."""
         indexes = [index for index in as_tuple(self.cells.get(column)) if index is not None]
         if not all(isinstance(index, int) for index in indexes):
             raise Unconvertible(f"{column} must list whole numbers, as in (2,), not {self.text[column]}")
@@ -81,7 +81,7 @@ class TableRow:
         return sorted({index % count for index in indexes})
 
     def standards(self, choices: Choices, dtypes: list[DType | None]) -> list[Any]:
-        """One for each output, or none if the case's own has been set or the default applies."""
+        """Returns a standard for each output, or none if the case's own has been set or the default applies."""
         pairs, floors = self.text.get("precision_tolerances", "None"), self.text.get("absolute_precision", "None")
         found = standards_of(pairs, floors, choices.second_tolerance, tuple(dtypes))
         if found and "precision_tolerances" in self.text and choices.second_tolerance == "ptol":
@@ -119,7 +119,7 @@ class TableRow:
 
 @functools.lru_cache(maxsize=256)
 def _meant(column: str, known: tuple[str, ...]) -> str | None:
-    """The known column of which this one is a slip of a letter or two."""
+    """Returns the known column from which this one differs by a slip of a letter or two."""
     meant = nearest(column, known)
     if meant and abs(len(meant) - len(column)) <= 2 and len(set(meant) ^ set(column)) <= 2:
         return meant
@@ -127,7 +127,7 @@ def _meant(column: str, known: tuple[str, ...]) -> str | None:
 
 
 class Plugin:
-    """The Python golden that lies beside a table. It is read only if --import names it."""
+    """A plugin is the Python golden that lies beside a table. It is read only if --import names it."""
 
     def __init__(self, table: Path, choices: Choices) -> None:
         candidates = (folder / _PLUGIN for folder in table.absolute().parents[:3])
@@ -140,7 +140,7 @@ class Plugin:
         return read_python(self.path)
 
     def function_for(self, mode: str, operator: str) -> str | None:
-        """The name that its `__golden__` registers."""
+        """Returns the name of the function that the file's `__golden__` registers for an operator."""
         registered = self.file.constant("__golden__") if self.module else None
         for key in (mode, operator):
             registered = registered.get(key) if isinstance(registered, dict) else None

@@ -1,4 +1,4 @@
-"""TTK's tolerances, as the standard that restates its `close` comparison."""
+"""This module turns TTK's tolerances into the standard that restates its `close` comparison."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ _AGAINST_ROUNDED = (
 
 @functools.lru_cache(maxsize=1024)
 def standards_of(pairs_cell: str, floors_cell: str, second: str, dtypes: tuple[DType | None, ...]) -> list[Any]:
-    """One choice of standard for each output that the cells speak of. `second` names a pair's second number."""
+    """Returns a choice of standard for each output that the cells speak of. `second` names a pair's second number."""
     pairs = list(_pairs(read_cell("precision_tolerances", pairs_cell)))
     floors = list(_leaves(read_cell("absolute_precision", floors_cell)))
     if not any(pairs) and all(floor in (_DEFAULT_ATOL, None) for floor in floors):
@@ -36,7 +36,7 @@ def standards_of(pairs_cell: str, floors_cell: str, second: str, dtypes: tuple[D
 
 
 def _standard(numbers: dict[str, float], dtypes: list[DType]) -> Any:
-    """The plain standard, where the rounding of the golden is lost in the tolerance."""
+    """Returns the plain standard if the golden's rounding is lost in the tolerance, or else one that allows for it."""
     if any(_rounding_counts(numbers, dtype) for dtype in dtypes):
         params = {"params": {"all": numbers}} if numbers else {}
         return {"extends": _STANDARD, **params, "checks": {"mismatches": _AGAINST_ROUNDED}}
