@@ -76,7 +76,11 @@ def bind(
     for signature in signatures:
         if (takers := _takers(signature, tensors, attributes)) is not None:
             kinds = {parameter.name: parameter.kind for parameter in signature.parameters}
-            absent = {one.name: None for one in signature.parameters if _needs_none(one) and one not in takers}
+            absent = {
+                parameter.name: None
+                for parameter in signature.parameters
+                if _needs_none(parameter) and parameter not in takers
+            }
             coerced = {name: _coerced(name, value, kinds.get(name, "")) for name, value in attributes.items()}
             return Binding(function, signature, takers, absent | coerced)
     takers = tuple(Parameter(f"x{index}", "Tensor") for index in range(len(tensors)))
@@ -87,7 +91,7 @@ def bind_fewer(
     function: str, signatures: Sequence[Signature], tensors: Sequence[Any], attributes: Mapping[str, Any]
 ) -> Binding:
     """Binds to a function that may lack some of the attributes. The overload that takes most of them wins."""
-    for signature in sorted(signatures, key=lambda one: len(attributes.keys() - one.names)):
+    for signature in sorted(signatures, key=lambda overload: len(attributes.keys() - overload.names)):
         known = attributes.keys() if signature.takes_any_keyword else signature.names
         kept = {name: value for name, value in attributes.items() if name in known}
         if (binding := bind(function, [signature], tensors, kept)).signature:
@@ -107,16 +111,22 @@ def _takers(
 
     A parameter with no type takes a tensor, unless an attribute names it and the others are enough.
     """
-    possible = [one for one in signature.parameters if one.is_tensor or not (one.kind or one.keyword_only)]
-    unnamed = [one for one in possible if one.is_tensor or one.name not in attributes]
+    possible = [
+        parameter
+        for parameter in signature.parameters
+        if parameter.is_tensor or not (parameter.kind or parameter.keyword_only)
+    ]
+    unnamed = [parameter for parameter in possible if parameter.is_tensor or parameter.name not in attributes]
     takers = tuple(unnamed if len(unnamed) >= len(tensors) else possible)[: len(tensors)]
     if len(takers) < len(tensors) or (attributes.keys() - signature.names and not signature.takes_any_keyword):
         return None
     for taker, tensor in zip(takers, tensors, strict=True):
         if tensor is not None and taker.kind and isinstance(tensor, list) != taker.is_list:
             return None
-    unfilled = [one for one in signature.parameters if one not in takers and one.name not in attributes]
-    return takers if all(one.optional or one.takes_none for one in unfilled) else None
+    unfilled = [
+        parameter for parameter in signature.parameters if parameter not in takers and parameter.name not in attributes
+    ]
+    return takers if all(parameter.optional or parameter.takes_none for parameter in unfilled) else None
 
 
 def _coerced(name: str, value: Any, kind: str) -> Any:
@@ -179,7 +189,7 @@ class OrderedCall:
         """These inputs are marked as written in the schema or given as `out`. With `inplace`, it is the first."""
         if "inplace" in self.names and self.values[self.names.index("inplace")]:
             return self.input_names(0)
-        marked = ["!" in one.kind if one else False for one in self.parameters]
+        marked = ["!" in parameter.kind if parameter else False for parameter in self.parameters]
         written = [index for index, name in enumerate(self.names) if marked[index] or name == "out"]
         return [name for index in written for name in self.input_names(index)]
 
@@ -201,7 +211,11 @@ class OrderedCall:
     def as_listed(self, function: str, golden: bool = False) -> str:
         """Writes the call that the source makes. A tensor that stands at its own position goes without its keyword."""
         positional, keywords = [], {}
-        in_place = [one.name for one in self.signature.parameters if not one.keyword_only] if self.signature else []
+        in_place = (
+            [parameter.name for parameter in self.signature.parameters if not parameter.keyword_only]
+            if self.signature
+            else []
+        )
         leading = all(argument.by_keyword for argument in self.arguments)
         for index, (argument, code) in enumerate(zip(self.arguments, self._codes(golden), strict=True)):
             leading = leading and argument.is_tensor and in_place[index : index + 1] == [argument.name]
@@ -216,7 +230,7 @@ class OrderedCall:
 
         Those that need a keyword get theirs.
         """
-        _, parameters = _fitted([replace(one, by_keyword=False) for one in self.arguments], signatures, True)
+        _, parameters = _fitted([replace(argument, by_keyword=False) for argument in self.arguments], signatures, True)
         positional, keywords = [], {}
         for parameter, code in zip(parameters, self._codes(golden), strict=True):
             if parameter and parameter.keyword_only:
@@ -235,7 +249,9 @@ class OrderedCall:
         keywords: dict[str, Any] = {}
         left_out = []
         for argument, name, code in zip(self.arguments, self.names, self._codes(golden), strict=True):
-            comes_next = {one.name for signature in signatures for one in signature.parameters[len(positional) :][:1]}
+            comes_next = {
+                parameter.name for signature in signatures for parameter in signature.parameters[len(positional) :][:1]
+            }
             in_order = not keywords and (not positional or name in comes_next)
             if not argument.name or (argument.is_tensor and (name not in known or in_order)):
                 positional.append(code)
@@ -258,9 +274,13 @@ def _fitted(
     """Returns the first signature that takes the arguments, and the parameter of each argument."""
     for signature in signatures:
         by_name = {parameter.name: parameter for parameter in signature.parameters}
-        in_order = (one for one in signature.parameters if keywords_in_order or not one.keyword_only)
-        found = [by_name.get(one.name) if one.by_keyword else next(in_order, None) for one in arguments]
-        missing = [one for one in signature.parameters if not (one.optional or one.takes_none or one in found)]
+        in_order = (parameter for parameter in signature.parameters if keywords_in_order or not parameter.keyword_only)
+        found = [by_name.get(argument.name) if argument.by_keyword else next(in_order, None) for argument in arguments]
+        missing = [
+            parameter
+            for parameter in signature.parameters
+            if not (parameter.optional or parameter.takes_none or parameter in found)
+        ]
         if not missing and all(map(_takes, found, arguments)):
             return signature, found
     return None, [None] * len(arguments)

@@ -42,12 +42,14 @@ def call_on_meta(text: str, inputs: Mapping[str, Any], place: Place) -> MetaCall
     found = MetaCall()
     try:
         expression = parse(text, Scope(place, frozenset(inputs)))
-        scope = {name: each(one, lambda tensor: _empty(tensor, place)) for name, one in inputs.items()}
+        scope = {name: each(described, lambda tensor: _empty(tensor, place)) for name, described in inputs.items()}
         with warnings.catch_warnings(action="ignore"), _Watch(found, scope):
             results = leaves(Library("meta").evaluate(expression, scope))
-        found.results = [Tensor(tuple(one.shape), dtype) if (dtype := _dtype(one)) else None for one in results]
+        found.results = [
+            Tensor(tuple(result.shape), dtype) if (dtype := _dtype(result)) else None for result in results
+        ]
         if len(results) == 1 and not found.steps:
-            found.returned = next((name for name, one in scope.items() if one is results[0]), "")
+            found.returned = next((name for name, value in scope.items() if value is results[0]), "")
     except Refused as error:
         found.problem = str(error)
     except Exception as error:  # Torch refuses arguments with errors of every class.
@@ -71,7 +73,7 @@ class _Watch(DispatchMode):
     def __init__(self, found: MetaCall, scope: Mapping[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.found = found
-        self.names = {one.untyped_storage(): name for name, value in scope.items() for one in items_of(value)}
+        self.names = {tensor.untyped_storage(): name for name, value in scope.items() for tensor in items_of(value)}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operator, found = operator_of(func), self.found
@@ -80,9 +82,9 @@ class _Watch(DispatchMode):
             if (name := self.names.get(tensor.untyped_storage())) and name not in found.written:
                 found.written.append(name)
         found.is_random |= operator.is_random(given)
-        plain = {one.name: operator.value_of(one.name, given) for one in operator.parameters}
+        plain = {parameter.name: operator.value_of(parameter.name, given) for parameter in operator.parameters}
         found.steps.append(f"{operator.name}{[value for value in leaves([*plain.values()]) if not _dtype(value)]}")
-        if _PRODUCT.search(operator.name) and len({one.dtype for one in tensors_in(args)}) > 1:
+        if _PRODUCT.search(operator.name) and len({tensor.dtype for tensor in tensors_in(args)}) > 1:
             raise TypeError("the dtypes of a product's operands differ")  # Only real kernels would check this.
         # This overrides whatever device a row asks for.
         on_meta = {"device": torch.device("meta")} if (kwargs or {}).get("device") else {}

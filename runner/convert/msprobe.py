@@ -94,8 +94,8 @@ def _functions(dump: Mapping[str, Any], key: str, choices: Choices) -> list[str]
     space, name = _NAMESPACES[parts["prefix"]], parts["api"]
     if space == "torch_npu" and choices.is_defined(f"{space}.atb.{name}"):
         return [f"{space}.atb.{name}"]
-    spaces = [one for one in (space, f"{space}.linalg") if name in NAMESPACES.get(one, ())]
-    return [f"{one}.{name}" for one in spaces or [space]]
+    spaces = [candidate for candidate in (space, f"{space}.linalg") if name in NAMESPACES.get(candidate, ())]
+    return [f"{namespace}.{name}" for namespace in spaces or [space]]
 
 
 def _fill(dump: Mapping[str, Any], key: str, folder: Path, stack: Path, draft: Draft, choices: Choices) -> None:
@@ -108,7 +108,7 @@ def _fill(dump: Mapping[str, Any], key: str, folder: Path, stack: Path, draft: D
     if trial and trial.is_random and not choices.golden:
         raise Unconvertible("it draws random numbers, so it cannot be its own golden", Kind.UNSUPPORTED)
     draft.operator, call = api, OrderedCall(draft, arguments, choices.signatures(api))
-    dtypes = [one.dtype if one else None for one in results or (trial.results if trial else [])]
+    dtypes = [result.dtype if result else None for result in results or (trial.results if trial else [])]
     draft.set_dtype(dtype := result_dtype(call.values, dtypes, True, draft.note))
 
     def called(function: str, golden: bool = False) -> str:
@@ -133,17 +133,17 @@ def _fill(dump: Mapping[str, Any], key: str, folder: Path, stack: Path, draft: D
             draft.case["grad"] = call.differentiated
             draft.note("a backward call becomes `grad` of its forward call, with an upstream gradient that is drawn")
     if _needs_outputs(call, dtypes, dtype):
-        draft.set_outputs([one for one in dtypes if one])
+        draft.set_outputs([stated for stated in dtypes if stated])
     elif has_wider(dtype, dtypes):
         allow_wider(draft)
     if "mutates" in draft.case:
         draft.case["allow"] = {"no-change": "a model's own update may be too small to see"}
         draft.note("a call that writes in place allows `no-change`, since a model's own update may be too small to see")
-    floats = [one for one in tensors_in([call.values, results]) if one.dtype.inexact]
+    floats = [tensor for tensor in tensors_in([call.values, results]) if tensor.dtype.inexact]
     if (
         trial
         and not (choices.op or choices.golden or trial.returned)
-        and all(one.dtype.real.bits == 64 for one in floats)
+        and all(tensor.dtype.real.bits == 64 for tensor in floats)
     ):
         draft.case["skip"] = dict(_ITS_OWN_GOLDEN)
         draft.note("a call with no narrow float is skipped on a CPU, where its golden is the very kernel under test")
@@ -157,22 +157,22 @@ def _as_it_ran(
         return functions[0], arguments, None
     trials = {function: _tried(function, arguments) for function in functions}
     dtype = results[0].dtype if results and results[0] else None
-    if dtype and dtype.kind == "float" and not any(_gives(one, dtype) for one in trials.values()):
-        cast = [replace(one, value=_cast(one.value, dtype)) for one in arguments]
+    if dtype and dtype.kind == "float" and not any(_gives(trial, dtype) for trial in trials.values()):
+        cast = [replace(argument, value=_cast(argument.value, dtype)) for argument in arguments]
         again = {function: _tried(function, cast) for function in functions}
-        if any(_gives(one, dtype) for one in again.values()):
+        if any(_gives(trial, dtype) for trial in again.values()):
             arguments, trials = cast, again
             note("a call's inputs are cast to the dtype of its result, as autocast must have done")
 
     def unlikeliness(function: str) -> tuple[bool, bool]:
-        shapes = [[one and one.shape for one in side] for side in (trials[function].results, results)]
+        shapes = [[result and result.shape for result in side] for side in (trials[function].results, results)]
         return bool(trials[function].problem), shapes[0] != shapes[1]
 
     function, *others = sorted(functions, key=unlikeliness)
     for other in others:
         if unlikeliness(other) == unlikeliness(function) and trials[other].steps != trials[function].steps:
             line = _source_line(*key)
-            named = [one for one in functions if f"{'.'.join(one.split('.')[-2:])}(" in line]
+            named = [candidate for candidate in functions if f"{'.'.join(candidate.split('.')[-2:])}(" in line]
             if len(named) != 1 and not trials[function].problem:
                 cause = f"it may be {function} or {other}, which differ here, and stack.json does not say which"
                 raise Unconvertible(cause, Kind.UNSUPPORTED)
@@ -186,12 +186,12 @@ def _tried(function: str, arguments: list[Argument]) -> "MetaCall":
 
 
 def _gives(trial: "MetaCall", dtype: DType) -> bool:
-    return not trial.problem and all(one.dtype is dtype for one in tensors_in(trial.results[:1]))
+    return not trial.problem and all(result.dtype is dtype for result in tensors_in(trial.results[:1]))
 
 
 def _cast(value: Any, dtype: DType) -> Any:
     if isinstance(value, list):
-        return [_cast(one, dtype) for one in value]
+        return [_cast(item, dtype) for item in value]
     return replace(value, dtype=dtype) if isinstance(value, Tensor) and value.dtype.kind == "float" else value
 
 
@@ -215,7 +215,7 @@ def _parsed(path: Path, changed_at: int) -> Any:
 
 def _needs_outputs(call: OrderedCall, results: list[DType | None], dtype: DType | None) -> bool:
     """Says whether the case's dtype does not say enough, because the float results differ or come from a cast."""
-    floats = {one for one in results if one and one.inexact}
+    floats = {result for result in results if result and result.inexact}
     if None in results or not floats:
         return False
     return floats != {dtype} or any(tensor.dtype is not dtype for tensor in tensors_in(call.values))

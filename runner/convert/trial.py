@@ -43,17 +43,17 @@ def add_unstated(draft: Draft) -> None:
     may_be_wider = not op.startswith("aclnn.")  # The caller of an aclnn operator makes its outputs.
     if is_torch(op) and "let" not in draft.case:
         signatures = signatures_of(op.partition("(")[0])
-        if len(draft.tensors) < 3 and signatures and all(one.gives_one for one in signatures):
+        if len(draft.tensors) < 3 and signatures and all(signature.gives_one for signature in signatures):
             return  # No side results or running statistics are likely, and torch takes seconds to load.
         trial = tried(draft, op)
         add_mutated(draft, trial.written)
-        may_be_wider = has_wider(dtype, [one.dtype for one in tensors_in(trial.results)])
+        may_be_wider = has_wider(dtype, [result.dtype for result in tensors_in(trial.results)])
     if may_be_wider and dtype:
         allow_wider(draft)
 
 
 def has_wider(dtype: DType | None, results: Iterable[DType | None]) -> bool:
-    return any(dtype and one and one.inexact and one.real.bits > dtype.real.bits for one in results)
+    return any(dtype and result and result.inexact and result.real.bits > dtype.real.bits for result in results)
 
 
 def allow_wider(draft: Draft) -> None:

@@ -39,7 +39,7 @@ def judge_arrays(
     deny: Collection[str] = (),
 ) -> CaseRecord:
     """Returns the record of an unnamed case with one output. `baseline_option` is how the user gives a baseline."""
-    if needy := [one.name for one in standards if one.reads_noise]:
+    if needy := [standard.name for standard in standards if standard.reads_noise]:
         raise BadInput(
             f"the standard {needy[0]} works out the noise from the golden's formula, and here there is none; "
             "use a case or runner.assert_op, or another standard"

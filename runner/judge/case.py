@@ -25,7 +25,9 @@ def judge_outputs(
         try:
             verdicts[output.name] = verdict_on(output, limits)
         except MissingBaseline as missing:
-            verdicts[output.name] = Verdict("error", str(missing), " + ".join(one.name for one in output.standards))
+            verdicts[output.name] = Verdict(
+                "error", str(missing), " + ".join(standard.name for standard in output.standards)
+            )
     records = [verdict.as_record(name) for name, verdict in verdicts.items()]
     return records, [warning for verdict in verdicts.values() for warning in verdict.warnings]
 
@@ -44,7 +46,7 @@ def conclude(
     if case.variant:
         _excuse_weak_data(case, details)
     xfails: Sequence[SkipOrXfail] = ()
-    if details.get("phase", "op") == "op" and not any(one.status == "skip" for one in findings):
+    if details.get("phase", "op") == "op" and not any(finding.status == "skip" for finding in findings):
         # An xfail is about the op alone.
         try:
             xfails = applicable(template.xfails, case, environment | {"taken_over": details.get("taken_over")})
@@ -54,7 +56,7 @@ def conclude(
     may_pass = bool(case.variant or template.sample_of)  # A known fault need not show on such data.
     end, excused = ending(outputs, findings, warnings, template.allow, deny, xfails, may_pass)
     if template.sample_of and end == Finding("error", refusal(warnings, template.allow)):
-        said = next(one["message"] for one in warnings if refusal([one], template.allow))
+        said = next(warning["message"] for warning in warnings if refusal([warning], template.allow))
         end = Finding("skip", f"left out: {said}")
         details |= {"left_out": "unchecked", "warnings": []}
     if "error" not in (end.status, excused and excused.status):
@@ -78,6 +80,6 @@ def _excuse_weak_data(case: Case, details: CaseDetails) -> None:
     codes = OF_WEAK_DATA | {"baseline-poor"} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
     codes |= {"little-valid", *(["few-samples"] if case.variant and case.variant.moved else [])}
     warnings = details.get("warnings", [])
-    details["warnings"] = [one for one in warnings if one["code"] not in codes]
-    if refusal([one for one in warnings if one["code"] in codes]):
+    details["warnings"] = [warning for warning in warnings if warning["code"] not in codes]
+    if refusal([warning for warning in warnings if warning["code"] in codes]):
         details["weak_data"] = True

@@ -47,7 +47,7 @@ def _further_causes(
 ) -> Iterator[Diagnosis]:
     evidence = comparison.evidence
     excuses: list[Diagnosis] = []
-    if all(one.arithmetic for one in standards) and (arithmetic := _widest(comparison, standards)):
+    if all(standard.arithmetic for standard in standards) and (arithmetic := _widest(comparison, standards)):
         ruled_out = _SCATTERING if blame and blame.is_whole else frozenset()
         with contextlib.suppress(NotJudged):
             excuses += _suppositions(comparison, standards, arithmetic, passes, ruled_out)
@@ -66,7 +66,7 @@ def _further_causes(
 def _widest(comparison: Comparison, standards: Sequence[Standard]) -> str | None:
     """Returns the last arithmetic that the standards allow."""
     evidence = comparison.evidence
-    may_store = evidence.names_steps or all("steps" in one.arithmetic for one in standards)
+    may_store = evidence.names_steps or all("steps" in standard.arithmetic for standard in standards)
     return next((kind for kind in reversed(evidence.arithmetics) if may_store or kind == "wide"), None)
 
 

@@ -48,7 +48,7 @@ def describe_case(case: Case, tensors: Mapping[str, HostTensor] | None) -> CaseD
 
 def _dtype_used(case: Case, inputs: Mapping[str, InputRecord]) -> str:
     """Returns the case's dtype if it is stated or an input has it, or else the first float input's, or the first's."""
-    own, used = str(case.values["dtype"]), [one["dtype"] for one in inputs.values() if "dtype" in one]
+    own, used = str(case.values["dtype"]), [tensor["dtype"] for tensor in inputs.values() if "dtype" in tensor]
     if own in used or "dtype" in case.template.data:
         return own
     return next(iter([name for name in used if dtype_named(name).inexact] or used), own)

@@ -90,7 +90,12 @@ def _periodic(shape: tuple[int, ...], found: Mismatches) -> list[Pattern]:
     if not patterns:
         return []
     tightest = min(region for region, _, _ in patterns)
-    return [("periodic", min((one for one in patterns if one[0] <= 1.5 * tightest), key=lambda one: one[1])[2])]
+    return [
+        (
+            "periodic",
+            min((pattern for pattern in patterns if pattern[0] <= 1.5 * tightest), key=lambda pattern: pattern[1])[2],
+        )
+    ]
 
 
 def _keeps_to_columns(places: Numbers, residues: Numbers, period: int, width: int) -> bool:
@@ -181,7 +186,7 @@ def _noise(error: Numbers, golden: Numbers, places: Numbers, dtype: DType) -> li
     noise = error / (np.abs(golden) + _rms(golden))
     chance = 0.15 + 2 / math.sqrt(len(golden))
     orders = noise, noise[np.argsort(places)], (noise * np.sign(golden))[np.argsort(places)]
-    unrelated = all(abs(np.dot(one[1:], one[:-1])) < chance * np.dot(one, one) for one in orders)
+    unrelated = all(abs(np.dot(ordered[1:], ordered[:-1])) < chance * np.dot(ordered, ordered) for ordered in orders)
     spread_out = np.median(np.abs(noise)) > 0.2 * _rms(noise)
     if unrelated and spread_out and (6 <= bits <= 12 or (dtype.mantissa > 23 and 19 <= bits <= 24)):
         return [("bits", f"the result is good to only about {bits} mantissa bits, where {dtype} has {dtype.mantissa}")]

@@ -107,7 +107,7 @@ def _repeats(sample: Sample, evidence: float) -> Iterator[str]:
     needed = evidence + math.log(len(axes) * count**2 * count.bit_length())
     everything = (sample.values, np.minimum(_surprise(sample), _MOST_SURPRISE), np.arange(count).reshape(shape))
     for axis in reversed(axes):
-        values, surprise, places = (np.moveaxis(one, axis, -1).reshape(-1) for one in everything)
+        values, surprise, places = (np.moveaxis(array, axis, -1).reshape(-1) for array in everything)
         hashes, length = _mixed((values.astype(np.float64) + 0.0).view(np.uint64)), 1
         while length < len(hashes):
             if surprise.max() > needed and (pair := _first_repeat(hashes, surprise > needed)):

@@ -59,7 +59,9 @@ def doubts_about(
         yield _warning("wide-allowance", "a result that is 10 % too small would have passed" + because)
     elif wide:
         yield _warning("wide-allowance", wide, advisory=True)
-    if any(one.baseline != "advisory" and not one.arithmetic for one in standards) and (share := sample.baseline_error):
+    if any(standard.baseline != "advisory" and not standard.arithmetic for standard in standards) and (
+        share := sample.baseline_error
+    ):
         said = f"the baseline is off by {share:.2%} of the golden, so matching it says little"
         yield _warning("baseline-poor", said, advisory=share < _FAR_OFF)
 

@@ -76,8 +76,10 @@ def ending(
 
     def excuse(status: Status, *messages: str) -> str | None:
         texts = [*messages, *(message.replace(BETWEEN_LINES, "; ") for message in messages)]
-        fitting = (one for one in xfails if status in one.statuses and any(re.search(one.matches, t) for t in texts))
-        return None if "xfail" in deny else next((one.reason for one in fitting), None)
+        fitting = (
+            xfail for xfail in xfails if status in xfail.statuses and any(re.search(xfail.matches, t) for t in texts)
+        )
+        return None if "xfail" in deny else next((xfail.reason for xfail in fitting), None)
 
     reason = None
     if xfails:
@@ -109,7 +111,9 @@ def _in_figures(output: OutputRecord) -> OutputRecord:
 
 def with_denial(end: Finding, warnings: Iterable[CaseWarning], deny: Collection[str]) -> Finding:
     """Puts an error in place of a pass that has a denied warning. `deny` holds codes, or `all`."""
-    denied = [f"{one['message']} ({one['code']})" for one in warnings if one["code"] in deny or "all" in deny]
+    denied = [
+        f"{warning['message']} ({warning['code']})" for warning in warnings if warning["code"] in deny or "all" in deny
+    ]
     if end.status == "pass" and denied:
         return Finding("error", f"--deny refuses this pass: {listed(denied)}")
     return end
@@ -151,7 +155,9 @@ def judge(
         verdict = _judge(comparison, standards, listing)
     except NoNoise as reason:
         return replace(judge(comparison, list(map(_fallback, standards)), listing), no_noise=str(reason))
-    wary = [_fallback(one) for one in standards if one.fallback and one.wide_allowance == "fallback"]
+    wary = [
+        _fallback(standard) for standard in standards if standard.fallback and standard.wide_allowance == "fallback"
+    ]
     if wary and verdict.passed and (wide := wide_allowance(comparison, verdict.arithmetic)):
         second = judge(comparison, wary, listing)
         if second.status == "fail":
@@ -175,11 +181,12 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
     in_own_dtype = (
         replace(comparison, judge_as=dtype) if dtype.inexact and comparison.judge_as is not dtype else comparison
     )
-    pairs = [(in_own_dtype if one.ignores_judge_as else comparison, one) for one in standards]
+    pairs = [(in_own_dtype if standard.ignores_judge_as else comparison, standard) for standard in standards]
     about: dict[str, Any] = {
         "standard": " + ".join(standard.name for standard in standards),
         "standards": tuple(
-            {"name": one.name, "digest": one.digest, "params": one.parameters(seen.judge_as)} for seen, one in pairs
+            {"name": standard.name, "digest": standard.digest, "params": standard.parameters(seen.judge_as)}
+            for seen, standard in pairs
         ),
         "dtype": dtype.name,
         "shape": actual.shape,

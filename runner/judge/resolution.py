@@ -20,7 +20,7 @@ def resolution(comparison: Comparison, standards: Sequence[Standard], arithmetic
     A pass that needed no such test gets a bound, so that it stays quick.
     """
     dtype, evidence = comparison.judge_as, comparison.evidence
-    standard = next((one for one in standards if "directed" in one.reads), None)
+    standard = next((standard for standard in standards if "directed" in standard.reads), None)
     numbers = standard and standard.parameters(dtype)
     if not (standard and numbers and "max_directed" in numbers and dtype.inexact and dtype.bits >= 16):
         return 0

@@ -25,7 +25,7 @@ def rescaling(old: Mapping[str, Any], new: Mapping[str, Any], check: str, of_nea
     if any(old.get(option) != new.get(option) for option in options):
         return UNKNOWN
     try:
-        was, now = (_measured(one["checks"][check], of_nearest) for one in (old, new))
+        was, now = (_measured(definition["checks"][check], of_nearest) for definition in (old, new))
         if list(map(ast.dump, was)) != list(map(ast.dump, now)):
             return UNKNOWN
         return _either(*(_Edit(old, new).factors(node) for node in now))
@@ -54,8 +54,8 @@ class _Edit:
     """This follows the edit of a standard's numbers through its formulas."""
 
     def __init__(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
-        self.lets = [one.get("let") or {} for one in (old, new)]
-        self.params = [one["params"] for one in (old, new)]
+        self.lets = [definition.get("let") or {} for definition in (old, new)]
+        self.params = [definition["params"] for definition in (old, new)]
         self.known: dict[str, Factors] = {}
 
     def factors(self, node: ast.AST) -> Factors:
@@ -87,7 +87,10 @@ class _Edit:
         return UNKNOWN
 
     def named(self, name: str) -> Factors:
-        (was, now), (before, after) = (one.get(name) for one in self.lets), (one.get(name) for one in self.params)
+        (was, now), (before, after) = (
+            (lets.get(name) for lets in self.lets),
+            (params.get(name) for params in self.params),
+        )
         if was or now:
             return self.factors(parse_tree(now)) if now and was == now else UNKNOWN
         if before == after:

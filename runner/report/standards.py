@@ -18,7 +18,10 @@ def print_standards(standards: Sequence[dict[str, Any]], as_json: bool, in_full:
     elif in_full:
         print(printable("\n\n".join("\n".join(_details(standard)) for standard in standards)))
     else:
-        rows = [(one["name"], one["digest"], one["file"] or "bundled", one["description"]) for one in standards]
+        rows = [
+            (standard["name"], standard["digest"], standard["file"] or "bundled", standard["description"])
+            for standard in standards
+        ]
         print(printable(tabulate(rows, ("name", "digest", "from", "description"), disable_numparse=True)))
         print("\n`runner standards NAME` shows one with its numbers and formulas; `runner standards --all` shows each.")
 

@@ -105,7 +105,7 @@ class Verdict:
         record["passed"] = self.passed
         record["digest"] = "+".join(standard["digest"] for standard in self.standards)
         record["checks"] = [
-            {key: value for key, value in vars(one).items() if value is not None} for one in self.checks
+            {key: value for key, value in vars(check).items() if value is not None} for check in self.checks
         ]
         return cast(OutputRecord, record)
 

@@ -35,7 +35,9 @@ WARNING_CODES = (
 def refusal(warnings: Iterable[CaseWarning], allow: Collection[str] = ()) -> str:
     """Says why a pass with these warnings is an error, or returns an empty text if it is not."""
     grave = [
-        one for one in warnings if one["code"] in UNCHECKED and one["code"] not in allow and not one.get("advisory")
+        warning
+        for warning in warnings
+        if warning["code"] in UNCHECKED and warning["code"] not in allow and not warning.get("advisory")
     ]
     if not grave:
         return ""

@@ -146,8 +146,8 @@ def _placed(call: OrderedCall, declared: list[Parameter]) -> list[str] | None:
     The last tensors of the header are the outputs. The arguments fill the rest, by name if they have its names.
     """
     count = len(declared) - len(call.codes)
-    outputs = [one.name for one in declared if one.type in TENSOR_TYPES][-count:] if count > 0 else []
-    inputs = {one.name: one.type for one in declared if one.name not in outputs}
+    outputs = [parameter.name for parameter in declared if parameter.type in TENSOR_TYPES][-count:] if count > 0 else []
+    inputs = {parameter.name: parameter.type for parameter in declared if parameter.name not in outputs}
     names = call.names if sorted(call.names) == sorted(inputs) else list(inputs)
     fits = len(names) == len(call.codes) and all(map(_fits, call.arguments, map(inputs.get, names)))
     return [*names, *outputs] if fits else None
@@ -156,7 +156,7 @@ def _placed(call: OrderedCall, declared: list[Parameter]) -> list[str] | None:
 def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[Parameter]) -> list[Any]:
     names, count = _placed(call, declared), len(declared) - len(call.codes)
     if names is None:
-        cause = f"aclnn{api} takes {', '.join(one.name for one in declared)}"
+        cause = f"aclnn{api} takes {', '.join(parameter.name for parameter in declared)}"
         raise lacking(draft, Kind.NO_OP, cause, "write out its call with --op")
     buffers = ["out"] if count == 1 else [f"out{index}" for index in range(count)]
     if count > 1:
@@ -165,7 +165,7 @@ def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[Param
             "the outputs' dtypes are not stated; give each float output that lacks `dtype` its own under `outputs`"
         )
     codes = dict(zip(names, [*call.codes, *map(Code, buffers)], strict=True))
-    return [codes[one.name] for one in declared]
+    return [codes[parameter.name] for parameter in declared]
 
 
 def _fits(argument: Argument, c_type: str | None) -> bool:

@@ -75,19 +75,21 @@ class Task:
 
     @functools.cached_property
     def declared_inputs(self) -> list[str]:
-        return [field_of(one, "name", str) for one in field_of(self._proto, "inputs", tuple, ())]
+        return [field_of(declared, "name", str) for declared in field_of(self._proto, "inputs", tuple, ())]
 
     @functools.cached_property
     def outputs(self) -> tuple[dict[str, Any], ...]:
-        return tuple(one for one in field_of(self._proto, "outputs", tuple, ()) if field_of(one, "name", str))
+        return tuple(output for output in field_of(self._proto, "outputs", tuple, ()) if field_of(output, "name", str))
 
     def takers(self, count: int) -> tuple[Parameter, ...]:
         """Returns the parameters that take a case's tensors, in order."""
         assert self.signature
         parameters = self.signature.parameters
-        takers = [one for one in parameters if one.is_tensor or one.name in self.declared_inputs]
+        takers = [
+            parameter for parameter in parameters if parameter.is_tensor or parameter.name in self.declared_inputs
+        ]
         if len(takers) < count:
-            takers = [one for one in parameters if one.is_tensor or not one.kind]
+            takers = [parameter for parameter in parameters if parameter.is_tensor or not parameter.kind]
         if len(takers) < count:
             raise Unconvertible(f"input_shape has {count} entries, and {self.function} takes {len(takers)} tensors")
         return tuple(takers[:count])
@@ -95,7 +97,9 @@ class Task:
     def input_names(self, count: int) -> list[str]:
         if len(self.declared_inputs) >= count:
             return self.declared_inputs[:count]
-        return [one.name for one in self.takers(count)] if self.signature else [f"x{i}" for i in range(count)]
+        return (
+            [parameter.name for parameter in self.takers(count)] if self.signature else [f"x{i}" for i in range(count)]
+        )
 
     @functools.cached_property
     def _hook(self) -> Signature | None:
@@ -123,7 +127,7 @@ class Task:
     def has_fixed_results(self) -> bool:
         """This is true if each of `outputs` is one tensor that is always there."""
         returned = self._schema[3] if self._schema else None
-        return "[]" not in (returned or "") and not any(one.get("optional") for one in self.outputs)
+        return "[]" not in (returned or "") and not any(output.get("optional") for output in self.outputs)
 
     @functools.cached_property
     def thresholds(self) -> dict[DType, Any]:

@@ -36,7 +36,7 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
         raise Unconvertible("tensor_view_shapes is empty; it lists the inputs and the outputs")
     count = len(entries_of(row.cells[VIEWS.shapes], 1))
     declared = aclnn_parameters(path, api)
-    names = [one.name for one in declared if one.type in TENSOR_TYPES] if declared else [""] * count
+    names = [parameter.name for parameter in declared if parameter.type in TENSOR_TYPES] if declared else [""] * count
     if len(names) != count:
         raise Unconvertible(f"aclnn{api} takes {len(names)} tensors ({', '.join(names)}), and the row has {count}")
     written = row.indexes("output_tensor_indexes", count) or _written(api, names, draft)
@@ -53,7 +53,7 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
     call = OrderedCall(draft, [argument for _, argument in passed], ())
     buffers = iter(row.add_outputs(results, choices))
     codes = iter(call.codes)
-    in_order = [_buffers(one.value, buffers) if index in outputs else next(codes) for index, one in listed]
+    in_order = [_buffers(argument.value, buffers) if index in outputs else next(codes) for index, argument in listed]
 
     def called(function: str, golden: bool = False) -> str:
         if function == ACLNN or is_aclnn(function):
