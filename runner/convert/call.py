@@ -20,7 +20,7 @@ def call_text(function: str, positional: Iterable[Any], keywords: Mapping[str, A
     return f"{function}({', '.join(words)})"
 
 
-def names_in(code: Any) -> list[str]:
+def names_in(code: object) -> list[str]:
     """Returns the names of the inputs in what `Draft.add_input` gave."""
     return [str(name) for name in (code if isinstance(code, list) else [code]) if isinstance(name, Code)]
 

@@ -26,7 +26,7 @@ from runner.imports import Import, module_name
 from runner.spec.validators import as_shape
 
 
-def is_definition(data: Any) -> bool:
+def is_definition(data: object) -> bool:
     return isinstance(data, dict) and {"axes", "inputs", "outputs", "reference"} <= data.keys()
 
 

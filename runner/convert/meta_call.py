@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.convert.call import widened
 from runner.convert.tensors import Tensor
-from runner.dtypes import find_dtype
+from runner.dtypes import DType, find_dtype
 from runner.errors import describe
 from runner.expr.allowlist import Place, Refused
 from runner.expr.parse import parse
@@ -63,7 +63,7 @@ def _empty(tensor: Tensor, place: Place) -> torch.Tensor:
     return torch.empty(tensor.shape, dtype=torch_dtype(dtype), device="meta")
 
 
-def _dtype(result: Any) -> Any:
+def _dtype(result: object) -> DType | None:
     return find_dtype(result.dtype) if torch.is_tensor(result) else None
 
 

@@ -61,7 +61,7 @@ _ITS_OWN_GOLDEN = {
 _CUT_NORMAL = "normal({mean}, {std}).clamp({low}, {high})"
 
 
-def is_dump(data: Any) -> bool:
+def is_dump(data: object) -> bool:
     return isinstance(data, dict) and "task" in data and isinstance(data.get("data"), dict)
 
 
@@ -234,7 +234,7 @@ def _text(function: str, call: OrderedCall, golden: bool = False) -> str:
     return text.format(*operands)
 
 
-def _requires_grad(item: Any) -> bool:
+def _requires_grad(item: object) -> bool:
     if isinstance(item, list):
         return any(map(_requires_grad, item))
     return isinstance(item, dict) and bool(item.get("requires_grad"))
@@ -335,7 +335,7 @@ class _Values:
         return {"values": Formula(_CUT_NORMAL, numbers), "special": special}
 
 
-def _word(value: Any) -> str:
+def _word(value: object) -> str:
     word = str(value).removeprefix("torch.")
     if not is_name(word):
         raise Unconvertible(f"'{word[:40]}' is not one of torch's memory formats")

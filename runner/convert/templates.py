@@ -36,7 +36,7 @@ def grouped(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
         yield from (alike[start : start + most] for start in range(0, len(alike), most))
 
 
-def _is_data(value: Any) -> bool:
+def _is_data(value: object) -> bool:
     """Says whether a matrix gives the value back as it is. It would take the text 'float16' for a dtype."""
     if type(value) in _PLAIN_TYPES:
         return True
@@ -113,7 +113,7 @@ def _filled(part: Any, columns: dict[str, str], values: dict[str, Any]) -> Any:
     return SLOT.sub(lambda slot: columns.get(slot[1]) or as_code(values[slot[1]]), str(part))
 
 
-def _literal(value: Any) -> Any:
+def _literal(value: object) -> object:
     """Returns a value as it is written under a key that takes an expression."""
     if isinstance(value, list | tuple):
         return [_literal(item) for item in value]
@@ -122,7 +122,7 @@ def _literal(value: Any) -> Any:
     return as_code(value)
 
 
-def _datum(value: Any) -> Any:
+def _datum(value: object) -> object:
     """Returns a value as the YAML reader gives it from a matrix."""
     if isinstance(value, list | tuple):
         return [_datum(item) for item in value]
@@ -144,7 +144,7 @@ def text_of(document: dict[str, Any], drafts: Sequence[Draft]) -> str:
     return f"{text}matrix:\n  case:\n{''.join(lines)}"
 
 
-def _flow(value: Any) -> str:
+def _flow(value: object) -> str:
     if type(value) in (int, float):
         return repr(value)
     if isinstance(value, list):

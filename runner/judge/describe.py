@@ -80,7 +80,7 @@ def operator_of(template: Template) -> str:
     return re.sub(r"^(module|generic|helper|torch_npu|torch\.nn\.functional|torch\.ops|torch)\.", "", own.pop())
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     if isinstance(value, list | tuple) and len(value) <= _MOST_ITEMS:
         return [_as_json(item) for item in value]
     return value if isinstance(value, int | float | None) else one_line(value)

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from runner.measure.comparison import Comparison
 from runner.spec.standard import Standard
-from runner.tensors.formats import ulp
+from runner.tensors.formats import Numbers, ulp
 
 _SAMPLE = 509
 _UNKNOWN_STEPS = 4  # A result whose noise has not been worked out is taken to carry this many roundings.
@@ -43,7 +42,7 @@ def resolution(comparison: Comparison, standards: Sequence[Standard], arithmetic
     return _rounded(most * (own + traced) / math.sqrt(len(sizes) * step) + traced + of_constants + 2 * least)
 
 
-def _middle(values: Any) -> float:
+def _middle(values: Numbers) -> float:
     """Gives the upper median, which takes a tenth of the time of `np.median` for a few hundred values."""
     return float(np.sort(values)[len(values) // 2])
 

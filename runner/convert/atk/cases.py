@@ -29,7 +29,7 @@ _GRADIENT = re.compile("Backward|Grad|_backward")
 _NOT_CONVERTED = ("outputs", "method_inputs", "tensor_input")
 
 
-def is_cases(data: Any) -> bool:
+def is_cases(data: object) -> bool:
     return isinstance(data, list) and any(isinstance(case, dict) and {"name", "inputs"} <= case.keys() for case in data)
 
 

@@ -19,7 +19,7 @@ _FACTORIES = ("empty", "zeros", "ones", "full", "rand", "randn", "randint")
 _TRANSFERS = ("cuda", "npu", "xpu", "cpu", "contiguous", "clone", "detach", "requires_grad_")
 
 
-def code_of(value: Any) -> str:
+def code_of(value: object) -> str:
     """Gives the expression for a value that holds no tensor."""
     if isinstance(value, list):
         return f"[{', '.join(map(code_of, value))}]"

@@ -3,7 +3,7 @@
 import functools
 import random
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,7 @@ def _written(api: str, names: list[str], draft: Draft) -> list[int]:
     return [len(names) - 1] if names else []
 
 
-def _buffers(output: TensorArgument, names: Any) -> Any:
+def _buffers(output: TensorArgument, names: Iterator[str]) -> Any:
     if isinstance(output, list):
         return [_buffers(item, names) for item in output]
     return Code(next(names)) if isinstance(output, Tensor) else None
@@ -127,7 +127,7 @@ def _declared_order(
     return listed
 
 
-def _drawn_scalar(row: TableRow, position: int) -> Any:
+def _drawn_scalar(row: TableRow, position: int) -> float:
     dtypes = as_tuple(row.cells.get("scalar_dtypes"))
     ranges = entries_of(row.cells.get("scalar_data_ranges") or (), 1)
     spelling = _entry(dtypes, position)
