@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from runner.dtypes import E8M0, FP64, HIFLOAT8
 from runner.expr.formula import NOISES
 from runner.measure.comparison import Comparison
-from runner.measure.program import Program
+from runner.measure.program import Program, format_of
 from runner.tensors.array import Array
 
 
@@ -26,3 +27,12 @@ def arrays_of(program: Program, comparison: Comparison) -> dict[str, Array]:
     if "sensitivity" in program.sources and (sensitivity := comparison.evidence.sensitivity()):
         arrays["sensitivity"] = sensitivity
     return arrays | {name: comparison.deviations(name) for name in NOISES if name in program.sources}
+
+
+def has_plain_formats(program: Program, comparison: Comparison) -> bool:
+    """Says whether the program uses only formats in which the faster back ends can round and rank."""
+    output, judged = comparison.dtype, comparison.judge_as
+    rounding = [format_of(node, output, judged) for node, _, _ in program.steps if node.value]
+    if any(dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (output, judged, *rounding)):
+        return False
+    return judged is not FP64 or all(node.op != "rank" for node, _, _ in program.steps)

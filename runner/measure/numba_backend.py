@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from runner import machine
-from runner.dtypes import E8M0, FP64, HIFLOAT8
-from runner.measure.backend import Partials, arrays_of
+from runner.dtypes import FP64
+from runner.measure.backend import Partials, arrays_of, has_plain_formats
 from runner.measure.comparison import Comparison
 from runner.measure.numba_source import BLOCK, NEUTRALS, kernel_source
-from runner.measure.program import Program, fold, format_of
+from runner.measure.program import Program, fold
 from runner.tensors import formats
 from runner.tensors.array import Array
 
@@ -39,12 +39,7 @@ def _load(source: str) -> Any:
 
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
-    rounding = [format_of(node, comparison.dtype, comparison.judge_as) for node, _, _ in program.steps if node.value]
-    if any(
-        dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (comparison.dtype, comparison.judge_as, *rounding)
-    ):
-        return False
-    if comparison.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
+    if not has_plain_formats(program, comparison):
         return False
     return all(
         array.codes.flags.c_contiguous and array.codes.flags.aligned and array.codes.dtype.isnative and not array.packed

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runner.dtypes import E8M0, FP64, HIFLOAT8, DType
-from runner.measure.backend import Partials, arrays_of
+from runner.dtypes import FP64, DType
+from runner.measure.backend import Partials, arrays_of, has_plain_formats
 from runner.measure.comparison import Comparison
 from runner.measure.program import Program, format_of
 from runner.tensors.array import Array
@@ -59,12 +59,7 @@ def _in_format(op: str, value: Tensor, dtype: DType) -> Tensor:
 
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
-    formats = [format_of(node, comparison.dtype, comparison.judge_as) for node, _, _ in program.steps if node.value]
-    if any(
-        dtype in (HIFLOAT8, E8M0) or dtype.is_complex for dtype in (comparison.dtype, comparison.judge_as, *formats)
-    ):
-        return False
-    if comparison.judge_as is FP64 and any(node.op == "rank" for node, _, _ in program.steps):
+    if not has_plain_formats(program, comparison):
         return False
     # Either torch cannot compute with these, or float64 cannot hold them.
     wide = ("uint16", "uint32", "uint64", "int64")
