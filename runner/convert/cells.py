@@ -1,4 +1,4 @@
-"""The values in a table's cells or a JSON file's fields, read without running them, and written as expressions."""
+"""This module reads the values in cells and JSON fields without running them, and writes them as expressions."""
 
 import ast
 import contextlib
@@ -29,11 +29,14 @@ _CURLY_QUOTES = str.maketrans("‘’“”−", "''\"\"-")
 
 
 class Code(str):
-    """Text that stands in an expression as it is, without quotes."""
+    """This is text that stands in an expression as it is, without quotes."""
 
 
 class Spelt(str):
-    """A value as the key of a cache. It goes by its spelling, since 0, 0.0, -0.0 and False are equal but not alike."""
+    """This makes a value the key of a cache.
+
+    It goes by its spelling, since 0, 0.0, -0.0 and False are equal but not alike.
+    """
 
     value: Any
 
@@ -45,10 +48,11 @@ class Spelt(str):
 
 @functools.lru_cache(maxsize=4096)
 def read_cell(column: str, text: str) -> Any:
-    """A Python or JSON literal. Sequences become tuples, and bare words text. Equal cells share one value."""
-    if text.startswith("#"):  # which Python would take for a comment
+    """Reads a Python or JSON literal. Sequences become tuples, and bare words text. Equal cells share one value."""
+    if text.startswith("#"):  # Python would take it for a comment.
         raise Unconvertible(f"{column}: cannot read `{text[:80]}`")
-    if _TUPLES_OF_NUMBERS.fullmatch(text):  # as shapes and ranges are, which JSON's parser reads many times as fast
+    if _TUPLES_OF_NUMBERS.fullmatch(text):
+        # Shapes and ranges are such tuples, and JSON's parser reads them many times as fast.
         with contextlib.suppress(ValueError):
             return _tupled(json.loads(_LAST_COMMA.sub(",null)", text).translate(_SQUARE_BRACKETS)))
     try:
@@ -65,7 +69,7 @@ def read_cell(column: str, text: str) -> Any:
 
 
 def _tupled(value: Any) -> Any:
-    """Python's reading of brackets, in which a last item of None stands for a trailing comma."""
+    """Reads JSON's lists as Python reads brackets. A last item of None stands for a trailing comma."""
     if type(value) is not list:
         return value
     if len(value) == 1:
@@ -87,7 +91,7 @@ def _value(node: ast.expr) -> Any:
         case ast.Name(id=word) | ast.Attribute(attr=word):
             return _WORDS.get(word.lower(), ast.unparse(node))
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=0)):
-            return -0.0  # as TTK reads -0 in a range
+            return -0.0  # This is how TTK reads -0 in a range.
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() | ast.Name() as operand):
             return -_value(operand)
         case ast.Call(func=ast.Tuple()):
@@ -99,14 +103,14 @@ def _value(node: ast.expr) -> Any:
 
 
 def with_tuples(value: Any) -> Any:
-    """JSON's or YAML's data as `read_cell` would give it."""
+    """Returns JSON's or YAML's data as `read_cell` would give it."""
     if isinstance(value, dict):
         return {key: with_tuples(item) for key, item in value.items()}
     return tuple(map(with_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def depth_of(value: Any) -> int:
-    """How deeply its tuples are nested."""
+    """Returns how deeply the value's tuples are nested."""
     if not isinstance(value, tuple):
         return 0
     deepest = 0
@@ -121,7 +125,7 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 
 def as_number(value: Any) -> Any:
-    """The number that some text spells; any other value as it is."""
+    """Returns the number that some text spells, and any other value as it is."""
     if isinstance(value, str):
         with contextlib.suppress(Unconvertible):
             if isinstance(number := read_cell("", value), int | float):
@@ -130,18 +134,18 @@ def as_number(value: Any) -> Any:
 
 
 def as_whole(value: Any) -> Any:
-    """The whole number that `3.0` or `'3'` stands for; any other value as it is."""
+    """Returns the whole number that `3.0` or `'3'` stands for, and any other value as it is."""
     number = as_number(value)
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 def is_real(value: Any) -> bool:
-    """Whether it is a number that a float can stand for."""
+    """Says whether the value is a number that a float can stand for."""
     return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1023)
 
 
 def checked(column: str, value: Any, check: Callable[[Any], T]) -> T:
-    """The value after one of the loader's checks, whose complaint then names the column."""
+    """Passes the value through one of the loader's checks, whose complaint then names the column."""
     try:
         return check(value)
     except BadInput as error:
@@ -151,7 +155,7 @@ def checked(column: str, value: Any, check: Callable[[Any], T]) -> T:
 
 
 def field_of(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
-    """A field of a JSON object. With no default, it must be there."""
+    """Reads a field of a JSON object. With no default, the field must be there."""
     if not isinstance(record, Mapping):
         raise Unconvertible(f"an object with `{key}` is expected, not {str(record)[:40]}")
     value = default if record.get(key) is None else record[key]
@@ -163,7 +167,7 @@ def field_of(record: Any, key: str, kind: type[T], default: T | None = None) -> 
 
 
 def shape_of(record: Any) -> Shape:
-    """The field `shape` of a JSON object."""
+    """Reads the field `shape` of a JSON object."""
     return checked("shape", list(map(as_whole, field_of(record, "shape", list))), as_shape)
 
 

@@ -1,4 +1,4 @@
-"""What the command line adds to an import, and how its `--op` and `--golden` enter a draft."""
+"""This module holds what the command line adds to an import, and enters its `--op` and `--golden` in a draft."""
 
 import functools
 import os
@@ -28,23 +28,25 @@ _WORD = re.compile(r"(?<![\w.])[A-Za-z]\w*", re.ASCII)
 
 @dataclass(frozen=True)
 class Choices:
+    """These choices are what the command line adds to an import."""
+
     op: str | None = None
     golden: str | None = None
     imports: tuple[Import, ...] = ()
-    every_golden: bool = False  # whether --import names the Python golden beside each source
-    second_tolerance: str = "ptol"  # what the second number of one of TTK's pairs is
-    elements: int | None = None  # the most that a tensor of a generated kernel's case should have
-    folder: Path = field(default_factory=Path)  # where the YAML will lie
+    every_golden: bool = False  # If this is true, --import names the Python golden beside each source.
+    second_tolerance: str = "ptol"  # This says what the second number of one of TTK's pairs is.
+    elements: int | None = None  # A tensor of a generated kernel's case should have no more elements than this.
+    folder: Path = field(default_factory=Path)  # The YAML will lie here.
     options: LoadOptions = field(default_factory=LoadOptions)
     catalogue: Catalogue = field(default_factory=Catalogue)
     _bindings: dict[tuple[Any, ...], Binding] = field(default_factory=dict, init=False)
 
     def is_defined(self, function: str) -> bool:
-        """Whether a definition gives it a golden."""
+        """Says whether a definition gives the function a golden."""
         return bool(definitions_near(self.folder.absolute(), self.catalogue, self.options).find(spellings(function)))
 
     def named(self, path: Path) -> Import | None:
-        """A Python golden as a module, if --import names it."""
+        """Returns a Python golden as a module, if --import names it."""
         for module in self.imports:
             if module.path and os.path.realpath(path) == str(module.path):
                 return module
@@ -54,15 +56,15 @@ class Choices:
         return any(module.root == root for module in self.imports)
 
     def relative(self, path: Path) -> str:
-        """A data file's path as a case must write it."""
+        """Returns a data file's path as a case must write it."""
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.folder))
 
     def signatures(self, function: str) -> tuple[Signature, ...]:
-        """The overloads of one of torch's functions, or the signature of one in a module given with --import."""
+        """Returns the overloads of one of torch's functions, or the signature of one in an imported module."""
         return signatures_of(function) or _own_signature(function, self.imports)
 
     def binding(self, function: str, tensors: Sequence[Any], attributes: Mapping[str, Any]) -> Binding:
-        """How a function takes a row's arguments, which is the same for all rows with such arguments."""
+        """Returns how a function takes a row's arguments, which is the same for all rows with such arguments."""
         key = function, tuple(map(type, tensors)), repr(attributes)
         if key not in self._bindings:
             self._bindings[key] = bind(function, self.signatures(function), tensors, attributes)
@@ -83,7 +85,7 @@ def _own_signature(function: str, imports: tuple[Import, ...]) -> tuple[Signatur
 
 
 def is_function(text: str) -> bool:
-    """Whether it is only a function's name, which is then called with a row's arguments."""
+    """Says whether the text is only a function's name, which is then called with a row's arguments."""
     return bool(_FUNCTION.fullmatch(text))
 
 
@@ -92,7 +94,10 @@ def is_aclnn(op: str) -> bool:
 
 
 def given_call(draft: Draft, given: str, name: str, call: Callable[[str], str]) -> str:
-    """The text of --op or --golden for this row. `name` is the row's operator, and `call` calls a function."""
+    """Returns the text of --op or --golden for this row.
+
+    `name` is the row's operator, and `call` writes the call of a function.
+    """
     text = given.replace("{name}", name).strip()
     if is_function(text) and text not in draft.inputs:
         return call(text)
@@ -103,7 +108,7 @@ def given_call(draft: Draft, given: str, name: str, call: Callable[[str], str]) 
 
 
 def lacking(draft: Draft, kind: Kind, cause: str, fix: str) -> Unconvertible:
-    """The refusal of a row with no op or no golden. It lists the names that the user's expression may use."""
+    """Makes the refusal of a row with no op or no golden. It lists the names that the user's expression may use."""
     names = ", ".join([*draft.inputs, *draft.attributes]) or "none"
     return Unconvertible(f"{cause}; {fix} (the row's arguments: {names})", kind)
 

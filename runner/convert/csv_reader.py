@@ -1,4 +1,4 @@
-"""Reads a table as spreadsheets save it and as people type it."""
+"""This module reads a table as spreadsheets save it and as people type it."""
 
 import csv
 import functools
@@ -13,7 +13,7 @@ from runner.errors import BadInput
 from runner.text import decode
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 200  # lines
+_HEADER_WITHIN = 200  # The header must lie within this many lines.
 _ERROR_VALUE = re.compile(r"#(?:REF!|N/A|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)|^Err:\d{3}$|^#{3,}$")
 _QUOTED = re.compile("'[^']*'")
 _FREE_TEXT = ("remark", "note")
@@ -21,9 +21,11 @@ _FREE_TEXT = ("remark", "note")
 
 @dataclass(frozen=True)
 class Row:
+    """This is one row of a table, with the line on which it starts."""
+
     line: int
-    cells: dict[str, str] = field(default_factory=dict)  # by column, less the empty ones
-    flaw: str = ""  # why it could not be read
+    cells: dict[str, str] = field(default_factory=dict)  # The key is the column. Empty cells are left out.
+    flaw: str = ""  # This says why the row could not be read.
 
 
 class NoTable(BadInput):
@@ -32,7 +34,7 @@ class NoTable(BadInput):
 
 def as_text(raw: bytes, path: Path, encoding: str | None) -> str:
     line = 1
-    for name in [encoding] if encoding else [None, "gb18030"]:  # as Excel saves it in China
+    for name in [encoding] if encoding else [None, "gb18030"]:  # Excel saves in gb18030 in China.
         try:
             text = decode(raw, name)
         except LookupError:
@@ -48,7 +50,7 @@ def as_text(raw: bytes, path: Path, encoding: str | None) -> str:
 
 
 def read_rows(text: str, file: str, marks: Collection[str], bracketed: Collection[str]) -> Iterator[Row]:
-    """The rows under the header, which is the first line with two columns named in `marks`.
+    """Returns the rows under the header, which is the first line with two columns named in `marks`.
 
     A cell of a `bracketed` column runs on until its brackets close, even if nobody quoted it.
     """
@@ -77,12 +79,12 @@ def rows_of(
     bracketed: Collection[str] = (),
     delimiter: str = ",",
 ) -> Iterator[Row]:
-    """The rows of a table whose first record is its header."""
+    """Yields the rows of a table whose first record is its header."""
     columns: list[str] = []
     for line, cells in records:
         if cells is None:
             yield Row(line, flaw='a double quote is not closed; inside a quoted cell, write "" or \' for a quote')
-        elif is_header(cells, marks):  # tables may be joined end to end
+        elif is_header(cells, marks):  # Tables may be joined end to end.
             columns = [_column(cell) for cell in cells]
             if twice := [name for name in columns if name and columns.count(name) > 1 and name.isascii()]:
                 raise BadInput(f"{file}:{line}: the column {twice[0]} appears twice; keep one")
@@ -101,7 +103,7 @@ def is_header(cells: list[str], marks: Collection[str]) -> bool:
 
 
 def _split(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
-    """Each record with its first line. A stray quote costs that line only, and swallows none of those below."""
+    """Yields each record with its first line. A stray quote costs that line only, and swallows none of those below."""
     while start < len(lines):
         rest = (lines[number] for number in range(start, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -1,4 +1,4 @@
-"""The parameters of operators, read from the files that the installed torch and torch_npu ship, without an import."""
+"""This module reads operators' parameters from the files of the installed torch and torch_npu, without an import."""
 
 import ast
 import functools
@@ -27,8 +27,10 @@ _PREFIXES = {
 
 @dataclass(frozen=True)
 class Parameter:
+    """This is one parameter of a function."""
+
     name: str
-    kind: str  # its type, as a schema or an annotation spells it
+    kind: str  # This is its type, as a schema or an annotation spells it.
     optional: bool = False
     keyword_only: bool = False
 
@@ -47,10 +49,12 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Signature:
+    """A signature describes one overload of a function."""
+
     parameters: tuple[Parameter, ...]
-    promotes: bool = False  # works element by element, so its result has the widest of its inputs' dtypes
+    promotes: bool = False  # It works element by element, so its result has the widest of its inputs' dtypes.
     takes_any_keyword: bool = False
-    gives_one: bool = False  # whether its result is known to be a single tensor
+    gives_one: bool = False  # Its result is known to be a single tensor.
 
     @functools.cached_property
     def names(self) -> set[str]:
@@ -59,7 +63,7 @@ class Signature:
 
 @functools.cache
 def signatures_of(function: str) -> tuple[Signature, ...]:
-    """Its overloads, less those that take `out`; none if it is not known."""
+    """Returns the function's overloads, less those that take `out`, or none if the function is not known."""
     space, _, name = function.rpartition(".")
     overload = None
     if space.startswith("torch.ops.") and space.count(".") == 3:
@@ -75,7 +79,7 @@ def signatures_of(function: str) -> tuple[Signature, ...]:
 
 
 def _in_python(signature: Signature, space: str) -> Signature:
-    """There `self` is called `input`, and a method takes it first."""
+    """Returns a schema's signature as Python has it: `self` is called `input`, and a method takes it first."""
     parameters = list(signature.parameters)
     if space == "torch.Tensor":
         parameters.sort(key=lambda parameter: parameter.name != "self")
@@ -102,7 +106,7 @@ def _schemas(library: str) -> dict[str, dict[str, Signature]]:
 
 
 def schema_parameters(listed: str) -> tuple[Parameter, ...]:
-    """Those between the brackets of a schema in torch's notation."""
+    """Reads the parameters between the brackets of a schema in torch's notation."""
     parameters, keyword_only = [], False
     for star, kind, name, default in _PARAMETER.findall(listed):
         keyword_only |= bool(star)
@@ -125,7 +129,10 @@ def _python_functions(module: str) -> dict[str, Signature]:
 
 
 def signature_of_def(node: ast.FunctionDef) -> Signature:
-    """A parameter with no annotation has the type of its default, if that is a plain value; else no type."""
+    """Reads a Python function's signature.
+
+    A parameter with no annotation has the type of its default if that is a plain value, and otherwise no type.
+    """
 
     def parameter(argument: ast.arg, default: ast.expr | None, keyword_only: bool) -> Parameter:
         kind = ""

@@ -1,4 +1,4 @@
-"""A run as CSV: a row for each check, and one for each case or output that has none."""
+"""This module writes a run as CSV, with a row for each check, and one for each case or output that has none."""
 
 import codecs
 import functools
@@ -21,11 +21,11 @@ _OF_CHECK = ("check", "value", "relation", "limit", "passed", "limit_used")
 _COLUMNS = (*_OF_CASE, "warnings", *_OF_OUTPUT, *_OF_CHECK)
 _NO_CHECK, _NO_OUTPUT = "," * (len(_OF_CHECK) - 1), "," * (len(_OF_OUTPUT + _OF_CHECK) - 1)
 _END = "\r\n"
-_FORMULA = re.compile(r"(^|;)(?=[ \"]*[-=+@＝＋－＠])")  # in some locales a spreadsheet starts a cell at each ';'
+_FORMULA = re.compile(r"(^|;)(?=[ \"]*[-=+@＝＋－＠])")  # In some locales a spreadsheet starts a cell at each ';'.
 
 
 class CsvReport:
-    """A run as CSV. The cells that a case's rows share are written once and repeated."""
+    """This report is a run as CSV. The cells that a case's rows share are written once and repeated."""
 
     def __init__(self) -> None:
         self._lines = [_cells(*_COLUMNS) + _END]
@@ -41,12 +41,12 @@ class CsvReport:
         lines = self._lines + gaps
         with writing(path), write_atomically(path) as stream:
             if not all(map(str.isascii, lines)):
-                stream.write(codecs.BOM_UTF8)  # Excel reads UTF-8 only after this mark
+                stream.write(codecs.BOM_UTF8)  # Excel reads UTF-8 only after this mark.
             stream.writelines(map(str.encode, lines))
 
 
 def _rows(output: OutputRecord, shares: list[Share]) -> Iterator[str]:
-    """The cells from `output` on, for each of an output's checks."""
+    """Yields the cells from `output` on, for each of an output's checks."""
     name, status, digest = output.get("name"), status_of(output), output.get("digest")
     if not shares:
         yield f"{_cells(name, status, output.get('standard'), digest)},{_NO_CHECK}"
@@ -61,7 +61,7 @@ def _cells(*values: Any) -> str:
     return ",".join(map(_cell, values))
 
 
-_repeated = functools.lru_cache(maxsize=4096)(_cells)  # for cells that are the same in many rows
+_repeated = functools.lru_cache(maxsize=4096)(_cells)  # This is for cells that are the same in many rows.
 
 
 def _cell(value: Any) -> str:
@@ -72,6 +72,6 @@ def _cell(value: Any) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _text(text: str) -> str:
-    """One line that no spreadsheet takes for a formula, in quotes if it needs them."""
+    """Returns one line that no spreadsheet takes for a formula, in quotes if it needs them."""
     line = _FORMULA.sub(r"\1'", one_line(text, 4000))
     return '"' + line.replace('"', '""') + '"' if "," in line or '"' in line else line

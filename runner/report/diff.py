@@ -1,4 +1,4 @@
-"""What differs between two runs of the same cases."""
+"""This module finds what differs between two runs of the same cases."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ from runner.results.nearness import shares_of
 from runner.results.types import ARITHMETIC, BAD, CaseKey, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
 from runner.text import at_most, counted, one_line
 
-_LEAST_RISE = 0.01  # of the limit; a smaller rise is noise, however large a multiple it is
+_LEAST_RISE = 0.01  # A rise by less than this share of the limit is noise, however large a multiple it is.
 _NEW_FAILURES = "New failures"
 _UNJUDGED = "No longer judged"
 _GREW = "Errors that grew while still passing"
@@ -34,7 +34,7 @@ _ENVIRONMENT = "Differences of environment"
 _WORSE = (_NEW_FAILURES, _UNJUDGED, _SLIPPED, _GREW, _SLOWER)
 _ORDER = (*_WORSE, _STANDARDS, _FIXED, _OTHER, _EDITED, _GONE, _NEW, _SETUP, _ENVIRONMENT)
 
-# The word with which the page marks a case that is listed under each heading.
+# With these words the page marks a case that is listed under each heading.
 MARKS = {
     _NEW_FAILURES: "new failure",
     _UNJUDGED: "no longer judged",
@@ -48,15 +48,15 @@ MARKS = {
     _NEW: "new",
 }
 
-_Applied = tuple[tuple[str, str], ...]  # the name and digest of each standard that judged an output
-_CheckKey = tuple[str, str, str]  # the output, the standard and the check
-_Size = tuple[Any, float, float]  # a check's value, then its extent
+_Applied = tuple[tuple[str, str], ...]  # This is the name and digest of each standard that judged an output.
+_CheckKey = tuple[str, str, str]  # This is the output, the standard and the check.
+_Size = tuple[Any, float, float]  # This is a check's value, and then its extent.
 _NEAREST = " (nearest element)"
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One difference, in words. It is of a case, or else of the whole run."""
+    """A change is one difference, in words. It is of a case, or else of the whole run."""
 
     text: str
     case: CaseKey | None = None
@@ -70,24 +70,24 @@ class Change:
 
 @dataclass(frozen=True)
 class RunDiff:
-    """A run set against an earlier one."""
+    """This is a run set against an earlier one."""
 
     earlier: Merged
-    changes: dict[str, list[Change]]  # by heading, the gravest first
-    common: int  # the cases that both runs have
+    changes: dict[str, list[Change]]  # These go by heading, with the gravest first.
+    common: int  # Both runs have this many cases.
 
     @property
     def gone(self) -> set[CaseKey]:
-        """The cases that only the earlier run has."""
+        """These are the cases that only the earlier run has."""
         return {change.case for change in self.changes.get(_GONE, ()) if change.case}
 
     def lines(self) -> list[tuple[str, list[str]]]:
-        """Headed lists of text."""
+        """Returns the changes as lists of text, each under a heading."""
         sections = [(f"{heading} ({len(some):,})", list(map(str, some))) for heading, some in self.changes.items()]
         return self.note() + sections
 
     def note(self) -> list[tuple[str, list[str]]]:
-        """What to say where the changes alone would mislead, or there are none."""
+        """Returns what to say where the changes alone would mislead, or there are none."""
         if not self.common:
             return [("No case in common", ["a case is known by its file's relative path and its id"])]
         return [] if self.changes else [("No change", [f"{counted(self.common, 'case')} compared"])]
@@ -95,27 +95,29 @@ class RunDiff:
 
 @dataclass(frozen=True, slots=True)
 class _Outcome:
+    """This keeps as much of a case's record as the comparison needs."""
+
     status: str
     fingerprint: Any
     definition: Any
     watched: dict[str, str] | None
     standards: dict[str, _Applied]
     checks: dict[_CheckKey, _Size]
-    arithmetic: dict[str, str]  # by output
-    params: dict[tuple[str, str], Any]  # the numbers that applied, by output and standard
+    arithmetic: dict[str, str]  # The key is the output.
+    params: dict[tuple[str, str], Any]  # These are the numbers that applied, by output and standard.
     timing: Timing | None
 
 
 class _Edits:
-    """Tells the cases that were edited from those whose fingerprint changed with an import or a flag."""
+    """This tells the cases that were edited from those whose fingerprint changed with an import or a flag."""
 
     def __init__(self, before: RunHeader, after: RunHeader) -> None:
         self._before, self._after = before, after
         self._old_files, self._new_files = shared_files(before), shared_files(after)
         self._edited: list[CaseKey] = []
-        self._unsure: list[CaseKey] = []  # a record with no `definition` does not say why its fingerprint changed
-        self._untouched = 0  # have the same fingerprint
-        self._affected = 0  # have the same definition, and another fingerprint
+        self._unsure: list[CaseKey] = []  # A record with no `definition` does not say why its fingerprint changed.
+        self._untouched = 0  # This many cases have the same fingerprint.
+        self._affected = 0  # This many have the same definition, and another fingerprint.
 
     def add(self, key: CaseKey, old: _Outcome, now: _Outcome, other_standard: bool) -> None:
         self._old_files |= old.watched or {}
@@ -133,7 +135,7 @@ class _Edits:
             self._affected += 1
 
     def sorted_out(self, standards_changed: bool) -> tuple[list[Change], list[Change]]:
-        """The edited cases, and what changed for the whole run."""
+        """Returns the edited cases, and what changed for the whole run."""
         setup = edited_files(self._old_files, self._new_files) + changed_flags(self._before, self._after)
         edited = self._edited
         if self._untouched or not (setup or names_code(self._after)):
@@ -146,7 +148,7 @@ class _Edits:
 
 
 class _Rescaled:
-    """The factors by which the edits of standards alone can have moved the values of checks."""
+    """This gives the factors by which the edits of standards alone can have moved the values of checks."""
 
     def __init__(self, before: RunHeader, after: RunHeader) -> None:
         self._standards = [header.get("standards") or {} for header in (before, after)]
@@ -167,7 +169,7 @@ class _Rescaled:
 
 
 def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
-    """An error has grown if it is at least `growth` times what it was."""
+    """Compares two runs. An error has grown if it is at least `growth` times what it was."""
     earlier = {key_of(record): _outcome(record) for record in before}
     edits = _Edits(before.header, after.header)
     found: dict[str, list[Change]] = defaultdict(list)
@@ -231,7 +233,7 @@ def _slips(old: _Outcome, now: _Outcome) -> str:
 
 
 def _sizes(output: OutputRecord, check: CheckRecord) -> Iterator[tuple[_CheckKey, _Size]]:
-    """What a check measured: its own value and, if it counts mismatches, how near an element came to being one."""
+    """Yields what a check measured: its value and, if it counts mismatches, how near an element came to being one."""
     where, name = (str(output.get("name")), str(check.get("standard") or output.get("standard"))), check.get("name")
     yield (*where, str(name)), (check.get("value"), *extent(check))
     if (share := nearest_element(check)) is not None:
@@ -249,18 +251,22 @@ def _kind(old: str, new: str) -> str:
 def _grown(
     old: _Outcome, record: CaseRecord, header: RunHeader, growth: float, rescaled: _Rescaled
 ) -> Iterator[tuple[float, str]]:
-    """By the error itself. What an edit of the standard can explain is no growth, and a loosened limit hides none."""
+    """Yields the errors that grew, judged by the error itself.
+
+    What an edit of the standard can explain is no growth, and a loosened limit hides none.
+    """
     shares = itertools.chain(*shares_of(record, header))
     for (output, check), share in zip(checks_of(record), shares, strict=True):
-        if output.get("arithmetic") == "rounded" and not share.used:  # it is still as good as a result can be
+        if output.get("arithmetic") == "rounded" and not share.used:  # It is still as good as a result can be.
             continue
-        if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):  # counted in another noise
+        if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):
+            # The error was counted in another noise.
             continue
         for key, (value, size, allowed) in _sizes(output, check):
             old_value, was, was_allowed = old.checks.get(key, (None, math.nan, math.nan))
             factors = rescaled(old, output, key)
             if check.get("relation") in (">", ">=") and not key[2].endswith(_NEAREST):
-                if factors != SAME or value == old_value:  # the extent of a floor may be the floor itself
+                if factors != SAME or value == old_value:  # The extent of a floor may be the floor itself.
                     continue
                 was = extent({**check, "value": old_value})[0] if key in old.checks else was
             elif factors != SAME:

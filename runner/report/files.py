@@ -1,4 +1,4 @@
-"""Writes a run's report files, from one reading of its records."""
+"""This module writes a run's report files, from one reading of its records."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +14,7 @@ from runner.results.types import CaseRecord, RunHeader
 
 
 class Report(Protocol):
-    """A kind of file. It takes the records one by one, and is written once their summary is known."""
+    """A report is a kind of file. It takes the records one by one, and is written once their summary is known."""
 
     def add(self, record: CaseRecord, shares: Shares) -> None: ...
 
@@ -22,7 +22,10 @@ class Report(Protocol):
 
 
 class Reports:
-    """The reports that are given a path, and the run's summary. `diff` sets the page against an earlier run."""
+    """This holds the run's summary and the reports that are given a path.
+
+    `diff` sets the page against an earlier run.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,10 @@ class Reports:
         return self
 
     def write(self, header: RunHeader) -> Summary:
-        """The header is given again, because a merged run's gaps are known only once it has been read."""
+        """Writes the files.
+
+        It takes the header again, since a merged run's gaps are known only once it has been read.
+        """
         self._summary.header = header
         for path, report in self._files:
             report.write(path, self._summary)

@@ -1,4 +1,7 @@
-"""One self-contained page. It holds the cases as compressed data, and its script draws only those in view."""
+"""This module writes one self-contained page.
+
+The page holds the cases as compressed data, and its script draws only those in view.
+"""
 
 import base64
 import hashlib
@@ -27,7 +30,7 @@ _ARITHMETIC_MEANS = {
 
 
 class HtmlReport:
-    """The page of a run. `diff` sets the run against an earlier one."""
+    """This report is the page of a run. `diff` sets the run against an earlier one."""
 
     def __init__(self, header: RunHeader, diff: RunDiff | None = None) -> None:
         self._diff, self._data = diff, PageData(header, diff)
@@ -62,7 +65,7 @@ class HtmlReport:
 
 
 def write_page(path: Path, template: Path, header: RunHeader, /, **values: object) -> None:
-    """Every page says where its run was made, and escapes all text."""
+    """Fills in a template and writes it. Every page says where its run was made, and escapes all text."""
     import jinja2
 
     engine = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
@@ -71,7 +74,7 @@ def write_page(path: Path, template: Path, header: RunHeader, /, **values: objec
 
 
 def _chip_facts(chip: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each fact of the chip whose arithmetic was allowed, after the key under which its file lists it."""
+    """Returns each fact of the chip whose arithmetic was allowed, after the key under which its file lists it."""
     return [
         (
             kind,
@@ -92,5 +95,5 @@ def _read(name: str) -> str:
 
 
 def _address(**state: str) -> str:
-    """A link within the page, as address.js reads it."""
+    """Returns a link within the page, as address.js reads it."""
     return "#" + urlencode({name: printable(value) for name, value in state.items()})

@@ -1,4 +1,4 @@
-"""JUnit XML, with a suite for each case file."""
+"""This module writes JUnit XML, with a suite for each case file."""
 
 import math
 from collections import Counter, defaultdict
@@ -24,6 +24,8 @@ _ELEMENTS = {
 
 
 class _Suite:
+    """This gathers the cases of one file, with their totals."""
+
     def __init__(self) -> None:
         self.cases: list[bytes] = []
         self.counts: Counter[str] = Counter()
@@ -38,7 +40,7 @@ class _Suite:
 
 
 class JunitReport:
-    """A run as JUnit XML."""
+    """This report is a run as JUnit XML."""
 
     def __init__(self) -> None:
         self._suites: dict[str, _Suite] = defaultdict(_Suite)
@@ -47,7 +49,7 @@ class JunitReport:
         self._suites[record["file"]].add(record)
 
     def write(self, path: Path, summary: Summary) -> None:
-        if summary.gaps:  # or else a run that was cut short would be green
+        if summary.gaps:  # Otherwise a run that was cut short would be green.
             self.add(case_record("complete", "runner", 0, "error", "; ".join(summary.gaps), {}), [])
         with writing(path), write_atomically(path) as stream:
             stream.writelines(_document(summary.header, self._suites))

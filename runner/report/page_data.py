@@ -1,4 +1,4 @@
-"""The data that the HTML page's script reads: a short row for each case, and its details in compressed blocks."""
+"""The HTML page's script reads this data: a short row for each case, and its details in compressed blocks."""
 
 import base64
 import functools
@@ -30,16 +30,16 @@ from runner.results.verdict import ULP_BINS
 from runner.storage import to_json
 from runner.text import command_line, one_line, printable
 
-_BLOCK = 256  # results whose details are packed, and later unpacked, together
+_BLOCK = 256  # The details of this many results are packed, and later unpacked, together.
 _SEARCHED = ("call", "description", "message", "signal", "left_out", "group", "sample_of", "origin")
-_MOST_SEARCHED = 1000  # characters of each text
-_FACTS = {  # the fields that are shown as they are, with their labels
+_MOST_SEARCHED = 1000  # This many characters of each text are searched.
+_FACTS = {  # These fields are shown as they are, under these labels.
     **{name: name for name in ("excused", "op", "library", "device", "ranks", "chip", "graphs")},
     "repeat": "calls that had to agree",
     **{name: name for name in ("mapped", "guards", "switches", "tags")},
     "taken_over": "taken over",
 }
-_CAUTIONS = {  # what it means if a record has each of these fields set
+_CAUTIONS = {  # This says what it means if a record has each of these fields set.
     "weak_data": "On this variant's data a plainly wrong kernel would have passed too, so the pass shows little.",
     "needs_earlier_call": "It went wrong after other cases and passed in a fresh worker, so a rerun alone may pass.",
     "no_golden": "No definition says what this should give, so it was not judged and the run is incomplete.",
@@ -49,16 +49,16 @@ _BINS = [*(f"{edge:g}" for edge in ULP_BINS[:-1]), "more"]
 
 
 class PageData:
-    """Takes a run's records one by one. With a `diff`, it also holds the earlier result of each changed case."""
+    """This takes a run's records one by one. With a `diff`, it also holds the earlier result of each changed case."""
 
     def __init__(self, header: RunHeader, diff: RunDiff | None) -> None:
         self._marks = {heading: MARKS[heading] for heading in diff.changes if heading in MARKS} if diff else None
         self._standards = PageStandards(header, diff.earlier.header) if diff else PageStandards(header)
-        self._columns: dict[str, list[Any]] = defaultdict(list)  # which compress better than rows
+        self._columns: dict[str, list[Any]] = defaultdict(list)  # Columns compress better than rows.
         self._blocks: list[str] = []
         self._unpacked: list[dict[str, Any]] = []
-        self._changes: dict[CaseKey, dict[str, str]] = {}  # by heading
-        self._earlier: dict[CaseKey, int] = {}  # the place of its details
+        self._changes: dict[CaseKey, dict[str, str]] = {}  # Each case's changes go by heading.
+        self._earlier: dict[CaseKey, int] = {}  # This is the place of each earlier result's details.
         if diff:
             self._add_earlier(diff)
 
@@ -99,7 +99,7 @@ class PageData:
             self._columns[name].append(value)
 
     def _store(self, record: CaseRecord, shares: Shares) -> int:
-        """Gives the place of its details."""
+        """Stores a record's details, and returns their place."""
         if len(self._unpacked) == _BLOCK:
             self._blocks.append(_packed(self._unpacked))
             self._unpacked = []
@@ -113,9 +113,9 @@ def _used(share: Share | None) -> str:
     return f"≤ {max(share.used, 0.01):.0%}" if share.is_bound and share.used else percent(share.used)
 
 
-@functools.lru_cache(maxsize=16)  # most checks of a pass use nothing
+@functools.lru_cache(maxsize=16)  # Most checks of a pass use nothing.
 def _meter(share: Share) -> tuple[int, str, bool]:
-    """The percentage of its bar that a share fills, its text, and whether it is only a bound."""
+    """Returns the percentage of its bar that a share fills, its text, and whether it is only a bound."""
     return math.ceil(100 * min(share.used, 1)), _used(share), share.is_bound
 
 
@@ -128,7 +128,7 @@ def _text(value: Any) -> str:
 
 
 def _message(record: CaseRecord) -> str:
-    """Less the words of its variant, which the page shows apart."""
+    """Returns the record's message, less the words of its variant, which the page shows apart."""
     return _text(record.get("message")).removeprefix(f"{record.get('variant')}: " if record.get("variant") else "")
 
 
@@ -137,7 +137,7 @@ def _stated(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _row(record: CaseRecord, shares: Shares) -> dict[str, Any]:
-    """What the list shows, filters and sorts by."""
+    """Returns what the list shows of a case, and what it filters and sorts by."""
     share, seconds = nearest(shares), as_float(record.get("seconds"))
     outputs, timing = record.get("outputs") or [{}], timing_of(record)
     diagnoses = [finding.get("text") for output in outputs for finding in output.get("diagnosis") or ()]
@@ -167,7 +167,7 @@ def _row(record: CaseRecord, shares: Shares) -> dict[str, Any]:
 
 
 def _words(record: CaseRecord) -> str:
-    """What the filter finds a case by, beside the text of its row."""
+    """Returns the words by which the filter finds a case, beside the text of its row."""
     words: list[Any] = [*(record.get("tags") or ()), *map(record.get, _SEARCHED)]
     for output in record.get("outputs") or ():
         words += output.get("name"), output.get("standard"), output.get("arithmetic")
@@ -199,7 +199,7 @@ def _gravity(shown: dict[str, Any]) -> tuple[bool, int]:
 
 
 def _facts(record: CaseRecord) -> list[tuple[str, str]]:
-    """What has no other place in a case's view, each with its label."""
+    """Returns the facts that have no other place in a case's view, each with its label."""
     found = [fact for fact in facts(record) if fact[0] != "warning"]
     for name, label in _FACTS.items():
         if not (value := record.get(name)) and value != 0:
@@ -214,7 +214,7 @@ def _facts(record: CaseRecord) -> list[tuple[str, str]]:
 
 
 def _input(tensor: InputRecord) -> str:
-    """Such as `fp16 [4, 8] transposed`."""
+    """Describes an input in a few words, such as `fp16 [4, 8] transposed`."""
     layout = tensor.get("layout")
     if isinstance(layout, dict):
         layout = ", ".join(f"{name} {value}" for name, value in layout.items())

@@ -1,4 +1,4 @@
-"""The standards of a run, as the HTML page shows them."""
+"""This module prepares the standards of a run, as the HTML page shows them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,20 +10,24 @@ from runner.text import printable
 
 
 class Held(NamedTuple):
-    """What one output was held to, under one standard."""
+    """This says what one output was held to, under one standard."""
 
     name: str
     digest: str
-    numbers: tuple[str, ...]  # those that applied, each after its name
-    exactly: bool  # whether it had to equal the golden, so that the standard's own checks were not made
+    numbers: tuple[str, ...]  # These numbers applied. Each follows its name.
+    exactly: bool  # The output had to equal the golden, so the standard's own checks were not made.
 
 
 class PageStandards:
-    """Knows the standards of one or two runs. It lists each way of applying them once, since most cases share one."""
+    """This knows the standards of one or two runs.
+
+    It lists each way of applying them once, since most cases share one.
+    """
 
     def __init__(self, *headers: RunHeader) -> None:
         self._definitions = {digest: standard for header in headers for digest, standard in definitions_in(header)}
-        self._places: dict[tuple[str, str, bool], list[tuple[Any, int]]] = {}  # for each set of numbers
+        # Each set of numbers has its place in `held`.
+        self._places: dict[tuple[str, str, bool], list[tuple[Any, int]]] = {}
         self.held: list[Held] = []
 
     @property
@@ -31,7 +35,7 @@ class PageStandards:
         return {digest: text_of(standard) for digest, standard in self._definitions.items()}
 
     def places_of(self, output: OutputRecord) -> list[int]:
-        """The place in `held` of each standard that judged the output."""
+        """Returns the place in `held` of each standard that judged the output."""
         applied: Sequence[Mapping[str, Any]] = output.get("standards") or [
             {"name": output.get("standard"), "digest": output.get("digest")}
         ]
@@ -56,7 +60,7 @@ class PageStandards:
 
 
 def definitions_in(header: RunHeader) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each standard of a run after its digest, with those that they fall back to."""
+    """Yields each standard of a run after its digest, with those that they fall back to."""
     named = header.get("standards") or {}
     for digest, standard in named.items():
         yield digest, standard
@@ -68,7 +72,7 @@ def definitions_in(header: RunHeader) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def text_of(standard: dict[str, Any]) -> str:
-    """A standard's numbers, formulas and options, a line for each."""
+    """Returns a standard's numbers, formulas and options, with a line for each."""
     lines = [f"{dtype}: {', '.join(_numbers(entry))}" for dtype, entry in _table(standard, "params").items()]
     lines += [f"{part} {name}: {text}" for part in ("let", "checks") for name, text in _table(standard, part).items()]
     for name, value in standard.items():

@@ -1,4 +1,4 @@
-"""What a run adds up to, kept without its records."""
+"""This module keeps what a run adds up to, without its records."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -26,8 +26,10 @@ _WORDS = {
 
 @dataclass
 class Group:
+    """A group counts the cases of one file by their status."""
+
     counts: Counter[str] = field(default_factory=Counter)
-    closest: float | None = None  # the most of a limit that a passing case used
+    closest: float | None = None  # This is the most of a limit that a passing case used.
 
     @property
     def bad(self) -> int:
@@ -41,7 +43,7 @@ class Group:
 
 @dataclass
 class Remark:
-    """Something said of several cases, in the words used for the first."""
+    """A remark is something said of several cases, in the words used for the first."""
 
     text: str
     first: str
@@ -50,7 +52,7 @@ class Remark:
 
 @dataclass
 class _Finding:
-    """A case and its variants that went wrong: the simplest of them, and the ids of the others."""
+    """This holds a case and its variants that went wrong: the simplest of them, and the ids of the others."""
 
     simplest: CaseRecord
     others: list[tuple[tuple[bool, int], str]] = field(default_factory=list)
@@ -72,27 +74,31 @@ class _Finding:
 
 
 class Summary:
+    """A summary takes a run's records one by one, and keeps their counts, the first failures and the remarks."""
+
     def __init__(self, header: RunHeader, records: Iterable[CaseRecord] = ()) -> None:
         self.header = header
         self.counts: Counter[str] = Counter()
-        self.arithmetic: Counter[str] = Counter()  # of the passes
+        self.arithmetic: Counter[str] = Counter()  # This counts the passes by their arithmetic.
         self.seconds = 0.0
         self.no_golden = 0
-        self._findings: dict[CaseKey, _Finding] = {}  # by case, with its variants
-        self._plans: dict[CaseKey, Counter[bool | None]] = {}  # by case, whether each of its variants was a fair test
-        self.with_matches: list[CaseRecord] = []  # the first sound cases that list some of their elements
+        self._findings: dict[CaseKey, _Finding] = {}  # A case and its variants share one entry.
+        # This counts which of each case's variants were a fair test.
+        self._plans: dict[CaseKey, Counter[bool | None]] = {}
+        self.with_matches: list[CaseRecord] = []  # These are the first sound cases that list some of their elements.
         self.files: dict[str, Group] = {}
         self.operators = Operators()
-        self.missing = 0  # samples of operators that the back end lacks
+        self.missing = 0  # This counts the samples of operators that the back end lacks.
         self.reasons: dict[str, Remark] = {}
         self.warnings: dict[str, Remark] = {}
         self.unguarded: dict[str, Remark] = {}
-        self._failing: dict[tuple[str, object, str], CaseKey] = {}  # the first of each template and status
+        # This holds the first case of each template and status.
+        self._failing: dict[tuple[str, object, str], CaseKey] = {}
         for record in records:
             self.add(record)
 
     def add(self, record: CaseRecord, shares: Shares | None = None) -> None:
-        """A caller that already has the record's `shares` may give them."""
+        """Takes in one record. A caller that already has the record's `shares` may give them."""
         status = record["status"]
         self.counts[status] += 1
         self.no_golden += bool(record.get("no_golden"))
@@ -109,7 +115,7 @@ class Summary:
         if record.get("order"):
             self._plans.setdefault(key, Counter())[was_fair(record)] += 1
         if record.get("missing") and record.get("sample_of"):
-            self.missing += 1  # the list of missing operators says as much, and these would crowd out the wrong ones
+            self.missing += 1  # The list of missing operators says as much, and these would crowd out the wrong ones.
         elif status in BAD:
             is_first = len(self._failing) < _MOST_FAILURES
             is_first = is_first and self._failing.setdefault((record["file"], record.get("line"), status), key) == key
@@ -145,7 +151,7 @@ class Summary:
 
     @property
     def gaps(self) -> list[str]:
-        """Why these results are not the whole run."""
+        """These say why the results are not the whole run."""
         gaps = [one_line(gap, 500) for gap in self.header.get("gaps") or ()]
         if self.not_run:
             gaps.append(f"{self.not_run:,} of {counted(self.header['planned'], 'planned case')} did not run")
@@ -171,27 +177,27 @@ class Summary:
 
     @property
     def passes_by_arithmetic(self) -> str:
-        """A sentence, or nothing if no pass says which arithmetic explains it."""
+        """This is a sentence, or an empty text if no pass says which arithmetic explains it."""
         parts = [f"{self.arithmetic[kind]:,} {kind}" for kind in ARITHMETIC if self.arithmetic[kind]]
         return f"Passes by arithmetic: {', '.join(parts)}" if parts else ""
 
     def shown_failures(self) -> list[CaseRecord]:
-        """One record for a case and all its variants."""
+        """Returns the failures to show, with one record for a case and all its variants."""
         kept = [finding.shown for finding in self._shown()]
         return sorted(kept, key=lambda record: (record["file"], record.get("line") or 0))
 
     @property
     def not_shown(self) -> int:
-        """How many went wrong that `shown_failures` does not stand for."""
+        """This counts the cases that went wrong and that `shown_failures` does not stand for."""
         return self.bad - self.missing - sum(1 + len(finding.others) for finding in self._shown())
 
     def _shown(self) -> list[_Finding]:
-        """One of each failing template before a second of any, so that a large template hides no other."""
+        """Picks one finding of each failing template before a second of any, so that a large one hides no other."""
         keys = list(dict.fromkeys([*self._failing.values(), *self._findings]))
         return [self._findings[key] for key in keys[:_MOST_FAILURES]]
 
     def table(self, most: int = 20) -> list[list[str]]:
-        """Headings, then a row for each file. If they are too many, the soundest share one row."""
+        """Returns the headings, and then a row for each file. If they are too many, the soundest share one row."""
         rows = sorted(self.files.items())
         if len(rows) > most:
             rows.sort(key=lambda row: (-row[1].bad, -(row[1].closest or 0)))
@@ -211,7 +217,7 @@ class Summary:
         ]
 
     def remarks(self, most: int = 8) -> list[tuple[str, list[str]]]:
-        """Reasons and warnings under their headings, the commonest first."""
+        """Returns the reasons and warnings under their headings, with the commonest first."""
         sections = {
             "Not judged, or excused": self.reasons,
             "Guards not applied": self.unguarded,

@@ -1,4 +1,4 @@
-"""A run on the terminal: the device first, progress while it lasts, and the verdict last."""
+"""This module shows a run on the terminal: the device first, progress while it lasts, and the verdict last."""
 
 import sys
 import textwrap
@@ -17,12 +17,12 @@ from runner.results.nearness import closest, shares_of
 from runner.results.types import BAD, CaseRecord, RunHeader
 from runner.text import at_most, counted, for_log, one_line
 
-_QUIET_SECONDS = 30  # between lines of progress in a log, where there is no bar
+_QUIET_SECONDS = 30  # This long passes between lines of progress in a log, where there is no bar.
 _MOST_LISTED = 20
 
 
 class Terminal:
-    """Stored results have no progress to show, and are given as their summary, `stored`."""
+    """This prints one run. Stored results have no progress to show, and are given as their summary, `stored`."""
 
     def __init__(
         self, header: RunHeader, color: str = "auto", verbose: bool = False, stored: Summary | None = None
@@ -35,7 +35,7 @@ class Terminal:
         if live and not verbose and sys.stderr.isatty():
             from tqdm import tqdm
 
-            tqdm.monitor_interval = 0  # its thread would make it unsafe to fork workers
+            tqdm.monitor_interval = 0  # Its thread would make it unsafe to fork workers.
             self._bar = tqdm(total=header.get("planned"), unit="case", leave=False, dynamic_ncols=True, miniters=1)
 
     def add(self, record: CaseRecord) -> None:
@@ -59,7 +59,10 @@ class Terminal:
             print(f"after {duration(now - self._started)}: {self.summary.sentence}", flush=True)
 
     def finish(self, interrupted: bool = False, changes: Sequence[tuple[str, list[str]]] = ()) -> None:
-        """`changes` are the headed lists that set this run against an earlier one."""
+        """Prints the failures and the summary.
+
+        `changes` are the headed lists that set this run against an earlier one.
+        """
         if self._bar is not None:
             self._bar.close()
         summary, paint = self.summary, self._paint

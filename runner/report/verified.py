@@ -1,4 +1,4 @@
-"""The reports of a verified model, and its outcome for a Python caller."""
+"""This module makes the reports of a verified model, and its outcome for a Python caller."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +12,12 @@ from runner.results.types import BAD, CaseRecord
 
 @dataclass
 class Verification:
-    """What `runner.verify` found. It is filled in when the block ends."""
+    """This holds what `runner.verify` found. It is filled in when the block ends."""
 
-    records: list[CaseRecord] = field(default_factory=list)  # one for each distinct call, the first wrong one first
-    gaps: list[str] = field(default_factory=list)  # the work that could not be judged
-    first_wrong: str = ""  # that call's operator, module and line
+    # There is a record for each distinct call, and the first wrong one comes first.
+    records: list[CaseRecord] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # These name the work that could not be judged.
+    first_wrong: str = ""  # This gives the first wrong call's operator, module and line.
     verdict: str = "INCOMPLETE"
     exit_code: int = 1
 

@@ -1,4 +1,4 @@
-"""The numbers in a record: reading them, writing them, and how near they came to their limits."""
+"""This module reads and writes the numbers in a record, and says how near they came to their limits."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from runner.results.types import ARITHMETIC, CaseRecord, CheckRecord, OutputReco
 
 
 def as_float(value: Any) -> float:
-    """Reads "nan", "inf" and "-inf" too. What is no number is NaN."""
+    """Reads a number, or "nan", "inf" or "-inf". Anything else gives NaN."""
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -28,7 +28,7 @@ def call_time(seconds: float) -> str:
 
 
 def exact_figure(value: Any) -> str:
-    """A standard's number, never rounded. A small power of two is shown as one, as the sources write it."""
+    """Writes a standard's number without rounding. A small power of two is shown as one, as the sources write it."""
     if not isinstance(value, int | float) or isinstance(value, bool):
         return str(value)
     mantissa, exponent = math.frexp(as_float(value))
@@ -36,20 +36,20 @@ def exact_figure(value: Any) -> str:
 
 
 def told_apart(first: Any, second: Any, digits: int = 4) -> tuple[str, str]:
-    """Both numbers, with as many digits as it takes to see that they differ."""
+    """Writes both numbers, with as many digits as it takes to see that they differ."""
     texts = figure(first, digits), figure(second, digits)
     return told_apart(first, second, digits + 1) if texts[0] == texts[1] and first != second and digits < 17 else texts
 
 
 def checks_of(record: CaseRecord) -> Iterator[tuple[OutputRecord, CheckRecord]]:
-    """Each check of a case, after its output."""
+    """Yields each check of a case, after its output."""
     for output in record.get("outputs") or ():
         for check in output.get("checks") or ():
             yield output, check
 
 
 def extent(check: CheckRecord) -> tuple[float, float]:
-    """A check as the size of an error and the most that is allowed, whichever way round it was written."""
+    """Returns a check as the size of an error and the most that is allowed, whichever way round it was written."""
     value, limit = as_float(check.get("value")), as_float(check.get("limit"))
     relation = check.get("relation") or ("<=" if (value <= limit) == bool(check.get("passed")) else ">=")
     if relation in (">", ">="):
@@ -59,13 +59,13 @@ def extent(check: CheckRecord) -> tuple[float, float]:
 
 
 def nearest_element(check: CheckRecord) -> float | None:
-    """For a check that counts mismatches and found none: the share of its own limit that the nearest element used."""
+    """Returns the share of its own limit that the nearest element used, if the check counts mismatches and passed."""
     share = check.get("closest")
     return share if isinstance(share, int | float) and check.get("passed") and 0 <= share <= 1 else None
 
 
 def usage(check: CheckRecord) -> float:
-    """The share of its limit that a check used: 0 is perfect, and above 1 fails."""
+    """Returns the share of its limit that a check used: 0 is perfect, and above 1 fails."""
     size, allowed = extent(check)
     share = size / allowed if allowed > 0 else math.nan
     if check.get("passed"):
@@ -89,6 +89,6 @@ def duration(seconds: float) -> str:
 
 
 def arithmetic_of(record: CaseRecord) -> str:
-    """The worst arithmetic among a case's outputs; empty if its standards do not say."""
+    """Returns the worst arithmetic among a case's outputs, or an empty text if its standards do not say."""
     found = {output.get("arithmetic") for output in record.get("outputs") or ()}
     return next((kind for kind in reversed(ARITHMETIC) if kind in found), "")

@@ -1,4 +1,4 @@
-"""Several results files as one run, with whatever keeps them from being a whole one."""
+"""This module reads several results files as one run, and says whatever keeps them from being a whole one."""
 
 import functools
 from collections import Counter, deque
@@ -13,22 +13,26 @@ from runner.text import at_most, counted
 
 T = TypeVar("T")
 
-# What the shards of one run have in common. Chips and threads may differ from one machine to the next.
+# The shards of one run have these in common. Chips and threads may differ from one machine to the next.
 _SHARED = ("seed", "torch_version", "torch_npu_version", "cann_version")
 
 
 class Merged:
-    """Each case once; of a repeated one, the first record that did not pass. The header's `gaps` say what is amiss."""
+    """A merged run has each case once.
+
+    Of a repeated case it has the first record that did not pass. The header's `gaps` say what is amiss.
+    """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._parts = [Results(path) for path in paths]
-        self._chosen: dict[tuple[str, str], tuple[int, int, bool]] = {}  # the part, the place in it, and if it is bad
+        # Each case has its part, its place in that part, and whether it is bad.
+        self._chosen: dict[tuple[str, str], tuple[int, int, bool]] = {}
         self._gaps: list[str] = []
         self._repeats: Counter[tuple[int, int]] = Counter()
         self._missing = 0
         self._unread = (record for index, part in enumerate(self._parts) for record in self._read(index, part))
         headers = [part.header for part in self._parts]
-        self.opening: RunHeader = {  # as much of the header as the first lines give
+        self.opening: RunHeader = {  # This is as much of the header as the first lines give.
             **headers[0],
             "environment": _united([header["environment"] for header in headers]),
             "standards": {key: one for header in headers for key, one in (header.get("standards") or {}).items()},
@@ -37,9 +41,11 @@ class Merged:
         }
 
     def read_into(self, reader: Callable[[Iterable[CaseRecord]], T]) -> T:
-        """What `reader` makes of the records. Given them before `header` is asked for, it spares a second reading.
+        """Returns what `reader` makes of the records.
 
-        It is called again if the first reading shows that a case is repeated.
+        Calling this before `header` is asked for spares a second reading.
+
+        `reader` is called again if the first reading shows that a case is repeated.
         """
         if not self._chosen:
             made = reader(self._unread)
@@ -49,7 +55,7 @@ class Merged:
 
     @functools.cached_property
     def header(self) -> RunHeader:
-        """It takes a reading of all the records to know what is amiss."""
+        """This is the whole run's header. It takes a reading of all the records to know what is amiss."""
         deque(self._unread, maxlen=0)
         self._gaps += [self._repetition(*pair, count) for pair, count in self._repeats.items()]
         planned = len(self._chosen) + self._missing
@@ -89,7 +95,7 @@ class Merged:
         return f"{paths[1]} repeats {counted(count, 'case')} of {paths[0]}; to compare two runs, use --against"
 
     def _check_shards(self, shards: list[Results]) -> int:
-        """Gives the number of cases in the run that most of the shards are of."""
+        """Notes the gaps among the shards, and returns the number of cases in the run that most of them are of."""
         usual = Counter(tuple(_identity(part.header).items()) for part in shards).most_common(1)[0][0]
         found: dict[int, Results] = {}
         for part in self._parts:
@@ -123,7 +129,7 @@ def _identity(header: RunHeader) -> dict[str, Any]:
 
 
 def _united(tables: list[Environment]) -> Environment:
-    """Where the parts differ, all of their values."""
+    """Merges the parts' environments. Where they differ, it lists all of their values."""
     united: Environment = {}
     for name in {name: None for table in tables for name in table}:
         values = [table[name] for table in tables if name in table]

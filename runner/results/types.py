@@ -241,7 +241,7 @@ def key_of(record: CaseRecord) -> CaseKey:
 
 
 def exit_code(counts: Counter[str]) -> int:
-    """The exit code of a run, from the number of its cases of each status."""
+    """Returns the exit code of a run, from the number of its cases of each status."""
     if any(counts[status] for status in BAD):
         return 1
     return 0 if counts["pass"] or counts["xfail"] else 5

@@ -1,4 +1,4 @@
-"""Checks stored lines against schemas/results.schema.json: they may have been edited, or written by another tool."""
+"""Stored lines may have been edited or written by another tool, so they are held to schemas/results.schema.json."""
 
 import functools
 import json
@@ -15,13 +15,13 @@ _IN_EVERY_CASE = ("input", "output", "check")
 
 @functools.cache
 def _validator(kind: str) -> Callable[[Any], Any]:
-    """Compiled to Python, because a run may have 100,000 lines and jsonschema takes over a millisecond for each."""
+    """Compiles the schema to Python, since a run may have 100,000 lines and jsonschema takes over 1 ms for each."""
     import fastjsonschema
 
     definitions = json.loads((bundled("schemas") / "results.schema.json").read_bytes())["definitions"]
 
     def spelt_out(part: Any) -> Any:
-        """Each reference would be compiled to a call that builds the name of its place, even where nothing is wrong."""
+        """Inlines references, as each would compile to a call that names its place even where nothing is wrong."""
         if not isinstance(part, dict):
             return part
         if (name := part.get("$ref", "").removeprefix("#/definitions/")) in _IN_EVERY_CASE:

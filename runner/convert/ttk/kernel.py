@@ -1,4 +1,7 @@
-"""A row of TTK's kernel or GE table. It names a CANN operator, which has no call, so the user gives `op`."""
+"""This module converts a row of TTK's kernel or GE table.
+
+Such a row names a CANN operator, which has no call, so the user gives `op`.
+"""
 
 import math
 import os
@@ -39,7 +42,7 @@ UNUSED = frozenset(
     | {"dyn_inputs", "dyn_ori_inputs", "dyn_outputs", "dyn_ori_outputs", "dyn_input_dtypes", "dyn_input_formats"}
     | {"dyn_input_ori_formats", "dyn_input_ranges", "dyn_output_ranges", "dyn_input_as_list_distribution"}
 )
-# What TTK tells a Python golden about the row, beside its attributes.
+# TTK tells a Python golden these things about the row, beside its attributes.
 _CONTEXT = (
     *("input_dtypes", "input_formats", "input_ori_formats", "input_ori_shapes"),
     *("output_dtypes", "output_formats", "output_ori_formats", "output_ori_shapes", "output_shapes"),
@@ -98,7 +101,7 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
 
 
 def _read_inputs(row: TableRow) -> list[TensorArgument]:
-    """Rows often give no range for their last inputs, whose values are among the attributes."""
+    """Reads the inputs. Rows often give no range for their last inputs, whose values are among the attributes."""
     shapes, ranges = entries_of(row.cells[_INPUTS.shapes], 1), entries_of(row.cells.get(_INPUTS.ranges), 1)
     if 1 < len(ranges) < len(shapes):
         row.draft.note("input_data_ranges is short, so the last inputs take the default range")
@@ -107,14 +110,14 @@ def _read_inputs(row: TableRow) -> list[TensorArgument]:
 
 
 def _output_dtypes(cell: Any) -> list[DType]:
-    """One for each result; the members of a list count one by one."""
+    """Returns a dtype for each result. The members of a list count one by one."""
     if depth_of(cell) > 1:
         return [dtype for item in cell for dtype in _output_dtypes(item)]
     return [checked("output_dtypes", name, dtype_named) for name in as_tuple(cell) if name is not None]
 
 
 def _in_lists(row: TableRow, tensors: list[TensorArgument]) -> list[TensorArgument]:
-    """An older table has a flat list of tensors, and the length of each list among them: 0 for a tensor on its own."""
+    """Groups an older table's flat tensors into lists, by the length of each. A lone tensor has the length 0."""
     lengths = as_tuple(row.cells.get("input_as_list_distribution"))
     if not all(isinstance(length, int) and 0 <= length <= len(tensors) for length in lengths):
         raise Unconvertible("input_as_list_distribution must list the lengths of the lists of tensors")
@@ -152,7 +155,10 @@ def _holding(tensor: TensorArgument, values: Any, name: str) -> TensorArgument:
 def _python_golden(
     row: TableRow, plugin: Plugin, function: str, tensors: list[TensorArgument], codes: list[Any]
 ) -> str:
-    """It takes NumPy arrays, the attributes, and those facts about the row that its file mentions."""
+    """Writes the call of a Python golden.
+
+    It takes NumPy arrays, the attributes, and those facts about the row that its file mentions.
+    """
     assert plugin.module
     if any(tensor.placement for tensor in tensors_in(tensors)):
         cause = f"{function} takes its inputs in the device's own format"

@@ -1,4 +1,4 @@
-"""The tensors of one of TTK's rows, whose description is spread over several columns."""
+"""This module reads the tensors of one of TTK's rows, whose description is spread over several columns."""
 
 import functools
 import math
@@ -14,21 +14,21 @@ from runner.errors import BadInput
 from runner.shapes import Shape, contiguous_strides
 from runner.spec.validators import as_format, as_layout, as_shape, whole
 
-Range = tuple[tuple[float, float], list[float]]  # its ends, and other values that must appear
+Range = tuple[tuple[float, float], list[float]]  # A range has its ends, and other values that must appear.
 
 _DEFAULT_ENDS = (-2, 2)
-_ROOM_FOR_ENDS = 8  # elements; a smaller tensor would hold little but the ends of its range
+_ROOM_FOR_ENDS = 8  # A tensor with fewer elements would hold little but the ends of its range.
 _NO_RANGE: Range = (_DEFAULT_ENDS, [])
-# Row-major formats, which only say what the dimensions mean. torch's operators take the first kind for granted.
+# These formats are row-major, and only say what the dimensions mean. Torch's operators take the first kind for granted.
 _CHANNELS_FIRST = ("ND", "NC", "NCL", "NCW", "NCHW", "NCDHW")
 _OTHER_ORDERS = ("NLC", "NWC", "NHWC", "NDHWC", "HWCN", "DHWCN", "CHWN")
-# How deeply one tensor's entry is nested, for each kind of column.
+# This says how deeply one tensor's entry is nested, for each kind of column.
 _DEPTHS = {"dtypes": 0, "formats": 0, "offsets": 0, "strides": 1, "storage": 1, "ranges": 1, "logical": 1}
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """What one kind of table calls the columns that describe tensors."""
+    """This says what one kind of table calls the columns that describe tensors."""
 
     shapes: str
     dtypes: str
@@ -37,7 +37,7 @@ class Columns:
     offsets: str = ""
     strides: str = ""
     storage: str = ""
-    logical: str = ""  # the shape before conversion to the format
+    logical: str = ""  # This column has the shape before conversion to the format.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ class Columns:
 
     @functools.cached_property
     def by_role(self) -> dict[str, str]:
-        """All the columns but that of the shapes."""
+        """These are all the columns but that of the shapes."""
         return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "shapes"}
 
 
@@ -63,7 +63,7 @@ VIEWS = Columns(
 def read_tensors(
     cells: Mapping[str, Any], columns: Columns, outputs: Collection[int], note: Note, keep_order: bool = False
 ) -> list[TensorArgument]:
-    """With `keep_order`, a format such as NHWC stays, for an operator that reads it."""
+    """Reads a row's tensors. With `keep_order`, a format such as NHWC stays, for an operator that reads it."""
     shapes = entries_of(cells[columns.shapes], 1)
     sizes = tuple([len(shape) if depth_of(shape) > 1 else None for shape in shapes])
     spare = frozenset([index for index, shape in enumerate(shapes) if shape is None or index in outputs])
@@ -80,7 +80,7 @@ def read_tensors(
 def _recipes(
     columns: Columns, cells: Spelt, sizes: tuple[int | None, ...], spare: frozenset[int]
 ) -> list[list["_Recipe"]]:
-    """For each argument, the recipe of each of its tensors. Rows that differ only in their shapes share these."""
+    """Returns the recipes of each argument's tensors. Rows that differ only in their shapes share these."""
     given = dict(zip(columns.by_role, cells.value, strict=True))
 
     @functools.cache
@@ -97,7 +97,7 @@ def _recipes(
 
 
 def with_values(argument: TensorArgument, values: Any, name: str) -> TensorArgument:
-    """The tensor, or each of a list, holding the values that an attribute gives it."""
+    """Returns the tensor, or each of a list, with the values that an attribute gives it."""
     if argument is None or values is None:
         return argument
     if isinstance(argument, Tensor):
@@ -110,12 +110,12 @@ def with_values(argument: TensorArgument, values: Any, name: str) -> TensorArgum
 
 
 def entries_of(value: Any, depth: int) -> tuple[Any, ...]:
-    """A cell may give one entry without the brackets of a list around it."""
+    """Returns a cell's entries. A cell may give one entry without the brackets of a list around it."""
     return value if depth_of(value) > depth or value == () else (value,)
 
 
 def _spread(column: str, depth: int, value: Any, sizes: Sequence[int | None], spare: frozenset[int]) -> list[list[Any]]:
-    """For each argument, the entries of its tensors. One entry serves for all; `spare` arguments need none."""
+    """Returns the entries of each argument's tensors. One entry serves for all, and `spare` arguments need none."""
     counts = [1 if size is None else size for size in sizes]
     entries = list(entries_of(value, depth)) or [None]
     if isinstance(value, tuple) and all(item is None for item in value):
@@ -139,11 +139,15 @@ def _spread(column: str, depth: int, value: Any, sizes: Sequence[int | None], sp
 
 
 class _Recipe:
-    """All that a row says of one tensor but its shape. `entry` gives the tensor's part of the column for a role."""
+    """A recipe is all that a row says of one tensor but its shape.
+
+    `entry` gives the tensor's part of the column for a role.
+    """
 
     def __init__(self, columns: Columns, entry: Callable[[str], Any]) -> None:
         self._columns, self._entry = columns, entry
-        self._drawn: dict[int, tuple[dict[str, Any], list[str]]] = {}  # the keys for its values, and their notes
+        # Each size has the keys for its values, and their notes.
+        self._drawn: dict[int, tuple[dict[str, Any], list[str]]] = {}
 
     def tensor(self, given: Any, note: Note, keep_order: bool) -> Tensor:
         columns, read = self._columns, self._read
@@ -159,7 +163,7 @@ class _Recipe:
         elif form not in _CHANNELS_FIRST:
             placement["format"] = form
             shape = read("logical", as_shape, shape)
-        size = min(math.prod(shape), len(self._range[1]) + _ROOM_FOR_ENDS)  # a larger tensor is drawn no differently
+        size = min(math.prod(shape), len(self._range[1]) + _ROOM_FOR_ENDS)  # A larger tensor is drawn no differently.
         if size not in self._drawn:
             notes: list[str] = []
             self._drawn[size] = _data(self._range, size, dtype, notes.append), notes
@@ -244,7 +248,8 @@ def _data(span: Range, size: int, dtype: DType, note: Note) -> dict[str, Any]:
 
 def _draw(dtype: DType, low: float, high: float) -> dict[str, Any]:
     largest = dtype.real.largest
-    if dtype.inexact and low <= -0.99 * largest and high >= 0.99 * largest:  # all the format's values: exponents too
+    if dtype.inexact and low <= -0.99 * largest and high >= 0.99 * largest:
+        # The range holds all the format's values, so the exponents are drawn too.
         exponents = {"least": math.ceil(math.log10(dtype.tiny)), "most": math.floor(math.log10(largest))}
         return {"values": Formula("uniform(-1, 1) * 10 ** wide(integers({least}, {most}))", exponents)}
     return drawn_between(dtype, low, high)
