@@ -75,7 +75,7 @@ def signatures_of(function: str) -> tuple[Signature, ...]:
         return ()
     overloads = _schemas("torch_npu" if "npu" in space else "torch").get(_PREFIXES[space] + name, {})
     found = [signature for label, signature in overloads.items() if overload in (None, label)]
-    return tuple(found if "ops" in space or "npu" in space else [_in_python(one, space) for one in found])
+    return tuple(found if "ops" in space or "npu" in space else [_in_python(signature, space) for signature in found])
 
 
 def _in_python(signature: Signature, space: str) -> Signature:
@@ -83,7 +83,10 @@ def _in_python(signature: Signature, space: str) -> Signature:
     parameters = list(signature.parameters)
     if space == "torch.Tensor":
         parameters.sort(key=lambda parameter: parameter.name != "self")
-    renamed = (replace(one, name="input") if one.name == "self" and one.is_tensor else one for one in parameters)
+    renamed = (
+        replace(parameter, name="input") if parameter.name == "self" and parameter.is_tensor else parameter
+        for parameter in parameters
+    )
     return replace(signature, parameters=tuple(renamed))
 
 
@@ -98,7 +101,9 @@ def _schemas(library: str) -> dict[str, dict[str, Signature]]:
     found: dict[str, dict[str, Signature]] = defaultdict(dict)
     for name, overload, listed, result, about in _ENTRY.findall(_shipped(*_SCHEMAS[library]) + "\n"):
         parameters = schema_parameters(listed)
-        writes_out = library == "torch" and any(one.keyword_only and "!" in one.kind for one in parameters)
+        writes_out = library == "torch" and any(
+            parameter.keyword_only and "!" in parameter.kind for parameter in parameters
+        )
         if not writes_out:
             promotes = bool(re.search("tags:.*pointwise", about))
             found[name][overload] = Signature(parameters, promotes, gives_one=not result.startswith("("))
@@ -120,7 +125,7 @@ def _python_functions(module: str) -> dict[str, Signature]:
     found = {}
     for node in ast.parse(_shipped("torch", module)).body:
         if isinstance(node, ast.FunctionDef) and not node.args.vararg:
-            parameters = [one for one in signature_of_def(node).parameters if one.name != "out"]
+            parameters = [parameter for parameter in signature_of_def(node).parameters if parameter.name != "out"]
             if parameters and not parameters[0].kind:
                 parameters[0] = replace(parameters[0], kind="Tensor")
             gives_one = isinstance(node.returns, ast.Name) and node.returns.id == "Tensor"

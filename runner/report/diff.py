@@ -158,7 +158,7 @@ class _Rescaled:
         digests = [dict(applied).get(key[1]) for applied in (old.standards.get(key[0], ()), _applied(output))]
         if digests[0] == digests[1]:
             return SAME
-        own = {one.get("name"): one.get("params") for one in output.get("standards") or ()}
+        own = {applied.get("name"): applied.get("params") for applied in output.get("standards") or ()}
         was, now = (dict(known.get(digest or "") or {}) for known, digest in zip(self._standards, digests, strict=True))
         for standard, params in ((was, old.params.get(key[:2])), (now, own.get(key[1]))):
             table = standard.get("params") or {}
@@ -209,19 +209,21 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
 
 def _applied(output: OutputRecord) -> _Applied:
     listed = output.get("standards") or [{"name": output.get("standard"), "digest": output.get("digest")}]
-    return tuple((str(one["name"]), one.get("digest") or "") for one in listed if one.get("name"))
+    return tuple((str(standard["name"]), standard.get("digest") or "") for standard in listed if standard.get("name"))
 
 
 def _outcome(record: CaseRecord) -> _Outcome:
     outputs = record.get("outputs") or ()
     standards = {str(output.get("name")): applied for output in outputs if (applied := _applied(output))}
     params = {
-        (str(output.get("name")), str(one.get("name"))): one.get("params")
+        (str(output.get("name")), str(standard.get("name"))): standard.get("params")
         for output in outputs
-        for one in output.get("standards") or ()
+        for standard in output.get("standards") or ()
     }
     checks = {key: size for output, check in checks_of(record) for key, size in _sizes(output, check)}
-    arithmetic = {str(one.get("name")): one["arithmetic"] for one in outputs if one.get("arithmetic") in ARITHMETIC}
+    arithmetic = {
+        str(output.get("name")): output["arithmetic"] for output in outputs if output.get("arithmetic") in ARITHMETIC
+    }
     origin = record.get("fingerprint"), record.get("definition"), record.get("watched")
     return _Outcome(record["status"], *origin, standards, checks, arithmetic, params, timing_of(record))
 
@@ -280,7 +282,7 @@ def _grown(
 def _swap(before: RunHeader, after: RunHeader, old: _Applied, new: _Applied, count: int) -> str:
     old_names, new_names = (" + ".join(name for name, _ in applied) for applied in (old, new))
     details = [f"{old_names} -> {new_names}"] if old_names != new_names else []
-    for name, was in (one for one in old if one not in new):
+    for name, was in (pair for pair in old if pair not in new):
         if now := next((digest for other, digest in new if other == name and (other, digest) not in old), None):
             first, second = (before.get("standards") or {}).get(was), (after.get("standards") or {}).get(now)
             edits = _differences(flattened(first), flattened(second)) if first and second else []

@@ -181,9 +181,11 @@ def _details(record: CaseRecord, shares: Shares, standards: PageStandards) -> di
         {
             **{name: _text(record.get(name)) for name in ("status", "description", "call", "log")},
             "message": _message(record),
-            "inputs": [(_text(name), _input(one)) for name, one in (record.get("inputs") or {}).items()],
+            "inputs": [(_text(name), _input(tensor)) for name, tensor in (record.get("inputs") or {}).items()],
             "values": _text(", ".join(f"{name} = {value}" for name, value in (record.get("values") or {}).items())),
-            "warnings": [(_text(one.get("code")), _text(one.get("message"))) for one in record.get("warnings") or ()],
+            "warnings": [
+                (_text(warning.get("code")), _text(warning.get("message"))) for warning in record.get("warnings") or ()
+            ],
             "cautions": [text for name, text in _CAUTIONS.items() if record.get(name)],
             "facts": _facts(record),
             "rerun": command_line(record.get("rerun") or ()),

@@ -58,8 +58,8 @@ class _Finding:
     others: list[tuple[tuple[bool, int], str]] = field(default_factory=list)
 
     def add(self, record: CaseRecord) -> None:
-        def rank(one: CaseRecord) -> tuple[bool, int]:
-            return bool(one.get("needs_earlier_call")), int(as_float(one.get("order") or 0))
+        def rank(candidate: CaseRecord) -> tuple[bool, int]:
+            return bool(candidate.get("needs_earlier_call")), int(as_float(candidate.get("order") or 0))
 
         self.simplest, other = sorted([self.simplest, record], key=rank)
         self.others.append((rank(other), other["id"].rpartition("variant=")[2].removesuffix("]")))

@@ -35,7 +35,9 @@ class Merged:
         self.opening: RunHeader = {  # This is as much of the header as the first lines give.
             **headers[0],
             "environment": _united([header["environment"] for header in headers]),
-            "standards": {key: one for header in headers for key, one in (header.get("standards") or {}).items()},
+            "standards": {
+                key: standard for header in headers for key, standard in (header.get("standards") or {}).items()
+            },
             "shard": None,
             "suite": headers[0].get("suite") if len({header.get("suite") for header in headers}) == 1 else None,
         }

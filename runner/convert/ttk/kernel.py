@@ -61,7 +61,9 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
     reference = None if choices.golden else plugin.function_for("kernel", operator)
     names = kernel_inputs(path, operator)
     if reference and not names:
-        names = [one.name for one in plugin.file.signatures[reference].parameters if not one.keyword_only]
+        names = [
+            parameter.name for parameter in plugin.file.signatures[reference].parameters if not parameter.keyword_only
+        ]
     tensors = _with_files(row, path, _in_lists(row, _read_inputs(row)), choices)
     names = [names[index] if index < len(names) else f"x{index}" for index in range(len(tensors))]
     tensors = [
@@ -92,7 +94,11 @@ def fill(path: Path, plugin: Plugin, cells: Mapping[str, str], draft: Draft, cho
     elif reference:
         draft.case["golden"] = _python_golden(row, plugin, reference, tensors, codes)
     require_golden(draft, choices, "the table holds no golden", plugin.advice)
-    owners = [index for index, one in enumerate(tensors) for _ in (one if isinstance(one, list) else [one])]
+    owners = [
+        index
+        for index, argument in enumerate(tensors)
+        for _ in (argument if isinstance(argument, list) else [argument])
+    ]
     overwritten = dict.fromkeys(owners[index] for index in row.indexes("output_inplace_indexes", len(owners)))
     if mutated := [name for index in overwritten for name in names_in(codes[index])]:
         draft.case["mutates"] = mutated
