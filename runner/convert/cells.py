@@ -109,7 +109,7 @@ def with_tuples(value: Any) -> Any:
     return tuple(map(with_tuples, value)) if isinstance(value, list | tuple) else value
 
 
-def depth_of(value: Any) -> int:
+def depth_of(value: object) -> int:
     """Returns how deeply the value's tuples are nested."""
     if not isinstance(value, tuple):
         return 0
@@ -139,7 +139,7 @@ def as_whole(value: Any) -> Any:
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
-def is_real(value: Any) -> bool:
+def is_real(value: object) -> bool:
     """Says whether the value is a number that a float can stand for."""
     return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1023)
 
@@ -171,7 +171,7 @@ def shape_of(record: Any) -> Shape:
     return checked("shape", list(map(as_whole, field_of(record, "shape", list))), as_shape)
 
 
-def as_code(value: Any) -> str:
+def as_code(value: object) -> str:
     if isinstance(value, dict):
         raise Unconvertible("attributes: an argument cannot be a mapping")
     if isinstance(value, list | tuple):

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from runner.report.summary import Summary
 from runner.results.explain import status_of
@@ -57,14 +56,14 @@ def _rows(output: OutputRecord, shares: list[Share]) -> Iterator[str]:
         yield f"{before},{_cell(check.get('value'))},{relation},{_cell(check.get('limit'))},{passed},{share.used!r}"
 
 
-def _cells(*values: Any) -> str:
+def _cells(*values: object) -> str:
     return ",".join(map(_cell, values))
 
 
 _repeated = functools.lru_cache(maxsize=4096)(_cells)  # This is for cells that are the same in many rows.
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if (isinstance(value, float) and math.isfinite(value)) or isinstance(value, int):
         return repr(value)
     return "" if value is None else _text(str(value))

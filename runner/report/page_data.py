@@ -119,11 +119,11 @@ def _meter(share: Share) -> tuple[int, str, bool]:
     return math.ceil(100 * min(share.used, 1)), _used(share), share.is_bound
 
 
-def _packed(value: Any) -> str:
+def _packed(value: object) -> str:
     return base64.b64encode(zlib.compress(to_json(value).encode(), 3)).decode()
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return printable(str(value)) if value else ""
 
 

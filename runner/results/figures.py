@@ -15,7 +15,7 @@ def as_float(value: Any) -> float:
         return math.nan
 
 
-def figure(value: Any, digits: int = 4) -> str:
+def figure(value: object, digits: int = 4) -> str:
     if isinstance(value, float):
         whole = value.is_integer() and 0 < abs(value) < 1e9
         return str(int(value)) if whole else f"{value:.{digits}g}"
@@ -27,7 +27,7 @@ def call_time(seconds: float) -> str:
     return f"{seconds / size:.3g} {unit}"
 
 
-def exact_figure(value: Any) -> str:
+def exact_figure(value: object) -> str:
     """Writes a standard's number without rounding. A small power of two is shown as one, as the sources write it."""
     if not isinstance(value, int | float) or isinstance(value, bool):
         return str(value)
@@ -35,7 +35,7 @@ def exact_figure(value: Any) -> str:
     return f"2**{exponent - 1}" if mantissa == 0.5 and exponent < -1 else repr(value).removesuffix(".0")
 
 
-def told_apart(first: Any, second: Any, digits: int = 4) -> tuple[str, str]:
+def told_apart(first: object, second: object, digits: int = 4) -> tuple[str, str]:
     """Writes both numbers, with as many digits as it takes to see that they differ."""
     texts = figure(first, digits), figure(second, digits)
     return told_apart(first, second, digits + 1) if texts[0] == texts[1] and first != second and digits < 17 else texts
