@@ -7,8 +7,12 @@ Each page is followed from top to bottom in a folder of its own, as a reader wou
 - A command must exit with 0, or as its comment says. In a `console` block it must instead print the lines shown, but
   for their figures.
 - The CPU stands in for every device, and the folder of cases for `@aten`, which takes minutes.
+- The page on Triton is followed only where Triton is installed.
+
+A command that is only mentioned in a sentence is not run, but its flags, its set of cases or its script must exist.
 """
 
+import importlib.util
 import json
 import re
 import shlex
@@ -23,6 +27,7 @@ import torch
 import warm_start
 import yaml
 
+from runner.cli import COMMANDS
 from runner.results.warning_codes import UNCHECKED, WARNING_CODES
 
 ROOT = Path(__file__).parents[2]
@@ -71,6 +76,11 @@ def built_kernels(write):
         subprocess.run(["gcc", ROOT / "tests/native/c/kernels.c", "-o", *target], check=True)
 
 
+def installed_triton(write):
+    if not importlib.util.find_spec("triton"):
+        pytest.skip("Triton is not installed")
+
+
 def small_model(write):
     write("model.py", "import torch\ntorch.manual_seed(0)\ntorch.randn(8, 33).softmax(-1)\n")
 
@@ -85,6 +95,7 @@ BELONGINGS = {
     "generated": flashinfer_definition,
     "importing": other_tools_cases,
     "native": built_kernels,
+    "triton": installed_triton,
     "verify": small_model,
 }
 
@@ -199,6 +210,40 @@ def test_the_examples_run(page, write, cli, records, monkeypatch):
     for language, text in BLOCK.findall(page.read_text()):
         getattr(reader, language or "text")(text)
     reader.finish()
+
+
+@pytest.mark.parametrize("page", PAGES, **name_of)
+def test_the_commands_in_sentences_exist(page, cli):
+    prose = BLOCK.sub("", page.read_text())
+    for script in re.findall(r"`python (\S+/\S+\.py)", prose):
+        assert (ROOT / script).is_file()
+    for target in re.findall(r"`make ([\w-]+)`", prose):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+    for line in re.findall(r"`runner ([^`]+)`", prose):
+        first, *rest = line.partition(" -- ")[0].split()
+        assert first in (*COMMANDS, "@aten", "--help") or (ROOT / "cases" / first.removeprefix("@")).is_dir(), line
+        usage = cli(first if first in COMMANDS else "run", "--help").out
+        assert {word for word in rest if word.startswith("-")} <= set(re.findall(r"-[\w-]+", usage)), line
+
+
+def test_the_worked_example_has_the_numbers_of_a_real_run(write, cli, records, folder):
+    page = (ROOT / "docs/derived.md").read_text()
+    write("muladd.yaml", BLOCK.search(page)[2])
+    cli("muladd.yaml", "--device=cpu", "--in-process", "--results=results.jsonl", "--dump=dumps", "--dump-all")
+    [dump] = [np.load(path) for path in folder.glob("dumps/*factor=1-*.npz")]
+    manifest = json.loads(bytes(dump["manifest"]))
+    [output], index = manifest["outputs"], int(re.search(r"element (\d+) of", page)[1])
+
+    def element(tensor):
+        return float(dump[tensor["key"]].view(tensor["dtype"].replace("fp", "float"))[index])
+
+    a, b, c = (element(manifest["inputs"][name]["values"]) for name in "abc")
+    golden, actual, noise = map(element, (output["golden"], output["actual"], output["noise"]["under"]["steps"]["whole"]))
+    numbers = (a * b, float(np.float16(a * b)), c, golden, actual, abs(actual - golden), noise)
+    assert re.findall(r"\| (-?0\.\d{6}) \|", page) == [f"{number:.6f}" for number in numbers]
+    sound, faulty = ({check["name"]: check["value"] for check in case["outputs"][0]["checks"]} for case in records())
+    assert re.findall(r"is off by ([\d.]+) deviations", page) == [f"{case['largest']:.1f}" for case in (sound, faulty)]
+    assert f"is {faulty['shape']:.0f} deviations strong" in page
 
 
 def anchors(page):
