@@ -76,6 +76,10 @@ def built_kernels(write):
         subprocess.run(["gcc", ROOT / "tests/native/c/kernels.c", "-o", *target], check=True)
 
 
+def quickly_compiled_case(write):
+    write("cases/softmax.yaml", SOFTMAX + "mode: [eager, compile]\ncompile: {backend: aot_eager}\n")
+
+
 def installed_triton(write):
     if not importlib.util.find_spec("triton"):
         pytest.skip("Triton is not installed")
@@ -87,6 +91,7 @@ def small_model(write):
 
 # What a page takes its reader to have, besides a folder of cases.
 BELONGINGS = {
+    "back-ends": quickly_compiled_case,
     "capture": small_model,
     "compare": dumped_tensors,
     "definitions": lambda write: write(
@@ -238,7 +243,9 @@ def test_the_worked_example_has_the_numbers_of_a_real_run(write, cli, records, f
         return float(dump[tensor["key"]].view(tensor["dtype"].replace("fp", "float"))[index])
 
     a, b, c = (element(manifest["inputs"][name]["values"]) for name in "abc")
-    golden, actual, noise = map(element, (output["golden"], output["actual"], output["noise"]["under"]["steps"]["whole"]))
+    golden, actual, noise = map(
+        element, (output["golden"], output["actual"], output["noise"]["under"]["steps"]["whole"])
+    )
     numbers = (a * b, float(np.float16(a * b)), c, golden, actual, abs(actual - golden), noise)
     assert re.findall(r"\| (-?0\.\d{6}) \|", page) == [f"{number:.6f}" for number in numbers]
     sound, faulty = ({check["name"]: check["value"] for check in case["outputs"][0]["checks"]} for case in records())
