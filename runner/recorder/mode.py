@@ -31,7 +31,7 @@ from runner.recorder.options import STOPPED, CaptureOptions, VerifyOptions
 from runner.recorder.origin import Origins, model_frame
 from runner.recorder.recorder import Recorder, Started, Unseen
 from runner.recorder.regions import Region
-from runner.recorder.unseen import Memory, described
+from runner.recorder.unseen import ExtensionCall, Memory, described
 from runner.recorder.verifying import Verifying
 from runner.tensors.torch_private import DispatchMode, Overload, is_faking, set_frame_hook, tree_flatten, unwatched
 
@@ -46,6 +46,7 @@ class _Thread(threading.local):
     """Says for each thread which kind of recorded call it is inside, if any."""
 
     inside = ""
+    extension: ExtensionCall | None = None
 
 
 class RecordingMode(DispatchMode):
@@ -100,7 +101,11 @@ class RecordingMode(DispatchMode):
         if started:
             self._safely(self._made().after, started, [] if result is None else leaves(result))
         elif operator.allocates and not inside:
-            self._safely(self._watch, result)
+            self._safely(self._notice, Memory.watch, result)
+        elif operator.name == "aten.lift_fresh" and not inside:  # NumPy's arrays come in through this.
+            self._safely(self._notice, Memory.take_back, result)
+        if self._thread.extension and not inside:
+            self._safely(self._account_for, [args, list(kwargs.values()), result], operator.is_stock and operator.computes)
         return result
 
     def call(self, operator: Operator, function: Callable[..., T], args: Any, kwargs: Any) -> T:
@@ -114,6 +119,8 @@ class RecordingMode(DispatchMode):
             result = function(*args, **kwargs)
         if started:
             self._aside(self._after_call, started, backward, result, kind)
+        if self._thread.extension:
+            self._aside(self._account_for, result, False)
         return result
 
     def launch(self, does: str, function: Callable[..., T], args: Any, kwargs: Any) -> T:
@@ -123,9 +130,24 @@ class RecordingMode(DispatchMode):
         with self._inside(_WHOLE):
             return function(*args, **kwargs)
 
-    def address_taken(self, tensor: torch.Tensor) -> None:
-        if type(tensor) in _PLAIN_TENSORS and not (self._stopped or self._thread.inside or running_inside()):
-            self._aside(self._watch, tensor)
+    def extension(self, function: Callable[..., T], args: Any, kwargs: Any) -> T:
+        """Makes a call of a compiled extension, and notes it as unseen if it does more than call operators."""
+        if self._stopped or self._thread.inside or self._thread.extension or running_inside():
+            return function(*args, **kwargs)
+        arguments = [args, list(kwargs.values())]
+        call = self._thread.extension = self._aside(lambda: self._memory.enter(_readable(arguments)))
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self._thread.extension = None
+        if call:
+            self._aside(lambda: self._memory.leave(call, _readable(arguments), _readable(result)))
+        return result
+
+    def notice(self, event: Callable[[Memory, torch.Tensor], None], tensor: torch.Tensor) -> None:
+        """Tells the watch on memory that a tensor has left torch, or has come back."""
+        if not (self._stopped or self._thread.inside or running_inside()):
+            self._aside(self._notice, event, tensor)
 
     def _before(self, operator: Operator, args: Any, kwargs: Any) -> Started | None:
         self._origins.note()
@@ -151,9 +173,13 @@ class RecordingMode(DispatchMode):
         if backward and backward.close(results) and recorder.follow(started, results, backward, self._aside):
             backward.cover(kind)
 
-    def _watch(self, tensor: torch.Tensor) -> None:
-        if _has_values(tensor.device.type) and not torch.compiler.is_compiling():
-            self._memory.watch(tensor)
+    def _notice(self, event: Callable[[Memory, torch.Tensor], None], tensor: torch.Tensor) -> None:
+        if _readable(tensor):
+            event(self._memory, tensor)
+
+    def _account_for(self, value: Any, watch: bool) -> None:
+        if self._thread.extension:
+            self._memory.account_for(self._thread.extension, _readable(value), watch)
 
     def _note_launch(self, does: str, arguments: list[Any]) -> None:
         tensors, frame = tensors_in(arguments), model_frame(sys._getframe())
@@ -240,6 +266,12 @@ def _device_of(tensors: list[torch.Tensor], kwargs: dict[str, Any]) -> str:
             return tensor.device.type
     device = kwargs.get("device")
     return device.type if isinstance(device, torch.device) else "cpu"
+
+
+def _readable(value: Any) -> list[torch.Tensor]:
+    """Returns the plain tensors in a value whose memory may be read just now."""
+    tensors = [] if torch.compiler.is_compiling() else tensors_in(value)
+    return [tensor for tensor in tensors if type(tensor) in _PLAIN_TENSORS and _has_values(tensor.device.type)]
 
 
 def _has_values(device: str) -> bool:

@@ -5,6 +5,7 @@ import gc
 import importlib.abc
 import importlib.machinery
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -54,6 +55,11 @@ class Rebinding(importlib.abc.MetaPathFinder):
                     if (owner := _owner_of(name, self._script)) is not None and (wrap := names.pop(name, None)):
                         self._rebind(owner, name.rpartition(".")[2], wrap)
 
+    def replace(self, pairs: list[tuple[Any, Any]]) -> None:
+        """Puts the second function of each pair in place of the first, under every name, until `close`."""
+        _redirect(pairs)
+        self._undo.callback(_redirect, [(new, old) for old, new in pairs])
+
     def close(self) -> None:
         self._waiting = {}
         self._undo.close()
@@ -67,8 +73,7 @@ class Rebinding(importlib.abc.MetaPathFinder):
             self._undo.callback(*undo)
             setattr(owner, name, staticmethod(wrapper) if isinstance(raw, staticmethod | classmethod) else wrapper)
         if not isinstance(owner, type) or inspect.ismethod(original):
-            _redirect(_aliases(original), wrapper)
-            self._undo.callback(_redirect, [wrapper], original)
+            self.replace([(alias, wrapper) for alias in _aliases(original)])
 
     def _follow_script(self) -> None:
         """A script may call a function on the line after it defines it, so this looks again at each of its lines."""
@@ -123,20 +128,20 @@ def _aliases(function: Any) -> list[Any]:
     return list(filter(function.__eq__, filter(inspect.ismethod, gc.get_referrers(function.__self__))))
 
 
-def _redirect(old: list[Any], new: Any) -> None:
-    """Points every global, attribute, table and closure that holds one of `old` at `new`, but for their own.
+def _redirect(pairs: list[tuple[Any, Any]]) -> None:
+    """Points every global, attribute, table and closure that holds the first of a pair at the second, but for their own.
 
     So a function is seen under whatever name it was imported.
     """
     own = {
         id(part)
-        for function in (*old, new)
+        for function in itertools.chain(*pairs)
         for part in (getattr(function, "__dict__", 0), *(getattr(function, "__closure__", None) or ()))
     }
-    identities = set(map(id, old))
-    for holder in gc.get_referrers(*old):
+    new = {id(old): function for old, function in pairs}
+    for holder in gc.get_referrers(*(old for old, _ in pairs)):
         table = holder if isinstance(holder, dict) else getattr(holder, "__dict__", None)
         if type(holder) is CellType and id(holder) not in own:
-            holder.cell_contents = new
+            holder.cell_contents = new[id(holder.cell_contents)]
         elif isinstance(table, dict) and id(table) not in own:
-            table.update({key: new for key, value in list(table.items()) if id(value) in identities})
+            table.update({key: new[id(value)] for key, value in list(table.items()) if id(value) in new})

@@ -1,7 +1,9 @@
 """Notices kernels that bypass the dispatcher, by what they do to memory, and says how to define them.
 
 Such a kernel writes into a tensor that was just allocated, or whose address was just taken. So those tensors are
-watched for a change that no operator made.
+watched for a change that no operator made. A compiled extension needs no help from Python to do either, so all that it
+touches is watched, and so is where its results come from. A kernel on arrays shows when a module hands a tensor to
+another library and takes one straight back.
 """
 
 import inspect
@@ -9,7 +11,7 @@ import sys
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FrameType
 
 import torch
@@ -35,8 +37,15 @@ class _Watched:
     storage: torch.UntypedStorage
     digest: int
     unseen: Unseen
-    place: Hashable
     age: int = 0
+
+
+@dataclass
+class ExtensionCall:
+    """Stands for a running call of a compiled extension."""
+
+    unseen: Unseen  # This is reported if the call computes anything by itself.
+    known: set[int] = field(default_factory=set)  # These storages are its arguments, or came from an operator.
 
 
 class Memory:
@@ -46,35 +55,94 @@ class Memory:
         self._origins, self._report = origins, report
         self.watched: dict[int, _Watched] = {}  # The key is the identity of the storage.
         self._visits: Counter[Hashable] = Counter()
+        self._lent: Unseen | None = None  # A module has handed a tensor to another library since the last operator.
 
     def watch(self, tensor: torch.Tensor) -> None:
         """Call this when a tensor is allocated, or when its address is taken."""
-        frame = model_frame(sys._getframe(1))
-        if frame is None or tensor.layout != torch.strided or tensor.is_nested or not tensor.numel():
-            return
-        while frame.f_back and _only_passes_on(frame.f_code):
-            frame = model_frame(frame.f_back) or frame.f_back
-        place = frame.f_code, frame.f_lasti
-        self._visits[place] += 1
-        storage, visits = tensor.untyped_storage(), self._visits[place]
-        if visits <= _ALWAYS or visits.bit_count() == 1:
-            # It may be watched already, and now have its address taken nearer to the kernel.
-            known = self.watched.get(storage_identity(storage))
-            digest = _digest(storage)
-            if known and known.digest != digest:
-                self._report(known.unseen, storage.device.type)
-            unseen = described(frame, "runs a kernel that bypasses the dispatcher", self._origins)
-            self.watched[storage_identity(storage)] = _Watched(storage, digest, unseen, place)
+        if _dense([tensor]) and (unseen := self._suspicion()):
+            self._watch(tensor, unseen)
+
+    def lend(self, tensor: torch.Tensor) -> None:
+        """Call this when a tensor becomes an array of another library."""
+        if _dense([tensor]) and (unseen := self._suspicion()):
+            self._watch(tensor, unseen)
+            self._lent = unseen if unseen.origin.module else None
+
+    def take_back(self, tensor: torch.Tensor) -> None:
+        """Call this when an array of another library becomes a tensor. A view of what was lent is no new result."""
+        is_new = _dense([tensor]) and not any(_holds(watched.storage, tensor) for watched in self.watched.values())
+        if self._lent and is_new and tensor.dim():
+            self._report(self._lent, tensor.device.type)
+            self._lent = None
+
+    def enter(self, arguments: list[torch.Tensor]) -> ExtensionCall | None:
+        """Call this before a call of an extension. It returns None if that call is not to be watched."""
+        if not (_dense(arguments) and (unseen := self._suspicion())):
+            return None
+        self.account_for(call := ExtensionCall(unseen), arguments, watch=True)
+        return call
+
+    def account_for(self, call: ExtensionCall, tensors: list[torch.Tensor], watch: bool) -> None:
+        """Notes tensors whose present values the extension did not compute by itself."""
+        for tensor in _dense(tensors):
+            call.known.add(storage_identity(tensor.untyped_storage()))
+            if watch:
+                self._watch(tensor, call.unseen)
+
+    def leave(self, call: ExtensionCall, arguments: list[torch.Tensor], results: list[torch.Tensor]) -> None:
+        """Call this when the extension has returned."""
+        self.check(arguments + results)
+        for tensor in _dense(results):
+            if storage_identity(tensor.untyped_storage()) not in call.known:
+                self._report(call.unseen, tensor.device.type)
 
     def check(self, used: Collection[torch.Tensor] | None = None) -> None:
         """Call this before a call that uses these tensors, or with none at the end."""
-        keys = {storage_identity(tensor.untyped_storage()) for tensor in used or () if tensor.layout == torch.strided}
+        self._lent = None
+        keys = {storage_identity(tensor.untyped_storage()) for tensor in _dense(used or ())}
         for key, watched in list(self.watched.items()):
             watched.age += 1
             if used is None or key in keys or watched.age > _PATIENCE:
                 del self.watched[key]
                 if _digest(watched.storage) != watched.digest:
                     self._report(watched.unseen, watched.storage.device.type)
+
+    def _suspicion(self) -> Unseen | None:
+        """Returns what to report of the running line of the model, or None if that line is not due to be watched."""
+        frame = model_frame(sys._getframe())
+        if frame is None or _is_in_stock_function(frame):
+            return None
+        while frame.f_back and _only_passes_on(frame.f_code):
+            frame = model_frame(frame.f_back) or frame.f_back
+        place = frame.f_code, frame.f_lasti
+        self._visits[place] += 1
+        if self._visits[place] > _ALWAYS and self._visits[place].bit_count() > 1:
+            return None
+        return described(frame, "runs a kernel that bypasses the dispatcher", self._origins)
+
+    def _watch(self, tensor: torch.Tensor, unseen: Unseen) -> None:
+        storage = tensor.untyped_storage()
+        # It may be watched already, and now have its address taken nearer to the kernel.
+        known, digest = self.watched.get(storage_identity(storage)), _digest(storage)
+        if known and known.digest != digest:
+            self._report(known.unseen, storage.device.type)
+        self.watched[storage_identity(storage)] = _Watched(storage, digest, unseen)
+
+
+def _dense(tensors: Collection[torch.Tensor]) -> list[torch.Tensor]:
+    return [tensor for tensor in tensors if tensor.layout == torch.strided and not tensor.is_nested and tensor.numel()]
+
+
+def _holds(storage: torch.UntypedStorage, tensor: torch.Tensor) -> bool:
+    return 0 <= tensor.untyped_storage().data_ptr() - storage.data_ptr() < storage.nbytes()
+
+
+def _is_in_stock_function(model: FrameType) -> bool:
+    """Says whether the model's frame has called torch.nn.functional, whose C++ fills some small tensors by itself."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame is not model and frame.f_globals is not vars(torch.nn.functional):
+        frame = frame.f_back
+    return frame is not model
 
 
 def _digest(storage: torch.UntypedStorage) -> int:
