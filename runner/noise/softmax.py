@@ -8,7 +8,7 @@ error that they share is taken out.
 
 from runner.noise.arithmetic import Variance, at_least, finite, square, total, widest
 from runner.noise.call import AtenCall
-from runner.noise.sums import of_additions, of_sum, share_alike
+from runner.noise.sums import of_additions, of_order, of_sum, share_alike
 from runner.tensors.torch_bridge import torch
 
 _SCALINGS = 5  # A score is rounded this many times between the subtraction of the largest and its exponential.
@@ -43,9 +43,10 @@ def softmax(call: AtenCall) -> Variance:
     # Next comes that of their total, which is rounded, as its reciprocal or its logarithm then is.
     squares = square(weights)
     additions = of_additions(arithmetic, count, top.numel())
-    of_total = of_sum(
-        arithmetic, count, squares.sum(dim, True), ones, share_alike(arithmetic, count, weights), additions
-    )
+    of_terms = squares.sum(dim, True)
+    of_total = of_sum(arithmetic, count, of_terms, ones, share_alike(arithmetic, count, weights), additions)
+    if arithmetic.in_order and x.dim():  # A leading exponential swamps the small ones that are added after it.
+        of_total += of_order(call, lambda terms: terms.sum(dim, True), weights, [dim % x.dim()], of_terms, additions)
     variance = relative * squares if is_log else relative.mul_(squares)
     of_total += variance.sum(dim, True)
     if arithmetic.shared:  # A row shares the errors of its other exponentials; each one's own is in its numerator too.

@@ -84,7 +84,7 @@ def of_sum(
     return variance.add_(result, alpha=of_result)
 
 
-def _of_order(
+def of_order(
     call: AtenCall,
     add: Callable[[Tensor], Tensor],
     terms: Tensor,
@@ -171,9 +171,7 @@ def summed(call: AtenCall) -> Variance:
     carried, of_centre = _of_squared_distances(call, data, count) or (carried, None)
     own = of_sum(arithmetic, count, squares, result, alike, weights)
     if arithmetic.in_order and call.name == "sum":
-        own += _of_order(
-            call, functools.partial(call.replacing, data), data, _summed_axes(call, data), squares, weights
-        )
+        own += of_order(call, functools.partial(call.replacing, data), data, _summed_axes(call, data), squares, weights)
     return total(_of_terms(carried, squares, result), of_centre, own, cuts)
 
 
@@ -304,7 +302,7 @@ def _bilinear(
         weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
     if arithmetic.in_order:
-        own += _of_order(call, lambda terms: product(terms, b), a, axes, squares, weights)
+        own += of_order(call, lambda terms: product(terms, b), a, axes, squares, weights)
     plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
     if plain and is_whole(a) and is_whole(b):  # No partial sum of whole numbers rounds, as long as the format holds it.
         own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
