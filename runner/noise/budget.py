@@ -9,7 +9,7 @@ signs, which estimates all the energies at once. A stored step is one that is ke
 import functools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from runner.dtypes import FP16, DType
@@ -44,11 +44,14 @@ class Observed(NamedTuple):
 class Budget:
     """Weighs the error of one result, or of several that one mistake is to explain together.
 
-    `error` is in units of the noise.
+    `error` is in units of the noise. `saved` has the slots of the forward results if these are gradients. A backward
+    kernel may start from those results as they were returned, so it is not to blame for their rounding.
     """
 
-    def __init__(self, linear: Linearised, arithmetic: Arithmetic, results: Sequence[Observed]) -> None:
-        self.linear, self.arithmetic, self.results = linear, arithmetic, results
+    def __init__(
+        self, linear: Linearised, arithmetic: Arithmetic, results: Sequence[Observed], saved: Collection[int] = ()
+    ) -> None:
+        self.linear, self.arithmetic, self.results, self._saved = linear, arithmetic, results, saved
         self.slots = [result.slot for result in results]
         self.golden, self.own, self.noise, self.scale, self.plain_error = map(
             torch.cat, zip(*(_measures(linear, result) for result in results), strict=True)
@@ -71,7 +74,7 @@ class Budget:
                 unstored.update([site] if (math.e * total / energy) ** (freedom / 2) < _UNLIKELY else ())
         if not unstored:
             return self
-        other = Budget(self.linear, self.arithmetic, self.results)
+        other = Budget(self.linear, self.arithmetic, self.results, self._saved)
         other._unstored, other.probes = frozenset(unstored), self.probes
         return other
 
@@ -162,11 +165,12 @@ class Budget:
             or not stored.eps**2 < total / float(self.golden.square().sum() + 1e-300) < 1
         ):
             return None
-        roundings = self._roundings
+        roundings, saved = self._roundings, self.linear.record.moved_into(self._saved)
         pulls = {
             site: float(adjoint.flatten() @ roundings[site].error.flatten())
             for site, adjoint in self.adjoints(self.plain_error).items()
             if site in roundings and roundings[site].stored and not site.step.held_in
+            if saved.isdisjoint(site.step.results)
         }
         for site in sorted(pulls, key=lambda site: -pulls[site])[:2]:
             effect = self.linear.changed(self.slots, rounded_to(site, stored))

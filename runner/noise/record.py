@@ -6,7 +6,7 @@ It says only which steps round, from which `adjoint` works out their noise.
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any, ClassVar, NamedTuple
@@ -138,6 +138,14 @@ class Record:
             if after and step.results:
                 after(index, args, values[step.results[0]])
         return values
+
+    def moved_into(self, slots: Collection[int]) -> set[int]:
+        """Returns these slots, and those whose values reach them unchanged."""
+        found = set(slots)
+        for step in reversed(self.steps):
+            if step.kind in ("view", "move") and not found.isdisjoint(step.results):
+                found.update(step.operands)
+        return found
 
     @functools.cached_property
     def has_writes(self) -> bool:

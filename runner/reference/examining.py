@@ -43,7 +43,9 @@ class Examiner:
         linear, slots = found
         observed = [_observed(linear, slots[result[0].ref], *result) for result in results if result[0].ref in slots]
         observed = [result for result in observed if result.judged.any()]
-        return Budget(linear, how.arithmetic, observed) if observed else None
+        are_gradients = all(expected.ref.is_gradient for expected, *_ in results)
+        saved = [slot for ref, slot in slots.items() if are_gradients and not ref.is_gradient]
+        return Budget(linear, how.arithmetic, observed, saved) if observed else None
 
     def _recorded(self, how: Trace, size: int) -> tuple[Linearised, dict[OutputRef, int]] | None:
         """Records the golden.

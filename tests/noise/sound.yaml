@@ -276,3 +276,14 @@ inputs: {x: [32768, 16], w: {shape: [16, 8], normal: [0, 0.25]}, b: [8]}
 name: a function rounds its whole arguments as it does floats
 op: log_ndtr(x), bessel_y0(x.abs() + 1)
 inputs: {x: {shape: [64], dtype: int32}}
+---
+name: a gradient starts from the stored result
+op: sigmoid(x).T
+dtype: fp16
+matrix: {width: [9, 12]}
+inputs: {x: {shape: [200, 100], uniform: [-width, width]}}
+grad: [x]
+---
+name: a leading exponential swamps the small ones after it
+op: log_softmax(x, 0)
+inputs: {x: {shape: [1025, 67], values: "normal(0, 1) + 18.5 * (arange(1025) == 0)[:, None]"}}
