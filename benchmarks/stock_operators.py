@@ -69,7 +69,9 @@ def module_calls(pattern, seed):
 
 def proven_fault(name, dtype, direction):
     """A module has the faults of the function of its name, as ConvTranspose1d has those of conv_transpose1d."""
-    if module := re.fullmatch(r"nn\.([A-Z]\w+)", name):
+    if padding := re.fullmatch(r"nn\.(Reflect|Replicat)ionPad\dd", name):
+        name = "nn.functional.pad." + {"Reflect": "reflect", "Replicat": "replicate"}[padding[1]]
+    elif module := re.fullmatch(r"nn\.([A-Z]\w+)", name):
         name = "nn.functional." + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", module[1]).lower()
     return next((one.reason for one in treatment_of(name, RULES).faults_in(direction) if dtype in one.dtypes), None)
 
