@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 _FLAGS = ("device", "import", "standard", "standards", "seed", "deny", "allow")
 _CASE_KEY = re.compile(r"(?:^|[{,] *)[\"']?(?:op|inputs|golden)[\"']? *:", re.MULTILINE)
 _IN_PYTEST = ("junit", "jobs", "verbose", "color", "failed")
-_WARNING, _CASE = "runner warning", "runner case"  # These are names among the properties of a test.
+# These are names among the properties of a test.
+_WARNING, _CASE, _BASE, _FAIR = "runner warning", "runner case", "runner variant of", "runner variant judged"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -52,6 +54,7 @@ class _Cases:
         self._service: OnDemand | None = None
         self._warnings: list[str] = []
         self._judged: set[bool] = set()  # This says of each case that ended whether it was judged.
+        self._plans: dict[str, Counter[bool | None]] = {}  # This counts each case's variants by `was_fair`.
         self.loaded: list[Case] = []  # These are the cases before any filter.
         words = [f"--{flag}={value}" for flag in _FLAGS for value in config.getoption(f"runner_{flag}")]
         with _as_usage_error():
@@ -117,16 +120,31 @@ class _Cases:
             self.config.hook.pytest_collectreport(report=pytest.CollectReport("runner", "failed", str(error), []))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if _CASE in dict(report.user_properties) and (report.when == "call" or report.skipped):
+        properties: dict[str, Any] = dict(report.user_properties)
+        if _CASE in properties and (report.when == "call" or report.skipped):
             self._judged.add(not report.skipped or hasattr(report, "wasxfail"))
         if report.when == "call":
             self._warnings += [f"{report.nodeid}: {text}" for name, text in report.user_properties if name == _WARNING]
+            if _BASE in properties:
+                self._plans.setdefault(properties[_BASE], Counter())[properties[_FAIR]] += 1
+
+    def _gaps(self) -> list[str]:
+        """Names each case whose plan left out most of itself. A worker of xdist sees only a share of the variants."""
+        if not self._plans or hasattr(self.config, "workerinput"):
+            return []
+        from runner.results.left_out import mostly_left_out
+
+        return [f"{case}: {said}" for case, fair in self._plans.items() if (said := mostly_left_out(fair))]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._gaps() and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._judged == {False} and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED  # This is 5, as on the command line.
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        for gap in self._gaps():
+            terminalreporter.write_line(f"INCOMPLETE: {printable(gap)}", red=True)
         if self._judged == {False}:
             terminalreporter.write_line("NOTHING JUDGED: every runner case was skipped; -rs says why", red=True)
         if self._warnings:
@@ -203,6 +221,7 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         from runner.errors import RunnerError
         from runner.results.explain import explain_case
+        from runner.results.left_out import was_fair
 
         try:
             record = _cases(self.config).service.record(self.case, self.unit)
@@ -212,6 +231,8 @@ class CaseItem(pytest.Item):
         self.user_properties += [
             (_WARNING, printable(f"{warning['message']} [{warning['code']}]")) for warning in record["warnings"]
         ]
+        if record.get("order"):
+            self.user_properties += [(_BASE, f"{record['file']} {record['base']}"), (_FAIR, was_fair(record))]
         if record["status"] == "skip":
             raise pytest.skip.Exception(printable(record["message"]), _use_item_location=True)
         if record["status"] == "xfail":

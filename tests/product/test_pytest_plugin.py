@@ -83,6 +83,14 @@ def test_with_every_case_skipped_nothing_is_judged(run_pytest, write, workers):
     assert run_pytest("cases/a.yaml::absent", "cases/a.yaml::known", *workers).returncode == 0
 
 
+@pytest.mark.parametrize("workers", [(), ("-n", "1")])
+def test_a_plan_that_left_out_most_of_itself_is_no_pass(run_pytest, write, workers):
+    write("plan.yaml", "each_input: {a: {scale: 9}, b: {scale: 20}, c: {shift: 9}, d: {shift: 20}, e: {scale: 0.5}}")
+    write("c.yaml", "{op: x * 2, golden: x + x, assert: x.max() < 5, inputs: {x: [64]}}")
+    done = run_pytest("c.yaml", "--runner-flags=--plan plan.yaml", *workers)
+    assert (done.returncode, "left out 4 of its 5 variants" in done.stdout) == (1, True), done.stdout
+
+
 def test_a_flag_of_the_command_alone_is_refused_and_its_key_is_not(run_pytest, write, folder):
     done = run_pytest("cases/a.yaml", "-n", "1", "--runner-flags=--certificate c", "--runner-flags=--seed 1")
     assert (done.returncode, "--certificate has no effect under pytest" in done.stderr) == (4, True)
