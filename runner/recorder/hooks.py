@@ -37,7 +37,11 @@ _LAUNCHES = {
     "torch_npu.npu.graphs.NPUGraph.replay": "replays a graph",
 }
 # These let other code at a tensor's memory.
-_EXITS = {"torch.Tensor.data_ptr": Memory.watch, "torch.Tensor.numpy": Memory.lend, "torch.Tensor.__dlpack__": Memory.lend}
+_EXITS = {
+    "torch.Tensor.data_ptr": Memory.watch,
+    "torch.Tensor.numpy": Memory.lend,
+    "torch.Tensor.__dlpack__": Memory.lend,
+}
 _STOCK = re.compile(r"(torch|torch_npu|aten|prims?|npu|profiler|inductor|\w*c10d\w*|symm_mem)\b")
 
 Event = Callable[[Memory, torch.Tensor], None]

@@ -105,7 +105,9 @@ class RecordingMode(DispatchMode):
         elif operator.name == "aten.lift_fresh" and not inside:  # NumPy's arrays come in through this.
             self._safely(self._notice, Memory.take_back, result)
         if self._thread.extension and not inside:
-            self._safely(self._account_for, [args, list(kwargs.values()), result], operator.is_stock and operator.computes)
+            self._safely(
+                self._account_for, [args, list(kwargs.values()), result], operator.is_stock and operator.computes
+            )
         return result
 
     def call(self, operator: Operator, function: Callable[..., T], args: Any, kwargs: Any) -> T:

@@ -129,9 +129,9 @@ def _aliases(function: Any) -> list[Any]:
 
 
 def _redirect(pairs: list[tuple[Any, Any]]) -> None:
-    """Points every global, attribute, table and closure that holds the first of a pair at the second, but for their own.
+    """Points every global, attribute, table and closure that holds the first of a pair at the second.
 
-    So a function is seen under whatever name it was imported.
+    So a function is seen under whatever name it was imported. The pairs' own attributes and closures are left alone.
     """
     own = {
         id(part)

@@ -28,7 +28,10 @@ OPERATORS = Overload, OverloadPacket
 DYNAMO = "torch._dynamo"  # This module is slow to import.
 
 COMPILE_STEP = "torch._dynamo.output_graph.OutputGraph.call_user_compiler"  # This step hands a graph to a back end.
-OPERATOR_CALLS = "torch._ops.OpOverload.__call__", "torch._ops.OpOverloadPacket.__call__"  # All of torch.ops uses these.
+OPERATOR_CALLS = (
+    "torch._ops.OpOverload.__call__",
+    "torch._ops.OpOverloadPacket.__call__",
+)  # All of torch.ops uses these.
 MODULE_CALL = torch.nn.Module._call_impl.__code__  # This code is running while a module is.
 
 running_autograd_node = torch._C._current_autograd_node

@@ -7,6 +7,7 @@ import threading
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import transformer
@@ -167,6 +168,51 @@ def test_a_kernel_in_c_leaves_the_run_incomplete_until_it_is_defined(write, cli)
     assert rerun(cli, run.failures[0]) == 1
     assert layer.kernel is copy_in_c and not hasattr(copy_in_c, "__wrapped__")
     assert "data_ptr" not in vars(torch.Tensor)
+
+
+def through_numpy(x):
+    return torch.from_numpy(np.tanh(x.numpy()))
+
+
+def through_dlpack(x):
+    return torch.from_dlpack(np.tanh(np.from_dlpack(x)))
+
+
+def in_place_on_an_array(x):
+    np.tanh(x.numpy(), out=x.numpy())
+    return x
+
+
+def as_a_view_of_an_array(x):
+    return torch.from_numpy(x.numpy()[1:])
+
+
+EXTENSION = torch.library.Library("verify_extension", "DEF")
+for name, kernel in (("hidden", through_numpy), ("plain", torch.tanh)):
+    EXTENSION.define(f"{name}(Tensor x) -> Tensor")
+    EXTENSION.impl(name, kernel, "CompositeImplicitAutograd")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "verdict"),
+    [
+        (through_numpy, "INCOMPLETE"),
+        (through_dlpack, "INCOMPLETE"),
+        (in_place_on_an_array, "INCOMPLETE"),
+        (torch.ops.verify_extension.hidden, "INCOMPLETE"),
+        (as_a_view_of_an_array, "PASSED"),
+        (torch.ops.verify_extension.plain, "PASSED"),
+    ],
+)
+def test_a_kernel_that_the_dispatcher_never_shows_leaves_the_run_incomplete(kernel, verdict):
+    class Layer(nn.Module):
+        def forward(self, x):
+            return kernel(x).sin()
+
+    x = torch.randn(64)
+    with runner.verify() as run:
+        Layer()(x)
+    assert run.verdict == verdict, run.gaps
 
 
 def test_a_triton_launch_is_named_and_a_module_is_watched_from_its_import(write, folder, monkeypatch):
