@@ -1,6 +1,7 @@
 """This module reads text from a file's bytes, and makes text harmless for a terminal, a log or a shell."""
 
 import codecs
+import enum
 import functools
 import re
 import shlex
@@ -21,6 +22,16 @@ BETWEEN_LINES = ";\n"
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
+
+
+class TextEnum(str, enum.Enum):
+    """A member equals its value and prints as it. This stands in for `enum.StrEnum`, which Python 3.10 lacks."""
+
+    def __str__(self) -> str:
+        return str.__str__(self)
+
+    def __format__(self, spec: str) -> str:
+        return str.__format__(self, spec)
 
 
 def decode(raw: bytes, encoding: str | None = None, errors: str = "strict") -> str:

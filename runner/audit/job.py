@@ -10,6 +10,7 @@ from runner.devices.names import DeviceSelection
 from runner.engine.task import Task
 from runner.errors import Unavailable
 from runner.imports import Import
+from runner.results.types import Phase
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.job import Job, Result, SetPhase
 from runner.schedule.pool import Loss, Pool, run_each
@@ -62,7 +63,7 @@ class _Auditor(Generic[Result]):
         self.audit, self.set_phase, self.environment = audit, set_phase, device.environment()
 
     def run(self, task: Task) -> Result:
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         return self.audit(task.case)
 
 

@@ -22,6 +22,7 @@ from runner.reference.actual import compared
 from runner.reference.expected import Expected, ExpectedOutputs, expected_without_op
 from runner.reference.inputs import Inputs, LazyDict
 from runner.reference.outputs import result_refs
+from runner.results.types import Phase
 from runner.spec.case import ENVIRONMENT_NAMES, Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.spec.dataflow import reads_results
@@ -40,7 +41,7 @@ class Checker:
     """This is the worker's side of `check --deep`."""
 
     def __init__(
-        self, seed: int, needs_wheel: bool, imports: Sequence[Import], set_phase: Callable[[str], None]
+        self, seed: int, needs_wheel: bool, imports: Sequence[Import], set_phase: Callable[[Phase], None]
     ) -> None:
         self.seed, self.imports, self.set_phase = seed, imports, set_phase
         self.wheel: Wheel | None = None
@@ -53,7 +54,7 @@ class Checker:
                 self.environment["no_wheel"] = str(reason)
 
     def run(self, task: Task) -> Inspection:
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         try:
             return Inspector(task.case, self.seed, self.wheel, self.imports).inspect()
         except Exception as error:

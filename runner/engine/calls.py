@@ -17,7 +17,7 @@ from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import is_ignored, result_refs
-from runner.results.types import Finding
+from runner.results.types import Finding, Phase
 from runner.spec.validators import as_dtype_or_none
 from runner.tensors.array import Array, of_values
 from runner.tensors.definitions import NotCovered
@@ -37,7 +37,7 @@ class Calls:
         device: Device,
         guarded: bool,
         compile: Compile | None,
-        set_phase: Callable[[str], None],
+        set_phase: Callable[[Phase], None],
         imports: Sequence[Import],
         seen: Seen | None = None,
     ) -> None:
@@ -62,7 +62,7 @@ class Calls:
     @contextlib.contextmanager
     def calling(self, inputs: Inputs | None = None, reseed: bool = True) -> Iterator[OpCall]:
         """Makes a call of the op, and reads its guards when the block ends, even after an error."""
-        self.set_phase("op")
+        self.set_phase(Phase.OP)
         inputs = inputs or self.inputs
         call = SeenCall(inputs, self.device, self.seen) if self.seen else self.new(inputs)
         try:

@@ -38,6 +38,7 @@ from runner.results.types import (
     CaseRecord,
     Finding,
     OpSeconds,
+    Phase,
 )
 from runner.spec.case import Case
 from runner.spec.chip import chip_for
@@ -53,9 +54,9 @@ _KERNEL_DEPENDS_ON = ("soc", "torch_version", "torch_npu_version", "cann_version
 
 
 class Engine:
-    """Runs cases. `set_phase` is told each phase as it starts: inputs, op, golden, baseline, judge or dump."""
+    """Runs cases. `set_phase` is told each phase as it starts."""
 
-    def __init__(self, options: EngineOptions, device: Device, set_phase: Callable[[str], None]) -> None:
+    def __init__(self, options: EngineOptions, device: Device, set_phase: Callable[[Phase], None]) -> None:
         if options.golden_device == "device" and not device.has_float64:
             raise Unavailable(f"--golden-device device: {device.name} has no float64 arithmetic; use auto or cpu")
         if options.golden_device == "device" and TAKEOVER:
@@ -91,9 +92,9 @@ class Engine:
             gc.collect()
         return record
 
-    def set_phase(self, phase: str) -> None:
+    def set_phase(self, phase: Phase) -> None:
         self._tell_phase(phase)
-        self._set_threads(self._is_large and phase in ("golden", "judge"))
+        self._set_threads(self._is_large and phase in (Phase.GOLDEN, Phase.JUDGE))
 
     def _set_threads(self, borrows: bool) -> None:
         """Lends the idle cores to a large case's golden. Its op gets none, as that could change its result."""
@@ -130,7 +131,7 @@ class Engine:
         except CaseStopped as stop:
             findings.append(Finding(stop.status, str(stop)))
             if run is None and stop.status != "skip":
-                details["phase"] = "inputs"
+                details["phase"] = Phase.INPUTS.value
         except Unavailable:
             raise
         except Exception as error:
@@ -150,7 +151,7 @@ class Engine:
         if run.comparisons:
             details["golden_device"] = run.site.name
         if run.template.sample_of and not run.comparisons and (run.op_raised or not run.got):
-            details["phase"] = "op"  # Naming the golden would leave the operator unjudged.
+            details["phase"] = Phase.OP.value  # Naming the golden would leave the operator unjudged.
         if run.missing:
             details["missing"] = True
         if run.calls.taken_over:
@@ -189,7 +190,7 @@ class Engine:
             raise CaseStopped(f"the `when` of a skip raised {describe(error)}") from None
         if reason := reason or self.device.lacks(case.template.functions):
             raise CaseStopped(reason, "skip")
-        self.set_phase("inputs")
+        self.set_phase(Phase.INPUTS)
         try:
             if task.inputs:
                 inputs = Inputs(case, self.options.seed, Dump(task.inputs).inputs())
@@ -281,7 +282,7 @@ class Engine:
         record["dump"] = str(path)
 
     def _write_dump(self, path: Path, run: CaseRun, record: CaseRecord, inputs: InputValues) -> None:
-        self.set_phase("dump")
+        self.set_phase(Phase.DUMP)
         case, choices = run.inputs.case, self.options.choices
         about = {
             "record": record,

@@ -27,6 +27,7 @@ from runner.reference.large_noise import LARGE
 from runner.reference.noise import Noises
 from runner.reference.plainness import is_meant
 from runner.reference.ties import jumps, nudged_golden
+from runner.results.types import Phase
 from runner.spec.chip import Chip
 from runner.tensors.array import Array
 from runner.tensors.coerce import as_array
@@ -49,7 +50,7 @@ class Inquiry:
         chip: Chip | None = None,
     ) -> None:
         self.expectations, self.calls = expectations, calls
-        self.set_phase: Callable[[str], None] = calls.set_phase if calls else lambda phase: None
+        self.set_phase: Callable[[Phase], None] = calls.set_phase if calls else lambda phase: None
         self.baselines = Baselines(expectations, device, stored)
         self.noises = Noises(expectations, chip or generic_chip())
         self._results: list[tuple[Expected, Array]] = []  # These are the op's results, which may be blamed together.
@@ -119,7 +120,7 @@ class _OfOutput(Evidence):
 
     def find(self, question: str, *arithmetic: str) -> Any:
         inquiry, expected = self._inquiry, self._expected
-        inquiry.set_phase("baseline" if question == "baseline" else "golden")
+        inquiry.set_phase(Phase.BASELINE if question == "baseline" else Phase.GOLDEN)
         try:
             match question:
                 case "baseline":
@@ -147,7 +148,7 @@ class _OfOutput(Evidence):
                 case _:
                     return getattr(inquiry.noises, question)(expected, *arithmetic)
         finally:
-            inquiry.set_phase("judge")
+            inquiry.set_phase(Phase.JUDGE)
 
     def _examined(self, question: str, arithmetic: str) -> Any:
         noises, known = self._inquiry.noises, self._budgets

@@ -11,7 +11,7 @@ from runner.native.operator import NativeOperator, Outputs
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.inputs import Inputs, LazyDict
 from runner.reference.outputs import result_refs
-from runner.results.types import CaseDetails
+from runner.results.types import CaseDetails, Phase
 from runner.spec.native import STREAM, provided_names
 from runner.spec.validators import as_dtype_or_none, as_shape
 
@@ -74,12 +74,12 @@ class NativeCalls:
         self._outputs: Outputs = {}
         self._operator: NativeOperator | None = None
 
-    def new(self, inputs: Inputs, guarded: bool, set_phase: Callable[[str], None]) -> OpCall:
+    def new(self, inputs: Inputs, guarded: bool, set_phase: Callable[[Phase], None]) -> OpCall:
         template = inputs.case.template
         if inputs is not self._inputs:
-            set_phase("golden")
+            set_phase(Phase.GOLDEN)
             self._inputs, self._outputs = inputs, provided_outputs(inputs)
-            set_phase("op")
+            set_phase(Phase.OP)
         with inputs.errors_at("the op", template.op[0][1].line):
             self._operator = NativeOperator(template, inputs.data, self._outputs, self.device, self.imports, guarded)
         return _NativeCall(inputs, self._operator, self._operator.device, guarded)

@@ -16,7 +16,7 @@ from runner.engine.operator import TorchOperator
 from runner.engine.pipeline import CaseRun
 from runner.errors import CaseStopped
 from runner.judge.judge import ending
-from runner.results.types import CaseWarning, Finding
+from runner.results.types import CaseWarning, Finding, Phase
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name, schema_of, unwatched
 
@@ -46,7 +46,7 @@ def _stock_only(calls: Calls) -> list[CaseWarning]:
     """Returns a warning if the case asks for a kernel of the op's own and the op has none."""
     if not calls.template.own_kernel or calls.native or calls.inputs.case.variant:
         return []
-    calls.set_phase("op")
+    calls.set_phase(Phase.OP)
     operator = TorchOperator(calls.inputs, calls.template.op, calls.device)
     call = OpCall(calls.inputs, operator, calls.device, guarded=False)
     origins = _Origins(tensors_in([placed.value for placed in call.placed.values()]))

@@ -24,7 +24,7 @@ from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.site import ON_HOST, Site
-from runner.results.types import CaseWarning, Finding, OutputRecord
+from runner.results.types import CaseWarning, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits
 from runner.spec.chip import Chip
 from runner.spec.dataflow import reads_results
@@ -115,7 +115,7 @@ class CaseRun:
 
     def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
         """Judges a variant again, without the elements for which its data leaves more than one answer."""
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         pairs = [(output.name, output.comparison) for output in self.comparisons]
         actuals = {name: comparison.actual for name, comparison in pairs if isinstance(comparison, Comparison)}
         try:
@@ -151,7 +151,7 @@ class CaseRun:
 
     def judge(self) -> None:
         """Judges the comparisons. It may be called again, once there is more evidence."""
-        self.set_phase("judge")
+        self.set_phase(Phase.JUDGE)
         self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
         passed = (output["name"] for output in self.outputs if output["status"] == "pass")
         self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
@@ -173,12 +173,12 @@ class CaseRun:
         if variant.plants_nonfinite and not isinstance(stop, OpRaised):
             raise LeftOut(str(stop), "range")
         if self._screened or variant.sizes:
-            self.set_phase("golden")
+            self.set_phase(Phase.GOLDEN)
             screen_without_op(self.inputs)
 
     def _expect(self, call: OpCall) -> ExpectedOutputs:
         """Runs the golden, on the host if it cannot on the device."""
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         expectations, reason = None, ""
         if self.site is not ON_HOST:
             try:
@@ -207,9 +207,9 @@ class CaseRun:
         if self.template.grad and self._can_differentiate(expectations):
             expectations.differentiate()
             if not call.differentiated:
-                self.set_phase("op")
+                self.set_phase(Phase.OP)
                 self._backward(call, expectations)
-                self.set_phase("golden")
+                self.set_phase(Phase.GOLDEN)
             expectations.add_gradients()
         return expectations
 
@@ -267,7 +267,7 @@ class CaseRun:
                     Finding("fail", f"{output.name}: the dtype is {result.dtype}, but should be {stated}")
                 )
         again = self.calls.again(reseed=False)
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         first = expectations.golden
         for found in judge_follows([first, Golden(self.inputs, again, first.working)]):
             if isinstance(found, Finding):

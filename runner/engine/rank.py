@@ -21,12 +21,12 @@ from runner.engine.calls import Calls
 from runner.engine.engine import Engine
 from runner.engine.execute import OpRaised
 from runner.engine.pipeline import CaseRun
-from runner.engine.task import WAITING, EngineOptions, RankEnding, Seat, Task
+from runner.engine.task import EngineOptions, RankEnding, Seat, Task
 from runner.errors import CaseStopped
 from runner.judge.describe import describe_case
 from runner.judge.ranks import Share, conclude_ranks, findings_of
 from runner.reference.inputs import Inputs
-from runner.results.types import BAD, CaseDetails, CaseRecord, Finding, OpSeconds
+from runner.results.types import BAD, CaseDetails, CaseRecord, Finding, OpSeconds, Phase
 from runner.spec.case import Case
 from runner.spec.ranks import GROUP_NAME
 
@@ -37,7 +37,7 @@ _ADVICE = " Only the op may call a collective; a golden reads ranks.NAME instead
 class Rank:
     """Does a worker's tasks as one rank of a group."""
 
-    def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[str], None]) -> None:
+    def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[Phase], None]) -> None:
         self._engine = _RankEngine(options, seat, device, set_phase)
         self.environment = self._engine.environment | {"rank": seat.rank}
 
@@ -51,7 +51,7 @@ class Rank:
 class _RankEngine(Engine):
     """Extends the engine so that it meets the other ranks before each call of the op and at the end of a case."""
 
-    def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[str], None]) -> None:
+    def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[Phase], None]) -> None:
         super().__init__(options, device, set_phase)
         # This holds what the rank has found, if it could not wait for the other ranks.
         self.stranded: Share | None = None
@@ -67,9 +67,9 @@ class _RankEngine(Engine):
         named = {GROUP_NAME: self._group.name} if case.values.get(GROUP_NAME) == "" else {}
         return replace(case, rank=self._seat.rank, values=case.values | named)
 
-    def set_phase(self, phase: str) -> None:
+    def set_phase(self, phase: Phase) -> None:
         super().set_phase(phase)
-        self._group.open_to_cases(phase == "op")
+        self._group.open_to_cases(phase == Phase.OP)
 
     def _run(self, task: Task) -> tuple[CaseRecord, int]:
         if self.stranded:  # A stranded rank cannot try a variant again, which would need the other ranks.
@@ -78,11 +78,11 @@ class _RankEngine(Engine):
         record, elements = super()._run(task)
         self._case_run = None
         if self.options.dump and not self.stranded:
-            self.set_phase(WAITING)
+            self.set_phase(Phase.WAITING)
             own, self._part = self._part, None
             parts = {rank: part for rank, part in enumerate(self._group.from_all(own)) if part}
             if parts and self._seat.rank == 0:
-                self.set_phase("dump")
+                self.set_phase(Phase.DUMP)
                 join_dumps(path := dump_path(self.options.dump, task.case), parts, findings_of(self._shares))
                 record["dump"] = str(path)
         return record, elements * self._seat.size
@@ -99,7 +99,7 @@ class _RankEngine(Engine):
         """Wraps a call of the op, which starts once all the ranks are about to make it."""
         if not self._is_following:
             self._wait_for_turn(inputs, reseed)
-            self.set_phase("op")
+            self.set_phase(Phase.OP)
         try:
             yield
         except Exception:
@@ -110,7 +110,7 @@ class _RankEngine(Engine):
         """Joins in the calls that other ranks want, until its own is due; or, with no `inputs`, until none is left."""
         own = inputs and (_digest(inputs), reseed)
         while True:
-            self.set_phase(WAITING)
+            self.set_phase(Phase.WAITING)
             wishes = self._group.from_all(own)
             if len(set(wishes)) == 1:
                 return
@@ -149,7 +149,7 @@ class _RankEngine(Engine):
                 self._wait_for_turn()
                 self.is_fit = not any(self._group.from_all(self.device.needs_restart))
                 if self.is_fit:
-                    self.set_phase("op")
+                    self.set_phase(Phase.OP)
                     self._group.check_step()
                 self._shares = dict(enumerate(self._group.from_all(Share(findings, details))))
                 return conclude_ranks(case, self.environment, self._shares, self.options.deny)
@@ -166,9 +166,9 @@ class _RankEngine(Engine):
             raise
 
     def _slowest(self, seconds: float) -> float:
-        self.set_phase(WAITING)
+        self.set_phase(Phase.WAITING)
         longest = max(self._group.from_all(seconds))
-        self.set_phase("op")
+        self.set_phase(Phase.OP)
         return longest
 
     def _dump(self, run: CaseRun, record: CaseRecord) -> None:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from runner.tensors.host_tensor import InputValues
 
 GOLDEN_DEVICES = ("auto", "cpu", "device")
-WAITING = "waiting"  # A rank is in this phase while it waits for the others.
 
 
 @dataclass(frozen=True)

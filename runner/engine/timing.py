@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from runner.devices.base import CPU, Device
 from runner.engine.calls import Calls
-from runner.results.types import OpSeconds
+from runner.results.types import OpSeconds, Phase
 
 _BLOCK = 0.002  # A block of calls should last this many seconds, so that reading the clock counts for little.
 _MOST_BLOCKS, _LEAST_BLOCKS = 21, 5
@@ -27,7 +27,7 @@ def time_op(calls: Calls, slowest: Callable[[float], float]) -> OpSeconds:
     uses_up = bool(template.mutates or calls.native or (template.grad and template.grad.overwrites_upstream))
 
     def block(number: int) -> float:
-        calls.set_phase("op")
+        calls.set_phase(Phase.OP)
         made = [calls.new(calls.inputs) for _ in range(1 + number * uses_up)]
         warm_up, *others = [call.bare_work() for call in made]
         following = iter(others)

@@ -8,7 +8,7 @@ from runner.judge.doubts import OF_WEAK_DATA
 from runner.judge.judge import MissingBaseline, ending, verdict_on
 from runner.measure.comparison import OutputComparison
 from runner.results.build import case_record
-from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding, OutputRecord
+from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits, Verdict
 from runner.results.warning_codes import refusal
 from runner.spec.case import Case, SkipOrXfail
@@ -46,7 +46,7 @@ def conclude(
     if case.variant:
         _excuse_weak_data(case, details)
     xfails: Sequence[SkipOrXfail] = ()
-    if details.get("phase", "op") == "op" and not any(finding.status == "skip" for finding in findings):
+    if details.get("phase", Phase.OP) == Phase.OP and not any(finding.status == "skip" for finding in findings):
         # An xfail is about the op alone.
         try:
             xfails = applicable(template.xfails, case, environment | {"taken_over": details.get("taken_over")})

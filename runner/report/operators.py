@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from runner.results.types import CaseRecord
+from runner.results.types import CaseRecord, Phase
 from runner.text import counted, one_line
 
 # An operator has the first of these that any of its samples has.
@@ -16,7 +16,7 @@ def _verdict(record: CaseRecord) -> str:
     if record.get("missing"):
         return "missing"
     if record["status"] in ("error", "crash", "timeout"):
-        return "wrong" if record.get("phase") == "op" else "not judged"
+        return "wrong" if record.get("phase") == Phase.OP else "not judged"
     return {"pass": "right", "xpass": "right", "skip": "not judged"}.get(record["status"], "wrong")
 
 

@@ -1,12 +1,15 @@
 """These types are the lines of a results file. schemas/results.schema.json says the same for stored files.
 
 Records are plain dicts, because that is what `runner.run` gives its callers. A field outside the required few may be
-absent or None in a file that another release or another tool wrote, so readers use `.get`.
+absent or None in a file that another release or another tool wrote, so readers use `.get`. For the same
+reasons, a record holds an enum's value and never its member.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
+
+from runner.text import TextEnum
 
 VERSION = 1
 
@@ -20,6 +23,20 @@ ARITHMETIC = ("rounded", "wide", "steps")  # These may explain a result, and go 
 
 Environment = dict[str, Any]  # This holds the device, the versions and the switches. Each device adds its own.
 CaseKey = tuple[str, str]  # This is a case's file and its id.
+
+
+class Phase(TextEnum):
+    """A phase is what a worker is doing, and so the stage of a case in which an error arose."""
+
+    START = "start"  # The worker is not yet ready for a case.
+    BETWEEN_CASES = "between cases"
+    INPUTS = "inputs"
+    OP = "op"
+    GOLDEN = "golden"
+    BASELINE = "baseline"
+    JUDGE = "judge"
+    DUMP = "dump"
+    WAITING = "waiting"  # A rank waits for the others.
 
 
 class Finding(NamedTuple):
@@ -184,7 +201,7 @@ class CaseDetails(TypedDict, total=False):
     ranks: int
     graphs: int
     excused: str  # This says how an xfail really ended.
-    phase: str
+    phase: str  # This is the value of a `Phase`.
     signal: str
     log: str
     seconds: float

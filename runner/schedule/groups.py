@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner import machine
-from runner.engine.task import WAITING, EngineOptions, RankEnding, Seat, Task
+from runner.engine.task import EngineOptions, RankEnding, Seat, Task
 from runner.judge.case import conclude
 from runner.judge.ranks import conclude_ranks
-from runner.results.types import BAD, CaseRecord, Environment, Finding
+from runner.results.types import BAD, CaseRecord, Environment, Finding, Phase
 from runner.schedule.heartbeat import tail_of
 from runner.schedule.job import Handler, Job, SetPhase
 from runner.schedule.pool import Finished, Loss, Pool, Worker
@@ -155,7 +155,7 @@ class _Group(Pool[RankEnding]):
                 return Finished(task, conclude(task.case, self.environment, [finding], {}), "", self.environment)
         for worker in self._ranks:
             worker.units.append([task])
-            worker.heartbeat.set_phase("between cases")
+            worker.heartbeat.set_phase(Phase.BETWEEN_CASES)
             worker.send_units()
         endings: dict[int, RankEnding] = {}
         logs: dict[int, str] = {}
@@ -198,7 +198,7 @@ class _Group(Pool[RankEnding]):
         if (
             seconds <= limit
             or worker.has_spoken()
-            or (phase == WAITING and len(alike) < sum(map(_is_busy, self._ranks)))
+            or (phase == Phase.WAITING and len(alike) < sum(map(_is_busy, self._ranks)))
         ):
             return
         for other in alike:
@@ -209,6 +209,6 @@ class _Group(Pool[RankEnding]):
         late = outside or alike or [worker]
         who = ranks_in_words([self._ranks.index(other) for other in late])
         returned = [rank for rank, other in enumerate(self._ranks) if other not in alike]
-        if returned and phase == "op" and not outside:
+        if returned and phase == Phase.OP and not outside:
             who += f", in a collective that {ranks_in_words(returned)} did not join,"
         yield from self._lose(late[0], Loss("timeout", f"did not answer within {limit:g} s", phase, seconds, who=who))

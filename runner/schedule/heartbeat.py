@@ -5,6 +5,8 @@ import os
 import struct
 import time
 
+from runner.results.types import Phase
+
 _LAYOUT = struct.Struct("d16s")  # One more byte follows, for the cores.
 
 
@@ -15,11 +17,11 @@ class Heartbeat:
         os.ftruncate(descriptor, _LAYOUT.size + 1)
         self._memory = mmap.mmap(descriptor, _LAYOUT.size + 1)
 
-    def set_phase(self, phase: str) -> None:
+    def set_phase(self, phase: Phase) -> None:
         self._memory[:-1] = _LAYOUT.pack(time.monotonic(), phase.encode())
 
     def read(self) -> tuple[str, float]:
-        """Returns the phase, and the seconds spent in it."""
+        """Returns the phase and the seconds spent in it. The phase is text, since a worker may die as it writes."""
         while (seen := self._memory[:-1]) != self._memory[:-1]:
             pass
         since, phase = _LAYOUT.unpack(seen)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, runtime_checkable
 
 from runner.engine.task import Task
 from runner.imports import Import
-from runner.results.types import Environment
+from runner.results.types import Environment, Phase
 from runner.schedule.loaded import LoadedFiles
 
 if TYPE_CHECKING:
     from runner.devices.base import Device
 
 Result = TypeVar("Result", covariant=True)
-SetPhase = Callable[[str], None]
+SetPhase = Callable[[Phase], None]
 
 
 class Handler(Protocol[Result]):
@@ -78,7 +78,7 @@ class StartedJob(Generic[Result]):
         """Returns the modules and libraries that the user's code has loaded since the last call."""
         return self._loaded.new() if self._loaded else []
 
-    def _set_phase(self, phase: str) -> None:
+    def _set_phase(self, phase: Phase) -> None:
         self._end_if_forked()
         self._tell_phase(phase)
 

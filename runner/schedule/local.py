@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from runner.engine.task import EngineOptions, Task
 from runner.judge.case import conclude
 from runner.judge.judge import with_denial
-from runner.results.types import BAD, CaseDetails, CaseKey, CaseRecord, Environment, Finding
+from runner.results.types import BAD, CaseDetails, CaseKey, CaseRecord, Environment, Finding, Phase
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.groups import PoolWithRanks
 from runner.schedule.job import Handler, Job, SetPhase
@@ -54,7 +54,7 @@ class Local:
             task, result = finished.task, finished.result
             if isinstance(result, Loss):
                 record = task.lost or _record_of_loss(finished, result, self.options.deny)
-                if self.options.dump and not (task.lost or task.alone) and result.phase != "inputs":
+                if self.options.dump and not (task.lost or task.alone) and result.phase != Phase.INPUTS:
                     self._pool.run_next(replace(task, lost=record))  # A new worker stores the case's inputs.
                     continue
             else:

@@ -23,7 +23,7 @@ from typing import Generic, Literal
 from runner import machine
 from runner.engine.task import Task
 from runner.errors import RunnerError, Unavailable
-from runner.results.types import Environment
+from runner.results.types import Environment, Phase
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.schedule.forkserver import ForkServer, kill_group, new_fork_server
 from runner.schedule.heartbeat import Heartbeat, tail_of
@@ -35,7 +35,7 @@ _BATCH_SECONDS, _BATCH_UNITS = 0.1, 64
 _DOZE = 0.8  # The supervisor sleeps for this share of the time that the shortest batch is expected to go on.
 _FAILED_STARTS = 3  # A device is given up after this many in a row.
 # The other phases are the runner's own work, and get at least the default timeout.
-TIMED_PHASES = ("op", "golden", "baseline")
+TIMED_PHASES = (Phase.OP, Phase.GOLDEN, Phase.BASELINE)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Worker:
         fcntl.fcntl(self.log, fcntl.F_SETFL, os.O_APPEND)
         with theirs, tempfile.TemporaryFile() as shared:
             self.heartbeat = Heartbeat(shared.fileno())
-            self.heartbeat.set_phase("start")
+            self.heartbeat.set_phase(Phase.START)
             forkserver.fork(name, [theirs.fileno(), self.log.fileno(), shared.fileno()])
 
     def has_spoken(self) -> bool:
@@ -174,7 +174,7 @@ class Pool(Generic[Result]):
                         break  # The pace of one template says little about the next.
                     worker.units.append(self._queue.popleft())
                 worker.used = True
-                worker.heartbeat.set_phase("between cases")
+                worker.heartbeat.set_phase(Phase.BETWEEN_CASES)
                 worker.send_units()
         usable = [index for index in range(len(self._devices)) if self._failed_starts[index] < _FAILED_STARTS]
         if not usable and not self._workers:

@@ -19,6 +19,7 @@ from runner import machine
 from runner.devices.discovery import find_devices
 from runner.engine.task import Task
 from runner.errors import RunnerError
+from runner.results.types import Phase
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.heartbeat import Heartbeat, tail_of
 from runner.schedule.job import Job, StartedJob
@@ -93,7 +94,7 @@ def _serve(parent: Connection, job: StartedJob[Any], heartbeat: Heartbeat, log: 
                 started = time.perf_counter()
                 result = job.run(task)
                 unfit |= job.device.needs_restart
-                heartbeat.set_phase("between cases")
+                heartbeat.set_phase(Phase.BETWEEN_CASES)
                 seconds, is_last = time.perf_counter() - started, unfit and task is unit[-1]
                 parent.send(("done", job.newly_loaded(), result, tail_of(log), seconds, is_last))
             if unfit:
