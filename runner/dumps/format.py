@@ -20,7 +20,7 @@ from runner.load.export import standalone, with_standards
 from runner.load.yaml_io import write_document
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import SUPPOSING, Baseline, Evidence, NoNoise, NotJudged, UnusableBaseline
-from runner.results.types import CaseRecord
+from runner.results.types import ArithmeticKind, CaseRecord
 from runner.spec.case import Case
 from runner.storage import file_name, to_json, write_atomically, writing
 from runner.tensors.array import Array, View
@@ -210,7 +210,8 @@ class StoredEvidence(Evidence):
         super().__init__()
         self._dump, self.entry, self.stale = dump, entry, ""
         self._noise = entry.get("noise") or {}
-        self.arithmetics = ("wide",) if "unknown" in self._noise else tuple(self._noise.get("under", ()))
+        stored = (ArithmeticKind.WIDE,) if "unknown" in self._noise else self._noise.get("under", ())
+        self.arithmetics = tuple(kind for kind in ArithmeticKind if kind in stored)
         # The first dumps with noise hold their suppositions in this form.
         for name, whole in self._noise.get("switches", {}).items():
             supposed = {kind + SUPPOSING + name: {"whole": whole} for kind in self.arithmetics}

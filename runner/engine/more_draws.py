@@ -10,7 +10,7 @@ from runner.judge.judge import ending
 from runner.measure.comparison import Comparison
 from runner.measure.evidence import MANY, Evidence
 from runner.reference.inputs import Inputs
-from runner.results.types import Finding
+from runner.results.types import ArithmeticKind, Finding
 from runner.spec.variant import LeftOut, Variant
 
 _DRAWS = 8
@@ -21,7 +21,7 @@ def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
     weak = [
         record["name"]
         for record in run.outputs
-        if record.get("arithmetic") == "steps" and record.get("resolution")
+        if record.get("arithmetic") == ArithmeticKind.STEPS and record.get("resolution")
         if record["n"] < MANY or record["resolution"] > PLAIN_ERROR
     ]
     if not weak:
@@ -38,7 +38,7 @@ def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
             return other
     for name in weak:
         first, *rest = (evidence for draw in (run, *others) for evidence in _evidence(draw, name))
-        first.pool(name, "steps", rest)
+        first.pool(name, ArithmeticKind.STEPS, rest)
     run.judge()
     return run
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.measure.comparison import Comparison
 from runner.measure.evidence import ALL_AT_ONCE, Blame, NotJudged
-from runner.results.types import Diagnosis
+from runner.results.types import ArithmeticKind, Diagnosis
 from runner.results.verdict import Verdict
 from runner.spec.standard import Standard
 from runner.tensors.formats import ulp
@@ -63,15 +63,19 @@ def _further_causes(
             yield {"kind": "tie", "text": f"{said}; {advice}"}
 
 
-def _widest(comparison: Comparison, standards: Sequence[Standard]) -> str | None:
+def _widest(comparison: Comparison, standards: Sequence[Standard]) -> ArithmeticKind | None:
     """Returns the last arithmetic that the standards allow."""
     evidence = comparison.evidence
-    may_store = evidence.names_steps or all("steps" in standard.arithmetic for standard in standards)
-    return next((kind for kind in reversed(evidence.arithmetics) if may_store or kind == "wide"), None)
+    may_store = evidence.names_steps or all(ArithmeticKind.STEPS in standard.arithmetic for standard in standards)
+    return next((kind for kind in reversed(evidence.arithmetics) if may_store or kind == ArithmeticKind.WIDE), None)
 
 
 def _suppositions(
-    comparison: Comparison, standards: Sequence[Standard], arithmetic: str, passes: Passes, ruled_out: frozenset[str]
+    comparison: Comparison,
+    standards: Sequence[Standard],
+    arithmetic: ArithmeticKind,
+    passes: Passes,
+    ruled_out: frozenset[str],
 ) -> Iterator[Diagnosis]:
     """Gives the first switch, or fact of another chip, under which the result would pass."""
     for name in (name for name in comparison.evidence.suppositions() if name not in ruled_out):
@@ -88,7 +92,7 @@ def _suppositions(
             return
 
 
-def _known_limits(comparison: Comparison, arithmetic: str) -> Iterator[Diagnosis]:
+def _known_limits(comparison: Comparison, arithmetic: ArithmeticKind) -> Iterator[Diagnosis]:
     if not (limits := comparison.evidence.known_limits()):
         return
     golden = comparison.golden.values()

@@ -13,7 +13,7 @@ import numpy as np
 from runner.dtypes import BOOL
 from runner.judge.allowance import wide_allowance
 from runner.measure.comparison import Comparison
-from runner.results.types import CaseWarning
+from runner.results.types import ArithmeticKind, CaseWarning
 from runner.results.verdict import Verdict
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, of_values
@@ -120,7 +120,9 @@ class _Probe:
         return None
 
     def _lets_zeros_pass(self, sizes: Numbers) -> bool:
-        if self._arithmetic == "rounded" and sizes.max() > (self._dtype.tiny if self._dtype.inexact else 1):
+        if self._arithmetic == ArithmeticKind.ROUNDED and sizes.max() > (
+            self._dtype.tiny if self._dtype.inexact else 1
+        ):
             return False
         if self._shows_a_tenth and (not self._lets_a_tenth_pass or (self._arithmetic and self._is_accurate)):
             return False
@@ -162,13 +164,13 @@ class _Probe:
     @property
     def hides_a_plain_error(self) -> bool:
         """This is true if an error of a tenth would pass, and the result is not measured to be far closer than that."""
-        has_allowance = self._arithmetic != "rounded" and self._shows_a_tenth
+        has_allowance = self._arithmetic != ArithmeticKind.ROUNDED and self._shows_a_tenth
         return has_allowance and self._lets_a_tenth_pass and not self._is_accurate
 
     @property
     def hides_a_factor(self) -> bool:
         """This asks as `hides_a_plain_error` does, but of a tenth of each element's own size, in all of them."""
-        is_checked = self._arithmetic == "rounded" or self._is_accurate
+        is_checked = self._arithmetic == ArithmeticKind.ROUNDED or self._is_accurate
         return not is_checked and self._would_pass(self._golden * (1 - PLAIN_ERROR), self._judged)
 
     @functools.cached_property

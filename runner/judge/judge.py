@@ -30,7 +30,7 @@ from runner.judge.resolution import resolution
 from runner.judge.wording import opening
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Evidence, NoNoise, NotJudged, UnusableBaseline
-from runner.results.types import SEVERITY, CaseWarning, Finding, OutputRecord, Status
+from runner.results.types import SEVERITY, ArithmeticKind, CaseWarning, Finding, OutputRecord, Status
 from runner.results.verdict import Check, MismatchLimits, Verdict
 from runner.results.warning_codes import refusal
 from runner.spec.case import SkipOrXfail
@@ -199,7 +199,7 @@ def _judge(comparison: Comparison, standards: Sequence[Standard], listing: Misma
         outcomes = [_apply(*pair) for pair in pairs]
         worst = min(outcomes, key=lambda outcome: SEVERITY.index(outcome.status))
         about["checks"] = tuple(check for outcome in outcomes for check in outcome.checks)
-        about["arithmetic"] = next((outcome.arithmetic for outcome in outcomes if outcome.arithmetic), "")
+        about["arithmetic"] = next((outcome.arithmetic.value for outcome in outcomes if outcome.arithmetic), "")
         if any(outcome.read(NOISE) for outcome in outcomes):
             about["no_rule"] = tuple(comparison.evidence.no_rule())
         if worst.measurement is None:
@@ -250,17 +250,19 @@ def _apply_exactly(comparison: Comparison, standard: Standard) -> Outcome:
 def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome:
     """Returns the outcome under the first arithmetic that explains the result, or else how the last one fails to."""
     evidence, allowed = comparison.evidence, set(standard.arithmetic)
-    if evidence.names_steps and "wide" in allowed:
-        allowed.add("steps")
-    if "steps" in allowed and "steps" not in evidence.arithmetics:  # There is no narrower dtype to store steps in.
-        allowed.add("wide")
+    if evidence.names_steps and ArithmeticKind.WIDE in allowed:
+        allowed.add(ArithmeticKind.STEPS)
+    if (
+        ArithmeticKind.STEPS in allowed and ArithmeticKind.STEPS not in evidence.arithmetics
+    ):  # There is no narrower dtype to store steps in.
+        allowed.add(ArithmeticKind.WIDE)
     kinds = [kind for kind in evidence.arithmetics if kind in allowed]
     outcome = Outcome("fail", "no arithmetic explains the result")
-    if "rounded" in allowed and (not kinds or _may_be_rounded(comparison)):
+    if ArithmeticKind.ROUNDED in allowed and (not kinds or _may_be_rounded(comparison)):
         outcome = _apply_with_baseline(comparison, with_no_noise(standard), numbers)
         if outcome.status == "pass":
             checks = tuple(check for check in outcome.checks if check.name != ROUNDED_ONCE)
-            return replace(outcome, checks=checks, arithmetic="rounded")
+            return replace(outcome, checks=checks, arithmetic=ArithmeticKind.ROUNDED)
     for kind in kinds:
         under = replace(comparison, arithmetic=kind)
         if undefined := evidence.undefined(kind):
@@ -306,7 +308,9 @@ def _first_elements_fail(comparison: Comparison, standard: Standard, numbers: di
     if noise is None or noise.size == comparison.actual.size:
         return False
     actual, golden = comparison.actual.head(noise.size), comparison.golden.head(noise.size)
-    part = replace(comparison, actual=actual, golden=golden, evidence=Evidence.of_noise(noise), arithmetic="wide")
+    part = replace(
+        comparison, actual=actual, golden=golden, evidence=Evidence.of_noise(noise), arithmetic=ArithmeticKind.WIDE
+    )
     return measured(part, standard, numbers).status == "fail"
 
 

@@ -7,7 +7,7 @@ from runner.expr.formula import EXAMINED
 from runner.measure.comparison import Comparison
 from runner.measure.evidence import NotJudged
 from runner.measure.planner import Measurement
-from runner.results.types import Status
+from runner.results.types import ArithmeticKind, Status
 from runner.results.verdict import Check
 from runner.spec.standard import Standard
 
@@ -29,7 +29,7 @@ class Outcome:
     message: str = ""
     measurement: Measurement | None = None
     checks: tuple[Check, ...] = ()
-    arithmetic: str = ""
+    arithmetic: ArithmeticKind | None = None
 
     def read(self, source: str) -> bool:
         """Says whether a formula read this source, such as `baseline`."""

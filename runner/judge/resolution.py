@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from runner.measure.comparison import Comparison
+from runner.results.types import ArithmeticKind
 from runner.spec.standard import Standard
 from runner.tensors.formats import Numbers, ulp
 
@@ -37,7 +38,7 @@ def resolution(comparison: Comparison, standards: Sequence[Standard], arithmetic
     sizes, noise = sizes[judged], evidence.known.get(f"noise {arithmetic}")
     own = _UNKNOWN_STEPS * _middle(ulp(sizes, dtype) / sizes) / math.sqrt(12)
     traced = _middle(noise.every(step).values()[judged] / sizes) if noise else 0
-    may_store = "steps" in standard.arithmetic and "steps" in evidence.arithmetics
+    may_store = ArithmeticKind.STEPS in standard.arithmetic and ArithmeticKind.STEPS in evidence.arithmetics
     of_constants = max(dtype.eps, 2**-10 if dtype.bits == 16 else 2**-7) / 2 if may_store else 0
     return _rounded(most * (own + traced) / math.sqrt(len(sizes) * step) + traced + of_constants + 2 * least)
 

@@ -19,7 +19,7 @@ from runner.load.folders import has_suffix, yaml_in
 from runner.load.options import LoadOptions
 from runner.load.schema import validate
 from runner.load.yaml_io import Document, Keys, parse_documents, read_documents
-from runner.results.types import ARITHMETIC
+from runner.results.types import ArithmeticKind
 from runner.spec.sentences import check_sentence
 from runner.spec.standard import OPTIONS, Parameters, Standard, StandardSet
 
@@ -207,7 +207,7 @@ class Catalogue:
             option: str(data[option]) for option in (*OPTIONS, "wide_allowance") if option in data
         }
         if "arithmetic" in data and "arithmetic" not in broken:
-            options["arithmetic"] = tuple(kind for kind in ARITHMETIC if kind in data["arithmetic"])
+            options["arithmetic"] = tuple(kind for kind in ArithmeticKind if kind in data["arithmetic"])
         if "fallback" in data and "fallback" not in broken:
             options["fallback"] = next(iter(self.select(document, (*keys, "fallback"), data["fallback"] or [])), None)
         standard = replace(

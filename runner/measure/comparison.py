@@ -6,6 +6,7 @@ from runner.dtypes import BOOL, DType
 from runner.errors import CaseStopped
 from runner.expr.formula import SHARED_NOISE
 from runner.measure.evidence import Baseline, Evidence
+from runner.results.types import ArithmeticKind
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
 
@@ -23,7 +24,7 @@ class Comparison:
     evidence: Evidence = field(default_factory=Evidence)
 
     # The fields below say how the judge reads the evidence in this attempt.
-    arithmetic: str = "wide"  # The formulas see the noise of this arithmetic.
+    arithmetic: ArithmeticKind = ArithmeticKind.WIDE  # The formulas see the noise of this arithmetic.
     all_shared: bool = False  # This takes all the noise for shared, which is the most generous and spares a trace.
     confirmed: bool = False  # This uses the noise that the record of the golden confirms.
     no_baseline: bool = False  # The baseline has been set aside.

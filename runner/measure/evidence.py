@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from runner.results.types import ArithmeticKind
 from runner.tensors.array import Array
 
 MANY = 32  # This many elements show how noisy a kernel is.
@@ -71,7 +72,7 @@ class Evidence:
     """
 
     # The noise of these can be asked for. There are none if there is no formula to trace.
-    arithmetics: tuple[str, ...] = ()
+    arithmetics: tuple[ArithmeticKind, ...] = ()
     names_steps = False  # If the case says which steps are stored, every standard allows those.
 
     def __init__(self, known: Mapping[str, Any] | None = None) -> None:
@@ -81,8 +82,8 @@ class Evidence:
     @staticmethod
     def of_noise(noise: Array) -> "Evidence":
         """Returns evidence that holds nothing but this noise, as that of `wide` arithmetic."""
-        evidence = Evidence({"noise wide": noise})
-        evidence.arithmetics = ("wide",)
+        evidence = Evidence({f"noise {ArithmeticKind.WIDE}": noise})
+        evidence.arithmetics = (ArithmeticKind.WIDE,)
         return evidence
 
     def baseline(self) -> Baseline | None:
@@ -230,7 +231,7 @@ class Evidence:
 class _Supposing(Evidence):
     """This passes each question on to the real evidence, under an arithmetic that includes a supposition."""
 
-    arithmetics = ("wide",)
+    arithmetics = (ArithmeticKind.WIDE,)
 
     def __init__(self, real: Evidence, arithmetic: str) -> None:
         super().__init__()

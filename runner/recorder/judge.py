@@ -36,7 +36,7 @@ from runner.recorder.sampling import Found, rows_of
 from runner.reference.expected import expected_without_op
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
-from runner.results.types import CaseRecord
+from runner.results.types import ArithmeticKind, CaseRecord
 from runner.results.warning_codes import UNCHECKED
 from runner.spec.case import Case
 from runner.storage import to_json
@@ -163,7 +163,7 @@ class Judge:
         """
         if record["status"] != "pass":
             return "" if record["status"] == "fail" else record["message"]
-        rounded = {output["name"] for output in record["outputs"] if output.get("arithmetic") == "rounded"}
+        rounded = {output["name"] for output in record["outputs"] if output.get("arithmetic") == ArithmeticKind.ROUNDED}
         weak = (
             f"{warning['message']} [{warning['code']}]"
             for warning in record["warnings"]

@@ -14,6 +14,7 @@ from runner.recorder.inputs import NotACase, array_of
 from runner.recorder.judge_link import Answer, ask
 from runner.recorder.sampling import Plan, elements
 from runner.results.figures import arithmetic_of
+from runner.results.types import ArithmeticKind
 
 MOST = 1 << 26  # This many elements can be judged at once, which takes some GiB.
 _CONFIRMED = 1 << 20  # A call whose sample fails is judged whole if it has up to this many elements.
@@ -73,7 +74,9 @@ class Occurrence:
             raise NotACase(f"it has over {MOST:,} elements, and no rows that can be judged alone")
         others = [None if torch.is_tensor(result) else result for result in self._results]
         answer: Answer = ask("judge", self._text(left_out), arrays, others)
-        self.cost += size * (_STEPS_COST if "record" in answer and arithmetic_of(answer["record"]) == "steps" else 1)
+        self.cost += size * (
+            _STEPS_COST if "record" in answer and arithmetic_of(answer["record"]) == ArithmeticKind.STEPS else 1
+        )
         return answer
 
     def _text(self, left_out: Collection[str] = ()) -> str:

@@ -12,7 +12,7 @@ from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, DistinctCall
 from runner.recorder.sampling import Plan
 from runner.results.build import case_record
 from runner.results.figures import arithmetic_of, checks_of, usage
-from runner.results.types import ARITHMETIC, CaseRecord
+from runner.results.types import CaseRecord, looseness
 from runner.text import counted, one_line
 
 _ONLY_LISTED = (COLLECTIVE, RANDOM)
@@ -58,7 +58,7 @@ def gravity(answer: Answer) -> tuple[bool, bool, bool, tuple[int, float]]:
 def _badness(record: CaseRecord) -> tuple[bool, tuple[int, float]]:
     """Each arithmetic has its own limits, so a worse one counts before any share of a limit."""
     failed, share = record["status"] == "fail", max((usage(check) for _, check in checks_of(record)), default=0)
-    return failed, (0 if failed else ("", *ARITHMETIC).index(arithmetic_of(record)), share)
+    return failed, (0 if failed else 1 + looseness(arithmetic_of(record)), share)
 
 
 def findings(calls: Iterable[tuple[DistinctCall, Tally, Tally]], unseen: Iterable[Unseen]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from runner.reference.outputs import OutputRef
 from runner.reference.site import ON_HOST
 from runner.reference.suppositions import Change, suppositions
 from runner.reference.tracing import Trace, Traced, trace
+from runner.results.types import ArithmeticKind
 from runner.spec.chip import Chip
 from runner.tensors.array import Array
 
@@ -39,9 +40,9 @@ class Noises:
         self._floats = [host.dtype.real for host in self.inputs.tensors.values() if host.dtype.inexact]
         self._is_large = self.inputs.elements >= large_noise.LARGE
 
-    def arithmetics(self, expected: Expected) -> tuple[str, ...]:
+    def arithmetics(self, expected: Expected) -> tuple[ArithmeticKind, ...]:
         has_steps = self.template.baseline.rounded_steps or self._stored_in(self._working(expected))
-        return ("wide", "steps") if has_steps else ("wide",)
+        return (ArithmeticKind.WIDE, ArithmeticKind.STEPS) if has_steps else (ArithmeticKind.WIDE,)
 
     def noise(self, expected: Expected, kind: str, shared: bool = False, in_order: bool = False) -> Array:
         """Returns each element's deviation, or raises NoNoise. `shared` and `in_order` are as in `Arithmetic`."""
@@ -90,7 +91,7 @@ class Noises:
         return sorted({name for found in self._traces.values() for name in found[expected.ref].no_rule})
 
     def suppositions(self, expected: Expected) -> list[str]:
-        found = suppositions(self._how(expected, "wide").arithmetic, self._calls(expected))
+        found = suppositions(self._how(expected, ArithmeticKind.WIDE).arithmetic, self._calls(expected))
         self._supposed |= found
         return list(found)
 
@@ -118,7 +119,7 @@ class Noises:
     def _calls(self, expected: Expected) -> frozenset[str]:
         """Returns the names of the golden's calls, from a trace that has been made or else from a new one."""
         made = [found[expected.ref] for found in self._traces.values()] or [
-            self._traced(expected, self._how(expected, "wide"))
+            self._traced(expected, self._how(expected, ArithmeticKind.WIDE))
         ]
         return made[0].calls
 
@@ -149,12 +150,12 @@ class Noises:
     def _allowed(self, expected: Expected, kind: str) -> Trace:
         dtype = (expected.judge_as or expected.dtype).real
         working, switches = self._working(expected), self.inputs.switches
-        named = kind == "steps" and bool(self.template.baseline.rounded_steps)
+        named = kind == ArithmeticKind.STEPS and bool(self.template.baseline.rounded_steps)
         asks_tf32 = switches.get("hf32", False) and FP32 in self._floats
         given = {host.dtype.real for host in self.inputs.tensors.values()}
         arithmetic = Arithmetic(
             working,
-            stored=self._stored_in(working) if kind == "steps" and not named else None,
+            stored=self._stored_in(working) if kind == ArithmeticKind.STEPS and not named else None,
             formats=frozenset(
                 given | {output.dtype for output in self.expectations.outputs if not output.dtype.inexact}
             ),

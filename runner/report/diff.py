@@ -14,7 +14,17 @@ from runner.results.environment import flattened, settings
 from runner.results.figures import checks_of, extent, nearest_element, percent, told_apart
 from runner.results.merge import Merged
 from runner.results.nearness import shares_of
-from runner.results.types import ARITHMETIC, BAD, CaseKey, CaseRecord, CheckRecord, OutputRecord, RunHeader, key_of
+from runner.results.types import (
+    BAD,
+    ArithmeticKind,
+    CaseKey,
+    CaseRecord,
+    CheckRecord,
+    OutputRecord,
+    RunHeader,
+    key_of,
+    looseness,
+)
 from runner.text import at_most, counted, one_line
 
 _LEAST_RISE = 0.01  # A rise by less than this share of the limit is noise, however large a multiple it is.
@@ -222,7 +232,7 @@ def _outcome(record: CaseRecord) -> _Outcome:
     }
     checks = {key: size for output, check in checks_of(record) for key, size in _sizes(output, check)}
     arithmetic = {
-        str(output.get("name")): output["arithmetic"] for output in outputs if output.get("arithmetic") in ARITHMETIC
+        str(output.get("name")): output["arithmetic"] for output in outputs if looseness(output.get("arithmetic")) >= 0
     }
     origin = record.get("fingerprint"), record.get("definition"), record.get("watched")
     return _Outcome(record["status"], *origin, standards, checks, arithmetic, params, timing_of(record))
@@ -230,7 +240,7 @@ def _outcome(record: CaseRecord) -> _Outcome:
 
 def _slips(old: _Outcome, now: _Outcome) -> str:
     pairs = [(name, was, now.arithmetic.get(name, was)) for name, was in old.arithmetic.items()]
-    slips = [f"{name} {was} -> {kind}" for name, was, kind in pairs if ARITHMETIC.index(kind) > ARITHMETIC.index(was)]
+    slips = [f"{name} {was} -> {kind}" for name, was, kind in pairs if looseness(kind) > looseness(was)]
     return one_line("; ".join(slips), 400)
 
 
@@ -259,7 +269,9 @@ def _grown(
     """
     shares = itertools.chain(*shares_of(record, header))
     for (output, check), share in zip(checks_of(record), shares, strict=True):
-        if output.get("arithmetic") == "rounded" and not share.used:  # It is still as good as a result can be.
+        if (
+            output.get("arithmetic") == ArithmeticKind.ROUNDED and not share.used
+        ):  # It is still as good as a result can be.
             continue
         if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):
             # The error was counted in another noise.

@@ -16,16 +16,16 @@ from runner.report.summary import Summary
 from runner.results.environment import caveat, device_line, settings
 from runner.results.figures import duration
 from runner.results.nearness import Shares
-from runner.results.types import ARITHMETIC, CaseRecord, RunHeader
+from runner.results.types import ArithmeticKind, CaseRecord, RunHeader
 from runner.storage import write_text
 from runner.text import command_line, one_line, printable
 
 _PAGE = Path(__file__).parent / "page"
 _SCRIPTS = ("dom.js", "address.js", "overview.js", "list.js", "charts.js", "passes.js", "detail.js", "page.js")
 _ARITHMETIC_MEANS = {
-    "rounded": "the golden, rounded once",
-    "wide": "float32 inside",
-    "steps": "steps stored in 16 bits",
+    ArithmeticKind.ROUNDED: "the golden, rounded once",
+    ArithmeticKind.WIDE: "float32 inside",
+    ArithmeticKind.STEPS: "steps stored in 16 bits",
 }
 
 
@@ -49,7 +49,7 @@ class HtmlReport:
             summary=summary,
             started=one_line(header.get("started") or ""),
             took=duration(summary.seconds),
-            arithmetic={kind: _ARITHMETIC_MEANS[kind] for kind in ARITHMETIC if summary.arithmetic[kind]},
+            arithmetic={kind: _ARITHMETIC_MEANS[kind] for kind in ArithmeticKind if summary.arithmetic[kind]},
             flags=command_line(header.get("flags") or ()),
             standards={
                 digest: (standard.get("name") or "", text_of(standard)) for digest, standard in definitions_in(header)

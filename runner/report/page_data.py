@@ -16,7 +16,6 @@ from runner.results.explain import about_output, check_table, element_table, fac
 from runner.results.figures import arithmetic_of, as_float, nearest_element, percent
 from runner.results.nearness import Share, Shares, nearest, shares_of
 from runner.results.types import (
-    ARITHMETIC,
     BAD,
     STATUSES,
     CaseKey,
@@ -25,6 +24,7 @@ from runner.results.types import (
     OutputRecord,
     RunHeader,
     key_of,
+    looseness,
 )
 from runner.results.verdict import ULP_BINS
 from runner.storage import to_json
@@ -196,8 +196,7 @@ def _details(record: CaseRecord, shares: Shares, standards: PageStandards) -> di
 
 def _gravity(shown: dict[str, Any]) -> tuple[bool, int]:
     """Puts first the outputs that did not pass, and then those that need the worst arithmetic."""
-    kind = shown.get("arithmetic")
-    return shown["status"] == "pass", -ARITHMETIC.index(kind) if kind in ARITHMETIC else 0
+    return shown["status"] == "pass", -max(looseness(shown.get("arithmetic")), 0)
 
 
 def _facts(record: CaseRecord) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from runner.report.operators import Operators
 from runner.results.figures import arithmetic_of, as_float, percent
 from runner.results.left_out import mostly_left_out, was_fair
 from runner.results.nearness import Shares, closest, shares_of
-from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseKey, CaseRecord, RunHeader, exit_code
+from runner.results.types import BAD, STATUSES, ArithmeticKind, CaseKey, CaseRecord, RunHeader, exit_code
 from runner.text import at_most, counted, one_line
 
 _MOST_GROUPS, _MOST_FAILURES = 2000, 20
@@ -178,7 +178,7 @@ class Summary:
     @property
     def passes_by_arithmetic(self) -> str:
         """This is a sentence, or an empty text if no pass says which arithmetic explains it."""
-        parts = [f"{self.arithmetic[kind]:,} {kind}" for kind in ARITHMETIC if self.arithmetic[kind]]
+        parts = [f"{self.arithmetic[kind]:,} {kind}" for kind in ArithmeticKind if self.arithmetic[kind]]
         return f"Passes by arithmetic: {', '.join(parts)}" if parts else ""
 
     def shown_failures(self) -> list[CaseRecord]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from runner.results.types import ARITHMETIC, CaseRecord, CheckRecord, OutputRecord
+from runner.results.types import ArithmeticKind, CaseRecord, CheckRecord, OutputRecord
 
 
 def as_float(value: Any) -> float:
@@ -91,4 +91,4 @@ def duration(seconds: float) -> str:
 def arithmetic_of(record: CaseRecord) -> str:
     """Returns the worst arithmetic among a case's outputs, or an empty text if its standards do not say."""
     found = {output.get("arithmetic") for output in record.get("outputs") or ()}
-    return next((kind for kind in reversed(ARITHMETIC) if kind in found), "")
+    return next((kind.value for kind in reversed(ArithmeticKind) if kind in found), "")

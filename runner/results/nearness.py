@@ -8,7 +8,7 @@ import itertools
 from typing import NamedTuple
 
 from runner.results.figures import usage
-from runner.results.types import CaseRecord, OutputRecord, RunHeader
+from runner.results.types import ArithmeticKind, CaseRecord, OutputRecord, RunHeader
 
 _STORED_IN = ("fp16", "bf16")  # Only a case in one of these dtypes has steps to store.
 
@@ -42,7 +42,7 @@ def closest(shares: Shares) -> float | None:
 def _shares(output: OutputRecord, record: CaseRecord, header: RunHeader) -> list[Share]:
     """Returns the share of each check. A correctly rounded result uses nothing of an allowance for rounding."""
     checks, lenient = output.get("checks") or (), _with_looser_arithmetic(output, record, header)
-    if output.get("arithmetic") == "rounded":
+    if output.get("arithmetic") == ArithmeticKind.ROUNDED:
         return [_NOTHING if check.get("standard") in lenient else Share(usage(check)) for check in checks]
     return [Share(usage(check), check.get("standard") in lenient) for check in checks]
 
@@ -50,10 +50,10 @@ def _shares(output: OutputRecord, record: CaseRecord, header: RunHeader) -> list
 def _with_looser_arithmetic(output: OutputRecord, record: CaseRecord, header: RunHeader) -> list[str | None]:
     """Returns the names of the output's standards that would have tried another arithmetic before they failed it."""
     kind = output.get("arithmetic")
-    if kind == "rounded":
-        looser = {"wide", "steps"}
-    elif kind == "wide" and (record.get("dtype") in _STORED_IN or output.get("dtype") in _STORED_IN):
-        looser = {"steps"}
+    if kind == ArithmeticKind.ROUNDED:
+        looser = {ArithmeticKind.WIDE, ArithmeticKind.STEPS}
+    elif kind == ArithmeticKind.WIDE and (record.get("dtype") in _STORED_IN or output.get("dtype") in _STORED_IN):
+        looser = {ArithmeticKind.STEPS}
     else:
         return []
     definitions = header.get("standards") or {}

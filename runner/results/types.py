@@ -19,10 +19,16 @@ BAD = frozenset({"fail", "error", "crash", "timeout", "xpass"})
 # The first of these that any part has is the status of the whole.
 SEVERITY: tuple[Status, ...] = ("crash", "timeout", "fail", "error", "skip", "pass")
 
-ARITHMETIC = ("rounded", "wide", "steps")  # These may explain a result, and go from the best to the worst.
-
 Environment = dict[str, Any]  # This holds the device, the versions and the switches. Each device adds its own.
 CaseKey = tuple[str, str]  # This is a case's file and its id.
+
+
+class ArithmeticKind(TextEnum):
+    """These arithmetics may explain a result, and go from the best to the worst."""
+
+    ROUNDED = "rounded"
+    WIDE = "wide"
+    STEPS = "steps"
 
 
 class Phase(TextEnum):
@@ -128,7 +134,7 @@ class OutputRecord(TypedDict, total=False):
     standard: str
     standards: tuple[AppliedStandard, ...]
     digest: str
-    arithmetic: str  # This is the first that explains the result: `rounded`, `wide` or `steps`.
+    arithmetic: str  # This is the value of the first `ArithmeticKind` that explains the result.
     resolution: float
     no_rule: tuple[str, ...]  # The noise of these calls of the golden was sampled.
     no_noise: str  # This says why another standard had to judge the output.
@@ -251,6 +257,11 @@ class RunHeader(RunDetails):
     type: Literal["run"]
     version: int
     environment: Environment
+
+
+def looseness(arithmetic: str | None) -> int:
+    """Returns an arithmetic's place, counted from the best, or -1 if a record names none that is known."""
+    return next((place for place, kind in enumerate(ArithmeticKind) if kind == arithmetic), -1)
 
 
 def key_of(record: CaseRecord) -> CaseKey:

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from runner.results.explain import explain_output
 from runner.results.types import (
-    ARITHMETIC,
     SEVERITY,
     AppliedStandard,
     CaseRecord,
@@ -16,6 +15,7 @@ from runner.results.types import (
     HeatMap,
     OutputRecord,
     Status,
+    looseness,
 )
 
 
@@ -76,7 +76,7 @@ class Verdict:
         """Returns a case's status, message and warnings, with the evidence of its worst output."""
 
         def rank(output: OutputRecord) -> tuple[int, int]:
-            return SEVERITY.index(output["status"]), -("", *ARITHMETIC).index(output.get("arithmetic", ""))
+            return SEVERITY.index(output["status"]), -looseness(output.get("arithmetic"))
 
         outputs = record["outputs"]
         worst: dict[str, Any] = dict(min(outputs, key=rank)) if outputs else {}

@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.expr.formula import EXAMINED, NOISES, Formulas, Node, reads
+from runner.results.types import ArithmeticKind
 
 Parameters = dict[str, dict[str, float]]  # The key is a dtype's name, or "all".
 OPTIONS = ("nonfinite", "complex", "baseline")
@@ -26,7 +27,7 @@ class Standard:
     nonfinite: str = "match"
     complex: str = "parts"
     baseline: str = "required"
-    arithmetic: tuple[str, ...] = ()  # The noise of these kinds is tried, in order.
+    arithmetic: tuple[ArithmeticKind, ...] = ()  # The noise of these kinds is tried, in order.
     fallback: "Standard | None" = None  # This judges a golden that has no noise.
     wide_allowance: str = "warn"  # With "fallback", a pass on a wide allowance must be a pass under the fallback too.
     ignores_judge_as: bool = False  # It is imposed on a case, whose `judge_as` therefore does not apply to it.
@@ -36,7 +37,7 @@ class Standard:
         """Returns everything that can change a verdict, as a standard's file would say it."""
         options: dict[str, Any] = {option: getattr(self, option) for option in OPTIONS}
         if self.arithmetic:
-            options["arithmetic"] = list(self.arithmetic)
+            options["arithmetic"] = [kind.value for kind in self.arithmetic]
         if self.fallback:
             options["fallback"] = self.fallback.definition
         if self.wide_allowance != "warn":

@@ -8,6 +8,7 @@ from referencing import Registry, Resource
 from runner.bundled import bundled
 from runner.dtypes import SPELLINGS
 from runner.load.yaml_io import plain, read_documents
+from runner.results.types import ArithmeticKind
 
 SCHEMAS = {
     name: json.loads((bundled("schemas") / f"{name}.schema.json").read_text())
@@ -46,6 +47,10 @@ def test_the_editor_knows_just_the_dtypes_that_the_loader_knows():
     pattern = SCHEMAS["case"]["definitions"]["dtype"]["pattern"]
     listed = re.sub(r"\[(\w)\w\]", r"\1", pattern).removeprefix(r"^(torch\.)?(").removesuffix(")$")
     assert set(listed.split("|")) == set(SPELLINGS)
+
+
+def test_the_editor_knows_just_the_arithmetics_that_the_judge_knows():
+    assert SCHEMAS["standard"]["properties"]["arithmetic"]["items"]["enum"] == list(ArithmeticKind)
 
 
 def test_every_key_of_a_case_is_in_the_reference():
