@@ -31,7 +31,7 @@ from runner.report.verified import Verification, report
 from runner.results.left_out import mostly_left_out, was_fair
 from runner.results.types import BAD, CaseRecord, CaseWarning, key_of
 from runner.results.verdict import MismatchLimits, Verdict
-from runner.results.warning_codes import allowed_codes
+from runner.results.warning_codes import WarningCode, allowed_codes, case_warning
 from runner.schedule.earlier import supersede
 from runner.schedule.executor import DEFAULT_TIMEOUT, ExecutorSettings
 from runner.schedule.rerun import rerun_flags
@@ -95,7 +95,7 @@ def compare(
         None if judge_as is None else dtype_named(judge_as),
     )
     twice: list[CaseWarning] = [
-        {"code": "same-file", "message": f"the result and the {role} are one tensor"}
+        case_warning(WarningCode.SAME_FILE, f"the result and the {role} are one tensor")
         for role, other, array in (("golden", golden, expected), ("baseline", baseline, second))
         if result.size and _is_same(actual, other, result, array)
     ]

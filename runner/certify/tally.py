@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from runner.certify.types import Item
 from runner.results.types import CaseRecord
-from runner.results.warning_codes import refusal
+from runner.results.warning_codes import WarningCode, refusal
 from runner.text import one_line
 
 # With this warning, as with one that `allow` let through, a pass does not show that the operator meets the standard.
-_NO_EVIDENCE = "baseline-unusable"
+_NO_EVIDENCE = WarningCode.BASELINE_UNUSABLE
 
 
 @dataclass

@@ -20,6 +20,7 @@ from runner.convert.torch_signatures import signatures_of
 from runner.convert.trial import add_mutated, allow_wider, has_wider, is_torch, tried
 from runner.dtypes import DType, dtype_named
 from runner.expr.allowlist import NAMESPACES
+from runner.results.warning_codes import WarningCode
 
 if TYPE_CHECKING:
     from runner.convert.meta_call import MetaCall
@@ -137,7 +138,7 @@ def _fill(dump: Mapping[str, Any], key: str, folder: Path, stack: Path, draft: D
     elif has_wider(dtype, dtypes):
         allow_wider(draft)
     if "mutates" in draft.case:
-        draft.case["allow"] = {"no-change": "a model's own update may be too small to see"}
+        draft.case["allow"] = {WarningCode.NO_CHANGE.value: "a model's own update may be too small to see"}
         draft.note("a call that writes in place allows `no-change`, since a model's own update may be too small to see")
     floats = [tensor for tensor in tensors_in([call.values, results]) if tensor.dtype.inexact]
     if (

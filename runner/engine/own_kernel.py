@@ -17,6 +17,7 @@ from runner.engine.pipeline import CaseRun
 from runner.errors import CaseStopped
 from runner.judge.judge import ending
 from runner.results.types import CaseWarning, Finding, Phase
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import DispatchMode, operator_name, schema_of, unwatched
 
@@ -58,7 +59,9 @@ def _stock_only(calls: Calls) -> list[CaseWarning]:
     outputs = tensors_in([call.results, [call.placed[label].value for label in call.mutable]])
     if max(map(origins.of, outputs), default=_Origin.KERNEL) is not _Origin.INPUTS:
         return []
-    return [{"code": "stock-only", "message": "stock operators computed every result, and no kernel of the op's own"}]
+    return [
+        case_warning(WarningCode.STOCK_ONLY, "stock operators computed every result, and no kernel of the op's own")
+    ]
 
 
 def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:

@@ -26,6 +26,7 @@ from runner.reference.golden import Golden
 from runner.reference.site import ON_HOST, Site
 from runner.results.types import CaseWarning, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.chip import Chip
 from runner.spec.dataflow import reads_results
 from runner.spec.native import calls_aclnn
@@ -192,7 +193,10 @@ class CaseRun:
             self.site, expectations = ON_HOST, None
             expectations = self._run_golden(call)
         if reason and not expectations.problems:
-            self._warn("golden-fallback", f"the golden ran on the host, since on {self.device.name} {one_line(reason)}")
+            self._warn(
+                WarningCode.GOLDEN_FALLBACK,
+                f"the golden ran on the host, since on {self.device.name} {one_line(reason)}",
+            )
         if self._screened and not any(stop.status == "fail" for stop in expectations.problems):
             screen(expectations)
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
@@ -227,7 +231,9 @@ class CaseRun:
             smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
             if smooth and not (self.calls.seen or getattr(call.results[ref.position or 0], "requires_grad", False)):
                 advice = "name the results that have one under grad.of"
-                self._warn("no-autograd", f"{ref.name} has no gradient on the device; if that is meant, {advice}")
+                self._warn(
+                    WarningCode.NO_AUTOGRAD, f"{ref.name} has no gradient on the device; if that is meant, {advice}"
+                )
         self.got |= call.backward(expectations.upstreams_by_position)
 
     def _check_assertions(self, expectations: ExpectedOutputs) -> None:
@@ -277,11 +283,11 @@ class CaseRun:
 
     def _check_invariance(self, expectations: ExpectedOutputs) -> None:
         if self.inputs.batch_size < 2:
-            self._warn("few-samples", "the batch has fewer than two items, so `invariant` compared nothing")
+            self._warn(WarningCode.FEW_SAMPLES, "the batch has fewer than two items, so `invariant` compared nothing")
         self.findings += [Finding("fail", said) for said in first_variance(expectations, self.calls)]
 
-    def _warn(self, code: str, message: str) -> None:
-        self.warnings.append({"code": code, "message": message})
+    def _warn(self, code: WarningCode, message: str) -> None:
+        self.warnings.append(case_warning(code, message))
 
     def _expect_error(self, pattern: str) -> None:
         try:

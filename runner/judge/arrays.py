@@ -13,6 +13,7 @@ from runner.measure.evidence import WRITTEN_OUT, Baseline, Evidence
 from runner.results.build import case_record
 from runner.results.types import CaseRecord, CaseWarning
 from runner.results.verdict import MismatchLimits
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, Mask
 
@@ -51,7 +52,7 @@ def judge_arrays(
     outputs, warnings = [verdict.as_record("out")], [*(warnings if verdict.passed else ()), *verdict.warnings]
     if verdict.passed and not given.actual.size and not warnings:
         warnings.append(
-            {"code": "empty", "message": "the tensors are empty, so no value was compared", "advisory": True}
+            case_warning(WarningCode.EMPTY, "the tensors are empty, so no value was compared", advisory=True)
         )
     end, _ = ending(outputs, (), warnings, allow, deny)
     message = end.message if verdict.passed else verdict.message

@@ -10,7 +10,7 @@ from runner.measure.comparison import OutputComparison
 from runner.results.build import case_record
 from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits, Verdict
-from runner.results.warning_codes import refusal
+from runner.results.warning_codes import WarningCode, refusal
 from runner.spec.case import Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.tensors.host_tensor import HostTensor
@@ -77,8 +77,8 @@ def _excuse_weak_data(case: Case, details: CaseDetails) -> None:
 
     A plan asks for its odd data, on which float32 may be a poor baseline too.
     """
-    codes = OF_WEAK_DATA | {"baseline-poor"} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
-    codes |= {"little-valid", *(["few-samples"] if case.variant and case.variant.moved else [])}
+    codes = OF_WEAK_DATA | {WarningCode.BASELINE_POOR} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
+    codes |= {WarningCode.LITTLE_VALID, *([WarningCode.FEW_SAMPLES] if case.variant and case.variant.moved else [])}
     warnings = details.get("warnings", [])
     details["warnings"] = [warning for warning in warnings if warning["code"] not in codes]
     if refusal([warning for warning in warnings if warning["code"] in codes]):

@@ -15,13 +15,27 @@ from runner.judge.allowance import wide_allowance
 from runner.measure.comparison import Comparison
 from runner.results.types import ArithmeticKind, CaseWarning
 from runner.results.verdict import Verdict
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.standard import Standard
 from runner.tensors.array import Array, of_values
 from runner.tensors.formats import Numbers, ulp
 
 # The values alone decide these warnings, so `runner judge` works them out again.
-OF_WEAK_DATA = frozenset({"golden-constant", "golden-nan", "all-overflow", "vacuous", "wide-allowance"})
-CODES = OF_WEAK_DATA | {"little-valid", "baseline-poor", "baseline-unusable", "no-noise"}
+OF_WEAK_DATA = frozenset(
+    {
+        WarningCode.GOLDEN_CONSTANT,
+        WarningCode.GOLDEN_NAN,
+        WarningCode.ALL_OVERFLOW,
+        WarningCode.VACUOUS,
+        WarningCode.WIDE_ALLOWANCE,
+    }
+)
+CODES = OF_WEAK_DATA | {
+    WarningCode.LITTLE_VALID,
+    WarningCode.BASELINE_POOR,
+    WarningCode.BASELINE_UNUSABLE,
+    WarningCode.NO_NOISE,
+}
 
 _SAMPLE = 509
 _SMALL = 1 << 12  # This many elements take less time to read than to sample.
@@ -42,9 +56,9 @@ def doubts_about(
         return
     if verdict.no_noise:
         said = f"judged under {verdict.standard}, as the golden's rounding errors cannot be traced: {verdict.no_noise}"
-        yield {"code": "no-noise", "message": said}
+        yield case_warning(WarningCode.NO_NOISE, said)
     if isinstance(comparison.valid, Array) and (kept := np.count_nonzero(comparison.valid.codes)) < 0.01 * size:
-        yield {"code": "little-valid", "message": f"only {kept} of {size} elements are valid, and so compared"}
+        yield case_warning(WarningCode.LITTLE_VALID, f"only {kept} of {size} elements are valid, and so compared")
     sample = _Probe(comparison, size // _SAMPLE | 1 if size > _SMALL else 1, verdict.arithmetic, passes)
     whole = _Probe(comparison, 1, verdict.arithmetic, passes) if size > _SMALL else sample
     wide = wide_allowance(comparison, verdict.arithmetic)
@@ -52,22 +66,18 @@ def doubts_about(
 
     if sample.plainness and whole.plainness:
         if not comparison.evidence.is_meant():
-            yield _warning(whole.plainness[0], whole.plainness[1] + because)
+            yield case_warning(whole.plainness[0], whole.plainness[1] + because)
     elif sample.hides_a_plain_error and whole.hides_a_plain_error:
-        yield _warning("wide-allowance", "an error of 10 % would have passed" + because)
+        yield case_warning(WarningCode.WIDE_ALLOWANCE, "an error of 10 % would have passed" + because)
     elif verdict.resolution > PLAIN_ERROR and whole.hides_a_factor:
-        yield _warning("wide-allowance", "a result that is 10 % too small would have passed" + because)
+        yield case_warning(WarningCode.WIDE_ALLOWANCE, "a result that is 10 % too small would have passed" + because)
     elif wide:
-        yield _warning("wide-allowance", wide, advisory=True)
+        yield case_warning(WarningCode.WIDE_ALLOWANCE, wide, advisory=True)
     if any(standard.baseline != "advisory" and not standard.arithmetic for standard in standards) and (
         share := sample.baseline_error
     ):
         said = f"the baseline is off by {share:.2%} of the golden, so matching it says little"
-        yield _warning("baseline-poor", said, advisory=share < _FAR_OFF)
-
-
-def _warning(code: str, message: str, advisory: bool = False) -> CaseWarning:
-    return {"code": code, "message": message, "advisory": True} if advisory else {"code": code, "message": message}
+        yield case_warning(WarningCode.BASELINE_POOR, said, advisory=share < _FAR_OFF)
 
 
 class _Probe:
@@ -97,7 +107,7 @@ class _Probe:
         return np.asarray(finite if self._valid is None else finite & self._valid)
 
     @functools.cached_property
-    def plainness(self) -> tuple[str, str] | None:
+    def plainness(self) -> tuple[WarningCode, str] | None:
         """This says, as a code and a sentence, how the golden is too plain to tell a wrong result from a right one."""
         golden = self._golden if self._valid is None else self._golden[self._valid]
         judged, dtype = self._golden[self._judged], self._whole.dtype
@@ -107,16 +117,19 @@ class _Probe:
         if lost >= _NEARLY_ALL * len(golden):
             share = f"in {lost / max(len(golden), 1):.0%} of its elements"
             if 2 * np.count_nonzero(golden != golden) > lost:
-                return "golden-nan", f"the golden is NaN {share}"
-            return "all-overflow", f"the golden is Inf or beyond {dtype} {share}"
+                return WarningCode.GOLDEN_NAN, f"the golden is NaN {share}"
+            return WarningCode.ALL_OVERFLOW, f"the golden is Inf or beyond {dtype} {share}"
         sizes = np.abs(judged)
         is_subnormal = self._dtype.inexact and 0 < sizes.max() < self._dtype.tiny
         if is_subnormal and np.mean(sizes <= ulp(np.zeros(1), self._dtype.real) / 2) >= _NEARLY_ALL:
-            return "vacuous", f"nearly all of the golden underflows to zero in {self._dtype}"
+            return WarningCode.VACUOUS, f"nearly all of the golden underflows to zero in {self._dtype}"
         if self._lets_zeros_pass(sizes):
-            return "vacuous", "a result of all zeros would have passed"
+            return WarningCode.VACUOUS, "a result of all zeros would have passed"
         if len(golden) > 1 and (golden == golden[0]).all():
-            return "golden-constant", "every element of the golden has the same value, so a misplaced one would pass"
+            return (
+                WarningCode.GOLDEN_CONSTANT,
+                "every element of the golden has the same value, so a misplaced one would pass",
+            )
         return None
 
     def _lets_zeros_pass(self, sizes: Numbers) -> bool:

@@ -32,7 +32,7 @@ from runner.measure.comparison import Comparison, OutputComparison
 from runner.measure.evidence import Evidence, NoNoise, NotJudged, UnusableBaseline
 from runner.results.types import SEVERITY, ArithmeticKind, CaseWarning, Finding, OutputRecord, Status
 from runner.results.verdict import Check, MismatchLimits, Verdict
-from runner.results.warning_codes import refusal
+from runner.results.warning_codes import WarningCode, case_warning, refusal
 from runner.spec.case import SkipOrXfail
 from runner.spec.standard import Standard
 from runner.tensors.formats import ulp
@@ -136,7 +136,7 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
         elif listing and verdict.status == "fail" and verdict.checks:
             verdict = with_causes(verdict, comparison, standards, _passes)
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":
-        warnings.append({"code": "baseline-unusable", "message": f"judged without the baseline: {flaw}"})
+        warnings.append(case_warning(WarningCode.BASELINE_UNUSABLE, f"judged without the baseline: {flaw}"))
     for warning in warnings:
         warning["message"] = f"{output.name}: {warning['message']}"
     return replace(verdict, warnings=tuple(warnings)) if warnings else verdict

@@ -12,6 +12,7 @@ from runner.native.header import Parameter
 from runner.native.packages import find_operator
 from runner.native.runtime import AclError, runtime
 from runner.native.staging import Staging
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.tensors.torch_bridge import torch
 
 
@@ -43,7 +44,7 @@ class AclnnOperator:
         self.entry = find_operator(name)
         context.libraries[str(self.entry.library)] = None
         for reason in self.entry.passed_over:
-            context.warnings.append({"code": "package-skipped", "message": f"{reason}; {self.entry.library} ran"})
+            context.warnings.append(case_warning(WarningCode.PACKAGE_SKIPPED, f"{reason}; {self.entry.library} ran"))
 
     def __call__(self, /, *values: Any, **keywords: Any) -> None:
         bound = bind(self.name, self.entry.parameters, values, keywords)

@@ -20,6 +20,7 @@ from runner.native.context import Context, Named, as_tensor
 from runner.native.host import Host
 from runner.native.program import ProgramCall
 from runner.native.values import Typed
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.shapes import Shape
 from runner.spec.case import Template
 from runner.spec.native import STREAM, calls_aclnn, is_program, provided_names
@@ -108,7 +109,7 @@ class NativeOperator:
         self.context = Context(self.device, guarded)
         if is_program(steps) and device.kind != "cpu":
             said = f"a program chooses its own device, so nothing shows that it ran on {device.name}"
-            self.context.warnings.append({"code": "not-on-device", "message": said})
+            self.context.warnings.append(case_warning(WarningCode.NOT_ON_DEVICE, said))
         self._function, self._names = NativeLibrary(self.context, imports).function(steps)
         self._provided = provided_names(template)
         self.arguments = tuple(name for name in self._names if name not in self._provided)

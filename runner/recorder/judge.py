@@ -37,13 +37,13 @@ from runner.reference.expected import expected_without_op
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
 from runner.results.types import ArithmeticKind, CaseRecord
-from runner.results.warning_codes import UNCHECKED
+from runner.results.warning_codes import UNCHECKED, WarningCode
 from runner.spec.case import Case
 from runner.storage import to_json
 from runner.tensors.array import Array
 from runner.tensors.host_tensor import HostTensor, InputValues
 
-_OF_THE_DATA = OF_WEAK_DATA | {"no-change", "baseline-poor"}
+_OF_THE_DATA = OF_WEAK_DATA | {WarningCode.NO_CHANGE, WarningCode.BASELINE_POOR}
 
 
 class _Elsewhere(Device):
@@ -167,7 +167,8 @@ class Judge:
         weak = (
             f"{warning['message']} [{warning['code']}]"
             for warning in record["warnings"]
-            if warning["code"] in ("vacuous", "wide-allowance") and warning["code"] not in self._options.allow
+            if warning["code"] in (WarningCode.VACUOUS, WarningCode.WIDE_ALLOWANCE)
+            and warning["code"] not in self._options.allow
             if not warning.get("advisory") and warning["message"].partition(":")[0] not in rounded
         )
         return next(weak, "")

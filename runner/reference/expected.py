@@ -17,6 +17,7 @@ from runner.reference.inputs import Inputs, LazyDict, numbers_of
 from runner.reference.outputs import OutputRef, extra_refs, is_ignored, result_refs
 from runner.reference.site import ON_HOST, Site
 from runner.results.types import CaseWarning
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.standard import Standard
 from runner.spec.validators import as_dtype_or_none, whole
 from runner.tensors.array import Array, of_values
@@ -78,7 +79,7 @@ class ExpectedOutputs:
         by_position = any(not self.golden.states(ref.output) for ref in results)
         if self.template.results and by_position and given > self.count:
             said = f"the golden gives {given} results, but only {self.count} of them are compared with the op's"
-            self.warnings.append({"code": "golden-unused", "message": said})
+            self.warnings.append(case_warning(WarningCode.GOLDEN_UNUSED, said))
         self._add([*results, *mutated])
         self._check_writes()
 
@@ -105,7 +106,7 @@ class ExpectedOutputs:
         if golden.trail and not (assigns or template.golden_from_op or self.inputs.given):
             for name in sorted(set(golden.changed_inputs()) - set(template.mutates) - golden.returned_inputs()):
                 said = f"the golden writes into '{name}', and that is not compared with what the op does"
-                self.warnings.append({"code": "golden-unused", "message": said})
+                self.warnings.append(case_warning(WarningCode.GOLDEN_UNUSED, said))
 
     def _add(self, refs: list[OutputRef]) -> None:
         for ref in refs:
@@ -144,7 +145,7 @@ class ExpectedOutputs:
                 placed[ref] = replace(ref, position=0)
             elif not is_ignored(ref, self.inputs):
                 said = f"the golden does not say what '{ref.name}' should hold, so it is expected to stay as it was"
-                self.warnings.append({"code": "mutation-unstated", "message": said})
+                self.warnings.append(case_warning(WarningCode.MUTATION_UNSTATED, said))
         return [placed.get(ref, ref) for ref in mutated]
 
     @property
@@ -243,7 +244,7 @@ class ExpectedOutputs:
                 f"{said}, so it proves little; write a `golden` without the cast (round_to keeps it wide)"
             )
         if golden is not judged:
-            self.warnings.append({"code": "golden-narrow", "message": said})
+            self.warnings.append(case_warning(WarningCode.GOLDEN_NARROW, said))
 
     def _valid(self, ref: OutputRef, golden: Array) -> Array | None:
         if ref.output.valid is None:

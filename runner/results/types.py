@@ -61,7 +61,7 @@ class _Advisory(TypedDict, total=False):
 class CaseWarning(_Advisory):
     """A warning is a reason to trust a verdict less."""
 
-    code: str
+    code: str  # This is the value of a `WarningCode`.
     message: str
 
 

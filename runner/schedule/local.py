@@ -11,6 +11,7 @@ from runner.engine.task import EngineOptions, Task
 from runner.judge.case import conclude
 from runner.judge.judge import with_denial
 from runner.results.types import BAD, CaseDetails, CaseKey, CaseRecord, Environment, Finding, Phase
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.groups import PoolWithRanks
 from runner.schedule.job import Handler, Job, SetPhase
@@ -63,7 +64,7 @@ class Local:
                     record["log"] = "\n".join(filter(None, [finished.log, record.get("log")]))
             if finished.restarted:
                 text = "an earlier case of this sequence ended its process, so this one ran in a new process"
-                record["warnings"].append({"code": "sequence-broken", "message": text})
+                record["warnings"].append(case_warning(WarningCode.SEQUENCE_BROKEN, text))
                 ending = Finding(record["status"], record["message"])
                 record["status"], record["message"] = with_denial(ending, record["warnings"], self.options.deny)
             if task.alone:

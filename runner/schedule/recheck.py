@@ -13,6 +13,7 @@ from runner.judge.judge import ending
 from runner.load.standards import DEFAULT, Catalogue
 from runner.plans.expand import redrawn
 from runner.results.types import CaseRecord, Finding
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.schedule.executor import Executor
 from runner.spec.case import Case, Template
 from runner.spec.seeds import seed_for
@@ -59,7 +60,7 @@ class Recheck:
         message = f"re-checked on {draws:,} new draws, of which {failures:,} failed too: {said}"
         record["recheck"] = {"cleared": cleared, "draws": draws, "failures": failures, "message": message}
         if cleared:
-            record["warnings"].append({"code": "passed-recheck", "message": f"{record['message']}; {message}"})
+            record["warnings"].append(case_warning(WarningCode.PASSED_RECHECK, f"{record['message']}; {message}"))
             end, _ = ending((), [Finding("pass")], record["warnings"], case.template.allow, self._deny)
             record["status"], record["message"] = end
         else:

@@ -28,7 +28,7 @@ import warm_start
 import yaml
 
 from runner.cli import COMMANDS
-from runner.results.warning_codes import UNCHECKED, WARNING_CODES
+from runner.results.warning_codes import UNCHECKED, WarningCode
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -277,7 +277,7 @@ def named_in_table(page, heading):
 
 def test_the_tables_agree_with_the_product():
     assert named_in_table("running.md", "Code") == set(UNCHECKED)
-    assert named_in_table("running.md", "Warning") == set(WARNING_CODES) - set(UNCHECKED)
+    assert named_in_table("running.md", "Warning") == set(WarningCode) - set(UNCHECKED)
     assert named_in_table("cases.md", "Set") == {path.name for path in ROOT.glob("cases/*/")} | {"aten"}
     schema = json.loads((ROOT / "schemas/standard.schema.json").read_text())
     assert named_in_table("formulas.md", "Key") == set(schema["properties"])

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import runner
-from runner.results.warning_codes import WARNING_CODES
+from runner.results.warning_codes import WarningCode, denied_codes
 
 HERE = ("--device", "cpu", "--in-process")
 CASES = """
@@ -45,11 +45,8 @@ def test_a_misspelt_code_is_refused(write, cli):
 def test_every_code_in_the_source_can_be_denied_and_is_in_the_manual():
     package = Path(runner.__file__).parent
     source = "".join(path.read_text(encoding="utf-8") for path in package.rglob("*.py"))
-    used = set(re.findall(r'(?:"code": |warn\(\s*)"([a-z-]+)"', source))
-    used |= set(
-        re.findall(r'(?:return |warning\()"([a-z-]+)"', (package / "judge/doubts.py").read_text(encoding="utf-8"))
-    )
-    assert len(used) > 10
-    assert used <= set(WARNING_CODES)
+    assert re.findall(r'(?:"code": |warn(?:ing)?\(\s*)"([a-z-]+)"', source) == []
+    assert set(re.findall(r"WarningCode\.([A-Z_]+)", source)) == {code.name for code in WarningCode}
+    assert denied_codes(",".join(WarningCode)) == list(WarningCode)
     manual = (Path(__file__).parents[2] / "docs/running.md").read_text(encoding="utf-8")
-    assert [code for code in WARNING_CODES if f"`{code}`" not in manual] == []
+    assert [code for code in WarningCode if f"`{code}`" not in manual] == []

@@ -16,6 +16,7 @@ from runner.load.standards import Catalogue
 from runner.report.compare import print_comparison, write_comparison
 from runner.results.types import CaseWarning, exit_code
 from runner.results.verdict import MismatchLimits
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.shapes import Shape, contiguous_strides
 from runner.tensors import masks
 from runner.tensors.array import Array
@@ -132,7 +133,7 @@ def _doubts_about_the_files(args: argparse.Namespace, actual: Array) -> list[Cas
     Two views of one storage are two tensors, unless they lie in the same place.
     """
     if not actual.size and args.shape is None and args.actual.is_raw and args.golden.is_raw:
-        return [{"code": "empty", "message": "the files are empty, so no value was compared"}]
+        return [case_warning(WarningCode.EMPTY, "the files are empty, so no value was compared")]
     dense = contiguous_strides(actual.shape)
     place = (args.strides or dense, args.offset or 0)
     others = {
@@ -140,7 +141,7 @@ def _doubts_about_the_files(args: argparse.Namespace, actual: Array) -> list[Cas
         "baseline": (args.baseline, (dense, 0)),
     }
     return [
-        {"code": "same-file", "message": f"the result and the {role} are both {args.actual}"}
+        case_warning(WarningCode.SAME_FILE, f"the result and the {role} are both {args.actual}")
         for role, (source, its_place) in others.items()
         if source and source.is_also(args.actual) and its_place == place
     ]

@@ -13,6 +13,7 @@ from runner.engine.seen import SeenCall
 from runner.errors import CaseStopped
 from runner.reference.expected import ExpectedOutputs
 from runner.results.types import CaseWarning
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.case import KERNEL, REFERENCE
 from runner.tensors.host_tensor import same_bytes
 from runner.tensors.torch_bridge import torch
@@ -26,7 +27,9 @@ def doubts(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]
     if isinstance(call, SeenCall):  # The op did not run in this process, so nothing is known of how it ran.
         return
     if name := shared_code(call, expectations):
-        yield {"code": "golden-is-op", "message": f"the golden runs {name} too, so that code is compared with itself"}
+        yield case_warning(
+            WarningCode.GOLDEN_IS_OP, f"the golden runs {name} too, so that code is compared with itself"
+        )
     elif call.inputs.case.mode == "eager" and call.device.kind == "cpu" and not call.taken_over:
         yield from _same_precision(call, expectations)
     values: list[Any] = [*call.results, *(placed.value for placed in call.placed.values())]
@@ -35,7 +38,7 @@ def doubts(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]
         said = f"no input and no result of the op is on {call.device.name}"
         if not call.operator.calls_user_code:  # A user's code may make its own transfers.
             raise CaseStopped(f"{said}, so it was not tested")
-        yield {"code": "not-on-device", "message": said}
+        yield case_warning(WarningCode.NOT_ON_DEVICE, said)
     yield from _aliases(call, expectations)
 
 
@@ -56,7 +59,7 @@ def left_alone(expectations: ExpectedOutputs) -> Iterator[tuple[str, CaseWarning
         is_idle = np.array_equal(expected.golden.values(), before.values(), equal_nan=True)
         if not is_idle or (inputs.given and len(expectations.outputs) == 1):
             said = f"{ref.name} came back as it was: the change is too small to see, or it held the answer already"
-            yield ref.name, {"code": "no-change", "message": said}
+            yield ref.name, case_warning(WarningCode.NO_CHANGE, said)
 
 
 def _same_precision(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
@@ -73,7 +76,7 @@ def _same_precision(call: OpCall, expectations: ExpectedOutputs) -> Iterator[Cas
             said = (
                 f"{expected.ref.name}: the golden is this very op in the same precision, so it is compared with itself"
             )
-            yield {"code": "golden-is-op", "message": said}
+            yield case_warning(WarningCode.GOLDEN_IS_OP, said)
 
 
 def _aliases(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarning]:
@@ -88,4 +91,4 @@ def _aliases(call: OpCall, expectations: ExpectedOutputs) -> Iterator[CaseWarnin
             is_recorded = label.partition("[")[0] not in read  # Such an input is a result that was made elsewhere.
             if aliased and not is_recorded and not expectations.golden.gives_a_view(ref):
                 said = f"{ref.name} lies in the memory of '{label}', where the golden gives a copy"
-                yield {"code": "result-aliases-input", "message": said}
+                yield case_warning(WarningCode.RESULT_ALIASES_INPUT, said)

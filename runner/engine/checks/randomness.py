@@ -11,6 +11,7 @@ from runner.judge.distribution import FALSE_ALARMS, Sample, departure
 from runner.reference.golden import Golden
 from runner.reference.inputs import numbers_of
 from runner.results.types import CaseWarning, Finding
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.case import Follows
 from runner.spec.dataflow import sources
 from runner.tensors.array import Array
@@ -35,7 +36,7 @@ def judge_follows(goldens: Sequence[Golden]) -> Iterator[Finding | CaseWarning]:
             continue
         yield Finding("pass")
         if (count := sample.values[0].size) < _FEW:
-            yield {"code": "few-samples", "message": f"{subject} has {count} value(s), which show only gross faults"}
+            yield case_warning(WarningCode.FEW_SAMPLES, f"{subject} has {count} value(s), which show only gross faults")
 
 
 def _joined(samples: list[Sample]) -> Sample:
