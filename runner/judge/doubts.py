@@ -133,9 +133,8 @@ class _Probe:
         return None
 
     def _lets_zeros_pass(self, sizes: Numbers) -> bool:
-        if self._arithmetic == ArithmeticKind.ROUNDED and sizes.max() > (
-            self._dtype.tiny if self._dtype.inexact else 1
-        ):
+        least = self._dtype.tiny if self._dtype.inexact else 1
+        if self._arithmetic == ArithmeticKind.ROUNDED and sizes.max() > least:
             return False
         if self._shows_a_tenth and (not self._lets_a_tenth_pass or (self._arithmetic and self._is_accurate)):
             return False

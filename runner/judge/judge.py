@@ -252,10 +252,8 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
     evidence, allowed = comparison.evidence, set(standard.arithmetic)
     if evidence.names_steps and ArithmeticKind.WIDE in allowed:
         allowed.add(ArithmeticKind.STEPS)
-    if (
-        ArithmeticKind.STEPS in allowed and ArithmeticKind.STEPS not in evidence.arithmetics
-    ):  # There is no narrower dtype to store steps in.
-        allowed.add(ArithmeticKind.WIDE)
+    if ArithmeticKind.STEPS in allowed and ArithmeticKind.STEPS not in evidence.arithmetics:
+        allowed.add(ArithmeticKind.WIDE)  # There is no narrower dtype to store steps in.
     kinds = [kind for kind in evidence.arithmetics if kind in allowed]
     outcome = Outcome("fail", "no arithmetic explains the result")
     if ArithmeticKind.ROUNDED in allowed and (not kinds or _may_be_rounded(comparison)):

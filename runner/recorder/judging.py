@@ -74,9 +74,8 @@ class Occurrence:
             raise NotACase(f"it has over {MOST:,} elements, and no rows that can be judged alone")
         others = [None if torch.is_tensor(result) else result for result in self._results]
         answer: Answer = ask("judge", self._text(left_out), arrays, others)
-        self.cost += size * (
-            _STEPS_COST if "record" in answer and arithmetic_of(answer["record"]) == ArithmeticKind.STEPS else 1
-        )
+        needs_steps = "record" in answer and arithmetic_of(answer["record"]) == ArithmeticKind.STEPS
+        self.cost += size * (_STEPS_COST if needs_steps else 1)
         return answer
 
     def _text(self, left_out: Collection[str] = ()) -> str:

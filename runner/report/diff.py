@@ -269,9 +269,8 @@ def _grown(
     """
     shares = itertools.chain(*shares_of(record, header))
     for (output, check), share in zip(checks_of(record), shares, strict=True):
-        if (
-            output.get("arithmetic") == ArithmeticKind.ROUNDED and not share.used
-        ):  # It is still as good as a result can be.
+        # It is still as good as a result can be.
+        if output.get("arithmetic") == ArithmeticKind.ROUNDED and not share.used:
             continue
         if old.arithmetic.get(str(output.get("name"))) != output.get("arithmetic"):
             # The error was counted in another noise.

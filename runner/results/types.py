@@ -1,8 +1,8 @@
 """These types are the lines of a results file. schemas/results.schema.json says the same for stored files.
 
 Records are plain dicts, because that is what `runner.run` gives its callers. A field outside the required few may be
-absent or None in a file that another release or another tool wrote, so readers use `.get`. For the same
-reasons, a record holds an enum's value and never its member.
+absent or None in a file that another release or another tool wrote, so readers use `.get`. A record holds
+an enum's value and never its member, which a caller could not print or write as YAML like any other text.
 """
 
 from collections import Counter
