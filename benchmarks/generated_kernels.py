@@ -24,7 +24,7 @@ import yaml
 from tabulate import tabulate
 
 from runner import cli
-from runner.convert.kernelbench.task import Task
+from runner.convert.kernelbench.task import KernelBenchTask
 from runner.convert.kernelbench.tracing import Drawing
 from runner.imports import module_name
 
@@ -166,7 +166,7 @@ def score_task(path, folder, names, options, scores):
         return record["status"] + ", with no warning" * (record["status"] == "pass" and not has_warning), record[
             "message"
         ]
-    task, classes, sizes = Task(path, str), runpy.run_path(str(copied)), yaml.safe_load(text).get("let", {})
+    task, classes, sizes = KernelBenchTask(path, str), runpy.run_path(str(copied)), yaml.safe_load(text).get("let", {})
     arguments = task.init_inputs(sizes)
 
     def get_inputs():

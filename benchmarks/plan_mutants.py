@@ -9,7 +9,7 @@ import collections
 import dataclasses
 import itertools
 
-from runner.audit.reference import Reference
+from runner.audit.reference import AuditReference
 from runner.audit.user_cases import exposed_mutants
 from runner.bundled import bundled
 from runner.engine.checks.variants import is_screened, screen
@@ -38,7 +38,7 @@ def chosen_cases(every):
 def exposed_by(case, known):
     while True:
         try:
-            reference = Reference(case, 0)
+            reference = AuditReference(case, 0)
             if is_screened(reference.inputs.case.variant):
                 screen(reference.expected)
             return {name for name, shows in exposed_mutants(reference, known).items() if shows}
@@ -58,7 +58,7 @@ def main():
     plan, exposers, counts = find_plan(options.plan, Catalogue()), {}, collections.Counter()
     for case in chosen_cases(options.every):
         try:
-            alone = exposed_mutants(Reference(case, 0))
+            alone = exposed_mutants(AuditReference(case, 0))
         except CaseStopped:  # its golden needs the op
             continue
         known = {name for name, shows in alone.items() if shows}

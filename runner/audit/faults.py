@@ -11,7 +11,7 @@ from runner.tensors.formats import Numbers, round_to
 
 
 @dataclass(frozen=True)
-class Site:
+class FaultSite:
     """A site is where a fault is planted: a right result before its last rounding, or one part of a complex one."""
 
     values: Numbers
@@ -45,31 +45,31 @@ class Site:
         return chosen.reshape(self.values.shape)
 
 
-def _last_columns(site: Site) -> Numbers | None:
+def _last_columns(site: FaultSite) -> Numbers | None:
     width = site.values.shape[-1] if site.values.ndim else 0
     return np.where(site.index(-1) >= width - (width % 16 or 8), 0, site.values) if width >= 32 else None
 
 
-def _last_row(site: Site) -> Numbers | None:
+def _last_row(site: FaultSite) -> Numbers | None:
     height = site.values.shape[-2] if site.values.ndim > 1 else 0
     return site.spoilt(site.index(-2) == height - 1) if height >= 2 else None
 
 
-def _tile_edge(site: Site) -> Numbers | None:
+def _tile_edge(site: FaultSite) -> Numbers | None:
     return site.spoilt(site.index(-1) % 16 == 15) if site.values.ndim and site.values.shape[-1] >= 64 else None
 
 
-def _truncated(site: Site) -> Numbers | None:
+def _truncated(site: FaultSite) -> Numbers | None:
     """Rounds toward zero, but only below 32 bits: a float32 kernel's own roundings hide a truncation at its end."""
     return round_to(site.values, site.dtype, "zero") if site.dtype.bits < 32 else None
 
 
-def _fewer_bits(site: Site) -> Numbers | None:
+def _fewer_bits(site: FaultSite) -> Numbers | None:
     bits = {52: 23, 23: 10}.get(site.dtype.mantissa, site.dtype.mantissa - 3)
     return round_to(site.values, replace(site.dtype, mantissa=bits)) if bits > 0 else None
 
 
-def _one_nan(site: Site) -> Numbers | None:
+def _one_nan(site: FaultSite) -> Numbers | None:
     return np.where(site.typical_element(), np.nan, site.values) if site.dtype.has_nan else None
 
 
@@ -78,7 +78,7 @@ class Fault:
     """A fault is one way to spoil a right result."""
 
     name: str
-    plant: Callable[[Site], Numbers | None]  # It returns None where the fault does not apply.
+    plant: Callable[[FaultSite], Numbers | None]  # It returns None where the fault does not apply.
     kind: str = ""  # This is the diagnosis that the fault should get.
     also: tuple[str, ...] = ()  # These diagnoses may be true of it too.
     floats_only: bool = True
@@ -104,7 +104,7 @@ def planted(values: Numbers, judged: Numbers, dtype: DType, judge_as: DType) -> 
         if fault.floats_only and not dtype.inexact:
             continue
         real, *imaginary = (
-            fault.plant(Site(part, judged, judge_as.real))
+            fault.plant(FaultSite(part, judged, judge_as.real))
             for part in ((values.real, values.imag) if dtype.is_complex else (values,))
         )
         if real is not None:

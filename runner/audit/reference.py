@@ -19,7 +19,7 @@ from runner.tensors.array import Array
 from runner.tensors.formats import Numbers
 
 
-class Reference:
+class AuditReference:
     """This holds a case's golden and baseline. Making one raises CaseStopped if they need the op's results."""
 
     def __init__(self, case: Case, seed: int) -> None:

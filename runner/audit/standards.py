@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runner.audit.corpus import held_out, tuning
-from runner.audit.corpus.arithmetic import FAULTS, SOUND, STEPS, Arithmetic
+from runner.audit.corpus.arithmetic import FAULTS, SOUND, STEPS, SimulatedArithmetic
 from runner.audit.corpus.cases import HELD_OUT, TUNING
 from runner.audit.detectability import SoundRange
 from runner.audit.faults import planted
-from runner.audit.reference import Reference, judged_mask
+from runner.audit.reference import AuditReference, judged_mask
 from runner.audit.types import KernelScore
 from runner.devices.base import CPU
 from runner.engine.execute import OpCall
@@ -51,7 +51,7 @@ def score(
     If `as_compare` is set, the golden's formula is hidden. With `baseline`, PyTorch's result serves as the baseline,
     and with `alone` there is none.
     """
-    reference, part = Reference(case, seed), case.template.path.stem
+    reference, part = AuditReference(case, seed), case.template.path.stem
     expectation = reference.expected.outputs[-1]  # This is the gradient, where there is one.
     with np.errstate(all="ignore"):
         results = [_own_op(reference, expectation), *_results(reference, expectation, part)]
@@ -102,7 +102,7 @@ def _judged(
     return statuses, named
 
 
-def _own_op(reference: Reference, expectation: Expected) -> _Result:
+def _own_op(reference: AuditReference, expectation: Expected) -> _Result:
     inputs = reference.inputs
     call = OpCall(inputs, TorchOperator(inputs, inputs.case.template.op, CPU), CPU, guarded=False)
     call.forward()
@@ -112,16 +112,16 @@ def _own_op(reference: Reference, expectation: Expected) -> _Result:
     return _Result("pytorch", as_array(call.results[0]))
 
 
-def _results(reference: Reference, expectation: Expected, part: str) -> Iterator[_Result]:
+def _results(reference: AuditReference, expectation: Expected, part: str) -> Iterator[_Result]:
     kernel, dtype = getattr(_KERNELS[part], reference.inputs.case.template.name), expectation.dtype
     data = [*reference.inputs.data.values(), *reference.expected.upstreams.values()]
     arguments = [widened(items_of(item)[0].values, torch.float32) for item in data]
-    plain = Arithmetic(torch_dtype(dtype))
+    plain = SimulatedArithmetic(torch_dtype(dtype))
     values = as_array(kernel(plain, *arguments)).values()
     yield _Result("plain", of_values(values, dtype))
     for trait in (*SOUND, *FAULTS):
         if trait in plain.asked:
-            other = as_array(kernel(Arithmetic(plain.dtype, trait), *arguments)).values()
+            other = as_array(kernel(SimulatedArithmetic(plain.dtype, trait), *arguments)).values()
             yield _Result(trait, of_values(other, dtype), trait in FAULTS, *FAULTS.get(trait, ("", ())))
     for fault, result in planted(values, judged_mask(expectation, dtype), dtype, dtype):
         yield _Result(fault.name, result, True, fault.kind, fault.also)

@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.audit.faults import planted
 from runner.audit.mutants import Mutating
-from runner.audit.reference import Reference, judged_mask
+from runner.audit.reference import AuditReference, judged_mask
 from runner.audit.types import CaseAudit
 from runner.engine.checks.variants import is_screened, screen
 from runner.errors import BadInput, CaseStopped, describe, origin
@@ -37,7 +37,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
         audit.no_values = "it expects an error"
         return audit
     try:
-        reference = Reference(case, seed)
+        reference = AuditReference(case, seed)
         expected = [output for output in reference.expected.outputs if output.golden.size]
         audit.no_values = "" if expected else "its outputs are all empty or ignored"
         for expectation in [] if is_variant else expected:
@@ -56,7 +56,7 @@ def audit_case(case: Case, seed: int) -> CaseAudit:
     return audit
 
 
-def exposed_mutants(reference: Reference, known: Collection[str] = ()) -> dict[str, bool]:
+def exposed_mutants(reference: AuditReference, known: Collection[str] = ()) -> dict[str, bool]:
     """Says of each mutant of the golden that is not yet `known` whether its rounded results would fail the case."""
     inputs, expectations = reference.inputs, reference.expected
 
@@ -89,7 +89,7 @@ def exposed_mutants(reference: Reference, known: Collection[str] = ()) -> dict[s
     return exposed
 
 
-def _audit_output(reference: Reference, expectation: Expected, audit: CaseAudit) -> None:
+def _audit_output(reference: AuditReference, expectation: Expected, audit: CaseAudit) -> None:
     dtype = expectation.dtype
     if expectation.ref.output.actual:  # Faults are planted in what that expression would give.
         dtype = dtype_of_actual(reference.expected, expectation, expectation.golden)

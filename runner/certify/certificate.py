@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.certify.operator import operator_in
 from runner.certify.requirements import requirement_names, requirements
-from runner.certify.tally import Tally
+from runner.certify.tally import TemplateTally
 from runner.certify.types import VERSION, Certificate, Subject, Waiver
 from runner.certify.waivers import apply_waivers, read_waivers
 from runner.results.types import CaseRecord, RunHeader
@@ -27,7 +27,9 @@ def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[
     """
     intent, waivers = header["plan"], copy.deepcopy(list(waivers))
     requires, templates = intent["requires"], intent["templates"]
-    tallies = {(template["file"], template["line"]): Tally(frozenset(requires["mix"])) for template in templates}
+    tallies = {
+        (template["file"], template["line"]): TemplateTally(frozenset(requires["mix"])) for template in templates
+    }
     standards: dict[str, str] = {}
     operators: dict[tuple[str, int], Hashable] = {}
     for record in records:
@@ -73,8 +75,8 @@ def certify(header: RunHeader, records: Iterable[CaseRecord], waivers: Sequence[
 def _subject(
     requires: Mapping[str, Any],
     template: Mapping[str, Any],
-    tally: Tally,
-    everything: Sequence[tuple[Mapping[str, Any], Tally]],
+    tally: TemplateTally,
+    everything: Sequence[tuple[Mapping[str, Any], TemplateTally]],
     waivers: Sequence[Waiver],
 ) -> Subject:
     """Sets one varied template against the requirements.
@@ -102,7 +104,7 @@ def _subject(
     }
 
 
-def _reasons_for_nothing(header: RunHeader, templates: Sequence[tuple[Mapping[str, Any], Tally]]) -> list[str]:
+def _reasons_for_nothing(header: RunHeader, templates: Sequence[tuple[Mapping[str, Any], TemplateTally]]) -> list[str]:
     reasons = [*header["plan"]["departures"], *(header.get("gaps") or ())]
     planned, recorded = (
         sum(template["cases"] for template, _ in templates),

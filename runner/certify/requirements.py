@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from runner.certify.tally import Tally
+from runner.certify.tally import TemplateTally
 from runner.certify.types import Item, Requirement
 from runner.text import counted
 
@@ -20,7 +20,7 @@ def requirement_names(requires: Mapping[str, Any]) -> list[str]:
 
 
 def requirements(
-    requires: Mapping[str, Any], own: Tally, companions: Sequence[tuple[str, Tally]]
+    requires: Mapping[str, Any], own: TemplateTally, companions: Sequence[tuple[str, TemplateTally]]
 ) -> Iterator[Requirement]:
     """Yields a row for each requirement of one template.
 
@@ -52,7 +52,7 @@ def requirements(
         yield _row("real-inputs", f"{wanted:,} from real models", real, passes("real") >= wanted)
 
 
-def _counts(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requirement]:
+def _counts(requires: Mapping[str, Any], tally: TemplateTally) -> Iterator[Requirement]:
     """Yields the requirements on how much was run.
 
     Another seed gives the same case: only other shapes, dtypes, attributes or distributions count.
@@ -79,7 +79,7 @@ def _counts(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requirement]:
         yield _row("output-elements", f"{elements:,} in all", f"{tally.elements:,}", tally.elements >= elements)
 
 
-def _conditions(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requirement]:
+def _conditions(requires: Mapping[str, Any], tally: TemplateTally) -> Iterator[Requirement]:
     def share(lacking: list[Item]) -> str:
         return f"in {tally.passed - len(lacking):,} of {counted(tally.passed, 'passing case')}"
 
@@ -96,7 +96,7 @@ def _conditions(requires: Mapping[str, Any], tally: Tally) -> Iterator[Requireme
     yield _row("independence", wanted, share(tally.no_evidence), not tally.no_evidence, tally.no_evidence)
 
 
-def _scenario(group: str, tally: Tally) -> Requirement:
+def _scenario(group: str, tally: TemplateTally) -> Requirement:
     skipped = tally.not_run.get(group, [])
     lacking = [dtype for dtype in tally.dtypes if (group, dtype) not in tally.covered]
     run = f"{tally.groups[group]:,} run" + (f", {len(skipped):,} not run" if skipped else "")

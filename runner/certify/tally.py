@@ -14,7 +14,7 @@ _NO_EVIDENCE = WarningCode.BASELINE_UNUSABLE
 
 
 @dataclass
-class Tally:
+class TemplateTally:
     """A tally adds up the records of one template.
 
     `mix` names the groups of variants that count as cases, and the other groups are special scenarios.

@@ -37,7 +37,7 @@ class _NoResult(CaseStopped):
     """An expression read a result of the op for which nothing stands in."""
 
 
-class Checker:
+class DeepChecker:
     """This is the worker's side of `check --deep`."""
 
     def __init__(

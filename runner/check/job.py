@@ -43,9 +43,9 @@ def check_deeply(cases: Sequence[Case], seed: int, imports: Sequence[Import], ti
 def _checker(
     seed: int, needs_wheel: bool, imports: Sequence[Import], device: "Device", set_phase: SetPhase
 ) -> Handler[Inspection]:
-    from runner.check.deep import Checker
+    from runner.check.deep import DeepChecker
 
-    return Checker(seed, needs_wheel, imports, set_phase)
+    return DeepChecker(seed, needs_wheel, imports, set_phase)
 
 
 def _lost(case: Case, loss: Loss, timeout: float) -> Inspection:

@@ -14,7 +14,7 @@ from runner.load import aten
 from runner.load.options import LoadOptions
 from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import Suite
-from runner.native.command import Program, find_program
+from runner.native.command import ExternalProgram, find_program
 from runner.plans.expand import load_with_plan
 from runner.spec.case import Case
 from runner.spec.select import select
@@ -53,7 +53,7 @@ def add_standards(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--default-standard", metavar="NAME", help="for the cases that name none (default: derived)")
 
 
-def _program(text: str) -> Program:
+def _program(text: str) -> ExternalProgram:
     try:
         return find_program(text)
     except BadInput as error:

@@ -9,7 +9,7 @@ from typing import Any
 from runner.convert.cells import Code, as_code, as_number
 from runner.convert.draft import Draft
 from runner.convert.tensors import tensors_in
-from runner.convert.torch_signatures import Parameter, Signature
+from runner.convert.torch_signatures import Signature, SignatureParameter
 from runner.dtypes import DTYPES, FP64, DType, find_dtype
 
 _NUMERIC = re.compile(r"\b(int|SymInt|float|Scalar|bool|Tensor)\b")
@@ -42,7 +42,7 @@ class Binding:
 
     function: str
     signature: Signature | None
-    takers: tuple[Parameter, ...]
+    takers: tuple[SignatureParameter, ...]
     attributes: dict[str, Any]
 
     @property
@@ -83,7 +83,7 @@ def bind(
             }
             coerced = {name: _coerced(name, value, kinds.get(name, "")) for name, value in attributes.items()}
             return Binding(function, signature, takers, absent | coerced)
-    takers = tuple(Parameter(f"x{index}", "Tensor") for index in range(len(tensors)))
+    takers = tuple(SignatureParameter(f"x{index}", "Tensor") for index in range(len(tensors)))
     return Binding(function, None, takers, {name: _coerced(name, value, "") for name, value in attributes.items()})
 
 
@@ -99,14 +99,14 @@ def bind_fewer(
     return bind(function, (), tensors, attributes)
 
 
-def _needs_none(parameter: Parameter) -> bool:
+def _needs_none(parameter: SignatureParameter) -> bool:
     """Says whether the parameter must be passed, but None will do."""
     return not parameter.optional and parameter.takes_none
 
 
 def _takers(
     signature: Signature, tensors: Sequence[Any], attributes: Mapping[str, Any]
-) -> tuple[Parameter, ...] | None:
+) -> tuple[SignatureParameter, ...] | None:
     """Returns the parameters that take the tensors, or None if the signature does not fit.
 
     A parameter with no type takes a tensor, unless an attribute names it and the others are enough.
@@ -270,7 +270,7 @@ class OrderedCall:
 
 def _fitted(
     arguments: Sequence[Argument], signatures: Iterable[Signature], keywords_in_order: bool = False
-) -> tuple[Signature | None, Sequence[Parameter | None]]:
+) -> tuple[Signature | None, Sequence[SignatureParameter | None]]:
     """Returns the first signature that takes the arguments, and the parameter of each argument."""
     for signature in signatures:
         by_name = {parameter.name: parameter for parameter in signature.parameters}
@@ -286,7 +286,7 @@ def _fitted(
     return None, [None] * len(arguments)
 
 
-def _takes(parameter: Parameter | None, argument: Argument) -> bool:
+def _takes(parameter: SignatureParameter | None, argument: Argument) -> bool:
     if parameter is None:
         return False
     return parameter.is_tensor or not parameter.kind or not argument.is_tensor

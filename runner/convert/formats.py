@@ -10,7 +10,7 @@ from typing import Any
 from runner.convert import flashinfer_bench, msprobe
 from runner.convert.atk import cases as atk
 from runner.convert.cann_bench import cases as cann_bench
-from runner.convert.cann_bench.task import Task
+from runner.convert.cann_bench.task import CannBenchTask
 from runner.convert.choices import ACLNN, Choices
 from runner.convert.csv_reader import NoTable, Row, as_text, read_rows
 from runner.convert.draft import Draft
@@ -119,7 +119,7 @@ def _yaml(path: Path, text: str, choices: Choices) -> Source:
     cases: Any = data.get("cases") if isinstance(data, dict) else None
     if not isinstance(cases, list):
         raise NoTable(f"{path}: of YAML files, only cann-bench's cases.yaml is read; for ATK, import its JSON")
-    task, entries = Task(path.parent, choices), []
+    task, entries = CannBenchTask(path.parent, choices), []
     for line, case in zip(getattr(cases, "lines", ()), plain(cases), strict=True):
         name = case.get("case_id") if isinstance(case, dict) else None
         entries.append(Entry(line, name, functools.partial(cann_bench.fill, task, case)))
@@ -127,7 +127,7 @@ def _yaml(path: Path, text: str, choices: Choices) -> Source:
 
 
 def _table(path: Path, rows: Iterable[Row], choices: Choices, sheet: str = "") -> Source:
-    plugin, task = Plugin(path, choices), Task(path.parent, choices)
+    plugin, task = Plugin(path, choices), CannBenchTask(path.parent, choices)
     located = path.absolute()
 
     def fill(row: Row, draft: Draft, choices: Choices) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runner.convert.refusal import Kind, Unconvertible
 from runner.errors import BadInput
-from runner.native.header import Parameter, declarations_in
+from runner.native.header import HeaderParameter, declarations_in
 from runner.text import decode
 
 TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
@@ -23,7 +23,7 @@ def _above(cases: Path, folder: str) -> list[Path]:
 
 
 @functools.lru_cache(maxsize=256)
-def aclnn_parameters(cases: Path, api: str) -> list[Parameter] | None:
+def aclnn_parameters(cases: Path, api: str) -> list[HeaderParameter] | None:
     """Returns the parameters that the operator's header declares, if the header is there."""
     for folder in (*_above(cases, "op_api"), *_above(cases, "op_host")):
         if declaration := declarations_in(folder).get(api):

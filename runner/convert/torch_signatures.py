@@ -26,7 +26,7 @@ _PREFIXES = {
 
 
 @dataclass(frozen=True)
-class Parameter:
+class SignatureParameter:
     """This is one parameter of a function."""
 
     name: str
@@ -51,7 +51,7 @@ class Parameter:
 class Signature:
     """A signature describes one overload of a function."""
 
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[SignatureParameter, ...]
     promotes: bool = False  # It works element by element, so its result has the widest of its inputs' dtypes.
     takes_any_keyword: bool = False
     gives_one: bool = False  # Its result is known to be a single tensor.
@@ -110,13 +110,13 @@ def _schemas(library: str) -> dict[str, dict[str, Signature]]:
     return found
 
 
-def schema_parameters(listed: str) -> tuple[Parameter, ...]:
+def schema_parameters(listed: str) -> tuple[SignatureParameter, ...]:
     """Reads the parameters between the brackets of a schema in torch's notation."""
     parameters, keyword_only = [], False
     for star, kind, name, default in _PARAMETER.findall(listed):
         keyword_only |= bool(star)
         if not star:
-            parameters.append(Parameter(name, kind, bool(default), keyword_only))
+            parameters.append(SignatureParameter(name, kind, bool(default), keyword_only))
     return tuple(parameters)
 
 
@@ -139,13 +139,13 @@ def signature_of_def(node: ast.FunctionDef) -> Signature:
     A parameter with no annotation has the type of its default if that is a plain value, and otherwise no type.
     """
 
-    def parameter(argument: ast.arg, default: ast.expr | None, keyword_only: bool) -> Parameter:
+    def parameter(argument: ast.arg, default: ast.expr | None, keyword_only: bool) -> SignatureParameter:
         kind = ""
         if argument.annotation:
             kind = ast.unparse(argument.annotation)
         elif isinstance(default, ast.Constant) and default.value is not None:
             kind = type(default.value).__name__
-        return Parameter(argument.arg, kind, default is not None, keyword_only)
+        return SignatureParameter(argument.arg, kind, default is not None, keyword_only)
 
     given = node.args
     positional = [*given.posonlyargs, *given.args]

@@ -28,7 +28,7 @@ def inside(buffer: torch.Tensor, start: int, dtype: torch.dtype, *view: Any) -> 
 
 
 @dataclass
-class Memory:
+class InputMemory:
     """Holds the bytes in which one call after another is given an input."""
 
     size: int
@@ -77,7 +77,13 @@ class Placed:
     """Holds an input in a device's memory. `value` is what the op is given."""
 
     def __init__(
-        self, name: str, host: HostTensor, device: Device, guarded: bool, advice: str = "", memory: Memory | None = None
+        self,
+        name: str,
+        host: HostTensor,
+        device: Device,
+        guarded: bool,
+        advice: str = "",
+        memory: InputMemory | None = None,
     ) -> None:
         self._memory, self.is_far = None if host.format else memory, host.is_far
         self.name, self.host, self._advice = name, host, advice or "list it under `mutates` if that is meant"

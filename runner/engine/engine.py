@@ -31,7 +31,7 @@ from runner.load.chips import candidate_chips
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
 from runner.reference.large_noise import LARGE
-from runner.reference.site import ON_HOST, Site, site_for
+from runner.reference.site import ON_HOST, GoldenSite, site_for
 from runner.results.types import (
     BAD,
     CaseDetails,
@@ -228,7 +228,7 @@ class Engine:
         inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
         return self._on_other_inputs(first, ON_HOST, inputs)
 
-    def _on_other_inputs(self, first: CaseRun, site: Site, inputs: Inputs) -> CaseRun:
+    def _on_other_inputs(self, first: CaseRun, site: GoldenSite, inputs: Inputs) -> CaseRun:
         compile = first.calls.compile
         calls = Calls(inputs, self.device, self.options.guards, compile, self.set_phase, self.options.imports)
         run = CaseRun(calls, site, self.chip)

@@ -23,7 +23,7 @@ from runner.judge.raises import is_lack_of_memory, is_missing, judge_error
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
-from runner.reference.site import ON_HOST, Site
+from runner.reference.site import ON_HOST, GoldenSite
 from runner.results.types import CaseWarning, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits
 from runner.results.warning_codes import WarningCode, case_warning
@@ -41,7 +41,7 @@ from runner.text import one_line
 class CaseRun:
     """Runs one case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
 
-    def __init__(self, calls: Calls, site: Site = ON_HOST, chip: Chip | None = None) -> None:
+    def __init__(self, calls: Calls, site: GoldenSite = ON_HOST, chip: Chip | None = None) -> None:
         self.calls, self.site, self.chip = calls, site, chip
         self.inputs, self.template, self.device = calls.inputs, calls.template, calls.device
         self.got, self.findings, self.set_phase = calls.got, calls.findings, calls.set_phase

@@ -24,7 +24,7 @@ from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, RankEnding, Seat, Task
 from runner.errors import CaseStopped
 from runner.judge.describe import describe_case
-from runner.judge.ranks import Share, conclude_ranks, findings_of
+from runner.judge.ranks import RankShare, conclude_ranks, findings_of
 from runner.reference.inputs import Inputs
 from runner.results.types import BAD, CaseDetails, CaseRecord, Finding, OpSeconds, Phase
 from runner.spec.case import Case
@@ -54,10 +54,10 @@ class _RankEngine(Engine):
     def __init__(self, options: EngineOptions, seat: Seat, device: Device, set_phase: Callable[[Phase], None]) -> None:
         super().__init__(options, device, set_phase)
         # This holds what the rank has found, if it could not wait for the other ranks.
-        self.stranded: Share | None = None
+        self.stranded: RankShare | None = None
         self.is_fit = True  # This says whether every rank can go on to another case.
         self._seat, self._group = seat, ProcessGroup(device, seat.rank, seat.size, seat.folder / "store")
-        self._shares: dict[int, Share] = {}
+        self._shares: dict[int, RankShare] = {}
         self._case_run: CaseRun | None = None
         self._part: Path | None = None  # This is the rank's part of the case's dump.
         self._is_following = self._has_raised = False
@@ -151,11 +151,11 @@ class _RankEngine(Engine):
                 if self.is_fit:
                     self.set_phase(Phase.OP)
                     self._group.check_step()
-                self._shares = dict(enumerate(self._group.from_all(Share(findings, details))))
+                self._shares = dict(enumerate(self._group.from_all(RankShare(findings, details))))
                 return conclude_ranks(case, self.environment, self._shares, self.options.deny)
             except CaseStopped as stop:
                 findings = [*findings, Finding(stop.status, str(stop))]
-        self.stranded, self.is_fit = Share(findings, details), False
+        self.stranded, self.is_fit = RankShare(findings, details), False
         return conclude_ranks(case, self.environment, {case.rank: self.stranded}, self.options.deny)
 
     def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:

@@ -14,7 +14,7 @@ from runner.spec.standard import Standard
 
 if TYPE_CHECKING:
     from runner.engine.seen import Seen
-    from runner.judge.ranks import Share
+    from runner.judge.ranks import RankShare
     from runner.reference.golden import Golden
     from runner.tensors.host_tensor import InputValues
 
@@ -58,7 +58,7 @@ class RankEnding:
     """Says how a case ended on one rank."""
 
     record: CaseRecord  # This is the record of the whole case, unless the rank is stranded.
-    stranded: "Share | None"  # This holds what the rank has found, if it could not wait for the other ranks.
+    stranded: "RankShare | None"  # This holds what the rank has found, if it could not wait for the other ranks.
     is_fit: bool  # This says whether the group can go on to another case.
 
 

@@ -31,7 +31,7 @@ def public(name: str) -> str:
     return name
 
 
-class Checker(ast.NodeTransformer):
+class ExpressionChecker(ast.NodeTransformer):
     """Rewrites a tree so that each name is a variable or a symbol, and refuses all else."""
 
     def __init__(self, scope: Scope) -> None:

@@ -115,7 +115,7 @@ def is_plain(expression: Expression, scope: Mapping[str, Any]) -> bool:
 def evaluate_plain(expression: Expression, scope: Mapping[str, Any]) -> Any:
     """Returns the value of an expression over numbers, lists, text and dtypes, within the limits."""
     function = _bounded_function(expression.code, expression.variables, expression.symbols)
-    return function(limits.Budget(), *[scope[name] for name in expression.variables])
+    return function(limits.LoopBudget(), *[scope[name] for name in expression.variables])
 
 
 @functools.lru_cache(maxsize=4096)

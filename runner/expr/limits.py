@@ -68,7 +68,7 @@ def modulo(left: Any, right: Any) -> Any:
 GUARDED = {ast.Pow: power, ast.LShift: shift, ast.Mult: times, ast.Add: plus, ast.Mod: modulo}
 
 
-class Budget:
+class LoopBudget:
     """Counts the turns of all the loops in one expression, so that nested ones are bounded too."""
 
     def __init__(self) -> None:

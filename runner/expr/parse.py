@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from runner.expr import allowlist
 from runner.expr.allowlist import Place, Refused
-from runner.expr.checker import Checker, definition_of, dotted_name, public
+from runner.expr.checker import ExpressionChecker, definition_of, dotted_name, public
 from runner.expr.limits import check_constants
 from runner.expr.types import Expression, Scope, composed, identifier
 
@@ -59,7 +59,7 @@ def _not_an_expression(text: str, cause: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str, scope: Scope) -> Expression:
-    checker = Checker(scope)
+    checker = ExpressionChecker(scope)
     try:
         tree = checker.visit(parse_tree(text))
         check_constants(tree)

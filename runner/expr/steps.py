@@ -36,7 +36,7 @@ def loop_of(items: Steps, steps: Steps, known: frozenset[str]) -> Expression:
 
 
 def _with_rows(loop: Loop) -> Loop:
-    """Returns the loop, with each `x[t]` reading from `_Rows` of x.
+    """Returns the loop, with each `x[t]` reading from `_UnboundRows` of x.
 
     Those are views that autograd lets nothing overwrite.
     """
@@ -60,7 +60,7 @@ def _with_rows(loop: Loop) -> Loop:
     return replace(loop, steps=tuple(steps), indexed=tuple(sorted(indexed)))
 
 
-class _Rows:
+class _UnboundRows:
     """Indexes a tensor through `unbind`.
 
     Otherwise each row's gradient is as large as the tensor, and a loop takes quadratic time.
@@ -116,7 +116,7 @@ class Interpreter:
         inner, values = scope.new_child(), []
         for indexed in loop.indexed:
             value = scope[indexed]
-            inner[_ROWS + indexed] = _Rows(value) if getattr(value, "requires_grad", False) else value
+            inner[_ROWS + indexed] = _UnboundRows(value) if getattr(value, "requires_grad", False) else value
         for row in rows:
             inner.update(zip(dict(loop.items), row, strict=True))
             values.append(self.run(loop.steps, inner, repeats * len(rows)))

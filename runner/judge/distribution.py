@@ -23,7 +23,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
-class Sample:
+class DistributionSample:
     """A sample holds values, each with the stretch of cumulative probability that it stands for.
 
     The first axis counts the calls.
@@ -37,7 +37,7 @@ class Sample:
     slack: float = 0.0  # The generator's own format may move a probability by this much.
 
 
-def departure(sample: Sample, risk: float = FALSE_ALARMS) -> str | None:
+def departure(sample: DistributionSample, risk: float = FALSE_ALARMS) -> str | None:
     """Describes the first way in which the values are not such draws, if there is one."""
     evidence = math.log(_TESTS / risk)
     tests = (_impossible, _frozen, _categories, _levels, _repeats, _correlations, _uneven_parts)
@@ -50,18 +50,18 @@ def _place(flat: int, shape: tuple[int, ...]) -> str:
     return f"{index}{' of the second call' if call else ''}"
 
 
-def _impossible(sample: Sample, evidence: float) -> Iterator[str]:
+def _impossible(sample: DistributionSample, evidence: float) -> Iterator[str]:
     if count := np.count_nonzero(sample.impossible):
         first = int(sample.impossible.argmax())
         place = _place(first, sample.values.shape)
         yield f"{count} value(s) cannot come from it, such as {sample.values.reshape(-1)[first]:g} at {place}"
 
 
-def _surprise(sample: Sample) -> Numbers:
+def _surprise(sample: DistributionSample) -> Numbers:
     return np.asarray(-np.log(np.minimum(sample.high - sample.low + sample.slack, 1)))
 
 
-def _frozen(sample: Sample, evidence: float) -> Iterator[str]:
+def _frozen(sample: DistributionSample, evidence: float) -> Iterator[str]:
     if len(sample.values) > 1 and np.array_equal(*sample.values) and _surprise(sample)[1].sum() > evidence:
         yield "a second call, not reseeded, gave the same values"
 
@@ -75,7 +75,7 @@ def _divergence(share: Numbers, chance: Numbers) -> Numbers:
     return np.asarray(sum(np.where(seen > 0, seen * np.log(seen / np.maximum(due, 0)), 0) for seen, due in sides))
 
 
-def _categories(sample: Sample, evidence: float) -> Iterator[str]:
+def _categories(sample: DistributionSample, evidence: float) -> Iterator[str]:
     if sample.chances is not None:
         count = sample.values.size
         shares = np.bincount(sample.values.astype(np.intp).reshape(-1), minlength=len(sample.chances)) / count
@@ -85,7 +85,7 @@ def _categories(sample: Sample, evidence: float) -> Iterator[str]:
             yield f"{shares[worst]:.2%} of the values are {worst}, where {sample.chances[worst]:.2%} should be"
 
 
-def _levels(sample: Sample, evidence: float) -> Iterator[str]:
+def _levels(sample: DistributionSample, evidence: float) -> Iterator[str]:
     """Tests the share of the values that lie below each of some quantiles."""
     low, high, count = sample.low, sample.high, sample.values.size
     if sample.chances is not None:  # A random point of each stretch is exactly uniform.
@@ -100,7 +100,7 @@ def _levels(sample: Sample, evidence: float) -> Iterator[str]:
         yield f"{100 * share:.4g}% of the values lie below its {100 * _LEVELS[worst]:.4g}% quantile"
 
 
-def _repeats(sample: Sample, evidence: float) -> Iterator[str]:
+def _repeats(sample: DistributionSample, evidence: float) -> Iterator[str]:
     """Looks along each axis for a run of values that comes twice, though it is too unlikely to."""
     shape, count = sample.values.shape, sample.values.size
     axes = [axis for axis in range(1, len(shape)) if shape[axis] > 1] or [0]
@@ -138,7 +138,7 @@ def _first_repeat(hashes: Numbers, unlikely: Numbers) -> tuple[int, int] | None:
     return int(order[first]), int(order[first + 1])
 
 
-def _scores(sample: Sample) -> tuple[Numbers, float, float]:
+def _scores(sample: DistributionSample) -> tuple[Numbers, float, float]:
     """Returns independent numbers about 0, the width of each one's range, and how far from 0 their mean may be."""
     scores = sample.low + sample.high - 1
     if sample.chances is None:
@@ -146,7 +146,7 @@ def _scores(sample: Sample) -> tuple[Numbers, float, float]:
     return scores, 1 if len(sample.chances) == 2 else 2, 0
 
 
-def _correlations(sample: Sample, evidence: float) -> Iterator[str]:
+def _correlations(sample: DistributionSample, evidence: float) -> Iterator[str]:
     """Tests the correlation of values at each distance in memory, and so between rows and between the calls."""
     scores, width, bias = _scores(sample)
     flat, count = scores.reshape(-1), scores.size
@@ -161,7 +161,7 @@ def _correlations(sample: Sample, evidence: float) -> Iterator[str]:
         yield f"a pattern repeats: {pairs} have the correlation {strength:.2f}"
 
 
-def _uneven_parts(sample: Sample, evidence: float) -> Iterator[str]:
+def _uneven_parts(sample: DistributionSample, evidence: float) -> Iterator[str]:
     """Looks for a line along an axis, or a slice across one, whose values are too high or too low."""
     scores, width, bias = _scores(sample)
     axes = range(scores.ndim)

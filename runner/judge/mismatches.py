@@ -21,7 +21,7 @@ _ROW = np.dtype(
 )
 
 
-class Sample:
+class MismatchSample:
     """A sample keeps at most _SAMPLE rows.
 
     It thins them by a hash of their place, so that the choice does not depend on the chunks.
@@ -105,7 +105,7 @@ def find_mismatches(measurement: Measurement, listing: MismatchLimits, failed: b
     parts = parts_of(comparison, measurement.standard)
     bad_node, score_node, is_exact = _mismatch_mask(measurement, failed)
     program, scalars = measurement.program((bad_node, ALWAYS, score_node, ALWAYS, _ULPS))
-    wrong, finite = Sample(), Sample(comparison.actual.size * parts)
+    wrong, finite = MismatchSample(), MismatchSample(comparison.actual.size * parts)
     worst = matches = np.zeros(0, _ROW)
     histogram, mismatches = np.zeros(len(ULP_BINS), np.int64), 0
     finite_sides = np.zeros(2, np.int64)

@@ -10,7 +10,7 @@ from runner.spec.case import Case
 from runner.spec.ranks import on_rank, ranks_in_words
 
 
-class Share(NamedTuple):
+class RankShare(NamedTuple):
     """A share is what one rank has found."""
 
     findings: Sequence[Finding]
@@ -22,7 +22,7 @@ class Share(NamedTuple):
         return {finding.status for finding in self.findings} | {output["status"] for output in outputs}
 
 
-def findings_of(shares: Mapping[int, Share]) -> list[Finding]:
+def findings_of(shares: Mapping[int, RankShare]) -> list[Finding]:
     """Returns each finding once, with the ranks that made it. A reason to skip is one of the whole case."""
     ranks: dict[Finding, list[int]] = defaultdict(list)
     for rank, share in sorted(shares.items()):
@@ -35,7 +35,7 @@ def findings_of(shares: Mapping[int, Share]) -> list[Finding]:
 
 
 def conclude_ranks(
-    case: Case, environment: Environment, shares: Mapping[int, Share], deny: Collection[str]
+    case: Case, environment: Environment, shares: Mapping[int, RankShare], deny: Collection[str]
 ) -> CaseRecord:
     """Makes the case's record from the `shares`, which are by rank.
 

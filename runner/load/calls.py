@@ -31,7 +31,7 @@ class Judged:
     unnamed: Output
 
 
-class Calls:
+class CallReader:
     """This reads a case's op and golden.
 
     `scope` holds the case's constants and its `inputs`. The golden is final only after `judged` has been called.

@@ -130,7 +130,7 @@ class DefinitionFinder:
             try:
                 scope = Scope(Place.GOLDEN, frozenset({"dtype", "got", RANK}), self.modules, _Inside(self, document))
                 scope = replace(scope, ranked_inputs=frozenset())
-                self._read[id(document)] = _Reader(replace(document, problems=[]), scope).operator()
+                self._read[id(document)] = _DefinitionReader(replace(document, problems=[]), scope).operator()
             finally:
                 self._open.pop()
         return self._read[id(document)]
@@ -179,7 +179,7 @@ def _cause(error: BaseException) -> str:
     return f": {getattr(error, 'msg', error)}" if str(error) else ""
 
 
-class _Reader:
+class _DefinitionReader:
     """This reads the document of one definition."""
 
     def __init__(self, document: Document, scope: Scope) -> None:

@@ -24,7 +24,7 @@ def _contents(path: str) -> bytes | list[str] | None:
         return None
 
 
-class _Watched(Catalogue):
+class _WatchedCatalogue(Catalogue):
     """This catalogue notes each file and folder that a choice depends on."""
 
     def __init__(self, folders: Sequence[Path | str]) -> None:
@@ -48,14 +48,14 @@ class _Watched(Catalogue):
         return all(_contents(path) == contents for path, contents in self.seen.items())
 
 
-_choices: dict[tuple[str, str], tuple[_Watched, Any]] = {}
+_choices: dict[tuple[str, str], tuple[_WatchedCatalogue, Any]] = {}
 
 
 def kept(key: object, make: Callable[[Catalogue], T], folders: Sequence[Path | str] = ()) -> T:
     """Returns what `make` gives for a new catalogue, or its earlier answer for this key if no standard has changed."""
     place = os.getcwd(), repr((key, folders))
     if place not in _choices or not _choices[place][0].is_current():
-        catalogue = _Watched(folders)
+        catalogue = _WatchedCatalogue(folders)
         made = make(catalogue)
         if len(_choices) >= _KEPT:
             _choices.clear()

@@ -10,7 +10,7 @@ from runner.expr.allowlist import CHANCES, Place
 from runner.expr.evaluate import Steps
 from runner.expr.parse import Scope
 from runner.expr.types import all_steps
-from runner.load.calls import Calls
+from runner.load.calls import CallReader
 from runner.load.conditions import read_devices, read_excuses
 from runner.load.definitions import DefinitionFinder, definitions_near
 from runner.load.expand import count_combinations, expand
@@ -53,7 +53,7 @@ def read_template(
         for i, written in enumerate(data.get("definitions", ()))
     ]
     definitions = definitions_near(document.path.parent, catalogue, choices, (inside, beside))
-    reader = _Reader(document, data, catalogue, choices, definitions)
+    reader = _TemplateReader(document, data, catalogue, choices, definitions)
     template = reader.template()
     check_outputs(template, document.problems)
     check_native(reader.fields, template)
@@ -98,7 +98,7 @@ def _salvage(written: Any, mistakes: list[Keys]) -> dict[str, Any] | None:
     return data
 
 
-class _Reader:
+class _TemplateReader:
     """This reads the document of one template."""
 
     def __init__(
@@ -134,7 +134,7 @@ class _Reader:
         inputs = read_inputs(fields, data.get("inputs", {}), constants)
         names = [spec.name for spec in inputs]
         scope = constants.plus(names)
-        calls = Calls(fields, data, self.catalogue, self.choices, self.definitions, scope, names)
+        calls = CallReader(fields, data, self.catalogue, self.choices, self.definitions, scope, names)
         grad = self.grad(names, scope)
         judged = calls.judged(grad)
         if grad and judged.results:

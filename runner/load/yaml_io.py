@@ -118,7 +118,7 @@ def read_documents(path: Path, problems: list[Problem]) -> list[Document]:
 def parse_documents(text: str, path: Path, file: str, problems: list[Problem]) -> list[Document]:
     documents: list[Document] = []
     try:
-        for line, data in _Reader(text, file, problems).documents():
+        for line, data in _EventReader(text, file, problems).documents():
             if data is not None:
                 documents.append(Document(path, file, line, data, problems))
     except InvalidFiles as error:
@@ -159,7 +159,7 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     return text
 
 
-class _Reader:
+class _EventReader:
     """This builds values from the parser's events, and holds them to the limits on size and depth."""
 
     def __init__(self, text: str, file: str, problems: list[Problem]) -> None:

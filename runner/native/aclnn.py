@@ -8,7 +8,7 @@ from typing import Any
 from runner.errors import BadInput, CaseStopped, suggest
 from runner.native.context import Context
 from runner.native.handles import Handles, PassedOutput
-from runner.native.header import Parameter
+from runner.native.header import HeaderParameter
 from runner.native.packages import find_operator
 from runner.native.runtime import AclError, runtime
 from runner.native.staging import Staging
@@ -16,7 +16,9 @@ from runner.results.warning_codes import WarningCode, case_warning
 from runner.tensors.torch_bridge import torch
 
 
-def bind(name: str, parameters: Sequence[Parameter], values: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+def bind(
+    name: str, parameters: Sequence[HeaderParameter], values: Sequence[Any], keywords: Mapping[str, Any]
+) -> list[Any]:
     """Returns a value for each parameter. A pointer whose name ends in Optional may be left out, and is then null."""
     names = [parameter.name for parameter in parameters]
     takes = f"aclnn{name} takes ({', '.join(f'{parameter.type} {parameter.name}' for parameter in parameters)})"

@@ -15,7 +15,7 @@ from runner.spec.native import PROGRAM_NAME, program_root
 
 
 @dataclass(frozen=True)
-class Program(Import):
+class ExternalProgram(Import):
     """Holds a command that cases may run. It travels with the imports, as the rest of the user's code does."""
 
     flag: ClassVar[str] = "--program"
@@ -40,7 +40,7 @@ class Program(Import):
         note_linked(self.files(), self.variables())
 
 
-def find_program(given: str, folder: Path | None = None) -> Program:
+def find_program(given: str, folder: Path | None = None) -> ExternalProgram:
     """Parses NAME=COMMAND. It will run in another folder, so each word that names a file here becomes absolute."""
     name, _, text = given.partition("=")
     if not re.fullmatch(PROGRAM_NAME, name) or not text.strip():
@@ -53,7 +53,7 @@ def find_program(given: str, folder: Path | None = None) -> Program:
     command = (_executable(given, first, base), *(_anchored(word, base) for word in rest))
     if folder:  # The same words then mean the same on a command line.
         given = f"{name}={shlex.join(command)}"
-    return Program(given, program_root(name), None, command=command)
+    return ExternalProgram(given, program_root(name), None, command=command)
 
 
 def _executable(given: str, word: str, base: str) -> str:

@@ -31,7 +31,7 @@ _DECLARATION = re.compile(r"\baclnn(\w+)GetWorkspaceSize\s*\(([^;{]*)\)\s*[;{]")
 
 
 @dataclass(frozen=True)
-class Parameter:
+class HeaderParameter:
     """Describes one parameter. Its type is spelt with no `const` and no space before a `*`."""
 
     type: str
@@ -51,7 +51,7 @@ class Declaration:
     def types(self) -> list[str]:
         return [_parameter(text, 0).type for text in self.text.split(",")]
 
-    def parameters(self) -> list[Parameter]:
+    def parameters(self) -> list[HeaderParameter]:
         """Returns all but the workspace's size and the executor. Raises BadInput for a type that cannot be passed."""
         where = f"{self.header}: aclnn{self.name}GetWorkspaceSize"
         if self.rival:
@@ -68,13 +68,13 @@ class Declaration:
         return parameters[:-2]
 
 
-def _parameter(text: str, number: int) -> Parameter:
+def _parameter(text: str, number: int) -> HeaderParameter:
     declared = text.partition("=")[0]  # Any default is dropped.
     words = [word for word in re.findall(r"[\w:]+|\S", declared) if word not in ("const", "struct", "enum")]
     name = f"argument{number}"
     if len(words) > 1 and words[-1].isidentifier() and " ".join(words) not in NUMBERS:
         name = words.pop()
-    return Parameter(" ".join(words).replace(" *", "*").removeprefix("std::"), name)
+    return HeaderParameter(" ".join(words).replace(" *", "*").removeprefix("std::"), name)
 
 
 def read_header(path: Path) -> list[Declaration]:

@@ -15,7 +15,7 @@ from runner.errors import BadInput, CaseStopped
 from runner.imports import Import
 from runner.native.aclnn import AclnnOperator
 from runner.native.c_function import CFunction
-from runner.native.command import Program
+from runner.native.command import ExternalProgram
 from runner.native.context import Context, Named, as_tensor
 from runner.native.host import Host
 from runner.native.program import ProgramCall
@@ -63,7 +63,9 @@ class NativeLibrary(Library):
             return _blaming_the_case(AclnnOperator(name, self.context))
         if space == "program":
             named = (
-                module for module in self.imports if isinstance(module, Program) and module.root == f"program:{name}"
+                module
+                for module in self.imports
+                if isinstance(module, ExternalProgram) and module.root == f"program:{name}"
             )
             program = next(named, None)
             if program is None:

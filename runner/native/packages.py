@@ -9,7 +9,7 @@ from typing import Any
 
 from runner.devices.custom_packages import custom_folders
 from runner.errors import BadInput, suggest
-from runner.native.header import Declaration, Parameter, declarations_in
+from runner.native.header import Declaration, HeaderParameter, declarations_in
 from runner.native.symbols import file_of, find_function, open_library
 
 # This is CANN's order for libopapi_NAME.so. A newer library than these, *, still precedes the old operators and
@@ -38,7 +38,7 @@ class Package:
 class EntryPoints:
     """Holds the two phases of an operator."""
 
-    parameters: list[Parameter]
+    parameters: list[HeaderParameter]
     plan: Any  # This is aclnnXGetWorkspaceSize.
     launch: Any  # This is aclnnX.
     library: Path
@@ -146,7 +146,7 @@ def find_operator(name: str) -> EntryPoints:
     raise BadInput("; ".join([_not_found(name, known), *passed_over]))
 
 
-def _parameters(name: str, supplier: Path, found_in: Package, packages: list[Package]) -> list[Parameter]:
+def _parameters(name: str, supplier: Path, found_in: Package, packages: list[Package]) -> list[HeaderParameter]:
     """Reads the parameters from the supplier's own header, as another package's operator of this name may differ."""
     owners = [package for package in packages if supplier in map(Path.resolve, package.libraries)]
     owner = owners[0] if owners else found_in

@@ -16,7 +16,7 @@ from runner.devices.custom_packages import custom_folders
 from runner.dtypes import find_dtype
 from runner.errors import BadInput, CaseStopped
 from runner.judge.raises import ProgramError
-from runner.native.command import Program
+from runner.native.command import ExternalProgram
 from runner.native.context import Context, Named, as_tensor
 from runner.native.program_files import noting_loads
 from runner.native.values import plain, shown
@@ -33,7 +33,7 @@ _LAST_WORDS = 1000  # An error quotes this many bytes of the program's output.
 class ProgramCall:
     """Runs a program as a function of its arguments, and of the tensors that its files hold."""
 
-    def __init__(self, program: Program, context: Context) -> None:
+    def __init__(self, program: ExternalProgram, context: Context) -> None:
         # This refuses a wrong folder, past which CANN would go to the stock operator.
         custom_folders(program.variables())
         self.program, self.context = program, context

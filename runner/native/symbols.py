@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 
-class _Place(ctypes.Structure):
+class _SymbolInfo(ctypes.Structure):
     """This is the structure that dladdr fills in."""
 
     _fields_ = (
@@ -32,6 +32,6 @@ def find_function(library: ctypes.CDLL, name: str) -> Any:
 
 def file_of(function: Any) -> Path:
     """Returns the library that holds a function's code."""
-    place = _Place()
+    place = _SymbolInfo()
     ctypes.CDLL(None).dladdr(ctypes.cast(function, ctypes.c_void_p), ctypes.byref(place))
     return Path(os.fsdecode(place.file or b"")).resolve()

@@ -27,7 +27,7 @@ def read_rules() -> list[Rule]:
 
 
 @dataclass(frozen=True)
-class Fault:
+class TorchFault:
     """Describes a fault in one of PyTorch's own CPU kernels."""
 
     reason: str
@@ -49,10 +49,10 @@ class Treatment:
     backward: bool = True
     distinct: bool = False
     special: Sequence[Any] = ()
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[TorchFault] = field(default_factory=list)
     keys: dict[str, Any] = field(default_factory=dict)  # Each of its cases gets these keys.
 
-    def faults_in(self, direction: str) -> list[Fault]:
+    def faults_in(self, direction: str) -> list[TorchFault]:
         """Returns the faults that a case in this direction meets. A backward case judges the forward pass too."""
         return [fault for fault in self.faults if direction == "backward" or not fault.only_backward]
 
@@ -73,5 +73,5 @@ def treatment_of(name: str, rules: Sequence[Rule]) -> Treatment:
                     rule["xfail"].get("dtypes", ["fp16", "bf16"]),
                     rule["xfail"].get("only_backward"),
                 )
-                treatment.faults.append(Fault(rule["reason"], dtypes, bool(only_backward)))
+                treatment.faults.append(TorchFault(rule["reason"], dtypes, bool(only_backward)))
     return treatment

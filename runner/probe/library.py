@@ -12,11 +12,11 @@ class Unmeasured(Exception):
     """The library cannot show this fact, for the reason given."""
 
 
-class Fault(Exception):
+class LibraryFault(Exception):
     """The library does what no hardware forces on it."""
 
 
-class Library:
+class ProbedLibrary:
     """Calls torch on a device, or a module that stands for torch."""
 
     def __init__(self, module: ModuleType, device: Device) -> None:

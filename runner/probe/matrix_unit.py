@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from runner.dtypes import FP32, DType
-from runner.probe.library import Fault, Library
+from runner.probe.library import LibraryFault, ProbedLibrary
 from runner.tensors.torch_bridge import torch, torch_dtype
 
 Terms = Mapping[int, float]  # These are the terms of one dot product, by their places.
@@ -23,11 +23,11 @@ _LEAST_BITS = {8: 12, 16: 22, 32: 22}
 class MatrixProbe:
     """Measures the products whose operands have one format."""
 
-    def __init__(self, library: Library, dtype: DType) -> None:
+    def __init__(self, library: ProbedLibrary, dtype: DType) -> None:
         self.library, self.dtype = library, dtype
 
     def unit(self) -> dict[str, Any]:
-        """Returns the keys of an entry of `matrix_unit`. Raises Fault or Unmeasured."""
+        """Returns the keys of an entry of `matrix_unit`. Raises LibraryFault or Unmeasured."""
         orders = ((0, 1, 2), (0, 2, 1), (1, 2, 0))  # One of them shows the small term to any adder that takes turns.
         term_bits = max(self._bits_kept(*places, _SHORT) for places in orders)
         sum_bits = min(self._bits_kept(0, 2 * _APART, _APART, _SHORT), self._bits_kept(0, _LONG - 1, _APART, _LONG))
@@ -35,7 +35,7 @@ class MatrixProbe:
         least = _LEAST_BITS[self.dtype.bits]
         if min(term_bits, sum_bits) < least:
             kept = f"keeps only {min(term_bits, sum_bits)} bits of its sum, where hardware keeps {least} or more"
-            raise Fault(f"matmul {kept}; it may add in a 16-bit float")
+            raise LibraryFault(f"matmul {kept}; it may add in a 16-bit float")
         facts: dict[str, Any] = {}
         if term_bits < _DEPTHS[-1]:
             lost = self._lost([{0: _LARGE, 1: -_LARGE, place: _small(term_bits + 1)} for place in range(2, _APART + 2)])
@@ -56,10 +56,10 @@ class MatrixProbe:
         return int((products[1:] != products[0]).sum())
 
     def flushes(self) -> bool:
-        """Returns whether a subnormal operand counts as zero. Raises Fault if a normal one does."""
+        """Returns whether a subnormal operand counts as zero. Raises LibraryFault if a normal one does."""
         subnormal, normal = self._diagonal_of(self.dtype.tiny * torch.tensor([0.5, 1], dtype=torch.float64), 2.0**14)
         if not normal:
-            raise Fault("matmul takes the smallest normal number for zero")
+            raise LibraryFault("matmul takes the smallest normal number for zero")
         return not subnormal
 
     def _diagonal_of(self, values: torch.Tensor, factor: float) -> torch.Tensor:

@@ -8,7 +8,7 @@ from runner.dtypes import BF16, FP16, FP32, DType, dtype_named
 from runner.engine.functions import FunctionCase
 from runner.load.chips import chip_of
 from runner.probe import functions
-from runner.probe.library import Fault, Library, Unmeasured
+from runner.probe.library import LibraryFault, ProbedLibrary, Unmeasured
 from runner.probe.matrix_unit import MatrixProbe
 from runner.spec.chip import Chip, Operands, Part
 from runner.tensors.torch_bridge import torch, torch_dtype
@@ -26,7 +26,7 @@ _SOURCE = "Measured by runner probe"
 class Survey:
     """Measures a library. `facts` has the keys of a chip's file, and what it leaves out is taken from `base`."""
 
-    def __init__(self, library: Library, base: Chip) -> None:
+    def __init__(self, library: ProbedLibrary, base: Chip) -> None:
         self.library, self.base = library, base
         self.facts: dict[str, list[dict[str, Any]]] = {"matrix_unit": [], "flushes": [], "functions": []}
         self.faults: list[str] = []
@@ -51,7 +51,7 @@ class Survey:
             yield
         except Unmeasured as reason:
             self.unmeasured.append(f"{what}: {reason}")
-        except Fault as fault:
+        except LibraryFault as fault:
             self.faults.append(f"{what}: {fault}")
 
     def _matrix_unit(self, operands: Operands) -> None:
@@ -66,7 +66,7 @@ class Survey:
                 raise
             probe, unit = others[0], others[0].unit()
         if probe.dtype is FP32 and (bits := probe.operand_bits()) < (10 if is_tf32 else FP32.mantissa):
-            raise Fault(
+            raise LibraryFault(
                 f"matmul keeps only {bits} fraction bits of its operands, with TF32 {'on' if is_tf32 else 'off'}"
             )
         if is_tf32 and bits < FP32.mantissa:
@@ -79,7 +79,7 @@ class Survey:
             self._add_flush("matrix_unit", probe.dtype)
 
     def _check(self, entry: dict[str, Any], dtype: DType, is_tf32: bool) -> None:
-        """Raises Fault unless the measured unit explains the error of an ordinary product.
+        """Raises LibraryFault unless the measured unit explains the error of an ordinary product.
 
         The crafted sums say how the hardware adds only if that explains an ordinary product too.
         """
@@ -91,7 +91,9 @@ class Survey:
         case = FunctionCase(lambda a, b: result, lambda a, b: a.double() @ b.double(), (a, b), {}, keys)
         (record,) = case.run(chips=(chip,))
         if record["status"] == "fail":
-            raise Fault(f"an ordinary product errs by more than the unit's way of adding explains: {record['message']}")
+            raise LibraryFault(
+                f"an ordinary product errs by more than the unit's way of adding explains: {record['message']}"
+            )
 
     def _flushing(self, part: Part, names: tuple[str, ...], dtype: DType) -> None:
         """Notes a flush if any one function shows it, since the others may have been mended in software."""

@@ -15,7 +15,7 @@ from runner.expr.parse import Expression
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs, LazyDict, numbers_of
 from runner.reference.outputs import OutputRef, extra_refs, is_ignored, result_refs
-from runner.reference.site import ON_HOST, Site
+from runner.reference.site import ON_HOST, GoldenSite
 from runner.results.types import CaseWarning
 from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.standard import Standard
@@ -48,7 +48,7 @@ class ExpectedOutputs:
     """
 
     def __init__(
-        self, inputs: Inputs, got: Mapping[str, Array | None], count: int | None = None, site: Site = ON_HOST
+        self, inputs: Inputs, got: Mapping[str, Array | None], count: int | None = None, site: GoldenSite = ON_HOST
     ) -> None:
         self.inputs, self.template, self.site = inputs, inputs.case.template, site
         self.working = DTYPES[self.template.golden_dtype]
@@ -268,7 +268,7 @@ def _is_wider_float(dtype: DType, other: DType) -> bool:
     return alike and dtype.real.mantissa > other.real.mantissa and dtype.real.largest > other.real.largest
 
 
-def first_golden(inputs: Inputs, got: Mapping[str, Array | None], site: Site = ON_HOST) -> Golden:
+def first_golden(inputs: Inputs, got: Mapping[str, Array | None], site: GoldenSite = ON_HOST) -> Golden:
     """Runs the golden itself, rather than a baseline or a probe."""
     template = inputs.case.template
     trail = Trail() if template.golden_calls_user_code else None

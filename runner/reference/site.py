@@ -15,7 +15,7 @@ from runner.tensors.torch_functions import HOST, Library
 _WORTH_MOVING = 1 << 21  # From this many input elements on, a golden is worth moving to the device.
 
 
-class Site:
+class GoldenSite:
     """Runs a golden on the host."""
 
     name = "cpu"
@@ -30,7 +30,7 @@ class Site:
         return as_array(value)
 
 
-class OnDevice(Site):
+class OnDevice(GoldenSite):
     """Runs a golden on the device, with its switches off.
 
     Each call is sampled on the host, and the values stay on the device.
@@ -53,10 +53,10 @@ class OnDevice(Site):
         return resident(value)
 
 
-ON_HOST = Site()
+ON_HOST = GoldenSite()
 
 
-def site_for(choice: str, device: Device, inputs: Inputs) -> Site:
+def site_for(choice: str, device: Device, inputs: Inputs) -> GoldenSite:
     """Returns the site that `choice`, the value of `--golden-device`, asks for."""
     template = inputs.case.template
     if choice == "auto":

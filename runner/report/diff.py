@@ -65,7 +65,7 @@ _NEAREST = " (nearest element)"
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Difference:
     """A change is one difference, in words. It is of a case, or else of the whole run."""
 
     text: str
@@ -83,7 +83,7 @@ class RunDiff:
     """This is a run set against an earlier one."""
 
     earlier: Merged
-    changes: dict[str, list[Change]]  # These go by heading, with the gravest first.
+    changes: dict[str, list[Difference]]  # These go by heading, with the gravest first.
     common: int  # Both runs have this many cases.
 
     @property
@@ -144,7 +144,7 @@ class _Edits:
         else:
             self._affected += 1
 
-    def sorted_out(self, standards_changed: bool) -> tuple[list[Change], list[Change]]:
+    def sorted_out(self, standards_changed: bool) -> tuple[list[Difference], list[Difference]]:
         """Returns the edited cases, and what changed for the whole run."""
         setup = edited_files(self._old_files, self._new_files) + changed_flags(self._before, self._after)
         edited = self._edited
@@ -154,7 +154,7 @@ class _Edits:
             setup.append("an imported file changed, or else every case did: results this old do not say which")
         if self._affected and not setup and not standards_changed:
             setup.append(f"an aclnn package or a standard changed, for {counted(self._affected, 'case')}")
-        return [Change("", key) for key in edited], list(map(Change, setup))
+        return [Difference("", key) for key in edited], list(map(Difference, setup))
 
 
 class _Rescaled:
@@ -182,9 +182,9 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
     """Compares two runs. An error has grown if it is at least `growth` times what it was."""
     earlier = {key_of(record): _outcome(record) for record in before}
     edits = _Edits(before.header, after.header)
-    found: dict[str, list[Change]] = defaultdict(list)
-    grown: list[tuple[float, Change]] = []
-    slowed: list[tuple[float, Change]] = []
+    found: dict[str, list[Difference]] = defaultdict(list)
+    grown: list[tuple[float, Difference]] = []
+    slowed: list[tuple[float, Difference]] = []
     swaps: Counter[tuple[_Applied, _Applied]] = Counter()
     rescaled, common = _Rescaled(before.header, after.header), 0
     for record in after:
@@ -192,7 +192,7 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
         old = earlier.pop(key, None)
         said = f": {one_line(record['message'])}" if record.get("message") else ""
         if old is None:
-            found[_NEW_FAILURES if now.status in BAD else _NEW].append(Change(f"new, {now.status}{said}", key))
+            found[_NEW_FAILURES if now.status in BAD else _NEW].append(Difference(f"new, {now.status}{said}", key))
             continue
         common += 1
         swapped = {(was, now.standards.get(output, was)) for output, was in old.standards.items()}
@@ -200,20 +200,20 @@ def diff_runs(before: Merged, after: Merged, growth: float) -> RunDiff:
         swaps.update(swapped)
         if old.status != now.status:
             caution = ", under a changed standard" if swapped else ""
-            found[_kind(old.status, now.status)].append(Change(f"{old.status} -> {now.status}{caution}{said}", key))
+            found[_kind(old.status, now.status)].append(Difference(f"{old.status} -> {now.status}{caution}{said}", key))
         elif now.status == "pass" and (slips := _slips(old, now)):
-            found[_SLIPPED].append(Change(slips, key))
+            found[_SLIPPED].append(Difference(slips, key))
         elif now.status == "pass" and (worst := max(_grown(old, record, after.header, growth, rescaled), default=None)):
-            grown.append((worst[0], Change(worst[1], key)))
+            grown.append((worst[0], Difference(worst[1], key)))
         if slower := slowdown(old.timing, now.timing):
-            slowed.append((slower[0], Change(slower[1], key)))
+            slowed.append((slower[0], Difference(slower[1], key)))
         edits.add(key, old, now, bool(swapped))
     found[_EDITED], found[_SETUP] = edits.sorted_out(bool(swaps))
     for heading, sized in ((_GREW, grown), (_SLOWER, slowed)):
         found[heading] = [change for _, change in sorted(sized, key=lambda item: -item[0])]
-    found[_GONE] = [Change(f"was {old.status}", key) for key, old in earlier.items()]
-    found[_STANDARDS] = [Change(_swap(before.header, after.header, *pair, n)) for pair, n in swaps.most_common()]
-    found[_ENVIRONMENT] = list(map(Change, _differences(settings(before.header), settings(after.header))))
+    found[_GONE] = [Difference(f"was {old.status}", key) for key, old in earlier.items()]
+    found[_STANDARDS] = [Difference(_swap(before.header, after.header, *pair, n)) for pair, n in swaps.most_common()]
+    found[_ENVIRONMENT] = list(map(Difference, _differences(settings(before.header), settings(after.header))))
     return RunDiff(before, {heading: found[heading] for heading in _ORDER if found[heading]}, common)
 
 

@@ -42,7 +42,7 @@ class Group:
 
 
 @dataclass
-class Remark:
+class SharedRemark:
     """A remark is something said of several cases, in the words used for the first."""
 
     text: str
@@ -89,9 +89,9 @@ class Summary:
         self.files: dict[str, Group] = {}
         self.operators = Operators()
         self.missing = 0  # This counts the samples of operators that the back end lacks.
-        self.reasons: dict[str, Remark] = {}
-        self.warnings: dict[str, Remark] = {}
-        self.unguarded: dict[str, Remark] = {}
+        self.reasons: dict[str, SharedRemark] = {}
+        self.warnings: dict[str, SharedRemark] = {}
+        self.unguarded: dict[str, SharedRemark] = {}
         # This holds the first case of each template and status.
         self._failing: dict[tuple[str, object, str], CaseKey] = {}
         for record in records:
@@ -226,15 +226,15 @@ class Summary:
         return [(heading, _listed(remarks, most)) for heading, remarks in sections.items() if remarks]
 
 
-def _note(remarks: dict[str, Remark], key: str, text: str, record: CaseRecord) -> None:
+def _note(remarks: dict[str, SharedRemark], key: str, text: str, record: CaseRecord) -> None:
     if key not in remarks and len(remarks) >= _MOST_GROUPS:
         key = text = "other reasons"
     if key not in remarks:
-        remarks[key] = Remark(one_line(text, 400), one_line(f"{record['file']} {record['id']}"))
+        remarks[key] = SharedRemark(one_line(text, 400), one_line(f"{record['file']} {record['id']}"))
     remarks[key].count += 1
 
 
-def _listed(remarks: dict[str, Remark], most: int) -> list[str]:
+def _listed(remarks: dict[str, SharedRemark], most: int) -> list[str]:
     ranked = sorted(remarks.values(), key=lambda remark: -remark.count)
     lines = [
         f"{counted(remark.count, 'case')}: {remark.text} ({'first: ' * (remark.count > 1)}{remark.first})"

@@ -8,12 +8,12 @@ from simulated_chips import UNITS, library
 
 from runner.devices.base import CPU
 from runner.load.chips import chip_of, find_chip, generic_chip
-from runner.probe.library import Library
+from runner.probe.library import ProbedLibrary
 from runner.probe.survey import Survey
 
 
 def surveyed(module=None, **functions):
-    return Survey(Library(module or types.SimpleNamespace(__name__="mine", **functions), CPU), generic_chip())
+    return Survey(ProbedLibrary(module or types.SimpleNamespace(__name__="mine", **functions), CPU), generic_chip())
 
 
 @pytest.mark.parametrize("name", UNITS)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from runner.audit.reference import Reference
+from runner.audit.reference import AuditReference
 from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
@@ -15,7 +15,7 @@ INPUTS = "inputs: {x: [65, 64], w: [64, 33]}"
 def reference_for(write, golden, ranks):
     text = f"op: x\nranks: {ranks}\ndtype: bf16\nstandard: derived-strict\n{INPUTS}\ngolden: {golden}"
     (case,) = load([write("a.yaml", text)], Catalogue([]), LoadOptions()).cases
-    reference = Reference(case, 0)
+    reference = AuditReference(case, 0)
     data = [reference.inputs.on_rank(rank).data for rank in range(ranks)]
     return reference, *([to_tensor(each[name].values).float() for each in data] for name in "xw")
 

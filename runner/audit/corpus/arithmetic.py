@@ -24,7 +24,7 @@ FAULTS: dict[str, tuple[str, tuple[str, ...]]] = {
 }
 
 
-class Arithmetic:
+class SimulatedArithmetic:
     """A kernel computes through this object, which has at most one trait.
 
     A run with no trait notes in `asked` the traits that would have made a difference to that kernel.

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     candidates = candidate_chips(None, args.standards)
 
     from runner.devices.discovery import find_devices, open_device
-    from runner.probe.library import Library
+    from runner.probe.library import ProbedLibrary
     from runner.probe.survey import Survey
 
     wanted = parse_devices(args.given.device or ("cpu" if name != "torch" else args.device))
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         imported.load()
     environment = device.environment()
     base = chip_for(environment["soc"] if name == "torch" else "", candidates)
-    survey = Survey(Library(importlib.import_module(name), device), base)
+    survey = Survey(ProbedLibrary(importlib.import_module(name), device), base)
 
     subject = device_line(run_header(environment, {})).removeprefix("device: ") if name == "torch" else name
     data = {"description": f"Measured on {subject}", "extends": base.name}

@@ -20,7 +20,7 @@ from runner.convert.tensors import result_dtype, tensors_in
 from runner.convert.torch_signatures import signatures_of
 from runner.convert.trial import add_mutated, add_unstated, is_torch, tried
 from runner.expr.allowlist import Place
-from runner.native.header import Parameter
+from runner.native.header import HeaderParameter
 
 # The names of these comparisons say all there is to know of them.
 _STANDARDS = {"md5": "bitwise", "equal": "exact"}
@@ -140,7 +140,7 @@ def _aclnn_call(draft: Draft, call: OrderedCall, path: Path, api: str) -> str:
     return call_text(f"{ACLNN}.{api}", call.codes if api.startswith("Inplace") else [*call.codes, Code("out")], {})
 
 
-def _placed(call: OrderedCall, declared: list[Parameter]) -> list[str] | None:
+def _placed(call: OrderedCall, declared: list[HeaderParameter]) -> list[str] | None:
     """Returns the parameter of each argument and then of each output, if the row fits the header.
 
     The last tensors of the header are the outputs. The arguments fill the rest, by name if they have its names.
@@ -153,7 +153,7 @@ def _placed(call: OrderedCall, declared: list[Parameter]) -> list[str] | None:
     return [*names, *outputs] if fits else None
 
 
-def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[Parameter]) -> list[Any]:
+def _as_declared(draft: Draft, call: OrderedCall, api: str, declared: list[HeaderParameter]) -> list[Any]:
     names, count = _placed(call, declared), len(declared) - len(call.codes)
     if names is None:
         cause = f"aclnn{api} takes {', '.join(parameter.name for parameter in declared)}"

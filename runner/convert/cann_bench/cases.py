@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.convert.call import Binding, bind, call_text
 from runner.convert.cann_bench.outputs import add_expectations
-from runner.convert.cann_bench.task import HOOK, Task
+from runner.convert.cann_bench.task import HOOK, CannBenchTask
 from runner.convert.cells import Code, as_number, as_tuple, checked, depth_of, field_of, is_real, read_cell, with_tuples
 from runner.convert.choices import Choices, given_call, lacking, require_golden
 from runner.convert.draft import Draft, is_name
@@ -23,7 +23,7 @@ _SUBMISSION = "cann_bench"  # In this module cann-bench looks for a submitted op
 _HALF_NAN = Formula("where(bernoulli(), nan, uniform(-1, 1))")
 
 
-def fill_from_text(task: Task, cells: Mapping[str, str], draft: Draft, choices: Choices) -> None:
+def fill_from_text(task: CannBenchTask, cells: Mapping[str, str], draft: Draft, choices: Choices) -> None:
     fill(
         task,
         {name: read_cell(name, text) if name in LITERALS else text for name, text in cells.items()},
@@ -32,7 +32,7 @@ def fill_from_text(task: Task, cells: Mapping[str, str], draft: Draft, choices: 
     )
 
 
-def fill(task: Task, case: Any, draft: Draft, choices: Choices) -> None:
+def fill(task: CannBenchTask, case: Any, draft: Draft, choices: Choices) -> None:
     case = with_tuples(case)
     shapes = field_of(case, "input_shape", tuple)
     draft.operator = str(case.get("operator") or task.function or "task")
@@ -72,7 +72,7 @@ def fill(task: Task, case: Any, draft: Draft, choices: Choices) -> None:
     add_expectations(task, draft, dict(zip(names, codes, strict=True)), passed)
 
 
-def _attributes(case: Mapping[str, Any], task: Task, draft: Draft) -> dict[str, Any]:
+def _attributes(case: Mapping[str, Any], task: CannBenchTask, draft: Draft) -> dict[str, Any]:
     """Reads the attributes as cann-bench does.
 
     Text that spells a number is that number, and what the function does not take is dropped.
@@ -129,7 +129,7 @@ def _data(dtype: DType, span: Any, note: Note) -> dict[str, Any]:
 
 
 def _add_inputs(
-    task: Task, names: list[str], tensors: list[TensorArgument], attributes: dict[str, Any], draft: Draft
+    task: CannBenchTask, names: list[str], tensors: list[TensorArgument], attributes: dict[str, Any], draft: Draft
 ) -> list[Any]:
     """Adds the inputs to the draft.
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from runner.convert.cann_bench.task import Task
+from runner.convert.cann_bench.task import CannBenchTask
 from runner.convert.cells import Code, as_tuple
 from runner.convert.draft import Draft
 from runner.dtypes import DType, find_dtype
@@ -12,7 +12,9 @@ from runner.dtypes import DType, find_dtype
 _NAMES_A_DTYPE = re.compile("dtype|(dst|out)_?type", re.IGNORECASE)
 
 
-def add_expectations(task: Task, draft: Draft, inputs: Mapping[str, Any], attributes: Mapping[str, Any]) -> None:
+def add_expectations(
+    task: CannBenchTask, draft: Draft, inputs: Mapping[str, Any], attributes: Mapping[str, Any]
+) -> None:
     """Adds the outputs to the draft.
 
     `inputs` holds what stands for each tensor in a call, by the task's name for it.
@@ -40,7 +42,7 @@ def _allowed(declared: Mapping[str, Any]) -> list[DType]:
 
 
 def _compared(
-    task: Task, draft: Draft, name: str, declared: Mapping[str, Any], attributes: Mapping[str, Any]
+    task: CannBenchTask, draft: Draft, name: str, declared: Mapping[str, Any], attributes: Mapping[str, Any]
 ) -> dict[str, Any] | None:
     allowed = _allowed(declared)
     floats = [dtype for dtype in allowed if dtype.inexact]

@@ -9,7 +9,7 @@ from runner.convert.cells import as_number, field_of, with_tuples
 from runner.convert.choices import Choices
 from runner.convert.python_files import PythonFile, read_python
 from runner.convert.refusal import Kind, Unconvertible
-from runner.convert.torch_signatures import Parameter, Signature, schema_parameters, signature_of_def
+from runner.convert.torch_signatures import Signature, SignatureParameter, schema_parameters, signature_of_def
 from runner.dtypes import DType, find_dtype
 from runner.errors import Problem
 from runner.load.yaml_io import plain, read_documents
@@ -19,7 +19,7 @@ HOOK = "get_input"  # This function of golden.py makes drawn inputs valid.
 _SCHEMA = re.compile(r"\s*(\w+)\s*\((.*?)\)\s*(?:->(.*))?", re.DOTALL)
 
 
-class Task:
+class CannBenchTask:
     """A task's proto.yaml and golden.py may both be missing.
 
     The latter is read only if --import names it, and is never run.
@@ -81,7 +81,7 @@ class Task:
     def outputs(self) -> tuple[dict[str, Any], ...]:
         return tuple(output for output in field_of(self._proto, "outputs", tuple, ()) if field_of(output, "name", str))
 
-    def takers(self, count: int) -> tuple[Parameter, ...]:
+    def takers(self, count: int) -> tuple[SignatureParameter, ...]:
         """Returns the parameters that take a case's tensors, in order."""
         assert self.signature
         parameters = self.signature.parameters

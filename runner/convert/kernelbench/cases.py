@@ -11,8 +11,8 @@ from typing import Any
 from runner.convert.choices import Choices, is_function
 from runner.convert.draft import Draft
 from runner.convert.generated import add_candidate, note_size
-from runner.convert.kernelbench.sizes import Size, scaled_down, text_of
-from runner.convert.kernelbench.task import Task, Trial, running
+from runner.convert.kernelbench.sizes import TracedSize, scaled_down, text_of
+from runner.convert.kernelbench.task import KernelBenchTask, Trial, running
 from runner.convert.kernelbench.tracing import DRAW, Drawing, Shapes, code_of
 from runner.convert.refusal import Kind, Unconvertible
 from runner.dtypes import FP32, dtype_named
@@ -36,7 +36,7 @@ def fill(path: Path, draft: Draft, choices: Choices) -> None:
     add_candidate(draft, choices, candidate)
     for reserved in ("module", *(module.root for module in draft.modules)):
         draft.new_name(reserved)
-    task, drawing = Task(path, draft.new_name), Drawing("meta")
+    task, drawing = KernelBenchTask(path, draft.new_name), Drawing("meta")
     sizes, small = _sizes(task, choices.elements, draft)
     values, arguments = task.inputs(sizes, drawing), task.init_inputs(sizes)
     floats = [dtype_named(tensor.dtype) for tensor in tensors_in(values) if tensor.is_floating_point()]
@@ -56,7 +56,7 @@ def fill(path: Path, draft: Draft, choices: Choices) -> None:
         draft.set_outputs(dtypes)
 
 
-def _sizes(task: Task, elements: int | None, draft: Draft) -> tuple[dict[str, int], dict[str, int] | None]:
+def _sizes(task: KernelBenchTask, elements: int | None, draft: Draft) -> tuple[dict[str, int], dict[str, int] | None]:
     """Gives the sizes of the case, and those at which the reference is small enough to be tried, if there are any."""
     forward = task.footprint(task.sizes) is not None  # A model that reads a value cannot run without any.
     measure = functools.partial(task.footprint, forward=forward)
@@ -68,7 +68,7 @@ def _sizes(task: Task, elements: int | None, draft: Draft) -> tuple[dict[str, in
     return sizes, small if least <= _LARGEST_TRIAL else None
 
 
-def _tried(task: Task, sizes: Mapping[str, int] | None, drawing: Drawing, draft: Draft) -> Trial | None:
+def _tried(task: KernelBenchTask, sizes: Mapping[str, int] | None, drawing: Drawing, draft: Draft) -> Trial | None:
     """Makes plain draws from `rand` normal, if the reference takes those: on positive data, `x` passes for a ReLU."""
     plain = [position for position, draw in enumerate(drawing.draws) if draw.is_plain]
     trial = None
@@ -89,7 +89,7 @@ def _tried(task: Task, sizes: Mapping[str, int] | None, drawing: Drawing, draft:
 
 
 def _written(numbers: list[Any]) -> list[Any]:
-    return [text_of(number) if isinstance(number, Size) else number for number in numbers]
+    return [text_of(number) if isinstance(number, TracedSize) else number for number in numbers]
 
 
 def _add_inputs(values: list[Any], names: list[str], drawing: Drawing, draft: Draft) -> list[str]:
@@ -119,7 +119,7 @@ def _add_inputs(values: list[Any], names: list[str], drawing: Drawing, draft: Dr
     return arguments
 
 
-def _add_parameters(task: Task, arguments: list[Any], draft: Draft) -> list[str]:
+def _add_parameters(task: KernelBenchTask, arguments: list[Any], draft: Draft) -> list[str]:
     """Adds an input for each of the model's parameters, and returns their names.
 
     Each is drawn with the spread that the model gives it. One that starts as a constant is spread around that.

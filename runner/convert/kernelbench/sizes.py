@@ -10,12 +10,12 @@ from typing import Any
 _SMALLEST = 4  # No size is halved to less, so that kernel sizes, strides and axes stay as they are.
 
 
-class Size(int):
+class TracedSize(int):
     """A size is a whole number, with the expression that gives it from the task's named sizes."""
 
     text: str
 
-    def __new__(cls, value: int, text: str = "") -> "Size":
+    def __new__(cls, value: int, text: str = "") -> "TracedSize":
         size = super().__new__(cls, value)
         size.text = text or str(value)
         return size
@@ -25,8 +25,8 @@ def text_of(number: int) -> str:
     return getattr(number, "text", None) or str(int(number))
 
 
-def _arithmetic(function: Callable[[int, int], Any], sign: str, swapped: bool) -> Callable[[Size, Any], Any]:
-    def method(size: Size, other: Any) -> Any:
+def _arithmetic(function: Callable[[int, int], Any], sign: str, swapped: bool) -> Callable[[TracedSize, Any], Any]:
+    def method(size: TracedSize, other: Any) -> Any:
         if not isinstance(other, int):
             return NotImplemented
         operands = (other, size) if swapped else (size, other)
@@ -34,14 +34,14 @@ def _arithmetic(function: Callable[[int, int], Any], sign: str, swapped: bool) -
         if type(other) is int and other == 1 and sign in ("*", "//") and value == size:
             return size
         texts = [text if text.isalnum() or text.isidentifier() else f"({text})" for text in map(text_of, operands)]
-        return Size(value, f" {sign} ".join(texts)) if isinstance(value, int) else value
+        return TracedSize(value, f" {sign} ".join(texts)) if isinstance(value, int) else value
 
     return method
 
 
 for _name, _sign in {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "pow": "**"}.items():
-    setattr(Size, f"__{_name}__", _arithmetic(getattr(operator, _name), _sign, swapped=False))
-    setattr(Size, f"__r{_name}__", _arithmetic(getattr(operator, _name), _sign, swapped=True))
+    setattr(TracedSize, f"__{_name}__", _arithmetic(getattr(operator, _name), _sign, swapped=False))
+    setattr(TracedSize, f"__r{_name}__", _arithmetic(getattr(operator, _name), _sign, swapped=True))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from runner.convert.kernelbench.sizes import Footprint, Size
+from runner.convert.kernelbench.sizes import Footprint, TracedSize
 from runner.convert.kernelbench.tracing import Drawing, Elements
 from runner.convert.refusal import Unconvertible
 from runner.errors import describe
@@ -43,7 +43,7 @@ def running(what: str, seed: int = 0) -> Iterator[None]:
         raise Unconvertible(f"{what} raised {describe(error, 300)}") from None
 
 
-class Task:
+class KernelBenchTask:
     """A task is one file of KernelBench, which has been run.
 
     `sizes` are the whole numbers that the file assigns at its top level, under the names that `rename` gives.
@@ -81,7 +81,7 @@ class Task:
             name = self._names.get(written) or self._names.setdefault(written, self._rename(written))
             if found is not None:
                 found[name] = value
-            return Size(sizes.get(name, value), name)
+            return TracedSize(sizes.get(name, value), name)
 
         for node, code in self._assignments:
             exec(code, namespace)

@@ -17,7 +17,7 @@ from runner.convert.tensors import Tensor, TensorArgument, drawn_number, result_
 from runner.convert.ttk.row import SHARED_LITERALS, Plugin, TableRow
 from runner.convert.ttk.tensors import VIEWS, entries_of, read_range, read_tensors, with_values
 from runner.dtypes import dtype_named
-from runner.native.header import Parameter
+from runner.native.header import HeaderParameter
 
 LITERALS = (
     *(*VIEWS.names, *SHARED_LITERALS),
@@ -105,7 +105,7 @@ def _assumed_order(row: TableRow, tensors: list[TensorArgument], outputs: list[i
 
 
 def _declared_order(
-    row: TableRow, declared: list[Parameter], tensors: list[TensorArgument]
+    row: TableRow, declared: list[HeaderParameter], tensors: list[TensorArgument]
 ) -> list[tuple[int, Argument]]:
     """Lists the arguments as `_assumed_order` does, but in the order that the header declares."""
     if unknown := row.attributes.keys() - {parameter.name for parameter in declared}:

@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.dtypes import FP32, FP64, DType
 from runner.errors import BadInput
-from runner.judge.distribution import FALSE_ALARMS, Sample, departure
+from runner.judge.distribution import FALSE_ALARMS, DistributionSample, departure
 from runner.reference.golden import Golden
 from runner.reference.inputs import numbers_of
 from runner.results.types import CaseWarning, Finding
@@ -39,7 +39,7 @@ def judge_follows(goldens: Sequence[Golden]) -> Iterator[Finding | CaseWarning]:
             yield case_warning(WarningCode.FEW_SAMPLES, f"{subject} has {count} value(s), which show only gross faults")
 
 
-def _joined(samples: list[Sample]) -> Sample:
+def _joined(samples: list[DistributionSample]) -> DistributionSample:
     """Stacks the samples of the calls along a new first axis."""
     samples = [sample for sample in samples if sample.values.shape == samples[0].values.shape]
     arrays = [
@@ -47,7 +47,7 @@ def _joined(samples: list[Sample]) -> Sample:
     ]
     each = [sample.chances for sample in samples if sample.chances is not None]
     chances = np.mean(each, 0) if each else None
-    return Sample(arrays[0], arrays[1], arrays[2], arrays[3], chances, samples[0].slack)
+    return DistributionSample(arrays[0], arrays[1], arrays[2], arrays[3], chances, samples[0].slack)
 
 
 def _real(value: Any) -> Numbers:
@@ -57,7 +57,7 @@ def _real(value: Any) -> Numbers:
     return numbers.astype(np.float64)
 
 
-def _sample(follows: Follows, golden: Golden) -> Sample:
+def _sample(follows: Follows, golden: Golden) -> DistributionSample:
     values = _real(golden.evaluate("`follows`", follows.sample))
     parameters = [_real(golden.evaluate("`follows`", argument)) for argument in follows.arguments]
     if not all(np.isfinite(parameter).all() for parameter in parameters):
@@ -90,7 +90,9 @@ def _nudged(array: Array) -> Array:
     return array if dtype.is_complex else Array(np.asarray(array.values() * (1 + dtype.eps), np.float64), FP64)
 
 
-def _continuous(name: str, values: Numbers, parameters: list[Numbers], step: Numbers, slack: float) -> Sample:
+def _continuous(
+    name: str, values: Numbers, parameters: list[Numbers], step: Numbers, slack: float
+) -> DistributionSample:
     first, last = parameters[0], parameters[-1]
     start, scale = {"normal": (first, last), "uniform": (first, last - first), "exponential": (0, 1 / first)}[name]
     if not (np.isfinite(scale) & (scale > 0)).all():
@@ -106,19 +108,19 @@ def _continuous(name: str, values: Numbers, parameters: list[Numbers], step: Num
     else:
         low, high = (-np.expm1(-side.clip(0)) for side in (below, above))
         possible = (above >= 0) & (below < -np.log(never))
-    return Sample(values, low, high, ~possible, None, slack)
+    return DistributionSample(values, low, high, ~possible, None, slack)
 
 
-def _bernoulli(values: Numbers, p: Numbers) -> Sample:
+def _bernoulli(values: Numbers, p: Numbers) -> DistributionSample:
     if ((p < 0) | (p > 1)).any():
         raise BadInput("its probability must be from 0 to 1")
     low, high, mean = np.where(values == 0, 0, 1 - p), np.where(values == 0, 1 - p, 1), p.sum() / max(p.size, 1)
-    return Sample(
+    return DistributionSample(
         values, low, high, np.where(values == 0, p == 1, (values != 1) | (p == 0)), np.array([1 - mean, mean])
     )
 
 
-def _categorical(values: Numbers, weights: Numbers) -> Sample:
+def _categorical(values: Numbers, weights: Numbers) -> DistributionSample:
     """Places values in a categorical distribution.
 
     The last axis of the weights counts the categories. Any others are the first axes of the values, or the last.
@@ -137,4 +139,6 @@ def _categorical(values: Numbers, weights: Numbers) -> Sample:
     known = (values >= 0) & (values < table.shape[1]) & (values == np.floor(values))
     category = np.where(known, values, 0).astype(np.intp)
     high, chance = table.cumsum(1)[row, category], table[row, category]
-    return Sample(values, high - chance, high, ~known | (chance == 0), table.mean(0) if len(table) else None)
+    return DistributionSample(
+        values, high - chance, high, ~known | (chance == 0), table.mean(0) if len(table) else None
+    )

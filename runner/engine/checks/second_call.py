@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.placement import PAD, Memory
+from runner.devices.placement import PAD, InputMemory
 from runner.engine.calls import Calls
 from runner.engine.checks.invariance import identical
 from runner.engine.checks.sizes import resized
@@ -32,7 +32,7 @@ def after_an_earlier_call(calls: Calls) -> Iterator[None]:
     memory = {}
     for label in inputs.tensors.keys() & earlier.tensors.keys():
         hosts = inputs.tensors[label], earlier.tensors[label]
-        memory[label] = Memory(2 * PAD + max(host.layout.span for host in hosts) * max(hosts[0].dtype.itemsize, 1))
+        memory[label] = InputMemory(2 * PAD + max(host.layout.span for host in hosts) * max(hosts[0].dtype.itemsize, 1))
     earlier.memory, inputs.memory = dict(memory), dict(memory)
     try:
         with calls.calling(earlier) as call:
@@ -75,7 +75,7 @@ def _earlier(inputs: Inputs) -> Inputs:
     return earlier
 
 
-def _is_apart(result: Any, memory: list[Memory]) -> bool:
+def _is_apart(result: Any, memory: list[InputMemory]) -> bool:
     """Says whether a result is a tensor outside the inputs' memory, which the next call's values must change."""
     if isinstance(result, np.ndarray):
         return not any(block.holds(result.ctypes.data) for block in memory)
