@@ -12,9 +12,9 @@ from runner.bundled import bundled
 from runner.dtypes import dtype_named
 from runner.errors import BadInput, InvalidFiles, Problem, suggest
 from runner.load.folders import yaml_in
-from runner.load.schema import validate
+from runner.load.schema import read_sole_document
 from runner.load.standards import is_path, nearest_folder
-from runner.load.yaml_io import plain, read_documents, shown
+from runner.load.yaml_io import plain
 from runner.spec.chip import GENERIC, Chip, KnownLimit, MatrixUnit
 
 _BUNDLED = (bundled("standards") / "chips").resolve()
@@ -84,13 +84,7 @@ def _located(reference: str, near: Path, folders: Sequence[Path | str], opened: 
 
 
 def _read(path: Path, folders: Sequence[Path | str], opened: tuple[Path, ...]) -> Chip:
-    problems: list[Problem] = []
-    documents = read_documents(path, problems)
-    if len(documents) != 1:
-        raise InvalidFiles(problems or [Problem(shown(path), 1, "a chip's file holds exactly one document")])
-    (document,) = documents
-    if validate("chip", document, (), document.data) or problems:
-        raise InvalidFiles(problems)
+    document = read_sole_document("chip", path)
     data = plain(document.data)
     if path == _BUNDLED / f"{GENERIC}.yaml":
         return chip_of(GENERIC, data, None)

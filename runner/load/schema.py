@@ -4,12 +4,13 @@ import functools
 import json
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.bundled import bundled
 from runner.dtypes import SPELLINGS
-from runner.errors import suggest
-from runner.load.yaml_io import Document, Keys
+from runner.errors import InvalidFiles, Problem, suggest
+from runner.load.yaml_io import Document, Keys, read_documents, shown
 from runner.text import JSON_TYPES
 
 if TYPE_CHECKING:
@@ -45,6 +46,18 @@ def _inlined(part: Any, file: str) -> Any:
         file = part["$ref"].partition("#")[0] or file
         return _inlined(_schema(file)["definitions"][part["$ref"].rpartition("/")[2]], file)
     return {key: _inlined(value, file) for key, value in part.items() if key != "$schema"}
+
+
+def read_sole_document(name: str, path: Path) -> Document:
+    """Returns a file's one document. Raises InvalidFiles unless it is valid under the schema of this name."""
+    problems: list[Problem] = []
+    documents = read_documents(path, problems)
+    if len(documents) != 1:
+        raise InvalidFiles(problems or [Problem(shown(path), 1, f"a {name}'s file holds exactly one document")])
+    (document,) = documents
+    if validate(name, document, (), document.data) or problems:
+        raise InvalidFiles(problems)
+    return document
 
 
 def validate(name: str, document: Document, at: Keys, data: Any) -> list[Keys]:

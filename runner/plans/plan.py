@@ -14,10 +14,10 @@ from runner.expr.allowlist import Place, Refused
 from runner.expr.evaluate import evaluate_plain
 from runner.expr.parse import Scope, parse
 from runner.load.folders import yaml_in
-from runner.load.schema import validate
+from runner.load.schema import read_sole_document
 from runner.load.standards import Catalogue, is_path, nearest_folder
 from runner.load.suite import MAX_CASES
-from runner.load.yaml_io import plain, read_documents, shown
+from runner.load.yaml_io import plain, shown
 from runner.spec.validators import whole
 
 _SECTIONS = ("each_input", "all_inputs", "each_size", "second_call", "mix", "scenarios")
@@ -77,13 +77,7 @@ def _files(reference: str, near: Path, catalogue: Catalogue, opened: tuple[Path,
 
 
 def read_plan(path: Path, catalogue: Catalogue, opened: tuple[Path, ...] = ()) -> Plan:
-    problems: list[Problem] = []
-    documents = read_documents(path, problems)
-    if len(documents) != 1:
-        raise InvalidFiles(problems or [Problem(shown(path), 1, "a plan's file holds exactly one document")])
-    (document,) = documents
-    if validate("plan", document, (), document.data) or problems:
-        raise InvalidFiles(problems)
+    document = read_sole_document("plan", path)
     data = plain(document.data)
     if "extends" in data:
         try:
@@ -104,6 +98,6 @@ def read_plan(path: Path, catalogue: Catalogue, opened: tuple[Path, ...] = ()) -
         document.add_error((), f"this plan makes no variant; add one of {', '.join(_SECTIONS)}")
     for formula in itertools.chain(plan.entries("each_size").values(), *plan.entries("second_call").values()):
         plan.size(formula, 64, 4096)
-    if problems:
-        raise InvalidFiles(problems)
+    if document.problems:
+        raise InvalidFiles(document.problems)
     return plan
