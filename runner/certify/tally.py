@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 from runner.certify.types import Item
 from runner.results.types import CaseRecord
-from runner.results.warning_codes import refusal
+from runner.results.warning_codes import WarningCode, refusal
 from runner.text import one_line
 
 # With this warning, as with one that `allow` let through, a pass does not show that the operator meets the standard.
-_NO_EVIDENCE = "baseline-unusable"
+_NO_EVIDENCE = WarningCode.BASELINE_UNUSABLE
 
 
 @dataclass
-class Tally:
+class TemplateTally:
     """A tally adds up the records of one template.
 
     `mix` names the groups of variants that count as cases, and the other groups are special scenarios.

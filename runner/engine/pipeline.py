@@ -23,9 +23,10 @@ from runner.judge.raises import is_lack_of_memory, is_missing, judge_error
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
-from runner.reference.site import ON_HOST, Site
-from runner.results.types import CaseWarning, Finding, OutputRecord
+from runner.reference.site import ON_HOST, GoldenSite
+from runner.results.types import CaseWarning, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.spec.chip import Chip
 from runner.spec.dataflow import reads_results
 from runner.spec.native import calls_aclnn
@@ -40,7 +41,7 @@ from runner.text import one_line
 class CaseRun:
     """Runs one case on one device, from its drawn inputs. What it has found stays readable if it is stopped early."""
 
-    def __init__(self, calls: Calls, site: Site = ON_HOST, chip: Chip | None = None) -> None:
+    def __init__(self, calls: Calls, site: GoldenSite = ON_HOST, chip: Chip | None = None) -> None:
         self.calls, self.site, self.chip = calls, site, chip
         self.inputs, self.template, self.device = calls.inputs, calls.template, calls.device
         self.got, self.findings, self.set_phase = calls.got, calls.findings, calls.set_phase
@@ -115,7 +116,7 @@ class CaseRun:
 
     def _judge_what_is_plain(self, variant: Variant, expectations: ExpectedOutputs, stored: Stored | None) -> None:
         """Judges a variant again, without the elements for which its data leaves more than one answer."""
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         pairs = [(output.name, output.comparison) for output in self.comparisons]
         actuals = {name: comparison.actual for name, comparison in pairs if isinstance(comparison, Comparison)}
         try:
@@ -151,7 +152,7 @@ class CaseRun:
 
     def judge(self) -> None:
         """Judges the comparisons. It may be called again, once there is more evidence."""
-        self.set_phase("judge")
+        self.set_phase(Phase.JUDGE)
         self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
         passed = (output["name"] for output in self.outputs if output["status"] == "pass")
         self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
@@ -173,12 +174,12 @@ class CaseRun:
         if variant.plants_nonfinite and not isinstance(stop, OpRaised):
             raise LeftOut(str(stop), "range")
         if self._screened or variant.sizes:
-            self.set_phase("golden")
+            self.set_phase(Phase.GOLDEN)
             screen_without_op(self.inputs)
 
     def _expect(self, call: OpCall) -> ExpectedOutputs:
         """Runs the golden, on the host if it cannot on the device."""
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         expectations, reason = None, ""
         if self.site is not ON_HOST:
             try:
@@ -192,7 +193,10 @@ class CaseRun:
             self.site, expectations = ON_HOST, None
             expectations = self._run_golden(call)
         if reason and not expectations.problems:
-            self._warn("golden-fallback", f"the golden ran on the host, since on {self.device.name} {one_line(reason)}")
+            self._warn(
+                WarningCode.GOLDEN_FALLBACK,
+                f"the golden ran on the host, since on {self.device.name} {one_line(reason)}",
+            )
         if self._screened and not any(stop.status == "fail" for stop in expectations.problems):
             screen(expectations)
         self.findings += [Finding(stop.status, str(stop)) for stop in expectations.problems]
@@ -207,9 +211,9 @@ class CaseRun:
         if self.template.grad and self._can_differentiate(expectations):
             expectations.differentiate()
             if not call.differentiated:
-                self.set_phase("op")
+                self.set_phase(Phase.OP)
                 self._backward(call, expectations)
-                self.set_phase("golden")
+                self.set_phase(Phase.GOLDEN)
             expectations.add_gradients()
         return expectations
 
@@ -227,7 +231,9 @@ class CaseRun:
             smooth = getattr(expectations.golden.expected(ref), "requires_grad", False)
             if smooth and not (self.calls.seen or getattr(call.results[ref.position or 0], "requires_grad", False)):
                 advice = "name the results that have one under grad.of"
-                self._warn("no-autograd", f"{ref.name} has no gradient on the device; if that is meant, {advice}")
+                self._warn(
+                    WarningCode.NO_AUTOGRAD, f"{ref.name} has no gradient on the device; if that is meant, {advice}"
+                )
         self.got |= call.backward(expectations.upstreams_by_position)
 
     def _check_assertions(self, expectations: ExpectedOutputs) -> None:
@@ -267,7 +273,7 @@ class CaseRun:
                     Finding("fail", f"{output.name}: the dtype is {result.dtype}, but should be {stated}")
                 )
         again = self.calls.again(reseed=False)
-        self.set_phase("golden")
+        self.set_phase(Phase.GOLDEN)
         first = expectations.golden
         for found in judge_follows([first, Golden(self.inputs, again, first.working)]):
             if isinstance(found, Finding):
@@ -277,11 +283,11 @@ class CaseRun:
 
     def _check_invariance(self, expectations: ExpectedOutputs) -> None:
         if self.inputs.batch_size < 2:
-            self._warn("few-samples", "the batch has fewer than two items, so `invariant` compared nothing")
+            self._warn(WarningCode.FEW_SAMPLES, "the batch has fewer than two items, so `invariant` compared nothing")
         self.findings += [Finding("fail", said) for said in first_variance(expectations, self.calls)]
 
-    def _warn(self, code: str, message: str) -> None:
-        self.warnings.append({"code": code, "message": message})
+    def _warn(self, code: WarningCode, message: str) -> None:
+        self.warnings.append(case_warning(code, message))
 
     def _expect_error(self, pattern: str) -> None:
         try:

@@ -8,9 +8,9 @@ from runner.judge.doubts import OF_WEAK_DATA
 from runner.judge.judge import MissingBaseline, ending, verdict_on
 from runner.measure.comparison import OutputComparison
 from runner.results.build import case_record
-from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding, OutputRecord
+from runner.results.types import BAD, CaseDetails, CaseRecord, CaseWarning, Environment, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits, Verdict
-from runner.results.warning_codes import refusal
+from runner.results.warning_codes import WarningCode, refusal
 from runner.spec.case import Case, SkipOrXfail
 from runner.spec.conditions import applicable
 from runner.tensors.host_tensor import HostTensor
@@ -46,7 +46,7 @@ def conclude(
     if case.variant:
         _excuse_weak_data(case, details)
     xfails: Sequence[SkipOrXfail] = ()
-    if details.get("phase", "op") == "op" and not any(finding.status == "skip" for finding in findings):
+    if details.get("phase", Phase.OP) == Phase.OP and not any(finding.status == "skip" for finding in findings):
         # An xfail is about the op alone.
         try:
             xfails = applicable(template.xfails, case, environment | {"taken_over": details.get("taken_over")})
@@ -77,8 +77,8 @@ def _excuse_weak_data(case: Case, details: CaseDetails) -> None:
 
     A plan asks for its odd data, on which float32 may be a poor baseline too.
     """
-    codes = OF_WEAK_DATA | {"baseline-poor"} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
-    codes |= {"little-valid", *(["few-samples"] if case.variant and case.variant.moved else [])}
+    codes = OF_WEAK_DATA | {WarningCode.BASELINE_POOR} if case.template.baseline.kind == "fp32" else OF_WEAK_DATA
+    codes |= {WarningCode.LITTLE_VALID, *([WarningCode.FEW_SAMPLES] if case.variant and case.variant.moved else [])}
     warnings = details.get("warnings", [])
     details["warnings"] = [warning for warning in warnings if warning["code"] not in codes]
     if refusal([warning for warning in warnings if warning["code"] in codes]):

@@ -15,11 +15,12 @@ from runner.errors import BadInput, CaseStopped
 from runner.imports import Import
 from runner.native.aclnn import AclnnOperator
 from runner.native.c_function import CFunction
-from runner.native.command import Program
+from runner.native.command import ExternalProgram
 from runner.native.context import Context, Named, as_tensor
 from runner.native.host import Host
 from runner.native.program import ProgramCall
 from runner.native.values import Typed
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.shapes import Shape
 from runner.spec.case import Template
 from runner.spec.native import STREAM, calls_aclnn, is_program, provided_names
@@ -62,7 +63,9 @@ class NativeLibrary(Library):
             return _blaming_the_case(AclnnOperator(name, self.context))
         if space == "program":
             named = (
-                module for module in self.imports if isinstance(module, Program) and module.root == f"program:{name}"
+                module
+                for module in self.imports
+                if isinstance(module, ExternalProgram) and module.root == f"program:{name}"
             )
             program = next(named, None)
             if program is None:
@@ -108,7 +111,7 @@ class NativeOperator:
         self.context = Context(self.device, guarded)
         if is_program(steps) and device.kind != "cpu":
             said = f"a program chooses its own device, so nothing shows that it ran on {device.name}"
-            self.context.warnings.append({"code": "not-on-device", "message": said})
+            self.context.warnings.append(case_warning(WarningCode.NOT_ON_DEVICE, said))
         self._function, self._names = NativeLibrary(self.context, imports).function(steps)
         self._provided = provided_names(template)
         self.arguments = tuple(name for name in self._names if name not in self._provided)

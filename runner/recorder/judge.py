@@ -36,14 +36,14 @@ from runner.recorder.sampling import Found, rows_of
 from runner.reference.expected import expected_without_op
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
-from runner.results.types import CaseRecord
-from runner.results.warning_codes import UNCHECKED
+from runner.results.types import ArithmeticKind, CaseRecord
+from runner.results.warning_codes import UNCHECKED, WarningCode
 from runner.spec.case import Case
 from runner.storage import to_json
 from runner.tensors.array import Array
 from runner.tensors.host_tensor import HostTensor, InputValues
 
-_OF_THE_DATA = OF_WEAK_DATA | {"no-change", "baseline-poor"}
+_OF_THE_DATA = OF_WEAK_DATA | {WarningCode.NO_CHANGE, WarningCode.BASELINE_POOR}
 
 
 class _Elsewhere(Device):
@@ -163,11 +163,12 @@ class Judge:
         """
         if record["status"] != "pass":
             return "" if record["status"] == "fail" else record["message"]
-        rounded = {output["name"] for output in record["outputs"] if output.get("arithmetic") == "rounded"}
+        rounded = {output["name"] for output in record["outputs"] if output.get("arithmetic") == ArithmeticKind.ROUNDED}
         weak = (
             f"{warning['message']} [{warning['code']}]"
             for warning in record["warnings"]
-            if warning["code"] in ("vacuous", "wide-allowance") and warning["code"] not in self._options.allow
+            if warning["code"] in (WarningCode.VACUOUS, WarningCode.WIDE_ALLOWANCE)
+            and warning["code"] not in self._options.allow
             if not warning.get("advisory") and warning["message"].partition(":")[0] not in rounded
         )
         return next(weak, "")

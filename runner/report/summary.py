@@ -8,7 +8,7 @@ from runner.report.operators import Operators
 from runner.results.figures import arithmetic_of, as_float, percent
 from runner.results.left_out import mostly_left_out, was_fair
 from runner.results.nearness import Shares, closest, shares_of
-from runner.results.types import ARITHMETIC, BAD, STATUSES, CaseKey, CaseRecord, RunHeader, exit_code
+from runner.results.types import BAD, STATUSES, ArithmeticKind, CaseKey, CaseRecord, RunHeader, exit_code
 from runner.text import at_most, counted, one_line
 
 _MOST_GROUPS, _MOST_FAILURES = 2000, 20
@@ -42,7 +42,7 @@ class Group:
 
 
 @dataclass
-class Remark:
+class SharedRemark:
     """A remark is something said of several cases, in the words used for the first."""
 
     text: str
@@ -89,9 +89,9 @@ class Summary:
         self.files: dict[str, Group] = {}
         self.operators = Operators()
         self.missing = 0  # This counts the samples of operators that the back end lacks.
-        self.reasons: dict[str, Remark] = {}
-        self.warnings: dict[str, Remark] = {}
-        self.unguarded: dict[str, Remark] = {}
+        self.reasons: dict[str, SharedRemark] = {}
+        self.warnings: dict[str, SharedRemark] = {}
+        self.unguarded: dict[str, SharedRemark] = {}
         # This holds the first case of each template and status.
         self._failing: dict[tuple[str, object, str], CaseKey] = {}
         for record in records:
@@ -178,7 +178,7 @@ class Summary:
     @property
     def passes_by_arithmetic(self) -> str:
         """This is a sentence, or an empty text if no pass says which arithmetic explains it."""
-        parts = [f"{self.arithmetic[kind]:,} {kind}" for kind in ARITHMETIC if self.arithmetic[kind]]
+        parts = [f"{self.arithmetic[kind]:,} {kind}" for kind in ArithmeticKind if self.arithmetic[kind]]
         return f"Passes by arithmetic: {', '.join(parts)}" if parts else ""
 
     def shown_failures(self) -> list[CaseRecord]:
@@ -226,15 +226,15 @@ class Summary:
         return [(heading, _listed(remarks, most)) for heading, remarks in sections.items() if remarks]
 
 
-def _note(remarks: dict[str, Remark], key: str, text: str, record: CaseRecord) -> None:
+def _note(remarks: dict[str, SharedRemark], key: str, text: str, record: CaseRecord) -> None:
     if key not in remarks and len(remarks) >= _MOST_GROUPS:
         key = text = "other reasons"
     if key not in remarks:
-        remarks[key] = Remark(one_line(text, 400), one_line(f"{record['file']} {record['id']}"))
+        remarks[key] = SharedRemark(one_line(text, 400), one_line(f"{record['file']} {record['id']}"))
     remarks[key].count += 1
 
 
-def _listed(remarks: dict[str, Remark], most: int) -> list[str]:
+def _listed(remarks: dict[str, SharedRemark], most: int) -> list[str]:
     ranked = sorted(remarks.values(), key=lambda remark: -remark.count)
     lines = [
         f"{counted(remark.count, 'case')}: {remark.text} ({'first: ' * (remark.count > 1)}{remark.first})"

@@ -1,12 +1,15 @@
 """These types are the lines of a results file. schemas/results.schema.json says the same for stored files.
 
 Records are plain dicts, because that is what `runner.run` gives its callers. A field outside the required few may be
-absent or None in a file that another release or another tool wrote, so readers use `.get`.
+absent or None in a file that another release or another tool wrote, so readers use `.get`. A record holds
+an enum's value and never its member, which a caller could not print or write as YAML like any other text.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
+
+from runner.text import TextEnum
 
 VERSION = 1
 
@@ -16,10 +19,30 @@ BAD = frozenset({"fail", "error", "crash", "timeout", "xpass"})
 # The first of these that any part has is the status of the whole.
 SEVERITY: tuple[Status, ...] = ("crash", "timeout", "fail", "error", "skip", "pass")
 
-ARITHMETIC = ("rounded", "wide", "steps")  # These may explain a result, and go from the best to the worst.
-
 Environment = dict[str, Any]  # This holds the device, the versions and the switches. Each device adds its own.
 CaseKey = tuple[str, str]  # This is a case's file and its id.
+
+
+class ArithmeticKind(TextEnum):
+    """These arithmetics may explain a result, and go from the best to the worst."""
+
+    ROUNDED = "rounded"
+    WIDE = "wide"
+    STEPS = "steps"
+
+
+class Phase(TextEnum):
+    """A phase is what a worker is doing, and so the stage of a case in which an error arose."""
+
+    START = "start"  # The worker is not yet ready for a case.
+    BETWEEN_CASES = "between cases"
+    INPUTS = "inputs"
+    OP = "op"
+    GOLDEN = "golden"
+    BASELINE = "baseline"
+    JUDGE = "judge"
+    DUMP = "dump"
+    WAITING = "waiting"  # A rank waits for the others.
 
 
 class Finding(NamedTuple):
@@ -38,7 +61,7 @@ class _Advisory(TypedDict, total=False):
 class CaseWarning(_Advisory):
     """A warning is a reason to trust a verdict less."""
 
-    code: str
+    code: str  # This is the value of a `WarningCode`.
     message: str
 
 
@@ -111,7 +134,7 @@ class OutputRecord(TypedDict, total=False):
     standard: str
     standards: tuple[AppliedStandard, ...]
     digest: str
-    arithmetic: str  # This is the first that explains the result: `rounded`, `wide` or `steps`.
+    arithmetic: str  # This is the value of the first `ArithmeticKind` that explains the result.
     resolution: float
     no_rule: tuple[str, ...]  # The noise of these calls of the golden was sampled.
     no_noise: str  # This says why another standard had to judge the output.
@@ -184,7 +207,7 @@ class CaseDetails(TypedDict, total=False):
     ranks: int
     graphs: int
     excused: str  # This says how an xfail really ended.
-    phase: str
+    phase: str  # This is the value of a `Phase`.
     signal: str
     log: str
     seconds: float
@@ -234,6 +257,11 @@ class RunHeader(RunDetails):
     type: Literal["run"]
     version: int
     environment: Environment
+
+
+def looseness(arithmetic: str | None) -> int:
+    """Returns an arithmetic's place, counted from the best, or -1 if a record names none that is known."""
+    return next((place for place, kind in enumerate(ArithmeticKind) if kind == arithmetic), -1)
 
 
 def key_of(record: CaseRecord) -> CaseKey:

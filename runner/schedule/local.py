@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from runner.engine.task import EngineOptions, Task
 from runner.judge.case import conclude
 from runner.judge.judge import with_denial
-from runner.results.types import BAD, CaseDetails, CaseKey, CaseRecord, Environment, Finding
+from runner.results.types import BAD, CaseDetails, CaseKey, CaseRecord, Environment, Finding, Phase
+from runner.results.warning_codes import WarningCode, case_warning
 from runner.schedule.executor import ExecutorSettings
 from runner.schedule.groups import PoolWithRanks
 from runner.schedule.job import Handler, Job, SetPhase
@@ -54,7 +55,7 @@ class Local:
             task, result = finished.task, finished.result
             if isinstance(result, Loss):
                 record = task.lost or _record_of_loss(finished, result, self.options.deny)
-                if self.options.dump and not (task.lost or task.alone) and result.phase != "inputs":
+                if self.options.dump and not (task.lost or task.alone) and result.phase != Phase.INPUTS:
                     self._pool.run_next(replace(task, lost=record))  # A new worker stores the case's inputs.
                     continue
             else:
@@ -63,7 +64,7 @@ class Local:
                     record["log"] = "\n".join(filter(None, [finished.log, record.get("log")]))
             if finished.restarted:
                 text = "an earlier case of this sequence ended its process, so this one ran in a new process"
-                record["warnings"].append({"code": "sequence-broken", "message": text})
+                record["warnings"].append(case_warning(WarningCode.SEQUENCE_BROKEN, text))
                 ending = Finding(record["status"], record["message"])
                 record["status"], record["message"] = with_denial(ending, record["warnings"], self.options.deny)
             if task.alone:
