@@ -20,11 +20,7 @@ test-older: $(OLDER)/installed
 	RUNNER_TEST_TORCH_NPU=$(abspath $(OLDER))/torch-npu $(OLDER)/bin/pytest --quiet --numprocesses auto --maxprocesses 8 --dist loadfile $(TESTS)
 
 benchmark: .venv/installed-for-tests
-	$(BIN)/python benchmarks/judging.py
-	$(BIN)/python benchmarks/asserting.py
-	$(BIN)/python benchmarks/running.py
-	$(BIN)/python benchmarks/model_sizes.py
-	$(BIN)/python benchmarks/reporting.py
+	$(BIN)/python benchmarks/speed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,12 +1,9 @@
 """Cases of a model's sizes: the cost of the default standard, a failure's memory, and goldens on the device."""
 
-import argparse
 import json
-import tempfile
 from pathlib import Path
 
 from running import RUNNER, timed
-from tabulate import tabulate
 
 NOISY = {
     "bf16 attention, 8 heads of 1,024 tokens": """
@@ -93,7 +90,7 @@ def memory_of_a_failure(folder: Path) -> list[list[str]]:
     small, large = peaks
     each = (large - small) * 2**20 / 4096**2
     return [
-        ["A failing case of 16.8 M elements", f"{large} MiB", f"one row {small} MiB", f"{each:.0f} B an element", "64"]
+        ["A failing case of 16.8 M elements", f"{large} MiB", f"one row {small} MiB", f"{each:.0f} B an element", "35"]
     ]
 
 
@@ -106,27 +103,5 @@ def against_pytest(folder: Path, device: str, shrink: int) -> list[list[str]]:
     for place in ("device", "cpu"):
         ours = timed(folder, *RUNNER, "model.yaml", "--device", device, "--golden-device", place)[0]
         work = f"Ten cases on {device}, sizes divided by {shrink}, `--golden-device {place}`"
-        rows.append(
-            [work, f"{ours:.1f} s", f"pytest {peer:.1f} s", f"{ours / peer:.1f} times the time", "1.5 on a GPU"]
-        )
+        rows.append([work, f"{ours:.1f} s", f"pytest {peer:.1f} s", f"{ours / peer:.1f} times the time", "1 on a GPU"])
     return rows
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["default", "memory", "device"])
-    parser.add_argument("--device", default="cpu", help="of the ten cases; on a CPU each size is divided by 4")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        parts = {
-            "default": lambda: default_over_cosine(folder),
-            "memory": lambda: memory_of_a_failure(folder),
-            "device": lambda: against_pytest(folder, args.device, 4 if args.device == "cpu" else 1),
-        }
-        rows = [row for part in args.parts for row in parts[part]()]
-    print(tabulate(rows, ["Work", "Measured", "Beside it", "Result", "Target"], "github", disable_numparse=True))
-
-
-if __name__ == "__main__":
-    main()

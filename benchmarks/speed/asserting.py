@@ -3,13 +3,11 @@
 Both run in this process on one thread, in alternating turns. The least CPU time of each counts.
 """
 
-import argparse
 import re
 import time
 
 import torch
 import torch.nn.functional as F
-from tabulate import tabulate
 
 import runner
 
@@ -56,12 +54,34 @@ WORK = {
     "large fp32 norm": (fused_rms_norm, rms_norm, torch.float32, [(2048, 4096), (4096,)], 3),
     "large bf16 norm": (fused_rms_norm, rms_norm, torch.bfloat16, [(2048, 4096), (4096,)], 3),
     "large bf16 attention": (F.scaled_dot_product_attention, attention, torch.bfloat16, [(1, 8, 1024, 64)] * 3, 3),
+    "small bf16 norm, with gradients": (fused_rms_norm, rms_norm, torch.bfloat16, [(32, 256), (256,)], None),
+    "large bf16 norm, with gradients": (fused_rms_norm, rms_norm, torch.bfloat16, [(1024, 4096), (4096,)], None),
+    "small bf16 attention, with gradients": (
+        F.scaled_dot_product_attention,
+        attention,
+        torch.bfloat16,
+        [(1, 4, 64, 32)] * 3,
+        None,
+    ),
+    "large bf16 attention, with gradients": (
+        F.scaled_dot_product_attention,
+        attention,
+        torch.bfloat16,
+        [(1, 4, 512, 64)] * 3,
+        None,
+    ),
 }
 
 
 def by_hand(kernel, reference, *arguments):
-    result, golden = kernel(*arguments), reference(*(argument.double() for argument in arguments))
-    torch.testing.assert_close(result.double(), golden, rtol=0.05, atol=0.05)
+    wide = [argument.double() for argument in arguments]
+    results, goldens = [kernel(*arguments)], [reference(*wide)]
+    if results[0].requires_grad:
+        upstream = torch.randn_like(results[0])
+        results += torch.autograd.grad(results[0], arguments, upstream)
+        goldens += torch.autograd.grad(goldens[0], wide, upstream.double())
+    for result, golden in zip(results, goldens, strict=True):
+        torch.testing.assert_close(result.double(), golden, rtol=0.05, atol=0.05)
 
 
 def seconds(check, *arguments):
@@ -70,24 +90,17 @@ def seconds(check, *arguments):
     return time.process_time() - started
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-k", default="", help="a regular expression for the rows")
-    parser.add_argument("--turns", type=int, default=5)
-    options = parser.parse_args()
+def against_by_hand(pattern, rounds):
+    threads, rows = torch.get_num_threads(), []
     torch.set_num_threads(1)
-    torch.manual_seed(0)
-    rows = []
     for name, (kernel, reference, dtype, shapes, target) in WORK.items():
-        if re.search(options.k, name):
-            arguments = (kernel, reference, *(torch.randn(shape).to(dtype) for shape in shapes))
-            turns = [
-                [seconds(check, *arguments) for check in (runner.assert_op, by_hand)] for _ in range(options.turns)
-            ]
+        if re.search(pattern, name):
+            torch.manual_seed(0)
+            tensors = [torch.randn(shape).to(dtype).requires_grad_("gradients" in name) for shape in shapes]
+            checks = runner.assert_op, by_hand
+            turns = [[seconds(check, kernel, reference, *tensors) for check in checks] for _ in range(rounds + 2)]
             ours, theirs = map(min, zip(*turns, strict=True))
-            rows.append([name, f"{1000 * ours:.1f} ms", f"{1000 * theirs:.2f} ms", f"{ours / theirs:.1f}", target])
-    print(tabulate(rows, ["assert_op on", "Measured", "By hand", "Ratio", "Target"], "github", disable_numparse=True))
-
-
-if __name__ == "__main__":
-    main()
+            times = f"{1000 * ours:.1f} ms", f"by hand {1000 * theirs:.2f} ms", f"{ours / theirs:.1f} times the time"
+            rows.append([f"`assert_op` on a {name}", *times, str(target or "")])
+    torch.set_num_threads(threads)
+    return rows

@@ -1,20 +1,15 @@
-"""The CPU time of `runner report` and `runner import`, beside that of a release in this repository's history.
+"""Measures the CPU time of `runner report` and `runner import`, beside that of the last release."""
 
-python benchmarks/reporting.py [--rows 20000] [--against 0736b55]
-"""
-
-import argparse
 import csv
 import json
 import os
 import random
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-REPEATS = 3
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE, ROWS = "0736b55", 20_000
 
 # A tenth of these cases fail. Their real records are the patterns for those of the large run.
 CASES = """
@@ -37,8 +32,8 @@ COMMANDS = {
 EXIT_CODES = {"report": 1, "import": 0}
 
 
-def measure(source: Path, folder: Path, command: str, exit_code: int) -> tuple[float, float]:
-    """Runs the runner whose code is in `source`, and gives its seconds of CPU time and its peak memory in MiB."""
+def measure(source: Path, folder: Path, command: str, exit_code: int) -> float:
+    """Runs the runner whose code is in `source`, and gives its seconds of CPU time."""
     words = [sys.executable, "-m", "runner", *command.split()]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
@@ -47,7 +42,7 @@ def measure(source: Path, folder: Path, command: str, exit_code: int) -> tuple[f
         _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) != exit_code:
         sys.exit(f"runner {command} ended unexpectedly:\n{(folder / 'log').read_text()}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime
 
 
 def write_results(folder: Path, count: int) -> None:
@@ -86,29 +81,18 @@ def write_table(folder: Path, count: int) -> None:
             writer.writerow([f"{name}_{number}", name, *tensors, attributes, ranges, ((0.001, 0.001),), 1e-8])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=20_000, help="how many records, and how many rows")
-    parser.add_argument("--against", default="0736b55", metavar="COMMIT")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, release = Path(scratch, "work"), Path(scratch, "release")
-        folder.mkdir()
-        release.mkdir()
-        archive = subprocess.run(["git", "archive", args.against], cwd=ROOT, check=True, stdout=subprocess.PIPE)
-        subprocess.run(["tar", "x"], cwd=release, input=archive.stdout, check=True)
-        write_results(folder, args.rows)
-        write_table(folder, args.rows)
-        print(f"| {args.rows:,} of each | {args.against} | Now | Times as fast |\n|---|---:|---:|---:|")
-        for name, command in COMMANDS.items():
-            rounds = [
-                [measure(source, folder, command, EXIT_CODES[name]) for source in (release, ROOT)]
-                for _ in range(REPEATS)
-            ]
-            then, now = map(min, zip(*rounds, strict=True))
-            cells = " | ".join(f"{seconds:.1f} s, {memory:.0f} MiB" for seconds, memory in (then, now))
-            print(f"| `runner {name}` | {cells} | {then[0] / now[0]:.1f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def against_release(folder: Path, rounds: int) -> list[list[str]]:
+    release, rows = folder / "release", []
+    release.mkdir()
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, stdout=subprocess.PIPE)
+    subprocess.run(["tar", "x"], cwd=release, input=archive.stdout, check=True)
+    write_results(folder, ROWS)
+    write_table(folder, ROWS)
+    for name, command in COMMANDS.items():
+        turns = [
+            [measure(source, folder, command, EXIT_CODES[name]) for source in (release, ROOT)] for _ in range(rounds)
+        ]
+        then, now = map(min, zip(*turns, strict=True))
+        times = f"{now:.1f} s", f"{RELEASE} {then:.1f} s", f"{then / now:.1f} times as fast"
+        rows.append([f"`runner {name}` of {ROWS:,} rows", *times, "3"])
+    return rows

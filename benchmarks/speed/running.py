@@ -1,14 +1,11 @@
-"""Whole runs, side by side with the same checks in parametrised pytest. Prints a Markdown table."""
+"""Times whole runs, start-up included, beside the same checks in parametrised pytest."""
 
-import argparse
+import math
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
-
-from tabulate import tabulate
 
 from runner.bundled import bundled
 
@@ -48,7 +45,7 @@ for _ in range(2):
     runner.assert_op(torch.nn.functional.silu, lambda x: x * x.sigmoid(), x)
     print(time.perf_counter() - started)
 """
-RUNNER = ("-c", SELF_REPORT)
+RUNNER, PYTEST, CPU = ("-c", SELF_REPORT), ("-m", "pytest", "-q"), ("--device", "cpu")
 
 
 def timed(folder: Path, *words: object, due: int = 0) -> tuple[float, list[str]]:
@@ -61,30 +58,47 @@ def timed(folder: Path, *words: object, due: int = 0) -> tuple[float, list[str]]
     return time.perf_counter() - started, done.stderr.split()[-2:]
 
 
+def least(folder: Path, rounds: int, *commands: tuple[object, ...]) -> list[float]:
+    """Returns the least time of each command. They take turns."""
+    times = [[timed(folder, *command)[0] for command in commands] for _ in range(rounds)]
+    return list(map(min, zip(*times, strict=True)))
+
+
+def row(work: str, ours: float, peer: str, theirs: float, target: object = "") -> list[str]:
+    return [work, f"{ours:.2f} s", f"{peer} {theirs:.2f} s", f"{theirs / ours:.1f} times as fast", str(target)]
+
+
 def against_pytest(folder: Path, count: int, shape: list[int], target: float, rounds: int) -> list[list[str]]:
     (folder / "silu.yaml").write_text(CASES.format(seeds=count // 2, shape=shape))
     (folder / "test_silu.py").write_text(PEER.format(seeds=count // 2, shape=shape))
-    commands = [("-m", "pytest", "-q", "test_silu.py")]
-    commands += [(*RUNNER, "silu.yaml", "--device", "cpu", "--standard", name) for name in ("torch", "derived")]
-    times = [[timed(folder, *command)[0] for command in commands] for _ in range(rounds)]
-    peer, plain, derived = map(min, zip(*times, strict=True))
-    work = f"{count:,} silu cases of {shape}"
+    plugin = (*PYTEST, "-p", "runner.pytest_plugin", "silu.yaml", "--runner-device", "cpu")
+    peer, command, plugged = least(folder, rounds, (*PYTEST, "test_silu.py"), (*RUNNER, "silu.yaml", *CPU), plugin)
     return [
-        [
-            f"{work} under `torch`",
-            f"{plain:.2f} s",
-            f"pytest {peer:.2f} s",
-            f"{peer / plain:.2f} times as fast",
-            f"{target}",
-        ],
-        [
-            "The same under `derived`",
-            f"{derived:.2f} s",
-            f"pytest {peer:.2f} s",
-            f"{peer / derived:.2f} times as fast",
-            f"{target}",
-        ],
+        row(f"{count:,} cases of {math.prod(shape):,} elements", command, "pytest", peer, target),
+        row("The same through the pytest plugin", plugged, "pytest", peer),
     ]
+
+
+def planned(folder: Path, rounds: int) -> list[list[str]]:
+    """The peer makes as many plain draws as the plan makes variants."""
+    shape = [64, 1000]
+    (folder / "silu.yaml").write_text(CASES.format(seeds=10, shape=shape))
+    command = (*RUNNER, "silu.yaml", *CPU, "--plan", "stress", "--results", "results.jsonl")
+    timed(folder, *command)
+    count = len((folder / "results.jsonl").read_text().splitlines()) - 1
+    (folder / "test_silu.py").write_text(PEER.format(seeds=count // 2, shape=shape))
+    ours, peer = least(folder, rounds, command, (*PYTEST, "test_silu.py"))
+    return [row(f"`--plan stress` on 20 cases, which makes {count:,} runs", ours, "pytest", peer)]
+
+
+def from_dumps(folder: Path, rounds: int) -> list[list[str]]:
+    rows = []
+    for count, shape in ((2000, [32, 32]), (8, [2048, 4096])):
+        (folder / "silu.yaml").write_text(CASES.format(seeds=count // 2, shape=shape))
+        timed(folder, *RUNNER, "silu.yaml", *CPU, "--dump", count, "--dump-all")
+        ours, run = least(folder, rounds, (*RUNNER, "judge", count), (*RUNNER, "silu.yaml", *CPU))
+        rows.append(row(f"`runner judge` on {count:,} dumps of {math.prod(shape):,} elements", ours, "their run", run))
+    return rows
 
 
 def raising(folder: Path, rounds: int) -> list[list[str]]:
@@ -129,26 +143,3 @@ def without_torch(folder: Path) -> list[list[str]]:
             [label, f"{seconds:.2f} s", "", "imports torch" if imported == "True" else "no torch import", "none"]
         )
     return rows
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["small", "large", "raising", "first", "imports", "growth"])
-    parser.add_argument("--rounds", type=int, default=3, help="the least time of this many counts")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        parts = {
-            "small": lambda: against_pytest(folder, 2000, [32, 32], 3, args.rounds),
-            "large": lambda: against_pytest(folder, 24, [4096, 4096], 5, args.rounds),
-            "raising": lambda: raising(folder, args.rounds),
-            "first": lambda: first_call(folder),
-            "imports": lambda: without_torch(folder),
-            "growth": lambda: growth(folder),
-        }
-        rows = [row for part in args.parts for row in parts[part]()]
-    print(tabulate(rows, ["Work", "Measured", "Beside it", "Result", "Target"], "github", disable_numparse=True))
-
-
-if __name__ == "__main__":
-    main()
