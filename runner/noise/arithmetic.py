@@ -144,10 +144,14 @@ class Arithmetic:
         """Returns the narrow float by way of which a value may become an integer."""
         return next((through for to, through in self.chip.casts.items() if to in self.formats), None)
 
+    def flushed_formats(self, part: Part) -> list[DType]:
+        """Returns the case's formats whose subnormal numbers this part of the chip takes for zero."""
+        used = {self.working, self.stored, *self.formats}
+        return [dtype for where, dtype in self.chip.flushes if where == part and dtype in used]
+
     def flushed_below(self, part: Part) -> float:
         """Returns the least magnitude that this part of the chip does not take for zero, or 0 if it flushes nothing."""
-        used = {self.working, self.stored, *self.formats}
-        return max((dtype.tiny for where, dtype in self.chip.flushes if where == part and dtype in used), default=0)
+        return max((dtype.tiny for dtype in self.flushed_formats(part)), default=0)
 
     @property
     def of_functions(self) -> float:

@@ -10,8 +10,8 @@ and of its own square. Scatter counts toward both, and a shrink mainly toward th
 
 from typing import Any
 
-from runner.dtypes import FP32
-from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, Weights, square
+from runner.dtypes import FP32, DType
+from runner.noise.arithmetic import ROUNDING, Arithmetic, Tensor, Variance, Weights, nearest, square
 from runner.noise.call import AtenCall
 from runner.spec.chip import MatrixUnit, Part
 from runner.tensors.torch_bridge import torch
@@ -82,19 +82,34 @@ def of_aligned_terms(arithmetic: Arithmetic, count: float, squares: Tensor, resu
 
 
 def of_flushing(call: AtenCall) -> Variance:
-    """Returns the squared change of a computed result if the chip takes subnormal operands, or the result, for zero."""
+    """Returns the squared change of a computed result if the chip takes subnormal operands, or the result, for zero.
+
+    A matrix unit takes its operands in a narrow format. Elsewhere a narrow format's flush counts only for an operand
+    that the kernel is given in that format, since it can keep a step that small in float32.
+    """
     part: Part = "matrix_unit" if call.name in _PRODUCTS else "arithmetic" if call.name in _ARITHMETIC else "functions"
     least, out = call.arithmetic.flushed_below(part), call.out
     if not (least and out.is_floating_point()):
         return None
 
     def flushed(value: Any) -> Any:
-        is_float = isinstance(value, Tensor) and value.is_floating_point()
-        return torch.where(value.abs() < least, value * 0, value) if is_float else value
+        if not (isinstance(value, Tensor) and value.is_floating_point()):
+            return value
+        below = [
+            dtype.tiny
+            for dtype in call.arithmetic.flushed_formats(part)
+            if part == "matrix_unit" or dtype.bits >= FP32.bits or _holds(dtype, value)
+        ]
+        return torch.where(value.abs() < max(below, default=0), value * 0, value)
 
     variance = None
     if any(not torch.equal(flushed(t), t) for t in call.operands) and isinstance(other := call.again(flushed), Tensor):
         variance = torch.where(other.isfinite() | ~out.isfinite(), square(other - out).double(), UNDEFINED)
-    if part != "matrix_unit" and (lost := square(out - flushed(out))).any():  # A matrix unit's result is a float32.
+    if part != "matrix_unit" and (lost := square(out).where(out.abs() < least, 0)).any():  # A unit gives float32.
         variance = lost if variance is None else torch.maximum(variance, lost)
     return variance
+
+
+def _holds(dtype: DType, t: Tensor) -> bool:
+    """Says whether a format holds these values exactly, as it does an input's and not a computed step's."""
+    return bool(((nearest(t, dtype) == t) | t.isnan()).all())

@@ -100,6 +100,20 @@ def test_a_flush_excuses_no_other_nan():
     assert runner.check_op(kernel, torch.log, x, case={"chip": "ascend950"}).status == "fail"
 
 
+@pytest.mark.parametrize("factor", [1, 0, 4, -1000, torch.nan])
+def test_a_flush_excuses_no_step_that_a_kernel_can_keep_in_float32(factor):
+    def norm(x):
+        return x * (x.square().mean(-1, True) + 1e-5).rsqrt()
+
+    def kernel(x):
+        return torch.rms_norm(x.float(), [200], eps=1e-5).mul(factor).half()
+
+    x = torch.randn(8, 200).mul(1e-3).half()
+    flushing, generic = (runner.check_op(kernel, norm, x, case={"chip": chip}) for chip in ("ascend950", "generic"))
+    assert flushing.status == generic.status == ("pass" if factor == 1 else "fail")
+    assert "ascend950" not in str(generic)
+
+
 def test_a_cast_by_way_of_fp16():
     def quantised(x):
         return (x * 40).round().clamp(-128, 127).to(torch.int8)
