@@ -128,6 +128,10 @@ class Summary:
         elif status != "pass":
             text = f"{status}: {one_line(record.get('message') or 'no reason given', 300)}"
             _note(self.reasons, text, text, record)
+        elif record.get("weak_data"):
+            _note(
+                self.reasons, "weak data", "passed on a plan's data that a plainly wrong kernel could pass too", record
+            )
         has_room = status not in BAD and len(self.with_matches) < _MOST_FAILURES
         if has_room and any(output.get("matches") for output in record.get("outputs") or ()):
             self.with_matches.append(record)

@@ -212,6 +212,12 @@ def test_a_failure_that_needs_an_earlier_call_is_named_and_all_are_one_finding(w
     assert (done.out.count("\nFAIL "), "more variant" in done.out) == (1, True), done.out
 
 
+def test_the_summary_counts_the_variants_that_passed_on_weak_data(write, cli):
+    write("plan.yaml", "each_input: {zeros: {fill: zero}, large: {scale: 8}}")
+    done = cli(write("c.yaml", f"op: x * 2\ngolden: x + x\n{SQUARE}"), "--plan", "plan.yaml", *HERE)
+    assert (done.code, "1 case: passed on a plan's data that a plainly wrong" in done.out) == (0, True), done.out
+
+
 def test_a_plan_that_left_out_most_of_itself_is_no_pass(write, cli):
     write("plan.yaml", "each_input: {a: {scale: 9}, b: {scale: 20}, c: {shift: 9}, d: {shift: 20}, e: {scale: 0.5}}")
     done = cli(write("c.yaml", f"op: x * 2\nassert: x.max() < 5\n{SQUARE}"), "--plan", "plan.yaml", *HERE)
