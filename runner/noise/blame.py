@@ -83,7 +83,9 @@ def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
         return None
     others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
     also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
-    text = chosen.mistake.words(chosen.size, _name(label)) + also
+    is_close = is_whole or chosen.gain >= _NEARLY_ALL * total
+    roughly = "" if is_close and not _is_partial(chosen) else "the error looks roughly as if "
+    text = roughly + chosen.mistake.words(chosen.size, _name(label)) + also
     fits_a_tail = any(fit.mistake.is_at_the_end for fit in alike)
     return Blame(label.step, text, is_whole, _place(label, budget), fits_a_tail), chosen
 
