@@ -3,7 +3,11 @@
 An error in the largest score cancels, which steps taken one by one would not show. So the rule works in relative
 variances, which are variances over the squared value. Each exponential has one, from its score's error, from its own
 roundings and from being stored in a narrow format. Their total has another. A weight is the quotient of the two, so the
-error that they share is taken out.
+error that they share is taken out. If `r` is an exponential's relative variance and `t` is the total's, then a weight
+`p` has the variance `p**2 * (r * (1 - 2 * p) + t)`.
+
+`Arithmetic` says what a rounding costs. Its `random` gives the part of that which is left after averaging over many
+values, and its `shared` asks for the worst case, in which the errors of a row do not average out.
 """
 
 from runner.noise.arithmetic import Variance, at_least, finite, square, total, widest
