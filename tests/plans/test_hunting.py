@@ -213,8 +213,8 @@ def test_a_failure_that_needs_an_earlier_call_is_named_and_all_are_one_finding(w
 
 
 def test_the_summary_counts_the_variants_that_passed_on_weak_data(write, cli):
-    write("plan.yaml", "each_input: {zeros: {fill: zero}, large: {scale: 8}}")
-    done = cli(write("c.yaml", f"op: x * 2\ngolden: x + x\n{SQUARE}"), "--plan", "plan.yaml", *HERE)
+    write("plan.yaml", "each_input: {underflowing: {scale: 1.0e-30}, large: {scale: 8}}")
+    done = cli(write("c.yaml", f"op: x * x\ngolden: x.square()\n{SQUARE}"), "--plan", "plan.yaml", *HERE)
     assert (done.code, "1 case: passed on a plan's data that a plainly wrong" in done.out) == (0, True), done.out
 
 
