@@ -127,12 +127,12 @@ class Kernel:
         self.error: BaseException | None = None
         self._inference, self._device = torch.is_inference_mode_enabled(), torch.get_default_device()
         self._compile: Compile | None = None
-        self._errors_to = self
+        self._original: Kernel | None = None  # A compiled copy tells this kernel of its errors.
         self.plain_arguments = self.arguments.call  # A number among these may stand for a size.
 
     def compiled(self, compile: Compile) -> "Kernel":
         other = copy.copy(self)
-        other._compile = compile
+        other._compile, other._original = compile, self._original or self
         return other
 
     def __call__(self, *inputs: Any) -> list[Any] | None:
@@ -152,7 +152,7 @@ class Kernel:
             try:
                 result = (self._compile(function) if self._compile else function)(*args, **kwargs)
             except Exception as error:
-                self._errors_to.error = error
+                (self._original or self).error = error
                 raise
         after = tensors_by_path((args, kwargs))
         for path in before.keys() - set(self.reference.rebound):

@@ -4,6 +4,7 @@ import functools
 import gc
 import time
 import traceback
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -78,17 +79,17 @@ class Engine:
     def run(self, task: Task) -> CaseRecord:
         """Runs a task. It raises only if the run cannot go on: a dump cannot be written, or a switch does not work."""
         try:
-            record, elements = self._run(task)
+            record, large = self._run(task)
             left_out, variant = record.get("left_out"), task.case.variant
             while variant and (variant := variant.retried(left_out)):
-                again, elements = self._run(replace(task, case=replace(task.case, variant=variant)))
+                again, large = self._run(replace(task, case=replace(task.case, variant=variant)))
                 left_out = again.get("left_out")
                 record = record if left_out else again
         finally:
             self._is_large = False
             self._set_threads(False)
-        # A golden is part of a cycle, which would keep large tensors for many more cases.
-        if elements > _MANY_ELEMENTS:
+        # A cycle, as an exception makes, would keep large tensors for many more cases. A collection is slow, though.
+        if large and (large() or record["status"] != "pass"):
             gc.collect()
         return record
 
@@ -105,8 +106,8 @@ class Engine:
             torch.set_num_threads(self._op_threads)
             self._op_threads = None
 
-    def _run(self, task: Task) -> tuple[CaseRecord, int]:
-        """Returns the task's record, and how many elements the case held."""
+    def _run(self, task: Task) -> tuple[CaseRecord, weakref.ref[Inputs] | None]:
+        """Returns the task's record, and a weak reference to its inputs if the case was large."""
         started = time.perf_counter()
         run: CaseRun | None = None
         details: CaseDetails = {"chip": self.chip.name}
@@ -140,7 +141,7 @@ class Engine:
             details["log"] = traceback.format_exc()
         details["seconds"] = round(time.perf_counter() - started, 6)
         if run is None:
-            return task.lost or self._conclude(task.case, findings, details), 0
+            return task.lost or self._conclude(task.case, findings, details), None
 
         details["outputs"], details["warnings"] = run.outputs, run.warnings
         if variant := run.inputs.case.variant:
@@ -169,7 +170,8 @@ class Engine:
                 record = self._conclude(run.inputs.case, findings + run.findings, details, run)
         if self.options.dump and not task.alone and (record["status"] in BAD or (self.options.dump_all and run.got)):
             self._dump(run, record)
-        return record, run.inputs.elements + sum(array.size for array in run.got.values() if array)
+        elements = run.inputs.elements + sum(array.size for array in run.got.values() if array)
+        return record, weakref.ref(run.inputs) if elements * (run.inputs.case.ranks or 1) > _MANY_ELEMENTS else None
 
     def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:
         calls = Calls(run.inputs, self.device, False, run.calls.compile, self.set_phase, self.options.imports)

@@ -7,6 +7,7 @@ that the others do not, such as on a fresh draw. And they meet at the end, to ma
 
 import contextlib
 import hashlib
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -71,11 +72,12 @@ class _RankEngine(Engine):
         super().set_phase(phase)
         self._group.open_to_cases(phase == Phase.OP)
 
-    def _run(self, task: Task) -> tuple[CaseRecord, int]:
+    def _run(self, task: Task) -> tuple[CaseRecord, weakref.ref[Inputs] | None]:
         if self.stranded:  # A stranded rank cannot try a variant again, which would need the other ranks.
-            return conclude_ranks(task.case, self.environment, {task.case.rank: self.stranded}, self.options.deny), 0
+            shares = {task.case.rank: self.stranded}
+            return conclude_ranks(task.case, self.environment, shares, self.options.deny), None
         self._has_raised = False
-        record, elements = super()._run(task)
+        record, large = super()._run(task)
         self._case_run = None
         if self.options.dump and not self.stranded:
             self.set_phase(Phase.WAITING)
@@ -85,7 +87,7 @@ class _RankEngine(Engine):
                 self.set_phase(Phase.DUMP)
                 join_dumps(path := dump_path(self.options.dump, task.case), parts, findings_of(self._shares))
                 record["dump"] = str(path)
-        return record, elements * self._seat.size
+        return record, large
 
     def _prepare(self, task: Task) -> CaseRun:
         self._case_run = run = super()._prepare(task)

@@ -34,7 +34,7 @@ def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
     space = {identifier(symbol): resolve(symbol) for _, expression in steps for symbol in expression.symbols}
     # Checked code names no builtin, but torch.compile looks up those of the helpers in this frame.
     exec(compile("\n".join(lines), STEP_FILE, "exec"), space)
-    function: Callable[..., Any] = space["op"]
+    function: Callable[..., Any] = space.pop("op")  # In its own globals it would make a cycle.
     return function
 
 

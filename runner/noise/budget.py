@@ -60,9 +60,14 @@ class Budget:
         self.count = sum(int(result.judged.sum()) for result in results)
         self._unstored: frozenset[Site] = frozenset()
 
-    @functools.cached_property
+    @property
     def tightened(self) -> "Budget":
-        """Returns this budget with no allowance for the steps that the kernel evidently does not store.
+        """Returns this budget with no allowance for the steps that the kernel evidently does not store."""
+        return self._tighter or self
+
+    @functools.cached_property
+    def _tighter(self) -> "Budget | None":
+        """Returns the tightened budget, or None if that is this one.
 
         The evidence is an error that is far too small. A few roundings may all be small by chance, so their number
         matters, and a step is taken to have no more independent roundings than a later step has.
@@ -73,7 +78,7 @@ class Budget:
                 freedom = min(freedom, rounding.freedom([found[site] for _, found in self.probes]))
                 unstored.update([site] if (math.e * total / energy) ** (freedom / 2) < _UNLIKELY else ())
         if not unstored:
-            return self
+            return None
         other = Budget(self.linear, self.arithmetic, self.results, self._saved)
         other._unstored, other.probes = frozenset(unstored), self.probes
         return other

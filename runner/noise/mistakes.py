@@ -143,25 +143,13 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
     if step.kind != "terms":
         yield mistake("factor", _promise(_summed(rows)), lambda: values, _scaled)
 
-    def part(family: str, promise: Tensor, axis: int, start: int, stop: int) -> Mistake:
-        length = values.shape[axis]
-        words = functools.partial(_of_a_part, axis, start, stop, step, length)
-        found = mistake(family, promise, functools.partial(_part_of, axis, start, stop, values), words)
-        if family != "tail":
-            return found
-        return replace(
-            found,
-            is_at_the_end=True,
-            longer=lambda more: part(family, promise, axis, start - more, stop) if 0 < start - more < stop else None,
-        )
-
     axes = [axis + 1 for axis in step.axes] if step.kind == "terms" else range(values.dim())
     for axis in (axis for axis in axes if values.shape[axis] > 1):
         sums, length = _summed(rows, axis), values.shape[axis]
         tails, places = _promise(sums.flip(1).cumsum(1))[: length // 2], _promise(sums)
-        yield part("tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
+        yield _in_a_part(site, "tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
         if (place := int(places.argmax())) < length - 1:
-            yield part("index", places.max(), axis, place, place + 1)
+            yield _in_a_part(site, "index", places.max(), axis, place, place + 1)
     if step.is_function and step.operands and values.numel() >= 256:
         argument = stacked([list(tensors_in(linear.arguments[index]))[-1] for index in site.indices])
         if argument.shape == values.shape and argument.is_floating_point():
@@ -173,6 +161,18 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             promise = (_promise(sums).square().sum() - len(edges)).clamp_min(0).sqrt()
             words = functools.partial(_of_a_function, step.name)
             yield mistake("function", promise, lambda: values * factors[ranges].view(values.shape), words, len(factors))
+
+
+def _in_a_part(site: Site, family: str, promise: Tensor, axis: int, start: int, stop: int) -> Mistake:
+    """Returns the mistake of scaling some slices of a site along one axis."""
+    words = functools.partial(_of_a_part, axis, start, stop, site.step, site.values.shape[axis])
+    changes = adding(site, functools.partial(_part_of, axis, start, stop, site.values))
+    found = Mistake(site.step.label, family, float(promise), changes, words, site.indices[-1])
+
+    def longer(more: int) -> Mistake | None:
+        return _in_a_part(site, family, promise, axis, start - more, stop) if 0 < start - more < stop else None
+
+    return replace(found, is_at_the_end=True, longer=longer) if family == "tail" else found
 
 
 def _part_of(axis: int, start: int, stop: int, values: Tensor) -> Tensor:

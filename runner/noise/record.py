@@ -116,18 +116,12 @@ class Record:
         values = {slot: t.clone() if writes else t.detach() for slot, t in self.given.items()}
         values |= {} if writes else known or {}
         reached: set[int] = set()
-
-        def filled(value: Any) -> Any:
-            if type(value) is Slot:
-                return values[value.number]
-            return [filled(item) for item in value] if type(value) in (list, tuple) else value
-
         for index, step in enumerate(self.steps):
             if known and not writes and index not in changes and reached.isdisjoint(step.operands):
                 continue
             args, kwargs = (
-                [filled(argument) for argument in step.args],
-                {key: filled(argument) for key, argument in step.kwargs.items()},
+                [_filled(argument, values) for argument in step.args],
+                {key: _filled(argument, values) for key, argument in step.kwargs.items()},
             )
             if index in changes:
                 result = changes[index](replace(step, kwargs=kwargs), args)
@@ -150,6 +144,13 @@ class Record:
     @functools.cached_property
     def has_writes(self) -> bool:
         return any(step.kind == "write" for step in self.steps)
+
+
+def _filled(argument: Any, values: Mapping[int, Tensor]) -> Any:
+    """Returns an argument with a tensor in place of each slot."""
+    if type(argument) is Slot:
+        return values[argument.number]
+    return [_filled(item, values) for item in argument] if type(argument) in (list, tuple) else argument
 
 
 class Recorder(Decomposing):
@@ -322,6 +323,12 @@ class Recorder(Decomposing):
         self._alive.append(t)
         return len(self._alive) - 1
 
+    def _referring(self, value: Any) -> Any:
+        """Returns an argument with a slot in place of each tensor."""
+        if isinstance(value, Tensor):
+            return Slot(self.slot_of(value))
+        return [self._referring(item) for item in value] if isinstance(value, list | tuple) else value
+
     def _add(
         self,
         name: str,
@@ -332,11 +339,7 @@ class Recorder(Decomposing):
         result: Any,
         **more: Any,
     ) -> None:
-        def referring(value: Any) -> Any:
-            if isinstance(value, Tensor):
-                return Slot(self.slot_of(value))
-            return [referring(item) for item in value] if isinstance(value, list | tuple) else value
-
+        referring = self._referring
         with unwatched():
             step = Step(
                 name, kind, func, tuple(map(referring, args)), {k: referring(v) for k, v in kwargs.items()}, (), **more

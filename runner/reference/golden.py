@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import weakref
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -58,7 +59,8 @@ class Golden:
         self.steps: dict[str, Any] = {}
         self.gradients: dict[str, Any] = {}
         self._expected: dict[str, Any] = {}
-        self._own = LazyDict({}, self._input)  # The steps may write into these.
+        golden = weakref.proxy(self)  # A cycle would keep the golden's tensors until the next collection.
+        self._own = LazyDict({}, lambda name: golden._input(name))  # The steps may write into these.
         self._after, self._store, self.trail = after, store, trail
         self._gathered, self._serves_another = {} if gathered is None else gathered, gathered is not None
         if inputs.arrays_as_tensors is None:

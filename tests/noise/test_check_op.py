@@ -1,5 +1,7 @@
 """`runner.check_op` and `runner.assert_op`, as an existing pytest calls them."""
 
+import gc
+
 import pytest
 import torch
 from accelerator_kernels import flash_attention
@@ -74,3 +76,21 @@ def test_terms_that_come_sorted_may_be_added_in_that_order(reference, later):
     case = {"chip": "ieee"}
     runner.assert_op(in_order, reference, a, b, case=case)
     assert not runner.check_op(lambda a, b: in_order(a, b, dropped=4), reference, a, b, case=case)
+
+
+def test_a_pass_leaves_no_tensor_for_the_garbage_collector(qkv):
+    arguments = [t.detach().requires_grad_() for t in qkv]
+    runner.assert_op(scaled_dot_product_attention, plain_attention, *arguments)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        runner.assert_op(scaled_dot_product_attention, plain_attention, *arguments)
+        gc.collect()
+        assert not [found.shape for found in gc.garbage if isinstance(found, torch.Tensor)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+
+def plain_attention(q, k, v):
+    return (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
