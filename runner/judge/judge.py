@@ -11,6 +11,7 @@ For the case, `ending` then takes the gravest of its parts, refuses a pass that 
 and `--deny`.
 """
 
+import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -134,7 +135,8 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
             verdict = replace(verdict, resolution=resolution(comparison, applied, verdict.arithmetic))
             warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
         elif listing and verdict.status == "fail" and verdict.checks:
-            verdict = with_causes(verdict, comparison, standards, _passes)
+            explains = _passes if verdict.checks[0].name == "nonfinite" else _passes_from_the_start
+            verdict = with_causes(verdict, comparison, standards, explains)
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":
         warnings.append(case_warning(WarningCode.BASELINE_UNUSABLE, f"judged without the baseline: {flaw}"))
     for warning in warnings:
@@ -174,6 +176,19 @@ def _passes(comparison: Comparison, standards: Sequence[Standard]) -> bool:
         return _judge(comparison, standards, None).passed
     except (MissingBaseline, NoNoise):  # The result has failed all that needs no more evidence.
         return False
+
+
+def _passes_from_the_start(comparison: Comparison, standards: Sequence[Standard]) -> bool:
+    """Does as `_passes`, but traces no more of a large golden once its first elements have failed."""
+    for kind, standard in itertools.product(comparison.evidence.arithmetics[-1:], standards):
+        numbers = standard.parameters(comparison.judge_as)
+        if (
+            standard.arithmetic
+            and numbers
+            and _first_elements_fail(replace(comparison, arithmetic=kind), standard, numbers)
+        ):
+            return False
+    return _passes(comparison, standards)
 
 
 def _judge(comparison: Comparison, standards: Sequence[Standard], listing: MismatchLimits | None) -> Verdict:
