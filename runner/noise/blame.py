@@ -67,7 +67,9 @@ def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
         return None
     total = float(budget.error.square().sum())
     left = max(total - max(fit.gain for fit in fits), 1e-12 * total) / budget.count
-    ranked = sorted(fits, key=lambda fit: 3 * left * fit.mistake.freedom - fit.gain)
+    # Among many elements, a mistake with more numbers to fit always gains a little, from patterns in the rounding.
+    price = 3 * left + (1 - _NEARLY_ALL) / 10 * total
+    ranked = sorted(fits, key=lambda fit: price * fit.mistake.freedom - fit.gain)
     best, is_whole = ranked[0], left <= _USUAL**2
     beyond_noise = total - min(_USUAL**2 * budget.count, total)
     if best.gain < _EXPLAINS * beyond_noise or best.gain <= _CLEAR**2 * left:

@@ -304,3 +304,8 @@ def test_a_convolution_whose_input_needs_no_gradient_is_judged(run_cases):
         grad: [w]
     """)
     assert (record["status"], [output["passed"] for output in record["outputs"]]) == ("fail", [True, False])
+
+
+def test_among_many_elements_a_plain_factor_is_not_taken_for_another_function(run_cases):
+    (record,) = run_cases("{op: silu(x) * 1.1, golden: silu(x), dtype: bf16, inputs: {x: [512, 1024]}}")
+    assert blamed(record) == [("out", "`out` is 10 % too large")]
