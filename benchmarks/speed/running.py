@@ -28,12 +28,13 @@ def test_silu(dtype, seed):
 """
 # Runs the command line in this process, then tells what the process itself has used.
 SELF_REPORT = """
-import resource, sys
+import re, sys
 from runner.cli import main
 try:
     sys.exit(main(sys.argv[1:]))
 finally:
-    print("torch" in sys.modules, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, file=sys.stderr)
+    peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]  # ru_maxrss starts at the parent's size.
+    print("torch" in sys.modules, int(peak) // 1024, file=sys.stderr)
 """
 RAISES = "silu(x).view(7)\ngolden: silu(x)"
 TWO_CALLS = """
