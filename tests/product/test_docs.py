@@ -220,8 +220,8 @@ def test_the_examples_run(page, write, cli, records, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, **name_of)
 def test_the_commands_in_sentences_exist(page, cli):
     prose = BLOCK.sub("", page.read_text())
-    for script in re.findall(r"`python (\S+/\S+\.py)", prose):
-        assert (ROOT / script).is_file()
+    for script in re.findall(r"`python ([\w.]+/[^\s`]+)", prose):
+        assert (ROOT / script).is_file() or (ROOT / script / "__main__.py").is_file()
     for target in re.findall(r"`make ([\w-]+)`", prose):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
     for line in re.findall(r"`runner ([^`]+)`", prose):
