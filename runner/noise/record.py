@@ -153,7 +153,7 @@ def _filled(argument: Any, values: Mapping[int, Tensor]) -> Any:
     return [_filled(item, values) for item in argument] if type(argument) in (list, tuple) else argument
 
 
-class Recorder(Decomposing):
+class StepRecorder(Decomposing):
     """Makes the record of one run. It raises Unrecordable once the steps hold more than `most` elements."""
 
     decompositions: ClassVar[Mapping[str, Callable[..., Any]]] = DECOMPOSITIONS | SPELT_OUT

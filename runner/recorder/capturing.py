@@ -9,7 +9,7 @@ import torch
 from runner.errors import describe
 from runner.recorder.case import CaseDraft, case_text, tensors_in
 from runner.recorder.extremes import Covered
-from runner.recorder.folder import Captured, CaptureFolder, Occurrence
+from runner.recorder.folder import Captured, CaptureFolder, KeptOccurrence
 from runner.recorder.inputs import NotACase, count_constant
 from runner.recorder.non_finite import made_non_finite
 from runner.recorder.operators import Operator
@@ -29,7 +29,7 @@ _SKIP_UNDEFINED = {
 
 
 @dataclass
-class _Notes:
+class _CaptureNotes:
     """Holds what `Capturing` keeps between the start of a call and its end."""
 
     saved: dict[str, Any] | None = None  # These are the arguments as they were, if the call is watched for NaN and Inf.
@@ -51,7 +51,7 @@ class Capturing(Recorder):
 
     def begin(self, started: Started) -> None:
         operator, call = started.operator, started.call
-        started.notes = notes = _Notes()
+        started.notes = notes = _CaptureNotes()
         if not (self._has_non_finite or operator.is_collective or isinstance(operator, Region)):
             notes.saved = _saved(operator, started.given)
         if not isinstance(call, Captured) or call.untested in (COLLECTIVE, RANDOM, _COMPILED):
@@ -78,7 +78,7 @@ class Capturing(Recorder):
         operator, call, notes = started.operator, started.call, started.notes
         if isinstance(call, Captured):
             if notes.draft and (body := self._body(call, notes.draft, started, results)):
-                occurrence = Occurrence(self.origins.here(), body)
+                occurrence = KeptOccurrence(self.origins.here(), body)
                 call.first, call.extreme = (call.first, occurrence) if notes.is_extreme else (occurrence, None)
             if call.count == 1:
                 self._folder.add(call)

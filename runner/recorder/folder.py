@@ -20,7 +20,7 @@ from runner.storage import write_text
 from runner.text import command_line, counted, one_line, printable
 
 
-class Occurrence(NamedTuple):
+class KeptOccurrence(NamedTuple):
     """Holds one occurrence of a distinct call that has become a case."""
 
     origin: Origin
@@ -32,8 +32,8 @@ class Captured(DistinctCall):
     """Holds a distinct call of a capture, with its first occurrence and its most extreme one."""
 
     covered: Covered = field(kw_only=True)
-    first: Occurrence | None = None
-    extreme: Occurrence | None = None
+    first: KeptOccurrence | None = None
+    extreme: KeptOccurrence | None = None
     constant_inputs: int = 0  # Its first case has this many. A later call with fewer takes its place.
 
 

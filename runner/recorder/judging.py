@@ -12,7 +12,7 @@ from runner.recorder import sampling
 from runner.recorder.case import CaseDraft
 from runner.recorder.inputs import NotACase, array_of
 from runner.recorder.judge_link import Answer, ask
-from runner.recorder.sampling import Plan, elements
+from runner.recorder.sampling import SamplePlan, elements
 from runner.results.figures import arithmetic_of
 from runner.results.types import ArithmeticKind
 
@@ -44,14 +44,14 @@ class Occurrence:
         self._outputs = {name: array_of(tensor) for name, tensor in outputs.items()}
         self.cost = 0.0  # This is the cost of the judging so far, in elements.
 
-    def plans(self, budget: int) -> list[Plan]:
+    def plans(self, budget: int) -> list[SamplePlan]:
         """Finds ways to sample the call that between them cover every result. Gradients need all the results."""
         optional = [name for name in self._outputs if name.startswith("result") and "grad" not in self.document]
         probe = functools.partial(ask, "probe", self._text())
         return sampling.find_plans(self._inputs, self._outputs, optional, budget, probe)
 
     def judged(
-        self, plan: Plan, budget: int, new: Collection[torch.Tensor], chance: random.Random, confirms: bool
+        self, plan: SamplePlan, budget: int, new: Collection[torch.Tensor], chance: random.Random, confirms: bool
     ) -> Answer:
         """Judges a sample that holds the extremes of the tensors in `new`. Raises NotACase if it is too large."""
         arrays = self._inputs | self._outputs

@@ -43,7 +43,7 @@ class Cut:
         return _FEW if self.size > _LONG else 1
 
 
-class Plan(NamedTuple):
+class SamplePlan(NamedTuple):
     """Holds the cuts that together make one sample of a call."""
 
     cuts: list[Cut]
@@ -61,15 +61,17 @@ def elements(arrays: Mapping[str, Array], rows: Mapping[Cut, int] | None = None)
     return total
 
 
-def find_plans(inputs: Arrays, results: Arrays, optional: Collection[str], budget: int, probe: Probe) -> list[Plan]:
+def find_plans(
+    inputs: Arrays, results: Arrays, optional: Collection[str], budget: int, probe: Probe
+) -> list[SamplePlan]:
     """Finds cuts down to about `budget` elements.
 
     A plan may leave out results that are in `optional`, as long as another plan has them.
     """
-    guesses, plans = list(_guesses(inputs, results)), list[Plan]()
+    guesses, plans = list(_guesses(inputs, results)), list[SamplePlan]()
     tried: dict[Cut, Found] = {}
 
-    def plan_for(wanted: str) -> Plan:
+    def plan_for(wanted: str) -> SamplePlan:
         cuts, kept, waiting = list[Cut](), results, list(guesses)
         while waiting and len(cuts) < _MOST_CUTS and elements(inputs | kept, _fewest(cuts)) > budget:
             waiting.remove(guess := min(waiting, key=lambda cut: elements(inputs, _fewest([*cuts, cut]))))
@@ -86,12 +88,12 @@ def find_plans(inputs: Arrays, results: Arrays, optional: Collection[str], budge
             if is_sound and fits and not any(_overlap(cut.axes, axes) for cut in cuts):
                 cuts.append(Cut(guess.size, guess.axes | axes))
                 kept = {name: array for name, array in kept.items() if name in axes or name not in found}
-        return Plan(cuts, results.keys() - kept.keys())
+        return SamplePlan(cuts, results.keys() - kept.keys())
 
     for name in sorted(results, key=lambda name: -results[name].size):
         if all(name in plan.left_out for plan in plans):
             plans.append(plan_for(name))
-    return [plan for plan in plans if not plan.left_out] or plans or [Plan([], ())]
+    return [plan for plan in plans if not plan.left_out] or plans or [SamplePlan([], ())]
 
 
 def _fewest(cuts: Sequence[Cut]) -> dict[Cut, int]:

@@ -9,7 +9,7 @@ from runner.recorder.case import ITS_OWN_GOLDEN
 from runner.recorder.judge_link import Answer
 from runner.recorder.origin import Origin
 from runner.recorder.recorder import COLLECTIVE, NO_GOLDEN, RANDOM, DistinctCall, Unseen
-from runner.recorder.sampling import Plan
+from runner.recorder.sampling import SamplePlan
 from runner.results.build import case_record
 from runner.results.figures import arithmetic_of, checks_of, usage
 from runner.results.types import CaseRecord, looseness
@@ -28,7 +28,7 @@ class Tally:
     first_wrong: tuple[float, Origin] | None = None  # The time puts the wrong calls of several processes in order.
     error: str = ""  # This says why an occurrence could not be judged.
     weakness: str = ""  # This says why a pass said too little.
-    plans: list[Plan] = field(default_factory=list)  # The call is sampled by these plans.
+    plans: list[SamplePlan] = field(default_factory=list)  # The call is sampled by these plans.
     rerun: list[str] = field(default_factory=list)
     is_its_own_golden: bool = False  # As far as can be told the golden is the kernel, so only a failure means anything.
 

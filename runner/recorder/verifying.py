@@ -51,7 +51,7 @@ class Verified(DistinctCall):
 
 
 @dataclass
-class _Notes:
+class _VerifyNotes:
     """Holds what `Verifying` keeps between the start of a call and its end."""
 
     reaches: list[Reach]
@@ -84,7 +84,7 @@ class Verifying(Recorder):
             return
         if call.forward.first_wrong and call.cost > _COSTLY and not self._options.every_call:
             return
-        started.notes = notes = _Notes(self.extremes.of(started.read))
+        started.notes = notes = _VerifyNotes(self.extremes.of(started.read))
         chance = _CHANCE * self._effort(call) ** 2 / call.cost / (call.count + 1)
         is_open = any(
             tally.count and tally.is_open and tally.count < _RETRIES for tally in (call.forward, call.backward)

@@ -9,7 +9,7 @@ import numpy as np
 from runner.errors import CaseStopped
 from runner.noise.adjoint import Linearised
 from runner.noise.budget import Budget, Observed
-from runner.noise.record import Recorder, Unrecordable
+from runner.noise.record import StepRecorder, Unrecordable
 from runner.reference import large_noise
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.inputs import Inputs
@@ -54,7 +54,7 @@ class Examiner:
         """
         for inputs, share in self._parts(how, size):
             with contextlib.suppress(CaseStopped, Unrecordable), working_in(torch.float64):
-                recorder = Recorder(how.arithmetic, _MOST)
+                recorder = StepRecorder(how.arithmetic, _MOST)
                 results = Watching(self.expectations, inputs, replace(how, working=torch.float64), recorder).results()
                 with unwatched():
                     slots = {ref: recorder.slot_of(value) for ref, value in results.items() if _is_float(value)}

@@ -9,7 +9,7 @@ from runner.dtypes import BF16
 from runner.noise import rules, sums
 from runner.noise.adjoint import Linearised, roundings
 from runner.noise.arithmetic import Arithmetic
-from runner.noise.record import Recorder
+from runner.noise.record import StepRecorder
 from runner.noise.tracer import Tracer
 from runner.tensors.torch_functions import working_in
 
@@ -243,7 +243,7 @@ def test_a_rule_that_raises_is_an_error(run_cases, monkeypatch):
 def test_the_rules_agree_with_the_exact_noise(function):
     """The rules may allow several times more, for other algebra, but never much less."""
     arithmetic, inputs = Arithmetic(stored=BF16), (1 + torch.rand(2, 16, 16)).bfloat16().double()
-    tracer, recorder, results = Tracer(arithmetic), Recorder(arithmetic, 1 << 20), []
+    tracer, recorder, results = Tracer(arithmetic), StepRecorder(arithmetic, 1 << 20), []
     with working_in(torch.float64):
         for watcher in (tracer, recorder):
             a, b = (one.clone() for one in inputs)
