@@ -18,7 +18,7 @@ from typing import Any
 from runner.dtypes import FP16, DType
 from runner.noise import pointwise
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, Weights, finite, nearest, sample_of
-from runner.noise.call import AtenCall, Rule, as_held
+from runner.noise.call import AtenCall, Rule, as_held, is_inexact
 from runner.noise.hardware import of_flushing, of_matrix_unit, shrink_of_one_sign
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
 from runner.noise.rules import RULES
@@ -184,12 +184,7 @@ class Rounding:
         if step.kind == "adds" and step.count:
             weights = of_additions(arithmetic, step.count, 1)
             cuts = of_matrix_unit(arithmetic, step.count, 1) if step.of_products else Weights()
-            terms = [
-                argument
-                for argument in linear.arguments[site.indices[0]]
-                if torch.is_tensor(argument) and argument.is_floating_point()
-            ]
-            size = step.count * math.prod(float(sample_of(term).nan_to_num(0, 0, 0).square().mean()) for term in terms)
+            size = _squared_terms(step, linear.arguments[site.indices[0]])
             one_signed = min(float(sample_of(values).square().mean()) / (size * step.count or 1), 1)
             cuts += Weights(of_result=shrink_of_one_sign(arithmetic, step.count) ** 2 * one_signed * step.of_products)
             weights += cuts
@@ -238,6 +233,12 @@ class Rounding:
         steady += 0 if self._smooth is None else 2 * float(flat.abs() @ self._smooth.flatten())
         variance *= 1 if self.stored else OTHER_ALGEBRA**2
         return Effect(variance, steady + of_scale * self._factor, of_factor)
+
+
+def _squared_terms(step: Step, args: list[Any]) -> float:
+    """Returns the sum of the squares of the terms that a step adds up, on average over its result's elements."""
+    squares = [finite(argument).square() if is_inexact(argument) else argument for argument in args]
+    return float(finite(next(tensors_in(step.function(*squares, **step.kwargs)))).abs().mean())
 
 
 def _of_the_function(call: AtenCall) -> Variance | tuple[Variance, ...]:

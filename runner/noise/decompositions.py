@@ -39,11 +39,13 @@ def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> 
 
 
 def _convolution_backward(upstream: Tensor, *rest: Any) -> Any:
+    """Makes each gradient a step of its own, since each adds up other terms."""
     *rest_of_call, wanted = rest
-    if not wanted[2]:
+    if not wanted[2] and not all(wanted[:2]):
         return NotImplemented
-    of_x, of_weight, _ = aten.convolution_backward(upstream, *rest_of_call, [*wanted[:2], False])
-    return of_x, of_weight, upstream.sum([axis for axis in range(upstream.dim()) if axis != 1])
+    of_x = aten.convolution_backward(upstream, *rest_of_call, [True, False, False])[0] if wanted[0] else None
+    of_weight = aten.convolution_backward(upstream, *rest_of_call, [False, True, False])[1] if wanted[1] else None
+    return of_x, of_weight, upstream.sum([axis for axis in range(upstream.dim()) if axis != 1]) if wanted[2] else None
 
 
 def _embedding_backward(upstream: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Any:

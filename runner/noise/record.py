@@ -5,6 +5,7 @@ It says only which steps round, from which `adjoint` works out their noise.
 """
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -35,7 +36,8 @@ Change = Callable[["Step", list[Any]], Any]
 _CORRECTLY_ROUNDED = frozenset({"add", "sub", "rsub", "mul", "div", "input", "store", "round_to"})
 _SOFTMAXES = ("_softmax", "_safe_softmax")
 _JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
-_ADDING = (sums.summed, sums.weighted, sums.matrix_product, sums.convolution, sums.convolution_backward, sums.bags)
+_MULTIPLYING = (sums.matrix_product, sums.convolution, sums.convolution_backward)
+_ADDING = (sums.summed, sums.weighted, sums.bags, *_MULTIPLYING)
 
 
 class Unrecordable(Exception):
@@ -291,10 +293,8 @@ class StepRecorder(Decomposing):
         elif rule not in _ADDING:
             self._add(name, "rounds", func, args, kwargs, result)
         elif (terms := _terms_of(name, func, args, kwargs)) is None:
-            count = max(
-                size for t in tensors_in(args) for size in (t.numel() // max(len(t) if t.dim() else 1, 1), *t.shape)
-            )
-            self._add(name, "adds", func, args, kwargs, result, count=count)
+            count, of_products = _most_terms(name, rule, func, args, kwargs), rule in _MULTIPLYING
+            self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)
         else:
             position, axes = terms
             marked = aten.alias.default(args[position])
@@ -386,6 +386,20 @@ def _nearest_caller(frame: FrameType | None) -> FrameType | None:
     while outer and outer.f_code.co_filename != STEP_FILE:
         outer = outer.f_back
     return frame if outer else None
+
+
+def _most_terms(name: str, rule: Rule, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
+    """Returns the most terms that any element of a call's result adds up, which is what it makes of ones."""
+    named = dict(zip(parameters_of(func), args, strict=False)) | kwargs
+    named |= {"mode": 0} if rule is sums.bags else {}  # A bag's mean has the terms of its sum.
+    named |= {"alpha": 1} if "alpha" in named else {}
+    with unwatched():
+        ones = {key: torch.ones_like(value) if is_inexact(value) else value for key, value in named.items()}
+        counts = next(tensors_in(func(**ones)))
+        if not counts.numel():
+            return 0
+        window = sums.window_of(name, named, args[0], counts) if rule is sums.weighted else 0
+        return math.ceil(max(float(counts.max()), window))
 
 
 def _terms_of(

@@ -10,7 +10,7 @@ A unit is the largest relative error of one rounding in the format in which the 
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,10 @@ _DRIFT = 0.2  # Each term of such a run moves the result by this many units.
 _COHERENT = 1 / 4  # This is the share of the terms' relative variance that they are taken to have in common.
 
 _SQUARED = 9  # This is the variance that covers the square of an error, in fourth powers of that error's deviation.
-_TRANSFORMS = 8  # A convolution by Winograd's method or by an FFT is off by this many units of its terms.
+_TRANSFORMS = 8  # A convolution by an FFT or by small tiles is off by this many units of its terms.
+# Winograd's method on tiles of 6 x 6, as cuDNN uses, magnifies rounding by this factor at a tile's last corner. It is
+# the sum over the six points of the three transforms' squared norms, divided by the filter's 3 taps.
+_WINOGRAD = 31.4
 _STRETCHES = 16  # A sum is cut into this many stretches, to measure its partial sums.
 _SWAMPED = 4  # A term below this many units of the running sum may be lost.
 _WORTH_SPARING = 1 << 15  # A product with this many elements is worth a shortcut.
@@ -237,6 +240,14 @@ def bags(call: AtenCall) -> Variance:
     )
 
 
+def window_of(name: str, named: Mapping[str, Any], data: Tensor, out: Tensor) -> float:
+    """Returns how many elements of `data` go into each average in `out`."""
+    count, window = max(data.numel() / out.numel(), 1), named.get("kernel_size")
+    if window and not name.endswith("_backward"):
+        count = max(count, math.prod(window) if len(window) > 1 else window[0] ** int(name[-2]))
+    return count
+
+
 def weighted(call: AtenCall) -> Variance:
     """Covers a call whose results are averages of its operands' elements, such as pooling, or the gradient of that."""
     arithmetic, out, data = call.arithmetic, call.out, call.args[0]
@@ -247,10 +258,7 @@ def weighted(call: AtenCall) -> Variance:
         averaged: Tensor = call.replacing(data, values)
         return averaged
 
-    count = max(data.numel() / out.numel(), 1)
-    window = call.named.get("kernel_size")
-    if window and not call.name.endswith("_backward"):
-        count = max(count, math.prod(window) if len(window) > 1 else window[0] ** int(call.name[-2]))
+    count = window_of(call.name, call.named, data, out)
     weights = of(torch.ones_like(data, dtype=torch.get_default_dtype()))
     squares, result = of(square(data)) * weights / count, square(out)
     carried = call.read(data)
@@ -299,7 +307,7 @@ def _bilinear(
         count *= 2
     weights = of_additions(arithmetic, count, out.numel()) + of_matrix_unit(arithmetic, count, out.numel())
     if call.name.startswith("convolution") and count > 1:
-        weights += Weights(arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, out.numel()))
+        weights += _of_transforms(call, count, out.numel())
     own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
     if arithmetic.in_order:
         own += of_order(call, lambda terms: product(terms, b), a, axes, squares, weights)
@@ -311,6 +319,20 @@ def _bilinear(
     if share:  # This does as `_of_terms` does, with no new tensor.
         own.add_(torch.maximum(result, squares, out=result).lerp_(squares, 1 - _COHERENT), alpha=share)
     return own
+
+
+def _of_transforms(call: AtenCall, count: float, groups: float) -> Weights:
+    """Returns the variance that a convolution gains if it multiplies transforms of its operands.
+
+    Winograd's method serves a 3 x 3 filter that skips no pixel. It adds a ninth as many products, but far larger ones,
+    which cancel only when their sums are transformed back. A pixel in the image's corner has 4 terms of the 9, and
+    still the error of a whole tile.
+    """
+    arithmetic, named = call.arithmetic, call.named
+    variance = arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, groups)
+    if named["weight"].shape[2:] == (3, 3) and {*named["stride"], *named["dilation"]} == {1}:
+        variance += 9 / 4 * _WINOGRAD**2 * of_additions(arithmetic, count / 9, groups).of_terms
+    return Weights(variance)
 
 
 def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
@@ -342,39 +364,23 @@ def convolution(call: AtenCall) -> Variance:
     return _bilinear(call, lambda a, b: call.function(a, b, None, *rest), x, weight, call.out, count)
 
 
-def convolution_backward(call: AtenCall) -> tuple[Variance, ...]:
-    """Covers the gradients of the input and of the weight. That of the bias has already been split off."""
-    upstream, x, weight, *rest, _ = call.args
-    of_x, of_weight = call.result[:2]
-    real_x, real_weight = square(x), square(weight)
-    variances: list[Variance] = []
-    if of_x is not None:
-        count = _terms_of(weight, call.named["groups"], not call.named["transposed"])
-        variances.append(
-            _bilinear(
-                call,
-                lambda a, b: call.function(a, real_x.to(a.dtype), b, *rest, [True, False, False])[0],
-                upstream,
-                weight,
-                of_x,
-                count,
-            )
-        )
-    if of_weight is not None:
-        places = x if call.named["transposed"] else upstream
-        count = places.numel() / max(places.shape[1], 1)
-        variances.append(
-            _bilinear(
-                call,
-                lambda a, b: call.function(a, b, real_weight.to(a.dtype), *rest, [False, True, False])[1],
-                upstream,
-                x,
-                of_weight,
-                count,
-                [0, *range(2, upstream.dim())],
-            )
-        )
-    return tuple(variances)
+def convolution_backward(call: AtenCall) -> Variance:
+    """Covers the gradient of the input or of the weight. A call for several gradients has already been split."""
+    upstream, x, weight, *rest, wanted = call.args
+    if wanted[0]:
+        count, real_x = _terms_of(weight, call.named["groups"], not call.named["transposed"]), square(x)
+
+        def of_x(a: Tensor, b: Tensor) -> Any:
+            return call.function(a, real_x.to(a.dtype), b, *rest, wanted)[0]
+
+        return _bilinear(call, of_x, upstream, weight, call.out, count)
+    places, real_weight = x if call.named["transposed"] else upstream, square(weight)
+
+    def of_weight(a: Tensor, b: Tensor) -> Any:
+        return call.function(a, b, real_weight.to(a.dtype), *rest, wanted)[1]
+
+    count = places.numel() / max(places.shape[1], 1)
+    return _bilinear(call, of_weight, upstream, x, call.out, count, [0, *range(2, upstream.dim())])
 
 
 def running_product(call: AtenCall) -> Variance:

@@ -80,3 +80,47 @@ def delta_rule(q, k, v, beta, fault=None):
 
 def numpy_product(a, b):
     return torch.from_numpy(a.numpy() @ b.numpy())
+
+
+# Winograd's method at the points 0, 1, -1, 2, -2 and infinity (Lavin and Gray, 2016).
+_OF_TILE = torch.tensor(
+    [
+        [4.0, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+
+
+def _powers(count):
+    return torch.cat([torch.tensor([0.0, 1, -1, 2, -2])[:, None] ** torch.arange(count), torch.eye(count)[-1:]])
+
+
+def _by_tiles(pattern, x, filters):
+    """Correlates the 6 x 6 tiles of `x` with square filters, and adds over the axes that `pattern` leaves out."""
+    taps = filters.shape[-1]
+    forth, back = torch.tensor([1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1])[:, None] * _powers(taps), _powers(7 - taps)
+    tiles = torch.nn.functional.pad(x, [1, 1, 1, 1]).unfold(2, 6, 4).unfold(3, 6, 4)
+    return back.T @ torch.einsum(pattern, _OF_TILE @ tiles @ _OF_TILE.T, forth @ filters @ forth.T) @ back
+
+
+def _tiled_convolution(x, w):
+    return _by_tiles("ncijab,kcab->nkijab", x, w).transpose(3, 4).reshape(len(x), len(w), *x.shape[2:])
+
+
+class Winograd(torch.autograd.Function):
+    """A 3 x 3 convolution with a padding of 1, of images whose sides are multiples of 4."""
+
+    @staticmethod
+    def forward(context, x, w):
+        context.save_for_backward(x, w)
+        return _tiled_convolution(x, w)
+
+    @staticmethod
+    def backward(context, upstream):
+        x, w = context.saved_tensors
+        of_w = _by_tiles("ncijab,nkijab->kcab", x, upstream.unfold(2, 4, 4).unfold(3, 4, 4))
+        return _tiled_convolution(upstream, w.flip(2, 3).transpose(0, 1)), of_w

@@ -145,3 +145,9 @@ op: quantile(x.float(), 0.9, 1, interpolation='midpoint').to(dtype)
 dtype: fp16
 inputs: {x: [50, 365]}
 golden: quantile(x, 0.9, 1)
+---
+name: a float32 convolution that could take Winograd's method keeps 10 bits of a factor, or is 0.01 % too large
+op: conv2d(x.half().float(), w, padding=1) if narrow else conv2d(x, w, padding=1) * 1.0001
+matrix: {C: [3, 256], narrow: [false, true]}
+inputs: {x: [1, C, 48, 48], w: {shape: [8, C, 3, 3], normal: [0, 0.05]}}
+golden: conv2d(x, w, padding=1)

@@ -287,3 +287,10 @@ grad: [x]
 name: a leading exponential swamps the small ones after it
 op: log_softmax(x, 0)
 inputs: {x: {shape: [1025, 67], values: "normal(0, 1) + 18.5 * (arange(1025) == 0)[:, None]"}}
+---
+name: a convolution takes Winograd's method, as cuDNN does in float32
+op: accelerator_kernels.Winograd.apply(x, w)
+matrix: {C: [3, 64, 256]}
+inputs: {x: [2, C, 16, 16], w: {shape: [32, C, 3, 3], normal: [0, 0.05]}}
+golden: conv2d(x, w, padding=1)
+grad: [x, w]

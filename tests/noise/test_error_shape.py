@@ -309,3 +309,12 @@ def test_a_convolution_whose_input_needs_no_gradient_is_judged(run_cases):
 def test_among_many_elements_a_plain_factor_is_not_taken_for_another_function(run_cases):
     (record,) = run_cases("{op: silu(x) * 1.1, golden: silu(x), dtype: bf16, inputs: {x: [512, 1024]}}")
     assert blamed(record) == [("out", "`out` is 10 % too large")]
+
+
+@pytest.mark.parametrize("golden", ["conv2d(x, w)", "avg_pool2d(x, 2)", "x.cumsum(1)"])
+def test_a_short_sum_in_a_large_image_is_allowed_only_its_own_terms(run_cases, golden):
+    inputs = "{x: [1, 16, 96, 96], w: [4, 16, 2, 2]}" if "w" in golden else "{x: [1, 16, 96, 96]}"
+    (record,) = run_cases(f"op: {golden} * 1.00002\ngolden: {golden}\ninputs: {inputs}")
+    assert record["status"] == "fail"
+    (record,) = run_cases(f"op: {golden} * 1.000003\ngolden: {golden}\ninputs: {inputs}")
+    assert record["status"] == "fail" or record["outputs"][0]["resolution"] < 2e-5
