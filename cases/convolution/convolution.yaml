@@ -57,6 +57,9 @@ inputs:
   x: [3, 5, 11, 13]
   weight: [7, 5, 3, 3]
 grad: [x, weight]
+xfail:
+  reason: cuDNN stores the sum over the first 128 pixels in fp16, and then adds the rest to it
+  when: soc.startswith('NVIDIA H100') and dtype == fp16
 skip:
   reason: PyTorch picks a kernel by processor features that a case cannot see; fallback.yaml tests the faulty one
   when: device == 'cpu' and (dtype == fp16 or dtype == bf16 and cpu_capability != 'AVX512')

@@ -122,6 +122,8 @@ class _Operator:
             parse(golden, Scope(Place.GOLDEN, frozenset(inputs)))  # A golden's place refuses more than an op's does.
         if treatment.distinct:
             inputs["x0"] = with_distinct_values(inputs["x0"])
+            finite = inputs["x0"][inputs["x0"].isfinite()].detach()
+            dtypes = [dtype for dtype in dtypes if len(finite.to(torch_dtype(dtype)).unique()) == len(finite)]
         wide = _try(golden, inputs, own, DTYPES["fp64"] if own in _FLOATS else own, torch.float64)
         trials = {own: _try(op, inputs, own, own)}
         for dtype in dtypes[1:]:

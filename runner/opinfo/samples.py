@@ -57,15 +57,14 @@ def chosen(samples: Sequence[Any], most: int, convert: Callable[[int, Any], T | 
 
 
 def with_distinct_values(tensor: torch.Tensor) -> torch.Tensor:
-    """Returns values in the same order, of which no two are equal in any of the dtypes. NaN and Inf stay."""
+    """Returns values in the same order, of which no two are equal in any dtype that has enough. NaN and Inf stay."""
     # The grid runs from 2**-10 to 8.
     grid = torch.arange(0x3A80, 0x4100, dtype=torch.int16).view(torch.bfloat16).float()
     grid, count = torch.cat([-grid.flip(0), grid]), tensor.numel()
     ranks = tensor.detach().flatten().argsort(stable=True).argsort().view(tensor.shape)
     if not tensor.is_floating_point():
         values = ranks - count // 2
-    elif count <= len(grid):
-        values = grid[ranks * (len(grid) // max(count, 1))].where(tensor.isfinite(), tensor.detach())
     else:
-        return tensor
+        grid = grid if count <= len(grid) else torch.linspace(-8, 8, count)
+        values = grid[ranks * (len(grid) // max(count, 1))].where(tensor.isfinite(), tensor.detach())
     return torch.empty_like(tensor).copy_(values).requires_grad_(tensor.requires_grad)

@@ -14,7 +14,7 @@ from runner.report.operators import Operators
 LIBRARY = Path(__file__).with_name("takes_over.py")
 TAKEN = ["nn.functional.silu", "nn.functional.gelu", "nn.functional.mish", "nn.functional.softsign", "bitwise_not"]
 TAKEN += ["addbmm", "linalg.eigh", "sinh"]
-STOCK = ["arange", "view", "linalg.svd", "randn"]
+STOCK = ["arange", "view", "linalg.svd", "randn", "argsort"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -121,6 +121,13 @@ def test_singular_vectors_are_judged_by_what_is_unique(written, run_cases, resul
     steps = "".join(f"  {name}: parts[{at}]\n" for at, name in enumerate(["u", "s", "vh"]))
     text = re.sub(r"^op: (.*)\n", rf"op:\n  parts: \1\n{steps}  result: {result}\n", text, flags=re.MULTILINE)
     assert [(one["status"], one["tags"]) for one in run_cases(text)] == [(status, ["backward"])]
+
+
+def test_a_sort_may_give_equal_values_in_any_order(written, run_cases):
+    text = (written / "argsort.yaml").read_text().partition("---\n")[0].replace("argsort.pt", f"{written}/argsort.pt")
+    backwards = "op: len(x0) - 1 - x0.flip(0).argsort(stable=True)\ngolden: x0.argsort(stable=True)"
+    found = run_cases(re.sub("(?m)^op: .*", backwards, text))
+    assert {(record["inputs"]["x0"]["shape"][0], record["status"]) for record in found} == {(8000, "pass")}
 
 
 def test_each_rule_names_operators_that_exist(written):
