@@ -21,7 +21,7 @@ from runner.noise.arithmetic import Arithmetic, Tensor, Variance, Weights, finit
 from runner.noise.call import AtenCall, Rule, as_held, is_inexact
 from runner.noise.hardware import of_flushing, of_matrix_unit, shrink_of_one_sign
 from runner.noise.record import Change, Record, Slot, Step, Unrecordable
-from runner.noise.rules import RULES
+from runner.noise.rules import BESIDE_STEPS, RULES
 from runner.noise.shadow import Shadow
 from runner.noise.sums import of_additions, of_drift
 from runner.tensors.torch_bridge import tensors_in, torch
@@ -176,8 +176,9 @@ class Rounding:
         if step.is_function:  # A function has steps inside, and an error of its own.
             self.variance *= 2
             self._smooth = _by_rule(linear, site, arithmetic, _of_the_function, arithmetic.library).sqrt_()
-        if arithmetic.chip.flushes and step.name not in ("input", "store", "round_to"):
-            lost = _by_rule(linear, site, arithmetic, of_flushing, torch.zeros_like)
+        flushes = arithmetic.chip.flushes and step.name not in ("input", "store", "round_to")
+        for rule in filter(None, (of_flushing if flushes else None, BESIDE_STEPS.get(step.name))):
+            lost = _by_rule(linear, site, arithmetic, rule, torch.zeros_like)
             self.variance += lost
             self._smooth = lost.sqrt_() + (0 if self._smooth is None else self._smooth)
         self.constants = _of_constants(linear, site, dtype) if step.kind == "rounds" else []
