@@ -7,6 +7,9 @@ matrix: {n: [3, 4099]}  # fewer elements than ranks, and a count that no chunk d
 inputs: {x: [n]}
 mutates: [x]
 golden: sum(ranks.x)
+xfail:
+  reason: Gloo's all-reduce ignores a tensor's strides, and so overwrites the memory between its elements
+  when: device == 'cpu' and variant == 'x-strided'
 ---
 name: all-reduce-max
 op: torch.distributed.all_reduce(x, torch.distributed.ReduceOp.MAX)
@@ -15,6 +18,9 @@ dtype: [bf16, fp32]
 inputs: {x: [33, 17]}
 mutates: [x]
 golden: stack(ranks.x).amax(0)
+xfail:
+  reason: Gloo's all-reduce ignores a tensor's strides, and so overwrites the memory between its elements
+  when: device == 'cpu' and variant in ('x-strided', 'x-pitched', 'x-far')
 ---
 name: all-gather
 op:

@@ -32,6 +32,9 @@ matrix:
 inputs:
   x: {shape: [1031], uniform: [-30, 30]}
 allow: {all-overflow: That is what the smallest beta is for}
+skip:
+  reason: A plan leaves out the results beyond a dtype's range, which are all that this case has
+  when: variant and dtype == fp16 and beta == 1e-5
 ---
 name: piecewise
 op: (leaky_relu(x, 0.1), elu(x), hardswish(x), logsigmoid(x), mish(x))

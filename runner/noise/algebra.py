@@ -29,6 +29,8 @@ def add(call: AtenCall) -> Variance:
         return library(call) if alpha != 1 else times(call.read(first), 0 if "sub" in call.name else 4)
     if call.out.is_floating_point() and call.out.numel() and not any(map(_is_a_mask, (first, second))):
         call.shadow.set_terms(call.out, _squared(first) + _squared(second))
+        earlier = (call.shadow.facts(term).additions for term in (first, second) if is_inexact(term))
+        call.shadow.facts(call.out).additions = 1 + max(earlier, default=0)
     pairs = (first, second), (second, first)
     return total(
         _as_a_term(call, first),

@@ -294,3 +294,9 @@ matrix: {C: [3, 64, 256]}
 inputs: {x: [2, C, 16, 16], w: {shape: [32, C, 3, 3], normal: [0, 0.05]}}
 golden: conv2d(x, w, padding=1)
 grad: [x, w]
+---
+name: a chain of additions may start at its largest term
+op: sum((small / scale).unbind(), large)
+golden: sum((small / scale).unbind()) + large
+matrix: {count: [3, 7, 31], scale: [1, 16]}
+inputs: {small: [count, 20000], large: [20000]}
