@@ -28,6 +28,11 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, Any]:
     return {parameter.name: parameter.default_value for parameter in schema_of(function).arguments}
 
 
+def by_name(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments that a call gives, by their names in the schema."""
+    return dict(zip(parameters_of(function), args, strict=False)) | kwargs
+
+
 @dataclass
 class AtenCall:
     """Holds an aten call that has been made, with its `result` and with what is known of its operands."""
@@ -54,8 +59,7 @@ class AtenCall:
     @functools.cached_property
     def named(self) -> dict[str, Any]:
         """Returns the arguments by their names in the schema, with the defaults filled in."""
-        parameters = parameters_of(self.function)
-        return parameters | dict(zip(parameters, self.args, strict=False)) | self.kwargs
+        return parameters_of(self.function) | by_name(self.function, self.args, self.kwargs)
 
     def carried(self, t: Tensor) -> Variance:
         """Returns the variance that an operand has gathered so far."""

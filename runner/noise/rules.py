@@ -6,7 +6,7 @@ A call that is not here is treated as a library function if torch tags it pointw
 A rule takes an `AtenCall` and returns the variance of each result's error; `arithmetic` explains the terms.
 """
 
-from runner.noise import algebra, moves, pointwise, resizing, softmax, sums
+from runner.noise import algebra, moves, pointwise, products, resizing, softmax, sums
 from runner.noise.call import Rule
 from runner.noise.decompositions import LINEAR_RESIZING
 
@@ -53,11 +53,11 @@ _ROWS: list[tuple[Rule, str]] = [
         _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward upsample_linear1d_backward
         upsample_bilinear2d_backward upsample_trilinear3d_backward""",
     ),
-    (sums.matrix_product, "mm bmm mv dot vdot"),
+    (products.matrix_product, "mm bmm mv dot vdot"),
     (sums.bags, "_embedding_bag _embedding_bag_forward_only"),
-    (sums.convolution, "convolution"),
-    (sums.convolution_backward, "convolution_backward"),
-    (sums.running_product, "prod cumprod"),
+    (products.convolution, "convolution"),
+    (products.convolution_backward, "convolution_backward"),
+    (products.running_product, "prod cumprod"),
     (softmax.softmax, "_softmax _safe_softmax _log_softmax"),
     (pointwise.evenly_spaced, "arange linspace"),
     (algebra.add, "add sub rsub"),

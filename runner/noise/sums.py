@@ -1,4 +1,4 @@
-"""Holds the rules for calls that add many terms: sums, products of matrices and convolutions.
+"""Holds the rules for calls that add many terms: sums, averages and bags of embeddings.
 
 The variance of a sum has two parts. One is carried in by the terms' own errors. The other is the sum's own, from
 rounding each partial sum. That part is stated as `Weights`: multiples of `squares`, which is the sum of the terms'
@@ -22,7 +22,6 @@ from runner.noise.arithmetic import (
     Weights,
     at_least,
     finite,
-    is_whole,
     sample_of,
     square,
     total,
@@ -34,16 +33,11 @@ from runner.tensors.torch_bridge import torch
 
 _LONGEST_RUN = 1 << 14  # A sound kernel adds at most this many equal terms in a run, and makes a longer sum in blocks.
 _DRIFT = 0.2  # Each term of such a run moves the result by this many units.
-_COHERENT = 1 / 4  # This is the share of the terms' relative variance that they are taken to have in common.
+COHERENT = 1 / 4  # This is the share of the terms' relative variance that they are taken to have in common.
 
 _SQUARED = 9  # This is the variance that covers the square of an error, in fourth powers of that error's deviation.
-_TRANSFORMS = 8  # A convolution by an FFT or by small tiles is off by this many units of its terms.
-# Winograd's method on tiles of 6 x 6, as cuDNN uses, magnifies rounding by this factor at a tile's last corner. It is
-# the sum over the six points of the three transforms' squared norms, divided by the filter's 3 taps.
-_WINOGRAD = 31.4
 _STRETCHES = 16  # A sum is cut into this many stretches, to measure its partial sums.
 _SWAMPED = 4  # A term below this many units of the running sum may be lost.
-_WORTH_SPARING = 1 << 15  # A product with this many elements is worth a shortcut.
 
 
 def of_additions(arithmetic: Arithmetic, count: Any, groups: float) -> Weights:
@@ -132,7 +126,7 @@ def share_alike(arithmetic: Arithmetic, count: float, *factors: Tensor) -> float
     return None if bits <= arithmetic.working.mantissa + 1 else chance
 
 
-def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
+def of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     """Returns the variance from the terms' own errors.
 
     Terms that share a factor, such as a normaliser, err together.
@@ -140,7 +134,7 @@ def _of_terms(carried: Variance, squares: Tensor, result: Tensor) -> Variance:
     if carried is None:
         return None
     together = finite(result / squares).clamp_min_(1)
-    return together.mul_(_COHERENT).add_(1 - _COHERENT).mul_(carried)
+    return together.mul_(COHERENT).add_(1 - COHERENT).mul_(carried)
 
 
 def summed(call: AtenCall) -> Variance:
@@ -175,7 +169,7 @@ def summed(call: AtenCall) -> Variance:
     own = of_sum(arithmetic, count, squares, result, alike, weights)
     if arithmetic.in_order and call.name == "sum":
         own += of_order(call, functools.partial(call.replacing, data), data, _summed_axes(call, data), squares, weights)
-    return total(_of_terms(carried, squares, result), of_centre, own, cuts)
+    return total(of_terms(carried, squares, result), of_centre, own, cuts)
 
 
 def _summed_axes(call: AtenCall, data: Tensor) -> list[int]:
@@ -232,7 +226,7 @@ def bags(call: AtenCall) -> Variance:
     result, carried = square(call.out) * (count.square() if is_mean else 1), call.read(table)
     alike = share_alike(arithmetic, float(count.max()), table[sample_of(named["indices"]), 0])
     own = of_sum(arithmetic, count, squares, result, alike, of_additions(arithmetic, count, call.out.numel()))
-    variance = total(own, None if carried is None else _of_terms(of(carried), squares, result))
+    variance = total(own, None if carried is None else of_terms(of(carried), squares, result))
     return (
         total(variance / count.square(), arithmetic.inner_step(call.out))
         if is_mean and variance is not None
@@ -272,132 +266,4 @@ def weighted(call: AtenCall) -> Variance:
         share_alike(arithmetic, count, data),
         of_additions(arithmetic, count + 1, out.numel()),
     )
-    return total(_of_terms(carried, squares, result), own, stored)
-
-
-def _bilinear(
-    call: AtenCall,
-    product: Callable[[Tensor, Tensor], Tensor],
-    a: Tensor,
-    b: Tensor,
-    out: Tensor,
-    count: float,
-    axes: Sequence[int] = (1,),
-) -> Variance:
-    """Gives the variance of `out = product(a, b)`, whose elements add up to `count` products along `axes` of `a`."""
-    arithmetic = call.arithmetic
-    if not out.numel() or not a.numel() or not b.numel():
-        return None
-    a_squares, b_squares = finite(square(a)), finite(square(b))
-    of_a, of_b = call.read(a), call.read(b)
-    share_a, share_b = _common_share(of_a, a_squares, out), _common_share(of_b, b_squares, out)
-    carried = total(
-        None if of_a is None or share_a else product(finite(of_a), b_squares),
-        None if of_b is None or share_b else product(a_squares, finite(of_b)),
-    )
-    if not is_inexact(out):
-        return carried
-    del of_a, of_b
-    call.shadow.facts(out).additions = count
-    squares, result = product(a_squares, b_squares), square(out)
-    share = share_a + share_b
-    if share and carried is not None:
-        carried, share = carried.add_(squares, alpha=share), 0.0
-    if out.is_complex():
-        count *= 2
-    weights = of_additions(arithmetic, count, out.numel()) + of_matrix_unit(arithmetic, count, out.numel())
-    if call.name.startswith("convolution") and count > 1:
-        weights += _of_transforms(call, count, out.numel())
-    own = of_sum(arithmetic, count, squares, result, share_alike(arithmetic, count, a, b), weights)
-    if arithmetic.in_order:
-        own += of_order(call, lambda terms: product(terms, b), a, axes, squares, weights)
-    plain = not ({"fp8", "tf32"} & {*arithmetic.operands} or arithmetic.split_in or "conv" in call.name)
-    if plain and is_whole(a) and is_whole(b):  # No partial sum of whole numbers rounds, as long as the format holds it.
-        own *= squares * count > 4.0 ** (arithmetic.working.mantissa + 1)
-    for term in (_of_terms(carried, squares, result), of_aligned_terms(arithmetic, count, squares, result)):
-        own = own if term is None else own.add_(term)
-    if share:  # This does as `_of_terms` does, with no new tensor.
-        own.add_(torch.maximum(result, squares, out=result).lerp_(squares, 1 - _COHERENT), alpha=share)
-    return own
-
-
-def _of_transforms(call: AtenCall, count: float, groups: float) -> Weights:
-    """Returns the variance that a convolution gains if it multiplies transforms of its operands.
-
-    Winograd's method serves a 3 x 3 filter that skips no pixel. It adds a ninth as many products, but far larger ones,
-    which cancel only when their sums are transformed back. A pixel in the image's corner has 4 terms of the 9, and
-    still the error of a whole tile.
-    """
-    arithmetic, named = call.arithmetic, call.named
-    variance = arithmetic.random((_TRANSFORMS * arithmetic.unit) ** 2, groups)
-    if named["weight"].shape[2:] == (3, 3) and {*named["stride"], *named["dilation"]} == {1}:
-        variance += 9 / 4 * _WINOGRAD**2 * of_additions(arithmetic, count / 9, groups).of_terms
-    return Weights(variance)
-
-
-def _common_share(variance: Variance, squares: Tensor, out: Tensor) -> float:
-    """Returns the variance as a share of the square, if that is the same for each element of a factor, or else 0.
-
-    So it is where a factor has only been scaled and rounded. It then needs no product of its own.
-    """
-    if variance is None or not is_inexact(out) or not _WORTH_SPARING <= out.numel() >= squares.numel():
-        return 0.0
-    shares = variance / squares  # A share is NaN where both are 0, which any share fits.
-    low, high = float(shares.nan_to_num(math.inf).amin()), float(shares.nan_to_num_(0).amax())
-    return high if high <= 1.01 * low < 1 else 0.0
-
-
-def matrix_product(call: AtenCall) -> Variance:
-    a, b = call.args[:2]
-    return _bilinear(call, torch.matmul, a, b, call.out, a.shape[-1], [a.dim() - 1])
-
-
-def _terms_of(weight: Tensor, groups: int, transposed: bool) -> float:
-    """Returns how many products make one element of a convolution."""
-    return (weight.shape[0] / groups if transposed else weight.shape[1]) * math.prod(weight.shape[2:])
-
-
-def convolution(call: AtenCall) -> Variance:
-    """Covers a convolution, whose bias has already been split off."""
-    x, weight, _, *rest = call.args
-    count = _terms_of(weight, call.named["groups"], call.named["transposed"])
-    return _bilinear(call, lambda a, b: call.function(a, b, None, *rest), x, weight, call.out, count)
-
-
-def convolution_backward(call: AtenCall) -> Variance:
-    """Covers the gradient of the input or of the weight. A call for several gradients has already been split."""
-    upstream, x, weight, *rest, wanted = call.args
-    if wanted[0]:
-        count, real_x = _terms_of(weight, call.named["groups"], not call.named["transposed"]), square(x)
-
-        def of_x(a: Tensor, b: Tensor) -> Any:
-            return call.function(a, real_x.to(a.dtype), b, *rest, wanted)[0]
-
-        return _bilinear(call, of_x, upstream, weight, call.out, count)
-    places, real_weight = x if call.named["transposed"] else upstream, square(weight)
-
-    def of_weight(a: Tensor, b: Tensor) -> Any:
-        return call.function(a, b, real_weight.to(a.dtype), *rest, wanted)[1]
-
-    count = places.numel() / max(places.shape[1], 1)
-    return _bilinear(call, of_weight, upstream, x, call.out, count, [0, *range(2, upstream.dim())])
-
-
-def running_product(call: AtenCall) -> Variance:
-    """Covers prod and cumprod, in which relative variances add and each multiplication rounds."""
-    x, out, arithmetic = call.args[0], call.out, call.arithmetic
-    if not is_inexact(out) or not x.numel():
-        return None
-    ones = torch.ones_like(x, dtype=torch.get_default_dtype())
-    variance = call.read(x)
-    relative = (
-        arithmetic.rounding(ones, arithmetic.stored)
-        * (x.numel() if arithmetic.shared else 1)
-        * (4 if x.is_complex() else 1)
-    )
-    if variance is not None:
-        relative = relative + (variance / square(x)).nan_to_num(0, 0, 0)
-    dim = call.named.get("dim")
-    if call.name == "cumprod":
-        return square(out) * relative.cumsum(call.named["dim"])
-    return square(out) * (relative.sum() if dim is None else relative.sum(dim, call.named["keepdim"]))
+    return total(of_terms(carried, squares, result), own, stored)

@@ -12,7 +12,7 @@ from typing import Any
 
 from runner.dtypes import DType
 from runner.errors import describe
-from runner.noise import algebra, sums
+from runner.noise import algebra, products, sums
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, is_whole, square, total
 from runner.noise.call import AtenCall, Rule, is_inexact
 from runner.noise.decomposing import NUMBERS, Decomposing
@@ -50,7 +50,7 @@ def _chain_of(call: AtenCall, rule: Rule | None, before: list[Facts]) -> float:
         return longest + (call.out.shape[call.args[1]] if call.name == "cumsum" and call.out.dim() else 1)
     if rule is algebra.divide:
         return before[0].chain
-    return longest if call.name in MOVING or rule in (algebra.multiply, sums.summed, sums.matrix_product) else 0
+    return longest if call.name in MOVING or rule in (algebra.multiply, sums.summed, products.matrix_product) else 0
 
 
 class Tracer(Decomposing):

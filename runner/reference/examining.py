@@ -9,7 +9,8 @@ import numpy as np
 from runner.errors import CaseStopped
 from runner.noise.adjoint import Linearised
 from runner.noise.budget import Budget, Observed
-from runner.noise.record import StepRecorder, Unrecordable
+from runner.noise.record import Unrecordable
+from runner.noise.step_recorder import StepRecorder
 from runner.reference import large_noise
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.inputs import Inputs

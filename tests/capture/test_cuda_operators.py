@@ -5,6 +5,7 @@ import contextlib
 import pytest
 import torch
 import torch.nn.functional as F
+from replacing import replaced
 
 import runner
 
@@ -101,10 +102,8 @@ def model():
 
 def verified(kernels):
     with contextlib.ExitStack() as stack:
-        library = torch.library.Library("aten", "IMPL")
-        stack.callback(library._destroy)
         for name, kernel in kernels.items():
-            library.impl(name, kernel, "CPU")
+            stack.enter_context(replaced(name, kernel))
         with runner.verify() as run:
             model()
     assert run.gaps == []

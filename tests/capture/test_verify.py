@@ -1,6 +1,5 @@
 """`with runner.verify()`, on small models with planted faults."""
 
-import contextlib
 import ctypes
 import sys
 import threading
@@ -12,6 +11,7 @@ import pytest
 import torch
 import transformer
 import yaml
+from replacing import replaced
 from torch import nn
 
 import runner
@@ -20,16 +20,6 @@ pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.filterwarnings("ign
 THIS = Path(__file__).stem
 HERE = ("--device", "cpu", "--in-process")
 aten = torch.ops.aten
-
-
-@contextlib.contextmanager
-def replaced(name, kernel):
-    library = torch.library.Library("aten", "IMPL")
-    library.impl(name, kernel, "CPU")
-    try:
-        yield
-    finally:
-        library._destroy()
 
 
 def next_line():

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from runner.dtypes import BF16
-from runner.noise import rules, sums
+from runner.noise import products, rules
 from runner.noise.adjoint import Linearised, roundings
 from runner.noise.arithmetic import Arithmetic
-from runner.noise.record import StepRecorder
+from runner.noise.step_recorder import StepRecorder
 from runner.noise.tracer import Tracer
 from runner.tensors.torch_functions import working_in
 
@@ -212,7 +212,7 @@ def test_a_rule_that_raises_is_an_error(run_cases, monkeypatch):
         raise IndexError("planted")
 
     for name, rule in rules.RULES.items():
-        if rule is sums.matrix_product:
+        if rule is products.matrix_product:
             monkeypatch.setitem(rules.RULES, name, broken)
     (record,) = run_cases("op: linear(x, w, b)\ninputs: {x: [9, 300], w: [9, 300], b: [9]}")
     assert record["status"] == "error"

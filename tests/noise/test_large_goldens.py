@@ -8,7 +8,7 @@ from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.load.suite import load
 from runner.measure import torch_backend
-from runner.noise import sums
+from runner.noise import products
 from runner.reference import inputs, large_noise, site, tracing
 from runner.reference.slicing import Slicing
 from runner.tensors.torch_bridge import torch
@@ -83,7 +83,7 @@ def test_a_few_rows_rule_out_wide_arithmetic_and_no_slice_keeps_its_variances(ru
 def test_a_factor_that_is_only_rounded_has_the_same_noise_without_a_product_of_its_own(factor, run_cases, monkeypatch):
     case = f"op: ({factor}) @ (b / 3)\ndtype: [bf16, fp16]\ninputs: {{a: [300, 120], b: [120, 300]}}"
     spared = run_cases(case)
-    monkeypatch.setattr(sums, "_WORTH_SPARING", 1 << 30)
+    monkeypatch.setattr(products, "_WORTH_SPARING", 1 << 30)
     assert figures(spared) == pytest.approx(figures(run_cases(case)), rel=0.01)
 
 
