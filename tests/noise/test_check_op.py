@@ -78,7 +78,9 @@ def test_terms_that_come_sorted_may_be_added_in_that_order(reference, later):
     assert not runner.check_op(lambda a, b: in_order(a, b, dropped=4), reference, a, b, case=case)
 
 
-def test_a_pass_leaves_no_tensor_for_the_garbage_collector(qkv):
+def test_a_pass_leaves_no_tensor_for_the_garbage_collector(qkv, request):
+    gc.freeze()  # What earlier tests made may become garbage at any time.
+    request.addfinalizer(gc.unfreeze)
     arguments = [t.detach().requires_grad_() for t in qkv]
     runner.assert_op(scaled_dot_product_attention, plain_attention, *arguments)
     gc.collect()
