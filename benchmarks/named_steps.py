@@ -68,7 +68,7 @@ def rate(part, whole):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=("first", "second", "third", "fourth", "held-out"))
+    parser.add_argument("set", choices=("first", "second", "third", "fourth", "fifth", "held-out"))
     parser.add_argument("--standard", default="derived")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-j", "--jobs", type=int, default=1)

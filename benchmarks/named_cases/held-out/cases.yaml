@@ -1,217 +1,254 @@
 # The goldens of the kernels in fused.py. named_steps.py adds the axis `mistake` to each.
-name: multimodal_rope
-op: planting.run('multimodal_rope', mistake, x, g, ids)
+name: lightning_indexer
+op: planting.run('lightning_indexer', mistake, q, k, key_scale, x, w)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: [3, 20, 48]
-  g: {shape: [48], normal: [1, 0.2]}
-  ids: {shape: [20, 3], dtype: int64, integers: [0, 90]}
+  q: [8, 36, 40]
+  k: [52, 40]
+  key_scale: {shape: [52], uniform: [0.5, 1.5]}
+  x: [36, 72]
+  w: {shape: [72, 8], normal: [0, 0.12]}
 golden:
-  power: x.square().mean(-1, True)
-  normed: x * rsqrt(power + 1e-6)
-  scaled: normed * g
-  position: wide(ids[:, arange(24) // 8])
-  frequency: 10000 ** (-wide(arange(24)) / 24)
-  angle: position * frequency
-  partner: cat([-scaled[..., 24:], scaled[..., :24]], -1)
-  out: scaled * cos(angle).repeat(1, 2) + partner * sin(angle).repeat(1, 2)
+  head_weights: x @ w / sqrt(8)
+  dots: q @ k.T / sqrt(40)
+  rectified: relu(dots)
+  weighted: rectified * head_weights.T[..., None]
+  summed: weighted.sum(0)
+  out: summed * key_scale
 ---
-name: mlstm_parallel
-op: planting.run('mlstm_parallel', mistake, q, k, v, i, f)
+name: forgetting_attention
+op: planting.run('forgetting_attention', mistake, q, k, v, f)
 dtype: [fp32, fp16, bf16]
-inputs:
-  q: [2, 32, 24]
-  k: [2, 32, 24]
-  v: [2, 32, 24]
-  i: [2, 32]
-  f: {shape: [2, 32], normal: [3, 1]}
+inputs: {q: [3, 44, 32], k: [3, 44, 32], v: [3, 44, 32], f: {shape: [3, 44], normal: [2.5, 1]}}
 golden:
-  forget: logsigmoid(f)
-  elapsed: forget.cumsum(-1)
-  logits: elapsed[:, :, None] - elapsed[:, None, :] + i[:, None, :]
-  masked: logits.masked_fill(arange(32)[:, None] < arange(32), -inf)
-  peak: masked.amax(-1, True)
-  decay: exp(masked - peak)
-  scores: q @ k.mT / sqrt(24)
-  mixed: scores * decay
-  total: mixed.sum(-1, True)
-  lowest: exp(-peak)
-  divisor: maximum(total.abs(), lowest)
-  numerator: mixed @ v
-  out: numerator / divisor
----
-name: rwkv_channel_mix
-op: planting.run('rwkv_channel_mix', mistake, x, cache, mk, mr, wk, wv, wr)
-dtype: [fp32, fp16, bf16]
-inputs:
-  x: [3, 14, 40]
-  cache: [3, 1, 40]
-  mk: {shape: [40], uniform: [0, 1]}
-  mr: {shape: [40], uniform: [0, 1]}
-  wk: {shape: [40, 140], normal: [0, 0.16]}
-  wv: {shape: [140, 40], normal: [0, 0.08]}
-  wr: {shape: [40, 40], normal: [0, 0.16]}
-golden:
-  previous: cat([cache, x[:, :-1]], 1)
-  delta: previous - x
-  xk: x + delta * mk
-  xr: x + delta * mr
-  key: xk @ wk
-  act: relu(key).square()
-  value: act @ wv
-  receptance: xr @ wr
-  gate: sigmoid(receptance)
-  out: gate * value
-grad: [x, wk]
----
-name: adafactor_step
-op: planting.run('adafactor_step', mistake, p, g, rows, columns)
-dtype: [fp32, fp16, bf16]
-inputs:
-  p: {shape: [36, 56], normal: [0, 0.1]}
-  g: {shape: [36, 56], normal: [0, 0.2]}
-  rows: {shape: [36, 1], uniform: [0.01, 0.05]}
-  columns: {shape: [1, 56], uniform: [0.01, 0.05]}
-golden:
-  beta: 1 - wide(tensor(5)) ** -0.8
-  squared: g.square()
-  rowmean: squared.mean(1, True)
-  columnmean: squared.mean(0, True)
-  newrows: beta * rows + (1 - beta) * rowmean
-  newcolumns: beta * columns + (1 - beta) * columnmean
-  rowfactor: rsqrt(newrows / newrows.mean())
-  columnfactor: rsqrt(newcolumns)
-  update: g * rowfactor * columnfactor
-  size: update.square().mean().sqrt()
-  clipped: update / size.clamp(min=1.0)
-  decayed: p * (1 - 0.05 * 0.1)
-  out: decayed - 0.05 * clipped
----
-name: dpo_loss
-op: planting.run('dpo_loss', mistake, logits, reference, tokens, lengths)
-dtype: [fp32, fp16, bf16]
-inputs:
-  logits: {shape: [2, 200, 8, 28], normal: [0, 1.5]}
-  tokens: {shape: [2, 200, 9], dtype: int64, integers: [0, 27]}
-  lengths: {shape: [2, 200], dtype: int64, integers: [3, 8]}
-  reference: {shape: [2, 200], values: "normal(0, 2) - 4.3 * lengths"}
-golden:
-  normaliser: logits.logsumexp(-1)
-  picked: logits.gather(-1, tokens[..., 1:, None])[..., 0]
-  logprob: picked - normaliser
-  live: arange(8) < lengths[..., None]
-  kept: logprob * live
-  sequence: kept.sum(-1)
-  reward: sequence - reference
-  margin: 0.1 * (reward[0] - reward[1])
-  out: -0.9 * logsigmoid(margin) - 0.1 * logsigmoid(-margin)
----
-name: modulated_conv
-op: planting.run('modulated_conv', mistake, x, style, w, noise, b)
-dtype: [fp32, fp16, bf16]
-inputs:
-  x: [3, 12, 8, 8]
-  style: {shape: [3, 12], normal: [1, 0.4]}
-  w: {shape: [10, 12, 3, 3], normal: [0, 0.1]}
-  noise: [3, 1, 8, 8]
-  b: {shape: [10], normal: [0, 0.3]}
-golden:
-  styled: x * style[:, :, None, None]
-  features: conv2d(styled, w, padding=1)
-  energy: style.square() @ w.square().sum((2, 3)).mT
-  inverse: rsqrt(energy + 1e-8)[:, :, None, None]
-  demodulated: features * inverse
-  noisy: demodulated + 0.1 * noise
-  biased: noisy + b[:, None, None]
-  act: leaky_relu(biased, 0.2)
-  out: act * sqrt(2)
-grad: [x, w]
----
-name: conformer_relative_attention
-op: planting.run('conformer_relative_attention', mistake, q, k, v, table, cb, pb, lengths)
-dtype: [fp32, fp16, bf16]
-inputs:
-  q: [2, 2, 23, 16]
-  k: [2, 2, 23, 16]
-  v: [2, 2, 23, 16]
-  table: {shape: [2, 45, 16], normal: [0, 0.5]}
-  cb: {shape: [2, 1, 16], normal: [0, 0.2]}
-  pb: {shape: [2, 1, 16], normal: [0, 0.2]}
-  lengths: {shape: [2], dtype: int64, values: "tensor([23, 18])"}
-golden:
-  qc: q + cb
-  qp: q + pb
-  content: qc @ k.mT
-  relative: qp @ table.mT
-  index: (22 - arange(23)[:, None] + arange(23)).expand(2, 2, 23, 23)
-  shifted: relative.gather(-1, index)
-  scores: (content + shifted) / 4
-  masked: scores.masked_fill(arange(23) >= lengths[:, None, None, None], -inf)
+  log_forget: log(sigmoid(f))
+  running: log_forget.cumsum(-1)
+  decay: running[:, :, None] - running[:, None, :]
+  scores: q @ k.mT / sqrt(32)
+  masked: (scores + decay).masked_fill(arange(44)[:, None] < arange(44), -inf)
   weights: softmax(masked, -1)
-  context: weights @ v
-  out: context.transpose(1, 2).reshape(2, 23, 32)
+  out: weights @ v
+grad: [q, k, v, f]
 ---
-name: hyper_connection_mix
-op: planting.run('hyper_connection_mix', mistake, x, y, w, b)
+name: soft_moe
+op: planting.run('soft_moe', mistake, x, phi, w, b)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: {shape: [14, 4, 48], normal: [0, 0.05]}
-  y: {shape: [14, 48], normal: [0, 0.05]}
-  w: {shape: [192, 20], normal: [0, 0.07]}
-  b: {shape: [20], normal: [0, 0.5]}
+  x: [50, 48]
+  phi: {shape: [48, 12], normal: [0, 0.2]}
+  w: {shape: [4, 48, 40], normal: [0, 0.25]}
+  b: {shape: [4, 40], normal: [0, 0.2]}
 golden:
-  power: x.flatten(1).square().mean(-1, True)
-  inverse: rsqrt(power + 1e-5)
-  projected: x.flatten(1) @ w
-  logits: projected * inverse + b
-  post: 2 * sigmoid(logits[:, :4])
-  first: softmax(logits[:, 4:].reshape(14, 4, 4), 2)
-  second: first / first.sum(1, True)
-  third: second / second.sum(2, True)
-  mixing: third / third.sum(1, True)
-  carried: mixing @ x
-  written: post[:, :, None] * y[:, None, :]
-  out: carried + written
+  logits: x @ phi
+  dispatch: softmax(logits, 0)
+  slots: dispatch.T @ x
+  hidden: slots.view(4, 3, 48) @ w + b[:, None]
+  act: gelu(hidden)
+  combine: softmax(logits, 1)
+  out: combine @ act.view(12, 40)
 ---
-name: istft_head
-op: planting.run('istft_head', mistake, level, phase)
+name: volume_rendering
+op: planting.run('volume_rendering', mistake, raw, edges, colour)
 dtype: [fp32, fp16, bf16]
 inputs:
-  level: {shape: [4, 12, 33], values: "normal(0, 0.7) + linspace(1, -1, 33)"}
-  phase: {shape: [4, 12, 33], uniform: [-3.14, 3.14]}
+  raw: {shape: [96, 34], normal: [0, 1.2]}
+  edges: {shape: [96, 35], values: "linspace(2, 6, 35) + uniform(-0.04, 0.04)"}
+  colour: {shape: [96, 34, 3], normal: [0, 1.5]}
 golden:
-  magnitude: exp(level).clamp(max=100.0)
-  real: magnitude * cos(phase)
-  imaginary: magnitude * sin(phase)
-  weight: (2 - wide(arange(33) % 32 == 0)) / 64
-  angle: wide(arange(33)[:, None] * arange(64) % 64) * (pi / 32)
-  even: (real * weight) @ cos(angle)
-  odd: (imaginary * weight) @ sin(angle)
-  frames: even - odd
-  window: 0.5 - 0.5 * cos(wide(arange(64)) * (pi / 32))
-  windowed: frames * window
-  summed: fold(windowed.mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
-  envelope: fold(window.square().expand(1, 12, 64).mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
-  out: summed[:, 24:-24] / envelope[:, 24:-24]
+  density: relu(raw)
+  spacing: edges[:, 1:] - edges[:, :-1]
+  thickness: density * spacing
+  alpha: 1 - exp(-thickness)
+  transmittance: exp(-pad(thickness[:, :-1].cumsum(-1), (1, 0)))
+  weights: alpha * transmittance
+  rgb: sigmoid(colour)
+  blended: (weights[..., None] * rgb).sum(1)
+  out: blended + (1 - weights.sum(-1, True))
 ---
-name: ssim_map
-op: planting.run('ssim_map', mistake, x, y)
+name: generalised_iou_loss
+op: planting.run('generalised_iou_loss', mistake, boxes, targets)
 dtype: [fp32, fp16, bf16]
 inputs:
-  x: {shape: [3, 1, 20, 26], uniform: [0, 1]}
-  y: {shape: [3, 1, 20, 26], values: "(x + normal(0, 0.15)).clamp(0, 1)"}
+  boxes: {shape: [36, 4], uniform: [0.15, 0.7]}
+  targets: {shape: [28, 4], uniform: [0.15, 0.7]}
 golden:
-  bell: exp(-(wide(arange(7)) - 3).square() / (2 * 1.5 ** 2))
-  window: (bell[:, None] * bell / bell.sum().square())[None, None]
-  mx: conv2d(x, window, padding=3)
-  my: conv2d(y, window, padding=3)
-  xx: conv2d(x * x, window, padding=3)
-  yy: conv2d(y * y, window, padding=3)
-  xy: conv2d(x * y, window, padding=3)
-  vx: xx - mx.square()
-  vy: yy - my.square()
-  covariance: xy - mx * my
-  luminance: (2 * mx * my + 1e-4) / (mx.square() + my.square() + 1e-4)
-  structure: (2 * covariance + 9e-4) / (vx + vy + 9e-4)
-  out: luminance * structure
-grad: [x]
+  corners: cat([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2], -1)[:, None]
+  target_corners: cat([targets[:, :2] - targets[:, 2:] / 2, targets[:, :2] + targets[:, 2:] / 2], -1)
+  overlap: (minimum(corners[..., 2:], target_corners[:, 2:]) - maximum(corners[..., :2], target_corners[:, :2])).clamp(min=0)
+  intersection: overlap[..., 0] * overlap[..., 1]
+  union: (boxes[:, 2] * boxes[:, 3])[:, None] + targets[:, 2] * targets[:, 3] - intersection
+  hull: maximum(corners[..., 2:], target_corners[:, 2:]) - minimum(corners[..., :2], target_corners[:, :2])
+  hull_area: hull[..., 0] * hull[..., 1]
+  penalty: (hull_area - union) / hull_area
+  out: 1 - intersection / union + penalty
+---
+name: wavenet_gated_layer
+op: planting.run('wavenet_gated_layer', mistake, x, w, speaker, wo, bo)
+dtype: [fp32, fp16, bf16]
+inputs:
+  x: [3, 20, 60]
+  w: {shape: [40, 20, 3], normal: [0, 0.13]}
+  speaker: {shape: [3, 40], normal: [0, 0.4]}
+  wo: {shape: [20, 20], normal: [0, 0.3]}
+  bo: {shape: [20], normal: [0, 0.2]}
+golden:
+  padded: pad(x, (8, 0))
+  conv: conv1d(padded, w, dilation=4)
+  conditioned: conv + speaker[..., None]
+  content: tanh(conditioned[:, :20])
+  gate: sigmoid(conditioned[:, 20:])
+  gated: content * gate
+  projected: wo @ gated + bo[:, None]
+  out: (projected + x) * sqrt(0.5)
+---
+name: channel_energy_normalisation
+op: planting.run('channel_energy_normalisation', mistake, energy, alpha, delta)
+dtype: [fp32, fp16, bf16]
+inputs:
+  energy: {shape: [28, 2, 40], values: "exp(normal()) * linspace(2, 0.05, 40)"}
+  alpha: {shape: [40], uniform: [0.8, 1.05]}
+  delta: {shape: [40], uniform: [1.5, 2.5]}
+golden:
+  state: energy[0]
+  states:
+    for: {t: range(28)}
+    do:
+      state: 0.96 * state + 0.04 * energy[t]
+  smooth: stack(states)
+  exponent: alpha.clamp(max=1)
+  gain: (smooth + 1e-6) ** -exponent
+  levelled: energy * gain
+  compressed: (levelled + delta).sqrt()
+  out: compressed - delta.sqrt()
+---
+name: multistep_dpm_solver
+op: planting.run('multistep_dpm_solver', mistake, x, velocity, earlier, sigmas)
+dtype: [fp32, fp16, bf16]
+inputs:
+  x: {shape: [4, 4, 12, 12], normal: [0, 1.6]}
+  velocity: [4, 4, 12, 12]
+  earlier: {shape: [4, 4, 12, 12], normal: [0, 0.8]}
+  sigmas: {shape: [3, 4, 1, 1, 1], values: "linspace(2.2, 0.8, 3).view(3, 1, 1, 1, 1) * uniform(0.92, 1.08)"}
+golden:
+  predicted: x / (sigmas[1].square() + 1) - velocity * sigmas[1] * rsqrt(sigmas[1].square() + 1)
+  denoised: predicted.clamp(-1.5, 1.5)
+  stride: log(sigmas[1] / sigmas[2])
+  ratio: log(sigmas[0] / sigmas[1]) / stride
+  slope: (denoised - earlier) / ratio
+  corrected: denoised + 0.5 * slope
+  kept: x * sigmas[2] / sigmas[1]
+  out: kept - expm1(-stride) * corrected
+---
+name: preconditioned_denoising_loss
+op: planting.run('preconditioned_denoising_loss', mistake, clean, noise, network, sigma, log_variance)
+dtype: [fp32, fp16, bf16]
+inputs:
+  clean: {shape: [24, 3, 100], normal: [0, 0.5]}
+  noise: [24, 3, 100]
+  network: {shape: [24, 3, 100], normal: [0, 0.7]}
+  sigma: {shape: [24, 1, 1], values: "exp(normal(-0.4, 0.8))"}
+  log_variance: {shape: [24, 1, 1], normal: [0, 0.3]}
+golden:
+  noisy: clean + sigma * noise
+  skip: 0.25 / (sigma.square() + 0.25)
+  output_scale: 0.5 * sigma * rsqrt(sigma.square() + 0.25)
+  denoised: skip * noisy + output_scale * network
+  squared: (denoised - clean).square()
+  error: squared.mean(-1, True)
+  weight: (sigma.square() + 0.25) / (0.5 * sigma).square()
+  out: weight * error * exp(-log_variance) + log_variance
+---
+name: low_rank_cross_layer
+op: planting.run('low_rank_cross_layer', mistake, x0, x, v, c, u, b)
+dtype: [fp32, fp16, bf16]
+inputs:
+  x0: [40, 104]
+  x: [40, 104]
+  v: {shape: [104, 24], normal: [0, 0.1]}
+  c: {shape: [24, 24], normal: [0, 0.25]}
+  u: {shape: [24, 104], normal: [0, 0.25]}
+  b: {shape: [104], normal: [0, 0.2]}
+golden:
+  down: x @ v
+  squashed: tanh(down)
+  mixed: squashed @ c
+  act: tanh(mixed)
+  up: act @ u
+  biased: up + b
+  crossed: x0 * biased
+  out: crossed + x
+grad: [x, v, c, u]
+---
+name: embedding_bag_interaction
+op: planting.run('embedding_bag_interaction', mistake, table, index, lengths, dense, w)
+dtype: [fp32, fp16, bf16]
+inputs:
+  table: {shape: [200, 24], normal: [0, 0.6]}
+  index: {shape: [20, 5, 6], dtype: int64, integers: [0, 39]}
+  lengths: {shape: [20, 5, 1], dtype: int64, integers: [1, 6]}
+  dense: [20, 13]
+  w: {shape: [13, 24], normal: [0, 0.2]}
+golden:
+  rows: table[index + 40 * arange(5)[:, None]]
+  live: rows * (arange(6) < lengths)[..., None]
+  pooled: live.sum(2) / lengths
+  bottom: dense @ w
+  act: relu(bottom)
+  features: cat([act[:, None], pooled], 1)
+  dots: features @ features.mT
+  out: cat([dots[:, i, :i] for i in range(1, 6)], -1)
+---
+name: lamb_step
+op: planting.run('lamb_step', mistake, p, g, m, v)
+dtype: [fp32, fp16, bf16]
+inputs:
+  p: {shape: [6, 520], values: "normal() * linspace(0.05, 0.4, 6)[:, None]"}
+  g: {shape: [6, 520], normal: [0, 0.1]}
+  m: {shape: [6, 520], normal: [0, 0.01]}
+  v: {shape: [6, 520], uniform: [0.0001, 0.001]}
+golden:
+  clipped: g / g.square().sum().sqrt().clamp(min=1)
+  first: 0.9 * m + 0.1 * clipped
+  second: 0.99 * v + 0.01 * clipped.square()
+  adaptive: first / (1 - 0.9**20) / ((second / (1 - 0.99**20)).sqrt() + 1e-6)
+  update: adaptive + 0.1 * p
+  weight_norm: p.square().sum(-1, True).sqrt()
+  update_norm: update.square().sum(-1, True).sqrt()
+  stepped: p - 0.05 * weight_norm / update_norm * update
+  results: (stepped, first, second)
+outputs: {stepped: {}, first: {}, second: {}}
+---
+name: sigmoid_focal_loss
+op: planting.run('sigmoid_focal_loss', mistake, logits, labels)
+dtype: [fp32, fp16, bf16]
+inputs:
+  logits: {shape: [64, 20], normal: [-1.5, 1.5]}
+  labels: {shape: [64], dtype: int64, integers: [0, 20]}
+golden:
+  target: wide(labels[:, None] == arange(20))
+  probability: sigmoid(logits)
+  entropy: softplus(logits) - logits * target
+  miss: probability * (1 - target) + (1 - probability) * target
+  focus: miss.square()
+  balance: 0.25 * target + 0.75 * (1 - target)
+  terms: balance * focus * entropy
+  out: terms.sum(-1)
+grad: [logits]
+---
+name: angular_margin_loss
+op: planting.run('angular_margin_loss', mistake, x, w, labels)
+dtype: [fp32, fp16, bf16]
+inputs:
+  x: [40, 72]
+  w: {shape: [150, 72], values: "normal() * linspace(0.08, 0.16, 150)[:, None]"}
+  labels: {shape: [40, 1], dtype: int64, integers: [0, 149]}
+golden:
+  features: x * rsqrt(x.square().sum(-1, True))
+  centres: w * rsqrt(w.square().sum(-1, True))
+  cosine: features @ centres.T
+  own: cosine.gather(1, labels)
+  sine: (1 - own.square()).sqrt()
+  margined: own * 0.8776 - sine * 0.4794
+  logits: 30 * where(labels == arange(150), margined, cosine)
+  lse: logsumexp(logits, -1)
+  out: lse - logits.gather(1, labels)[:, 0]

@@ -1,4 +1,4 @@
-"""Fused operators, and model-labelled mistakes to plant in them, written without sight of the diagnosis."""
+"""Fused operators, and model-labelled mistakes to plant in them."""
 
 import torch
 import torch.nn.functional as F
@@ -9,267 +9,266 @@ def with_gradient_of(value, other):
     return value.detach() + (other - other.detach())
 
 
-def bf16_sum(terms):
-    """A sum whose accumulator is bfloat16."""
-    total = 0
-    for term in terms:
-        total = (total + term).bfloat16().float()
-    return total
+def restarted_cumsum(t, block):
+    """The running sum along the last axis starts again in each block."""
+    return torch.cat([part.cumsum(-1) for part in t.split(block, -1)], -1)
 
 
-def swapped_halves(t):
-    left, right = t.chunk(2, -1)
-    return torch.cat([-right, left], -1)
-
-
-def swapped_pairs(t):
-    return torch.stack([-t[..., 1::2], t[..., ::2]], -1).flatten(-2)
-
-
-# Qwen3-VL's per-head norm, with Qwen2-VL's rotary sections for time, height and width.
 @kernel(
-    padded_width=("power normed scaled out", "/ 48", "/ 64"),
-    section_boundary=("position", "[8, 8, 8]", "[9, 7, 8]"),
-    frequency_exponent=("frequency", "/ 24", "/ 48"),
-    bf16_angle=("angle", "position * frequency", "(position * frequency).bfloat16().float()"),
-    interleaved_pairs=("partner", "swapped_halves(scaled)", "swapped_pairs(scaled)"),
+    head_count=("head_weights dots rectified weighted summed out", "8**-0.5", "8**-1"),
+    feature_tail=("dots", "q @ k.T", "q[..., :32] @ k[:, :32].T"),
+    no_relu=("rectified", "dots.relu()", "dots"),
+    first_head=("weighted head_weights", "head_weights.T[..., None]", "head_weights.T[:1, :, None]"),
+    scale_block=("out", "summed * key_scale", "summed * key_scale[torch.arange(52) % 32]"),
 )
-def multimodal_rope(store, x, g, ids):
-    power = x.square().sum(-1, True) / 48
-    normed = x * torch.rsqrt(power + 1e-6)
-    scaled = store(normed * g)
-    position = ids.repeat_interleave(torch.tensor([8, 8, 8]), 1).float()
-    frequency = 10000.0 ** (-torch.arange(24.0) / 24)
-    angle = position * frequency
-    partner = swapped_halves(scaled)
-    return scaled * angle.cos().repeat(1, 2) + partner * angle.sin().repeat(1, 2)
+def lightning_indexer(store, q, k, key_scale, x, w):
+    head_weights = store(x @ w * 8**-0.5)
+    dots = q @ k.T * 40**-0.5
+    rectified = dots.relu()
+    weighted = rectified * head_weights.T[..., None]
+    summed = weighted.sum(0)
+    return summed * key_scale
 
 
-# The parallel form of xLSTM's matrix memory.
 @kernel(
-    chunk_carry=("elapsed", "forget.cumsum(-1)", "forget.unflatten(-1, (2, 16)).cumsum(-1).flatten(-2)"),
-    input_gate_axis=("logits", "i[:, None, :]", "i[:, :, None]"),
-    missing_scale=("scores mixed decay", "q @ k.mT * 24**-0.5", "q @ k.mT"),
-    missing_abs=("divisor", "total.abs()", "total"),
-    unstabilised_floor=("lowest divisor", "torch.exp(-peak)", "torch.ones_like(peak)"),
+    base_two=("log_forget running decay", "F.logsigmoid(f)", "f.sigmoid().log2()"),
+    lost_carry=("running", "log_forget.cumsum(-1)", "restarted_cumsum(log_forget, 32)"),
+    gradient_key_side=("decay", "running[:, None, :]", "running[:, None, :].detach()"),
+    mask=("masked", "triu(1)", "triu(2)"),
+    value_head=("out", "weights @ v", "weights @ v[[0, 1, 1]]"),
 )
-def mlstm_parallel(store, q, k, v, i, f):
-    forget = F.logsigmoid(f)
-    elapsed = forget.cumsum(-1)
-    logits = elapsed[:, :, None] - elapsed[:, None, :] + i[:, None, :]
-    masked = logits.masked_fill(torch.ones(32, 32, dtype=torch.bool).triu(1), -torch.inf)
-    peak = masked.amax(-1, True)
-    decay = torch.exp(masked - peak)
-    scores = q @ k.mT * 24**-0.5
-    mixed = scores * decay
-    total = mixed.sum(-1, True)
-    lowest = torch.exp(-peak)
-    divisor = torch.maximum(total.abs(), lowest)
-    numerator = store(mixed) @ v
-    return numerator / divisor
-
-
-# RWKV's token shift and channel mixing, continued from a cached token.
-@kernel(
-    previous_sequence=("previous", "[cache, x[:, :-1]]", "[x[:, -1:].roll(1, 0), x[:, :-1]]"),
-    wrong_mix=("xr", "delta * mr", "delta * mk"),
-    gradient_factor=("act key value", "F.relu(key).square()", "F.relu(key) * F.relu(key).detach()"),
-    hidden_tail=("value act key", "act @ wv", "act[..., :128] @ wv[:128]"),
-    transposed_weight=("receptance", "xr @ wr", "xr @ wr.mT"),
-)
-def rwkv_channel_mix(store, x, cache, mk, mr, wk, wv, wr):
-    previous = torch.cat([cache, x[:, :-1]], 1)
-    delta = previous - x
-    xk = store(x + delta * mk)
-    xr = store(x + delta * mr)
-    key = store(xk @ wk)
-    act = store(F.relu(key).square())
-    value = act @ wv
-    receptance = xr @ wr
-    gate = receptance.sigmoid()
-    return gate * value
-
-
-# Adafactor's fifth step, with factored second moments and a clipped update.
-@kernel(
-    step_count=("beta", "5.0**-0.8", "4.0**-0.8"),
-    last_block=("columnmean", "squared.mean(0, True)", "squared[:32].sum(0, True) / 36"),
-    stale_moment=("columnfactor newcolumns", "newcolumns.rsqrt()", "columns.rsqrt()"),
-    local_reduction=("size", "update.square().mean()", "update.square().mean(1, True)"),
-    decay_without_rate=("decayed", "1 - 0.05 * 0.1", "1 - 0.1"),
-)
-def adafactor_step(store, p, g, rows, columns):
-    beta = 1 - 5.0**-0.8
-    squared = g.square()
-    rowmean = squared.mean(1, True)
-    columnmean = squared.mean(0, True)
-    newrows = beta * rows + (1 - beta) * rowmean
-    newcolumns = beta * columns + (1 - beta) * columnmean
-    rowfactor = (newrows / newrows.mean()).rsqrt()
-    columnfactor = newcolumns.rsqrt()
-    update = g * rowfactor * columnfactor
-    size = update.square().mean().sqrt()
-    clipped = update / size.clamp(min=1.0)
-    decayed = p * (1 - 0.05 * 0.1)
-    return decayed - 0.05 * clipped
-
-
-# Direct preference optimisation with label smoothing, from the logits of chosen and rejected answers.
-@kernel(
-    vocabulary_padding=("normaliser", "logits.logsumexp(-1)", "F.pad(logits, (0, 4)).logsumexp(-1)"),
-    unshifted_labels=("picked", "tokens[..., 1:, None]", "tokens[..., :-1, None]"),
-    inclusive_length=("live kept", "< lengths", "<= lengths"),
-    bf16_accumulator=("sequence", "kept.sum(-1)", "bf16_sum(kept.unbind(-1))"),
-    smoothing_sign=("out", "F.logsigmoid(-margin)", "F.logsigmoid(margin)"),
-)
-def dpo_loss(store, logits, reference, tokens, lengths):
-    normaliser = logits.logsumexp(-1)
-    picked = logits.gather(-1, tokens[..., 1:, None])[..., 0]
-    logprob = picked - normaliser
-    live = torch.arange(8) < lengths[..., None]
-    kept = logprob * live
-    sequence = kept.sum(-1)
-    reward = sequence - reference
-    margin = 0.1 * (reward[0] - reward[1])
-    return -0.9 * F.logsigmoid(margin) - 0.1 * F.logsigmoid(-margin)
-
-
-# StyleGAN2's modulated convolution, with noise and the fused activation.
-@kernel(
-    demodulation_gradient=("energy inverse demodulated", "features * inverse", "features * inverse.detach()"),
-    flipped_filter=("features", "F.conv2d(styled, w,", "F.conv2d(styled, w.flip(2, 3),"),
-    noise_batch_stride=("noisy", "0.1 * noise", "0.1 * noise[:1]"),
-    default_slope=("act", "F.leaky_relu(biased, 0.2)", "F.leaky_relu(biased)"),
-    unmodulated_energy=("energy", "style.square() @", "torch.ones_like(style) @"),
-)
-def modulated_conv(store, x, style, w, noise, b):
-    styled = store(x * style[:, :, None, None])
-    features = store(F.conv2d(styled, w, padding=1))
-    energy = style.square() @ w.square().sum((2, 3)).mT
-    inverse = torch.rsqrt(energy + 1e-8)[:, :, None, None]
-    demodulated = features * inverse
-    noisy = demodulated + 0.1 * noise
-    biased = noisy + b[:, None, None]
-    act = F.leaky_relu(biased, 0.2)
-    return act * 2**0.5
-
-
-# Conformer's attention with relative positions, over padded utterances.
-@kernel(
-    wrong_bias=("qp", "q + pb", "q + cb"),
-    shift_offset=(
-        "index shifted relative",
-        "(22 - steps[:, None] + steps)",
-        "(21 - steps[:, None] + steps).clamp(min=0)",
-    ),
-    scale_one_term=("scores shifted relative qp", "(content + shifted) * 16**-0.5", "content * 16**-0.5 + shifted"),
-    first_length=("masked", "lengths[:, None, None, None]", "lengths[:1, None, None, None]"),
-    head_layout=("out context", "context.transpose(1, 2)", "context"),
-)
-def conformer_relative_attention(store, q, k, v, table, cb, pb, lengths):
-    steps = torch.arange(23)
-    qc = store(q + cb)
-    qp = store(q + pb)
-    content = qc @ k.mT
-    relative = qp @ table.mT
-    index = (22 - steps[:, None] + steps).expand(2, 2, 23, 23)
-    shifted = relative.gather(-1, index)
-    scores = (content + shifted) * 16**-0.5
-    masked = scores.masked_fill(steps >= lengths[:, None, None, None], -torch.inf)
+def forgetting_attention(store, q, k, v, f):
+    log_forget = F.logsigmoid(f)
+    running = log_forget.cumsum(-1)
+    decay = running[:, :, None] - running[:, None, :]
+    scores = q @ k.mT * 32**-0.5
+    masked = (scores + decay).masked_fill(torch.ones(44, 44, dtype=torch.bool).triu(1), -torch.inf)
     weights = store(masked.softmax(-1))
-    context = weights @ v
-    return context.transpose(1, 2).reshape(2, 23, 32)
+    return weights @ v
 
 
-# Manifold-constrained hyper-connections: four residual streams, mixed after two Sinkhorn rounds.
 @kernel(
-    split_overwrite=("projected", "flat @ w", "flat[:, 128:] @ w[128:]"),
-    eps_outside=("inverse", "torch.rsqrt(power + 1e-5)", "1 / (power.sqrt() + 1e-5)"),
-    missing_two=("post written", "2 * logits", "logits"),
-    wrong_axis=("mixing", "third.sum(1, True)", "third.sum(2, True)"),
-    transposed_mixing=("carried mixing", "mixing @ x", "mixing.mT @ x"),
+    dispatch_axis=("dispatch", "logits.softmax(0)", "logits.softmax(1)"),
+    token_tail=("slots", "dispatch.T @ x", "dispatch[:48].T @ x[:48]"),
+    first_bias=("hidden", "b[:, None]", "b[:1, None]"),
+    silu=("act", "F.gelu(hidden)", "F.silu(hidden)"),
+    padded_slots=("combine", "logits.softmax(1)", "F.pad(logits, (0, 4)).softmax(1)[:, :12]"),
 )
-def hyper_connection_mix(store, x, y, w, b):
-    flat = x.flatten(1)
-    power = flat.square().mean(-1, True)
-    inverse = torch.rsqrt(power + 1e-5)
-    projected = flat @ w
-    logits = projected * inverse + b
-    post = 2 * logits[:, :4].sigmoid()
-    first = logits[:, 4:].reshape(14, 4, 4).softmax(2)
-    second = first / first.sum(1, True)
-    third = second / second.sum(2, True)
-    mixing = third / third.sum(1, True)
-    carried = mixing @ x
-    written = post[:, :, None] * y[:, None, :]
-    return carried + written
+def soft_moe(store, x, phi, w, b):
+    logits = x @ phi
+    dispatch = store(logits.softmax(0))
+    slots = store(dispatch.T @ x)
+    hidden = slots.view(4, 3, 48) @ w + b[:, None]
+    act = store(F.gelu(hidden))
+    combine = store(logits.softmax(1))
+    return combine @ act.view(12, 40)
 
 
-def overlap_add(frames):
-    return F.fold(frames.mT, (1, 240), (1, 64), stride=(1, 16))[:, 0, 0]
-
-
-# Vocos's head: magnitudes and phases to a waveform, with the inverse transform as two matrix products.
 @kernel(
-    nyquist_doubled=("weight even real magnitude", "(bins == 0) | (bins == 32)", "bins == 0"),
-    bf16_table=("even", "angle.cos()", "angle.cos().bfloat16().float()"),
-    symmetric_window=("window", "torch.hann_window(64)", "torch.hann_window(64, periodic=False)"),
-    last_frame=(
-        "summed windowed frames magnitude",
-        "overlap_add(windowed)",
-        "overlap_add(F.pad(windowed[:, :-1], (0, 0, 0, 1)))",
-    ),
-    constant_envelope=("envelope", "overlap_add(window.square().expand(1, 12, 64))", "torch.full((1, 240), 1.5)"),
+    softplus=("density", "raw.relu()", "F.softplus(raw)"),
+    first_ray=("spacing", "edges[:, 1:] - edges[:, :-1]", "edges[:1, 1:] - edges[:1, :-1]"),
+    inclusive=("transmittance", "F.pad(thickness[:, :-1].cumsum(-1), (1, 0))", "thickness.cumsum(-1)"),
+    sample_tail=("blended", "(weights[..., None] * rgb).sum(1)", "(weights[..., None] * rgb)[:, :32].sum(1)"),
+    no_background=("out", " + (1 - weights.sum(-1, True))", ""),
 )
-def istft_head(store, level, phase):
-    bins = torch.arange(33)
-    magnitude = level.exp().clamp(max=100.0)
-    real = magnitude * phase.cos()
-    imaginary = magnitude * phase.sin()
-    weight = torch.where((bins == 0) | (bins == 32), 1.0, 2.0) / 64
-    angle = (bins[:, None] * torch.arange(64) % 64) * (torch.pi / 32)
-    even = (real * weight) @ angle.cos()
-    odd = (imaginary * weight) @ angle.sin()
-    frames = store(even - odd)
-    window = torch.hann_window(64)
-    windowed = frames * window
-    summed = overlap_add(windowed)
-    envelope = overlap_add(window.square().expand(1, 12, 64))
-    return summed[:, 24:-24] / envelope[:, 24:-24]
+def volume_rendering(store, raw, edges, colour):
+    density = raw.relu()
+    spacing = edges[:, 1:] - edges[:, :-1]
+    thickness = density * spacing
+    alpha = 1 - torch.exp(-thickness)
+    transmittance = torch.exp(-F.pad(thickness[:, :-1].cumsum(-1), (1, 0)))
+    weights = alpha * transmittance
+    rgb = store(colour.sigmoid())
+    blended = (weights[..., None] * rgb).sum(1)
+    return blended + (1 - weights.sum(-1, True))
 
 
-def blurred(t, window, mode="constant"):
-    return F.conv2d(F.pad(t, (3, 3, 3, 3), mode), window[None, None])
+def box_corners(centre, size):
+    return torch.cat([centre - size / 2, centre + size / 2], -1)
 
 
-def blurred_in_tiles(t, window):
-    """Each tile of 16 columns sees zeros in place of its neighbour."""
-    return torch.cat([blurred(tile, window) for tile in t.split(16, -1)], -1)
-
-
-# The structural similarity map of Gaussian splatting's loss, with zero padding.
 @kernel(
-    unsquared_sigma=("bell", "2 * 1.5**2", "2 * 1.5"),
-    clamped_border=("my", "blurred(y, window)", 'blurred(y, window, "replicate")'),
-    missing_halo=("xy", "blurred(x * y, window)", "blurred_in_tiles(x * y, window)"),
-    variance_gradient=("vx", "xx - mx.square()", "with_gradient_of(xx - mx.square(), xx)"),
-    wrong_constant=(
-        "structure",
-        "(2 * covariance + 9e-4) / (vx + vy + 9e-4)",
-        "(2 * covariance + 1e-4) / (vx + vy + 1e-4)",
-    ),
+    swapped_sides=("target_corners", "targets[:, 2:])", "targets[:, 2:].flip(-1))"),
+    no_clamp=("overlap", ".clamp(min=0)", ""),
+    counted_twice=("union", " - intersection\n", "\n"),
+    hull_corner=("hull", "torch.minimum(low, target_low)", "torch.maximum(low, target_low)"),
+    denominator=("penalty", "/ hull_area", "/ union"),
 )
-def ssim_map(store, x, y):
-    bell = torch.exp(-(torch.arange(7.0) - 3).square() / (2 * 1.5**2))
-    window = bell[:, None] * bell / bell.sum().square()
-    mx = blurred(x, window)
-    my = blurred(y, window)
-    xx = blurred(x * x, window)
-    yy = blurred(y * y, window)
-    xy = blurred(x * y, window)
-    vx = xx - mx.square()
-    vy = yy - my.square()
-    covariance = xy - mx * my
-    luminance = (2 * mx * my + 1e-4) / (mx.square() + my.square() + 1e-4)
-    structure = (2 * covariance + 9e-4) / (vx + vy + 9e-4)
-    return luminance * structure
+def generalised_iou_loss(store, boxes, targets):
+    corners = box_corners(boxes[:, :2], boxes[:, 2:])[:, None]
+    target_corners = box_corners(targets[:, :2], targets[:, 2:])
+    low, high = corners.chunk(2, -1)
+    target_low, target_high = target_corners.chunk(2, -1)
+    overlap = (torch.minimum(high, target_high) - torch.maximum(low, target_low)).clamp(min=0)
+    intersection = overlap[..., 0] * overlap[..., 1]
+    union = (boxes[:, 2] * boxes[:, 3])[:, None] + targets[:, 2] * targets[:, 3] - intersection
+    hull = torch.maximum(high, target_high) - torch.minimum(low, target_low)
+    hull_area = hull[..., 0] * hull[..., 1]
+    penalty = (hull_area - union) / hull_area
+    return 1 - intersection / union + penalty
+
+
+@kernel(
+    look_ahead=("padded", "(8, 0)", "(7, 1)"),
+    flipped_taps=("conv", "padded, w,", "padded, w.flip(-1),"),
+    first_speaker=("conditioned", "speaker[..., None]", "speaker[:1, :, None]"),
+    gate_half=("gate", "conditioned[:, 20:]", "conditioned[:, :20]"),
+    unscaled_residual=("out", "(projected + x) * 0.5**0.5", "projected * 0.5**0.5 + x"),
+)
+def wavenet_gated_layer(store, x, w, speaker, wo, bo):
+    padded = F.pad(x, (8, 0))
+    conv = store(F.conv1d(padded, w, dilation=4))
+    conditioned = conv + speaker[..., None]
+    content = conditioned[:, :20].tanh()
+    gate = conditioned[:, 20:].sigmoid()
+    gated = store(content * gate)
+    projected = wo @ gated + bo[:, None]
+    return (projected + x) * 0.5**0.5
+
+
+@kernel(
+    zero_start=("state states", "energy[0], []", "0, []"),
+    smoothing=("state states", "0.96 * state + 0.04", "0.975 * state + 0.025"),
+    no_clamp=("exponent", "alpha.clamp(max=1)", "alpha"),
+    offset_outside=("compressed", "(levelled + delta).sqrt()", "levelled.sqrt() + delta"),
+    no_root=("out", "compressed - delta.sqrt()", "compressed - delta"),
+)
+def channel_energy_normalisation(store, energy, alpha, delta):
+    state, states = energy[0], []
+    for t in range(28):
+        state = 0.96 * state + 0.04 * energy[t]
+        states.append(state)
+    smooth = store(torch.stack(states))
+    exponent = alpha.clamp(max=1)
+    gain = (smooth + 1e-6) ** -exponent
+    levelled = energy * gain
+    compressed = (levelled + delta).sqrt()
+    return compressed - delta.sqrt()
+
+
+@kernel(
+    velocity_sign=("predicted", "- velocity", "+ velocity"),
+    no_lower_clamp=("denoised", "clamp(-1.5, 1.5)", "clamp(max=1.5)"),
+    inverted_ratio=("ratio slope", "(before / now).log() / stride", "stride / (before / now).log()"),
+    no_half=("corrected slope ratio", "0.5 * slope", "slope"),
+    first_sample=("kept", "x * after / now", "x * after[:1] / now[:1]"),
+)
+def multistep_dpm_solver(store, x, velocity, earlier, sigmas):
+    before, now, after = sigmas
+    predicted = x / (now.square() + 1) - velocity * now * torch.rsqrt(now.square() + 1)
+    denoised = store(predicted.clamp(-1.5, 1.5))
+    stride = (now / after).log()
+    ratio = (before / now).log() / stride
+    slope = (denoised - earlier) / ratio
+    corrected = denoised + 0.5 * slope
+    kept = x * after / now
+    return kept - torch.expm1(-stride) * corrected
+
+
+@kernel(
+    variance_for_deviation=("noisy", "sigma * noise", "sigma.square() * noise"),
+    unsquared_constant=("skip", "skip = 0.25", "skip = 0.5"),
+    absolute=("squared", "(denoised - clean).square()", "(denoised - clean).abs()"),
+    pixel_tail=("error", "squared.mean(-1, True)", "squared[..., :96].sum(-1, True) / 100"),
+    no_regulariser=("out", " + log_variance", ""),
+)
+def preconditioned_denoising_loss(store, clean, noise, network, sigma, log_variance):
+    noisy = store(clean + sigma * noise)
+    skip = 0.25 / (sigma.square() + 0.25)
+    output_scale = 0.5 * sigma * torch.rsqrt(sigma.square() + 0.25)
+    denoised = skip * noisy + output_scale * network
+    squared = (denoised - clean).square()
+    error = squared.mean(-1, True)
+    weight = (sigma.square() + 0.25) / (0.5 * sigma).square()
+    return weight * error * torch.exp(-log_variance) + log_variance
+
+
+@kernel(
+    feature_tail=("down", "x @ v", "x[:, :96] @ v[:96]"),
+    transposed=("mixed", "squashed @ c", "squashed @ c.T"),
+    gradient_tanh=("act", "mixed.tanh()", "with_gradient_of(mixed.tanh(), mixed)"),
+    wrong_input=("crossed", "x0 * biased", "x * biased"),
+    gradient_residual=("out", "crossed + x", "crossed + x.detach()"),
+)
+def low_rank_cross_layer(store, x0, x, v, c, u, b):
+    down = x @ v
+    squashed = store(down.tanh())
+    mixed = squashed @ c
+    act = store(mixed.tanh())
+    up = act @ u
+    biased = up + b
+    crossed = x0 * biased
+    return crossed + x
+
+
+@kernel(
+    table_offset=("rows", "40 * torch.arange(5)", "39 * torch.arange(5)"),
+    bag_end=("live", "< lengths", "<= lengths"),
+    padded_length=("pooled", "/ lengths", "/ 6"),
+    last_feature=("bottom", "dense @ w", "dense[:, :12] @ w[:12]"),
+    width_tail=("dots", "features @ features.mT", "features[..., :16] @ features[..., :16].mT"),
+)
+def embedding_bag_interaction(store, table, index, lengths, dense, w):
+    rows = table[index + 40 * torch.arange(5)[:, None]]
+    live = rows * (torch.arange(6) < lengths)[..., None]
+    pooled = store(live.sum(2) / lengths)
+    bottom = dense @ w
+    act = store(bottom.relu())
+    features = torch.cat([act[:, None], pooled], 1)
+    dots = features @ features.mT
+    return torch.cat([dots[:, i, :i] for i in range(1, 6)], -1)
+
+
+@kernel(
+    clip_per_tensor=("clipped", "g.square().sum()", "g.square().sum(-1, True)"),
+    unclipped_square=("second", "clipped.square()", "g.square()"),
+    no_correction=("adaptive", "(second / (1 - 0.99**20))", "second"),
+    decay_sign=("update", "adaptive + 0.1 * p", "adaptive - 0.1 * p"),
+    norm_before_decay=("update_norm", "update.square()", "adaptive.square()"),
+)
+def lamb_step(store, p, g, m, v):
+    clipped = g / g.square().sum().sqrt().clamp(min=1)
+    first = 0.9 * m + 0.1 * clipped
+    second = 0.99 * v + 0.01 * clipped.square()
+    adaptive = first / (1 - 0.9**20) / ((second / (1 - 0.99**20)).sqrt() + 1e-6)
+    update = store(adaptive + 0.1 * p)
+    weight_norm = p.square().sum(-1, True).sqrt()
+    update_norm = update.square().sum(-1, True).sqrt()
+    return p - 0.05 * weight_norm / update_norm * update, first, second
+
+
+@kernel(
+    class_offset=("target", "torch.arange(20)", "torch.arange(1, 21)"),
+    relu=("entropy", "F.softplus(logits)", "logits.relu()"),
+    gradient_focus=("focus miss probability terms", "miss.square()", "miss.square().detach()"),
+    swapped_alpha=("balance", "0.25 * target + 0.75", "0.75 * target + 0.25"),
+    class_tail=("out", "terms.sum(-1)", "terms[:, :16].sum(-1)"),
+)
+def sigmoid_focal_loss(store, logits, labels):
+    target = (labels[:, None] == torch.arange(20)).float()
+    probability = logits.sigmoid()
+    entropy = F.softplus(logits) - logits * target
+    miss = probability * (1 - target) + (1 - probability) * target
+    focus = miss.square()
+    balance = 0.25 * target + 0.75 * (1 - target)
+    terms = balance * focus * entropy
+    return terms.sum(-1)
+
+
+@kernel(
+    norm_tail=("features", "x.square().sum(-1, True)", "x[:, :64].square().sum(-1, True)"),
+    norm_axis=("centres", "w.square().sum(-1, True)", "w.square().sum(0, True)"),
+    no_root=("sine", "(1 - own.square()).sqrt()", "1 - own.square()"),
+    margin_sign=("margined sine", "- sine", "+ sine"),
+    scale=("logits", "30 * torch.where", "32 * torch.where"),
+)
+def angular_margin_loss(store, x, w, labels):
+    features = store(x * torch.rsqrt(x.square().sum(-1, True)))
+    centres = store(w * torch.rsqrt(w.square().sum(-1, True)))
+    cosine = features @ centres.T
+    own = cosine.gather(1, labels)
+    sine = (1 - own.square()).sqrt()
+    margined = own * 0.8776 - sine * 0.4794
+    logits = 30 * torch.where(labels == torch.arange(150), margined, cosine)
+    lse = logits.logsumexp(-1)
+    return lse - logits.gather(1, labels)[:, 0]
