@@ -4,7 +4,8 @@ It needs `pip install --no-deps triton==3.9.0 liger-kernel==0.8.7 fla-core==0.6.
 count as sound, and the mutants are model-labelled. A mutant is caught if its status is `fail`. It gets the same data
 as the sound kernel, and is left out if it gives the same results.
 
-The cases are in triton_cases/. A folder named triton would pass for the package, and break torch in every benchmark.
+Each set has a folder in triton_cases/. The held-out set was written without sight of the rules or verdicts of
+`derived`. A folder named triton would pass for the package, and break torch in every benchmark.
 """
 
 import argparse
@@ -17,12 +18,12 @@ import tempfile
 from pathlib import Path
 
 import torch
-from triton_cases.real import HERE, MUTANTS, folder_name
+from triton_cases.real import HERE, MUTANTS, SETS, folder_name
 
 
-def write_cases(folder, pattern):
+def write_cases(folder, source, pattern):
     """Each mutant has its own file, where it keeps the id of the sound case, and so its data."""
-    for text in (HERE / "cases.yaml").read_text().split("---\n"):
+    for text in (source / "cases.yaml").read_text().split("---\n"):
         operator = re.search(r"^name: (\w+)", text, re.MULTILINE)[1]
         if re.search(pattern, operator):
             (folder / f"{operator}.sound.yaml").write_text(text)
@@ -81,6 +82,7 @@ def rate(part, whole):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
     parser.add_argument("--cache", type=Path, metavar="DIR", help="store the kernels' results here, by input")
     parser.add_argument("--device", default="cpu", help="cuda compiles the kernels; give each device its own cache")
     parser.add_argument("--standard", default="derived")
@@ -92,7 +94,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         store = (options.cache or folder / "store").resolve()
-        write_cases(folder, options.k)
+        write_cases(folder, HERE / options.set, options.k)
         judged = [(outcome(record, store), record) for record in run_cases(folder, store, options)]
     judged = list(mark_doubtful(judged))
     for kind, record in sorted(judged, key=lambda pair: (pair[0], pair[1]["file"])) if options.verbose else ():

@@ -7,6 +7,7 @@ the folder that TRITON_RESULTS names, if any. Triton is imported only for a resu
 import hashlib
 import importlib
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -14,53 +15,16 @@ import torch
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE))
-MUTANTS = importlib.import_module("mutants").MUTANTS
+SETS = ("first", "held-out")
 
 
-def liger(module, name):
-    def call(*args):
-        found = importlib.import_module(f"liger_kernel.ops.{module}")
-        if module == "dyt" and not args[0].is_cuda:  # Its backward pass must count the cores of some accelerator.
-            found.infer_device, found.get_npu_core_count = lambda: "npu", lambda: 3
-        return getattr(found, f"Liger{name}Function").apply(*args)
-
-    return call
+def table(name):
+    """The entries of all sets together, from the file of that name in each set's folder."""
+    tables = [runpy.run_path(str(HERE / folder / f"{name}.py"))[name.upper()] for folder in SETS]
+    return {operator: entry for one in tables for operator, entry in one.items()}
 
 
-def fla(module, name):
-    return lambda *args, **kwargs: getattr(importlib.import_module(f"fla.{module}"), name)(*args, **kwargs)
-
-
-def first(function):
-    return lambda *args, **kwargs: function(*args, **kwargs)[0]
-
-
-OPERATORS = {
-    "geglu": liger("geglu", "GELUMul"),
-    "gate_up": liger("swiglu", "FusedGateUpSiLUMul"),
-    "relu_squared": liger("relu_squared", "ReLUSquared"),
-    "dyt": liger("dyt", "DyT"),
-    "group_norm": liger("group_norm", "GroupNorm"),
-    "gemma_norm": liger("rms_norm", "RMSNorm"),
-    "add_rms_norm": liger("fused_add_rms_norm", "FusedAddRMSNorm"),
-    "poly_norm": liger("poly_norm", "PolyNorm"),
-    "sparsemax": liger("sparsemax", "Sparsemax"),
-    "mrope": liger("qwen2vl_mrope", "Qwen2VLMRope"),
-    "tvd": liger("tvd", "TVDLoss"),
-    "jsd": liger("jsd", "JSD"),
-    "capped_loss": liger("cross_entropy", "CrossEntropy"),
-    "z_loss": first(fla("modules.fused_cross_entropy.ops", "cross_entropy_loss")),
-    "logsigmoid": fla("modules.activations.ops", "logsigmoid"),
-    "powglu": fla("modules.activations.ops", "powglu"),
-    "gated_rms_norm": fla("modules.norm.fused_norm_gate", "rms_norm_gated"),
-    "gated_group_norm": fla("modules.norm.layernorm_gated", "layernorm_fn"),
-    "window_attention": fla("ops.attn.parallel", "parallel_attn"),
-    "forgetting_attention": fla("ops.forgetting_attn.parallel", "parallel_forgetting_attn"),
-    "retention": fla("ops.retention.chunk", "chunk_retention"),
-    "recurrent_hgrn": fla("ops.hgrn.fused_recurrent", "fused_recurrent_hgrn"),
-    "recurrent_gla": fla("ops.gla.fused_recurrent", "fused_recurrent_gla"),
-    "recurrent_delta": fla("ops.delta_rule.fused_recurrent", "fused_recurrent_delta_rule"),
-}
+OPERATORS, MUTANTS = table("operators"), table("mutants")
 
 
 def digest(*values):

@@ -1,14 +1,6 @@
-"""Model-labelled faults: for each operator and name, a text in its kernels and what replaces it.
+"""Model-labelled faults of the first set, in the form that entries.py describes."""
 
-A third item marks a fault that exists only in 16 bits.
-"""
-
-NARROW = "dtype != fp32"
-
-
-def times(text, factor):
-    return text, f"{text} * {factor}"
-
+from entries import NARROW, times
 
 MUTANTS = {
     "geglu": {
