@@ -36,6 +36,7 @@ from runner.tensors.torch_private import operator_infos
 PARTS = ("tuning", "held-out", "modules")  # the operators are split in two by a hash of their names
 DIRECTIONS = ("forward", "backward")
 FLOATS = ("fp32", "bf16", "fp16")
+GROSS = ("zeros", "one NaN", "last columns")  # These put other values in the place of right ones.
 RULES = read_rules()
 
 
@@ -149,11 +150,13 @@ def main():
             names.add(name)
             for kind, details in verdicts(results, standard, known_fault, options.fault):
                 counts[chosen][kind] += 1
+                counts[chosen][f"gross {kind}"] += details in GROSS
                 if options.verbose and kind not in ("sound", "caught"):
                     print(f"{chosen}: {kind}: {name} {dtype} {direction}: {details}")
     for chosen, count in counts.items():
         alarms, misses = rate(count["false alarm"], count["sound"]), rate(count["miss"], count["caught"])
         print(f"{chosen} on {len(names)}: {count['real fault']} real faults, false alarms {alarms}, misses {misses}")
+        print(f"gross faults missed: {rate(count['gross miss'], count['gross caught'])}")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ OTHER_ALGEBRA = 8  # A kernel may have this many times the golden's own float32 
 # These rules know of a function's absolute error.
 _OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated
 _OVERHEAD = 1 << 12
+_IDLE = frozenset({"detach", "alias", "_unsafe_view"})  # No kernel has a step for these views.
 _GATES = {"sigmoid": 1.1, "silu": 12}  # Each is the largest value that is lost, times the format's largest number.
 
 
@@ -71,14 +72,17 @@ class Linearised:
     """
 
     def __init__(self, record: Record, with_moves: bool = False) -> None:
-        self._kinds = ("rounds", "adds", "terms", *["move"] * with_moves)  # Steps of these kinds become sites.
         self.record, self._sites, self._copies = record, dict[Hashable, Site](), record.has_writes
+        moves = ("move", *["view"] * (not self._copies)) if with_moves else ()
+        self._kinds = ("rounds", "adds", "terms", *moves)  # Steps of these kinds become sites.
         self.arguments: dict[int, list[Any]] = {}  # Each step that computes has its arguments here.
         saving = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         with _as_unrecordable(), torch.enable_grad(), saving if self._copies else contextlib.nullcontext():
             self._live = record.run(after=self._watch)
         self.roundings: dict[tuple[Site, bool, bool], Rounding] = {}  # The record's results share these.
-        self.sites = list(self._sites.values())
+        self.sites = [site for site in self._sites.values() if site.edges]
+        # These make whole numbers or masks, which have no adjoint.
+        self.positions = [site for site in self._sites.values() if not site.edges]
         # This is what one run costs, in elements. Each step takes about as long as some thousands of them, however
         # small it is.
         self.work = sum(turn.numel() for site in self.sites for turn in site.turns) + _OVERHEAD * len(record.steps)
@@ -86,17 +90,18 @@ class Linearised:
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
         step = self.record.steps[index]
-        if step.kind not in ("view", "write"):  # The arguments are copied if a later step may write into them.
+        if step.kind in (*self._kinds, "move"):  # The arguments are copied if a later step may write into them.
             self.arguments[index] = self._kept(args)
-        if step.kind in self._kinds and value.dtype is torch.float64 and value.numel():
-            # The gradient goes through a copy, since a later step may write into the value.
-            if not value.requires_grad:
-                zero = value.new_zeros(()).requires_grad_()
-                value = value.requires_grad_() if step.kind == "terms" or not self._copies else value.add_(zero)
+        if step.kind in self._kinds and step.name not in _IDLE and value.numel():
             site = self._sites.setdefault((step.site, step.label, step.name, step.kind, value.shape), Site(step))
             site.indices.append(index)
             site.turns.append(value.detach().clone() if self._copies else value.detach())
-            site.edges.append(torch.autograd.graph.get_gradient_edge(value))
+            if value.dtype is torch.float64:
+                # The gradient goes through a copy, since a later step may write into the value.
+                if not value.requires_grad:
+                    zero = value.new_zeros(()).requires_grad_()
+                    value = value.requires_grad_() if step.kind == "terms" or not self._copies else value.add_(zero)
+                site.edges.append(torch.autograd.graph.get_gradient_edge(value))
 
     def _kept(self, value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -130,7 +135,9 @@ class Linearised:
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
         """Returns how far the results move when some steps are changed. They stay if an index goes out of range."""
         with _as_unrecordable(), torch.no_grad(), contextlib.suppress(IndexError):
-            return (_joined(self.record.run(changes, self.values), slots) - self.flat(slots)).nan_to_num_(0, 0, 0)
+            return (_joined(self.record.run(changes, self.values, wanted=slots), slots) - self.flat(slots)).nan_to_num_(
+                0, 0, 0
+            )
         return torch.zeros_like(self.flat(slots))
 
     def moved_by_inputs(self, slots: Sequence[int]) -> Tensor:

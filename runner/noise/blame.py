@@ -4,18 +4,21 @@ Errors here are in deviations, which means that each element's is divided by its
 match the error, and its gain is the squared error that it explains.
 """
 
+from collections.abc import Sequence
+
 from runner.measure.evidence import Blame
 from runner.noise.adjoint import Linearised
-from runner.noise.bottleneck import bottleneck
 from runner.noise.budget import Budget
-from runner.noise.mutations import WORK
+from runner.noise.ranking import WORK
 from runner.noise.record import Label
+from runner.noise.refitting import refitted
 from runner.noise.search import Fit, Search, are_alike
 
 _TRIES, _SMALL_TRIES, _REFINED = 24, 72, 6
-_FEWEST_RUNS = 32  # Mutations and bottlenecks are worth looking for only if the golden can be run this often.
+_FEWEST_RUNS = 32  # Mutations and refits are worth trying only if the golden can be run this often.
 _NEARLY_ALL = 0.999  # A step whose values are fitted freely must explain this share of the error.
 _EXPLAINS = 0.95  # A step is blamed only if it explains this share of the error beyond the noise.
+_ABSURD = 100  # A mistake of this many times a value is the last to be believed.
 _LEAST, _FEW = 4, 8  # A mistake can be fitted to so few elements by chance, unless it fits very closely.
 _FEW_CLEAR = 50  # It must then explain this many deviations, and leave only rounding.
 # These are the deviations of an error that is only noise, and of one that is worth blaming a step for.
@@ -42,23 +45,32 @@ def blame(budget: Budget) -> Blame | None:
     if not is_small or (found and found[0].is_whole and not _is_partial(found[1])):
         return found and found[0]
     linear = Linearised(budget.linear.record, with_moves=True)
-    found = _clearest(budget, fits + search.mutated(linear, backward))
-    if found and found[0].is_whole:
-        return found[0]
-    return _through_a_small_step(search.budget, linear, backward) or (found and found[0])
+    total = float(budget.error.square().sum())
+    for mutated in search.mutated(linear, backward):
+        found = _clearest(budget, fits + mutated)
+        if found and (found[0].is_whole or (found[1].gain >= _NEARLY_ALL * total and not _is_partial(found[1]))):
+            return found[0]
+    return _by_refitting(search.budget, linear, backward) or (found and found[0])
 
 
-def _through_a_small_step(budget: Budget, linear: Linearised, backward: bool) -> Blame | None:
+def _by_refitting(budget: Budget, linear: Linearised, backward: bool) -> Blame | None:
     total, usual = float(budget.error.square().sum()), _USUAL**2 * budget.count
     if total < _CLEAR * usual:
         return None
-    found = bottleneck(budget, linear, backward, max(usual, (1 - _NEARLY_ALL) * total))
-    if found is None:
+    found = refitted(budget, linear, backward, max(usual, (1 - _NEARLY_ALL) * total))
+    if not found:
         return None
-    first, last = found.labels[0], found.labels[-1]
-    steps = _name(first) if first is last else f"{_name(first)} or in {_name(last)}"
-    text = f"wrong values in {steps} would give this very result, so the mistake is there or in an earlier step"
-    return Blame(first.step, text, found.left <= usual, _place(first, budget), fits_a_tail=True)
+    (way, left), last = found[0], found[-1][0].label
+    if way.is_of_values:
+        text = way.text.format(_name(last) if last == way.label else f"{_name(way.label)} or in {_name(last)}")
+    else:
+        text = way.text.format(_name(way.label)) + _also([other.label.step for other, _ in found], way.label)
+    return Blame(way.label.step, text, left <= usual, _place(way.label, budget), fits_a_tail=True)
+
+
+def _also(steps: Sequence[str], chosen: Label) -> str:
+    others = dict.fromkeys(f"`{step}`" for step in steps if step not in ("", chosen.step))
+    return f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
 
 
 def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
@@ -80,14 +92,12 @@ def _clearest(budget: Budget, fits: list[Fit]) -> tuple[Blame, Fit] | None:
     alike = [fit for fit in as_good if are_alike(fit, best)]
     if {fit.step for fit in as_good} - {fit.step for fit in alike}:
         return None
-    chosen = max(alike, key=_plainness)
+    chosen = max(alike, key=lambda fit: _plainness(fit, budget))
     if (label := chosen.mistake.label) is None:
         return None
-    others = dict.fromkeys(f"`{fit.step}`" for fit in alike if fit.step not in ("", label.step))
-    also = f"; a mistake in {' or '.join(list(others)[:2])} would look the same" if others else ""
     is_close = is_whole or chosen.gain >= _NEARLY_ALL * total
     roughly = "" if is_close and not _is_partial(chosen) else "the error looks roughly as if "
-    text = roughly + chosen.mistake.words(chosen.size, _name(label)) + also
+    text = roughly + chosen.mistake.words(chosen.size, _name(label)) + _also([fit.step for fit in alike], label)
     fits_a_tail = any(fit.mistake.is_at_the_end for fit in alike)
     return Blame(label.step, text, is_whole, _place(label, budget), fits_a_tail), chosen
 
@@ -97,16 +107,29 @@ def _is_partial(fit: Fit) -> bool:
     return fit.mistake.family in ("tail", "index") and abs(fit.size + 1) > 0.1
 
 
-def _plainness(fit: Fit) -> tuple[bool, bool, int, bool, int]:
-    """Ranks mistakes that look the same: one that is all or nothing comes first, then one in a step's own value.
+def _plainness(fit: Fit, budget: Budget) -> tuple[int, ...]:
+    """Ranks mistakes that look the same: one that is all or nothing comes first.
 
-    A factor is then put down to the latest step, and a wrong slice or operand to the earliest, where it came in.
+    A factor needs a source, which is a wrong number or a sum with other terms, so a step that has one comes next. Then
+    comes a mistake in a step's own value. What is still tied is put down to the latest step, but a wrong slice or
+    operand to the earliest, where it came in.
     """
     mistake = fit.mistake
     is_whole = not mistake.has_size or (mistake.family in ("tail", "index", "term") and abs(fit.size + 1) < 0.1)
     is_inner = mistake.family == "term" or bool(mistake.label and mistake.label.is_inner)
     order = -mistake.position if mistake.family == "mutation" or _is_partial(fit) else mistake.position
-    return is_whole, mistake.family != "mutation", -mistake.freedom, not is_inner, order
+    step = budget.linear.record.steps[mistake.position]
+    has_number = any(type(value) in (int, float) for value in step.args) and step.name in ("mul", "div")
+    source = 2 * has_number + (step.name == "sum") if mistake.family == "factor" and mistake.position >= 0 else 0
+    return (
+        is_whole,
+        abs(fit.size) < _ABSURD,
+        mistake.family != "mutation",
+        -mistake.freedom,
+        source,
+        not is_inner,
+        order,
+    )
 
 
 def _place(label: Label, budget: Budget) -> str:

@@ -129,15 +129,9 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
                 f"{name} is too {'large' if size > 0 else 'small'} by {abs(size) * usual:.2g} throughout"
             ),
         )
-    if step.name in ("add", "sub") and step.kind == "rounds" and not (step.label and step.label.is_gradient):
-        for position in (
-            position for position in (0, 1) if isinstance(step.args[position], Slot) or step.args[position]
-        ):
-            turns = [torch.as_tensor(linear.arguments[index][position]).double() for index in site.indices]
-            term = stacked([turn.expand(values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
-            term = term * (step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1) if position else 1)
-            sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
-            yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
+    for position, term in terms_of(linear, site) if not (step.label and step.label.is_gradient) else ():
+        sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
+        yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
     rows *= values  # From here on, each change is in proportion to the values.
     rows[-1] *= values
     if step.kind != "terms":
@@ -161,6 +155,17 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
             promise = (_promise(sums).square().sum() - len(edges)).clamp_min(0).sqrt()
             words = functools.partial(_of_a_function, step.name)
             yield mistake("function", promise, lambda: values * factors[ranges].view(values.shape), words, len(factors))
+
+
+def terms_of(linear: Linearised, site: Site) -> Iterator[tuple[int, Tensor]]:
+    """Yields what each operand of an addition or a subtraction brings to its values, with the operand's position."""
+    step = site.step
+    for position in (0, 1) if step.name in ("add", "sub") and step.kind == "rounds" else ():
+        if isinstance(step.args[position], Slot) or step.args[position]:
+            turns = [torch.as_tensor(linear.arguments[index][position]).double() for index in site.indices]
+            term = stacked([turn.expand(site.values.shape[1:]) for turn in turns]).nan_to_num(0, 0, 0)
+            sign = step.kwargs.get("alpha", 1) * (-1 if step.name == "sub" else 1)
+            yield position, term * sign if position else term
 
 
 def _in_a_part(site: Site, family: str, promise: Tensor, axis: int, start: int, stop: int) -> Mistake:

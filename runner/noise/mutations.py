@@ -1,26 +1,22 @@
 """Lists mistakes that are made whole or not at all: a step reads an operand wrongly, or calls another function.
 
-These only serve to name the step behind a failure. There are hundreds, so each gets a quick guess from one backward
-pass, and only the likeliest are run through the rest of the golden.
+These only serve to name the step behind a failure. There are hundreds, so `ranking` chooses those that are worth
+running through the rest of the golden.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from runner.noise.adjoint import Linearised, Site, stacked
-from runner.noise.arithmetic import Tensor
-from runner.noise.budget import Budget
-from runner.noise.mistakes import Mistake, throughout
+from runner.dtypes import BF16, FP16
+from runner.noise.adjoint import Linearised, Site
+from runner.noise.arithmetic import Tensor, nearest
 from runner.noise.record import Change, Slot, Step
 from runner.tensors.torch_bridge import tensors_in, torch
 
-REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # PyTorch raises these when a mutation makes no sense.
-WORK = 1 << 25  # All the tries together may compute this many elements.
-_MOST_TRIES = 120
 _BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # Kernels divide their work into blocks of these sizes.
 _NEIGHBOURS = 8  # A step may take this many of the nearest values of the same size for its operand.
+_REDUCING = frozenset({"sum", "amax", "amin"})
 
 _F = torch.nn.functional
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
@@ -38,68 +34,12 @@ class Mutation(NamedTuple):
     text: str
     change: Change
     is_at_the_end: bool = False  # It touches only the last terms or the last slice along an axis.
+    # Calls in one named step that have the same key may all be wrong together, as those that read one tensor may.
+    key: Hashable = None
 
 
-def mutations(budget: Budget, linear: Linearised, backward: bool) -> list[Mistake]:
-    """Returns the likeliest mutations of the golden's steps, or with `backward` of the steps of its gradients."""
-    weights = [budget.error, *(signs for signs, _ in budget.probes)]
-    adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
-    found: list[Mistake] = []
-    for site in adjoints[0]:
-        step = site.step
-        if step.label and step.label.is_gradient == backward and step.name != "input":
-            found += _guesses(linear, site, torch.stack([of_weight[site] for of_weight in adjoints]))
-    tries = min(_MOST_TRIES, WORK // max(linear.work, 1))
-    of_positions = [] if backward else list(_of_positions(linear))
-    return sorted(found, key=lambda mistake: -mistake.promise)[:tries] + of_positions[: tries // 2]
-
-
-def _of_positions(linear: Linearised) -> Iterator[Mistake]:
-    """Positions and masks have no slope to guess from, so each step that makes one is tried in a few plain ways."""
-    for index, args in reversed(linear.arguments.items()):
-        step = linear.record.steps[index]
-        if not (step.label and step.operands) or linear.values[step.results[0]].is_floating_point():
-            continue
-        ways = [
-            Mutation("uses an index that is too large by 1", functools.partial(_reading, (0,), lambda t: t + 1)),
-            Mutation("uses an index that is too small by 1", functools.partial(_reading, (0,), lambda t: t - 1)),
-        ]
-        ways += [way for way in _other_functions(step, args) if "in place of" not in way.text]
-        for text, change, _ in ways:
-            changes, words = functools.partial(throughout, [index], change), functools.partial(_said, text)
-            yield Mistake(step.label, "mutation", 0, changes, words, index, has_size=False)
-
-
-def _guesses(linear: Linearised, site: Site, adjoints: Tensor) -> Iterator[Mistake]:
-    """Yields the mutations of a site that move the result towards the error. The first of `adjoints` is the error's."""
-    rows, spread = adjoints.flatten(1), adjoints[1:].flatten(1).square().mean(0)
-    for text, change, is_at_the_end in _mutations_at(linear, site, adjoints[0]):
-        moved = _moved(linear, site, change)
-        if moved is None:
-            continue
-        along, *by_chance = (rows @ moved.flatten()).tolist()
-        variance = (float(spread @ moved.flatten().square()) + sum(x * x for x in by_chance) / len(by_chance)) / 2
-        if along > 0 and 0 < variance < torch.inf:
-            changes, words = functools.partial(throughout, site.indices, change), functools.partial(_said, text)
-            label, promise, last = site.step.label, along / variance**0.5, site.indices[-1]
-            yield Mistake(label, "mutation", promise, changes, words, last, has_size=False, is_at_the_end=is_at_the_end)
-
-
-def _said(text: str, size: float, name: str) -> str:
-    return text.replace("{}", name) if "{}" in text else f"{name} {text}"
-
-
-def _moved(linear: Linearised, site: Site, change: Change) -> Tensor | None:
-    """Returns how far a change moves a site's own values, or None if the step cannot be made in that way."""
-    with contextlib.suppress(*REFUSALS):
-        turns = [change(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
-        values = stacked([next(tensors_in(turn)) for turn in turns])
-        if values.shape == site.values.shape and values.dtype is torch.float64:
-            return (values.nan_to_num(0, 0, 0) - site.values).nan_to_num_(0, 0, 0)
-    return None
-
-
-def _mutations_at(linear: Linearised, site: Site, pull: Tensor) -> Iterator[Mutation]:
+def mutations_at(linear: Linearised, site: Site) -> Iterator[Mutation]:
+    """Yields the other ways to make a site's step. Some make no sense for its operands, and raise when they are run."""
     step, args = site.step, linear.arguments[site.indices[0]]
     if any(type(value) is Slot for value in step.kwargs.values()):
         return
@@ -107,16 +47,25 @@ def _mutations_at(linear: Linearised, site: Site, pull: Tensor) -> Iterator[Muta
         yield from _lost_tails(step, args[0])
         return
     yield from _other_functions(step, args)
-    yield from _other_options(step, args)
+    yield from _other_axes(step, args) if step.name in _REDUCING else _other_options(step, args)
+    for dtype in (BF16, FP16) if step.kind in ("rounds", "adds") else ():
+        yield Mutation(f"is kept in {dtype}", functools.partial(_giving, functools.partial(nearest, dtype=dtype)))
+    for place, which in operands_of(args):
+        operand, slot = _at(args, place), _at(step.args, place)
+        readings = [*_other_readings(operand), *_other_values(linear, site, place)]
+        if step.name in _OF_TWO and operand.shape != (shape := site.turns[0].shape):
+            readings.append(("spreads {} along the wrong dimension", functools.partial(_spread_across, shape)))
+        for number, (text, reading) in enumerate(readings):
+            yield Mutation(
+                text.format(which), functools.partial(_reading, place, reading), "last" in text, (slot, number, text)
+            )
+
+
+def operands_of(args: Sequence[Any]) -> Iterator[tuple[tuple[int, ...], str]]:
+    """Yields the place of each tensor among a step's arguments, with the words for it."""
     places = list(_places_of_tensors(args))
-    for place in places:
-        number = places.index(place)
-        which = "its operand" if len(places) == 1 else f"its {('first', 'second', 'last')[min(number, 2)]} operand"
-        operand = _at(args, place)
-        for text, reading in (*_other_readings(operand), *_other_values(linear, site, place)):
-            yield Mutation(text.format(which), functools.partial(_reading, place, reading))
-        for axis in _axes(operand):
-            yield from _stale_slices(linear, site, pull, place, axis, which)
+    for number, place in enumerate(places):
+        yield place, "its operand" if len(places) == 1 else f"its {('first', 'second', 'last')[min(number, 2)]} operand"
 
 
 def _lost_tails(step: Step, terms: Tensor) -> Iterator[Mutation]:
@@ -125,14 +74,15 @@ def _lost_tails(step: Step, terms: Tensor) -> Iterator[Mutation]:
         length = terms.shape[axis]
         for count in sorted({length % block or block for block in _BLOCKS if block < length}):
             text = f"the last {count} terms of {{}} are missing" if count > 1 else "the last term of {} is missing"
-            yield Mutation(text, functools.partial(_without_tail, axis, count), is_at_the_end=True)
+            change = functools.partial(_reading, (0,), functools.partial(_without_tail, axis, count))
+            yield Mutation(text, change, is_at_the_end=True)
 
 
 def _other_functions(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
     name = step.name.strip("_")
     for place in (place for place, value in enumerate(args[:2]) if torch.is_tensor(value)):
         yield Mutation(f"leaves out its {name}", functools.partial(_passing_on, place))
-    if len(step.operands) == 1 and step.name not in _OF_TWO and step.kind != "adds":
+    if len(step.operands) == 1 and step.name not in _OF_TWO and step.kind not in ("adds", "view"):
         for other, function in _OF_ONE.items():
             yield Mutation(f"uses {other} in place of {name}", functools.partial(_calling, function, 1))
     if step.name in _OF_TWO:
@@ -153,11 +103,22 @@ def _other_options(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
         elif type(value) is list and value and all(type(item) is int for item in value):
             others = [[item + shift for item in value] for shift in (-1, 1)]
         elif type(value) is float:
-            others = [None, 0.0]
+            others = [None, 0.0, -value, 1 - value]
         for other in others:
             text = f"calls {step.name.strip('_')} with {other} in place of {value}"
             text = f"calls {step.name.strip('_')} without its argument {value}" if other is None else text
-            yield Mutation(text, functools.partial(_reading, (place,), functools.partial(_instead, other)))
+            change = functools.partial(_reading, (place,), functools.partial(_instead, other))
+            yield Mutation(text, change, key=str((value, other)))
+
+
+def _other_axes(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
+    """Yields the mutations in which a reduction runs over another axis, or over one more or one fewer."""
+    axes = range(args[0].dim())
+    own = frozenset(axis % len(axes) for axis in args[1]) if len(args) > 1 and args[1] and axes else frozenset(axes)
+    for other in {frozenset(axes), *(frozenset([axis]) for axis in axes), *(own ^ {axis} for axis in axes)}:
+        for is_mean in (False, True) if other and other != own else ():
+            text = f"reduces over the axes {sorted(other)} in place of {sorted(own)}"
+            yield Mutation(text, functools.partial(_reducing, sorted(other), is_mean), key=(own, other, is_mean))
 
 
 def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
@@ -165,9 +126,13 @@ def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], T
     if operand.dtype is not torch.bool:
         yield "adds 1 to {}", lambda t: t + 1
         yield "subtracts 1 from {}", lambda t: t - 1
+        yield "reads {} with the wrong sign", torch.neg
+        yield "doubles {}", lambda t: t * 2
+        yield "halves {}", lambda t: t / 2 if t.is_floating_point() else t // 2
     if operand.dim() > 1:
         yield "reads {} transposed", lambda t: t.mT.reshape(t.shape)
         yield "reads {} transposed", lambda t: t.reshape(t.mT.shape).mT
+        yield "reads {} backwards along its last two dimensions", lambda t: t.flip(-2, -1)
     for axis in _axes(operand):
         along = f"along a dimension of size {operand.shape[axis]}"
         yield f"reads {{}} one place too early {along}", functools.partial(torch.roll, shifts=1, dims=axis)
@@ -175,6 +140,7 @@ def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], T
         yield f"reads {{}} backwards {along}", functools.partial(torch.flip, dims=[axis])
         yield f"reads only the first element of {{}} {along}", functools.partial(_first, axis)
         if operand.is_floating_point():
+            yield f"leaves out the last element of {{}} {along}", functools.partial(_without_tail, axis, 1)
             yield f"reads the mean of {{}} {along}", functools.partial(_mean, axis)
 
 
@@ -195,23 +161,25 @@ def _other_values(
             )
 
 
-def _stale_slices(
-    linear: Linearised, site: Site, pull: Tensor, place: tuple[int, ...], axis: int, which: str
-) -> Iterator[Mutation]:
+def stale_slices(linear: Linearised, site: Site, pull: Callable[[Change], Tensor | None]) -> Iterator[Mutation]:
     """Yields the mutations in which one slice of an operand repeats the slice before it.
 
-    That slice is the last, or the one that the error points to.
+    That slice is the last, or the one that the error points to. `pull` says how far a change moves each of the site's
+    values towards the error.
     """
-    length = _at(linear.arguments[site.indices[0]], place).shape[axis]
-    moved = _moved(linear, site, functools.partial(_reading, place, lambda t: t.roll(1, axis)))
-    indices = {length - 1}
-    for own in range(1, pull.dim()):
-        if moved is not None and pull.shape[own] == length:
-            indices.add(int((pull * moved).movedim(own, 0).reshape(length, -1).sum(1).argmax()))
-    for index in sorted(indices):
-        text = f"reads element {(index - 1) % length} of {which} in place of element {index}"
-        change = functools.partial(_reading, place, functools.partial(_stale, axis, index))
-        yield Mutation(f"{text}, along a dimension of size {length}", change, is_at_the_end=index == length - 1)
+    args = linear.arguments[site.indices[0]]
+    for place, which in operands_of(args):
+        for axis in _axes(_at(args, place)):
+            length = _at(args, place).shape[axis]
+            pulled = pull(functools.partial(_reading, place, functools.partial(torch.roll, shifts=1, dims=axis)))
+            indices = {length - 1}
+            if pulled is not None:
+                along = (own for own in range(1, pulled.dim()) if pulled.shape[own] == length)
+                indices.update(int(pulled.movedim(own, 0).reshape(length, -1).sum(1).argmax()) for own in along)
+            for index in sorted(indices):
+                text = f"reads element {(index - 1) % length} of {which} in place of element {index}"
+                change = functools.partial(_reading, place, functools.partial(_stale, axis, index))
+                yield Mutation(f"{text}, along a dimension of size {length}", change, index == length - 1)
 
 
 def _axes(t: Tensor) -> list[int]:
@@ -246,12 +214,27 @@ def _calling(function: Callable[..., Tensor], count: int, step: Step, args: list
 
 def _passing_on(place: int, step: Step, args: list[Any]) -> Tensor:
     shape = next(tensors_in(step.function(*args, **step.kwargs))).shape
-    passed: Tensor = args[place].expand(shape)
+    passed: Tensor = args[place].reshape(shape) if args[place].numel() == shape.numel() else args[place].expand(shape)
     return passed.clone(memory_format=torch.contiguous_format)
 
 
-def _without_tail(axis: int, count: int, step: Step, args: list[Any]) -> Tensor:
-    kept: Tensor = args[0].clone()
+def _giving(function: Callable[[Tensor], Tensor], step: Step, args: list[Any]) -> Any:
+    first, *rest = tensors_in(step.function(*args, **step.kwargs))
+    return (function(first), *rest) if rest else function(first)
+
+
+def _reducing(axes: list[int], is_mean: bool, step: Step, args: list[Any]) -> Tensor:
+    """Reduces over these axes, and keeps them. With `is_mean`, it makes up for a later division by the old count."""
+    reduced: Tensor = getattr(torch, step.name)(args[0], axes, True)
+    return reduced * (reduced.numel() / step.function(*args, **step.kwargs).numel()) if is_mean else reduced
+
+
+def _spread_across(shape: torch.Size, t: Tensor) -> Tensor:
+    return t.reshape((1,) * (len(shape) - t.dim()) + t.shape).mT.expand(shape)
+
+
+def _without_tail(axis: int, count: int, t: Tensor) -> Tensor:
+    kept = t.clone()
     kept.narrow(axis, -count, count).zero_()
     return kept
 

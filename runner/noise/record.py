@@ -5,6 +5,7 @@ It says only which steps round, from which `adjoint` works out their noise.
 """
 
 import functools
+import math
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -91,13 +92,20 @@ class Record:
         changes: Mapping[int, Change] | None = None,
         known: Mapping[int, Tensor] | None = None,
         after: Callable[[int, list[Any], Tensor], None] | None = None,
+        wanted: Collection[int] = (),
     ) -> dict[int, Tensor]:
-        """Returns the tensor in each slot. `known` is from an earlier run, and all that no change reaches is kept."""
+        """Returns the tensor in each slot, and may stop once it has the `wanted` ones.
+
+        `known` is from an earlier run, and all that no change reaches is kept.
+        """
         writes, changes = self.has_writes, changes or {}
         values = {slot: t.clone() if writes else t.detach() for slot, t in self.given.items()}
         values |= {} if writes else known or {}
         reached: set[int] = set()
+        last = max(wanted) if wanted and not writes else math.inf  # Slots are numbered in the order of their steps.
         for index, step in enumerate(self.steps):
+            if step.results and step.results[0] > last:
+                break
             if known and not writes and index not in changes and reached.isdisjoint(step.operands):
                 continue
             args, kwargs = (

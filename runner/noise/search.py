@@ -18,13 +18,14 @@ from runner.noise.adjoint import Linearised
 from runner.noise.arithmetic import Tensor
 from runner.noise.budget import UNSEEN, Budget
 from runner.noise.mistakes import Mistake, factor_of_the_result, mask_mistakes, mistakes_at
-from runner.noise.mutations import REFUSALS, mutations
+from runner.noise.ranking import REFUSALS, likeliest_mutations
 from runner.noise.record import Label, Unrecordable
 from runner.tensors.torch_bridge import torch
 
 _PROMISING = 3.5  # A mistake that the quick guess puts below this many deviations is not looked at.
 _BY_CHANCE = 4.5  # The best mistake may reach this many deviations in a sound result, and needs no closer look.
-_TRIES = 6
+_TRIES, _KEPT = 6, 32
+_MOST_REFITS = 12
 _MOST_MOVES = 4  # The start of a tail may be moved by this many elements.
 _SAME_DIRECTION = 0.995  # Beyond this cosine, two mistakes cannot be told apart.
 _LINEAR = 1e-6  # A relative change this small acts in proportion.
@@ -139,13 +140,15 @@ class Search:
             better += [] if best is fit else [best]
         return better
 
-    def mutated(self, linear: Linearised, backward: bool) -> list[Fit]:
-        """Returns the likeliest mutations of the golden, each with how much of the error it explains."""
-        fits = []
-        for mistake in mutations(self.budget, linear, backward):
-            with contextlib.suppress(Unrecordable, *REFUSALS):  # A later step may refuse it.
-                fits.append(self.refitted(self._made(mistake)))
-        return fits
+    def mutated(self, linear: Linearised, backward: bool) -> Iterator[list[Fit]]:
+        """Tries batch after batch of mutations, and yields the best so far after each."""
+        fits: list[Fit] = []
+        for batch in likeliest_mutations(self.budget, linear, backward):
+            for mistake in batch:
+                with contextlib.suppress(Unrecordable, *REFUSALS):  # A later step may refuse it.
+                    fits.append(self.refitted(self._made(mistake)))
+            fits = sorted(fits, key=lambda fit: -fit.gain)[:_KEPT]
+            yield fits
 
     def _made(self, mistake: Mistake) -> Fit:
         step = _LINEAR if mistake.has_size else 1
@@ -163,14 +166,14 @@ class Search:
                 fit.mistake, fit.direction, 1, max(total - float((self.budget.error - fit.direction).square().sum()), 0)
             )
         best, size = fit, fit.size
-        for _ in range(4 if abs(fit.size) > 0.01 and fit.gain > 0.3 * total else 0):
+        for _ in range(_MOST_REFITS if abs(fit.size) > 0.01 and fit.gain > 0.3 * total else 0):
             secant = self._fit(
                 fit.mistake,
                 self.budget.linear.changed(self.budget.slots, fit.mistake.changes(size)) / size * self.budget.scale,
             )
-            best, size = max(best, secant, key=lambda candidate: candidate.gain), secant.size
+            best, size, earlier = max(best, secant, key=lambda candidate: candidate.gain), secant.size, size
             size = -1 if abs(size + 1) < 0.02 else size  # What is missing is missing exactly.
-            if not size:
+            if not size or math.isclose(size, earlier, rel_tol=1e-6):
                 break
         return best
 

@@ -19,6 +19,7 @@ from runner.noise.rules import ROUNDING_NOTHING, exact
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_private import (
     Overload,
+    decomposition_of,
     next_autograd_number,
     running_autograd_node,
     sequence_number_of,
@@ -28,6 +29,8 @@ from runner.tensors.trail import is_users
 
 _SOFTMAXES = ("_softmax", "_safe_softmax")
 _JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
+# Torch has no derivative of these, so the record runs its decompositions of them.
+_WITHOUT_A_SLOPE = frozenset({"silu_backward", "mish_backward", "hardsigmoid_backward", "log_sigmoid_backward"})
 _MULTIPLYING = (products.matrix_product, products.convolution, products.convolution_backward)
 _ADDING = (sums.summed, sums.weighted, sums.bags, *_MULTIPLYING)
 
@@ -168,7 +171,8 @@ class StepRecorder(Decomposing):
         if (name in ROUNDING_NOTHING and not holds_a_number) or not out.is_floating_point():
             self._add(name, "move", func, args, kwargs, result)
         elif rule not in _ADDING:
-            self._add(name, "rounds", func, args, kwargs, result)
+            function = decomposition_of(func, False) if name in _WITHOUT_A_SLOPE else func
+            self._add(name, "rounds", function, args, kwargs, result)
         elif (terms := _terms_of(name, func, args, kwargs)) is None:
             count, of_products = _most_terms(name, rule, func, args, kwargs), rule in _MULTIPLYING
             self._add(name, "adds", func, args, kwargs, result, count=count, of_products=of_products)

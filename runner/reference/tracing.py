@@ -230,15 +230,23 @@ class _Run(Watching):
                 variance = torch.maximum(variance, arithmetic.rounding(value, arithmetic.stored))
             if variance is None:
                 variance = value.new_zeros(value.shape, dtype=self.how.working)
-            variance = variance.nan_to_num(0, 0, 0)
             of_chunks = 0.0
             if facts.chain >= _SCAN and value.numel():
-                # Kernels scan by differences of running sums, so even an element of 0 is as noisy as the usual one.
                 size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
                 of_chunks = size**0.5 * _CHUNKED * arithmetic.unit
-                variance.clamp_min_(max(float(sample_of(variance, 4096).median()), of_chunks**2))
-            deviations, calls = variance.sqrt_().contiguous(), frozenset(tracer.names)
+            deviations = _in_chunks(variance.nan_to_num(0, 0, 0).sqrt_().contiguous(), of_chunks)
+            calls = frozenset(tracer.names)
             return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, calls, of_chunks)
+
+
+def _in_chunks(deviations: torch.Tensor, of_chunks: float) -> torch.Tensor:
+    """Raises a scan's deviations in place, and leaves those of any other result.
+
+    Kernels scan by differences of running sums, so even an element of 0 is as noisy as the usual one.
+    """
+    return (
+        deviations.clamp_min_(max(float(sample_of(deviations, 4096).median()), of_chunks)) if of_chunks else deviations
+    )
 
 
 def _out_of_range(values: torch.Tensor) -> str:
@@ -297,4 +305,4 @@ def _checked_by_sampling(run: _Run, found: dict[OutputRef, Traced]) -> dict[Outp
     if far:
         draws += [errors(seed) for seed in (1, 2, 3)]
     spreads = {ref: 2 * spread_of([draw[ref] for draw in draws]) for ref in far}
-    return found | {ref: replace(found[ref], deviations=spreads[ref].clamp_min(found[ref].of_chunks)) for ref in far}
+    return found | {ref: replace(found[ref], deviations=_in_chunks(spreads[ref], found[ref].of_chunks)) for ref in far}
