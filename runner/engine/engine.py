@@ -20,7 +20,7 @@ from runner.engine.baseline import Stored
 from runner.engine.calls import Calls
 from runner.engine.checks.variants import drawn
 from runner.engine.drawing_ahead import DrawingAhead
-from runner.engine.more_draws import with_more_draws, with_second_call
+from runner.engine.more_draws import seed_of_draw, with_more_draws, with_second_call
 from runner.engine.own_kernel import add_remarks
 from runner.engine.pipeline import CaseRun
 from runner.engine.task import EngineOptions, Task
@@ -45,7 +45,6 @@ from runner.spec.case import Case
 from runner.spec.chip import chip_for
 from runner.spec.conditions import reason_to_skip
 from runner.spec.ranks import of_rank
-from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut
 from runner.tensors.host_tensor import InputValues, labelled
 from runner.tensors.torch_bridge import torch
@@ -227,7 +226,7 @@ class Engine:
         return is_plain and passed and not self._is_large and not any(spec.file for spec in template.inputs)
 
     def _on_another_draw(self, first: CaseRun, number: int) -> CaseRun:
-        inputs = Inputs(first.inputs.case, seed_for(self.options.seed, first.inputs.case.data_id, f"draw {number}"))
+        inputs = Inputs(first.inputs.case, seed_of_draw(self.options.seed, first.inputs.case, number))
         return self._on_other_inputs(first, ON_HOST, inputs)
 
     def _on_other_inputs(self, first: CaseRun, site: GoldenSite, inputs: Inputs) -> CaseRun:

@@ -11,9 +11,20 @@ from runner.measure.comparison import Comparison
 from runner.measure.evidence import MANY, Evidence
 from runner.reference.inputs import Inputs
 from runner.results.types import ArithmeticKind, Finding
+from runner.spec.case import Case
+from runner.spec.seeds import seed_for
 from runner.spec.variant import LeftOut, Variant
 
-_DRAWS = 8
+DRAWS = 8
+
+
+def is_weak(arithmetic: str, resolution: float, count: int) -> bool:
+    """Says whether a pass of so many elements is weak evidence, which more draws would strengthen."""
+    return arithmetic == ArithmeticKind.STEPS and resolution > 0 and (count < MANY or resolution > PLAIN_ERROR)
+
+
+def seed_of_draw(seed: int, case: Case, number: int) -> int:
+    return seed_for(seed, case.data_id, f"draw {number}")
 
 
 def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
@@ -21,13 +32,12 @@ def with_more_draws(run: CaseRun, again: Callable[[int], CaseRun]) -> CaseRun:
     weak = [
         record["name"]
         for record in run.outputs
-        if record.get("arithmetic") == ArithmeticKind.STEPS and record.get("resolution")
-        if record["n"] < MANY or record["resolution"] > PLAIN_ERROR
+        if is_weak(record.get("arithmetic", ""), record.get("resolution", 0), record.get("n", 0))
     ]
     if not weak:
         return run
     others = []
-    for number in range(1, _DRAWS):
+    for number in range(1, DRAWS):
         others.append(other := again(number))
         if other.op_raised or "fail" in (
             *(finding.status for finding in other.findings),

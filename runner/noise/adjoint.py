@@ -226,21 +226,30 @@ class Rounding:
         weighted = (adjoint * self.variance).flatten()
         return [float(weighted @ other.flatten()) for other in others]
 
-    def effect(self, adjoint: Tensor, variance: float) -> Effect:
-        """Returns what this rounding does to the weighted sum that has this adjoint, whose energy is `variance`."""
+    def effect(self, adjoint: Tensor, variance: float, seen: Callable[[Tensor], float] = lambda change: 1) -> Effect:
+        """Returns what this rounding does to the weighted sum that has this adjoint, whose energy is `variance`.
+
+        `seen` gives the share of a steady change in the site's values that the kernel's other errors leave possible.
+        """
         values = self.site.values
         if self._groups is not None:  # Equal values round the same way.
             together = torch.bincount(self._groups, (adjoint * values.sign() * self.variance.sqrt()).flatten())
             variance = max(variance, float(together.square().sum()))
         flat = adjoint.flatten()
-        known = max(abs(float(flat @ error.flatten())) for error in self._errors)
-        of_constants = [float(flat @ change.flatten()) for change in self.constants]
-        of_scale = abs(float(flat @ values.flatten()))
-        of_factor = of_scale * FP16.eps if self._may_be_quick else 0
-        steady = beyond_chance(known, variance) + sum(map(abs, of_constants))
-        steady += 0 if self._smooth is None else 2 * float(flat.abs() @ self._smooth.flatten())
-        variance *= 1 if self.stored else OTHER_ALGEBRA**2
-        return Effect(variance, steady + of_scale * self._factor, of_factor)
+
+        def along(change: Tensor) -> float:
+            return abs(float(flat @ change.flatten()))
+
+        leans = [(beyond_chance(along(error), variance), error) for error in self._errors]
+        steady = max(lean and lean * seen(error) for lean, error in leans)
+        steady += sum(along(change) * seen(change) for change in self.constants)
+        if self._smooth is not None:
+            steady += 2 * float(flat.abs() @ self._smooth.flatten()) * seen(self._smooth)
+        of_factor = FP16.eps if self._may_be_quick else 0
+        of_scale = along(values) if self._factor or of_factor else 0
+        steady += self._factor and of_scale * self._factor * seen(values * self._factor)
+        of_factor = of_factor and of_scale * of_factor * seen(values * of_factor)
+        return Effect(variance * (1 if self.stored else OTHER_ALGEBRA**2), steady, of_factor)
 
 
 def _squared_terms(step: Step, args: list[Any]) -> float:

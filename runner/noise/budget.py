@@ -256,7 +256,8 @@ class Budget:
         for site, adjoint in self.adjoints(weights).items():
             if rounding := self._roundings.get(site):
                 own, *overlaps = rounding.overlaps(adjoint, [adjoint, *(found[site] for _, found in self.probes)])
-                effect = rounding.effect(adjoint, own)
+                aside = [found[site] - lean * adjoint for lean, (_, found) in zip(leans, self.probes, strict=True)]
+                effect = rounding.effect(adjoint, own, functools.partial(self._share_seen, aside, left))
                 # These give what is left of the site's energy, aside from this direction.
                 parts = zip(leans, overlaps, strict=True)
                 energy = max(
@@ -264,7 +265,7 @@ class Budget:
                     + statistics.fmean(lean * (lean * own - 2 * overlap) for lean, overlap in parts),
                     0,
                 )
-                share = min(UNSEEN * left / energy, 1) if energy and rounding.stored and self._is_varied else 1
+                share = min(UNSEEN * left / energy, 1) if energy and self._is_varied else 1
                 expected += energy
                 variance += share * effect.variance
                 steady += effect.steady
@@ -280,6 +281,15 @@ class Budget:
             steady / length,
             math.sqrt(factor) / length,
         )
+
+    def _share_seen(self, adjoints: Sequence[Tensor], left: float, change: Tensor) -> float:
+        """Returns the largest share of a change in a site's values that the kernel may have.
+
+        Aside from the direction that is being tested, the kernel's squared error is `left`, and the change would show
+        in that. `adjoints` are those of random signs, less their part along the direction.
+        """
+        energy = statistics.fmean(float(adjoint.flatten() @ change.flatten()) ** 2 for adjoint in adjoints)
+        return math.sqrt(min(UNSEEN * left / energy, 1)) if energy and self._is_varied else 1
 
 
 def _measures(linear: Linearised, result: Observed) -> tuple[Tensor, ...]:

@@ -55,7 +55,7 @@ def likeliest_mutations(budget: Budget, linear: Linearised, backward: bool) -> l
     found += [_mistake(list(guesses.values())) for guesses in together.values() if len(guesses) > 1]
     tries = min(_MOST_TRIES, WORK // max(linear.work, 1))
     guessed = sorted((mistake for mistake in found if math.isfinite(mistake.promise)), key=lambda one: -one.promise)
-    others = [mistake for mistake in reversed(found) if mistake.promise == math.inf]
+    others = sorted((mistake for mistake in found if mistake.promise == math.inf), key=lambda one: -one.position)
     return [
         guessed[start : start + tries] + others[start : start + tries]
         for start in range(0, _MOST_BATCHES * tries, tries)

@@ -12,7 +12,7 @@ from runner.noise.adjoint import Linearised, Site, stacked
 from runner.noise.arithmetic import Tensor, sample_of
 from runner.noise.budget import Budget
 from runner.noise.mistakes import adding, terms_of
-from runner.noise.record import Label, Unrecordable
+from runner.noise.record import Change, Label, Unrecordable
 from runner.tensors.torch_bridge import torch
 
 _SMALLER = 3  # The result needs this many elements for each free number, or they could fit its error by chance.
@@ -23,11 +23,11 @@ _KNOTS = 32  # A free curve has this many heights.
 
 
 class Loosening(NamedTuple):
-    """Frees `count` numbers in a step. `shifts` says how they move its values, and `text` has `{}` for its name."""
+    """Frees `freedom` numbers in a step. `shifts` says how they move its values, and `text` has `{}` for its name."""
 
     label: Label
     text: str
-    count: int
+    freedom: int
     shifts: Callable[[Tensor], dict[Site, Tensor]]
     is_of_values: bool = False  # Any mistake in an earlier step that this one alone passes on would fit too.
 
@@ -46,8 +46,8 @@ def refitted(budget: Budget, linear: Linearised, backward: bool, enough: float) 
             steps.setdefault(label.step, []).extend([site] * (site.step.kind != "view"))
     loosenings = [way for sites in steps.values() if sites for way in _loosenings(linear, sites)]
     found: list[tuple[Loosening, float]] = []
-    for way in sorted(loosenings, key=lambda way: way.count)[:_MOST_FITS]:
-        if way.count * _SMALLER > budget.count or (found and way.count > found[0][0].count):
+    for way in sorted(loosenings, key=lambda way: way.freedom)[:_MOST_FITS]:
+        if way.freedom * _SMALLER > budget.count or (found and way.freedom > found[0][0].freedom):
             break
         with contextlib.suppress(Unrecordable, RuntimeError):
             if (left := _least_left(budget, linear, way, probes, enough)) <= enough:
@@ -63,9 +63,8 @@ def _loosenings(linear: Linearised, sites: Sequence[Site]) -> Iterator[Loosening
     terms = [(site, term) for site in sites for _, term in terms_of(linear, site)]
     if terms:
         yield Loosening(label, "the terms of {} have wrong coefficients", len(terms), _weighing(terms))
-    if any(site.step.is_function for site in sites):
-        for argument, factor in _arguments(linear, sites):
-            yield Loosening(label, "{} is another function of its input", _KNOTS, _bending(last, argument, factor))
+    for argument, factor in _arguments(linear, sites):
+        yield Loosening(label, "{} is another function of its input", _KNOTS, _bending(last, argument, factor))
     for site in (site for site in sites if site.step.kind == "terms" and len(site.step.axes) == 1):
         shape = [size if axis - 1 in site.step.axes else 1 for axis, size in enumerate(site.values.shape)]
         text = "some terms of {} are missing, or have a wrong weight"
@@ -90,7 +89,9 @@ def _scaling(site: Site, shape: Sequence[int]) -> Callable[[Tensor], dict[Site, 
 
 def _arguments(linear: Linearised, sites: Sequence[Site]) -> Iterator[tuple[Tensor, Tensor | float]]:
     """Yields what a step may be a function of, with the factor of that function: an upstream gradient, or 1."""
-    last, first = sites[-1], next(site for site in sites if site.step.is_function)
+    last, first = sites[-1], next((site for site in sites if site.step.is_function and site.step.operands), None)
+    if first is None:
+        return
     operands = [stacked([linear.values[linear.record.steps[i].operands[k]] for i in first.indices]) for k in (0, -1)]
     if operands[1].shape == last.values.shape and operands[1].is_floating_point():
         yield operands[1], operands[0] if first.step.name.endswith("_backward") else 1.0
@@ -115,7 +116,7 @@ def _least_left(
     """Fits the free numbers to the error until that stops paying, and returns the squared error that is left."""
     total = float(budget.error.square().sum())
     with torch.enable_grad():
-        free = torch.zeros(way.count, requires_grad=True)
+        free = torch.zeros(way.freedom, requires_grad=True)
         shifts = way.shifts(free)
         slopes = [torch.autograd.grad([*shifts.values()], free, [p[s] for s in shifts], True)[0] for p in probes]
     # In this unit, each number moves the result about as far as the error is long.
@@ -125,7 +126,7 @@ def _least_left(
 
     def share_left() -> Tensor:
         nonlocal least
-        changes = {}
+        changes: dict[int, Change] = {}
         for site, shift in way.shifts(free * unit).items():
             changes |= adding(site, shift.clone)(1)
         values = linear.record.run(changes, linear.values, wanted=budget.slots)
@@ -137,7 +138,7 @@ def _least_left(
 
     for _ in range(_MOST_ROUNDS):
         before = least
-        fitting.step(share_left)  # type: ignore[no-untyped-call]
+        fitting.step(share_left)
         if least <= enough or least > _PAYING * before:
             break
     return least

@@ -70,11 +70,7 @@ class Search:
         A kernel that is accurate everywhere else has no excuse for it.
         """
         place = int(self.budget.error.abs().argmax())
-        if (
-            not self.budget.arithmetic.stored
-            or self.budget.count < MANY
-            or abs(float(self.budget.error[place])) < 2 * _PROMISING * level
-        ):
+        if self.budget.count < MANY or abs(float(self.budget.error[place])) < 2 * _PROMISING * level:
             return []
         alone = torch.zeros_like(self.budget.error)
         alone[place] = 1
@@ -171,7 +167,8 @@ class Search:
                 fit.mistake,
                 self.budget.linear.changed(self.budget.slots, fit.mistake.changes(size)) / size * self.budget.scale,
             )
-            best, size, earlier = max(best, secant, key=lambda candidate: candidate.gain), secant.size, size
+            best = best if best.gain > secant.gain * (1 + _LINEAR) else secant  # On a tie, the later size is truer.
+            size, earlier = secant.size, size
             size = -1 if abs(size + 1) < 0.02 else size  # What is missing is missing exactly.
             if not size or math.isclose(size, earlier, rel_tol=1e-6):
                 break

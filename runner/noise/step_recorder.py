@@ -171,7 +171,7 @@ class StepRecorder(Decomposing):
         if (name in ROUNDING_NOTHING and not holds_a_number) or not out.is_floating_point():
             self._add(name, "move", func, args, kwargs, result)
         elif rule not in _ADDING:
-            function = decomposition_of(func, False) if name in _WITHOUT_A_SLOPE else func
+            function: Any = decomposition_of(func, False) if name in _WITHOUT_A_SLOPE else func
             self._add(name, "rounds", function, args, kwargs, result)
         elif (terms := _terms_of(name, func, args, kwargs)) is None:
             count, of_products = _most_terms(name, rule, func, args, kwargs), rule in _MULTIPLYING

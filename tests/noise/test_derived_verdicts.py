@@ -62,7 +62,7 @@ def test_a_wide_allowance_names_the_step_that_causes_it(run_cases):
 
 
 def test_under_the_strict_standard_a_golden_that_cancels_excuses_no_kernel(run_cases):
-    case = "op: x.var(-1, correction=0) * factor\nmatrix: {factor: [1.000001, 1.001]}\n"
+    case = "op: x.var(-1, correction=0) * (1 + error * sin(arange(64)))\nmatrix: {error: [0.000001, 0.002]}\n"
     case += "inputs: {x: {shape: [64, 256], normal: [300, 1]}}"
     sound, faulty = run_cases(case + "\ngolden: (x * x).mean(-1) - x.mean(-1) ** 2", "--standard", "derived-strict")
     assert (sound["status"], codes(sound), faulty["status"]) == ("pass", ["wide-allowance"], "fail")

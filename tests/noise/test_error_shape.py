@@ -1,10 +1,12 @@
-"""What the record of a golden adds to `derived`: the step at fault, the resolution, and exact noise."""
+"""What the record of a golden adds to `derived`: the test of shape, the resolution, and exact noise."""
 
+import functools
 import json
 
 import pytest
 import torch
 
+import runner
 from runner.dtypes import BF16
 from runner.noise import products, rules
 from runner.noise.adjoint import Linearised, roundings
@@ -12,104 +14,6 @@ from runner.noise.arithmetic import Arithmetic
 from runner.noise.step_recorder import StepRecorder
 from runner.noise.tracer import Tracer
 from runner.tensors.torch_functions import working_in
-
-LAYER = """
-    op:
-      scores: {scores}
-      masked: scores.masked_fill(arange(48) - arange(48)[:, None] > {edge}, -inf)
-      mixed: softmax(masked, -1)[:, :{count}] @ v.float()[:{count}]
-      out: ({out}).to(dtype)
-    dtype: {dtype}
-    inputs: {{q: [48, 32], k: [48, 32], v: [48, 40], b: [40]}}
-    golden:
-      scores: q @ k.T / 6
-      masked: scores.masked_fill(arange(48) - arange(48)[:, None] > 9, -inf)
-      p: softmax(masked, -1)
-      mixed: p @ v
-      biased: mixed + b
-      out: gelu(biased)
-"""
-SOUND = {"scores": "q.float() @ k.float().T / 6", "edge": 9, "count": 48, "out": "gelu(mixed + b)"}
-
-
-def layer(dtype="fp16", **mistake):
-    return LAYER.format(dtype=dtype, **SOUND | mistake)
-
-
-def blamed(record):
-    found = [one for output in record["outputs"] for one in output.get("diagnosis", ()) if one["kind"] == "step"]
-    return [(one["step"], one["text"].partition(";")[0]) for one in found]
-
-
-@pytest.mark.parametrize("dtype", ["fp32", "fp16"])
-@pytest.mark.parametrize(
-    ("mistake", "step", "text"),
-    [
-        ({"scores": "q.float() @ k.float().T / 6 * 1.02"}, "scores", "`scores` is 2 % too large"),
-        ({"edge": 10}, "masked", "the mask in `masked` has an edge one place too far right"),
-        ({"count": 43}, "mixed", "the last 5 terms of `mixed` are missing"),
-        ({"out": "gelu(mixed)"}, "biased", "the second operand of the addition that gives `biased` is missing"),
-    ],
-)
-def test_a_failure_names_the_step(run_cases, dtype, mistake, step, text):
-    (record,) = run_cases(layer(dtype, **mistake))
-    assert (record["status"], blamed(record)) == ("fail", [(step, text)])
-
-
-@pytest.mark.parametrize(
-    ("mistake", "step", "text"),
-    [
-        ({"out": "silu(mixed + b)"}, "out", "`out` uses silu in place of gelu"),
-        (
-            {"out": "gelu(mixed + b.roll(1))"},
-            "biased",
-            "`biased` reads its second operand one place too early along a dimension of size 40",
-        ),
-        ({"edge": 0}, "masked", "`masked` leaves out its sub"),
-    ],
-)
-def test_a_step_that_is_made_in_another_way_is_named(run_cases, mistake, step, text):
-    case = layer(**mistake).replace("[:, None] > 9", "[:, None] - 9 > 0")
-    assert blamed(*run_cases(case)) == [(step, text)]
-
-
-def test_a_small_step_is_named_whatever_its_mistake(run_cases):
-    case = """
-        op: x / x[:, ::3].abs().amax(-1, True) * w
-        inputs: {x: [16, 64], w: [64]}
-        golden: {size: "x.square().mean(-1, True).sqrt()", scaled: x / size, out: scaled * w}
-    """
-    ((step, text),) = blamed(*run_cases(case))
-    assert (step, text.partition(",")[0]) == ("size", "wrong values in `size` would give this very result")
-
-
-def test_a_golden_that_divides_positions_is_examined_too(run_cases):
-    case = """
-        op: x + b[arange(64) // 4] * 1.02
-        inputs: {x: [9, 64], b: [16]}
-        golden: {y: 'b[arange(64) // 4]', out: x + y}
-    """
-    assert blamed(*run_cases(case)) == [("out", "the second operand of the addition that gives `out` is 2 % too large")]
-
-
-def test_no_step_is_blamed_for_an_error_that_none_explains(run_cases):
-    (record,) = run_cases(layer(out="gelu(mixed + b) + sin(arange(1920).view(48, 40) ** 2) / 50"))
-    assert (record["status"], blamed(record)) == ("fail", [])
-
-
-def test_a_step_of_an_imported_golden_is_known_by_its_line(write, run_cases):
-    write("lines.py", "def golden(x, w):\n    h = x @ w\n    h = h.tanh()\n    return h @ w.T")
-    case = "op: (x @ w * 1.03).tanh() @ w.T\ngolden: lines.golden(x, w)\ninputs: {x: [64, 4], w: [4, 32]}"
-    ((step, _),) = blamed(*run_cases(case, "--import", "lines.py"))
-    assert step.endswith("lines.py:2")
-
-
-def test_gradients_are_blamed_only_if_the_forward_pass_is_right(run_cases):
-    case = "op: {}\ngolden: {{h: x @ w, out: tanh(h)}}\ninputs: {{x: [64, 4], w: [4, 32]}}\ngrad: [x, w]"
-    (forward,) = run_cases(case.format("tanh(x @ w * 1.03)"))
-    assert blamed(forward) == [("h", "`h` is 3 % too large")]
-    (backward,) = run_cases(case.format("tanh(x @ w * 1.03 - (x @ w).detach() * 0.03)"))
-    assert [text.startswith("the gradient through") for _, text in blamed(backward)] == [True, True]
 
 
 @pytest.mark.parametrize("dtype", ["fp32", "fp16", "bf16"])
@@ -136,7 +40,8 @@ def test_a_scalar_is_judged_on_several_draws(run_cases, cli, factor, status):
     """
     (record,) = run_cases(case, "--dump", "dumps", "--dump-all")
     assert record["status"] == status
-    assert [text.startswith("over 8 draws") for _, text in blamed(record)] == [True] * (status == "fail")
+    steps = [one["text"] for one in record["outputs"][0].get("diagnosis", ()) if one["kind"] == "step"]
+    assert [text.startswith("over 8 draws") for text in steps] == [True] * (status == "fail")
     assert cli("judge", "dumps").code == (status == "fail")
 
 
@@ -167,15 +72,6 @@ def test_a_later_draw_that_goes_wrong_decides_the_case(write, run_cases, fault, 
     """
     (record,) = run_cases(case, "--import", f"later_{status}{len(before)}.py")
     assert (record["status"], "this is draw 4 of the inputs" in record["message"]) == (status, True)
-
-
-def test_a_dump_keeps_the_shape_and_the_step(run_cases, cli, folder):
-    (record,) = run_cases(layer(scores="q.float() @ k.float().T / 6 * 1.0012"), "--dump", "dumps")
-    assert "fail as a whole: the errors are small, but they form a pattern" in record["message"]
-    assert cli("judge", "dumps", "--results", "again.jsonl").code == 1
-    again = json.loads((folder / "again.jsonl").read_text().splitlines()[1])
-    assert (again["message"], blamed(again)) == (record["message"], blamed(record))
-    assert blamed(record)
 
 
 SPELLINGS = {
@@ -306,11 +202,6 @@ def test_a_convolution_whose_input_needs_no_gradient_is_judged(run_cases):
     assert (record["status"], [output["passed"] for output in record["outputs"]]) == ("fail", [True, False])
 
 
-def test_among_many_elements_a_plain_factor_is_not_taken_for_another_function(run_cases):
-    (record,) = run_cases("{op: silu(x) * 1.1, golden: silu(x), dtype: bf16, inputs: {x: [512, 1024]}}")
-    assert blamed(record) == [("out", "`out` is 10 % too large")]
-
-
 @pytest.mark.parametrize("golden", ["conv2d(x, w)", "avg_pool2d(x, 2)", "x.cumsum(1)"])
 def test_a_short_sum_in_a_large_image_is_allowed_only_its_own_terms(run_cases, golden):
     inputs = "{x: [1, 16, 96, 96], w: [4, 16, 2, 2]}" if "w" in golden else "{x: [1, 16, 96, 96]}"
@@ -318,3 +209,29 @@ def test_a_short_sum_in_a_large_image_is_allowed_only_its_own_terms(run_cases, g
     assert record["status"] == "fail"
     (record,) = run_cases(f"op: {golden} * 1.000003\ngolden: {golden}\ninputs: {inputs}")
     assert record["status"] == "fail" or record["outputs"][0]["resolution"] < 2e-5
+
+
+@pytest.mark.parametrize("function", ["silu", "mish", "hardsigmoid", "logsigmoid", "gelu", "softplus", "hardswish"])
+def test_the_shape_of_a_gradients_error_is_examined_through_any_activation(function):
+    def golden(x, y):
+        return getattr(torch.nn.functional, function)(x) * y
+
+    def kernel(x, y, factor):
+        scaled = x.float() * factor + (x.float() * (1 - factor)).detach()
+        return (getattr(torch.nn.functional, function)(scaled) * y).to(x.dtype)
+
+    x, y = torch.randn(64, 512).half().requires_grad_(), torch.randn(64, 512).half()
+    results = [runner.check_op(functools.partial(kernel, factor=f), golden, x, y) for f in (1, 1.0006)]
+    assert [result.status for result in results] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("dtype", ["fp16", "bf16"])
+def test_a_steady_error_that_would_show_everywhere_excuses_no_zeros(run_cases, dtype):
+    case = f"""
+        op: x.float().var(-1, correction=0).to(dtype) * (arange(100) < kept)
+        dtype: {dtype}
+        matrix: {{kept: [100, 96]}}
+        inputs: {{x: {{shape: [100, 1000], normal: [200, 1]}}}}
+        golden: (x * x).mean(-1) - x.mean(-1) ** 2
+    """
+    assert [record["outputs"][0]["status"] for record in run_cases(case)] == ["pass", "fail"]

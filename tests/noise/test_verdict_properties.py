@@ -62,3 +62,17 @@ def test_a_scan_in_chunks_passes_however_long_its_golden_is(length):
     log_gates, x = -2 * torch.rand(length, 8), torch.randn(length, 8)
     runner.assert_op(in_chunks, step_by_step, log_gates, x)
     assert runner.check_op(lambda *args: in_chunks(*args) * 1.0001, step_by_step, log_gates, x).status == "fail"
+
+
+def test_an_element_of_zero_in_a_long_self_correcting_scan_is_as_noisy_as_the_others():
+    def delta_rule(k, v):
+        state, rows = k.new_zeros(16, 16), []
+        for key, value in zip(k[:, None], v[:, None], strict=True):
+            rows.append(key @ state)
+            state = state + key.T * (value - rows[-1]) / 2
+        return torch.cat(rows)
+
+    k, v = torch.nn.functional.normalize(torch.randn(256, 16)).bfloat16(), torch.randn(256, 16).bfloat16()
+    result = delta_rule(k.float(), v.float())
+    result[0] += 1e-4  # A kernel that subtracts two stored sums is left with this much in place of 0.
+    runner.assert_op(lambda k, v: result.bfloat16(), delta_rule, k, v)
