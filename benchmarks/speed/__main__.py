@@ -18,6 +18,7 @@ PARTS = {
     "large": lambda folder, args: running.against_pytest(folder, 24, [4096, 4096], 5, args.rounds),
     "raising": lambda folder, args: running.raising(folder, args.rounds),
     "plan": lambda folder, args: running.planned(folder, args.rounds),
+    "stress": lambda folder, args: reporting.plan_against_release(folder, args.rounds),
     "aten": lambda folder, args: whole_models.aten(folder, args.rounds),
     "verify": lambda folder, args: whole_models.verify(),
     "assert": lambda folder, args: asserting.against_by_hand(args.k, args.rounds),

@@ -1,9 +1,12 @@
-"""Measures the CPU time of `runner report` and `runner import`, beside that of the last release."""
+"""Measures the CPU time of `runner report`, `runner import` and the stress plan, beside that of the last release."""
 
+import collections
 import csv
 import json
 import os
 import random
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -32,15 +35,15 @@ COMMANDS = {
 EXIT_CODES = {"report": 1, "import": 0}
 
 
-def measure(source: Path, folder: Path, command: str, exit_code: int) -> float:
+def measure(source: Path, folder: Path, command: str, exit_code: int | None) -> float:
     """Runs the runner whose code is in `source`, and gives its seconds of CPU time."""
-    words = [sys.executable, "-m", "runner", *command.split()]
+    words = [sys.executable, "-m", "runner", *shlex.split(command)]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
             words, cwd=folder, env=os.environ | {"PYTHONPATH": str(source)}, stdout=log, stderr=log
         )
         _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != exit_code:
+    if exit_code not in (None, os.waitstatus_to_exitcode(status)):
         sys.exit(f"runner {command} ended unexpectedly:\n{(folder / 'log').read_text()}")
     return usage.ru_utime + usage.ru_stime
 
@@ -81,11 +84,16 @@ def write_table(folder: Path, count: int) -> None:
             writer.writerow([f"{name}_{number}", name, *tensors, attributes, ranges, ((0.001, 0.001),), 1e-8])
 
 
-def against_release(folder: Path, rounds: int) -> list[list[str]]:
-    release, rows = folder / "release", []
+def released(folder: Path) -> Path:
+    release = folder / "release"
     release.mkdir()
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, stdout=subprocess.PIPE)
     subprocess.run(["tar", "x"], cwd=release, input=archive.stdout, check=True)
+    return release
+
+
+def against_release(folder: Path, rounds: int) -> list[list[str]]:
+    release, rows = released(folder), []
     write_results(folder, ROWS)
     write_table(folder, ROWS)
     for name, command in COMMANDS.items():
@@ -96,3 +104,36 @@ def against_release(folder: Path, rounds: int) -> list[list[str]]:
         times = f"{now:.1f} s", f"{RELEASE} {then:.1f} s", f"{then / now:.1f} times as fast"
         rows.append([f"`runner {name}` of {ROWS:,} rows", *times, "3"])
     return rows
+
+
+def plan_against_release(folder: Path, rounds: int) -> list[list[str]]:
+    """Both run their own stress plan on a case from each of the release's templates that needs no NPU or compiler."""
+    release, by_template, chance = released(folder), collections.defaultdict(list), random.Random(0)
+    paths = [path for path in sorted((release / "cases").iterdir()) if path.name not in ("npu", "compile", "random")]
+    measure(release, folder, shlex.join(["list", *map(str, paths)]), 0)
+    for place, name in re.findall(r"^(\S+:\d+)  (.+)$", (folder / "log").read_text(), re.MULTILINE):
+        by_template[place].append(name)
+    chosen = [chance.choice(names) for names in by_template.values()]
+    times: dict[Path, list[float]] = {release: [], ROOT: []}
+    runs = {}
+    for source in [release, ROOT] * rounds:
+        cases = [*map(str, paths), "--plan", "stress"]
+        measure(source, folder, shlex.join(["list", *cases]), 0)
+        names = re.findall(r"^\S+:\d+  (.+)$", (folder / "log").read_text(), re.MULTILINE)
+        runs[source] = [name for name in names if re.sub(r",variant=.*", "]", name) in chosen]
+        ids = [f"--id={name}" for name in runs[source]]
+        options = ["--device", "cpu", "--in-process", "--results", "results.jsonl"]
+        measure(source, folder, shlex.join([*cases, *ids, *options]), None)
+        records = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
+        times[source].append(sum(record.get("seconds", 0) for record in records if record["type"] == "case"))
+    then, now = min(times[release]), min(times[ROOT])
+    work = f"`--plan stress` on {len(chosen)} bundled cases, which makes {len(runs[ROOT]):,} runs"
+    return [
+        [
+            work,
+            f"{now:.1f} s",
+            f"{RELEASE} {then:.1f} s for {len(runs[release]):,}",
+            f"{then / now:.1f} times as fast",
+            "1",
+        ]
+    ]

@@ -32,6 +32,7 @@ from runner.load.chips import candidate_chips
 from runner.native.host import environment_of
 from runner.reference.inputs import Inputs
 from runner.reference.large_noise import LARGE
+from runner.reference.noise import Noises
 from runner.reference.site import ON_HOST, GoldenSite, site_for
 from runner.results.types import (
     BAD,
@@ -70,6 +71,7 @@ class Engine:
         environment |= {"chip": self.chip.name, "chip_digest": self.chip.digest}
         self.environment = self._own_environment = environment
         self._compiler: Compiler | None = None
+        self._noises: Noises | None = None  # These are of the last case of a plan that ran on its own data.
         self._drawing = DrawingAhead(options.seed)
 
     def expect(self, tasks: Iterable[Task]) -> None:
@@ -117,7 +119,7 @@ class Engine:
             run = self._prepare(task)
             if not task.lost:
                 details["switches"] = self._switch(run.inputs)
-                run.run(self.options.listing, self._stored(task, run.inputs))
+                self._run_once(task, run)
                 self._count_graphs(run, details)
                 if self._can_draw_again(task, run):
                     run = with_more_draws(run, functools.partial(self._on_another_draw, run))
@@ -161,6 +163,10 @@ class Engine:
         if run.calls.native:
             run.calls.native.complete(details)
         record = task.lost or self._conclude(run.inputs.case, findings + run.findings, details, run)
+        if record["status"] == "fail" and run.find_causes():
+            details["outputs"], details["warnings"] = run.outputs, run.warnings
+            details["seconds"] = round(time.perf_counter() - started, 6)
+            record = self._conclude(run.inputs.case, findings + run.findings, details, run)
         if self.options.time and record["status"] == "pass" and run.template.raises is None:
             try:
                 record["op_seconds"] = self._time(run)
@@ -171,6 +177,20 @@ class Engine:
             self._dump(run, record)
         elements = run.inputs.elements + sum(array.size for array in run.got.values() if array)
         return record, weakref.ref(run.inputs) if elements * (run.inputs.case.ranks or 1) > _MANY_ELEMENTS else None
+
+    def _run_once(self, task: Task, run: CaseRun) -> None:
+        """Runs a case, and spares a plan's variants the work that would tell nothing new.
+
+        One that changes only layouts has the case's own noise. And one of a case with a known fault is likely to fail
+        for that reason, so causes are looked for only if no xfail excuses it.
+        """
+        variant, listing = task.case.variant, self.options.listing
+        has_own_data = "plan" in run.template.data and (not variant or variant.changes_layout) and not self._is_large
+        if listing and variant and run.template.xfails and not task.case.ranks:
+            listing = replace(listing, causes=False)
+        run.noises = self._noises if has_own_data else None
+        run.run(listing, self._stored(task, run.inputs))
+        self._noises = run.noises if has_own_data else self._noises
 
     def _time(self, run: CaseRun, slowest: Callable[[float], float] = float) -> OpSeconds:
         calls = Calls(run.inputs, self.device, False, run.calls.compile, self.set_phase, self.options.imports)

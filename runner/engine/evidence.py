@@ -38,7 +38,8 @@ from runner.tensors.torch_functions import working_in
 class Inquiry:
     """Holds the sources of evidence that a case's outputs share.
 
-    Without `calls`, as in an audit, the op is never called.
+    Without `calls`, as in an audit, the op is never called. `earlier` has the noises of a run that may have had the
+    same data.
     """
 
     def __init__(
@@ -48,11 +49,14 @@ class Inquiry:
         stored: Stored | None = None,
         calls: Calls | None = None,
         chip: Chip | None = None,
+        earlier: Noises | None = None,
     ) -> None:
         self.expectations, self.calls = expectations, calls
         self.set_phase: Callable[[Phase], None] = calls.set_phase if calls else lambda phase: None
         self.baselines = Baselines(expectations, device, stored)
-        self.noises = Noises(expectations, chip or generic_chip())
+        self.noises = (
+            earlier if earlier and earlier.serves(expectations) else Noises(expectations, chip or generic_chip())
+        )
         self._results: list[tuple[Expected, Array]] = []  # These are the op's results, which may be blamed together.
         # The key is False for the forward pass, and True for the gradients.
         self._blames: dict[bool, Blame | None] = {}

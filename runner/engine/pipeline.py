@@ -23,6 +23,7 @@ from runner.judge.raises import is_lack_of_memory, is_missing, judge_error
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
+from runner.reference.noise import Noises
 from runner.reference.site import ON_HOST, GoldenSite
 from runner.results.types import CaseWarning, Finding, OutputRecord, Phase
 from runner.results.verdict import MismatchLimits
@@ -49,6 +50,7 @@ class CaseRun:
         self.warnings: list[CaseWarning] = []
         self.outputs: list[OutputRecord] = []
         self.tied: list[str] = []  # These outputs of a variant go unjudged, as they have more than one right value.
+        self.noises: Noises | None = None  # Before the run, these may be set to those of one on the same data.
         self.op_raised = False
         self.missing = False  # This says whether the case stopped because the back end lacks something.
         self._limits: MismatchLimits | None = None
@@ -147,7 +149,8 @@ class CaseRun:
         self.judge()
 
     def _compare(self, expectations: ExpectedOutputs, stored: Stored | None) -> None:
-        inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip)
+        inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip, self.noises)
+        self.noises = inquiry.noises
         self.comparisons = [inquiry.of_result(expected, self.got) for expected in expectations.outputs]
 
     def judge(self) -> None:
@@ -156,6 +159,14 @@ class CaseRun:
         self.outputs, warnings = judge_outputs(self.comparisons, self._limits)
         passed = (output["name"] for output in self.outputs if output["status"] == "pass")
         self.warnings = [*self._of_the_run, *warnings, *filter(None, map(self._if_passed.get, passed))]
+
+    def find_causes(self) -> bool:
+        """Judges a failure again if its causes were not looked for, and says whether it did."""
+        if not self._limits or self._limits.causes or all(output["status"] != "fail" for output in self.outputs):
+            return False
+        self._limits = replace(self._limits, causes=True)
+        self.judge()
+        return True
 
     def meets(self, standard: Standard) -> bool:
         """Says whether the very results that were judged would pass under another standard."""

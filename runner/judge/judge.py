@@ -134,7 +134,7 @@ def verdict_on(output: OutputComparison, listing: MismatchLimits | None) -> Verd
             applied = list(map(_fallback, standards)) if verdict.no_noise else standards
             verdict = replace(verdict, resolution=resolution(comparison, applied, verdict.arithmetic))
             warnings += doubts_about(comparison, applied, verdict, lambda other: _passes(other, applied))
-        elif listing and verdict.status == "fail" and verdict.checks:
+        elif listing and listing.causes and verdict.status == "fail" and verdict.checks:
             explains = _passes if verdict.checks[0].name == "nonfinite" else _passes_from_the_start
             verdict = with_causes(verdict, comparison, standards, explains)
     if (flaw := comparison.evidence.failures.get("baseline")) and verdict.status != "error":

@@ -31,7 +31,8 @@ _LARGE = 1 << 15  # A tensor with more elements than this is worth a shortcut.
 
 def widest(t: Tensor) -> Tensor:
     """Converts to the dtype of the variances, which is torch's default: float64, or float32 for a large golden."""
-    return t.to(torch.get_default_dtype())
+    dtype = torch.get_default_dtype()
+    return t if t.dtype is dtype else t.to(dtype)
 
 
 def square(t: Tensor) -> Tensor:
@@ -73,7 +74,7 @@ def finite(t: Tensor) -> Tensor:
 
 def at_least(squares: Tensor, least: float) -> Tensor:
     """Raises the squares that are not 0 to `least`, in place, since an ulp shrinks no further among subnormals."""
-    if not squares.numel() or squares.amin() >= least:
+    if not squares.numel() or float(squares.amin()) >= least:
         return squares
     return torch.maximum(squares, squares.sign().mul_(least), out=squares)
 
@@ -185,9 +186,10 @@ class Arithmetic:
             error = nearest(sample, dtype) - sample
             if not (((error == 0) & (sample != 0)).sum() > len(sample) / 64 or error.isinf().any()):
                 return variance
-        error = nearest(t, dtype) - t
-        variance.masked_fill_(error == 0, 0)
-        if dtype is FP32:  # A value may overflow, as exp(-x) does in a sigmoid's tail, which then gives 0.
+        error = nearest(t, dtype).sub(t)
+        variance.masked_fill_(error.logical_not(), 0)
+        # A value may overflow, as exp(-x) does in a sigmoid's tail, which then gives 0.
+        if dtype is FP32 and not math.isfinite(abs(error.sum().item())):
             variance = torch.where(error.isinf(), square(t), variance)
         if self.shared and t.numel() and dtype is not FP64:  # A small term that is always lost is lost one way.
             underflows = t.abs() < dtype.tiny  # These say nothing of the other values.

@@ -46,7 +46,7 @@ class AtenCall:
     shadow: Shadow
     inside: bool = False  # It is true for a part of another call's decomposition, which the golden does not spell out.
 
-    @property
+    @functools.cached_property
     def out(self) -> Tensor:
         """Returns the first tensor of the result."""
         return next(tensors_in(self.result))

@@ -1,5 +1,6 @@
 """Watches a golden as it runs, and writes each of its aten calls into a `Record` as one or more plain steps."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Hashable, Mapping
@@ -29,7 +30,7 @@ from runner.tensors.trail import is_users
 
 _SOFTMAXES = ("_softmax", "_safe_softmax")
 _JUMPING = (pointwise.to_whole, pointwise.piecewise, pointwise.jumping, pointwise.remainder)
-# Torch has no derivative of these, so the record runs its decompositions of them.
+# Torch has no derivative of these, so the record takes that of its decompositions of them.
 _WITHOUT_A_SLOPE = frozenset({"silu_backward", "mish_backward", "hardsigmoid_backward", "log_sigmoid_backward"})
 _MULTIPLYING = (products.matrix_product, products.convolution, products.convolution_backward)
 _ADDING = (sums.summed, sums.weighted, sums.bags, *_MULTIPLYING)
@@ -171,7 +172,7 @@ class StepRecorder(Decomposing):
         if (name in ROUNDING_NOTHING and not holds_a_number) or not out.is_floating_point():
             self._add(name, "move", func, args, kwargs, result)
         elif rule not in _ADDING:
-            function: Any = decomposition_of(func, False) if name in _WITHOUT_A_SLOPE else func
+            function: Any = functools.partial(_with_a_slope, func) if name in _WITHOUT_A_SLOPE else func
             self._add(name, "rounds", function, args, kwargs, result)
         elif (terms := _terms_of(name, func, args, kwargs)) is None:
             count, of_products = _most_terms(name, rule, func, args, kwargs), rule in _MULTIPLYING
@@ -257,6 +258,15 @@ class StepRecorder(Decomposing):
         self._ordinal = self._ordinal + 1 if call == self._call_site else 0
         self._call_site = call
         return (call[1], self._ordinal), label
+
+
+def _with_a_slope(func: Overload, *args: Any) -> Any:
+    with torch.no_grad():
+        result = func(*args)
+    if not (torch.is_grad_enabled() and (steps := decomposition_of(func, False))):
+        return result
+    similar = steps(*args)
+    return similar + (result - similar.detach())
 
 
 def _nearest_caller(frame: FrameType | None) -> FrameType | None:

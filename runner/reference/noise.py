@@ -40,6 +40,10 @@ class Noises:
         self._floats = [host.dtype.real for host in self.inputs.tensors.values() if host.dtype.inexact]
         self._is_large = self.inputs.elements >= large_noise.LARGE
 
+    def serves(self, other: ExpectedOutputs) -> bool:
+        """Says whether these noises are those of another run too, as when a plan changes only an input's layout."""
+        return _identity_of(self.expectations) == _identity_of(other)
+
     def arithmetics(self, expected: Expected) -> tuple[ArithmeticKind, ...]:
         has_steps = self.template.baseline.rounded_steps or self._stored_in(self._working(expected))
         return (ArithmeticKind.WIDE, ArithmeticKind.STEPS) if has_steps else (ArithmeticKind.WIDE,)
@@ -184,3 +188,13 @@ class Noises:
                 failed = Traced(untraced=f"while its noise was traced, {stop}")
                 self._traces[how] = {output.ref: failed for output in expectations.outputs}
         return self._traces[how][expected.ref]
+
+
+def _identity_of(expectations: ExpectedOutputs) -> list[tuple[object, ...]]:
+    """Returns a run's case and all the values that its golden took and gave, in a form that can be compared."""
+    inputs, template = expectations.inputs, expectations.template
+    arrays = [(label, host.values) for label, host in inputs.tensors.items()]
+    arrays += [(ref.name, host.values) for ref, host in expectations.upstreams.items()]
+    arrays += [(output.ref.name, output.golden) for output in expectations.outputs]
+    values = [(name, array.dtype, array.shape, array.codes.tobytes()) for name, array in arrays]
+    return [(template.file, template.line, inputs.case.data_id), *values]

@@ -1,7 +1,7 @@
 """Names the tensors that a case judges."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 from runner.errors import CaseStopped
@@ -14,12 +14,12 @@ from runner.tensors.torch_private import is_lazy_zero
 Key = tuple[int | str, ...]  # A key holds the positions and names that lead to a result.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class OutputRef:
-    """Refers to a result, a mutated input or a gradient."""
+    """Refers to a result, a mutated input or a gradient. It is the same in each run of a case."""
 
     name: str
-    output: Output
+    output: Output = field(compare=False)
     position: int | None = None  # This is its place among the results.
     source: str = ""  # This names the input that it is, or is the gradient of.
     item: int | None = None  # This is its index, if that input is a list of tensors.

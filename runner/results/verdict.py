@@ -39,6 +39,9 @@ class MismatchLimits:
 
     limit: int = 5
     matches: bool = False
+    causes: bool = (
+        True  # If false, a failure's step, switch or tie is not looked for, which would take most of its time.
+    )
 
 
 @dataclass(frozen=True)

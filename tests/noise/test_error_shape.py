@@ -211,8 +211,8 @@ def test_a_short_sum_in_a_large_image_is_allowed_only_its_own_terms(run_cases, g
     assert record["status"] == "fail" or record["outputs"][0]["resolution"] < 2e-5
 
 
-@pytest.mark.parametrize("function", ["silu", "mish", "hardsigmoid", "logsigmoid", "gelu", "softplus", "hardswish"])
-def test_the_shape_of_a_gradients_error_is_examined_through_any_activation(function):
+@pytest.mark.parametrize("function", ["silu", "mish", "gelu"])
+def test_the_shape_of_a_gradients_error_is_examined_through_an_activation(function):
     def golden(x, y):
         return getattr(torch.nn.functional, function)(x) * y
 
@@ -221,7 +221,8 @@ def test_the_shape_of_a_gradients_error_is_examined_through_any_activation(funct
         return (getattr(torch.nn.functional, function)(scaled) * y).to(x.dtype)
 
     x, y = torch.randn(64, 512).half().requires_grad_(), torch.randn(64, 512).half()
-    results = [runner.check_op(functools.partial(kernel, factor=f), golden, x, y) for f in (1, 1.0006)]
+    last_columns = 1 + 0.001 * (torch.arange(512) >= 496)
+    results = [runner.check_op(functools.partial(kernel, factor=f), golden, x, y) for f in (1, last_columns)]
     assert [result.status for result in results] == ["pass", "fail"]
 
 

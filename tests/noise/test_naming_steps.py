@@ -161,3 +161,14 @@ def test_a_dump_keeps_the_shape_and_the_step(run_cases, cli, folder):
 def test_among_many_elements_a_plain_factor_is_not_taken_for_another_function(run_cases):
     (record,) = run_cases("{op: silu(x) * 1.1, golden: silu(x), dtype: bf16, inputs: {x: [512, 1024]}}")
     assert blamed(record) == [("out", "`out` is 10 % too large")]
+
+
+@pytest.mark.parametrize("function", ["silu", "mish", "hardsigmoid", "logsigmoid", "softplus", "hardswish", "elu"])
+def test_a_gradient_is_blamed_through_any_activation(run_cases, function):
+    case = f"""
+        op: {function}(x) * y + 0.02 * y * (x - x.detach())
+        inputs: {{x: [32, 64], y: [32, 64]}}
+        golden: {{act: {function}(x), out: act * y}}
+        grad: [x]
+    """
+    assert [step for step, _ in blamed(*run_cases(case))] == ["act"]
