@@ -7,10 +7,9 @@ import ctypes
 import functools
 import importlib.util
 import itertools
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,19 +22,17 @@ from runner.measure.program import Program, fold
 from runner.tensors import formats
 from runner.tensors.array import Array
 
+if TYPE_CHECKING:
+    from runner.measure.machine_code import Kernel
+
 MIN_ELEMENTS = 1 << 23  # Below this, the seconds that compiling takes are seldom won back.
 
 
 @functools.cache
-def _load(source: str) -> Any:
-    """Returns the compiled kernel. If it cannot be built, this warns and returns None, and NumPy does the work."""
-    try:
-        from runner.measure.numba_compile import compile_kernel  # Importing Numba takes a while, so it waits until now.
+def _kernel(source: str) -> "Kernel":
+    from runner.measure.machine_code import Kernel  # This needs the extra `fast`.
 
-        return compile_kernel(source)
-    except Exception as error:
-        warnings.warn(f"going on without a fused pass, which could not be built: {error}", stacklevel=2)
-        return None
+    return Kernel(source)
 
 
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
@@ -48,7 +45,7 @@ def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) ->
 
 
 def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparison: Comparison) -> Partials | None:
-    """Makes the pass, or returns None if the tensor is small, Numba is missing or the kernel cannot take it."""
+    """Makes the pass, or returns None if the tensor is small, Numba is missing or the kernel is not to be had."""
     size = comparison.actual.size
     if size < MIN_ELEMENTS or importlib.util.find_spec("numba") is None:
         return None
@@ -56,7 +53,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     if not _fits(program, comparison, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    kernel = _load(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
+    kernel = _kernel(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as)).function()
     if kernel is None:
         return None
 
@@ -69,7 +66,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     threads = min(machine.threads(), blocks)
     cuts = [blocks * i // threads for i in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda first, last: kernel.ctypes(addresses, first, last, size), cuts, cuts[1:]))
+        list(pool.map(lambda first, last: kernel(addresses, first, last, size), cuts, cuts[1:]))
 
     spans = np.minimum(np.arange(blocks + 1) * BLOCK, size)
     left = rows[:, 0] != 0

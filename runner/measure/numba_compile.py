@@ -1,8 +1,11 @@
-"""This module compiles a kernel's source with Numba, which keeps the machine code on disk. It imports Numba."""
+"""This program compiles a kernel's source with Numba. `machine_code` starts it, and loads what it makes."""
 
 import contextlib
+import ctypes
 import hashlib
 import math
+import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,8 +17,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from runner.bundled import cache
-from runner.storage import write_text
+from runner.measure.machine_code import NAME, this_machine
+from runner.storage import write_atomically
 
 _DOUBLE, _I32, _I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
@@ -97,22 +100,31 @@ _NAMES = {
 }
 
 
-def compile_kernel(source: str) -> Any:
-    """Compiles the source. It is written to a file under RUNNER_CACHE, since Numba caches only what has a file."""
-    identity = source, Path(__file__).read_text(), llvm.get_host_cpu_features().flatten()
-    name = f"kernel_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-    path = cache() / f"{name}.py"
+def machine_code(source: str) -> bytes:
+    """Returns an object file that needs nothing of Numba's, and so can be loaded without it."""
     space = {**_NAMES, "__name__": __name__}
-    exec(compile(source, path, "exec"), space)
-    function = space["kernel"]
-    function.__qualname__ = name  # This names the machine code, so two kernels must not share it.
+    exec(source, space)
     signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
-    try:
-        if not path.exists():
-            write_text(path, source)
-        return numba.cfunc(signature, error_model="numpy", cache=True)(function)
-    except Exception:  # The cache cannot be written, or is damaged. The next process then makes it anew.
-        with contextlib.suppress(OSError):
-            for stored in path.parent.glob(f"__pycache__/{name}.*"):
-                stored.unlink()
-        return numba.cfunc(signature, error_model="numpy")(function)
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(signature, **options)(space["kernel"])
+    module = llvm.parse_assembly(compiled.inspect_llvm(signature.args))
+    module.get_function(compiled.overloads[signature.args].fndesc.mangled_name).name = NAME
+    process = ctypes.CDLL(None)
+    for function in module.functions:
+        if function.is_declaration and not function.name.startswith("llvm.") and not hasattr(process, function.name):
+            sys.exit(f"it calls {function.name}, which only Numba has")
+    return bytes(this_machine().emit_object(module))
+
+
+def main(path: str, source: str) -> None:
+    """Keeps the code in a file if it can, and prints it. Its digest comes first, to show if it has been damaged."""
+    warnings.simplefilter("ignore")
+    code = machine_code(source)
+    stored = hashlib.sha256(code).digest() + code
+    with contextlib.suppress(OSError), write_atomically(Path(path)) as stream:
+        stream.write(stored)
+    sys.stdout.buffer.write(stored)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

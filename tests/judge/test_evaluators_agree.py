@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from dataclasses import replace
 from math import inf, nan
 from unittest import mock
@@ -150,9 +151,10 @@ def fresh_kernels(monkeypatch, tmp_path):
     pytest.importorskip("numba")
     monkeypatch.setenv("RUNNER_CACHE", str(tmp_path / "kernels"))
     monkeypatch.setattr(numba_backend, "MIN_ELEMENTS", 1)
-    numba_backend._load.cache_clear()
+    monkeypatch.setattr("runner.measure.machine_code._PATIENCE", 0)
+    numba_backend._kernel.cache_clear()
     yield tmp_path / "kernels"
-    numba_backend._load.cache_clear()
+    numba_backend._kernel.cache_clear()
 
 
 @pytest.fixture
@@ -210,36 +212,46 @@ def test_the_fused_pass_misses_no_single_element(both_ways):
             assert both_ways("tensile", "fp32", actual, np.ones(size)).mismatches == 1
 
 
-def cache_hits(chosen):
-    """Judges a wrong result as a new process would, and gives how many kernels were read from disk."""
-    numba_backend._load.cache_clear()
-    with mock.patch.object(numba_backend, "_load", wraps=numba_backend._load) as load:
+def compilations(chosen):
+    """Judges a wrong result as a new process would, and gives how many kernels were compiled for it."""
+    numba_backend._kernel.cache_clear()
+    with mock.patch.object(subprocess, "Popen", wraps=subprocess.Popen) as started, warnings.catch_warnings():
+        warnings.simplefilter("error")
         assert runner.compare(held([1, 2], "fp32"), np.array([1, 2.5]), chosen).mismatches == 1
-    (source,) = {call.args[0] for call in load.call_args_list}
-    return numba_backend._load(source).cache_hits
+    return started.call_count
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_kernel_is_compiled_once_kept_on_disk_and_replaced_if_damaged(fresh_kernels, suffix):
-    assert [cache_hits("torch"), cache_hits({"torch": {"atol": 0.1}})] == [0, 1]
-    (stored,) = fresh_kernels.rglob(f"*.{suffix}")
+def test_a_kernel_is_compiled_once_kept_on_disk_and_replaced_if_damaged(fresh_kernels):
+    assert [compilations("torch"), compilations({"torch": {"atol": 0.1}})] == [1, 0]
+    (stored,) = fresh_kernels.iterdir()
     stored.write_bytes(stored.read_bytes()[:100])
-    assert [cache_hits("torch") for _ in range(3)] == [0, 0, 1]
+    assert [compilations("torch") for _ in range(2)] == [1, 0]
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(fresh_kernels):
     fresh_kernels.write_text("a file in the folder's place")
-    assert cache_hits("torch") == 0
+    assert compilations("torch") == 1
+
+
+def test_the_first_passes_do_not_wait_for_the_compiler(fresh_kernels, monkeypatch):
+    monkeypatch.setattr("runner.measure.machine_code._PATIENCE", 2)
+    monkeypatch.setattr(subprocess.Popen, "poll", lambda process: None)
+    kernel = numba_backend._kernel("def kernel(addresses, first, last, size):\n    addresses[first] = size")
+    assert [kernel.function(), kernel.function()] == [None, None]
+    places = np.zeros(2, np.int64)
+    kernel.function()(places.ctypes.data, 1, 0, 7)
+    assert places.tolist() == [0, 7]
 
 
 JUDGES = """
 import sys, numpy, runner
-from runner.measure import numba_backend
-numba_backend.MIN_ELEMENTS = 1
+from runner.measure import machine_code, numba_backend
+numba_backend.MIN_ELEMENTS, machine_code._PATIENCE = 1, 0
 golden = numpy.arange(1.0, 100)
 for dtype in sys.argv[1:]:
     assert runner.compare(golden.astype(dtype), golden, "torch")
     assert not runner.compare(golden.astype(dtype) * 2, golden, "torch")
+assert "numba" not in sys.modules
 """
 
 
@@ -249,10 +261,10 @@ def test_processes_share_the_cache_at_once_and_one_loads_the_kernels_of_several(
 
     assert [process.wait() for process in [start("f2"), start("f4"), start("f4")]] == [0, 0, 0]
     assert start("f2", "f4").wait() == 0
-    assert len(list(fresh_kernels.rglob("*.nbc"))) == 2
+    assert len(list(fresh_kernels.iterdir())) == 2
 
 
 def test_a_kernel_that_cannot_be_built_leaves_the_work_to_the_reference(fresh_kernels, monkeypatch):
-    monkeypatch.setitem(sys.modules, "runner.measure.numba_compile", None)
-    with pytest.warns(UserWarning, match="without a fused pass"):
+    monkeypatch.setattr(numba_backend, "kernel_source", lambda *arguments: "def kernel(): pass")
+    with pytest.warns(UserWarning, match="without a fused pass, which could not be built: .*rror"):
         assert judged("exact", "fp32", [1, 2], [1, 3]).mismatches == 1
