@@ -23,6 +23,7 @@ from runner.judge.raises import is_lack_of_memory, is_missing, judge_error
 from runner.measure.comparison import Comparison, OutputComparison
 from runner.reference.expected import ExpectedOutputs
 from runner.reference.golden import Golden
+from runner.reference.large_noise import LARGE
 from runner.reference.noise import Noises
 from runner.reference.site import ON_HOST, GoldenSite
 from runner.results.types import CaseWarning, Finding, OutputRecord, Phase
@@ -149,6 +150,8 @@ class CaseRun:
         self.judge()
 
     def _compare(self, expectations: ExpectedOutputs, stored: Stored | None) -> None:
+        if self.inputs.elements >= LARGE:
+            expectations.golden.release_inputs()
         inquiry = Inquiry(expectations, self.device, stored, self.calls, self.chip, self.noises)
         self.noises = inquiry.noises
         self.comparisons = [inquiry.of_result(expected, self.got) for expected in expectations.outputs]

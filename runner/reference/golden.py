@@ -104,6 +104,11 @@ class Golden:
 
         run = functools.partial(recomputed, run_slice) if self.template.grad else run_slice
         parts = [run(index) for index in range(ceil_div(count, slicing.size))]
+        # Joining takes the most memory. What the steps did to the inputs is asked later only in these cases.
+        if not (self.template.grad or self.template.mutates or self.trail):
+            whole.clear()
+            pieces.clear()
+            self.release_inputs()
         return {name: joined([part[name] for part in parts], axis) for name, axis in slicing.axes.items()}
 
     def contents(self, name: str) -> Any:
@@ -140,6 +145,11 @@ class Golden:
             for name in self._own.keys() & self.inputs.data.keys()
             if any(was_written(item) if torch.is_tensor(item) else assigns for item in flatten(self._own[name]))
         }
+
+    def release_inputs(self) -> None:
+        """Frees the wide copies of the inputs that no step wrote into. One that is read later is made again."""
+        for name in self._own.keys() & self.inputs.data.keys() - self.written_inputs():
+            del self._own[name]
 
     @property
     def count(self) -> int:

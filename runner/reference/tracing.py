@@ -1,6 +1,7 @@
 """Runs a case's golden once under the tracer, and reads each output's deviations from it."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,10 +10,11 @@ from runner.dtypes import FP64, DType
 from runner.errors import CaseStopped, describe
 from runner.expr.evaluate import ceil_div, free_variables
 from runner.measure.evidence import NotJudged
-from runner.noise.arithmetic import Arithmetic, sample_of, square, total
+from runner.noise.arithmetic import Arithmetic, Variance, sample_of, square, total
 from runner.noise.decomposing import Decomposing
 from runner.noise.helpers import TracedLibrary
 from runner.noise.sampling import Disturbing, spread_of
+from runner.noise.shadow import Facts
 from runner.noise.tracer import Tracer
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
@@ -27,6 +29,7 @@ from runner.tensors.torch_functions import Library, widened, working_in
 from runner.tensors.torch_private import unwatched
 
 _LARGEST, _SMALLEST = 1e140, 1e-120  # These bound the float64 values whose variances float64 can hold.
+_PIECE = 1 << 18
 _SCAN = 16  # This many additions, each of which takes the last one's result, count as a scan.
 # This is in roundings. A chunk of 64 log gates sums to about 50, and exp turns its error into a relative one.
 _CHUNKED = 32
@@ -214,29 +217,41 @@ class _Run(Watching):
                 and not facts.steps
             ):
                 return Traced(untraced=f"its values are read from the file of '{min(self._unread)}'")
-            terms = [tracer.shadow.variance(value)]
-            if expected.golden.dtype.inexact and not facts.exact:
-                terms.append(arithmetic.rounding_of(value, arithmetic.working))
-                is_narrowed = not expected.dtype.inexact or expected.dtype.bits < 16
-                if self.how.named:  # The result may be rounded twice.
-                    terms.append(arithmetic.rounding(value, self.inputs.float_dtype.real))
-                elif arithmetic.stored and is_narrowed:
-                    terms.append(arithmetic.rounding_of(value, arithmetic.stored))
-                if through := arithmetic.chip.casts.get(expected.dtype):
-                    terms.append(arithmetic.rounding_of(value, through))
-            variance = total(*terms)
-            if arithmetic.stored and variance is not None and facts.steps > 1 and expected.dtype.bits == 16:
-                # In another order of the steps, a stored one may be as large as the result.
-                variance = torch.maximum(variance, arithmetic.rounding(value, arithmetic.stored))
-            if variance is None:
-                variance = value.new_zeros(value.shape, dtype=self.how.working)
+            deviations, carried = value.new_empty(value.shape, dtype=self.how.working), tracer.shadow.variance(value)
+            # A large result goes piece by piece, so that its temporaries stay small.
+            size = max(value.numel(), 1) if arithmetic.shared or not value.is_cpu else _PIECE
+            variances = itertools.repeat(None) if carried is None else carried.reshape(-1).split(size)
+            for out, piece, of_piece in zip(
+                deviations.view(-1).split(size), value.reshape(-1).split(size), variances, strict=False
+            ):
+                variance = self._with_last_roundings(expected, facts, piece, of_piece)
+                out.zero_() if variance is None else out.copy_(variance).nan_to_num_(0, 0, 0).sqrt_()
             of_chunks = 0.0
             if facts.chain >= _SCAN and value.numel():
                 size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
                 of_chunks = size**0.5 * _CHUNKED * arithmetic.unit
-            deviations = _in_chunks(variance.nan_to_num(0, 0, 0).sqrt_().contiguous(), of_chunks)
-            calls = frozenset(tracer.names)
+            deviations, calls = _in_chunks(deviations, of_chunks), frozenset(tracer.names)
             return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, calls, of_chunks)
+
+    def _with_last_roundings(
+        self, expected: Expected, facts: Facts, value: torch.Tensor, carried: Variance
+    ) -> Variance:
+        """Adds to a result's variance the roundings that it may go through before its own."""
+        arithmetic, terms = self.tracer.arithmetic, [carried]
+        if expected.golden.dtype.inexact and not facts.exact:
+            terms.append(arithmetic.rounding_of(value, arithmetic.working))
+            is_narrowed = not expected.dtype.inexact or expected.dtype.bits < 16
+            if self.how.named:  # The result may be rounded twice.
+                terms.append(arithmetic.rounding(value, self.inputs.float_dtype.real))
+            elif arithmetic.stored and is_narrowed:
+                terms.append(arithmetic.rounding_of(value, arithmetic.stored))
+            if through := arithmetic.chip.casts.get(expected.dtype):
+                terms.append(arithmetic.rounding_of(value, through))
+        variance = total(*terms)
+        if arithmetic.stored and variance is not None and facts.steps > 1 and expected.dtype.bits == 16:
+            # In another order of the steps, a stored one may be as large as the result.
+            return torch.maximum(variance, arithmetic.rounding(value, arithmetic.stored))
+        return variance
 
 
 def _in_chunks(deviations: torch.Tensor, of_chunks: float) -> torch.Tensor:
