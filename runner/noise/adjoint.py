@@ -26,6 +26,10 @@ from runner.noise.shadow import Shadow
 from runner.noise.sums import of_additions, of_drift
 from runner.tensors.torch_bridge import tensors_in, torch
 
+# This gives the share of a steady change in a site's values that the kernel's other errors leave possible. It takes the
+# change, and how far that moves the weighted sum.
+Seen = Callable[[Tensor, float], float]
+
 OTHER_ALGEBRA = 8  # A kernel may have this many times the golden's own float32 errors, say by keeping a logsumexp.
 # These rules know of a function's absolute error.
 _OF_FUNCTIONS = pointwise.library, pointwise.near_one, pointwise.gated
@@ -226,29 +230,22 @@ class Rounding:
         weighted = (adjoint * self.variance).flatten()
         return [float(weighted @ other.flatten()) for other in others]
 
-    def effect(self, adjoint: Tensor, variance: float, seen: Callable[[Tensor], float] = lambda change: 1) -> Effect:
-        """Returns what this rounding does to the weighted sum that has this adjoint, whose energy is `variance`.
-
-        `seen` gives the share of a steady change in the site's values that the kernel's other errors leave possible.
-        """
-        values = self.site.values
+    def effect(self, adjoint: Tensor, variance: float, seen: Seen = lambda change, along: 1) -> Effect:
+        """Returns what this rounding does to the weighted sum that has this adjoint, whose energy is `variance`."""
+        values, flat = self.site.values, adjoint.flatten()
         if self._groups is not None:  # Equal values round the same way.
             together = torch.bincount(self._groups, (adjoint * values.sign() * self.variance.sqrt()).flatten())
             variance = max(variance, float(together.square().sum()))
-        flat = adjoint.flatten()
 
-        def along(change: Tensor) -> float:
-            return abs(float(flat @ change.flatten()))
+        def possible(change: Tensor, least: float = 0) -> float:
+            along = float(flat @ change.flatten())
+            return beyond_chance(along, least) and abs(along) * seen(change, along)
 
-        leans = [(beyond_chance(along(error), variance), error) for error in self._errors]
-        steady = max(lean and lean * seen(error) for lean, error in leans)
-        steady += sum(along(change) * seen(change) for change in self.constants)
-        if self._smooth is not None:
-            steady += 2 * float(flat.abs() @ self._smooth.flatten()) * seen(self._smooth)
-        of_factor = FP16.eps if self._may_be_quick else 0
-        of_scale = along(values) if self._factor or of_factor else 0
-        steady += self._factor and of_scale * self._factor * seen(values * self._factor)
-        of_factor = of_factor and of_scale * of_factor * seen(values * of_factor)
+        steady = max(possible(error, variance) for error in self._errors) + sum(map(possible, self.constants))
+        if (smooth := self._smooth) is not None:
+            steady += 2 * float(flat.abs() @ smooth.flatten()) * seen(smooth, float(flat @ smooth.flatten()))
+        steady += self._factor and possible(values * self._factor)
+        of_factor = possible(values * FP16.eps) if self._may_be_quick else 0
         return Effect(variance * (1 if self.stored else OTHER_ALGEBRA**2), steady, of_factor)
 
 

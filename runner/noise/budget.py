@@ -256,8 +256,7 @@ class Budget:
         for site, adjoint in self.adjoints(weights).items():
             if rounding := self._roundings.get(site):
                 own, *overlaps = rounding.overlaps(adjoint, [adjoint, *(found[site] for _, found in self.probes)])
-                aside = [found[site] - lean * adjoint for lean, (_, found) in zip(leans, self.probes, strict=True)]
-                effect = rounding.effect(adjoint, own, functools.partial(self._share_seen, aside, left))
+                effect = rounding.effect(adjoint, own, functools.partial(self._share_seen, site, leans, left))
                 # These give what is left of the site's energy, aside from this direction.
                 parts = zip(leans, overlaps, strict=True)
                 energy = max(
@@ -282,14 +281,17 @@ class Budget:
             math.sqrt(factor) / length,
         )
 
-    def _share_seen(self, adjoints: Sequence[Tensor], left: float, change: Tensor) -> float:
+    def _share_seen(self, site: Site, leans: Sequence[float], left: float, change: Tensor, along: float) -> float:
         """Returns the largest share of a change in a site's values that the kernel may have.
 
-        Aside from the direction that is being tested, the kernel's squared error is `left`, and the change would show
-        in that. `adjoints` are those of random signs, less their part along the direction.
+        The change goes `along` the direction that is being tested, as the random signs go by their `leans`. Aside from
+        that direction the kernel's squared error is `left`, and the change would show in it.
         """
-        energy = statistics.fmean(float(adjoint.flatten() @ change.flatten()) ** 2 for adjoint in adjoints)
-        return math.sqrt(min(UNSEEN * left / energy, 1)) if energy and self._is_varied else 1
+        if not (along and self._is_varied):
+            return 1
+        moves = (float(found[site].flatten() @ change.flatten()) for _, found in self.probes)
+        energy = statistics.fmean((move - lean * along) ** 2 for move, lean in zip(moves, leans, strict=True))
+        return math.sqrt(min(UNSEEN * left / energy, 1)) if energy else 1
 
 
 def _measures(linear: Linearised, result: Observed) -> tuple[Tensor, ...]:

@@ -104,10 +104,16 @@ def _rows(adjoints: Sequence[Tensor]) -> Tensor:
     return rows
 
 
-def _summed(rows: Tensor, axis: int | None = None) -> Tensor:
-    """Sums each row over all its elements, or over all but one axis."""
-    axes = [other for other in range(1, rows.dim()) if other - 1 != axis]
-    return rows.sum(axes) if axes else rows
+def _along_each_axis(rows: Tensor) -> list[Tensor]:
+    """Returns, for each axis after the first, the sums of each row over all the other axes.
+
+    Each sum is taken from an earlier one, so that the whole is read only twice.
+    """
+    sums = []
+    while rows.dim() > 2:
+        sums.append(rows.flatten(1, -2).sum(1))
+        rows = rows.sum(-1)
+    return [rows, *reversed(sums)]
 
 
 def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> Iterator[Mistake]:
@@ -123,7 +129,7 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
         usual = float(sample_of(values).abs().mean()) or 1.0
         yield mistake(
             "offset",
-            _promise(_summed(rows)),
+            _promise(rows.flatten(1).sum(1)),
             lambda: torch.full_like(values, usual),
             lambda size, name: (
                 f"{name} is too {'large' if size > 0 else 'small'} by {abs(size) * usual:.2g} throughout"
@@ -134,12 +140,13 @@ def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> I
         yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
     rows *= values  # From here on, each change is in proportion to the values.
     rows[-1] *= values
+    by_axis = _along_each_axis(rows)
     if step.kind != "terms":
-        yield mistake("factor", _promise(_summed(rows)), lambda: values, _scaled)
+        yield mistake("factor", _promise(by_axis[0].sum(1)), lambda: values, _scaled)
 
     axes = [axis + 1 for axis in step.axes] if step.kind == "terms" else range(values.dim())
     for axis in (axis for axis in axes if values.shape[axis] > 1):
-        sums, length = _summed(rows, axis), values.shape[axis]
+        sums, length = by_axis[axis], values.shape[axis]
         tails, places = _promise(sums.flip(1).cumsum(1))[: length // 2], _promise(sums)
         yield _in_a_part(site, "tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
         if (place := int(places.argmax())) < length - 1:

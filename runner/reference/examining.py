@@ -51,7 +51,8 @@ class Examiner:
     def _recorded(self, how: Trace, size: int) -> tuple[Linearised, dict[OutputRef, int]] | None:
         """Records the golden.
 
-        The record must give the golden's own values, as a part cut on the wrong axis would not.
+        The record must give the golden's own values, as a part cut on the wrong axis would not. A part cannot give
+        the gradient of a weight that all the parts share, so that is left out.
         """
         for inputs, share in self._parts(how, size):
             with contextlib.suppress(CaseStopped, Unrecordable), working_in(torch.float64):
@@ -61,12 +62,16 @@ class Examiner:
                     slots = {ref: recorder.slot_of(value) for ref, value in results.items() if _is_float(value)}
                 linear = Linearised(recorder.record())
                 goldens = {output.ref: output.golden for output in self.expectations.outputs}
-                if all(_agrees(linear.values[slot], goldens[ref], share) for ref, slot in slots.items()):
-                    return linear, slots
+                agreeing = {
+                    ref: slot for ref, slot in slots.items() if _agrees(linear.values[slot], goldens[ref], share)
+                }
+                if all(ref.is_gradient for ref in slots.keys() - agreeing.keys()):
+                    return linear, agreeing
         return None
 
     def _parts(self, how: Trace, size: int) -> Iterator[tuple[Inputs, float]]:
-        if size > _QUICK:
+        template = self.expectations.template
+        if size > (_MOST if template.grad or template.batch else _QUICK):
             yield from large_noise.heads(self.expectations, how)
         if size <= _MOST:
             yield self.expectations.inputs, 1.0

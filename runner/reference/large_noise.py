@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from runner.dtypes import FP32, FP64
 from runner.errors import CaseStopped
-from runner.reference.expected import ExpectedOutputs
+from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
 from runner.reference.slicing import Slicing, read_later
@@ -35,7 +35,8 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
     With `only_head`, the trace covers only each output's first elements.
     """
     is_large = expectations.inputs.elements >= LARGE
-    slicings = list(_guesses(expectations, how)) if is_large and not how.arithmetic.shared else []
+    may_cut = is_large and not (how.arithmetic.shared or expectations.template.grad or expectations.template.batch)
+    slicings = list(_guesses(expectations, how)) if may_cut else []
     if only_head:
         attempts = list(heads(expectations, how)) if slicings else []
     else:
@@ -54,8 +55,12 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
 
 
 def heads(expectations: ExpectedOutputs, how: Trace) -> Iterator[tuple[Inputs, float]]:
-    """Yields inputs that may give the first elements of each output, with the share of them that they would give."""
-    return (head for slicing in _guesses(expectations, how) for head in _heads(expectations, slicing))
+    """Yields inputs that may give the first elements of each output, with the share of them that they would give.
+
+    The smaller come first. With gradients the larger do, as a few rows give the gradient of only one input.
+    """
+    for slicing in _guesses(expectations, how):
+        yield from list(_heads(expectations, slicing))[:: -1 if expectations.template.grad else 1]
 
 
 def _in_slices(inputs: Inputs, slicing: Slicing) -> Inputs:
@@ -93,9 +98,9 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
 
     One cuts all the inputs that could share that axis, and the other only the first of them.
     """
-    inputs, outputs, template = expectations.inputs, expectations.outputs, expectations.template
+    inputs, outputs, template = expectations.inputs, _forward(expectations), expectations.template
     reads_more = any(step.got for _, step in template.golden) or any(output.ref.output.expect for output in outputs)
-    if template.grad or template.batch or template.ranks or reads_more or not outputs:
+    if template.ranks or reads_more or not outputs:
         return
     shape = outputs[0].golden.shape
     axis = next((axis for axis, size in enumerate(shape) if size > 1), None)
@@ -118,10 +123,14 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
 def _heads(expectations: ExpectedOutputs, slicing: Slicing) -> Iterator[tuple[Inputs, float]]:
     """Yields inputs for the first elements, with their share: the first item's first rows, then the first slice."""
     inputs, (first, axis) = expectations.inputs, next(iter(slicing.along.items()))
-    shapes = {output.golden.shape[: axis + 2] for output in expectations.outputs}
+    shapes = {output.golden.shape[: axis + 2] for output in _forward(expectations)}
     shapes.add(inputs.tensors[first].values.shape[: axis + 2])
     if len(shapes) == 1 and len(shape := shapes.pop()) == axis + 2:
         rows = shape[-1] // _HEAD_SHARE
         if rows * expectations.outputs[0].golden.size >= _LEAST_HEAD * math.prod(shape):
             yield inputs.sliced(0, 1, slicing.along).sliced(0, rows, {first: axis + 1}), rows / math.prod(shape)
     yield inputs.sliced(0, slicing.size, slicing.along), slicing.size / slicing.count
+
+
+def _forward(expectations: ExpectedOutputs) -> list[Expected]:
+    return [output for output in expectations.outputs if not output.ref.is_gradient]

@@ -23,6 +23,7 @@ from runner.reference.outputs import OutputRef
 from runner.reference.slicing import Slicing
 from runner.spec.case import RESULT, Template
 from runner.spec.ranks import rank_in
+from runner.tensors.array import Array
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_functions import Library, widened, working_in
@@ -143,7 +144,9 @@ class Watching:
                     result = golden.expected(ref)
                     if host.dtype.real is not tracer.arithmetic.stored and isinstance(result, torch.Tensor):
                         tracer.store(result, host.dtype.real)
-                golden.backward(expectations.upstreams)
+                golden.backward(
+                    {ref: _cut_to(host, golden.expected(ref)) for ref, host in expectations.upstreams.items()}
+                )
             gradients = (output for output in expectations.outputs if output.ref.is_gradient)
             return found | {output.ref: read(output, self._value(golden, output)) for output in gradients}
 
@@ -188,6 +191,14 @@ class Watching:
         if copy.requires_grad:
             copy.register_hook(lambda gradient: self._stored(gradient, dtype))
         return copy
+
+
+def _cut_to(upstream: HostTensor, result: Any) -> HostTensor:
+    """Returns the first elements of an upstream gradient, if the golden gives only those of its result."""
+    if not isinstance(result, torch.Tensor) or result.numel() >= upstream.values.size:
+        return upstream
+    codes = upstream.values.read_codes(0, result.numel()).reshape(result.shape)
+    return replace(upstream, values=Array(codes, upstream.values.dtype))
 
 
 class _Run(Watching):

@@ -9,7 +9,7 @@ from runner.load.standards import Catalogue
 from runner.load.suite import load
 from runner.measure import torch_backend
 from runner.noise import products
-from runner.reference import inputs, large_noise, site, tracing
+from runner.reference import examining, inputs, large_noise, site, tracing
 from runner.reference.slicing import Slicing
 from runner.tensors.torch_bridge import torch
 
@@ -169,3 +169,24 @@ def test_a_lone_large_case_borrows_the_idle_cores_but_its_op_does_not(write, she
     shell("c.yaml", "--device", "cpu", "--import", "probe.py", "--results", "results.jsonl")
     (element,) = records()[0]["outputs"][0]["worst"]
     assert (element["actual"], element["golden"]) == (1, 1000 * min(machine.cores(), 16))
+
+
+def test_gradients_too_large_for_a_record_are_examined_in_their_first_elements(run_cases, monkeypatch):
+    monkeypatch.setattr(examining, "_MOST", 1 << 18)
+    monkeypatch.setattr(large_noise, "_SLICE", 1 << 12)
+    case = """
+        op:
+          query: q.float() * factor + (q.float() * (1 - factor)).detach()
+          out: (query @ k.float().mT / 4).softmax(-1).to(dtype) @ v * w
+        golden: (q @ k.mT / 4).softmax(-1) @ v * w
+        dtype: bf16
+        matrix: {factor: [1, 1.006]}
+        inputs: {q: [1, 16, 64, 16], k: [1, 16, 64, 16], v: [1, 16, 64, 16], w: [16]}
+        grad: [q, k, v, w]
+    """
+    sound, faulty = run_cases(case)
+    assert sound["status"] == "pass"
+    failed = [
+        (out["name"], check["name"]) for out in faulty["outputs"] for check in out["checks"] if not check["passed"]
+    ]
+    assert failed == [("grad.q", "shape")]
