@@ -28,11 +28,10 @@ def grouped(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
         fixed = {name: value for name, value in draft.values.items() if not _is_data(value)}
         forms.setdefault(repr((draft.operator, draft.case, list(draft.values), fixed)), []).append(draft)
     for alike in forms.values():
-        texts = [repr(draft.values) for draft in alike]
-        if len(alike) < alike[0].fewest_in_table or len(set(texts)) == 1:
+        if len(alike) < alike[0].fewest_in_table:
             yield from ([draft] for draft in alike)
             continue
-        most = max(1, _LONGEST_TABLE // max(map(len, texts)))
+        most = max(1, _LONGEST_TABLE // max(len(repr((draft.name, draft.values))) for draft in alike))
         yield from (alike[start : start + most] for start in range(0, len(alike), most))
 
 

@@ -16,6 +16,9 @@ from runner.expr.allowlist import Place
 if TYPE_CHECKING:
     from runner.convert.meta_call import MetaCall
 
+# What a call overwrites, and its results' dtypes, do not depend on its sizes. So one trial serves each form of call.
+_BY_FORM: dict[str, "MetaCall"] = {}
+
 
 def is_torch(function: str) -> bool:
     is_custom = function.startswith("torch.ops.") and not function.startswith("torch.ops.aten.")
@@ -45,11 +48,25 @@ def add_unstated(draft: Draft) -> None:
         signatures = signatures_of(op.partition("(")[0])
         if len(draft.tensors) < 3 and signatures and all(signature.gives_one for signature in signatures):
             return  # No side results or running statistics are likely, and torch takes seconds to load.
-        trial = tried(draft, op)
+        kinds = [
+            (name, tensor.dtype, len(tensor.shape))
+            for name, item in draft.tensors.items()
+            for tensor in tensors_in([item])
+        ]
+        form = repr((op, kinds, [_without_numbers(draft.values[name]) for name in SLOT.findall(op)]))
+        trial = _BY_FORM.get(form) or tried(draft, op)
+        if trial.results:
+            _BY_FORM[form] = trial
         add_mutated(draft, trial.written)
         may_be_wider = has_wider(dtype, [result.dtype for result in tensors_in(trial.results)])
     if may_be_wider and dtype:
         allow_wider(draft)
+
+
+def _without_numbers(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_without_numbers(item) for item in value]
+    return type(value) if type(value) in (int, float) else value
 
 
 def has_wider(dtype: DType | None, results: Iterable[DType | None]) -> bool:

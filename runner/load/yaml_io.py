@@ -25,6 +25,7 @@ Keys = tuple[str | int, ...]
 
 _TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -260,7 +261,7 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-class _Writer(yaml.SafeDumper):
+class _Writer(_DUMPER):  # type: ignore[misc, valid-type]
     """This writes YAML with no aliases, and quotes any text that would be read back as something else."""
 
     def ignore_aliases(self, data: Any) -> bool:

@@ -118,13 +118,15 @@ class Linearised:
 
     def adjoints(self, slots: Sequence[int], weights: Tensor) -> dict[Site, Tensor]:
         """Returns how much the weighted sum of some results changes with each value behind it."""
-        with torch.enable_grad():
-            result, found = _joined(self._live, slots), {}
+        with (
+            torch.enable_grad()
+        ):  # Autograd would import sympy if it were handed the weights, which takes half a second.
+            result, found = _joined(self._live, slots) @ weights, {}
         if not (result.requires_grad and self.sites):
             return {}
         edges = [edge for site in self.sites for edge in site.edges]
         with _as_unrecordable():
-            gradients = iter(torch.autograd.grad(result, edges, weights, True, allow_unused=True))
+            gradients = iter(torch.autograd.grad(result, edges, retain_graph=True, allow_unused=True))
         for site in self.sites:
             turns = [next(gradients) for _ in site.edges]
             if any(turn is not None for turn in turns):

@@ -39,6 +39,7 @@ def test_no_sound_kernel_fails(runs):
 def test_nearly_every_fault_fails(runs):
     missed = {name: statuses(runs, name, "faulty")["pass"] for name in ("derived", "derived-strict", "calibrated")}
     assert missed["derived-strict"] <= missed["calibrated"] <= 0.02 * statuses(runs, "derived", "faulty").total()
+    assert missed["derived"] <= 0.065 * statuses(runs, "derived", "faulty").total()
     in_fp32 = statuses([run for run in runs if run.dtype == "fp32"], "derived", "faulty")
     assert in_fp32["pass"] <= 0.025 * in_fp32.total()  # in 16 bits it allows what stored steps could explain
 

@@ -3,11 +3,12 @@ import csv
 import io
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from imported import ODD_CELLS, documents, saved
 
-from runner.convert import conversion, torch_signatures
+from runner.convert import conversion, torch_signatures, trial
 from runner.convert.cells import read_cell
 from runner.convert.ttk import end_to_end
 from runner.convert.ttk.row import TEXT_COLUMNS
@@ -270,3 +271,20 @@ def test_rows_that_are_nearly_alike_keep_their_own_values(convert):
     columns = ("api_name", "tensor_dtypes", "tensor_view_shapes", "input_data_ranges")
     done = convert(saved([columns, *(("torch.abs", "('float16',)", *row) for row in rows)]))
     assert re.findall(r"special: (\[.*?\])", done.out) == ["[nan, 0.0, 1]", "[nan]", "[nan, -0.0, 1]"]
+
+
+def test_rows_that_differ_only_in_name_share_a_template_and_stay_apart(convert, write, cli):
+    done = convert(HEADER + "".join(f'n{number},torch.abs,"((3,),)",fp16\n' for number in range(5)))
+    assert len(documents(done.out)) == 1
+    listed = cli("list", write("cases.yaml", done.out)).out
+    assert re.findall(r"case=(n\d)", listed) == [f"n{number}" for number in range(5)]
+
+
+def test_a_call_is_tried_once_for_all_its_sizes_but_again_for_another_flag(convert, monkeypatch):
+    monkeypatch.setattr(trial, "_BY_FORM", {})
+    row = """n{0}{1},torch.nn.functional.batch_norm,"((4,{0}),({0},),({0},))",fp32,"{{'training':{1}}}"\n"""
+    rows = [row.format(size, training) for training in (False, True) for size in (2, 3)]
+    with mock.patch.object(trial, "tried", wraps=trial.tried) as tried:
+        cases = documents(convert(HEADER + "".join(rows)).out)
+    assert [len(case.get("mutates", ())) for case in cases] == [0, 0, 2, 2]
+    assert tried.call_count == 2

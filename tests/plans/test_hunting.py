@@ -2,12 +2,14 @@
 
 import itertools
 from pathlib import Path
+from unittest import mock
 
 import hunted
 import pytest
 import torch
 
 import runner
+from runner.reference import noise
 
 KERNELS = ("--import", Path(__file__).with_name("hunted.py"))
 HERE = ("--device", "cpu", "--in-process")
@@ -250,3 +252,21 @@ def test_an_audit_lists_the_mutants_that_a_case_would_miss(write, cli):
 def test_a_mistake_in_a_size(write, cli, plan, words):
     done = cli("list", write("c.yaml", f"op: -x\n{SQUARE}"), "--plan", write("p.yaml", plan))
     assert (done.code, words in done.err) == (2, True), done.said
+
+
+def test_layouts_share_the_noise_of_their_case_and_other_values_do_not(only, monkeypatch):
+    traced = mock.Mock(wraps=noise.trace)
+    monkeypatch.setattr(noise, "trace", traced)
+    plan = "each_input: {transposed: {layout: transposed}, tiny: {scale: 0.001}, strided: {layout: strided}}"
+    variants = only(plan, "op: x @ w * (1 if w.stride(1) != 2 else 1.0001)\n" + PRODUCT)
+    assert {name for name, record in variants.items() if record["status"] != "pass"} == {"w-strided"}
+    assert len({call.args[1].case.id for call in traced.call_args_list}) == 3
+
+
+@pytest.mark.parametrize(("matches", "status", "steps"), [("wrong", "xfail", 0), ("another fault", "fail", 1)])
+def test_a_variants_step_is_looked_for_unless_an_xfail_excuses_it(write, run_cases, matches, status, steps):
+    write("plan.yaml", "all_inputs: {tiny: {scale: 0.001}}")
+    case = f"op: x @ w * 1.1\n{PRODUCT}\nxfail: {{reason: known, matches: {matches}}}"
+    _, variant = run_cases(case, "--plan", "plan.yaml")
+    kinds = [one["kind"] for one in variant["outputs"][0].get("diagnosis", ())]
+    assert (variant["status"], kinds.count("step")) == (status, steps)

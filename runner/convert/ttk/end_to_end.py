@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from runner.convert.call import Binding, bind, bind_fewer, names_in, writes_in_place
+from runner.convert.call import Binding, bind_fewer, names_in, writes_in_place
 from runner.convert.choices import Choices, given_call, is_function, require_golden
 from runner.convert.draft import Draft
 from runner.convert.refusal import Kind, Unconvertible
@@ -89,7 +89,7 @@ class _Conversion:
             if name.endswith(_CONTENTS) and not any(name in signature.names for signature in signatures)
         ]
         others = {name: value for name, value in attributes.items() if name not in contents}
-        binding = bind(self.function, signatures, tensors, others)
+        binding = self.choices.binding(self.function, tensors, others)
         if contents and not binding.signature:
             raise Unconvertible(
                 f"{contents[0]} holds a tensor's contents, but which tensor is {contents[0].removesuffix(_CONTENTS)} "
@@ -101,7 +101,7 @@ class _Conversion:
             if name.removesuffix(_CONTENTS) in takers:
                 self.contents[name.removesuffix(_CONTENTS)] = attributes.pop(name)
         if len(attributes) > len(others):
-            binding = bind(self.function, signatures, tensors, attributes)
+            binding = self.choices.binding(self.function, tensors, attributes)
         self._note_unknown(binding)
         return binding
 
