@@ -25,7 +25,6 @@ Keys = tuple[str | int, ...]
 
 _TOO_DEEP = f"nesting is deeper than the limit of {MAX_NESTING} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -261,17 +260,17 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-class _Writer(_DUMPER):  # type: ignore[misc, valid-type]
+class _Writer(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     """This writes YAML with no aliases, and quotes any text that would be read back as something else."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
-    def text(self, value: str) -> yaml.ScalarNode:
+    def text(self, value: str) -> Any:
         misread = isinstance(value, Quoted) or value in _WORDS or _NUMBER.fullmatch(value)
         return self.represent_scalar("tag:yaml.org,2002:str", str(value), style='"' if misread else None)
 
-    def items(self, value: list[Any]) -> yaml.SequenceNode:
+    def items(self, value: list[Any]) -> Any:
         return self.represent_sequence("tag:yaml.org,2002:seq", value, flow_style=len(repr(value)) < 100)
 
 

@@ -97,7 +97,8 @@ class Linearised:
         if step.kind in (*self._kinds, "move"):  # The arguments are copied if a later step may write into them.
             self.arguments[index] = self._kept(args)
         if step.kind in self._kinds and step.name not in _IDLE and value.numel():
-            site = self._sites.setdefault((step.site, step.label, step.name, step.kind, value.shape), Site(step))
+            key = step.site, step.label, step.name, step.kind, value.shape, value.dtype
+            site = self._sites.setdefault(key, Site(step))
             site.indices.append(index)
             site.turns.append(value.detach().clone() if self._copies else value.detach())
             if value.dtype is torch.float64:

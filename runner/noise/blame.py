@@ -118,9 +118,11 @@ def _plainness(fit: Fit, budget: Budget) -> tuple[int, ...]:
     is_whole = not mistake.has_size or (mistake.family in ("tail", "index", "term") and abs(fit.size + 1) < 0.1)
     is_inner = mistake.family == "term" or bool(mistake.label and mistake.label.is_inner)
     order = -mistake.position if mistake.family == "mutation" or _is_partial(fit) else mistake.position
-    step = budget.linear.record.steps[mistake.position]
-    has_number = any(type(value) in (int, float) for value in step.args) and step.name in ("mul", "div")
-    source = 2 * has_number + (step.name == "sum") if mistake.family == "factor" and mistake.position >= 0 else 0
+    source = 0
+    if mistake.family == "factor" and mistake.position >= 0:
+        step = budget.linear.record.steps[mistake.position]
+        has_number = step.name in ("mul", "div") and any(type(value) in (int, float) for value in step.args)
+        source = 2 if has_number else int(step.name == "sum")
     return (
         is_whole,
         abs(fit.size) < _ABSURD,
