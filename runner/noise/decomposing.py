@@ -81,7 +81,7 @@ class Decomposing(DispatchMode):
         """Calls one of our own functions that work in NumPy."""
         raise NotImplementedError
 
-    def name_steps(self, name: str) -> None:
+    def name_steps(self, name: str, value: Any = None) -> None:
         """Notes that the calls since the last name belong to the golden's step of this name, if it has one."""
 
     def view(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

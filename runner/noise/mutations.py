@@ -17,6 +17,25 @@ from runner.tensors.torch_bridge import tensors_in, torch
 _BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # Kernels divide their work into blocks of these sizes.
 _NEIGHBOURS = 8  # A step may take this many of the nearest values of the same size for its operand.
 _REDUCING = frozenset({"sum", "amax", "amin"})
+# These calls refuse an index that is out of range, or take none.
+_CHECKING = frozenset(
+    {"index", "index_select", "gather", "take", "embedding", "index_put", "index_add", "scatter", "scatter_add"}
+    | {
+        "where",
+        "masked_fill",
+        "cat",
+        "stack",
+        "repeat",
+        "_to_copy",
+        "copy_",
+        "sum",
+        "cumsum",
+        "any",
+        "all",
+        "mm",
+        "bmm",
+    }
+)
 
 _F = torch.nn.functional
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
@@ -36,6 +55,21 @@ class Mutation(NamedTuple):
     is_at_the_end: bool = False  # It touches only the last terms or the last slice along an axis.
     # Calls in one named step that have the same key may all be wrong together, as those that read one tensor may.
     key: Hashable = None
+
+
+def trusted_slots(linear: Linearised) -> set[int]:
+    """Returns the slots of whole numbers that must not be changed, with those that they are made from.
+
+    A call such as the gradient of max pooling does not check its indices, so a wrong one would corrupt memory.
+    """
+    found: set[int] = set()
+    for step in reversed(linear.record.steps):
+        checks = (
+            step.name in _CHECKING or step.kind == "view" or torch.Tag.pointwise in getattr(step.function, "tags", ())
+        )
+        if not (checks and found.isdisjoint(step.results)):
+            found.update(slot for slot in step.operands if not linear.values[slot].is_floating_point())
+    return found
 
 
 def mutations_at(linear: Linearised, site: Site) -> Iterator[Mutation]:

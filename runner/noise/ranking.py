@@ -14,7 +14,7 @@ from runner.noise.adjoint import Linearised, Site, stacked
 from runner.noise.arithmetic import Tensor
 from runner.noise.budget import Budget
 from runner.noise.mistakes import Mistake, throughout
-from runner.noise.mutations import Mutation, mutations_at, stale_slices
+from runner.noise.mutations import Mutation, mutations_at, stale_slices, trusted_slots
 from runner.noise.record import Change
 from runner.tensors.torch_bridge import tensors_in, torch
 
@@ -44,9 +44,14 @@ def likeliest_mutations(budget: Budget, linear: Linearised, backward: bool) -> l
     adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
     found: list[Mistake] = []
     together: dict[Hashable, dict[Site, _Guess]] = {}
+    trusted = trusted_slots(linear)
     for site in linear.sites + linear.positions:
-        label = site.step.label
-        if label and label.is_gradient == backward and site.step.name != "input" and site.step.operands:
+        label, step = site.step.label, site.step
+        is_safe = all(
+            trusted.isdisjoint((*linear.record.steps[i].operands, linear.record.steps[i].results[0]))
+            for i in site.indices
+        )
+        if label and label.is_gradient == backward and step.name != "input" and step.operands and is_safe:
             rows = torch.stack([of_weight[site] for of_weight in adjoints]) if site in adjoints[0] else None
             for guess, is_new in _guesses(linear, site, rows):
                 found += [_mistake([guess])] * is_new

@@ -15,7 +15,8 @@ from runner.noise.mistakes import adding, terms_of
 from runner.noise.record import Change, Label, Unrecordable
 from runner.tensors.torch_bridge import torch
 
-_SMALLER = 3  # The result needs this many elements for each free number, or they could fit its error by chance.
+_SMALLER = 3  # The wrong results need this many elements for each free number, or those could fit them by chance.
+_WRONG = 2  # A result whose typical error is over this many deviations counts as wrong.
 _MOST_FITS, _MOST_ROUNDS, _TURNS = 32, 8, 8  # These bound the fits, the rounds of each, and the turns of a round.
 _PAYING = 0.5  # A fit goes on while each round leaves at most this share of the squared error.
 _PROBES = 6  # This many passes from random signs show how far each number moves the result.
@@ -45,9 +46,13 @@ def refitted(budget: Budget, linear: Linearised, backward: bool, enough: float) 
         if (label := site.step.label) and label.is_gradient == backward and site.step.name != "input":
             steps.setdefault(label.step, []).extend([site] * (site.step.kind != "view"))
     loosenings = [way for sites in steps.values() if sites for way in _loosenings(linear, sites)]
+    # A result that is right tells nothing of a step that it does not depend on.
+    errors = budget.error.split([len(result.actual) for result in budget.results])
+    pairs = zip(errors, (int(result.judged.sum()) for result in budget.results), strict=True)
+    wrong = sum(count for error, count in pairs if float(error.square().sum()) > _WRONG**2 * count)
     found: list[tuple[Loosening, float]] = []
     for way in sorted(loosenings, key=lambda way: way.freedom)[:_MOST_FITS]:
-        if way.freedom * _SMALLER > budget.count or (found and way.freedom > found[0][0].freedom):
+        if way.freedom * _SMALLER > wrong or (found and way.freedom > found[0][0].freedom):
             break
         with contextlib.suppress(Unrecordable, RuntimeError):
             if (left := _least_left(budget, linear, way, probes, enough)) <= enough:

@@ -76,17 +76,23 @@ class StepRecorder(Decomposing):
                 self._add("input", "rounds", aten.clone.default, (t,), {}, t)
         return self._slots[id(t)]
 
-    def name_steps(self, name: str) -> None:
-        """Labels the latest steps with this name. A step that has a line in a user's file keeps that as its label."""
+    def name_steps(self, name: str, value: Any = None) -> None:
+        """Labels the latest steps with this name, or only those behind `value`.
+
+        A step that has a line in a user's file keeps that as its label.
+        """
         if not name:
             return
-        is_inner = False
+        is_inner, behind = False, {self._slots.get(id(value))}
         for index in reversed(range(self._named, len(self._steps))):
             step = self._steps[index]
+            if value is not None and behind.isdisjoint(step.results) and step.kind != "write":
+                continue
+            behind.update(step.operands)
             if not step.label:
                 self._steps[index] = replace(step, label=Label(name, True, is_inner=is_inner and step.kind != "terms"))
             is_inner |= step.kind in ("rounds", "adds")
-        self._named = len(self._steps)
+        self._named = len(self._steps) if value is None else self._named
 
     def add_input(self, t: Tensor, dtype: DType, untraced: str = "") -> None:
         self.refusal = self.refusal or untraced

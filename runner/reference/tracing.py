@@ -152,7 +152,7 @@ class Watching:
 
     def _value(self, golden: Golden, expected: Expected) -> Any:
         value = golden.expected(expected.ref)
-        self.tracer.name_steps(expected.ref.name)
+        self.tracer.name_steps(expected.ref.name, value)
         return value
 
     def _input(self, label: str, host: HostTensor) -> torch.Tensor:

@@ -172,3 +172,28 @@ def test_a_gradient_is_blamed_through_any_activation(run_cases, function):
         grad: [x]
     """
     assert [step for step, _ in blamed(*run_cases(case))] == ["act"]
+
+
+def test_each_result_of_one_expression_has_its_own_steps(run_cases):
+    case = """
+        op: exp(x), sigmoid(x) * 1.02, tanh(x) * (1 + scatter * sin(arange(64) ** 2))
+        golden: exp(x), sigmoid(x), tanh(x)
+        matrix: {scatter: [0]}
+        outputs: {e: {}, s: {}, t: {}}
+        inputs: {x: [64]}
+    """
+    assert blamed(*run_cases(case)) == [("s", "`s` is 2 % too large")]
+    (record,) = run_cases(case.replace(" * 1.02", "").replace("[0]", "[0.1]"))
+    assert (record["status"], blamed(record)) == ("fail", [])
+
+
+def test_no_mutation_gives_wrong_indices_to_a_call_that_does_not_check_them(write, shell, records):
+    case = """
+        op: max_pool1d(x + (x - x.detach()) * sin(arange(40) ** 2) / 5, 2)
+        golden: max_pool1d(x, 2)
+        inputs: {x: [3, 4, 40]}
+        seeds: 4
+        grad: [x]
+    """
+    shell(write("pool.yaml", case), "--device", "cpu", "--results", "results.jsonl")
+    assert [record["status"] for record in records()] == ["fail"] * 4
