@@ -87,10 +87,14 @@ class Linearised:
         self.sites = [site for site in self._sites.values() if site.edges]
         # These make whole numbers or masks, which have no adjoint.
         self.positions = [site for site in self._sites.values() if not site.edges]
-        # This is what one run costs, in elements. Each step takes about as long as some thousands of them, however
-        # small it is.
-        self.work = sum(turn.numel() for site in self.sites for turn in site.turns) + _OVERHEAD * len(record.steps)
         self.values = {slot: t.detach() for slot, t in self._live.items()}
+
+    @functools.cached_property
+    def work(self) -> int:
+        """Returns what one run costs, in elements. Each step takes as long as some thousands, however small it is."""
+        made = [slot for step in self.record.steps if step.kind not in ("view", "terms") for slot in step.results]
+        copied = self.record.given if self._copies else ()
+        return sum(self.values[slot].numel() for slot in (*made, *copied)) + _OVERHEAD * len(self.record.steps)
 
     def _watch(self, index: int, args: list[Any], value: Tensor) -> None:
         step = self.record.steps[index]

@@ -15,6 +15,7 @@ from runner.noise.record import Change, Slot, Step
 from runner.tensors.torch_bridge import tensors_in, torch
 
 _BLOCKS = (2, 4, 8, 16, 32, 64, 128)  # Kernels divide their work into blocks of these sizes.
+_LARGEST_OPERAND = 1 << 20
 _NEIGHBOURS = 8  # A step may take this many of the nearest values of the same size for its operand.
 _REDUCING = frozenset({"sum", "amax", "amin"})
 # These calls refuse an index that is out of range, or take none.
@@ -96,10 +97,12 @@ def mutations_at(linear: Linearised, site: Site) -> Iterator[Mutation]:
 
 
 def operands_of(args: Sequence[Any]) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Yields the place of each tensor among a step's arguments, with the words for it."""
+    """Yields the place of each tensor among a step's arguments, with the words for it. Huge ones are left out."""
     places = list(_places_of_tensors(args))
     for number, place in enumerate(places):
-        yield place, "its operand" if len(places) == 1 else f"its {('first', 'second', 'last')[min(number, 2)]} operand"
+        if _at(args, place).numel() <= _LARGEST_OPERAND:
+            which = "" if len(places) == 1 else ("first ", "second ", "last ")[min(number, 2)]
+            yield place, f"its {which}operand"
 
 
 def _lost_tails(step: Step, terms: Tensor) -> Iterator[Mutation]:

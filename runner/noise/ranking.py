@@ -51,7 +51,10 @@ def likeliest_mutations(budget: Budget, linear: Linearised, backward: bool) -> l
             trusted.isdisjoint((*linear.record.steps[i].operands, linear.record.steps[i].results[0]))
             for i in site.indices
         )
-        if label and label.is_gradient == backward and step.name != "input" and step.operands and is_safe:
+        is_quick = (
+            site.turns[0].numel() <= linear.work
+        )  # A view of a weight may be far larger than all that is computed.
+        if label and label.is_gradient == backward and step.name != "input" and step.operands and is_safe and is_quick:
             rows = torch.stack([of_weight[site] for of_weight in adjoints]) if site in adjoints[0] else None
             for guess, is_new in _guesses(linear, site, rows):
                 found += [_mistake([guess])] * is_new
