@@ -229,11 +229,11 @@ def mask_mistakes(linear: Linearised) -> Iterator[Mistake]:
         for shift, join in itertools.product((1, -1), (torch.logical_and, torch.logical_or)):
             if not torch.equal(mask, join(mask, _shifted(mask, shift))):
                 change = functools.partial(_with_edge_moved, position, shift, join)
-                changes, words = functools.partial(throughout, indices, change), functools.partial(_of_an_edge, shift)
+                changes, words = functools.partial(_throughout, indices, change), functools.partial(_of_an_edge, shift)
                 yield Mistake(step.label, "mask", torch.inf, changes, words, indices[-1], has_size=False)
 
 
-def throughout(indices: list[int], change: Change, size: float) -> dict[int, Change]:
+def _throughout(indices: list[int], change: Change, size: float) -> dict[int, Change]:
     return dict.fromkeys(indices, change)
 
 

@@ -56,6 +56,7 @@ class Mutation(NamedTuple):
     is_at_the_end: bool = False  # It touches only the last terms or the last slice along an axis.
     # Calls in one named step that have the same key may all be wrong together, as those that read one tensor may.
     key: Hashable = None
+    may_reshape: bool = False  # The step may give another shape, which later steps broadcast.
 
 
 def trusted_slots(linear: Linearised) -> set[int]:
@@ -91,9 +92,11 @@ def mutations_at(linear: Linearised, site: Site) -> Iterator[Mutation]:
         if step.name in _OF_TWO and operand.shape != (shape := site.turns[0].shape):
             readings.append(("spreads {} along the wrong dimension", functools.partial(_spread_across, shape)))
         for number, (text, reading) in enumerate(readings):
-            yield Mutation(
-                text.format(which), functools.partial(_reading, place, reading), "last" in text, (slot, number, text)
-            )
+            yield Mutation(text.format(which), functools.partial(_reading, place, reading), key=(slot, number, text))
+        for axis in _axes(operand) if operand.is_floating_point() else ():
+            text = f"leaves out the last element of {which} along a dimension of size {operand.shape[axis]}"
+            change = functools.partial(_reading, place, functools.partial(_without_tail, axis, 1))
+            yield Mutation(text, change, is_at_the_end=True)
 
 
 def operands_of(args: Sequence[Any]) -> Iterator[tuple[tuple[int, ...], str]]:
@@ -155,7 +158,8 @@ def _other_axes(step: Step, args: Sequence[Any]) -> Iterator[Mutation]:
     for other in {frozenset(axes), *(frozenset([axis]) for axis in axes), *(own ^ {axis} for axis in axes)}:
         for is_mean in (False, True) if other and other != own else ():
             text = f"reduces over the axes {sorted(other)} in place of {sorted(own)}"
-            yield Mutation(text, functools.partial(_reducing, sorted(other), is_mean), key=(own, other, is_mean))
+            change = functools.partial(_reducing, sorted(other), is_mean)
+            yield Mutation(text, change, key=(own, other, is_mean), may_reshape=True)
 
 
 def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
@@ -177,7 +181,6 @@ def _other_readings(operand: Tensor) -> Iterator[tuple[str, Callable[[Tensor], T
         yield f"reads {{}} backwards {along}", functools.partial(torch.flip, dims=[axis])
         yield f"reads only the first element of {{}} {along}", functools.partial(_first, axis)
         if operand.is_floating_point():
-            yield f"leaves out the last element of {{}} {along}", functools.partial(_without_tail, axis, 1)
             yield f"reads the mean of {{}} {along}", functools.partial(_mean, axis)
 
 

@@ -8,14 +8,15 @@ import contextlib
 import functools
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from runner.noise.adjoint import Linearised, Site, stacked
 from runner.noise.arithmetic import Tensor
 from runner.noise.budget import Budget
-from runner.noise.mistakes import Mistake, throughout
+from runner.noise.mistakes import Mistake
 from runner.noise.mutations import Mutation, mutations_at, stale_slices, trusted_slots
-from runner.noise.record import Change
+from runner.noise.record import Change, Label
 from runner.tensors.torch_bridge import tensors_in, torch
 
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)  # PyTorch raises these when a mutation makes no sense.
@@ -44,20 +45,12 @@ def likeliest_mutations(budget: Budget, linear: Linearised, backward: bool) -> l
     adjoints = [linear.adjoints(budget.slots, weight * budget.scale) for weight in weights]
     found: list[Mistake] = []
     together: dict[Hashable, dict[Site, _Guess]] = {}
-    trusted = trusted_slots(linear)
-    for site in linear.sites + linear.positions:
-        label, step = site.step.label, site.step
-        is_safe = all(
-            trusted.isdisjoint((*linear.record.steps[i].operands, linear.record.steps[i].results[0]))
-            for i in site.indices
-        )
-        is_quick = (
-            site.turns[0].numel() <= linear.work
-        )  # A view of a weight may be far larger than all that is computed.
-        if label and label.is_gradient == backward and step.name != "input" and step.operands and is_safe and is_quick:
+    for label, site in _open_to_mutation(linear, backward):
+        # A float value with no adjoint is one that the result does not depend on.
+        if site in adjoints[0] or not site.turns[0].is_floating_point():
             rows = torch.stack([of_weight[site] for of_weight in adjoints]) if site in adjoints[0] else None
             for guess, is_new in _guesses(linear, site, rows):
-                found += [_mistake([guess])] * is_new
+                found += [_mistake([guess])] if is_new else []
                 if guess.mutation.key:
                     together.setdefault((label.step, guess.mutation.key), {})[site] = guess
     found += [_mistake(list(guesses.values())) for guesses in together.values() if len(guesses) > 1]
@@ -68,6 +61,19 @@ def likeliest_mutations(budget: Budget, linear: Linearised, backward: bool) -> l
         guessed[start : start + tries] + others[start : start + tries]
         for start in range(0, _MOST_BATCHES * tries, tries)
     ]
+
+
+def _open_to_mutation(linear: Linearised, backward: bool) -> Iterator[tuple[Label, Site]]:
+    """Yields the sites of one pass that it is safe and quick to mutate, each with its label."""
+    trusted = trusted_slots(linear)
+    for site in linear.sites + linear.positions:
+        label, steps = site.step.label, [linear.record.steps[index] for index in site.indices]
+        is_safe = all(trusted.isdisjoint([*step.operands, step.results[0]]) for step in steps)
+        # A view of a weight may be far larger than all that the golden computes.
+        is_quick = site.turns[0].numel() <= linear.work
+        has_operands = site.step.name != "input" and site.step.operands
+        if label and label.is_gradient == backward and has_operands and is_safe and is_quick:
+            yield label, site
 
 
 def _guesses(linear: Linearised, site: Site, adjoints: Tensor | None) -> Iterator[tuple[_Guess, bool]]:
@@ -83,14 +89,10 @@ def _guesses(linear: Linearised, site: Site, adjoints: Tensor | None) -> Iterato
             return None if values is None or values.shape != own.shape else adjoints[0] * _moved(site, values)
 
         mutations += stale_slices(linear, site, pull)
-    elif own.is_floating_point() and site.step.kind != "terms":  # The result does not depend on these values.
-        return
     seen, has_masks = {_identity(own)}, not bool(own.isfinite().all())
-    for mutation in mutations if adjoints is not None or not own.is_floating_point() else ():
+    for mutation in mutations:
         values = _values(linear, site, mutation.change)
-        if values is None or values.dtype is not own.dtype:
-            continue
-        if values.shape != own.shape and not mutation.text.startswith("reduces"):
+        if values is None or values.dtype is not own.dtype or (values.shape != own.shape and not mutation.may_reshape):
             continue
         if adjoints is None or values.shape != own.shape or (has_masks and _unmasks(own, values)):
             is_new = (identity := _identity(values)) not in seen
@@ -111,15 +113,10 @@ def _mistake(guesses: Sequence[_Guess]) -> Mistake:
         variance = (spread + sum(x * x for x in by_chance) / len(by_chance)) / 2
         promise = along / variance**0.5 if 0 < variance < math.inf else math.nan
 
-    def changes(size: float) -> dict[int, Change]:
-        return {
-            i: c for guess in guesses for i, c in throughout(guess.site.indices, guess.mutation.change, size).items()
-        }
-
+    changes = {index: guess.mutation.change for guess in guesses for index in guess.site.indices}
     words = functools.partial(_said, mutation.text)
-    return Mistake(
-        site.step.label, "mutation", promise, changes, words, site.indices[-1], False, 1, mutation.is_at_the_end
-    )
+    found = Mistake(site.step.label, "mutation", promise, lambda size: changes, words, site.indices[-1], has_size=False)
+    return replace(found, is_at_the_end=mutation.is_at_the_end)
 
 
 def _said(text: str, size: float, name: str) -> str:

@@ -39,9 +39,7 @@ class MismatchLimits:
 
     limit: int = 5
     matches: bool = False
-    causes: bool = (
-        True  # If false, a failure's step, switch or tie is not looked for, which would take most of its time.
-    )
+    causes: bool = True  # If false, the slow search for a failure's step, switch or tie is left out.
 
 
 @dataclass(frozen=True)
