@@ -249,8 +249,8 @@ class Rounding:
             return beyond_chance(along, least) and abs(along) * seen(change, along)
 
         steady = max(possible(error, variance) for error in self._errors) + sum(map(possible, self.constants))
-        if (smooth := self._smooth) is not None:
-            steady += 2 * float(flat.abs() @ smooth.flatten()) * seen(smooth, float(flat @ smooth.flatten()))
+        if self._smooth is not None:  # Only the size of these errors is known, so nothing can rule them out.
+            steady += 2 * float(flat.abs() @ self._smooth.flatten())
         steady += self._factor and possible(values * self._factor)
         of_factor = possible(values * FP16.eps) if self._may_be_quick else 0
         return Effect(variance * (1 if self.stored else OTHER_ALGEBRA**2), steady, of_factor)

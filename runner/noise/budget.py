@@ -264,7 +264,7 @@ class Budget:
                     + statistics.fmean(lean * (lean * own - 2 * overlap) for lean, overlap in parts),
                     0,
                 )
-                share = min(UNSEEN * left / energy, 1) if energy and self._is_varied else 1
+                share = min(UNSEEN * left / energy, 1) if energy and rounding.stored and self._is_varied else 1
                 expected += energy
                 variance += share * effect.variance
                 steady += effect.steady

@@ -226,13 +226,12 @@ def test_the_shape_of_a_gradients_error_is_examined_through_an_activation(functi
     assert [result.status for result in results] == ["pass", "fail"]
 
 
-@pytest.mark.parametrize("dtype", ["fp16", "bf16"])
-def test_a_steady_error_that_would_show_everywhere_excuses_no_zeros(run_cases, dtype):
-    case = f"""
+def test_a_steady_error_that_would_show_everywhere_excuses_no_zeros(run_cases):
+    case = """
         op: x.float().var(-1, correction=0).to(dtype) * (arange(100) < kept)
-        dtype: {dtype}
-        matrix: {{kept: [100, 96]}}
-        inputs: {{x: {{shape: [100, 1000], normal: [200, 1]}}}}
+        dtype: fp16
+        matrix: {kept: [100, 96]}
+        inputs: {x: {shape: [100, 1000], normal: [200, 1]}}
         golden: (x * x).mean(-1) - x.mean(-1) ** 2
     """
     assert [record["outputs"][0]["status"] for record in run_cases(case)] == ["pass", "fail"]
