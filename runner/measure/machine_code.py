@@ -14,6 +14,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import ClassVar
 
 import llvmlite.binding as llvm
 
@@ -35,34 +36,45 @@ def this_machine() -> llvm.TargetMachine:
 
 
 class Kernel:
-    """Stands for one source. Making it starts the compiler, unless the cache has its code."""
+    """Stands for one source, whose code is compiled if the cache lacks it."""
+
+    # A standard may need a dozen kernels, so a process lets only one compiler run beside its own work.
+    _latest: ClassVar["subprocess.Popen[bytes] | None"] = None
 
     def __init__(self, source: str) -> None:
         identity = source, _COMPILER.read_text(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         path = cache() / f"kernel_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
+        self._command = [sys.executable, "-m", "runner.measure.numba_compile", str(path), source]
         self._function: Callable[..., object] | None = None
         self._compiler: subprocess.Popen[bytes] | None = None
         self._asked, self._lock = 0, threading.Lock()
-        if not (os.access(path, os.R_OK) and self._load(path.read_bytes())):
-            self._output = tempfile.TemporaryFile()  # noqa: SIM115  A pipe would fill, and stall the compiler.
-            command = [sys.executable, "-m", "runner.measure.numba_compile", str(path), source]
-            self._compiler = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=self._output, stderr=self._output, cwd=_COMPILER.parents[2]
-            )
+        self._is_settled = os.access(path, os.R_OK) and self._load(path.read_bytes())
 
     def function(self) -> Callable[..., object] | None:
-        """Returns the compiled function, or None while it is being compiled or if it cannot be."""
+        """Returns the compiled function, or None until it is compiled or if it cannot be."""
         with self._lock:
             self._asked += 1
-            if self._compiler and (self._asked > _PATIENCE or self._compiler.poll() is not None):
+            waits, latest = self._asked > _PATIENCE, Kernel._latest
+            if not (self._is_settled or self._compiler) and (waits or not latest or latest.poll() is not None):
+                self._start()
+            if not self._is_settled and self._compiler and (waits or self._compiler.poll() is not None):
                 self._compiler.wait()
-                with self._output as output:
-                    output.seek(0)
-                    said, self._compiler = output.read(), None
-                if not self._load(said):
-                    reason = said.decode(errors="replace").strip().rpartition("\n")[2]
-                    warnings.warn(f"going on without a fused pass, which could not be built: {reason}", stacklevel=2)
+                self._finish()
         return self._function
+
+    def _start(self) -> None:
+        self._output = output = tempfile.TemporaryFile()  # noqa: SIM115  A pipe would fill, and stall the compiler.
+        Kernel._latest = self._compiler = subprocess.Popen(
+            self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=_COMPILER.parents[2]
+        )
+
+    def _finish(self) -> None:
+        with self._output as output:
+            output.seek(0)
+            said, self._is_settled = output.read(), True
+        if not self._load(said):
+            reason = said.decode(errors="replace").strip().rpartition("\n")[2]
+            warnings.warn(f"going on without a fused pass, which could not be built: {reason}", stacklevel=2)
 
     def _load(self, stored: bytes) -> bool:
         """Loads code that has its digest in front, and says whether it was whole."""

@@ -243,6 +243,14 @@ def test_the_first_passes_do_not_wait_for_the_compiler(fresh_kernels, monkeypatc
     assert places.tolist() == [0, 7]
 
 
+def test_only_one_compiler_runs_beside_the_work(fresh_kernels, monkeypatch):
+    monkeypatch.setattr("runner.measure.machine_code._PATIENCE", 2)
+    monkeypatch.setattr("runner.measure.machine_code.Kernel._latest", None)
+    with mock.patch.object(subprocess, "Popen", **{"return_value.poll.return_value": None}) as started:
+        assert [numba_backend._kernel(source).function() for source in "abc"] == [None] * 3
+    assert started.call_count == 1
+
+
 JUDGES = """
 import sys, numpy, runner
 from runner.measure import machine_code, numba_backend
