@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
@@ -51,7 +50,7 @@ class Kernel:
         self._is_settled = os.access(path, os.R_OK) and self._load(path.read_bytes())
 
     def function(self) -> Callable[..., object] | None:
-        """Returns the compiled function, or None until it is compiled or if it cannot be."""
+        """Returns the compiled function, or None until it is compiled. If it cannot be, this raises once."""
         with self._lock:
             self._asked += 1
             waits, latest = self._asked > _PATIENCE, Kernel._latest
@@ -73,8 +72,7 @@ class Kernel:
             output.seek(0)
             said, self._is_settled = output.read(), True
         if not self._load(said):
-            reason = said.decode(errors="replace").strip().rpartition("\n")[2]
-            warnings.warn(f"going on without a fused pass, which could not be built: {reason}", stacklevel=2)
+            raise RuntimeError(said.decode(errors="replace").strip().rpartition("\n")[2])
 
     def _load(self, stored: bytes) -> bool:
         """Loads code that has its digest in front, and says whether it was whole."""

@@ -7,7 +7,8 @@ import ctypes
 import functools
 import importlib.util
 import itertools
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,15 @@ def _kernel(source: str) -> "Kernel":
     return Kernel(source)
 
 
+def _compiled(source: str) -> Callable[..., object] | None:
+    """Returns the kernel if it is ready. If it cannot be built, this warns, and NumPy does the work."""
+    try:
+        return _kernel(source).function()
+    except Exception as error:
+        warnings.warn(f"going on without a fused pass, which could not be built: {error}", stacklevel=2)
+        return None
+
+
 def _fits(program: Program, comparison: Comparison, arrays: dict[str, Array]) -> bool:
     if not has_plain_formats(program, comparison):
         return False
@@ -53,7 +63,7 @@ def run(program: Program, kinds: Sequence[str], scalars: Sequence[Any], comparis
     if not _fits(program, comparison, arrays):
         return None
     dtypes = {name: array.dtype for name, array in arrays.items()}
-    kernel = _kernel(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as)).function()
+    kernel = _compiled(kernel_source(program, kinds, dtypes, comparison.dtype, comparison.judge_as))
     if kernel is None:
         return None
 

@@ -276,3 +276,9 @@ def test_a_kernel_that_cannot_be_built_leaves_the_work_to_the_reference(fresh_ke
     monkeypatch.setattr(numba_backend, "kernel_source", lambda *arguments: "def kernel(): pass")
     with pytest.warns(UserWarning, match="without a fused pass, which could not be built: .*rror"):
         assert judged("exact", "fp32", [1, 2], [1, 3]).mismatches == 1
+
+
+def test_a_broken_llvm_leaves_the_work_to_the_reference(fresh_kernels, monkeypatch):
+    monkeypatch.setitem(sys.modules, "runner.measure.machine_code", None)
+    with pytest.warns(UserWarning, match="without a fused pass"):
+        assert judged("exact", "fp32", [1, 2], [1, 3]).mismatches == 1
