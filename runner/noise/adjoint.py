@@ -123,9 +123,8 @@ class Linearised:
 
     def adjoints(self, slots: Sequence[int], weights: Tensor) -> dict[Site, Tensor]:
         """Returns how much the weighted sum of some results changes with each value behind it."""
-        with (
-            torch.enable_grad()
-        ):  # Autograd would import sympy if it were handed the weights, which takes half a second.
+        # Autograd would import sympy if it were handed the weights, which takes half a second.
+        with torch.enable_grad():
             result, found = _joined(self._live, slots) @ weights, {}
         if not (result.requires_grad and self.sites):
             return {}
@@ -143,12 +142,14 @@ class Linearised:
                 found[site] = adjoint.contiguous()
         return found
 
+    def rerun(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
+        """Does as `flat` does, with some steps changed."""
+        return _joined(self.record.run(changes, self.values, wanted=slots), slots)
+
     def changed(self, slots: Sequence[int], changes: dict[int, Change]) -> Tensor:
         """Returns how far the results move when some steps are changed. They stay if an index goes out of range."""
         with _as_unrecordable(), torch.no_grad(), contextlib.suppress(IndexError):
-            return (_joined(self.record.run(changes, self.values, wanted=slots), slots) - self.flat(slots)).nan_to_num_(
-                0, 0, 0
-            )
+            return (self.rerun(slots, changes) - self.flat(slots)).nan_to_num_(0, 0, 0)
         return torch.zeros_like(self.flat(slots))
 
     def moved_by_inputs(self, slots: Sequence[int]) -> Tensor:

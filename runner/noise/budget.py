@@ -228,11 +228,14 @@ class Budget:
     def adjoints(self, weights: Tensor) -> dict[Site, Tensor]:
         return self.linear.adjoints(self.slots, weights)
 
+    def signs(self, count: int) -> Tensor:
+        """Returns rows of random signs for the judged elements, the same ones each time."""
+        source = torch.Generator().manual_seed(0)
+        return (torch.randint(2, (count, len(self.golden)), generator=source) * 2.0 - 1).double() * (self.scale > 0)
+
     @functools.cached_property
     def probes(self) -> list[tuple[Tensor, dict[Site, Tensor]]]:
-        source = torch.Generator().manual_seed(0)
-        signs = (torch.randint(2, (_PROBES, len(self.golden)), generator=source) * 2.0 - 1).double() * (self.scale > 0)
-        return [(row, self.adjoints(row * self.scale)) for row in signs]
+        return [(row, self.adjoints(row * self.scale)) for row in self.signs(_PROBES)]
 
     def along(self, direction: Tensor, freedom: int = 1) -> Direction:
         """Returns the error along a direction, beside what rounding does along it.

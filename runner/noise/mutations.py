@@ -19,24 +19,8 @@ _LARGEST_OPERAND = 1 << 20
 _NEIGHBOURS = 8  # A step may take this many of the nearest values of the same size for its operand.
 _REDUCING = frozenset({"sum", "amax", "amin"})
 # These calls refuse an index that is out of range, or take none.
-_CHECKING = frozenset(
-    {"index", "index_select", "gather", "take", "embedding", "index_put", "index_add", "scatter", "scatter_add"}
-    | {
-        "where",
-        "masked_fill",
-        "cat",
-        "stack",
-        "repeat",
-        "_to_copy",
-        "copy_",
-        "sum",
-        "cumsum",
-        "any",
-        "all",
-        "mm",
-        "bmm",
-    }
-)
+_CHECKING = """index index_select gather take embedding index_put index_add scatter scatter_add where masked_fill cat
+stack repeat _to_copy copy_ sum cumsum any all mm bmm"""
 
 _F = torch.nn.functional
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
@@ -64,11 +48,10 @@ def trusted_slots(linear: Linearised) -> set[int]:
 
     A call such as the gradient of max pooling does not check its indices, so a wrong one would corrupt memory.
     """
-    found: set[int] = set()
+    found, checking = set[int](), _CHECKING.split()
     for step in reversed(linear.record.steps):
-        checks = (
-            step.name in _CHECKING or step.kind == "view" or torch.Tag.pointwise in getattr(step.function, "tags", ())
-        )
+        is_pointwise = torch.Tag.pointwise in getattr(step.function, "tags", ())
+        checks = is_pointwise or step.kind == "view" or step.name in checking
         if not (checks and found.isdisjoint(step.results)):
             found.update(slot for slot in step.operands if not linear.values[slot].is_floating_point())
     return found
@@ -86,7 +69,7 @@ def mutations_at(linear: Linearised, site: Site) -> Iterator[Mutation]:
     yield from _other_axes(step, args) if step.name in _REDUCING else _other_options(step, args)
     for dtype in (BF16, FP16) if step.kind in ("rounds", "adds") else ():
         yield Mutation(f"is kept in {dtype}", functools.partial(_giving, functools.partial(nearest, dtype=dtype)))
-    for place, which in operands_of(args):
+    for place, which in _operands_of(args):
         operand, slot = _at(args, place), _at(step.args, place)
         readings = [*_other_readings(operand), *_other_values(linear, site, place)]
         if step.name in _OF_TWO and operand.shape != (shape := site.turns[0].shape):
@@ -99,7 +82,7 @@ def mutations_at(linear: Linearised, site: Site) -> Iterator[Mutation]:
             yield Mutation(text, change, is_at_the_end=True)
 
 
-def operands_of(args: Sequence[Any]) -> Iterator[tuple[tuple[int, ...], str]]:
+def _operands_of(args: Sequence[Any]) -> Iterator[tuple[tuple[int, ...], str]]:
     """Yields the place of each tensor among a step's arguments, with the words for it. Huge ones are left out."""
     places = list(_places_of_tensors(args))
     for number, place in enumerate(places):
@@ -208,7 +191,7 @@ def stale_slices(linear: Linearised, site: Site, pull: Callable[[Change], Tensor
     values towards the error.
     """
     args = linear.arguments[site.indices[0]]
-    for place, which in operands_of(args):
+    for place, which in _operands_of(args):
         for axis in _axes(_at(args, place)):
             length = _at(args, place).shape[axis]
             pulled = pull(functools.partial(_reading, place, functools.partial(torch.roll, shifts=1, dims=axis)))

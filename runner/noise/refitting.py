@@ -38,9 +38,7 @@ def refitted(budget: Budget, linear: Linearised, backward: bool, enough: float) 
 
     They are in the golden's order, and the data cannot tell them apart.
     """
-    source = torch.Generator().manual_seed(0)
-    signs = torch.randint(2, (_PROBES, len(budget.error)), generator=source) * 2.0 - 1
-    probes = [linear.adjoints(budget.slots, sign * budget.scale) for sign in signs]
+    probes = [linear.adjoints(budget.slots, row * budget.scale) for row in budget.signs(_PROBES)]
     steps: dict[str, list[Site]] = {}
     for site in probes[0]:
         if (label := site.step.label) and label.is_gradient == backward and site.step.name != "input":
@@ -134,8 +132,7 @@ def _least_left(
         changes: dict[int, Change] = {}
         for site, shift in way.shifts(free * unit).items():
             changes |= adding(site, shift.clone)(1)
-        values = linear.record.run(changes, linear.values, wanted=budget.slots)
-        moved = torch.cat([values[slot].reshape(-1) for slot in budget.slots]) - budget.golden
+        moved = linear.rerun(budget.slots, changes) - budget.golden
         left = (budget.error - torch.where(budget.scale > 0, moved, 0) * budget.scale).square().sum()
         free.grad = torch.autograd.grad(left / total, free)[0].nan_to_num_(0, 0, 0)
         least = min(least, float(left.detach()))

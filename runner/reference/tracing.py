@@ -228,15 +228,15 @@ class _Run(Watching):
                 and not facts.steps
             ):
                 return Traced(untraced=f"its values are read from the file of '{min(self._unread)}'")
-            deviations, carried = value.new_empty(value.shape, dtype=self.how.working), tracer.shadow.variance(value)
+            deviations, carried = value.new_zeros(value.shape, dtype=self.how.working), tracer.shadow.variance(value)
             # A large result goes piece by piece, so that its temporaries stay small.
             size = max(value.numel(), 1) if arithmetic.shared or not value.is_cpu else _PIECE
             variances = itertools.repeat(None) if carried is None else carried.reshape(-1).split(size)
             for out, piece, of_piece in zip(
                 deviations.view(-1).split(size), value.reshape(-1).split(size), variances, strict=False
             ):
-                variance = self._with_last_roundings(expected, facts, piece, of_piece)
-                out.zero_() if variance is None else out.copy_(variance).nan_to_num_(0, 0, 0).sqrt_()
+                if (variance := self._with_last_roundings(expected, facts, piece, of_piece)) is not None:
+                    out.copy_(variance).nan_to_num_(0, 0, 0).sqrt_()
             of_chunks = 0.0
             if facts.chain >= _SCAN and value.numel():
                 size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
@@ -270,9 +270,9 @@ def _in_chunks(deviations: torch.Tensor, of_chunks: float) -> torch.Tensor:
 
     Kernels scan by differences of running sums, so even an element of 0 is as noisy as the usual one.
     """
-    return (
-        deviations.clamp_min_(max(float(sample_of(deviations, 4096).median()), of_chunks)) if of_chunks else deviations
-    )
+    if not of_chunks:
+        return deviations
+    return deviations.clamp_min_(max(float(sample_of(deviations, 4096).median()), of_chunks))
 
 
 def _out_of_range(values: torch.Tensor) -> str:
