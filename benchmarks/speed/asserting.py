@@ -1,6 +1,7 @@
 """Times `assert_op` beside what a test would otherwise do: the kernel, a float64 reference and torch's `assert_close`.
 
-Both run in this process on one thread, in alternating turns. The least CPU time of each counts.
+Both run in this process on one thread, in alternating turns. A turn repeats its check for a while, since a small one is
+three times as quick once the processor's caches hold its code. The least CPU time of each counts.
 """
 
 import re
@@ -10,6 +11,8 @@ import torch
 import torch.nn.functional as F
 
 import runner
+
+TURN = 0.2  # seconds
 
 
 def rms_norm(x, weight):
@@ -85,9 +88,12 @@ def by_hand(kernel, reference, *arguments):
 
 
 def seconds(check, *arguments):
-    started = time.process_time()
-    check(*arguments)
-    return time.process_time() - started
+    times = []
+    while sum(times) < TURN:
+        started = time.process_time()
+        check(*arguments)
+        times.append(time.process_time() - started)
+    return min(times)
 
 
 def against_by_hand(pattern, rounds):
