@@ -20,7 +20,7 @@ from runner.imports import find_import
 from runner.judge.arrays import Arrays, judge_arrays
 from runner.load.chips import candidate_chips
 from runner.load.options import LoadOptions
-from runner.load.standard_cache import choose_standards
+from runner.load.standard_cache import current_choices
 from runner.load.standards import DEFAULT_WITHOUT_NOISE, Catalogue
 from runner.load.suite import load
 from runner.plans.expand import variants_of
@@ -99,7 +99,7 @@ def compare(
         for role, other, array in (("golden", golden, expected), ("baseline", baseline, second))
         if result.size and _is_same(actual, other, result, array)
     ]
-    chosen = choose_standards(DEFAULT_WITHOUT_NOISE if standard is None else standard, folders)
+    chosen = current_choices(folders).standards(DEFAULT_WITHOUT_NOISE if standard is None else standard)
     listing = MismatchLimits(whole(max_mismatches, "max_mismatches"), show_matches)
     return Verdict.of(judge_arrays(given, chosen, listing, "baseline=", twice, _codes(allow)))
 
@@ -179,7 +179,7 @@ def _check_op(
         raise BadInput(f"the plan {plan.name} draws its own shapes for a certificate, so it needs a case's file")
     chips = candidate_chips(os.fspath(keys.pop("chip"))) if "chip" in keys else ()
     standard = plan.data.get("standard") if plan and standard is None else standard
-    call = FunctionCase(kernel, reference, args, kwargs, keys, () if standard is None else choose_standards(standard))
+    call = FunctionCase(kernel, reference, args, kwargs, keys, standard)
     records = call.run((lambda plain: variants_of([plain], plan, 0)) if plan else None, chips)
     wrong = [record for record in records if record["status"] in BAD]
     verdict = Verdict.of((wrong or records)[0])

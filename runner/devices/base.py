@@ -1,6 +1,7 @@
 """Defines the small interface behind which devices differ. The base class is the CPU."""
 
 import contextlib
+import functools
 import inspect
 import os
 import platform
@@ -256,6 +257,7 @@ def is_installed(dotted: str) -> bool:
     return found is not None
 
 
+@functools.cache
 def _processor() -> str:
     with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as stream:
         if found := re.search(r"^model name\s*: (.+)", stream.read(4096), re.MULTILINE):

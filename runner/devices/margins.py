@@ -9,7 +9,7 @@ from runner.devices.placement import PAD, inside
 from runner.dtypes import find_dtype
 from runner.tensors.host_tensor import filler, new_mark
 from runner.tensors.torch_bridge import torch
-from runner.tensors.torch_private import OPERATORS, is_wrapped, redispatch
+from runner.tensors.torch_private import OPERATORS, base_of, is_wrapped, redispatch
 
 _EMPTY = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
 _FILLED = frozenset(
@@ -50,7 +50,9 @@ class Margins(torch.overrides.TorchFunctionMode):
         result = func(*args, **kwargs)
         if grows and self.device.can_pad:
             self._computed.add(result.untyped_storage())
-        if not self._is_ordinary(result) or "out" in kwargs or name == "__get__":
+        if name == "__get__" or "out" in kwargs or (args and result is args[0]) or not self._is_ordinary(result):
+            return result
+        if args and isinstance(args[0], torch.Tensor) and base_of(result) is args[0]:  # This is the commonest view.
             return result
         storage = result.untyped_storage()
         if not storage.nbytes() or any(

@@ -25,8 +25,7 @@ from runner.errors import BadInput, CaseStopped
 from runner.expr.parse import Expression, identifier
 from runner.load.options import LoadOptions
 from runner.load.outputs import output_tables
-from runner.load.standard_cache import kept
-from runner.load.standards import Catalogue
+from runner.load.standard_cache import current_choices
 from runner.load.suite import cases_of
 from runner.load.yaml_io import Document
 from runner.reference.expected import first_golden
@@ -37,7 +36,6 @@ from runner.results.build import case_record
 from runner.results.types import CaseRecord
 from runner.spec.case import KERNEL, REFERENCE, RESULT, Case
 from runner.spec.chip import Chip
-from runner.spec.standard import Standard
 from runner.tensors.torch_bridge import torch
 
 _FROM_THE_CALL = ("op", "program", "golden", "inputs", "matrix", "where", "seeds", "sequence", "definitions", "variant")
@@ -54,12 +52,13 @@ class FunctionCase:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         keys: Mapping[str, Any],
-        standards: tuple[Standard, ...] = (),
+        standard: Any = None,
     ) -> None:
         for key in keys.keys() & {*_FROM_THE_CALL, "timeout", "ranks"}:
             why = "the call itself says that" if key in _FROM_THE_CALL else "the kernel runs in your own process"
             raise BadInput(f"case= cannot have the key `{key}`, as {why}")
-        self.keys, self.standards = dict(keys), standards
+        self.keys, self._choices = dict(keys), current_choices()
+        self.standards = () if standard is None else self._choices.standards(standard)
         self.arguments = Arguments(kernel, reference, args, kwargs)
         self.reference = Reference(reference, self.arguments, Settings.now())
         self.kernel = Kernel(kernel, self.reference, bool(self.arguments.wrt) and "grad" not in keys)
@@ -132,9 +131,9 @@ class FunctionCase:
     def _case(self, document: dict[str, Any], inferred: frozenset[str] = frozenset()) -> Case:
         code = getattr(self.reference.function, "__code__", None)
         file, line = (code.co_filename, code.co_firstlineno) if code else ("the reference", 1)
-        names, standards = self.arguments.names, self.standards
+        names, standards, catalogue = self.arguments.names, self.standards, self._choices
 
-        def load(catalogue: Catalogue) -> Case:
+        def load() -> Case:
             data = {"name": "call", "op": 0, "golden": 0} | document | ({} if names else {"inputs": {}})
             source = Document(Path(os.getcwd(), "case"), "case=", 1, data, catalogue.problems)
             case, *others = cases_of([source], catalogue, LoadOptions())
@@ -150,10 +149,7 @@ class FunctionCase:
                 template = replace(template, standards=replace(template.standards, chosen=standards))
             return replace(case, template=replace(template, file=file, line=line))
 
-        case = kept(
-            (document, sorted(inferred), [(standard.digest, standard.sentences) for standard in standards], file, line),
-            load,
-        )
+        case = catalogue.kept((document, sorted(inferred), list(map(id, standards)), file, line), load)
         return replace(case, values={**case.values, KERNEL: self.kernel, REFERENCE: self.reference})
 
 

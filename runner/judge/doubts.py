@@ -200,6 +200,7 @@ class _Probe:
             golden=whole.golden.every(step),
             valid=None if self._valid is None else Array(self._valid, BOOL),
             evidence=whole.evidence.so_far(lambda array: array.every(step)),
+            in_brief=True,
         )
         return not where.any() or self._passes(planted)
 

@@ -41,6 +41,7 @@ from runner.text import BETWEEN_LINES, counted, listed, one_line
 
 _USUAL_LIMITS = MismatchLimits()
 _SAMPLE = 4096
+_SPARSEST = 32  # A sample takes at most one element in this many.
 _NEAR = 16
 _MOST_OUTPUTS = 3  # A case's message describes this many outputs, and only names the others.
 _BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
@@ -272,17 +273,20 @@ def _apply_each_arithmetic(comparison: Comparison, standard: Standard, numbers: 
     kinds = [kind for kind in evidence.arithmetics if kind in allowed]
     outcome = Outcome("fail", "no arithmetic explains the result")
     if ArithmeticKind.ROUNDED in allowed and (not kinds or _may_be_rounded(comparison)):
-        outcome = _apply_with_baseline(comparison, with_no_noise(standard), numbers)
+        under = replace(comparison, in_brief=True) if kinds else comparison
+        outcome = _apply_with_baseline(under, with_no_noise(standard), numbers)
         if outcome.status == "pass":
             checks = tuple(check for check in outcome.checks if check.name != ROUNDED_ONCE)
             return replace(outcome, checks=checks, arithmetic=ArithmeticKind.ROUNDED)
     for kind in kinds:
-        under = replace(comparison, arithmetic=kind)
+        under = replace(comparison, arithmetic=kind, in_brief=comparison.in_brief or kind != kinds[-1])
         if undefined := evidence.undefined(kind):
             under = under.without(undefined)
         if kind != kinds[-1] and _first_elements_fail(under, standard, numbers):
             continue
-        if not (comparison.judge_as.inexact or comparison.golden.dtype.inexact or evidence.noise(kind).codes.any()):
+        if kind == ArithmeticKind.WIDE and (quick := _under_the_least_noise(under, standard, numbers)):
+            outcome = quick
+        elif not (comparison.judge_as.inexact or comparison.golden.dtype.inexact or evidence.noise(kind).codes.any()):
             outcome = _apply_exactly(under, standard)
         else:  # A result that fails even if all its noise is shared is spared the work of finding how much of it is.
             outcome = _apply_with_baseline(replace(under, all_shared=True), standard, numbers)
@@ -304,9 +308,9 @@ def _is_near(outcome: Outcome) -> bool:
 
 def _may_be_rounded(comparison: Comparison) -> bool:
     """Returns False if a sample of a large result already shows that it is not the golden rounded once."""
-    step = comparison.actual.size // _SAMPLE | 1
-    if step == 1 or comparison.valid is not None or comparison.dtype.is_complex:
+    if comparison.actual.size < _SAMPLE or comparison.valid is not None or comparison.dtype.is_complex:
         return True
+    step = max(comparison.actual.size // _SAMPLE, _SPARSEST) | 1
     actual, golden = comparison.actual.every(step).values(), comparison.golden.every(step).values()
     ordinary = np.isfinite(actual) & (np.abs(golden) < comparison.dtype.largest)
     return not (ordinary & (np.abs(actual - golden) > 0.501 * ulp(golden, comparison.judge_as))).any()
@@ -325,6 +329,16 @@ def _first_elements_fail(comparison: Comparison, standard: Standard, numbers: di
         comparison, actual=actual, golden=golden, evidence=Evidence.of_noise(noise), arithmetic=ArithmeticKind.WIDE
     )
     return measured(part, standard, numbers).status == "fail"
+
+
+def _under_the_least_noise(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome | None:
+    """Returns a pass that needs only a lower bound on the noise and no other evidence, which spares the full trace."""
+    noise = comparison.evidence.least_noise(comparison.arithmetic) if comparison.judge_as.inexact else None
+    if noise is None:
+        return None
+    evidence = Evidence.of_noise(noise)
+    outcome = measured(replace(comparison, evidence=evidence, in_brief=True), standard, numbers)
+    return outcome if outcome.status == "pass" and len(evidence.known) == 1 else None
 
 
 def _apply_with_baseline(comparison: Comparison, standard: Standard, numbers: dict[str, float]) -> Outcome:

@@ -35,7 +35,8 @@ def resolution(comparison: Comparison, standards: Sequence[Standard], arithmetic
         judged &= comparison.valid.read_codes(0, comparison.golden.size)[::step]
     if not judged.any() or dtype.is_complex:
         return 0
-    sizes, noise = sizes[judged], evidence.known.get(f"noise {arithmetic}")
+    sizes, known = sizes[judged], evidence.known
+    noise = known.get(f"noise {arithmetic}") or known.get(f"least_noise {arithmetic}")
     own = _UNKNOWN_STEPS * _middle(ulp(sizes, dtype) / sizes) / math.sqrt(12)
     traced = _middle(noise.every(step).values()[judged] / sizes) if noise else 0
     may_store = ArithmeticKind.STEPS in standard.arithmetic and ArithmeticKind.STEPS in evidence.arithmetics

@@ -32,9 +32,10 @@ def candidate_chips(reference: str | None, folders: Sequence[Path | str] = ()) -
 def visible_chips(folders: Sequence[Path | str] = ()) -> dict[str, Chip]:
     """Returns every chip by its name, with a team's own first."""
     files: dict[str, Path] = {}
-    for path in _files(folders):
+    for path in _own_files(folders):
         files.setdefault(path.stem, path)
-    return {name: read_chip(path, folders) for name, path in files.items()}
+    own = {name: read_chip(path, folders) for name, path in files.items()}
+    return own | {name: chip for name, chip in bundled_chips().items() if name not in own}
 
 
 @functools.cache
@@ -60,9 +61,9 @@ def _bundled_chip(path: Path) -> Chip:
     return _read(path, (), ())
 
 
-def _files(folders: Sequence[Path | str]) -> list[Path]:
-    places = [(Path(folder) / "chips").resolve() for folder in (*folders, *nearest_folder(Path.cwd(), "standards"))]
-    return [*(path for place in places if place != _BUNDLED for path in yaml_in(place)), *_bundled_files()]
+def _own_files(folders: Sequence[Path | str]) -> list[Path]:
+    places = [Path(folder, "chips").resolve() for folder in (*folders, *nearest_folder(Path.cwd(), "standards"))]
+    return [path for place in places if place != _BUNDLED for path in yaml_in(place)]
 
 
 @functools.cache
@@ -72,7 +73,7 @@ def _bundled_files() -> list[Path]:
 
 def _located(reference: str, near: Path, folders: Sequence[Path | str], opened: tuple[Path, ...]) -> Path:
     """Finds a chip's file. A chip may extend its neighbour, or the chip of its own name that it hides."""
-    known = [*(yaml_in(near) if opened else ()), *_files(folders)]
+    known = [*(yaml_in(near) if opened else ()), *_own_files(folders), *_bundled_files()]
     files = [near / reference] if is_path(reference) else [path for path in known if path.stem == reference]
     found = [path.resolve() for path in files if os.path.isfile(path)]
     if not found:

@@ -1,6 +1,7 @@
 """Some callers choose standards again and again. Each choice is kept here until a file behind it changes."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,7 +11,8 @@ from runner.spec.standard import Standard
 
 T = TypeVar("T")
 
-_KEPT = 256
+_KEPT = 1024
+_WATCHED = 64  # Each call reads at most this many files and folders again.
 
 
 def _contents(path: str) -> bytes | list[str] | None:
@@ -24,16 +26,17 @@ def _contents(path: str) -> bytes | list[str] | None:
         return None
 
 
-class _WatchedCatalogue(Catalogue):
-    """This catalogue notes each file and folder that a choice depends on."""
+class Choices(Catalogue):
+    """This catalogue keeps what is made from it, and notes each file and folder that those things depend on."""
 
     def __init__(self, folders: Sequence[Path | str]) -> None:
         super().__init__(folders)
-        self.seen: dict[str, bytes | list[str] | None] = {}
+        self._seen: dict[str, bytes | list[str] | None] = {}
+        self._made: dict[str, Any] = {}
 
     def _watch(self, path: str) -> None:
-        if path not in self.seen:
-            self.seen[path] = _contents(path)
+        if path not in self._seen:
+            self._seen[path] = _contents(path)
 
     def names(self, near: Path) -> dict[str, list[Path]]:
         for folder in (*self.folders, *(above / "standards" for above in (near, *near.parents))):
@@ -44,25 +47,29 @@ class _WatchedCatalogue(Catalogue):
         self._watch(str(path))
         return super().load(path)
 
-    def is_current(self) -> bool:
-        return all(_contents(path) == contents for path, contents in self.seen.items())
+    def is_usable(self) -> bool:
+        """Says whether no file has changed or had a mistake, which a catalogue reports only once."""
+        is_small = len(self._made) < _KEPT and len(self._seen) < _WATCHED
+        return is_small and not self.problems and all(_contents(path) == was for path, was in self._seen.items())
+
+    def kept(self, key: object, make: Callable[[], T]) -> T:
+        """Returns what `make` gives, or its earlier answer for this key."""
+        if (name := repr(key)) not in self._made:
+            self.definitions.clear()  # Their files are not watched.
+            self._made[name] = make()
+        return cast(T, self._made[name])
+
+    def standards(self, selection: Any) -> tuple[Standard, ...]:
+        """Chooses as `choose` does, from the current folder."""
+        return self.kept(selection, lambda: self.choose(selection, origin="standard"))
 
 
-_choices: dict[tuple[str, str], tuple[_WatchedCatalogue, Any]] = {}
+_latest = threading.local()
 
 
-def kept(key: object, make: Callable[[Catalogue], T], folders: Sequence[Path | str] = ()) -> T:
-    """Returns what `make` gives for a new catalogue, or its earlier answer for this key if no standard has changed."""
-    place = os.getcwd(), repr((key, folders))
-    if place not in _choices or not _choices[place][0].is_current():
-        catalogue = _WatchedCatalogue(folders)
-        made = make(catalogue)
-        if len(_choices) >= _KEPT:
-            _choices.clear()
-        _choices[place] = catalogue, made
-    return cast(T, _choices[place][1])
-
-
-def choose_standards(selection: Any, folders: Sequence[Path | str] = ()) -> tuple[Standard, ...]:
-    """Chooses as `Catalogue.choose` does, from the current folder."""
-    return kept(selection, lambda catalogue: catalogue.choose(selection, origin="standard"), folders)
+def current_choices(folders: Sequence[Path | str] = ()) -> Choices:
+    """Returns this thread's last catalogue if it still holds for the current folder, or else a new one."""
+    place = os.getcwd(), repr(folders)
+    if getattr(_latest, "place", None) != place or not _latest.choices.is_usable():
+        _latest.choices, _latest.place = Choices(folders), place
+    return cast(Choices, _latest.choices)

@@ -28,6 +28,7 @@ class Comparison:
     all_shared: bool = False  # This takes all the noise for shared, which is the most generous and spares a trace.
     confirmed: bool = False  # This uses the noise that the record of the golden confirms.
     no_baseline: bool = False  # The baseline has been set aside.
+    in_brief: bool = False  # A failure will not be reported, so the first check that fails ends the attempt.
 
     def baseline(self) -> Baseline | None:
         return None if self.no_baseline else self.evidence.baseline()

@@ -116,6 +116,10 @@ class Evidence:
         """Returns the noise of a large output's first elements, which costs less than that of them all."""
         return cast(Array | None, self._ask("first_noise", arithmetic))
 
+    def least_noise(self, arithmetic: str) -> Array | None:
+        """Returns a lower bound on the noise, if there is one that costs far less than the noise itself."""
+        return cast(Array | None, self._ask("least_noise", arithmetic))
+
     def directions(self, arithmetic: str) -> list[Direction]:
         """Returns the likeliest directions of a mistake. The first is a factor's, so it is in shares of the result."""
         return [Direction(*map(float, numbers)) for numbers in self._ask("directions", arithmetic) or ()]
@@ -207,7 +211,7 @@ class Evidence:
                 key: value
                 for key, value in known.items()
                 if not key.startswith(
-                    ("first_noise", "shared_noise", "directions", "harm", "excess", "confirmed_noise")
+                    ("first_noise", "least_noise", "shared_noise", "directions", "harm", "excess", "confirmed_noise")
                 )
             }
         )

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,14 +71,18 @@ class Measurement:
         self._only_chunk: Chunk | None = None
         self.checks: dict[str, Check] = {}
         for graph in standard.stages:
-            self._settle([*graph.values(), *filter(None, map(nearest_share, graph.values()))])
-            self.checks |= {name: self._report(name, check) for name, check in graph.items()}
+            checks = list(graph.values())
+            self._settle([*checks, *filter(None, map(nearest_share, checks))], checks if comparison.in_brief else ())
+            self.checks |= {name: self._report(name, check) for name, check in graph.items() if check in self._values}
             if self.counts["n_unmatched"] or not all(check.passed for check in self.checks.values()):
                 break
 
-    def _settle(self, items: list[Node]) -> None:
+    def _settle(self, items: list[Node], decisive: Sequence[Node] = ()) -> None:
+        """Makes passes until the items are known, or until one of the `decisive` checks fails."""
         while None in [self._scalar(item) for item in items] or not self.counts:
             self._pass()
+            if self.counts["n"] and any(self._scalar(check) == 0 for check in decisive):
+                return
 
     def chunk(self, start: int, stop: int) -> Chunk:
         if stop - start < self.comparison.actual.size:

@@ -52,7 +52,7 @@ class Owners:
 
     def note(self, name: str, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         """Gives the results of a call their bits. Where the call's form is not known, every element gets them all."""
-        operands = list(tensors_in((args, tuple(kwargs.values()))))
+        operands = tensors_in((args, tuple(kwargs.values())))
         whole = functools.reduce(operator.or_, map(self._all_of, operands), _NONE)
         bits = self._by_element(name, func, args, kwargs, operands) if int(whole).bit_count() > 1 else None
         for t in tensors_in(result):

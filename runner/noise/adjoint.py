@@ -15,6 +15,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from runner.dtypes import FP16, DType
 from runner.noise import pointwise
 from runner.noise.arithmetic import Arithmetic, Tensor, Variance, Weights, finite, nearest, sample_of
@@ -42,6 +44,16 @@ def gaps(t: Tensor, dtype: DType) -> Tensor:
     """Returns the distance between the format's numbers at each of these float64 values."""
     binades = (t.contiguous().view(torch.int64) & 0x7FF << 52).view(torch.float64)
     return binades.clamp_min_(dtype.tiny).mul_(dtype.eps)
+
+
+def distinct(t: Tensor) -> int:
+    """Counts the different values. NumPy sorts ten times as fast as torch does."""
+    return len(np.unique(t.numpy()))
+
+
+def groups_of(t: Tensor) -> Tensor:
+    """Returns a flat tensor that gives equal values the same number, counted from 0."""
+    return torch.from_numpy(np.unique(t.reshape(-1).numpy(), return_inverse=True)[1])
 
 
 @dataclass(eq=False)
@@ -135,7 +147,7 @@ class Linearised:
             turns = [next(gradients) for _ in site.edges]
             if any(turn is not None for turn in turns):
                 adjoint = stacked([torch.zeros_like(site.turns[0]) if turn is None else turn for turn in turns])
-                if not adjoint.sum().isfinite():
+                if not math.isfinite(adjoint.sum()):
                     if (adjoint.isnan() & (site.values != 0)).any():
                         raise Unrecordable("it has no slope at some of its values")
                     adjoint = adjoint.nan_to_num(0, 0, 0)
@@ -220,9 +232,7 @@ class Rounding:
             self._errors.append(values * lost)
         sample = sample_of(values[self.error != 0] if values.numel() < 1 << 12 else values).abs()
         sample = sample[sample != 0]
-        self._groups = (
-            values.abs().unique(return_inverse=True)[1].flatten() if len(sample.unique()) < 0.9 * len(sample) else None
-        )
+        self._groups = groups_of(values.abs()) if distinct(sample) < 0.9 * len(sample) else None
 
     def energy(self, adjoint: Tensor) -> float:
         return self.overlaps(adjoint, [adjoint])[0]
@@ -260,7 +270,7 @@ class Rounding:
 def _squared_terms(step: Step, args: list[Any]) -> float:
     """Returns the sum of the squares of the terms that a step adds up, on average over its result's elements."""
     squares = [finite(argument).square() if is_inexact(argument) else argument for argument in args]
-    return float(finite(next(tensors_in(step.function(*squares, **step.kwargs)))).abs().mean())
+    return float(finite(tensors_in(step.function(*squares, **step.kwargs))[0]).abs().mean())
 
 
 def _of_the_function(call: AtenCall) -> Variance | tuple[Variance, ...]:
@@ -296,7 +306,7 @@ def _on_the_grid(linear: Linearised, site: Site, dtype: DType) -> Tensor:
     steps = [(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
     if any(type(argument) is Slot or type(argument) is list for argument in (*site.step.kwargs.values(), *steps[0][1])):
         return torch.zeros_like(site.values)
-    values = stacked([next(tensors_in(step.function(*map(stored, args), **step.kwargs))) for step, args in steps])
+    values = stacked([tensors_in(step.function(*map(stored, args), **step.kwargs))[0] for step, args in steps])
     return (nearest(values, dtype) - values).nan_to_num_(0, 0, 0)
 
 

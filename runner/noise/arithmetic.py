@@ -9,13 +9,17 @@ All the rules speak in these terms:
 - The unit is the largest relative error of one rounding in the working format, which is half of its eps.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from runner.dtypes import BF16, FP16, FP32, FP64, DType
 from runner.load.chips import generic_chip
 from runner.spec.chip import Chip, MatrixUnit, Operands, Part
+from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import torch, torch_dtype
 
 Tensor = torch.Tensor
@@ -47,7 +51,12 @@ def sample_of(t: Tensor, size: int = 512) -> Tensor:
     """Returns some elements from all over a tensor, the same ones each time, or all of a small tensor."""
     if t.numel() <= size:
         return t.reshape(-1)
-    return t.take(torch.arange(size, device=t.device) * 2654435761 % t.numel())
+    return t.take(torch.from_numpy(_places(size, t.numel())).to(t.device))
+
+
+@functools.lru_cache(maxsize=256)
+def _places(size: int, among: int) -> Numbers:
+    return np.arange(size) * 2654435761 % among
 
 
 def is_whole(t: Tensor) -> bool:

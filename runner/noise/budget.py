@@ -14,7 +14,17 @@ from typing import NamedTuple
 
 from runner.dtypes import FP16, DType
 from runner.measure.evidence import MANY, Direction
-from runner.noise.adjoint import OTHER_ALGEBRA, Linearised, Rounding, Site, beyond_chance, gaps, roundings
+from runner.noise.adjoint import (
+    OTHER_ALGEBRA,
+    Linearised,
+    Rounding,
+    Site,
+    beyond_chance,
+    distinct,
+    gaps,
+    groups_of,
+    roundings,
+)
 from runner.noise.arithmetic import Arithmetic, Tensor, nearest, sample_of
 from runner.noise.mistakes import adding, rounded_to
 from runner.noise.record import Change
@@ -138,7 +148,7 @@ class Budget:
     @functools.cached_property
     def _is_varied(self) -> bool:
         """Returns whether the error shows how noisy the kernel is. That of a few values, however repeated, cannot."""
-        return len(sample_of(self.golden[self.golden != 0], 4096).unique()) >= MANY
+        return distinct(sample_of(self.golden[self.golden != 0], 4096)) >= MANY
 
     @functools.cached_property
     def _energies(self) -> dict[Site, float]:
@@ -253,7 +263,7 @@ class Budget:
         steady = beyond_chance(float(weights @ (nearest(self.golden, self.results[0].dtype) - self.golden)), variance)
         # Equal values are off in the same way, so they count as one.
         if self.arithmetic.stored and not self._is_varied:
-            groups = self.golden.unique(return_inverse=True)[1]
+            groups = groups_of(self.golden)
             variance = max(variance, float(torch.bincount(groups, weights * self.own.sqrt()).square().sum()))
         expected, leans = float(self.scale.square() @ self.own), [float(signs @ unit) for signs, _ in self.probes]
         for site, adjoint in self.adjoints(weights).items():

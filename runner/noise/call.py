@@ -8,7 +8,7 @@ a call that computes with it.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from runner.dtypes import FP32, FP64, DType
@@ -45,16 +45,16 @@ class AtenCall:
     arithmetic: Arithmetic
     shadow: Shadow
     inside: bool = False  # It is true for a part of another call's decomposition, which the golden does not spell out.
+    results: list[Tensor] = field(init=False)  # These are the tensors of the result.
+    operands: list[Tensor] = field(init=False)  # These are the distinct tensors that the call took.
 
-    @functools.cached_property
+    def __post_init__(self) -> None:
+        self.results = tensors_in(self.result)
+        self.operands = list({id(t): t for t in tensors_in((*self.args, *self.kwargs.values()))}.values())
+
+    @property
     def out(self) -> Tensor:
-        """Returns the first tensor of the result."""
-        return next(tensors_in(self.result))
-
-    @functools.cached_property
-    def operands(self) -> list[Tensor]:
-        """Returns each distinct tensor that the call took."""
-        return list({id(t): t for t in tensors_in((self.args, tuple(self.kwargs.values())))}.values())
+        return self.results[0]
 
     @functools.cached_property
     def named(self) -> dict[str, Any]:

@@ -146,7 +146,7 @@ class Decomposing(DispatchMode):
             if (result := self._decomposed(name, steps, args, kwargs)) is not NotImplemented:
                 return result
         result = func(*args, **kwargs)
-        if next(tensors_in(result), None) is not None:
+        if tensors_in(result):
             kwargs = _unstated_constants(func, len(args)) | kwargs
             if self.owners and self.owners.adds_across(name, args):
                 self.added_across_ranks(func, args, kwargs, result)

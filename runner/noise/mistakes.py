@@ -12,13 +12,16 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from runner.dtypes import DType
 from runner.noise.adjoint import Linearised, Site, stacked
 from runner.noise.arithmetic import Tensor, nearest, sample_of
 from runner.noise.record import Change, Label, Slot, Step
+from runner.tensors.formats import Numbers
 from runner.tensors.torch_bridge import tensors_in, torch
 
-_RANGES = torch.tensor([0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997], dtype=torch.float64)
+_RANGES = np.array([0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997])
 _MASKING = frozenset({"where", "masked_fill"})
 
 
@@ -83,85 +86,95 @@ def factor_of_the_result(label: Label) -> Mistake:
     return Mistake(label, "factor", torch.inf, lambda size: {}, _scaled, -1)
 
 
-def _promise(sums: Tensor) -> Tensor:
-    """Returns how many deviations the error lies along a change.
+def _promise(sums: Numbers) -> Numbers:
+    """Returns how many deviations the error lies along a change, or along each of several.
 
     The first row of `sums` has the error's shares of the change, the next rows have those of random signs, and the last
-    has the squares of those.
+    has the squares of those. These arrays are small, and NumPy is quicker with them than torch is.
     """
-    spread = (sums[-1] + sums[1:-1].square().mean(0)) / 2
-    return (sums[0].abs() / spread.sqrt()).nan_to_num(0, 0, 0)
+    by_chance = sums[1:-1]
+    promise = np.abs(sums[0]) / np.sqrt((sums[-1] + np.add.reduce(by_chance * by_chance) / len(by_chance)) / 2)
+    return np.where(promise < np.inf, promise, 0)
 
 
 def _rows(adjoints: Sequence[Tensor]) -> Tensor:
     """Returns each element's share of a change of 1, for `_promise` to add up."""
-    rows = adjoints[0].new_empty((len(adjoints) + 1, *adjoints[0].shape))
-    for row, adjoint in zip(rows, adjoints, strict=False):
-        row.copy_(adjoint)
-    rows[-1].zero_()
-    for adjoint in adjoints[1:]:
-        rows[-1].addcmul_(adjoint, adjoint, value=1 / (len(adjoints) - 1))
+    first, *others = adjoints[1:]
+    rows = torch.stack([*adjoints, first])
+    squares = rows[-1].mul_(first)
+    for adjoint in others:
+        squares.addcmul_(adjoint, adjoint)
+    squares.mul_(1 / (len(adjoints) - 1))
     return rows
 
 
-def _along_each_axis(rows: Tensor) -> list[Tensor]:
+def _along_each_axis(rows: Tensor) -> list[Numbers]:
     """Returns, for each axis after the first, the sums of each row over all the other axes.
 
     Each sum is taken from an earlier one, so that the whole is read only twice.
     """
-    sums = []
-    while rows.dim() > 2:
-        sums.append(rows.flatten(1, -2).sum(1))
-        rows = rows.sum(-1)
-    return [rows, *reversed(sums)]
+    if rows.dim() == 2:
+        return [rows.numpy()]
+    sums, rest = [rows.flatten(1, -2).sum(1).numpy()], rows.sum(-1).numpy()
+    while rest.ndim > 2:
+        sums.append(np.add.reduce(rest.reshape(len(rest), -1, rest.shape[-1]), 1))
+        rest = np.add.reduce(rest, -1)
+    return [rest, *reversed(sums)]
 
 
-def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor]) -> Iterator[Mistake]:
-    """Yields the mistakes that could be made at a site. `adjoints` are the error's, and then those of random signs."""
+def mistakes_at(linear: Linearised, site: Site, adjoints: Sequence[Tensor], least: float) -> Iterator[Mistake]:
+    """Yields the mistakes at a site whose promise is above `least`.
+
+    `adjoints` are the error's, and then those of random signs.
+    """
     step, values, rows = site.step, site.values, _rows(adjoints)
+    flat = rows.flatten(1)
 
     def mistake(
-        family: str, promise: Tensor, change: Callable[[], Tensor], words: Callable[[float, str], str], freedom: int = 1
+        family: str,
+        promise: Numbers,
+        change: Callable[[], Tensor],
+        words: Callable[[float, str], str],
+        freedom: int = 1,
     ) -> Mistake:
         return Mistake(step.label, family, float(promise), adding(site, change), words, site.indices[-1], True, freedom)
 
-    if step.kind != "terms":
+    if step.kind != "terms" and (promise := _promise(flat.sum(1).numpy())) > least:
         usual = float(sample_of(values).abs().mean()) or 1.0
         yield mistake(
-            "offset",
-            _promise(rows.flatten(1).sum(1)),
-            lambda: torch.full_like(values, usual),
-            lambda size, name: (
-                f"{name} is too {'large' if size > 0 else 'small'} by {abs(size) * usual:.2g} throughout"
-            ),
+            "offset", promise, lambda: torch.full_like(values, usual), functools.partial(_of_an_offset, usual)
         )
     for position, term in terms_of(linear, site) if not (step.label and step.label.is_gradient) else ():
-        sums = torch.cat([rows[:-1].flatten(1) @ term.flatten(), rows[-1:].flatten(1) @ term.flatten().square()])
-        yield mistake("term", _promise(sums), term.clone, functools.partial(_of_a_term, step, position))
-    rows *= values  # From here on, each change is in proportion to the values.
-    rows[-1] *= values
+        sums = torch.cat([flat[:-1] @ term.flatten(), flat[-1:] @ term.flatten().square()])
+        if (promise := _promise(sums.numpy())) > least:
+            yield mistake("term", promise, term.clone, functools.partial(_of_a_term, step, position))
+    rows.mul_(values)[-1].mul_(values)  # From here on, each change is in proportion to the values.
     by_axis = _along_each_axis(rows)
-    if step.kind != "terms":
-        yield mistake("factor", _promise(by_axis[0].sum(1)), lambda: values, _scaled)
+    if step.kind != "terms" and (promise := _promise(np.add.reduce(by_axis[0], 1))) > least:
+        yield mistake("factor", promise, lambda: values, _scaled)
 
     axes = [axis + 1 for axis in step.axes] if step.kind == "terms" else range(values.dim())
     for axis in (axis for axis in axes if values.shape[axis] > 1):
-        sums, length = by_axis[axis], values.shape[axis]
-        tails, places = _promise(sums.flip(1).cumsum(1))[: length // 2], _promise(sums)
-        yield _in_a_part(site, "tail", tails.max(), axis, length - int(tails.argmax()) - 1, length)
-        if (place := int(places.argmax())) < length - 1:
-            yield _in_a_part(site, "index", places.max(), axis, place, place + 1)
+        length = values.shape[axis]
+        tails, places = _promise(by_axis[axis][:, ::-1][:, : length // 2].cumsum(1)), _promise(by_axis[axis])
+        if tails[last := int(tails.argmax())] > least:
+            yield _in_a_part(site, "tail", tails[last], axis, length - last - 1, length)
+        if (place := int(places.argmax())) < length - 1 and places[place] > least:
+            yield _in_a_part(site, "index", places[place], axis, place, place + 1)
     if step.is_function and step.operands and values.numel() >= 256:
-        argument = stacked([list(tensors_in(linear.arguments[index]))[-1] for index in site.indices])
+        argument = stacked([tensors_in(linear.arguments[index])[-1] for index in site.indices])
         if argument.shape == values.shape and argument.is_floating_point():
-            edges = sample_of(argument, 4096).nan_to_num(0, 0, 0).quantile(_RANGES)
+            ordered = np.sort(sample_of(argument, 4096).nan_to_num(0, 0, 0).numpy())
+            edges = torch.from_numpy(np.interp(_RANGES * (len(ordered) - 1), np.arange(len(ordered)), ordered))
             ranges = torch.bucketize(argument.contiguous(), edges).flatten()
-            sums = values.new_zeros(len(rows), len(edges) + 1).index_add_(1, ranges, rows.flatten(1))
-            factors = (sums[0] / sums[-1]).nan_to_num(0, 0, 0)
-            factors /= factors.abs().max().clamp_min(1e-300)
-            promise = (_promise(sums).square().sum() - len(edges)).clamp_min(0).sqrt()
-            words = functools.partial(_of_a_function, step.name)
-            yield mistake("function", promise, lambda: values * factors[ranges].view(values.shape), words, len(factors))
+            sums = values.new_zeros(len(rows), len(edges) + 1).index_add_(1, ranges, flat)
+            if (promise := np.sqrt(max(np.square(_promise(sums.numpy())).sum() - len(edges), 0))) > least:
+                factors = (sums[0] / sums[-1]).nan_to_num(0, 0, 0)
+                factors /= factors.abs().max().clamp_min(1e-300)
+                words = functools.partial(_of_a_function, step.name)
+                yield mistake(
+                    "function", promise, lambda: values * factors[ranges].view_as(values), words, len(factors)
+                )
 
 
 def terms_of(linear: Linearised, site: Site) -> Iterator[tuple[int, Tensor]]:
@@ -175,7 +188,7 @@ def terms_of(linear: Linearised, site: Site) -> Iterator[tuple[int, Tensor]]:
             yield position, term * sign if position else term
 
 
-def _in_a_part(site: Site, family: str, promise: Tensor, axis: int, start: int, stop: int) -> Mistake:
+def _in_a_part(site: Site, family: str, promise: float, axis: int, start: int, stop: int) -> Mistake:
     """Returns the mistake of scaling some slices of a site along one axis."""
     words = functools.partial(_of_a_part, axis, start, stop, site.step, site.values.shape[axis])
     changes = adding(site, functools.partial(_part_of, axis, start, stop, site.values))
@@ -201,6 +214,10 @@ def _of_a_part(axis: int, start: int, stop: int, step: Step, length: int, size: 
     return _scaled(
         size, f"{which} of {name}{along}", "is" if count == 1 else "are", "missing" if noun == "term" else "zero"
     )
+
+
+def _of_an_offset(usual: float, size: float, name: str) -> str:
+    return f"{name} is too {'large' if size > 0 else 'small'} by {abs(size) * usual:.2g} throughout"
 
 
 def _of_a_term(step: Step, position: int, size: float, name: str) -> str:

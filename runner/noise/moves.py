@@ -87,7 +87,7 @@ def ordered(call: AtenCall) -> tuple[Variance, ...]:
     x = call.args[0]
     if len(call.operands) > 1:
         return (total(*(moved(call, t, call.carried(t), (3.0,)) for t in call.operands)),)
-    results = list(tensors_in(call.result))
+    results = call.results
     gives_values = not call.name.startswith("arg")
     variances = [_of_picked(call, x)] if gives_values else []
     if len(results) > len(variances):
@@ -101,8 +101,8 @@ def _of_picked(call: AtenCall, x: Tensor, position: int = 0) -> Variance:
     if variance is None:
         return None
     step = 3 * variance.sqrt()
-    picked = list(tensors_in(call.result))[position].double()
-    changes = [list(tensors_in(call.replacing(x, x + shift)))[position] - picked for shift in (step, -step)]
+    picked = call.results[position].double()
+    changes = [tensors_in(call.replacing(x, x + shift))[position] - picked for shift in (step, -step)]
     return torch.maximum(square(changes[0]), square(changes[1])) / 9
 
 

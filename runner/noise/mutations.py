@@ -236,7 +236,7 @@ def _calling(function: Callable[..., Tensor], count: int, step: Step, args: list
 
 
 def _passing_on(place: int, step: Step, args: list[Any]) -> Tensor:
-    shape = next(tensors_in(step.function(*args, **step.kwargs))).shape
+    shape = tensors_in(step.function(*args, **step.kwargs))[0].shape
     passed: Tensor = args[place].reshape(shape) if args[place].numel() == shape.numel() else args[place].expand(shape)
     return passed.clone(memory_format=torch.contiguous_format)
 

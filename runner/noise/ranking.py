@@ -127,7 +127,7 @@ def _values(linear: Linearised, site: Site, change: Change) -> Tensor | None:
     """Returns a site's own values after a change, or None if the step cannot be made in that way."""
     with contextlib.suppress(*REFUSALS):
         turns = [change(linear.record.steps[index], linear.arguments[index]) for index in site.indices]
-        return stacked([next(tensors_in(turn)) for turn in turns])
+        return stacked([tensors_in(turn)[0] for turn in turns])
     return None
 
 

@@ -30,7 +30,7 @@ def sampled(call: AtenCall) -> tuple[Variance, ...]:
 
     A few draws may miss an element's variance, so each also gets a share of its tensor's mean.
     """
-    arithmetic, results = call.arithmetic, list(tensors_in(call.result))
+    arithmetic, results = call.arithmetic, call.results
     relative = _BACKWARD_UNITS * arithmetic.unit
     stretch = max(_LEAST_STEP / relative, 1)
     deviations = {}
@@ -56,7 +56,7 @@ def sampled(call: AtenCall) -> tuple[Variance, ...]:
     for _ in range(_DRAWS if deviations else 0):
         try:
             with _unwritten_as_nan():
-                others = list(tensors_in(call.again(disturbed)))
+                others = tensors_in(call.again(disturbed))
         except RuntimeError:  # A matrix may no longer be positive definite, for example.
             continue
         for mean_square, other, result in zip(sums, others, results, strict=True):

@@ -13,6 +13,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from runner.measure.evidence import MANY, Direction
 from runner.noise.adjoint import Linearised
 from runner.noise.arithmetic import Tensor
@@ -90,21 +92,19 @@ class Search:
 
     def _guesses(self) -> Iterator[Mistake]:
         level = (self.budget.error.square().sum() / self.budget.count).sqrt().clamp_min(1e-300)
+        least = min(_PROMISING, math.sqrt(self.budget.count) / 2)
         for site, adjoint in self.budget.adjoints(self.budget.error / level * self.budget.scale).items():
             if site.step.name not in ("input", "store"):
-                yield from mistakes_at(
-                    self.budget.linear, site, [adjoint, *(found[site] for _, found in self.budget.probes)]
-                )
+                adjoints = [adjoint, *(found[site] for _, found in self.budget.probes)]
+                yield from mistakes_at(self.budget.linear, site, adjoints, least)
 
     def fits(self, tries: int, known: list[Fit] | None = None) -> list[Fit]:
         """Returns the most promising mistakes, a few of each family.
 
         With `known`, each must have a direction of its own.
         """
-        least = min(_PROMISING, math.sqrt(self.budget.count) / 2)
-        guesses = sorted(
-            (guess for guess in self._guesses() if guess.promise > least), key=lambda guess: -guess.promise
-        )
+        with np.errstate(all="ignore"):
+            guesses = sorted(self._guesses(), key=lambda guess: -guess.promise)
         families, fits = Counter[str](), list[Fit]()
         for mistake in (*mask_mistakes(self.budget.linear), *guesses):
             families[mistake.family] += 1

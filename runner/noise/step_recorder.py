@@ -145,7 +145,7 @@ class StepRecorder(Decomposing):
         result = func(*args, **kwargs)
         if isinstance(result, Tensor) and result is args[0] and name != "lift_fresh":
             self._add(name, "write", func, args, kwargs, result)
-        elif next(tensors_in(result), None) is not None:
+        elif tensors_in(result):
             self._add(name, "view", aten.alias.default if name == "detach" else func, args, kwargs, result)
         return result
 
@@ -160,7 +160,7 @@ class StepRecorder(Decomposing):
     def computed(
         self, name: str, rule: Rule | None, func: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
     ) -> None:
-        out = next(tensors_in(result))
+        out = tensors_in(result)[0]
         self._room -= out.numel()
         if not any(map(is_inexact, tensors_in((args, result)))):  # Whole numbers, such as positions, have no rounding.
             rule = exact
@@ -292,7 +292,7 @@ def _most_terms(name: str, rule: Rule, func: Overload, args: tuple[Any, ...], kw
     named |= {"alpha": 1} if "alpha" in named else {}
     with unwatched():
         ones = {key: torch.ones_like(value) if is_inexact(value) else value for key, value in named.items()}
-        counts = next(tensors_in(func(**ones)))
+        counts = tensors_in(func(**ones))[0]
         if not counts.numel():
             return 0
         window = sums.window_of(name, named, args[0], counts) if rule is sums.weighted else 0

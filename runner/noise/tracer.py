@@ -18,13 +18,15 @@ from runner.noise.call import AtenCall, Rule, is_inexact
 from runner.noise.decomposing import NUMBERS, Decomposing
 from runner.noise.decompositions import JUMPING
 from runner.noise.hardware import UNDEFINED, of_flushing
-from runner.noise.rules import BESIDE_STEPS, MOVING, ROUNDING_NOTHING
+from runner.noise.rules import BESIDE_STEPS, MOVING, ROUNDING_NOTHING, exact
 from runner.noise.sampling import sampled
 from runner.noise.shadow import Facts, Shadow
-from runner.tensors.torch_bridge import tensors_in, torch
+from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import Overload, running_autograd_node, unwatched
 
 _LOOKED_BACK_AT = frozenset({"add", "sub", "mul", "pow", "erf", "erfc", "tanh", "mm", "bmm"})
+SCAN = 16  # This many additions, each of which takes the last one's result, count as a scan.
+_LONG_SCAN = 64  # A hasty tracer gives up on a scan after this many calls.
 _MOST_NUMBERS = 8  # This many exact numbers may leave tensors as settings. More are the terms of a loop in Python.
 
 
@@ -40,25 +42,30 @@ def _is_extreme(t: Tensor) -> bool:
     return not high < 1e15 or (high < 1e-9 and 0 < max(high, -float(t.amin())) < 1e-9)
 
 
-def _chain_of(call: AtenCall, rule: Rule | None, before: list[Facts]) -> float:
-    """Counts the additions in a row behind a result.
+def _may_be_off(call: AtenCall, before: list[Facts]) -> bool:
+    """Returns False for a call that has only whole numbers, none of which is in doubt."""
+    return any(map(is_inexact, call.results + call.operands)) or any(facts.variance is not None for facts in before)
+
+
+def _chain_of(call: AtenCall, rule: Rule | None, longest: float) -> float:
+    """Counts the additions in a row behind a result, from the longest such chain behind an operand.
 
     A function of a sum, such as exp, ends the chain, since its small values are not small by cancelling.
     """
-    longest = max((facts.chain for facts in before), default=0)
     if rule is algebra.add or call.name == "cumsum":
         return longest + (call.out.shape[call.args[1]] if call.name == "cumsum" and call.out.dim() else 1)
-    if rule is algebra.divide:
-        return before[0].chain
     return longest if call.name in MOVING or rule in (algebra.multiply, sums.summed, products.matrix_product) else 0
 
 
 class Tracer(Decomposing):
-    """Traces one run of a golden under one arithmetic. With `explains`, it also finds where noise grew most."""
+    """Traces one run of a golden under one arithmetic. With `explains`, it also finds where noise grew most.
 
-    def __init__(self, arithmetic: Arithmetic, explains: bool = False) -> None:
+    A `hasty` tracer gives up the variances once it is well into a scan, and from then on keeps only the other facts.
+    """
+
+    def __init__(self, arithmetic: Arithmetic, explains: bool = False, hasty: bool = False) -> None:
         super().__init__(arithmetic)
-        self.explains = explains
+        self.explains, self._hasty, self.gave_up = explains, hasty, False
         self.shadow = Shadow()
         self.calls = self.products = self.elements = 0
         self.names: set[str] = set()  # These are the names of the golden's calls.
@@ -88,9 +95,9 @@ class Tracer(Decomposing):
 
         One with the very values of an input that left, as an input `as: numpy` does, is that input.
         """
-        is_new = not self.shadow.knows(t)
+        is_new = self._left_torch and not self.shadow.knows(t)
         facts = self.shadow.facts(t)
-        if is_new and is_inexact(t) and self._left_torch:
+        if is_new and is_inexact(t):
             with unwatched():
                 facts.exact = any(_is_same(t, left) for left in self._exact_ones_left)
             facts.untraced = "" if facts.exact else self._left_torch
@@ -98,7 +105,7 @@ class Tracer(Decomposing):
 
     def note_exit(self, t: Tensor, how: str) -> None:
         facts = self.facts(t)
-        if not is_inexact(t) and facts.variance is None:
+        if not is_inexact(t) and facts.variance is None and not self.gave_up:
             return
         if how in NUMBERS:
             self._numbers_left += 1 if facts.exact or not facts.from_data else _MOST_NUMBERS + 1
@@ -126,7 +133,7 @@ class Tracer(Decomposing):
         if not self.inside and running_autograd_node() and args and is_inexact(args[0]):
             self.facts(args[0]).from_data = True  # A gradient is data, even if it starts from constants.
         self.names.add(name)
-        beside = BESIDE_STEPS.get(name)
+        beside = None if self.gave_up else BESIDE_STEPS.get(name)
         more = beside and beside(AtenCall(name, func, args, kwargs, None, self.arithmetic, self.shadow))
         result = super().call(name, func, args, kwargs)
         if isinstance(more, Tensor):
@@ -159,7 +166,7 @@ class Tracer(Decomposing):
         facts = self.facts(args[0])
         if name == "lift_fresh":  # This call makes a constant.
             facts.from_data = False
-        elif name == "view" and result.dtype != args[0].dtype and facts.variance is not None:
+        elif name == "view" and result.dtype != args[0].dtype and (facts.variance is not None or self.gave_up):
             facts.variance, facts.untraced = None, f"the bits of rounded values are read in {self.place}"
         return result
 
@@ -181,11 +188,44 @@ class Tracer(Decomposing):
         self.elements += call.out.numel()
         self.products += call.name in ("mm", "bmm", "convolution")
         before = [self.facts(t) for t in call.operands]
-        results = list(tensors_in(call.result))
-        no_rule = frozenset[str]().union(*(facts.no_rule for facts in before))
+        rule = rule or (None if _may_be_off(call, before) else exact)
+        variances: tuple[Variance, ...] = ()
+        if not self.gave_up:
+            rule, variances = self._variances(rule, call, before)
+        behind = self._behind(rule, call, before)
+        for position, t in enumerate(call.results):
+            facts = self.shadow.facts(t)
+            if variances:
+                self.shadow.set_variance(t, variances[position] if position < len(variances) else None)
+            if facts.variance is not None and not is_inexact(t):
+                self.in_doubt |= bool(facts.variance.any())
+            facts.exact, facts.from_data, facts.chain = behind.exact, behind.from_data, behind.chain
+            facts.untraced, facts.no_rule = behind.untraced, behind.no_rule
+            facts.steps = behind.steps if facts.from_data and is_inexact(t) else 0
+            if self.explains:
+                facts.cause = max(self._growth(call, t), *(source.cause for source in before), (0.0, ""))
+        self.gave_up |= self._hasty and behind.chain >= SCAN and self.calls > _LONG_SCAN
+        if self.gave_up:
+            return
+        if call.name in ("clone", "neg", "_to_copy"):
+            self.shadow.set_terms(call.out, self.shadow.terms(call.args[0]))
+        if call.name in _LOOKED_BACK_AT:
+            made = self.shadow.facts(call.out)
+            made.origin, made.earlier = (
+                (call.name, call.args),
+                next((source.origin for source in before if source.origin), None),
+            )
+            for facts in before:  # Otherwise each value of a loop would keep all the earlier ones alive.
+                facts.origin = facts.earlier = None
+
+    def _variances(
+        self, rule: Rule | None, call: AtenCall, before: list[Facts]
+    ) -> tuple[Rule | None, tuple[Variance, ...]]:
+        """Returns the rule, or None if the call had to be sampled, and the variances of the call's results."""
+        results, in_float32 = call.results, torch.get_default_dtype() is torch.float32
         variances: Any = None
-        if any(map(is_inexact, (*call.operands, *results))) or any(facts.variance is not None for facts in before):
-            if torch.get_default_dtype() is torch.float32:
+        if _may_be_off(call, before):
+            if in_float32:
                 self.left_float32 |= any(map(_is_extreme, results))
             elif any(t.dtype in (torch.float32, torch.complex64) for t in results):
                 call.arithmetic = replace(call.arithmetic, golden_rounds=True)
@@ -198,45 +238,38 @@ class Tracer(Decomposing):
             except Exception as error:
                 self.broken = self.broken or f"the rule for {call.name} raised {describe(error)}"
                 raise
-            if rule is None:
-                self.left_float32 |= torch.get_default_dtype() is torch.float32
-                no_rule |= {call.name if "::" in call.name else f"aten::{call.name}"}
+            self.left_float32 |= in_float32 and rule is None
         self._only_integers = self._only_integers and all(map(is_whole, filter(is_inexact, results)))
         if self._only_integers and not any(map(is_inexact, results)):  # Integer arithmetic is exact.
             variances = None
         variances = variances if isinstance(variances, tuple) else (variances,)
         if self.arithmetic.chip.flushes and call.name not in ROUNDING_NOTHING and isinstance(call.result, Tensor):
             if (lost := of_flushing(call)) is not None and bool((lost >= UNDEFINED).any()):
-                self.left_float32 |= torch.get_default_dtype() is torch.float32
+                self.left_float32 |= in_float32
             variances = (total(variances[0], lost),)
-        untraced = next((facts.untraced for facts in before if facts.untraced), "")
+        return rule, variances
+
+    def _behind(self, rule: Rule | None, call: AtenCall, before: list[Facts]) -> Facts:
+        """Returns the facts that a call's results take from its operands."""
+        name = call.name
+        behind = Facts(exact=name in MOVING and "value" not in call.named, from_data=False)
+        for source in before:
+            behind.exact &= source.exact
+            behind.untraced = behind.untraced or source.untraced
+            behind.no_rule |= source.no_rule
+            behind.chain = max(behind.chain, source.chain)
+            if source.from_data:
+                behind.from_data, behind.steps = True, max(behind.steps, source.steps)
+        behind.steps += name not in ROUNDING_NOTHING
+        behind.chain = before[0].chain if rule is algebra.divide else _chain_of(call, rule, behind.chain)
+        if rule is None:
+            behind.no_rule |= {name if "::" in name else f"aten::{name}"}
         if self._numbers_left > _MOST_NUMBERS and any(isinstance(value, float | complex) for value in call.args):
-            untraced = untraced or self._left_torch
-        is_like = call.name.endswith("_like") or call.name.startswith("new_")
-        for position, t in enumerate(results):
-            facts = self.shadow.facts(t)
-            self.shadow.set_variance(t, variances[position] if position < len(variances) else None)
-            if not is_inexact(t) and facts.variance is not None:
-                self.in_doubt |= bool(facts.variance.any())
-            facts.exact = call.name in MOVING and all(source.exact for source in before) and "value" not in call.named
-            facts.from_data = not (is_like or call.name == "isnan") and any(source.from_data for source in before)
-            facts.untraced, facts.no_rule = ("", frozenset()) if is_like else (untraced, no_rule)
-            rounds = call.name not in ROUNDING_NOTHING
-            steps = [source.steps for source in before if source.from_data]
-            facts.steps = max(steps, default=0) + rounds if facts.from_data and is_inexact(t) else 0
-            facts.chain = _chain_of(call, rule, before)
-            if self.explains:
-                facts.cause = max(self._growth(call, t), *(source.cause for source in before), (0.0, ""))
-        if call.name in ("clone", "neg", "_to_copy"):
-            self.shadow.set_terms(call.out, self.shadow.terms(call.args[0]))
-        if call.name in _LOOKED_BACK_AT:
-            made = self.shadow.facts(call.out)
-            made.origin, made.earlier = (
-                (call.name, call.args),
-                next((source.origin for source in before if source.origin), None),
-            )
-            for facts in before:  # Otherwise each value of a loop would keep all the earlier ones alive.
-                facts.origin = facts.earlier = None
+            behind.untraced = behind.untraced or self._left_torch
+        if name.endswith("_like") or name.startswith("new_"):
+            behind.from_data, behind.untraced, behind.no_rule = False, "", frozenset()
+        behind.from_data &= name != "isnan"
+        return behind
 
     def _growth(self, call: AtenCall, t: Tensor) -> tuple[float, str]:
         """Returns how many times larger the relative noise is after the call than before it."""

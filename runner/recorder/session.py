@@ -18,7 +18,7 @@ from runner.imports import find_import
 from runner.load.chips import candidate_chips
 from runner.load.definitions import definitions_near
 from runner.load.options import LoadOptions
-from runner.load.standard_cache import choose_standards
+from runner.load.standard_cache import current_choices
 from runner.load.standards import Catalogue
 from runner.recorder.findings import Findings, gathered
 from runner.recorder.options import (
@@ -90,7 +90,7 @@ def verifying(
     modules = tuple(map(find_import, imports))
     choices = dataclasses.replace(choices, modules=frozenset(module.root for module in modules))
     for selection in (*choices.standard, *choices.required, *filter(None, [choices.default])):
-        choose_standards(selection, standards)
+        current_choices(standards).standards(selection)
     candidate_chips(choices.chip, standards)
     beside = [os.path.join(suspects, "goldens")] if suspects and Path(suspects, "goldens").is_dir() else []
     goldens = (*choices.goldens, *beside)

@@ -32,6 +32,8 @@ from runner.tensors.torch_functions import HOST, Library, for_torch, shares_memo
 from runner.tensors.torch_private import was_written
 from runner.tensors.trail import Trail, recording
 
+_PIECE = 1 << 17  # An input is compared in pieces of this many elements, which stay in the cache.
+
 
 class Golden:
     """Runs a golden's steps, and holds their values.
@@ -121,10 +123,14 @@ class Golden:
         def differs(own: Any, host: HostTensor) -> bool:
             if host.form == "list" or not host.values.size:
                 return bool(np.shape(own) != host.values.shape)
-            now, before = torch.as_tensor(own).detach().cpu(), widened(host.values, self.working)
-            if now.shape != before.shape or (torch.is_tensor(own) and was_written(own)):
+            now = torch.as_tensor(own).detach().cpu()
+            if now.shape != host.values.shape or (torch.is_tensor(own) and was_written(own)):
                 return True
-            return not (torch.equal(now, before) or torch.allclose(now, before, 0, 0, equal_nan=True))
+            for start, piece in zip(itertools.count(0, _PIECE), now.reshape(-1).split(_PIECE)):
+                before = widened(Array(host.values.read_codes(start, start + len(piece)), host.dtype), self.working)
+                if not (torch.equal(piece, before) or torch.allclose(piece, before, 0, 0, equal_nan=True)):
+                    return True
+            return False
 
         used = {name: data for name, data in self.inputs.data.items() if name in self._own}
         pairs = {

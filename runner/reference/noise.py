@@ -68,6 +68,18 @@ class Noises:
         deviations = head[expected.ref].deviations if head else None
         return None if deviations is None else self.expectations.site.array(deviations.reshape(-1))
 
+    def least_noise(self, expected: Expected, kind: str) -> Array | None:
+        """Returns the noise that any long scan has, or None. Any other golden is traced in full on the way."""
+        how = self._how(expected, kind)
+        if how in self._traces:
+            return None
+        traced = self._traced(expected, hasty := replace(how, hasty=True))
+        if not traced.is_least:
+            self._traces[how] = self._traces.pop(hasty)
+        elif traced.deviations is not None and traced.deviations.shape == expected.golden.shape:
+            return self.expectations.site.array(traced.deviations)
+        return None
+
     def budget(self, results: Sequence[tuple[Expected, Array]], kind: str) -> Budget | None:
         """Returns the budget of the first result, with those others that share its arithmetic.
 

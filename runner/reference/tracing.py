@@ -15,7 +15,7 @@ from runner.noise.decomposing import Decomposing
 from runner.noise.helpers import TracedLibrary
 from runner.noise.sampling import Disturbing, spread_of
 from runner.noise.shadow import Facts
-from runner.noise.tracer import Tracer
+from runner.noise.tracer import SCAN, Tracer
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.golden import Golden
 from runner.reference.inputs import Inputs
@@ -31,7 +31,6 @@ from runner.tensors.torch_private import unwatched
 
 _LARGEST, _SMALLEST = 1e140, 1e-120  # These bound the float64 values whose variances float64 can hold.
 _PIECE = 1 << 18
-_SCAN = 16  # This many additions, each of which takes the last one's result, count as a scan.
 # This is in roundings. A chunk of 64 log gates sums to about 50, and exp turns its error into a relative one.
 _CHUNKED = 32
 _LONG = 1000  # In a recurrence of this many calls, errors that are taken as independent may grow without bound.
@@ -47,6 +46,7 @@ class Trace:
     arithmetic: Arithmetic
     named: bool = False  # The steps that the case names are stored.
     explains: bool = False  # The run is to find the step at which noise grows most.
+    hasty: bool = False  # For a long scan, the noise that any scan has will do.
     working: torch.dtype = torch.float64  # The values and their variances have this dtype.
     device: str = "cpu"
 
@@ -63,6 +63,7 @@ class Traced:
     elements: int = 0  # This counts the elements in all of the golden's steps.
     calls: frozenset[str] = frozenset()  # These are the names of the golden's aten calls.
     of_chunks: float = 0  # A scan in chunks gives each element this deviation, whatever the golden's steps do.
+    is_least: bool = False  # The tracer gave up, so the deviations are only a lower bound.
 
 
 def _unread_files(template: Template) -> tuple[set[str], bool]:
@@ -93,7 +94,7 @@ def trace(expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> dict[Out
             raise CaseStopped("float32 cannot follow the golden")
         slices = ceil_div(inputs.slicing.count, inputs.slicing.size) if isinstance(inputs.slicing, Slicing) else 1
         is_deep = run.tracer.products > _DEEP * slices and not run.tracer.in_doubt  # A few runs would miss a jump.
-        if not how.explains and (
+        if not (how.explains or run.tracer.gave_up) and (
             run.tracer.calls > _LONG * slices or (is_deep and any(map(_is_swamped, found.values())))
         ):
             return _checked_by_sampling(run, found)
@@ -207,10 +208,11 @@ class _Run(Watching):
     tracer: Tracer
 
     def __init__(self, expectations: ExpectedOutputs, inputs: Inputs, how: Trace) -> None:
-        super().__init__(expectations, inputs, how, Tracer(how.arithmetic, how.explains))
+        super().__init__(expectations, inputs, how, Tracer(how.arithmetic, how.explains, how.hasty))
 
     def outputs(self) -> dict[OutputRef, Traced]:
-        return self.results(self._read)
+        found = self.results(self._read)
+        return {ref: replace(traced, is_least=True) for ref, traced in found.items()} if self.tracer.gave_up else found
 
     def _read(self, expected: Expected, value: Any) -> Traced:
         tracer = self.tracer
@@ -228,21 +230,26 @@ class _Run(Watching):
                 and not facts.steps
             ):
                 return Traced(untraced=f"its values are read from the file of '{min(self._unread)}'")
-            deviations, carried = value.new_zeros(value.shape, dtype=self.how.working), tracer.shadow.variance(value)
-            # A large result goes piece by piece, so that its temporaries stay small.
-            size = max(value.numel(), 1) if arithmetic.shared or not value.is_cpu else _PIECE
-            variances = itertools.repeat(None) if carried is None else carried.reshape(-1).split(size)
-            for out, piece, of_piece in zip(
-                deviations.view(-1).split(size), value.reshape(-1).split(size), variances, strict=False
-            ):
-                if (variance := self._with_last_roundings(expected, facts, piece, of_piece)) is not None:
-                    out.copy_(variance).nan_to_num_(0, 0, 0).sqrt_()
+            deviations = value.new_zeros(value.shape, dtype=self.how.working)
+            if not tracer.gave_up:
+                self._fill(deviations, expected, facts, value)
             of_chunks = 0.0
-            if facts.chain >= _SCAN and value.numel():
+            if facts.chain >= SCAN and value.numel():
                 size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
                 of_chunks = size**0.5 * _CHUNKED * arithmetic.unit
             deviations, calls = _in_chunks(deviations, of_chunks), frozenset(tracer.names)
             return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, calls, of_chunks)
+
+    def _fill(self, deviations: torch.Tensor, expected: Expected, facts: Facts, value: torch.Tensor) -> None:
+        """Writes a result's deviations. A large one goes piece by piece, so that its temporaries stay small."""
+        size = max(value.numel(), 1) if self.tracer.arithmetic.shared or not value.is_cpu else _PIECE
+        carried = self.tracer.shadow.variance(value)
+        variances = itertools.repeat(None) if carried is None else carried.reshape(-1).split(size)
+        for out, piece, of_piece in zip(
+            deviations.view(-1).split(size), value.reshape(-1).split(size), variances, strict=False
+        ):
+            if (variance := self._with_last_roundings(expected, facts, piece, of_piece)) is not None:
+                out.copy_(variance).nan_to_num_(0, 0, 0).sqrt_()
 
     def _with_last_roundings(
         self, expected: Expected, facts: Facts, value: torch.Tensor, carried: Variance

@@ -10,7 +10,7 @@ import dis
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -19,7 +19,14 @@ from runner.expr.evaluate import STEP_FILE
 from runner.tensors.definitions import current_caller, marked_dtype, widened_from
 from runner.tensors.torch_bridge import tensors_in, torch
 from runner.tensors.torch_functions import working_in
-from runner.tensors.torch_private import is_wrapped, tree_flatten, tree_map, unwatched, was_written
+from runner.tensors.torch_private import (
+    is_wrapped,
+    tree_flatten,
+    tree_map,
+    unwatched,
+    was_written,
+    without_function_modes,
+)
 from runner.tensors.trail import is_users
 
 Tensor = torch.Tensor
@@ -44,7 +51,7 @@ class NeedsRealDtypes(Exception):
 
 def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
     if isinstance(value, _SEQUENCES) and type(value) is not torch.Size:
-        items = [_mapped(item, function) for item in value]
+        items = [_mapped(item, function) if isinstance(item, _SEQUENCES) else function(item) for item in value]
         return value if all(map(operator.is_, items, value)) else type(value)(items)
     return function(value)
 
@@ -67,9 +74,9 @@ def _written(marked: Any, held: torch.dtype) -> torch.dtype:
 
 
 @functools.lru_cache(maxsize=1024)
-def _widest(operands: tuple[tuple[torch.dtype, bool], ...]) -> torch.dtype:
-    """Returns the float dtype that torch gives a result, from each operand's dtype and whether it has any axis."""
-    floats = [(dtype, has_axes) for dtype, has_axes in operands if _is_float(dtype)]
+def _widest(*operands: tuple[Any, torch.dtype, bool]) -> torch.dtype:
+    """Returns the float dtype that torch gives a result, from each operand's mark, dtype and whether it has an axis."""
+    floats = [(_written(marked, held), has_axes) for marked, held, has_axes in operands if _is_float(held)]
     dtypes = {dtype.to_real() for dtype, _ in [pair for pair in floats if pair[1]] or floats}
     widest = max(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)
     return torch.float32 if widest.itemsize == 2 and {torch.float16, torch.bfloat16} <= dtypes else widest
@@ -114,6 +121,7 @@ class Widening(torch.overrides.TorchFunctionMode):
     def __init__(self, store: Store | None, device: str = "cpu") -> None:
         super().__init__()
         self._device = torch.device(device)  # The reference would have run here.
+        self._kind = self._device.type
         self._kept: dict[int, Tensor] = {}  # These constants may outlive the call.
         self._working, self._store = torch.get_default_dtype(), store
         # These are the copies of tensors from outside, each with its original.
@@ -131,7 +139,7 @@ class Widening(torch.overrides.TorchFunctionMode):
         if name in _OF_THE_DTYPE or (name == "type" and len(args) == 1 and not kwargs):
             args, kwargs = _mapped(args, self._owned), kwargs | ({"device": "cpu"} if "device" in kwargs else {})
             with working_in(torch.float32):
-                return _mapped(_as_written(func, args, kwargs), functools.partial(self._marked, asked=[], operands=[]))
+                return _mapped(_as_written(func, args, kwargs), functools.partial(self._marked, [], []))
         if name == "nan_to_num" and len(args) < 3 and _is_float(args[0].dtype):
             limits = torch.finfo(dtype_as_written(args[0]))
             kwargs = {"posinf": limits.max, "neginf": limits.min} | kwargs
@@ -155,13 +163,13 @@ class Widening(torch.overrides.TorchFunctionMode):
         elif name == "type" and len(args) > 1 and isinstance(args[1], str):
             args = args[0], torch.empty(0).type(args[1]).dtype
         args = _mapped(args, wide)
-        kwargs = {key: "cpu" if key == "device" else _mapped(value, wide) for key, value in kwargs.items()}
+        kwargs = kwargs and {key: "cpu" if key == "device" else _mapped(value, wide) for key, value in kwargs.items()}
         result = self._call(func, name, args, kwargs)
         if name in ("to", "type") and asked and _is_float(args[0].dtype):
             return self._cast(args[0], result, asked[0])
-        if torch.is_autocast_enabled(self._device.type) and torch.is_tensor(result) and marked_dtype(result) is None:
+        if torch.is_autocast_enabled(self._kind) and torch.is_tensor(result) and marked_dtype(result) is None:
             asked = asked or self._under_autocast(func, args, kwargs)
-        return _mapped(result, functools.partial(self._marked, asked=asked, operands=operands))
+        return _mapped(result, functools.partial(self._marked, asked, operands))
 
     def _under_autocast(self, func: Any, args: Any, kwargs: Any) -> list[torch.dtype]:
         """Returns the dtype that autocast would give a call's result.
@@ -171,14 +179,14 @@ class Widening(torch.overrides.TorchFunctionMode):
         with unwatched(), torch.no_grad(), torch.random.fork_rng([]):
             return [_as_written(func, args, kwargs, self._device).dtype]
 
-    def _is_for_a_cache(self, operands: Iterator[Tensor]) -> bool:
+    def _is_for_a_cache(self, operands: list[Tensor]) -> bool:
         """Returns whether a call helps to make a table that the reference keeps.
 
         A table that the reference keeps must be made as it is written, since the user's code gets it later.
         """
-        return (
-            all(id(operand) in self._kept and id(operand) not in self._copies for operand in operands) and _is_caching()
-        )
+        if operands and not self._kept:
+            return False
+        return all(id(t) in self._kept and id(t) not in self._copies for t in operands) and _is_caching()
 
     def _keep(self, value: Any) -> Any:
         return self._kept.setdefault(id(value), value) if isinstance(value, Tensor) else value
@@ -261,15 +269,15 @@ class Widening(torch.overrides.TorchFunctionMode):
             vars(result)["_before_cast"] = source
         return widened_from(result, dtype)
 
-    def _marked(self, value: Any, asked: list[torch.dtype], operands: list[Tensor]) -> Any:
+    def _marked(self, asked: list[torch.dtype], operands: list[Tensor], value: Any) -> Any:
         """Marks a result with the dtype that torch would have given it: the one asked for, or its operands' widest."""
         if not isinstance(value, Tensor) or marked_dtype(value) is not None:
             return value
-        if (held := value.dtype) is not self._working and (not _is_float(held) or held is not self._wide_dtype(held)):
-            return widened_from(value.to(self._wide_dtype(held)), held)
-        if asked:
-            return widened_from(value, asked[0])
-        return widened_from(value, _widest(tuple([(dtype_as_written(t), t.dim() > 0) for t in operands])))
+        with without_function_modes():  # Other modes would be called even to read an attribute.
+            if (held := value.dtype) is self._working or (_is_float(held) and held is self._wide_dtype(held)):
+                written = asked[0] if asked else _widest(*[(marked_dtype(t), t.dtype, t.dim() > 0) for t in operands])
+                return widened_from(value, written)
+        return widened_from(value.to(self._wide_dtype(held)), held)
 
 
 def run_widened(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """Says what a chip's hardware does to numbers, which no kernel can avoid. standards/chips/ holds the facts."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,8 +57,13 @@ def chip_for(device_name: str, candidates: Sequence[Chip]) -> Chip:
     An A10 does not match an A100.
     """
     for chip in candidates:
-        for word in chip.definition.get("matches", ()):
-            ending = r"(?!\d)" if re.search(r"[a-z]\d+$", word, re.IGNORECASE) else ""
-            if re.search(rf"\b{re.escape(word)}{ending}", device_name, re.IGNORECASE):
-                return chip
+        if _matches(device_name, *chip.definition.get("matches", ())):
+            return chip
     return candidates[-1]
+
+
+@functools.cache
+def _matches(device_name: str, *words: str) -> bool:
+    endings = (r"(?!\d)" if re.search(r"[a-z]\d+$", word, re.IGNORECASE) else "" for word in words)
+    patterns = (rf"\b{re.escape(word)}{ending}" for word, ending in zip(words, endings, strict=True))
+    return any(re.search(pattern, device_name, re.IGNORECASE) for pattern in patterns)

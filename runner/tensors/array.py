@@ -84,7 +84,8 @@ class Array:
 
     def every(self, step: int) -> "Array":
         """Returns a flat sample, with one element in every `step`."""
-        return Array((self.dense() if self.packed else self.codes).flat[::step], self.dtype)
+        codes = self.dense() if self.packed else self.codes
+        return Array(codes.reshape(-1)[::step].copy() if codes.flags.c_contiguous else codes.flat[::step], self.dtype)
 
 
 class Mask(Protocol):

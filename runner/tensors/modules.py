@@ -63,7 +63,7 @@ def module(
     """Stands for `kind(*arguments)` with these parameters, which are in the order of `like`'s, or else of its own."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        tensors = list(tensors_in([parameters, args, list(kwargs.values())]))
+        tensors = tensors_in([parameters, args, list(kwargs.values())])
         dtype = next((dtype_of(tensor) for tensor in tensors if tensor.is_floating_point()), torch.float32)
         reference = _reference(like or kind, arguments, parameters)
         if current_caller().run_widened:

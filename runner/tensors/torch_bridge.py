@@ -21,6 +21,7 @@ import torch
 
 __all__ = ["from_tensor", "tensors_in", "to_numpy", "to_tensor", "torch", "torch_dtype", "working_in"]
 
+_SEQUENCES = (list, tuple)
 _PLAIN_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 _NOT_IN_NUMPY = {dtype for dtype in DTYPES.values() if find_dtype(dtype.carrier) is not dtype}
 _OURS = {
@@ -98,10 +99,12 @@ def to_numpy(tensor: torch.Tensor) -> Any:
     return tensor.view(_PLAIN_BITS[dtype.itemsize]).numpy().view(getattr(ml_dtypes, str(dtype.torch)))
 
 
-def tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    """Yields the tensors in a value, through lists and tuples however deep."""
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    """Returns the tensors in a value, through lists and tuples however deep."""
+    found = []
+    for item in value if isinstance(value, _SEQUENCES) else (value,):
+        if isinstance(item, torch.Tensor):
+            found.append(item)
+        elif isinstance(item, _SEQUENCES):
+            found += tensors_in(item)
+    return found

@@ -34,6 +34,7 @@ OPERATOR_CALLS = (
 )  # All of torch.ops uses these.
 MODULE_CALL = torch.nn.Module._call_impl.__code__  # This code is running while a module is.
 
+without_function_modes = torch._C.DisableTorchFunction
 running_autograd_node = torch._C._current_autograd_node
 next_autograd_number = torch._C._autograd._get_sequence_nr
 # A tensor that vmap or grad has wrapped has no memory of its own.
@@ -66,7 +67,7 @@ class DispatchMode(TorchDispatchMode):
 @contextlib.contextmanager
 def unwatched() -> Iterator[None]:
     """Hides torch's calls from every mode meanwhile."""
-    with torch._C.DisableTorchFunction(), _disable_current_modes():
+    with without_function_modes(), _disable_current_modes():
         yield
 
 

@@ -17,6 +17,7 @@ from runner.tensors.torch_bridge import torch
 from runner.tensors.torch_private import OPERATORS, operator_name, redispatch
 
 _STOCK = tuple(f"{Path(file).parent}{os.sep}" for file in (torch.__file__, np.__file__, Path(__file__).parent))
+_DATA = torch.Tensor, list, tuple
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # A wrapper may make these calls around a function, and still be no more than that function.
 WRAPPING = frozenset(
@@ -61,12 +62,10 @@ class Trail(torch.overrides.TorchFunctionMode):
                 result = redispatch(func, types, args, kwargs or {})
         else:
             result = func(*args, **(kwargs or {}))
-        if self._noted > before:
-            return result
-        if torch.compiler.is_compiling() or getattr(func, "__name__", "") in WRAPPING:
+        if self._noted > before or getattr(func, "__name__", "") in WRAPPING or torch.compiler.is_compiling():
             return result
         # A call with no tensor is a mere setting.
-        if any(isinstance(value, torch.Tensor | list | tuple) for value in (result, *args)):
+        if isinstance(result, _DATA) or any(isinstance(value, _DATA) for value in args):
             self._note(func, args, sys._getframe(1))
         return result
 

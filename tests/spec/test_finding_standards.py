@@ -2,7 +2,8 @@ import pytest
 from loading import NEGATE, assert_refused, cases_in, mistakes_in
 
 from runner.dtypes import BF16, DTYPES, FP16, FP32
-from runner.load.standard_cache import choose_standards
+from runner.errors import InvalidFiles
+from runner.load.standard_cache import current_choices
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -102,7 +103,17 @@ def test_flags_replace_the_standard_of_the_case_and_add_to_that_of_each_float_ou
 def test_an_edit_takes_effect_on_the_next_choice(write):
     for limit in (1, 2):
         write("standards/mine.yaml", limited(limit))
-        assert choose_standards("mine")[0].parameters(FP16) == {"limit": limit}
+        assert current_choices().standards("mine")[0].parameters(FP16) == {"limit": limit}
+
+
+def test_choices_share_what_they_have_read_but_a_mistake_is_reported_each_time(write):
+    write("standards/mine.yaml", limited(1))
+    write("standards/broken.yaml", "checks: {close: max(eror) < 1}")
+    assert current_choices().standards("mine")[0] is current_choices().standards(["mine"])[0]
+    for selection in ("broken", "broken", ["mine", "broken"]):
+        with pytest.raises(InvalidFiles, match="eror"):
+            current_choices().standards(selection)
+    assert current_choices().standards("mine")[0].parameters(FP16) == {"limit": 1}
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ class KernelBenchTask:
         dtype = next((tensor.dtype for tensor in tensors_in(inputs) if tensor.is_floating_point()), torch.float32)
         with running("Model"), torch.no_grad():
             model, state = constructed(self.model, arguments).to(dtype), torch.get_rng_state()
-            results = list(tensors_in(tree_flatten(model(*inputs))[0]))
+            results = tensors_in(tree_flatten(model(*inputs))[0])
             return Trial(
                 is_finite=all(result.isfinite().all() for result in results),
                 is_random=not torch.equal(state, torch.get_rng_state()),

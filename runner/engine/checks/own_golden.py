@@ -27,6 +27,7 @@ from runner.tensors.trail import WRAPPING, Trail, is_users
 
 _USERS = "module.", "torch.ops."
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+_OPERATIONS = frozenset(code for name, code in dis.opmap.items() if name.startswith(("BINARY", "UNARY", "COMPARE")))
 
 
 def shared_code(call: OpCall, expectations: ExpectedOutputs) -> str | None:
@@ -80,7 +81,7 @@ def _wrapped_by(function: FunctionType, inner: list[Any]) -> list[Any]:
     code = function.__code__
     own = [callee for callee in inner if isinstance(callee, FunctionType) and is_users(callee.__code__.co_filename)]
     names = {name for name in code.co_names if not isinstance(function.__globals__.get(name), ModuleType)}
-    has_operators = any(dis.opname[opcode].startswith(("BINARY", "UNARY", "COMPARE")) for opcode in code.co_code[::2])
+    has_operators = not _OPERATIONS.isdisjoint(code.co_code[::2])
     others = names - WRAPPING - {"numpy", "from_numpy", "tensor", "asarray", *(callee.__name__ for callee in own)}
     is_bare = set(code.co_consts) <= {None, function.__doc__} and not (has_operators or others)
     return own if is_bare and len(own) == 1 else []
@@ -97,7 +98,7 @@ def _unbound(function: Any) -> Any:
 def _names_in(function: FunctionType) -> list[Any]:
     """Finds what a function with no branch calls, by the names of its globals and of their modules' attributes."""
     code = function.__code__
-    if any(opcode in _JUMPS for opcode in code.co_code[::2]):
+    if not _JUMPS.isdisjoint(code.co_code[::2]):
         return []
     found = [function.__globals__.get(name) for name in code.co_names]
     with contextlib.suppress(ValueError):  # A cell that is still empty raises.
