@@ -28,14 +28,16 @@ matrix: {dtype: [fp16, bf16, fp32], N: [16, 32, 64, 100, 1000]}
 inputs: {a: [32, N], b: [32, N]}
 golden: a * sigmoid(a) * b
 """
+IMPORT = "--op torch.{name} --golden torch.{name} -o imported.yaml --force"
+# Each has its command, and the exit code that is due.
 COMMANDS = {
-    "report": "report large.jsonl --html run.html --junit run.xml --csv run.csv",
-    "import": "import table.csv --op torch.{name} --golden torch.{name} -o imported.yaml --force",
+    f"`runner report` of {ROWS:,} records": ("report large.jsonl --html run.html --junit run.xml --csv run.csv", 1),
+    f"`runner import` of {ROWS:,} rows, each with its own shapes": (f"import varied.csv {IMPORT}", 0),
+    f"`runner import` of {ROWS:,} copies of one row": (f"import copies.csv {IMPORT}", 0),
 }
-EXIT_CODES = {"report": 1, "import": 0}
 
 
-def measure(source: Path, folder: Path, command: str, exit_code: int | None) -> float:
+def measure(source: Path, folder: Path, command: str, *exit_codes: int) -> float:
     """Runs the runner whose code is in `source`, and gives its seconds of CPU time."""
     words = [sys.executable, "-m", "runner", *shlex.split(command)]
     with (folder / "log").open("w") as log:
@@ -43,7 +45,7 @@ def measure(source: Path, folder: Path, command: str, exit_code: int | None) -> 
             words, cwd=folder, env=os.environ | {"PYTHONPATH": str(source)}, stdout=log, stderr=log
         )
         _, status, usage = os.wait4(process.pid, 0)
-    if exit_code not in (None, os.waitstatus_to_exitcode(status)):
+    if os.waitstatus_to_exitcode(status) not in exit_codes:
         sys.exit(f"runner {command} ended unexpectedly:\n{(folder / 'log').read_text()}")
     return usage.ru_utime + usage.ru_stime
 
@@ -66,15 +68,17 @@ def write_results(folder: Path, count: int) -> None:
             print(json.dumps(record), file=stream)
 
 
-def write_table(folder: Path, count: int) -> None:
-    """Writes one of TTK's kernel tables, in which nearly every row has shapes of its own."""
+def write_table(path: Path, count: int, period: int) -> None:
+    """Writes one of TTK's kernel tables, whose rows repeat, but for their names, after `period` rows."""
     chance = random.Random(0)
     operators = {"abs": 1, "exp": 1, "softmax": 1, "cumsum": 1, "add": 2, "mul": 2, "maximum": 2, "addcmul": 3}
-    with (folder / "table.csv").open("w", newline="") as stream:
+    with path.open("w", newline="") as stream:
         writer = csv.writer(stream)
         columns = "input_shapes input_dtypes output_shapes output_dtypes attributes input_data_ranges"
         writer.writerow(["testcase_name", "op_name", *columns.split(), "precision_tolerances", "absolute_precision"])
         for number in range(count):
+            if not number % period:
+                chance.seed(0)
             name, inputs = chance.choice(list(operators.items()))
             shape = tuple(chance.randint(1, 256) for _ in range(chance.randint(1, 4)))
             dtype = chance.choice(["float16", "bfloat16", "float32"])
@@ -95,14 +99,13 @@ def released(folder: Path) -> Path:
 def against_release(folder: Path, rounds: int) -> list[list[str]]:
     release, rows = released(folder), []
     write_results(folder, ROWS)
-    write_table(folder, ROWS)
-    for name, command in COMMANDS.items():
-        turns = [
-            [measure(source, folder, command, EXIT_CODES[name]) for source in (release, ROOT)] for _ in range(rounds)
-        ]
+    write_table(folder / "varied.csv", ROWS, ROWS)
+    write_table(folder / "copies.csv", ROWS, 1)
+    for work, (command, exit_code) in COMMANDS.items():
+        turns = [[measure(source, folder, command, exit_code) for source in (release, ROOT)] for _ in range(rounds)]
         then, now = map(min, zip(*turns, strict=True))
         times = f"{now:.1f} s", f"{RELEASE} {then:.1f} s", f"{then / now:.1f} times as fast"
-        rows.append([f"`runner {name}` of {ROWS:,} rows", *times, "3"])
+        rows.append([work, *times, "3"])
     return rows
 
 
@@ -123,7 +126,7 @@ def plan_against_release(folder: Path, rounds: int) -> list[list[str]]:
         runs[source] = [name for name in names if re.sub(r",variant=.*", "]", name) in chosen]
         ids = [f"--id={name}" for name in runs[source]]
         options = ["--device", "cpu", "--in-process", "--results", "results.jsonl"]
-        measure(source, folder, shlex.join([*cases, *ids, *options]), None)
+        measure(source, folder, shlex.join([*cases, *ids, *options]), 0, 1)
         records = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
         times[source].append(sum(record.get("seconds", 0) for record in records if record["type"] == "case"))
     then, now = min(times[release]), min(times[ROOT])

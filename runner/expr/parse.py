@@ -31,11 +31,14 @@ def parse_tree(text: str) -> ast.expr:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(f"({text}\n)", mode="eval").body
-            ast.parse(f"[{text}\n]", mode="eval")  # This makes sure that the text does not close the bracket around it.
+            if ")" in text:  # This makes sure that the text does not close the bracket around it.
+                ast.parse(f"[{text}\n]", mode="eval")
     except (SyntaxError, ValueError) as error:
         raise Refused(_not_an_expression(text, getattr(error, "msg", str(error)))) from None
     except (RecursionError, MemoryError):
         raise Refused(_TOO_DEEP) from None
+    if len(text) < MAX_DEPTH - 2:  # Each level but the last two takes a character.
+        return tree
     level: list[ast.AST] = [tree]
     for _ in range(MAX_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]

@@ -11,6 +11,8 @@ from runner.spec.case import FORMATS, FORMS, LAYOUTS
 
 
 def whole(value: Any, what: str = "a count") -> int:
+    if type(value) is int and 0 <= value < 2**63:
+        return value
     value = value.item() if getattr(value, "shape", None) in ((), (1,)) else value
     if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < 2**63:
         hint = "; divide with // or ceil_div" if isinstance(value, float) else ""
@@ -24,7 +26,7 @@ def as_shape(value: Any) -> Shape:
         raise BadInput(f"a shape is a list of sizes, such as [{value}], not {value!r}")
     if len(value) > 32:
         raise BadInput(f"this shape has {len(value)} dimensions; the limit is 32")
-    return tuple(whole(size, "a size") for size in value)
+    return tuple([whole(size, "a size") for size in value])
 
 
 def _one_of(what: str, words: Collection[str]) -> Callable[[Any], str]:
