@@ -3,19 +3,19 @@
 Nothing tells which axes are independent, so one is guessed. The guess holds if the trace gives the golden's values.
 """
 
-import copy
+import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from runner.dtypes import FP32, FP64
+from runner.dtypes import FP32, FP64, DType
 from runner.errors import CaseStopped
 from runner.reference.expected import Expected, ExpectedOutputs
 from runner.reference.inputs import Inputs
 from runner.reference.outputs import OutputRef
-from runner.reference.slicing import Slicing, read_later
 from runner.reference.tracing import Trace, Traced, trace
-from runner.tensors.array import Array
 from runner.tensors.host_tensor import HostTensor
 from runner.tensors.resident import to_device
 from runner.tensors.torch_bridge import torch
@@ -28,6 +28,17 @@ _LEAST_HEAD = 1 << 12  # A head has at least this many elements.
 _AGREEMENT = 1e-3  # A golden that float32 cannot follow within this share of its largest value is traced in float64.
 _LEAST_DEVIATION = 1e-17  # Below this, a float32 variance may have underflowed.
 
+# A part is some of a case's inputs, with the shares of each output at which its own elements start and stop.
+_Part = tuple[Inputs, float, float]
+
+
+class _Cut(NamedTuple):
+    """Says how to cut a case's inputs into slices."""
+
+    along: dict[str, int]  # This is the axis of each input that is cut.
+    items: int  # This many items lie along that axis.
+    size: int  # A slice holds this many items.
+
 
 def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> dict[OutputRef, Traced] | None:
     """Returns each output's trace, or None if the golden has to be traced plainly.
@@ -36,22 +47,42 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
     """
     is_large = expectations.inputs.elements >= LARGE
     may_cut = is_large and not (how.arithmetic.shared or expectations.template.grad or expectations.template.batch)
-    slicings = list(_guesses(expectations, how)) if may_cut else []
+    cuts = list(_guesses(expectations, how)) if may_cut else []
+    attempts: list[list[_Part]]
     if only_head:
-        attempts = list(heads(expectations, how)) if slicings else []
+        attempts = [[(inputs, 0, share)] for inputs, share in heads(expectations, how)] if cuts else []
     else:
-        attempts = [(_in_slices(expectations.inputs, slicing), 1.0) for slicing in slicings] + [
-            (expectations.inputs, 1.0)
-        ]
-    for inputs, share in attempts:
+        attempts = [*(_slices(expectations.inputs, cut) for cut in cuts), [(expectations.inputs, 0, 1)]]
+    for parts in attempts:
         for working in (torch.float32, torch.float64)[not (is_large and how.arithmetic.working is FP32) :]:
-            try:
-                found = trace(expectations, inputs, replace(how, working=working))
-            except (CaseStopped, torch.OutOfMemoryError):
-                continue
-            if all(_agrees(found[output.ref], output.golden, share) for output in expectations.outputs):
-                return {ref: replace(traced, value=None) for ref, traced in found.items()}
+            with contextlib.suppress(CaseStopped, torch.OutOfMemoryError):
+                if found := _part_by_part(expectations, parts, replace(how, working=working)):
+                    return found
     return None
+
+
+def _slices(inputs: Inputs, cut: _Cut) -> list[_Part]:
+    ends = itertools.pairwise([*range(0, cut.items, cut.size), cut.items])
+    return [(inputs.sliced(start, stop, cut.along), start / cut.items, stop / cut.items) for start, stop in ends]
+
+
+def _part_by_part(expectations: ExpectedOutputs, parts: list[_Part], how: Trace) -> dict[OutputRef, Traced] | None:
+    """Traces each part and keeps only its deviations. Returns None at the first that differs from the golden."""
+    goldens = {output.ref: to_device(output.golden, how.device).reshape(-1) for output in expectations.outputs}
+    joined: dict[OutputRef, Traced] = {}
+    for inputs, *shares in parts:
+        found = trace(expectations, inputs, how)
+        for output in expectations.outputs:
+            traced, golden = found[output.ref], goldens[output.ref]
+            place = slice(*(round(share * len(golden)) for share in shares))
+            if not _agrees(traced, golden[place], output.golden.dtype):
+                return None
+            if len(parts) == 1:
+                joined[output.ref] = replace(traced, value=None)
+            else:
+                earlier = joined.get(output.ref) or Traced(deviations=golden.new_empty(len(golden), dtype=how.working))
+                joined[output.ref] = earlier.with_part(place, traced)
+    return joined
 
 
 def heads(expectations: ExpectedOutputs, how: Trace) -> Iterator[tuple[Inputs, float]]:
@@ -59,27 +90,20 @@ def heads(expectations: ExpectedOutputs, how: Trace) -> Iterator[tuple[Inputs, f
 
     The smaller come first. With gradients the larger do, as a few rows give the gradient of only one input.
     """
-    for slicing in _guesses(expectations, how):
-        yield from list(_heads(expectations, slicing))[:: -1 if expectations.template.grad else 1]
+    for cut in _guesses(expectations, how):
+        yield from list(_heads(expectations, cut))[:: -1 if expectations.template.grad else 1]
 
 
-def _in_slices(inputs: Inputs, slicing: Slicing) -> Inputs:
-    sliced = copy.copy(inputs)
-    sliced.slicing = slicing
-    return sliced
-
-
-def _agrees(traced: Traced, whole: Array, share: float) -> bool:
-    """Returns whether the trace gave the golden's values, in this share of its elements from the first."""
-    if traced.value is None or traced.deviations is None or whole.dtype.is_complex:
+def _agrees(traced: Traced, golden: torch.Tensor, dtype: DType) -> bool:
+    """Returns whether the trace gave these values of the golden, which has the format `dtype`."""
+    if traced.value is None or traced.deviations is None or dtype.is_complex:
         return False
     values, deviations = traced.value.reshape(-1), traced.deviations.reshape(-1)
-    golden = to_device(whole, str(values.device)).reshape(-1)[: round(share * whole.size)]
     if values.shape != golden.shape or not len(golden):
         return values.shape == golden.shape
-    if not whole.dtype.inexact:
+    if not dtype.inexact:
         return deviations.dtype is torch.float64 and torch.equal(values, golden)
-    agreement = _AGREEMENT if deviations.dtype is torch.float32 or whole.dtype is not FP64 else _AGREEMENT**3
+    agreement = _AGREEMENT if deviations.dtype is torch.float32 or dtype is not FP64 else _AGREEMENT**3
     for value, exact, deviation in zip(
         *(tensor.split(4 * _SLICE) for tensor in (values, golden, deviations)), strict=True
     ):
@@ -93,8 +117,8 @@ def _agrees(traced: Traced, whole: Array, share: float) -> bool:
     return True
 
 
-def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
-    """Yields slicings along the outputs' first axis longer than 1.
+def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[_Cut]:
+    """Yields ways to cut along the outputs' first axis longer than 1.
 
     One cuts all the inputs that could share that axis, and the other only the first of them.
     """
@@ -111,25 +135,24 @@ def _guesses(expectations: ExpectedOutputs, how: Trace) -> Iterator[Slicing]:
         for name, host in inputs.data.items()
         if isinstance(host, HostTensor) and host.values.shape[: axis + 1] == shape[: axis + 1]
     ]
-    joins = dict.fromkeys(read_later(template) & dict(template.golden).keys(), axis)
     for names in dict.fromkeys([tuple(fitting), tuple(fitting[:1])]) if fitting else ():
         sliced = sum(inputs.tensors[name].values.size for name in names)
         kept = inputs.elements - sliced  # Each slice reads these again.
         count = max((sliced + sum(output.golden.size for output in outputs)) // max(_SLICE, kept // 2), 2)
         count = count if how.device == "cpu" else min(count, _MOST_ON_A_DEVICE)
-        yield Slicing(dict.fromkeys(names, axis), shape[axis], math.ceil(shape[axis] / count), joins, writes=True)
+        yield _Cut(dict.fromkeys(names, axis), shape[axis], math.ceil(shape[axis] / count))
 
 
-def _heads(expectations: ExpectedOutputs, slicing: Slicing) -> Iterator[tuple[Inputs, float]]:
+def _heads(expectations: ExpectedOutputs, cut: _Cut) -> Iterator[tuple[Inputs, float]]:
     """Yields inputs for the first elements, with their share: the first item's first rows, then the first slice."""
-    inputs, (first, axis) = expectations.inputs, next(iter(slicing.along.items()))
+    inputs, (first, axis) = expectations.inputs, next(iter(cut.along.items()))
     shapes = {output.golden.shape[: axis + 2] for output in _forward(expectations)}
     shapes.add(inputs.tensors[first].values.shape[: axis + 2])
     if len(shapes) == 1 and len(shape := shapes.pop()) == axis + 2:
         rows = shape[-1] // _HEAD_SHARE
         if rows * expectations.outputs[0].golden.size >= _LEAST_HEAD * math.prod(shape):
-            yield inputs.sliced(0, 1, slicing.along).sliced(0, rows, {first: axis + 1}), rows / math.prod(shape)
-    yield inputs.sliced(0, slicing.size, slicing.along), slicing.size / slicing.count
+            yield inputs.sliced(0, 1, cut.along).sliced(0, rows, {first: axis + 1}), rows / math.prod(shape)
+    yield inputs.sliced(0, cut.size, cut.along), cut.size / cut.items
 
 
 def _forward(expectations: ExpectedOutputs) -> list[Expected]:

@@ -76,8 +76,8 @@ class Noises:
         traced = self._traced(expected, hasty := replace(how, hasty=True))
         if not traced.is_least:
             self._traces[how] = self._traces.pop(hasty)
-        elif traced.deviations is not None and traced.deviations.shape == expected.golden.shape:
-            return self.expectations.site.array(traced.deviations)
+        elif traced.deviations is not None and traced.deviations.numel() == expected.golden.size:
+            return self.expectations.site.array(traced.deviations.reshape(expected.golden.shape))
         return None
 
     def budget(self, results: Sequence[tuple[Expected, Array]], kind: str) -> Budget | None:
@@ -100,7 +100,7 @@ class Noises:
         return self._examiner.budget(with_noise, how, self._traced(results[0][0], how).elements)
 
     def noisiest_step(self, expected: Expected, kind: str) -> str:
-        return self._traced(expected, replace(self._how(expected, kind), explains=True)).cause
+        return self._traced(expected, replace(self._how(expected, kind), explains=True)).cause[1]
 
     def no_rule(self, expected: Expected) -> list[str]:
         """Returns the calls whose noise had to be sampled, in the traces that have been made."""

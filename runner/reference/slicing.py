@@ -1,4 +1,4 @@
-"""Computes a large golden in slices: along the axes that `batch` names, or along a guessed one for its noise."""
+"""Computes a large golden in slices, along the axes that `batch` names."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ def plan_slices(
         single, cost = probe(1, 2)
         if cost * count <= SLICE_ELEMENTS:
             return None
-        alone = {name: single.steps[name] for name in read_later(template) if name in single.steps}
+        alone = {name: single.steps[name] for name in _read_later(template) if name in single.steps}
         del single
         two, cost_of_two = probe(0, 2)
         axes = {name: _axis(value, two.steps[name]) for name, value in alone.items()}
@@ -89,7 +89,7 @@ def plan_slices(
     return Slicing(template.batch, count, size, axes, bool(written))
 
 
-def read_later(template: Template) -> set[str]:
+def _read_later(template: Template) -> set[str]:
     """Returns the names that anything after the golden may read."""
     outputs = (*template.outputs, template.unnamed)
     parts = [part for output in outputs for part in (output.expect, output.actual, output.valid) if part]

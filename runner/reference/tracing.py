@@ -59,11 +59,24 @@ class Traced:
     deviations: torch.Tensor | None = None
     untraced: str = ""
     no_rule: frozenset[str] = frozenset()
-    cause: str = ""
+    cause: tuple[float, str] = (0.0, "")  # This is as in `Facts`.
     elements: int = 0  # This counts the elements in all of the golden's steps.
     calls: frozenset[str] = frozenset()  # These are the names of the golden's aten calls.
     of_chunks: float = 0  # A scan in chunks gives each element this deviation, whatever the golden's steps do.
     is_least: bool = False  # The tracer gave up, so the deviations are only a lower bound.
+
+    def with_part(self, place: slice, part: "Traced") -> "Traced":
+        """Takes in the trace of some of the output's elements, and writes their deviations into its flat ones."""
+        assert self.deviations is not None and part.deviations is not None
+        self.deviations[place] = part.deviations.reshape(-1)
+        return replace(
+            self,
+            no_rule=self.no_rule | part.no_rule,
+            cause=max(self.cause, part.cause),
+            elements=self.elements + part.elements,
+            calls=self.calls | part.calls,
+            is_least=self.is_least or part.is_least,
+        )
 
 
 def _unread_files(template: Template) -> tuple[set[str], bool]:
@@ -238,7 +251,7 @@ class _Run(Watching):
                 size = float(square(sample_of(value, 4096)).nan_to_num_(0, 0, 0).mean())
                 of_chunks = size**0.5 * _CHUNKED * arithmetic.unit
             deviations, calls = _in_chunks(deviations, of_chunks), frozenset(tracer.names)
-            return Traced(value, deviations, "", facts.no_rule, facts.cause[1], tracer.elements, calls, of_chunks)
+            return Traced(value, deviations, "", facts.no_rule, facts.cause, tracer.elements, calls, of_chunks)
 
     def _fill(self, deviations: torch.Tensor, expected: Expected, facts: Facts, value: torch.Tensor) -> None:
         """Writes a result's deviations. A large one goes piece by piece, so that its temporaries stay small."""

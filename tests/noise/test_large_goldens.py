@@ -10,7 +10,6 @@ from runner.load.suite import load
 from runner.measure import torch_backend
 from runner.noise import products
 from runner.reference import examining, inputs, large_noise, site, tracing
-from runner.reference.slicing import Slicing
 from runner.tensors.torch_bridge import torch
 
 CASES = """
@@ -64,7 +63,16 @@ def test_slices_and_float32_give_the_noise_of_the_whole(flags, run_cases, monkey
     sliced = run_cases(CASES, *flags)
     assert [one["status"] for one in sliced] == [one["status"] for one in whole] == VERDICTS
     assert figures(sliced) == pytest.approx(figures(whole), rel=0.1, nan_ok=True)
-    assert any(isinstance(part.slicing, Slicing) and how.working is torch.float32 for _, part, how in traced)
+    assert any(part.elements < whole.inputs.elements and how.working is torch.float32 for whole, part, how in traced)
+
+
+def test_a_wrong_guess_at_independent_rows_ends_at_the_first_slice_that_shows_it(run_cases, monkeypatch):
+    rows, trace = [], large_noise.trace
+    monkeypatch.setattr(large_noise, "LARGE", 1)
+    monkeypatch.setattr(large_noise, "_SLICE", 1 << 10)
+    monkeypatch.setattr(large_noise, "trace", lambda *args: rows.append(args[1].elements // 64) or trace(*args))
+    (record,) = run_cases("op: cumsum(x / 3, 0)\ninputs: {x: [64, 64]}")
+    assert (record["status"], rows) == ("pass", [8, 8, 8, 8, 64])
 
 
 def test_a_few_rows_rule_out_wide_arithmetic_and_no_slice_keeps_its_variances(run_cases, monkeypatch):
