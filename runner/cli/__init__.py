@@ -4,7 +4,9 @@ Each command is a thin module with `add_arguments(parser)`, and a `run(args)` th
 """
 
 import argparse
+import atexit
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -38,6 +40,7 @@ _WITHOUT_WORKERS = frozenset({"--in-process", "--cluster", "--help", "-h", "--ve
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # Python's last collection would take a tenth of a second.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

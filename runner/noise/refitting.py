@@ -14,6 +14,7 @@ from runner.noise.budget import Budget
 from runner.noise.mistakes import adding, terms_of
 from runner.noise.record import Change, Label, Unrecordable
 from runner.tensors.torch_bridge import torch
+from runner.tensors.torch_private import Lbfgs
 
 _SMALLER = 3  # The wrong results need this many elements for each free number, or those could fit them by chance.
 _WRONG = 2  # A result whose typical error is over this many deviations counts as wrong.
@@ -124,7 +125,7 @@ def _least_left(
         slopes = [torch.autograd.grad([*shifts.values()], free, [p[s] for s in shifts], True)[0] for p in probes]
     # In this unit, each number moves the result about as far as the error is long.
     unit = (total / torch.stack(slopes).square().mean(0)).sqrt().nan_to_num(0, 0, 0)
-    fitting = torch.optim.LBFGS([free], max_iter=_TURNS, line_search_fn="strong_wolfe", tolerance_change=0)
+    fitting = Lbfgs([free], max_iter=_TURNS, line_search_fn="strong_wolfe", tolerance_change=0)
     least = total
 
     def share_left() -> Tensor:
@@ -140,7 +141,7 @@ def _least_left(
 
     for _ in range(_MOST_ROUNDS):
         before = least
-        fitting.step(share_left)
+        fitting.step(share_left)  # type: ignore[no-untyped-call]
         if least <= enough or least > _PAYING * before:
             break
     return least

@@ -6,6 +6,7 @@ It leads a session of its own, so that it outlives a killed parent just long eno
 import contextlib
 import gc
 import importlib
+import inspect
 import os
 import pickle
 import select
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from types import FrameType, ModuleType
 
 from runner.errors import Unavailable
 from runner.schedule.heartbeat import tail_of
@@ -103,9 +105,30 @@ def kill_group(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def _modules_of_frames_known() -> Iterator[None]:
+    """Lets `inspect` read a frame's module from its globals meanwhile.
+
+    Torch asks where each of its custom operators is defined. To answer, `inspect` would resolve the path of every
+    module that is loaded, which takes a tenth of the whole import.
+    """
+    search = inspect.getmodule
+
+    def getmodule(object: object, _filename: str | None = None) -> ModuleType | None:
+        known = sys.modules.get(object.f_globals.get("__name__", "")) if isinstance(object, FrameType) else None
+        return known or search(object, _filename)
+
+    inspect.getmodule = getmodule
+    try:
+        yield
+    finally:
+        inspect.getmodule = search
+
+
 def serve(descriptor: int) -> None:
     gc.disable()
-    from runner.schedule.worker import work
+    with _modules_of_frames_known():
+        from runner.schedule.worker import work
 
     parent = socket.socket(fileno=descriptor)
     alarm, bell = socket.socketpair()

@@ -64,6 +64,12 @@ class DispatchMode(TorchDispatchMode):
         return False
 
 
+class Lbfgs(torch.optim.LBFGS):
+    """This is torch's optimiser without the wrapper that imports dynamo."""
+
+    add_param_group = inspect.unwrap(torch.optim.LBFGS.add_param_group)
+
+
 @contextlib.contextmanager
 def unwatched() -> Iterator[None]:
     """Hides torch's calls from every mode meanwhile."""
