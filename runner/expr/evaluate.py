@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
 from runner.dtypes import DTYPES, find_dtype
@@ -33,9 +34,14 @@ def as_function(steps: Steps, resolve: Resolver) -> Callable[..., Any]:
     lines.append(f"    return {steps[-1][0]}")
     space = {identifier(symbol): resolve(symbol) for _, expression in steps for symbol in expression.symbols}
     # Checked code names no builtin, but torch.compile looks up those of the helpers in this frame.
-    exec(compile("\n".join(lines), STEP_FILE, "exec"), space)
+    exec(_compiled("\n".join(lines)), space)
     function: Callable[..., Any] = space.pop("op")  # In its own globals it would make a cycle.
     return function
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(source: str) -> CodeType:
+    return compile(source, STEP_FILE, "exec")
 
 
 def spelt(value: Any) -> Any:

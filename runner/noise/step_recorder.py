@@ -1,9 +1,10 @@
 """Watches a golden as it runs, and writes each of its aten calls into a `Record` as one or more plain steps."""
 
+import contextlib
 import functools
 import math
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from types import FrameType
 from typing import Any, ClassVar
@@ -59,6 +60,14 @@ class StepRecorder(Decomposing):
         self._call_site: Any = None
         self._ordinal = 0
         self._by_autograd_number: dict[int, int] = {}
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with super().running():
+                yield
+        finally:  # A frame of the golden leads back here, and that cycle would keep every tensor of the record.
+            self._call_site = None
 
     def record(self) -> Record:
         if self.refusal:

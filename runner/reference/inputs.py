@@ -74,7 +74,7 @@ def numbers_of(value: Any) -> formats.Numbers:
 
 
 def items_along(array: Array, axis: int, start: int, stop: int) -> Array:
-    return Array(np.take(array.dense(), np.arange(start, stop), axis), array.dtype)
+    return Array(np.array(np.split(array.dense(), [start, stop], axis)[1], order="C"), array.dtype)
 
 
 class Inputs:

@@ -47,7 +47,7 @@ class HostTensor:
     @property
     def is_far(self) -> bool:
         """Returns whether the rows lie so far apart that the memory between them is best left untouched."""
-        return self.layout.span > max(FAR, 4 * self.values.size)
+        return self.view is not None and self.view.span > max(FAR, 4 * self.values.size)
 
     def storage(self, pad: int = 0) -> Numbers:
         """Returns the tensor's bytes, with `pad` more at each end.

@@ -1,7 +1,9 @@
 """What the record of a golden adds to `derived`: the test of shape, the resolution, and exact noise."""
 
 import functools
+import gc
 import json
+import weakref
 
 import pytest
 import torch
@@ -235,3 +237,19 @@ def test_a_steady_error_that_would_show_everywhere_excuses_no_zeros(run_cases):
         golden: (x * x).mean(-1) - x.mean(-1) ** 2
     """
     assert [record["outputs"][0]["status"] for record in run_cases(case)] == ["pass", "fail"]
+
+
+def test_the_record_is_freed_with_no_garbage_collection():
+    def stepwise(x):
+        return x / x.square().mean(-1, keepdim=True).sqrt()
+
+    x, recorders, start = torch.randn(16, 64).bfloat16(), weakref.WeakSet(), StepRecorder.__init__
+    with pytest.MonkeyPatch.context() as patch:
+        made = []
+        patch.setattr(StepRecorder, "__init__", lambda *args: made.append(recorders.add(args[0])) or start(*args))
+        gc.disable()
+        try:
+            verdict = runner.check_op(stepwise, lambda x: x * x.square().mean(-1, keepdim=True).rsqrt(), x)
+            assert (verdict.arithmetic, len(made), len(recorders)) == ("steps", 1, 0)
+        finally:
+            gc.enable()
