@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import asserting
+import growth
 import judging
 import model_sizes
 import reporting
@@ -30,7 +31,7 @@ PARTS = {
     "memory": lambda folder, args: model_sizes.memory_of_a_failure(folder),
     "device": lambda folder, args: model_sizes.against_pytest(folder, args.device, 4 if args.device == "cpu" else 1),
     "imports": lambda folder, args: running.without_torch(folder),
-    "growth": lambda folder, args: running.growth(folder),
+    "growth": lambda folder, args: growth.at_ten_times(folder),
 }
 
 

@@ -28,10 +28,11 @@ matrix: {dtype: [fp16, bf16, fp32], N: [16, 32, 64, 100, 1000]}
 inputs: {a: [32, N], b: [32, N]}
 golden: a * sigmoid(a) * b
 """
+REPORT = "report large.jsonl --html run.html --junit run.xml --csv run.csv"
 IMPORT = "--op torch.{name} --golden torch.{name} -o imported.yaml --force"
 # Each has its command, and the exit code that is due.
 COMMANDS = {
-    f"`runner report` of {ROWS:,} records": ("report large.jsonl --html run.html --junit run.xml --csv run.csv", 1),
+    f"`runner report` of {ROWS:,} records": (REPORT, 1),
     f"`runner import` of {ROWS:,} rows, each with its own shapes": (f"import varied.csv {IMPORT}", 0),
     f"`runner import` of {ROWS:,} copies of one row": (f"import copies.csv {IMPORT}", 0),
 }

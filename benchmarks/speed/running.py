@@ -121,18 +121,6 @@ def first_call(folder: Path) -> list[list[str]]:
     ]
 
 
-def growth(folder: Path) -> list[list[str]]:
-    found = []
-    for count in (10_000, 100_000):
-        (folder / "silu.yaml").write_text(CASES.format(seeds=count // 2, shape=[64]))
-        found.append(timed(folder, *RUNNER, "silu.yaml", "--device", "cpu", "--results", "results.jsonl"))
-    (few, (_, little)), (many, (_, much)) = found
-    return [
-        ["100,000 cases", f"{many:.1f} s", f"10,000 cases {few:.1f} s", f"{many / few:.1f} times the time", "10"],
-        ["The parent's memory for them", f"{much} MiB", f"10,000 cases {little} MiB", "", "500 MiB"],
-    ]
-
-
 def without_torch(folder: Path) -> list[list[str]]:
     rows = []
     for label, words in (
