@@ -23,7 +23,7 @@ PARTS = {
     "aten": lambda folder, args: whole_models.aten(folder, args.rounds),
     "verify": lambda folder, args: whole_models.verify(),
     "assert": lambda folder, args: asserting.against_by_hand(args.k, args.rounds),
-    "first": lambda folder, args: running.first_call(folder),
+    "first": lambda folder, args: running.first_call(folder, args.rounds),
     "compare": lambda folder, args: judging.against_assert_close(args.rounds),
     "judge": lambda folder, args: running.from_dumps(folder, args.rounds),
     "files": lambda folder, args: reporting.against_release(folder, args.rounds),

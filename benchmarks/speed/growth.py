@@ -1,18 +1,31 @@
 """Shows how time and memory grow when a job is ten times its usual size.
 
-A tiny job of the same kind gives the cost of starting, which is taken off both. Cases run in the measured process.
+Each job runs in a process of its own, after a tiny one of its kind that pays for the imports. Only what it adds to that
+one's CPU time and peak memory counts. Cases run in the measured process.
 """
 
+import json
 from pathlib import Path
 
 import reporting
 from model_sizes import FAILING
 from running import CASES, CPU, RUNNER, timed
 
+# Runs each command in its folder, and tells the seconds and the MiB that the last one added.
+ONE_AFTER_ANOTHER = """
+import json, os, re, sys, time
+from runner.cli import main
+used = []
+for folder, words, due in json.loads(sys.argv[1]):
+    os.chdir(folder)
+    assert main(words) == due
+    used.append((time.process_time(), int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024))
+print(used[-1][0] - used[0][0], used[-1][1] - used[0][1], file=sys.stderr)
+"""
 ATTENTION = """
 op: scaled_dot_product_attention(q, k, v)
 dtype: bf16
-inputs: {{q: [{rows}, 4, 256, 64], k: [{rows}, 4, 256, 64], v: [{rows}, 4, 256, 64]}}
+inputs: {{q: [{rows}, 1, 128, 64], k: [{rows}, 1, 128, 64], v: [{rows}, 1, 128, 64]}}
 """
 NORM = """
 op: rms_norm(x, [1024], w, 1e-6)
@@ -43,8 +56,8 @@ def many_cases(folder: Path, count: int, *flags: str) -> tuple[list[str], int]:
 
 
 def judging(folder: Path, count: int) -> tuple[list[str], int]:
-    timed(folder, *RUNNER, *many_cases(folder, count, "--dump", f"dumps of {count}", "--dump-all")[0])
-    return ["judge", f"dumps of {count}"], 0
+    timed(folder, *RUNNER, *many_cases(folder, count, "--dump", "dumps", "--dump-all")[0])
+    return ["judge", "dumps"], 0
 
 
 def reports(folder: Path, count: int) -> tuple[list[str], int]:
@@ -60,7 +73,7 @@ def imports(folder: Path, count: int) -> tuple[list[str], int]:
 # Each job has a function that writes its files and gives its command and exit code, then a tiny and a usual size.
 JOBS = {
     "{:,} cases": (many_cases, 2, 10_000),
-    "A batch of {:,} for bf16 attention": (one_case(ATTENTION), 1, 16),
+    "A batch of {:,} for bf16 attention": (one_case(ATTENTION), 1, 256),
     "{:,} rows of a norm, with gradients": (one_case(NORM), 2, 2000),
     "A loop of {:,} turns that stores its state in bf16": (one_case(SCAN), 2, 500),
     "{:,} rows of 4,096 that fail": (one_case(FAILING), 1, 2048),
@@ -72,14 +85,16 @@ JOBS = {
 
 def at_ten_times(folder: Path) -> list[list[str]]:
     rows = []
-    for work, (prepare, tiny, usual) in JOBS.items():
-        found = []
+    for number, (work, (prepare, tiny, usual)) in enumerate(JOBS.items()):
+        commands = []
         for size in (tiny, usual, 10 * usual):
-            words, due = prepare(folder, size)
-            seconds, (_, peak) = timed(folder, *RUNNER, *words, due=due)
-            found.append((seconds, int(peak)))
-        (start, base), (short, little), (long, much) = found
-        growth = f"{(long - start) / (short - start):.1f} times the time, {(much - base) / max(little - base, 1):.1f}"
-        beside = f"{usual:,}: {short:.1f} s, {little} MiB"
-        rows.append([work.format(10 * usual), f"{long:.1f} s, {much} MiB", beside, f"{growth} times the memory", "10"])
+            (place := folder / f"{number}-{size}").mkdir()
+            commands.append([str(place), *prepare(place, size)])
+        (short, little), (long, much) = (
+            map(float, timed(folder, "-c", ONE_AFTER_ANOTHER, json.dumps([commands[0], command]))[1])
+            for command in commands[1:]
+        )
+        figures = f"{long:.1f} s, {much:.0f} MiB", f"{usual:,}: {short:.1f} s, {little:.0f} MiB"
+        growth = f"{long / short:.1f} times the time, {much / little:.1f} times the memory"
+        rows.append([work.format(10 * usual), *figures, growth, "10"])
     return rows

@@ -37,11 +37,11 @@ finally:
     print("torch" in sys.modules, int(peak) // 1024, file=sys.stderr)
 """
 RAISES = "silu(x).view(7)\ngolden: silu(x)"
-TWO_CALLS = """
+LARGE_CALLS = """
 import time, torch, runner
 x = torch.randn(4096, 4096).bfloat16()
 runner.assert_op(torch.nn.functional.silu, lambda x: x * x.sigmoid(), x[:8])
-for _ in range(2):
+for _ in range(6):
     started = time.perf_counter()
     runner.assert_op(torch.nn.functional.silu, lambda x: x * x.sigmoid(), x)
     print(time.perf_counter() - started)
@@ -112,13 +112,16 @@ def raising(folder: Path, rounds: int) -> list[list[str]]:
     return [["100 cases whose op raises", f"{failing:.2f} s", f"100 that pass {passing:.2f} s", ratio, "1.5"]]
 
 
-def first_call(folder: Path) -> list[list[str]]:
-    environment = os.environ | {"RUNNER_CACHE": str(folder / "empty cache")}
-    first, second = map(float, subprocess.check_output([sys.executable, "-c", TWO_CALLS], env=environment).split())
-    ratio = f"{first / second:.2f} times the time"
-    return [
-        ["The first large `assert_op` on a new machine", f"{first:.2f} s", f"the second {second:.2f} s", ratio, "1.5"]
-    ]
+def first_call(folder: Path, rounds: int) -> list[list[str]]:
+    """Each round has an empty cache. By its sixth call, the compiled pass is ready."""
+    times = []
+    for number in range(rounds):
+        environment = os.environ | {"RUNNER_CACHE": str(folder / f"empty cache {number}")}
+        times.append(map(float, subprocess.check_output([sys.executable, "-c", LARGE_CALLS], env=environment).split()))
+    first, second, *_, last = map(min, zip(*times, strict=True))
+    beside = f"the second {second:.2f} s, the sixth {last:.2f} s"
+    ratio = f"{first / second:.2f} times the second's time"
+    return [["The first large `assert_op` on a new machine", f"{first:.2f} s", beside, ratio, "1.5"]]
 
 
 def without_torch(folder: Path) -> list[list[str]]:
