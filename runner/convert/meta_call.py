@@ -13,10 +13,10 @@ from runner.errors import describe
 from runner.expr.allowlist import Place, Refused
 from runner.expr.parse import parse
 from runner.expr.types import Scope
-from runner.recorder.case import leaves, tensors_in
+from runner.recorder.case import leaves
 from runner.recorder.operators import operator_of
 from runner.tensors.host_tensor import each, items_of
-from runner.tensors.torch_bridge import torch, torch_dtype
+from runner.tensors.torch_bridge import tensors_in, torch, torch_dtype
 from runner.tensors.torch_functions import Library
 from runner.tensors.torch_private import DispatchMode
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from runner.errors import describe
-from runner.recorder.case import CaseDraft, case_text, tensors_in
+from runner.recorder.case import CaseDraft, case_text
 from runner.recorder.extremes import Covered
 from runner.recorder.folder import Captured, CaptureFolder, KeptOccurrence
 from runner.recorder.inputs import NotACase, count_constant
@@ -17,6 +17,7 @@ from runner.recorder.options import CaptureOptions
 from runner.recorder.origin import Origin, Origins
 from runner.recorder.recorder import COLLECTIVE, RANDOM, Recorder, Started
 from runner.recorder.regions import Region
+from runner.tensors.torch_bridge import tensors_in
 
 _LARGEST_COPY = 256 << 20  # Up to this many bytes of overwritten inputs are saved, in case the call makes NaN.
 # An occurrence becomes a case if it reaches this many times the largest value that the call's cases have.

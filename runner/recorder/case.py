@@ -15,6 +15,7 @@ from runner.expr.types import Scope
 from runner.recorder.inputs import NotACase, dtype_of, format_of, layout_of, values_of
 from runner.recorder.operators import Operator, variable_name
 from runner.recorder.store import TensorStore
+from runner.tensors.torch_bridge import tensors_in
 
 ITS_OWN_GOLDEN = "it has no narrow float, so on a CPU its golden is the very kernel under test"
 
@@ -38,10 +39,6 @@ def leaves(value: Any) -> list[Any]:
         else:
             found.append(item)
     return found
-
-
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 class _Row(dict[str, Any]):

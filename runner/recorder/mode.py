@@ -23,7 +23,7 @@ from runner.load.options import LoadOptions
 from runner.load.standards import Catalogue
 from runner.recorder import hooks
 from runner.recorder.capturing import Capturing
-from runner.recorder.case import leaves, tensors_in
+from runner.recorder.case import leaves
 from runner.recorder.gradients import Backward, running_inside
 from runner.recorder.inputs import NotACase
 from runner.recorder.operators import Operator, operator_of
@@ -33,6 +33,7 @@ from runner.recorder.recorder import Recorder, Started, Unseen
 from runner.recorder.regions import Region
 from runner.recorder.unseen import ExtensionCall, Memory, described
 from runner.recorder.verifying import Verifying
+from runner.tensors.torch_bridge import tensors_in
 from runner.tensors.torch_private import DispatchMode, Overload, is_faking, set_frame_hook, tree_flatten, unwatched
 
 T = TypeVar("T")

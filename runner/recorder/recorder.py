@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from runner.expr.allowlist import spellings
-from runner.recorder.case import tensors_in
 from runner.recorder.extremes import Extremes
 from runner.recorder.gradients import Backward, Guarded
 from runner.recorder.inputs import format_of, misalignment
 from runner.recorder.operators import Operator
 from runner.recorder.origin import Origin, Origins
 from runner.recorder.regions import Region
+from runner.tensors.torch_bridge import tensors_in
 
 NO_GOLDEN = "it has no golden"
 COLLECTIVE = "it talks to other processes"

@@ -17,10 +17,11 @@ from runner.errors import describe
 from runner.expr.allowlist import NAMESPACES, Place, Refused
 from runner.expr.parse import parse
 from runner.expr.types import Scope
-from runner.recorder.case import CaseDraft, tensors_in
+from runner.recorder.case import CaseDraft
 from runner.recorder.inputs import NotACase, dtype_of
 from runner.recorder.names import module_name
 from runner.recorder.operators import Operator, Parameter, import_flag, operator_of, variable_name
+from runner.tensors.torch_bridge import tensors_in
 from runner.tensors.torch_private import Overload, OverloadPacket, aten_graph, is_known_backend, was_written
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@"}

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from runner.errors import describe
-from runner.recorder.case import CaseDraft, tensors_in
+from runner.recorder.case import CaseDraft
 from runner.recorder.extremes import Covered, Reach
 from runner.recorder.folder import Suspects
 from runner.recorder.gradients import Backward, Guarded, Tensors
@@ -28,6 +28,7 @@ from runner.recorder.regions import Region, RegionDraft
 from runner.recorder.tally import Tally, findings, gravity
 from runner.storage import to_json, write_text
 from runner.tensors.host_tensor import same_bytes
+from runner.tensors.torch_bridge import tensors_in
 
 _SAMPLE = 1 << 16  # This many elements of a stock operator's inputs and results are judged at a time.
 _OWN = 8  # A user's own kernels and compiled regions get this many times the effort, as they are likelier to be wrong.

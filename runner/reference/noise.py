@@ -69,9 +69,12 @@ class Noises:
         return None if deviations is None else self.expectations.site.array(deviations.reshape(-1))
 
     def least_noise(self, expected: Expected, kind: str) -> Array | None:
-        """Returns the noise that any long scan has, or None. Any other golden is traced in full on the way."""
+        """Returns the noise that any long scan has, or None. Any other golden is traced in full on the way.
+
+        A case that has needed one full trace will need the others too, so it gets None at once.
+        """
         how = self._how(expected, kind)
-        if how in self._traces:
+        if not all(made.hasty for made in self._traces):
             return None
         traced = self._traced(expected, hasty := replace(how, hasty=True))
         if not traced.is_least:
