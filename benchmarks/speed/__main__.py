@@ -32,6 +32,7 @@ PARTS = {
     "device": lambda folder, args: model_sizes.against_pytest(folder, args.device, 4 if args.device == "cpu" else 1),
     "imports": lambda folder, args: running.without_torch(folder),
     "growth": lambda folder, args: growth.at_ten_times(folder),
+    "parent": lambda folder, args: growth.memory_of_the_parent(folder),
 }
 
 

@@ -98,3 +98,13 @@ def at_ten_times(folder: Path) -> list[list[str]]:
         growth = f"{long / short:.1f} times the time, {much / little:.1f} times the memory"
         rows.append([work.format(10 * usual), *figures, growth, "10"])
     return rows
+
+
+def memory_of_the_parent(folder: Path) -> list[list[str]]:
+    """With workers, the parent holds only the cases and their totals."""
+    peaks = []
+    for count in (10_000, 100_000):
+        words = [word for word in many_cases(folder, count)[0] if word != "--in-process"]
+        peaks.append(timed(folder, *RUNNER, *words)[1][1])
+    little, much = peaks
+    return [["The parent's memory for 100,000 cases", f"{much} MiB", f"10,000 cases {little} MiB", "", "500 MiB"]]

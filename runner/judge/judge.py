@@ -41,7 +41,7 @@ from runner.text import BETWEEN_LINES, counted, listed, one_line
 
 _USUAL_LIMITS = MismatchLimits()
 _SAMPLE = 4096
-_SPARSEST = 32  # A sample takes at most one element in this many.
+_LEAST_STEP = 32  # A sample takes at most one element in this many.
 _NEAR = 16
 _MOST_OUTPUTS = 3  # A case's message describes this many outputs, and only names the others.
 _BASELINE_NAMES = {"baseline", "has_baseline", "baseline_eps"}
@@ -310,7 +310,7 @@ def _may_be_rounded(comparison: Comparison) -> bool:
     """Returns False if a sample of a large result already shows that it is not the golden rounded once."""
     if comparison.actual.size < _SAMPLE or comparison.valid is not None or comparison.dtype.is_complex:
         return True
-    step = max(comparison.actual.size // _SAMPLE, _SPARSEST) | 1
+    step = max(comparison.actual.size // _SAMPLE, _LEAST_STEP) | 1
     actual, golden = comparison.actual.every(step).values(), comparison.golden.every(step).values()
     ordinary = np.isfinite(actual) & (np.abs(golden) < comparison.dtype.largest)
     return not (ordinary & (np.abs(actual - golden) > 0.501 * ulp(golden, comparison.judge_as))).any()

@@ -6,7 +6,7 @@ Nothing tells which axes are independent, so one is guessed. The guess holds if 
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,11 +48,11 @@ def quick_trace(expectations: ExpectedOutputs, how: Trace, only_head: bool) -> d
     is_large = expectations.inputs.elements >= LARGE
     may_cut = is_large and not (how.arithmetic.shared or expectations.template.grad or expectations.template.batch)
     cuts = list(_guesses(expectations, how)) if may_cut else []
-    attempts: list[list[_Part]]
+    attempts: Iterable[list[_Part]]  # Slices are copies, so those of a guess are made only when its turn comes.
     if only_head:
-        attempts = [[(inputs, 0, share)] for inputs, share in heads(expectations, how)] if cuts else []
+        attempts = ([(inputs, 0, share)] for inputs, share in heads(expectations, how)) if cuts else ()
     else:
-        attempts = [*(_slices(expectations.inputs, cut) for cut in cuts), [(expectations.inputs, 0, 1)]]
+        attempts = itertools.chain((_slices(expectations.inputs, cut) for cut in cuts), [[(expectations.inputs, 0, 1)]])
     for parts in attempts:
         for working in (torch.float32, torch.float64)[not (is_large and how.arithmetic.working is FP32) :]:
             with contextlib.suppress(CaseStopped, torch.OutOfMemoryError):

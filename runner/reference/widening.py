@@ -184,8 +184,6 @@ class Widening(torch.overrides.TorchFunctionMode):
 
         A table that the reference keeps must be made as it is written, since the user's code gets it later.
         """
-        if operands and not self._kept:
-            return False
         return all(id(t) in self._kept and id(t) not in self._copies for t in operands) and _is_caching()
 
     def _keep(self, value: Any) -> Any:

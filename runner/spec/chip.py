@@ -57,13 +57,12 @@ def chip_for(device_name: str, candidates: Sequence[Chip]) -> Chip:
     An A10 does not match an A100.
     """
     for chip in candidates:
-        if _matches(device_name, *chip.definition.get("matches", ())):
+        if any(_matches(word, device_name) for word in chip.definition.get("matches", ())):
             return chip
     return candidates[-1]
 
 
 @functools.cache
-def _matches(device_name: str, *words: str) -> bool:
-    endings = (r"(?!\d)" if re.search(r"[a-z]\d+$", word, re.IGNORECASE) else "" for word in words)
-    patterns = (rf"\b{re.escape(word)}{ending}" for word, ending in zip(words, endings, strict=True))
-    return any(re.search(pattern, device_name, re.IGNORECASE) for pattern in patterns)
+def _matches(word: str, device_name: str) -> bool:
+    ending = r"(?!\d)" if re.search(r"[a-z]\d+$", word, re.IGNORECASE) else ""
+    return bool(re.search(rf"\b{re.escape(word)}{ending}", device_name, re.IGNORECASE))

@@ -11,9 +11,8 @@ from runner.spec.case import FORMATS, FORMS, LAYOUTS
 
 
 def whole(value: Any, what: str = "a count") -> int:
-    if type(value) is int and 0 <= value < 2**63:
-        return value
-    value = value.item() if getattr(value, "shape", None) in ((), (1,)) else value
+    if type(value) is not int and getattr(value, "shape", None) in ((), (1,)):
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < 2**63:
         hint = "; divide with // or ceil_div" if isinstance(value, float) else ""
         hint = "; matrix values are data, so do arithmetic under `let`" if isinstance(value, str) else hint
